@@ -1,0 +1,166 @@
+"""What the array API lacks. A library's backend is imported when its arrays first appear."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from rules.backends.arrays import LIBRARY, Array, Numeric
+
+
+class _Backends(dict[str, ModuleType]):
+    def __missing__(self, library: str) -> ModuleType:
+        self[library] = importlib.import_module(f"rules.backends.{library}")
+        return self[library]
+
+
+BACKENDS = _Backends()
+
+quiet = np.errstate(all="ignore")
+"""Decorates code for which inf and NaN are answers or signals, so that NumPy does not warn."""
+
+
+def backend_of(*values: object) -> ModuleType:
+    """The backend of the first framework array; NumPy's if there is none."""
+    for value in values:
+        library = LIBRARY[type(value)]
+        if library and library != "numpy":
+            return BACKENDS[library]
+    return BACKENDS["numpy"]
+
+
+def namespace(*values: object) -> Any:
+    """The array API namespace for these values, which may be Python numbers alone."""
+    return backend_of(*values).xp
+
+
+def with_repair(
+    fast: Callable[..., Any],
+    robust: Callable[..., Any],
+    *arrays: Array,
+    heavy: bool = False,
+    **options: object,
+) -> Any:
+    """`fast(*arrays, **options)` if that is finite throughout, else the same of `robust`.
+
+    `fast` reports trouble, underflow included, as inf or NaN. `robust` is right for any input,
+    and is all that runs where no branch can be taken. Both return one array.
+
+    `heavy` makes the branch a real one under compilation and on a GPU. Then the conditions of
+    `run_eagerly` apply to both functions.
+    """
+    return backend_of(*arrays).with_repair(fast, robust, arrays, options, heavy)
+
+
+def run_eagerly(
+    f: Callable[..., Any], like: Callable[..., Any], *arrays: Array, **options: object
+) -> Any:
+    """`f(*arrays, **options)`, for an `f` whose loops or branches torch must not trace.
+
+    `like` takes the same arguments and returns arrays of the same shapes and dtypes as `f`.
+    Both are module-level functions, since their names key a compiled graph, and both take extra
+    leading batch axes. The options are literals. The caller is a primitive's kernel, where
+    nothing differentiates.
+    """
+    return backend_of(*arrays).run_eagerly(f, like, arrays, options)
+
+
+def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """`if_all()` if every flag is set. `otherwise()` must be right either way."""
+    return backend_of(flags).branch(flags, if_all, otherwise)
+
+
+def kind(x: Numeric) -> str:
+    """One of "b", "i", "f" and "c": boolean, integer, real floating or complex."""
+    if library := LIBRARY[type(x)]:
+        return BACKENDS[library].kind(x.dtype)
+    if isinstance(x, int):
+        return "b" if isinstance(x, bool) else "i"
+    return "c" if isinstance(x, complex) else "f"
+
+
+def is_complex(x: Numeric) -> bool:
+    return kind(x) == "c"
+
+
+def conj(x: Numeric) -> Numeric:
+    """The conjugate, at no cost for real input."""
+    if kind(x) != "c":
+        return x
+    return x.conj() if LIBRARY[type(x)] else x.conjugate()
+
+
+def real_part(x: Numeric) -> Numeric:
+    return x.real if kind(x) == "c" else x
+
+
+def promote(*values: Numeric) -> list[Array]:
+    """Arrays of one library and dtype. Python numbers do not widen."""
+    backend, first = backend_of(*values), values[0]
+    cls = type(first)
+    if LIBRARY[cls] and all(type(v) is cls and v.dtype == first.dtype for v in values[1:]):
+        return list(values)
+    dtype, device = backend.result_type(*values), backend.device(*values)
+    return [backend.convert(v, dtype, device) for v in values]
+
+
+def as_array(x: Numeric) -> Array:
+    return x if LIBRARY[type(x)] else np.asarray(x)[()]
+
+
+def scalar_if_0d(x: Array) -> Array:
+    """NumPy's reductions and ufuncs return a scalar, where its other functions give a 0-d array."""
+    return x[()] if type(x) is np.ndarray and not x.ndim else x
+
+
+def floating(x: Numeric) -> Array:
+    """An array, with integers and booleans as real numbers of the library's default precision."""
+    x = as_array(x)
+    if kind(x) in "fc":
+        return x
+    backend = backend_of(x)
+    return backend.convert(x, backend.default_float(), backend.device(x))
+
+
+def widened(x: Numeric) -> Array:
+    """`floating(x)`, with half precision as float32, in which it is safe to accumulate."""
+    x = floating(x)
+    return x if x.dtype.itemsize > 2 else cast(x, namespace(x).float32)
+
+
+def narrowed(y: Array, *inputs: Numeric) -> Array:
+    """The reverse of `widened`: `y` in half precision if that is what its inputs promote to."""
+    if not any(LIBRARY[type(x)] and x.dtype.itemsize == 2 for x in inputs):
+        return y
+    backend = backend_of(*inputs)
+    dtype = backend.result_type(*inputs)
+    return cast(y, dtype) if dtype.itemsize == 2 and backend.kind(dtype) == "f" else y
+
+
+def cast(x: Array, dtype: Any) -> Array:
+    return x if x.dtype == dtype else backend_of(x).convert(x, dtype, None)
+
+
+def like(value: Numeric, x: Array) -> Array:
+    """`value` as an array of floating x's library, device and precision; complex only if it was."""
+    backend = backend_of(x, value)
+    dtype = backend.complex_dtype(x.dtype) if is_complex(value) else backend.real_dtype(x.dtype)
+    return backend.convert(value, dtype, backend.device(x, value))
+
+
+def detach(x: Array) -> Array:
+    return backend_of(x).detach(x)
+
+
+def matmul(*factors: Array) -> Array:
+    """The product from left to right, in full precision whatever autocast or TF32 would do."""
+    return functools.reduce(backend_of(*factors).linalg.matmul, factors)
+
+
+def eye_like(A: Array, dtype: Any = None) -> Array:
+    """The identity with A's last two axes, and its dtype unless another is given."""
+    backend = backend_of(A)
+    return backend.xp.eye(*A.shape[-2:], dtype=dtype or A.dtype, device=backend.device(A))

@@ -1,0 +1,77 @@
+"""Array types for annotations, and which library a value belongs to.
+
+Nothing here imports torch or JAX. If an instance of a library's array exists then the library is
+in `sys.modules`, so the answer for a class never changes and dispatch may cache it.
+"""
+
+import sys
+from abc import ABC
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+import numpy as np
+
+
+def _is_dense_numpy(cls: type) -> bool:
+    masked = sys.modules.get("numpy.ma")
+    special = (np.matrix, np.flexible, masked.MaskedArray) if masked else (np.matrix, np.flexible)
+    return issubclass(cls, (np.ndarray, np.generic)) and not issubclass(cls, special)
+
+
+class _LibraryByType(dict[type, str | None]):
+    def __missing__(self, cls: type) -> str | None:
+        torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
+        library = None
+        if _is_dense_numpy(cls):
+            library = "numpy"
+        elif torch and issubclass(cls, torch.Tensor):
+            library = None if issubclass(cls, torch.masked.MaskedTensor) else "torch"
+        elif jax and issubclass(cls, (jax.Array, jax.core.Tracer)):
+            library = "jax"
+        self[cls] = library
+        return library
+
+
+LIBRARY = _LibraryByType()
+"""`LIBRARY[type(x)]` names x's array library, and is None unless x is a plain dense array."""
+
+if TYPE_CHECKING:
+    # The libraries share no static type.
+    Array: TypeAlias = Any
+    NumpyArray: TypeAlias = Any
+    TorchArray: TypeAlias = Any
+    JaxArray: TypeAlias = Any
+else:
+
+    class Array(ABC):  # noqa: B024
+        """A NumPy, torch or JAX array, a NumPy scalar or a tracer."""
+
+        library = None
+
+        @classmethod
+        def __subclasshook__(cls, candidate: type) -> bool:
+            library = LIBRARY[candidate]
+            return bool(library and (cls is Array or library == cls.library)) or NotImplemented
+
+    class NumpyArray(Array):
+        """A NumPy array or scalar, other than a masked array or an `np.matrix`."""
+
+        library = "numpy"
+
+    class TorchArray(Array):
+        """A torch tensor."""
+
+        library = "torch"
+
+    class JaxArray(Array):
+        """A JAX array or tracer."""
+
+        library = "jax"
+
+
+Number: TypeAlias = int | float | complex
+Numeric: TypeAlias = Array | int | float | complex
+
+Option: TypeAlias = Annotated[Any, "option"]
+"""Marks a primitive's positional parameter as a setting: differentiating it raises."""
+
+Axes: TypeAlias = int | tuple[int, ...] | None

@@ -1,0 +1,76 @@
+"""The JAX backend. `rules.backends.numpy` documents the contract."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rules.backends.arrays import Array, Numeric
+from rules.backends.jax import linalg
+from rules.backends.jax.control import branch, fold_true, map_rows, run_eagerly, with_repair
+
+__all__ = ["branch", "fold_true", "linalg", "map_rows", "run_eagerly", "with_repair"]
+
+xp = jnp
+result_type = jnp.result_type
+unit = jnp.sign
+detach = jax.lax.stop_gradient
+
+
+def device(*values: Numeric) -> None:
+    """A tracer has no device, and JAX places a new array beside the others in an operation."""
+
+
+@functools.cache
+def kind(dtype: Any) -> str:
+    kinds = {"f": jnp.floating, "c": jnp.complexfloating, "i": jnp.integer, "b": jnp.bool}
+    return next((k for k, group in kinds.items() if jnp.issubdtype(dtype, group)), "other")
+
+
+def default_float() -> Any:
+    return jnp.result_type(float)
+
+
+@functools.cache
+def real_dtype(dtype: Any) -> Any:
+    return jnp.finfo(dtype).dtype
+
+
+@functools.cache
+def complex_dtype(dtype: Any) -> Any:
+    return np.dtype(np.complex128 if real_dtype(dtype) == np.float64 else np.complex64)
+
+
+def convert(value: Numeric, dtype: Any, device: None) -> Array:
+    return jnp.asarray(value, dtype)
+
+
+def to_numpy(x: Array) -> Array:
+    return np.asarray(x, np.float32 if x.dtype == jnp.bfloat16 else None)
+
+
+def defect(x: Array) -> None:
+    return None
+
+
+def is_tracked(x: Array) -> bool:
+    # Any tracer counts: what `jit` traces now may be differentiated later.
+    return isinstance(x, jax.core.Tracer)
+
+
+def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
+    return jnp.zeros(shape, x.dtype)
+
+
+def scatter_add(target: Array, positions: Array, values: Array) -> Array:
+    return target.at[positions].add(values, mode="drop")
+
+
+def accurate_sum(x: Array, axes: tuple[int, ...]) -> Array:
+    return jnp.sum(x, axes, keepdims=True)
+
+
+def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
+    return accurate_sum(x.real**2 + x.imag**2 if jnp.iscomplexobj(x) else x * x, axes)

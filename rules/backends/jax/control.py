@@ -1,0 +1,112 @@
+"""Branches and loops that survive `jit`, `vmap` and `shard_map`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from rules.backends.arrays import Array
+
+
+def varying_axes(aval: Any) -> frozenset[Any]:
+    """The mesh axes over which a value differs, inside `shard_map`."""
+    return aval.manual_axis_type.varying if hasattr(aval, "manual_axis_type") else aval.vma
+
+
+def vary(x: Array, axes: frozenset[Any]) -> Array:
+    missing = tuple(axes - varying_axes(jax.typeof(x)))
+    return jax.lax.pcast(x, missing, to="varying") if missing else x
+
+
+def _vary_like(tree: Any, x: Array) -> Any:
+    """The two sides of a `cond`, or the ends of a loop, must vary over the same axes."""
+    axes = varying_axes(jax.typeof(x))
+    return jax.tree.map(lambda leaf: vary(leaf, axes), tree)
+
+
+@jax.custom_batching.custom_vmap
+def _all_across_vmap(flags: Array) -> Array:
+    return jnp.all(flags)
+
+
+@_all_across_vmap.def_vmap
+def _(size: int, batched: Sequence[bool], flags: Array) -> tuple[Array, bool]:
+    # An unbatched predicate keeps `cond` a branch; a batched one runs both sides.
+    return _all_across_vmap(flags), False
+
+
+def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    holds = _all_across_vmap(flags) if isinstance(flags, jax.core.Tracer) else jnp.all(flags)
+    if not isinstance(holds, jax.core.Tracer):
+        return if_all() if holds else otherwise()
+    return jax.lax.cond(
+        holds, lambda: _vary_like(if_all(), flags), lambda: _vary_like(otherwise(), flags)
+    )
+
+
+def _repair(
+    fast: Callable[..., Any], robust: Callable[..., Any], options: Any, *arrays: Array
+) -> Array:
+    result = fast(*arrays, **dict(options))
+    return branch(jnp.isfinite(result), lambda: result, lambda: robust(*arrays, **dict(options)))
+
+
+# The cache of `jit` saves tracing both sides again at every call.
+_traced_repair = jax.jit(_repair, static_argnums=(0, 1, 2), inline=True)
+
+
+def with_repair(
+    fast: Callable[..., Any],
+    robust: Callable[..., Any],
+    arrays: Sequence[Array],
+    options: dict[str, Any],
+    heavy: bool,
+) -> Any:
+    if not heavy:
+        return robust(*arrays, **options)
+    traced = any(isinstance(x, jax.core.Tracer) for x in arrays)
+    return (_traced_repair if traced else _repair)(fast, robust, tuple(options.items()), *arrays)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _compiled(f: Callable[..., Any], options: Any, *arrays: Array) -> Any:
+    return f(*arrays, **dict(options))
+
+
+def run_eagerly(
+    f: Callable[..., Any],
+    like: Callable[..., Any],
+    arrays: Sequence[Array],
+    options: dict[str, Any],
+) -> Any:
+    # Outside `jit`, a loop would be compiled anew at every call.
+    return _compiled(f, tuple(options.items()), *arrays)
+
+
+def map_rows(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Array:
+    count = arrays[0].shape[-2]
+    if count <= size:
+        return f(*arrays)
+    blocks = -(-count // size)
+
+    def split(x: Array) -> Array:
+        # Repeating the last row, unlike padding with zeros, sends no block down a slow path.
+        x = jnp.pad(x, [(0, 0)] * (x.ndim - 2) + [(0, blocks * size - count), (0, 0)], "edge")
+        return jnp.moveaxis(x.reshape(*x.shape[:-2], blocks, size, x.shape[-1]), -3, 0)
+
+    result = jnp.moveaxis(jax.lax.map(lambda xs: f(*xs), [split(x) for x in arrays]), 0, -3)
+    return result.reshape(*result.shape[:-3], blocks * size, result.shape[-1])[..., :count, :]
+
+
+def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int) -> Any:
+    size = min(size, mask.size)
+    # The k-th true entry is where the running count first reaches k.
+    counts = jnp.cumsum(mask.ravel(), dtype=jnp.int32 if mask.size < 2**31 else int)
+
+    def step(block: Array, state: Any) -> Any:
+        ranks = block * size + jnp.arange(1, size + 1, dtype=counts.dtype)
+        return f(state, jnp.searchsorted(counts, ranks))
+
+    return jax.lax.fori_loop(0, (counts[-1] + size - 1) // size, step, _vary_like(state, mask))

@@ -1,0 +1,35 @@
+"""Loops in Python, for the libraries that run eagerly."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rules.backends import backend_of, namespace
+from rules.backends.arrays import Array
+
+
+def map_rows(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Array:
+    """Apply `f` to `size` rows of the arrays at a time, and put the results one above another."""
+    count = arrays[0].shape[-2]
+    first = f(*[x[..., :size, :] for x in arrays])
+    if count <= size:
+        return first
+    # Small results kept in a list would pin the heap between the large temporaries.
+    result = backend_of(first).new_zeros(first, (*first.shape[:-2], count, first.shape[-1]))
+    result[..., :size, :] = first
+    for start in range(size, count, size):
+        rows = (..., slice(start, start + size), slice(None))
+        result[rows] = f(*[x[rows] for x in arrays])
+    return result
+
+
+def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int) -> Any:
+    """`state = f(state, positions)` over the flat positions where `mask` holds, `size` at a time.
+
+    `f` may change the state in place. A tracing backend pads the positions with `mask.size`, and
+    its `scatter_add` drops what is out of range.
+    """
+    xp = namespace(mask)
+    (positions,) = xp.nonzero(xp.reshape(mask, (-1,)))
+    for start in range(0, positions.shape[0], size):
+        state = f(state, positions[start : start + size])
+    return state

@@ -1,0 +1,119 @@
+"""The NumPy backend, which also serves Python numbers.
+
+Its docstrings state the contract that every backend keeps.
+"""
+
+import cmath
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rules.backends import quiet
+from rules.backends.arrays import Array, Numeric
+from rules.backends.loops import fold_true, map_rows
+from rules.backends.numpy import linalg
+
+__all__ = ["fold_true", "linalg", "map_rows"]
+
+xp = np
+result_type = np.result_type
+unit = np.sign
+"""x / |x|, and 0 at 0. NaN may give 0."""
+
+
+def device(*values: Numeric) -> None:
+    """Where to make an array that will meet these values."""
+
+
+@functools.cache
+def kind(dtype: Any) -> str:
+    """One of "b", "i", "f" and "c"; anything else is not a number."""
+    return "i" if dtype.kind == "u" else dtype.kind
+
+
+def default_float() -> Any:
+    return np.dtype(np.float64)
+
+
+@functools.cache
+def real_dtype(dtype: Any) -> Any:
+    return np.finfo(dtype).dtype
+
+
+@functools.cache
+def complex_dtype(dtype: Any) -> Any:
+    return np.promote_types(dtype, np.complex64)
+
+
+def convert(value: Numeric, dtype: Any, device: None) -> Array:
+    """A number or an array as an array of this library, keeping any derivative history."""
+    return np.asarray(value, dtype)
+
+
+def to_numpy(x: Array) -> Array:
+    return np.asarray(x)
+
+
+def defect(x: Array) -> str | None:
+    """What makes this array unfit for a rule, where its type doesn't show it."""
+    return None if x.dtype.kind in "fciub" else f"an array of dtype {x.dtype}"
+
+
+def is_tracked(x: Array) -> bool:
+    """Whether a derivative with respect to this array may be asked for."""
+    return False
+
+
+def detach(x: Array) -> Array:
+    return x
+
+
+def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
+    """Zeros like `x` but for their shape, into which values like `x` may be written."""
+    return np.zeros(shape, x.dtype)
+
+
+def scatter_add(target: Array, positions: Array, values: Array) -> Array:
+    """Add `values[k]` to `target[positions[k]]`, repeats included. May change `target`."""
+    np.add.at(target, positions, values)
+    return target
+
+
+def accurate_sum(x: Array, axes: tuple[int, ...]) -> Array:
+    """A sum that keeps its axes, and whose error barely grows with their length."""
+    # NumPy sums pairwise only along the axis that is contiguous in memory.
+    wide = np.promote_types(x.dtype, np.float64)
+    return np.add.reduce(x, axes, wide, keepdims=True).astype(x.dtype)
+
+
+def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
+    """`accurate_sum` of |x|²."""
+    return accurate_sum(x.real**2 + x.imag**2 if x.dtype.kind == "c" else x * x, axes)
+
+
+@quiet
+def with_repair(
+    fast: Callable[..., Any],
+    robust: Callable[..., Any],
+    arrays: Sequence[Array],
+    options: dict[str, Any],
+    heavy: bool,
+) -> Any:
+    result = fast(*arrays, **options)
+    return result if cmath.isfinite(np.add.reduce(result, None)) else robust(*arrays, **options)
+
+
+@quiet
+def run_eagerly(
+    f: Callable[..., Any],
+    like: Callable[..., Any],
+    arrays: Sequence[Array],
+    options: dict[str, Any],
+) -> Any:
+    return f(*arrays, **options)
+
+
+def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    return if_all() if flags.all() else otherwise()

@@ -1,0 +1,43 @@
+"""Factorizations and products on NumPy. SciPy is imported on first use."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rules.backends.arrays import Array
+
+matmul = np.matmul
+"""A product in the full precision of the dtype, whatever the library's global settings."""
+
+
+def _lapack(name: str, A: Array) -> Callable[..., Any]:
+    from scipy.linalg import get_lapack_funcs
+
+    return get_lapack_funcs(name, (A,))
+
+
+def lu_factor(A: Array) -> tuple[Array, Array]:
+    """Packed LU factors and zero-based row swaps. Singular input is not an error."""
+    getrf = _lapack("getrf", A)
+    factor = np.vectorize(lambda a: getrf(a)[:2], [A.dtype, np.int32], signature="(m,n)->(m,n),(k)")
+    if A.size == 0:
+        return A, np.zeros((*A.shape[:-2], min(A.shape[-2:])), np.int32)
+    return getrf(A)[:2] if A.ndim == 2 else factor(A)
+
+
+def lu_inverse(lu: Array, pivots: Array) -> Array:
+    """The inverse from `lu_factor`'s results. It is not finite if a pivot is zero."""
+    if lu.size == 0:
+        return lu
+    getrs, eye = _lapack("getrs", lu), np.eye(lu.shape[-1], dtype=lu.dtype)
+    return np.vectorize(lambda a, p: getrs(a, p, eye)[0], signature="(n,n),(n)->(n,n)")(lu, pivots)
+
+
+def entries(A: Array) -> list[list[Array]]:
+    """The entries of small matrices, each laid out for fast arithmetic across the batch."""
+    return [list(row) for row in np.ascontiguousarray(np.moveaxis(A, (-2, -1), (0, 1)))]
+
+
+def from_entries(rows: list[list[Array]]) -> Array:
+    return np.moveaxis(np.array(rows), (0, 1), (-2, -1))

@@ -1,0 +1,113 @@
+"""The torch backend. `rules.backends.numpy` documents the contract."""
+
+import functools
+import math
+
+import array_api_compat.torch as xp
+import numpy as np
+import torch
+
+from rules.backends.arrays import Array, Numeric
+from rules.backends.loops import fold_true, map_rows
+from rules.backends.torch import linalg
+from rules.backends.torch.branching import branch, run_eagerly, with_repair
+
+__all__ = ["branch", "fold_true", "linalg", "map_rows", "run_eagerly", "with_repair", "xp"]
+
+default_float = torch.get_default_dtype
+unit = torch.sgn
+
+
+def device(*values: Numeric) -> torch.device | None:
+    # A 0-d tensor on the CPU may meet tensors on any device.
+    devices = [v.device for v in values if isinstance(v, torch.Tensor)]
+    return next((d for d in devices if d.type != "cpu"), devices[0] if devices else None)
+
+
+@functools.cache
+def kind(dtype: torch.dtype) -> str:
+    if dtype.is_floating_point:
+        return "f"
+    return "c" if dtype.is_complex else "b" if dtype is torch.bool else "i"
+
+
+def real_dtype(dtype: torch.dtype) -> torch.dtype:
+    return dtype.to_real()
+
+
+def complex_dtype(dtype: torch.dtype) -> torch.dtype:
+    return torch.promote_types(dtype, torch.complex64)
+
+
+def _from_numpy(value: Numeric) -> Numeric:
+    if isinstance(value, np.generic):
+        return value.item()
+    return torch.tensor(value.copy()) if isinstance(value, np.ndarray) else value
+
+
+def result_type(*values: Numeric) -> torch.dtype:
+    """torch's own promotion, in which a 0-d tensor widens another no more than a number does."""
+    operands = [_from_numpy(v) for v in values]
+    first, *rest = sorted(operands, key=lambda v: -getattr(v, "ndim", -1))
+    dtypes = [torch.result_type(first, v) for v in rest]
+    return functools.reduce(torch.promote_types, dtypes, first.dtype)
+
+
+def convert(value: Numeric, dtype: torch.dtype, device: torch.device | None) -> Array:
+    value = _from_numpy(value)
+    if isinstance(value, torch.Tensor):
+        return value.to(device=device, dtype=dtype)
+    # Unlike `torch.tensor` this copies nothing from the host, but it refuses to round to inf.
+    if kind(dtype) == "f" and abs(value) > torch.finfo(dtype).max:
+        value = math.copysign(math.inf, value)
+    return torch.full((), value, dtype=dtype, device=device)
+
+
+def to_numpy(x: Array) -> Array:
+    return (x.float() if x.dtype is torch.bfloat16 else x).numpy(force=True)
+
+
+def defect(x: Array) -> str | None:
+    if x.is_nested:
+        return "a nested tensor"
+    return None if x.layout is torch.strided else "a sparse tensor"
+
+
+def is_tracked(x: Array) -> bool:
+    if (x.requires_grad and torch.is_grad_enabled()) or torch.func.debug_unwrap(x) is not x:
+        return True
+    return torch.autograd.forward_ad.unpack_dual(x).tangent is not None
+
+
+def detach(x: Array) -> Array:
+    return x.detach()
+
+
+def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
+    return x.new_zeros(shape)
+
+
+def scatter_add(target: Array, positions: Array, values: Array) -> Array:
+    return target.index_add_(0, positions, values)
+
+
+def accurate_sum(x: Array, axes: tuple[int, ...]) -> Array:
+    return x.sum(axes, keepdim=True) if axes else x
+
+
+_RUN = 256
+
+
+def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
+    """`vector_norm` needs no temporary, but adds in sequence, so it is given short runs only."""
+    kept = x.ndim - len(axes)
+    trailing = axes and sorted(a % x.ndim for a in axes) == list(range(kept, x.ndim))
+    if x.is_complex() or not trailing or not x.is_contiguous() or x.numel() < 1 << 15:
+        return accurate_sum(x.real.square() + x.imag.square() if x.is_complex() else x * x, axes)
+    rows = x.flatten(kept)
+    whole = rows.shape[-1] // _RUN * _RUN
+    total = torch.linalg.vector_norm(rows[..., whole:], dim=-1).square()
+    if whole:
+        runs = torch.linalg.vector_norm(rows[..., :whole].unflatten(-1, (-1, _RUN)), dim=-1)
+        total = total + runs.square().sum(-1)
+    return total.reshape(*x.shape[:kept], *[1] * len(axes))

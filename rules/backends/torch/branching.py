@@ -1,0 +1,75 @@
+"""Branching on values in torch, where a tensor may be batched, fake or on another device."""
+
+import cmath
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.func import debug_unwrap
+
+from rules.backends.arrays import Array
+from rules.backends.torch import private
+from rules.backends.torch.operators import call_as_operator
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+
+def _is_recording() -> bool:
+    """A tracer would keep one branch for all later inputs, even if it ran on real tensors."""
+    return bool(private.dispatch_mode_count()) or torch.jit.is_tracing()
+
+
+def _has_values(x: Array) -> bool:
+    # The batching behind `is_grads_batched` cannot be unwrapped.
+    return type(x) in _PLAIN and not x.is_meta and not private.is_legacy_batched(x)
+
+
+def _repair(fast: Callable[..., Any], robust: Callable[..., Any], *arrays: Array) -> Any:
+    result = fast(*arrays)
+    # Unwrapping reads the whole `vmap` batch, so every member takes the same branch.
+    return result if cmath.isfinite(debug_unwrap(result).sum().item()) else robust(*arrays)
+
+
+def _key(f: Callable[..., Any], options: dict[str, Any]) -> str:
+    return f"{f.__module__}.{f.__qualname__}{options}"
+
+
+def with_repair(
+    fast: Callable[..., Any],
+    robust: Callable[..., Any],
+    arrays: Sequence[Array],
+    options: dict[str, Any],
+    heavy: bool,
+) -> Any:
+    original = fast
+    if options:
+        fast, robust = functools.partial(fast, **options), functools.partial(robust, **options)
+    if _is_recording():
+        if not heavy:
+            return robust(*arrays)
+        repair = functools.partial(_repair, fast, robust)
+        return call_as_operator(_key(original, options), repair, fast, arrays)
+    for x in arrays:
+        if isinstance(x, torch.Tensor) and not (
+            _has_values(debug_unwrap(x)) and (heavy or x.is_cpu)
+        ):
+            return robust(*arrays)
+    return _repair(fast, robust, *arrays)
+
+
+def run_eagerly(
+    f: Callable[..., Any],
+    like: Callable[..., Any],
+    arrays: Sequence[Array],
+    options: dict[str, Any],
+) -> Any:
+    if not _is_recording() and all(debug_unwrap(x) is x and _has_values(x) for x in arrays):
+        return f(*arrays, **options)
+    bound = functools.partial(f, **options), functools.partial(like, **options)
+    return call_as_operator(_key(f, options), *bound, arrays)
+
+
+def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    flags = debug_unwrap(flags)
+    return if_all() if not _is_recording() and _has_values(flags) and flags.all() else otherwise()

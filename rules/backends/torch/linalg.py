@@ -1,0 +1,43 @@
+"""Factorizations and products in torch. `rules.backends.numpy.linalg` documents the contract."""
+
+import torch
+
+from rules.backends.arrays import Array
+from rules.backends.torch import private
+
+
+def _rounds_to_tf32(A: Array) -> bool:
+    settings = torch.backends.cuda.matmul if A.is_cuda else torch.backends.mkldnn.matmul
+    single = A.dtype in (torch.float32, torch.complex64)
+    return single and settings.fp32_precision not in ("ieee", "none")
+
+
+def matmul(A: Array, B: Array) -> Array:
+    if private.any_autocast_enabled() and torch.is_autocast_enabled(A.device.type):
+        with torch.autocast(A.device.type, enabled=False):
+            return matmul(A, B)
+    if _rounds_to_tf32(A):
+        # The setting is global, so changing it for one product would race with other threads.
+        wide = torch.promote_types(A.dtype, torch.float64)
+        return (A.to(wide) @ B.to(wide)).to(A.dtype)
+    return A @ B
+
+
+def lu_factor(A: Array) -> tuple[Array, Array]:
+    lu, pivots, _ = torch.linalg.lu_factor_ex(A)
+    return lu, pivots - 1
+
+
+def lu_inverse(lu: Array, pivots: Array) -> Array:
+    eye = torch.eye(lu.shape[-1], dtype=lu.dtype, device=lu.device)
+    return torch.linalg.lu_solve(lu, pivots + 1, eye.expand_as(lu))
+
+
+def entries(A: Array) -> list[list[Array]]:
+    first = A.permute(-2, -1, *range(A.ndim - 2)).contiguous()
+    return [list(row.unbind()) for row in first.unbind()]
+
+
+def from_entries(rows: list[list[Array]]) -> Array:
+    flat = torch.stack([entry for row in rows for entry in row], -1)
+    return flat.reshape(*flat.shape[:-1], len(rows), len(rows[0]))

@@ -1,0 +1,66 @@
+"""Python functions as opaque torch operators, which a compiled graph calls at run time."""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from rules.backends.arrays import Array
+
+# An operator takes only tensors and literals, so a function travels as its key in this table.
+_FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {}
+_DEFINING = threading.Lock()
+
+
+def _dense(results: Any, arrays: Sequence[Array]) -> Any:
+    """The compiler trusts the fake's strides, and forbids an output that aliases an input."""
+    if isinstance(results, tuple):
+        return (
+            tuple(_dense(y, arrays) for y in results) if results[1:] else _dense(*results, arrays)
+        )
+    storage = results.untyped_storage()
+    if any(storage is x.untyped_storage() for x in arrays):
+        return results.clone(memory_format=torch.contiguous_format)
+    return results.resolve_conj().contiguous()
+
+
+@functools.cache
+def _operator(inputs: int, outputs: int) -> Any:
+    # The arity is fixed because `is_grads_batched` cannot loop over an operator that takes a list.
+    parameters = ", ".join(f"Tensor x{i}" for i in range(inputs))
+    operator = torch.library.custom_op(
+        f"chainrules::call_{inputs}_{outputs}",
+        lambda key, *arrays: _dense(_FUNCTIONS[key][0](*arrays), arrays),
+        mutates_args=(),
+        schema=f"(str key, {parameters}) -> ({', '.join(['Tensor'] * outputs)})",
+    )
+    operator.register_fake(lambda key, *arrays: _dense(_FUNCTIONS[key][1](*arrays), arrays))
+
+    @operator.register_vmap
+    def _(info: Any, dims: Sequence[int | None], key: str, *arrays: Array) -> Any:
+        batched = [
+            x.expand(info.batch_size, *x.shape) if dim is None else x.movedim(dim, 0)
+            for x, dim in zip(arrays, dims[1:])
+        ]
+        return operator(key, *batched), 0 if outputs == 1 else (0,) * outputs
+
+    return operator
+
+
+def call_as_operator(
+    key: str,
+    f: Callable[..., Any],
+    like: Callable[..., Any],
+    arrays: Sequence[Array],
+    outputs: int = 1,
+) -> Any:
+    """`f(*arrays)`, with `like(*arrays)` standing in for it on fake tensors.
+
+    Equal keys must mean equal functions. Under `vmap`, every array gains a leading axis.
+    """
+    _FUNCTIONS[key] = f, like
+    with _DEFINING:
+        operator = _operator(len(arrays), outputs)
+    return operator(key, *arrays)

@@ -1,0 +1,23 @@
+"""Every private torch name that the project uses, so that a missing one fails here, at import."""
+
+import torch
+from torch.autograd import forward_ad
+
+try:
+    transforms_active = torch._C._are_functorch_transforms_active
+    any_autocast_enabled = torch._C._is_any_autocast_enabled
+    dispatch_mode_count = torch._C._len_torch_dispatch_stack
+    is_legacy_batched = torch._C._functorch.is_legacy_batchedtensor
+    set_forward_grad_enabled = forward_ad._set_fwd_grad_enabled
+    view_base = torch.Tensor._base.__get__
+    _forward_grad_enabled = forward_ad._is_fwd_grad_enabled
+    _ = forward_ad._current_level
+except AttributeError as error:
+    raise ImportError(
+        f"chainrules does not support torch {torch.__version__}, which lacks the private name "
+        f"{error.name!r}"
+    ) from error
+
+
+def forward_ad_active() -> bool:
+    return forward_ad._current_level >= 0 and _forward_grad_enabled()

@@ -1,0 +1,1 @@
+"""Dispatch, primitives, tangents and the chores done around every rule."""

@@ -1,0 +1,58 @@
+"""Checking axes and shapes, and the `keepdims` of a reduction."""
+
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from rules.backends import as_array, namespace, scalar_if_0d
+from rules.backends.arrays import Array, Axes, Numeric
+from rules.core.trees import ArrayFree
+
+
+def axes_of(name: str, axis: Axes, ndim: int) -> tuple[int, ...]:
+    """The axes in order, counted from the end so that they survive a new batch axis."""
+    if axis is None:
+        return tuple(range(-ndim, 0))
+    try:
+        given = [operator.index(a) for a in (axis if isinstance(axis, (tuple, list)) else [axis])]
+    except TypeError:
+        raise TypeError(f"{name}: an axis must be an integer, not {axis!r}") from None
+    for a in given:
+        if not -ndim <= a < ndim:
+            raise ValueError(f"{name}: axis {a} is out of range for {ndim} dimensions")
+    axes = sorted({a % ndim - ndim for a in given})
+    if len(axes) < len(given):
+        raise ValueError(f"{name}: an axis is repeated in {axis}")
+    return tuple(axes)
+
+
+def common_shape(name: str, *shapes: Sequence[int]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*map(tuple, shapes))
+    except ValueError:
+        listed = " and ".join(str(tuple(shape)) for shape in shapes)
+        raise ValueError(f"{name}: the shapes {listed} do not broadcast") from None
+
+
+class Reduction(ArrayFree):
+    """Moves between the shape of a reduction's result, and that shape with its axes kept."""
+
+    __slots__ = ("axes", "count", "kept", "shape")
+
+    def __init__(self, name: str, x: Numeric, axis: Axes, keepdims: bool) -> None:
+        shape = tuple(getattr(x, "shape", ()))
+        self.axes = axes_of(name, axis, len(shape))
+        sizes = list(enumerate(shape, -len(shape)))
+        self.count = math.prod(shape[a] for a in self.axes)
+        self.kept = tuple(1 if a in self.axes else n for a, n in sizes)
+        self.shape = self.kept if keepdims else tuple(n for a, n in sizes if a not in self.axes)
+
+    def keep(self, y: Numeric) -> Array:
+        """A result, or its cotangent, made to broadcast against the input."""
+        return namespace(y).reshape(as_array(y), self.kept)
+
+    def drop(self, y: Array) -> Array:
+        """The reverse of `keep`."""
+        return scalar_if_0d(namespace(y).reshape(y, self.shape))

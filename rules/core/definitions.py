@@ -1,0 +1,204 @@
+"""Both modes from one formula."""
+
+import dis
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any, NamedTuple, TypeVar
+
+from rules.backends import as_array, backend_of, conj, kind, like, widened
+from rules.backends.arrays import LIBRARY, Array, Numeric
+from rules.core.primitives import builtin
+from rules.core.products import scale, shrink
+from rules.core.projection import ArraySpace
+from rules.core.tables import table_of
+from rules.core.tangents import (
+    AbstractZero,
+    Dots,
+    Forward,
+    MissingTangent,
+    NoTangent,
+    Reverse,
+    Thunk,
+    ZeroTangent,
+    is_zero,
+)
+from rules.core.trees import ArrayFree, atoms
+
+F = TypeVar("F", bound=Callable[..., Any])
+Partial = Callable[..., Any] | None
+
+
+class Over(NamedTuple):
+    """The partial 1 / divisor. Dividing saves a pass, and cannot overflow before the product."""
+
+    divisor: Array
+
+
+def _parameters_read(partial: Callable[..., Any], count: int) -> list[bool]:
+    """For each of a function's first parameters, whether its body may mention it."""
+    if not isinstance(partial, FunctionType) or partial.__code__.co_flags & inspect.CO_VARARGS:
+        return [True] * count
+    names: set[Any] = set()
+    for instruction in dis.get_instructions(partial):
+        value = instruction.argval
+        names.update(value if isinstance(value, tuple) else [value])
+    return [name in names for name in partial.__code__.co_varnames[:count]]
+
+
+def _in_precision_of(y: Array, value: Any) -> Any:
+    """A number, an integer array or a narrower one, made fit for a formula that also holds `y`."""
+    if type(value) is type(y) and value.dtype == y.dtype:
+        return value
+    if value is None or kind(y) != "c":
+        return value if value is None else like(value, y)
+    backend = backend_of(y)
+    return backend.convert(value, y.dtype, backend.device(y))
+
+
+class ScalarRule(ArrayFree):
+    """The partials of an elementwise function.
+
+    The arguments at the positions in `literals` reach the partials as they were given.
+    """
+
+    def __init__(
+        self, f: Callable[..., Any], partials: Sequence[Partial], literals: Sequence[int] = ()
+    ) -> None:
+        self.f = f
+        self.partials = partials
+        self.converted = [True, *[bool(p) and i not in literals for i, p in enumerate(partials)]]
+
+    def register(self, types: Sequence[Any]) -> None:
+        table = table_of(self.f)
+        table.rrules.add(_with_arity(self.rrule, len(types)), types)
+        table.frules.add(_with_arity(self.frule, len(types) + 1), [tuple, *types])
+
+    @functools.cached_property
+    def read(self) -> list[bool]:
+        """Whether any partial needs `y`, and each argument. torch would save what is kept."""
+        count = len(self.partials) + 1
+        reads = [_parameters_read(p, count) for p in self.partials if p]
+        return [any(column) for column in zip([False] * count, *reads)]
+
+    def _operands(self, kept: Sequence[Any], y: Array) -> list[Any]:
+        return [_in_precision_of(y, v) if c else v for v, c in zip(kept, self.converted)]
+
+    def _kept(self, y: Any, args: Sequence[Any]) -> list[Any]:
+        return [v if used else None for v, used in zip((y, *args), self.read)]
+
+    def rrule(self, *args: Any, **options: Any) -> Reverse:
+        y = self.f(*args, **options)
+        return y, functools.partial(_scalar_pullback, self, self._kept(y, args), options)
+
+    def cotangent(self, i: int, kept: list[Any], options: dict[str, Any], y_bar: Any) -> Any:
+        partial, y_bar = self.partials[i], widened(y_bar)
+        assert partial is not None
+        r = partial(*self._operands(kept, y_bar), **options)
+        return shrink(y_bar, conj(r.divisor)) if type(r) is Over else scale(y_bar, conj(r))
+
+    def frule(self, dots: Dots, *args: Any, **options: Any) -> Forward:
+        y = self.f(*args, **options)
+        wide, y_dot = widened(y), ZeroTangent()
+        operands = self._operands(self._kept(y, args), wide)
+        for partial, dot in zip(self.partials, dots[1:]):
+            if partial and not isinstance(dot, AbstractZero):
+                r, dot = partial(*operands, **options), like(dot, wide)
+                y_dot = y_dot + (shrink(dot, r.divisor) if type(r) is Over else scale(dot, r))
+        return y, y_dot
+
+
+def _scalar_pullback(rule: ScalarRule, kept: list[Any], options: Any, y_bar: Any) -> tuple:
+    return NoTangent(), *[
+        Thunk(functools.partial(rule.cotangent, i, kept, options, y_bar)) if p else NoTangent()
+        for i, p in enumerate(rule.partials)
+    ]
+
+
+def scalar_rule(
+    f: Callable[..., Any], *partials: Partial, types: Sequence[Any] | None = None
+) -> None:
+    """Register both rules of an elementwise function.
+
+    `partials[i](y, *args)` is the derivative of `y` in `args[i]`, or None if there is none. It
+    receives arrays in y's precision, and any keyword-only options. `types` are the annotations
+    to dispatch on, by default `Numeric` for each argument that has a partial.
+    """
+    table = table_of(f)
+    if not partials or not all(p is None or callable(p) for p in partials):
+        raise TypeError(f"scalar_rule: give one function or None per argument of {table.name}")
+    ScalarRule(f, partials).register(types or [Numeric if p else object for p in partials])
+
+
+def _with_arity(method: Callable[..., Any], count: int) -> Callable[..., Any]:
+    """plum reads the signature of a rule, and so does the table of a C function."""
+
+    def rule(*args: Any, **options: Any) -> Any:
+        return method(*args, **options)
+
+    positional = inspect.Parameter.POSITIONAL_ONLY
+    parameters = [inspect.Parameter(f"x{i}", positional) for i in range(count)]
+    rule.__dict__["__signature__"] = inspect.Signature(parameters)
+    return rule
+
+
+def elementwise(*partials: Partial, types: Sequence[Any] | None = None) -> Callable[[F], F]:
+    """Decorates one of this package's kernels with `builtin` and `scalar_rule`."""
+
+    def define(kernel: F) -> F:
+        f = builtin(kernel)
+        scalar_rule(f, *partials, types=types)
+        return f
+
+    return define
+
+
+def _holds_floats(option: Any) -> bool:
+    return any(LIBRARY[type(v)] and kind(v) in "fc" for v in atoms(option))
+
+
+def linear_rule(f: Callable[..., Any], adjoint: Callable[..., Any]) -> None:
+    """Register both rules of a function that is linear in its first argument.
+
+    `adjoint(y_bar, x, *options, **keywords)` is the conjugate transpose. Its `x` has a shape, a
+    dtype and a device but no values, so that the array can be freed. Differentiating one of the
+    other arguments raises.
+    """
+    table = table_of(f)
+    missing = MissingTangent(f"{table.name} has a linear rule, for its first argument only")
+
+    def reverse(x: Numeric, /, *options: Any, **keywords: Any) -> Reverse:
+        array = as_array(x)
+        space = ArraySpace(array, backend_of(array))
+
+        def pullback(y_bar: Any) -> tuple:
+            others = [missing if _holds_floats(option) else NoTangent() for option in options]
+            return NoTangent(), adjoint(y_bar, space, *options, **keywords), *others
+
+        return f(x, *options, **keywords), pullback
+
+    def forward(dots: Dots, x: Numeric, /, *options: Any, **keywords: Any) -> Forward:
+        if any(_holds_floats(option) and not is_zero(d) for option, d in zip(options, dots[2:])):
+            missing.refuse()
+        y = f(x, *options, **keywords)
+        return y, dots[1] if is_zero(dots[1]) else f(dots[1], *options, **keywords)
+
+    table.rrules.add(reverse, None)
+    table.frules.add(forward, None)
+
+
+def non_differentiable(f: F) -> F:
+    """Declare that no derivative flows through `f`, and return it."""
+
+    def reverse(*args: Any, **kwargs: Any) -> Reverse:
+        count = 1 + len(args)
+        return f(*args, **kwargs), lambda y_bar: (NoTangent(),) * count
+
+    def forward(dots: Dots, /, *args: Any, **kwargs: Any) -> Forward:
+        return f(*args, **kwargs), NoTangent()
+
+    table = table_of(f)
+    table.rrules.add(reverse, None)
+    table.frules.add(forward, None)
+    return f

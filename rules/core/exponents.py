@@ -1,0 +1,38 @@
+"""Products whose factors, or partial products, may leave the floating-point range.
+
+An exponent here is a whole number, held in a real floating array.
+"""
+
+import math
+
+from rules.backends import like, namespace
+from rules.backends.arrays import Array
+
+
+def times_power_of_two(x: Array, e: Array) -> Array:
+    """x 2^e, exact unless the result is out of range."""
+    xp = namespace(x)
+    # Three normal powers of two reach from the least subnormal to overflow.
+    limit = 3.0 * (math.frexp(xp.finfo(x.dtype).max)[1] - 4)
+    two, e = like(2.0, x), xp.clip(e, -limit, limit)
+    third = xp.trunc(e / 3)
+    power = two**third
+    return x * power * power * two ** (e - 2 * third)
+
+
+def log2_size(x: Array) -> Array:
+    """log2|x|, and 0 where that is not finite."""
+    xp = namespace(x)
+    sizes = xp.log2(xp.abs(x))
+    return xp.where(xp.isfinite(sizes), sizes, 0)
+
+
+def split_product(x: Array) -> tuple[Array, Array]:
+    """The product along the last axis, as a mantissa and an exponent.
+
+    Rounding the running sum of the sizes keeps every partial product of the mantissas near 1.
+    """
+    xp = namespace(x)
+    totals = xp.round(xp.cumulative_sum(log2_size(x), axis=-1, include_initial=True))
+    mantissas = times_power_of_two(x, totals[..., :-1] - totals[..., 1:])
+    return xp.prod(mantissas, axis=-1), totals[..., -1]

@@ -1,0 +1,220 @@
+"""`rrule` and `frule`: dispatch, with the chores that would otherwise be in every rule."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from rules.backends import quiet
+from rules.core.arguments import inspect_arguments
+from rules.core.projection import Space, space_of
+from rules.core.tables import TABLES, Rule, Table, is_ours, load_keys, lookup, table_of
+from rules.core.tangents import Forward, NoTangent, Pullback, is_zero, unthunk
+
+F = TypeVar("F", bound=Rule)
+
+
+def _fit(name: str, what: str, project: Callable[[Any], Any], tangent: Any) -> Any:
+    """`project(tangent)`, with its complaint attributed to a function."""
+    tangent = unthunk(tangent)
+    try:
+        return project(tangent)
+    except (TypeError, ValueError) as error:
+        if type(error) not in (TypeError, ValueError):
+            raise
+        raise type(error)(f"{name}: wrong {what}: {error}") from None
+
+
+class ProjectedPullback:
+    """A rule's pullback with the core's chores around it. Only `body` holds arrays."""
+
+    __slots__ = ("body", "inputs", "name", "output")
+
+    def __init__(self, name: str, body: Pullback, inputs: list[Space], output: Space) -> None:
+        self.name = name
+        self.body = body
+        self.inputs = inputs
+        self.output = output
+
+    def with_body(self, body: Any) -> "ProjectedPullback":
+        return ProjectedPullback(self.name, body, self.inputs, self.output)
+
+    def unprojected(self, y_bar: Any) -> Sequence[Any]:
+        """What the rule itself returns."""
+        y_bar = _fit(self.name, "cotangent", self.output.accept, y_bar)
+        if is_zero(y_bar):
+            return NoTangent(), *[space.zero() for space in self.inputs]
+        bars = self.body(y_bar)
+        if not isinstance(bars, (tuple, list)) or len(bars) <= len(self.inputs):
+            count = len(bars) if isinstance(bars, (tuple, list)) else "no tuple of"
+            raise TypeError(
+                f"{self.name}: the pullback returned too few cotangents: {count} values, where it "
+                f"must return {len(self.inputs) + 1}, the function's own and one per argument"
+            )
+        return bars
+
+    @quiet
+    def __call__(self, y_bar: Any, *, lazy: bool = False) -> tuple[Any, ...]:
+        """The function's own cotangent, then one per argument; with `lazy`, perhaps as thunks."""
+        f_bar, *bars = self.unprojected(y_bar)
+        if lazy:
+            return f_bar, *[space.reduce_lazily(bar) for space, bar in zip(self.inputs, bars)]
+        return unthunk(f_bar), *[
+            _fit(self.name, "result of the pullback", space.reduce, bar)
+            for space, bar in zip(self.inputs, bars)
+        ]
+
+
+def _method(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
+    """The rule for the complete arguments."""
+    if rule := table.find(mode, args):
+        return rule
+    if table.body is None:
+        raise table.no_rule(mode, args)
+    if table.body in TABLES:
+        return _method(TABLES[table.body], mode, args)
+    from rules.core import composites  # It builds on this module.
+
+    return composites.derive(table, mode, args)
+
+
+def run_rrule(
+    table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, ProjectedPullback]:
+    """`rrule` on arguments that are already bound and inspected."""
+    complete = table.complete(args)
+    y, body = _method(table, "rrule", complete)(*complete, **kwargs)
+    return y, ProjectedPullback(table.name, body, [space_of(a) for a in args], space_of(y))
+
+
+def unprojected_frule(
+    table: Table, dots: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Forward:
+    """What the rule itself returns, for arguments that are already bound and inspected."""
+    complete = table.complete(args)
+    rule = _method(table, "frule", complete)
+    if not isinstance(dots, (tuple, list)) or len(dots) != len(args) + 1:
+        count = len(dots) if isinstance(dots, (tuple, list)) else f"a {type(dots).__name__}"
+        raise TypeError(
+            f"{table.name}: frule takes a tuple of {len(args) + 1} tangents, the function's own "
+            f"and one per argument, but got {count}"
+        )
+    fitted = [_fit(table.name, "tangent", space_of(a).accept, d) for a, d in zip(args, dots[1:])]
+    for i in table.parameters.options:
+        if i < len(args) and not (is_zero(fitted[i]) or _is_literal_zero(fitted[i])):
+            raise option_error(table, i)
+    dots = (unthunk(dots[0]), *fitted, *[space_of(a).zero() for a in complete[len(args) :]])
+    if is_zero(dots):
+        y = table.function(*args, **kwargs) if table.body is None else table.body(*args, **kwargs)
+        return y, space_of(y).zero()
+    return rule(dots, *complete, **kwargs)
+
+
+def _is_literal_zero(tangent: Any) -> bool:
+    return type(tangent) is float and tangent == 0
+
+
+def option_error(table: Table, position: int) -> TypeError:
+    name = table.parameters.names[position]
+    return TypeError(f"{table.name}: the argument {name!r} is a setting, and has no derivative")
+
+
+def run_frule(
+    table: Table, dots: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Forward:
+    y, y_dot = unprojected_frule(table, dots, args, kwargs)
+    return y, _fit(table.name, "result of the frule", space_of(y).expand, y_dot)
+
+
+def prepare(
+    f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Table, tuple[Any, ...], dict[str, Any]]:
+    """The table of `f`, and its arguments bound and inspected."""
+    table = lookup(f) or Table(f)
+    inspect_arguments(table.name, (*args, *kwargs.values()) if kwargs else args)
+    return table, *table.bind(args, kwargs)
+
+
+class _Mode:
+    name: str
+
+    def register(self, f: Any) -> Callable[[F], F]:
+        """A decorator that adds a rule for `f`, or replaces one with the same annotations."""
+        methods = table_of(f).methods(self.name)
+
+        def add(rule: F) -> F:
+            methods.add(rule, None)
+            return rule
+
+        return add
+
+    def __repr__(self) -> str:
+        return f"rules.{self.name}"
+
+
+class _Reverse(_Mode):
+    """`y, pullback = rrule(f, *args, **kwargs)`: evaluate `f`, ready for reverse mode.
+
+    `pullback(y_bar)` returns the cotangent of `f` itself, then one per positional argument.
+    """
+
+    name = "rrule"
+
+    @quiet
+    def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, ProjectedPullback]:
+        return run_rrule(*prepare(f, args, kwargs))
+
+
+class _Forward(_Mode):
+    """`y, y_dot = frule(dots, f, *args, **kwargs)`: evaluate `f` and push tangents forward.
+
+    `dots` holds the tangent of `f` itself, then one per positional argument.
+    """
+
+    name = "frule"
+
+    @quiet
+    def __call__(self, dots: Sequence[Any], f: Any, /, *args: Any, **kwargs: Any) -> Forward:
+        table, args, kwargs = prepare(f, args, kwargs)
+        return run_frule(table, dots, args, kwargs)
+
+
+rrule, frule = _Reverse(), _Forward()
+
+
+def _has(mode: str, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        table, args, _ = prepare(f, args, kwargs)
+        _method(table, mode, table.complete(args))
+    except TypeError:
+        return False
+    return True
+
+
+def has_rrule(f: Any, /, *args: Any, **kwargs: Any) -> bool:
+    """Whether `rrule(f, *args, **kwargs)` would find a rule."""
+    return _has("rrule", f, args, kwargs)
+
+
+def has_frule(f: Any, /, *args: Any, **kwargs: Any) -> bool:
+    """Whether `frule(dots, f, *args, **kwargs)` would find a rule."""
+    return _has("frule", f, args, kwargs)
+
+
+def registered() -> dict[Any, dict[str, list[str]]]:
+    """Every function that has a rule, with its signatures under "rrule" and "frule".
+
+    The helpers inside this package's own rules are left out.
+    """
+    load_keys()
+    return {
+        f: {mode: table.signatures(mode) for mode in ("rrule", "frule")}
+        for f, table in list(TABLES.items())
+        if f is table.function and (table.body or table.has_methods) and not _is_internal(f)
+    }
+
+
+def _is_internal(f: Any) -> bool:
+    if not is_ours(f):
+        return False
+    package = sys.modules[".".join(f.__module__.split(".")[:2])]
+    return f.__name__ not in getattr(package, "__all__", ())

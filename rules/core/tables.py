@@ -1,0 +1,209 @@
+"""Each function's methods, and how a function is found."""
+
+import functools
+import importlib
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, get_args
+
+from rules.backends.arrays import Array, Option
+from rules.core.arguments import describe
+
+Rule = Callable[..., Any]
+
+
+class NoRuleError(TypeError):
+    """No rule matches the function and the types of its arguments."""
+
+
+class Parameters:
+    """What the core needs of a function's signature."""
+
+    def __init__(self, signature: inspect.Signature) -> None:
+        self.signature = signature
+        positional = [p for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        self.names = [p.name for p in positional]
+        self.annotations = [p.annotation for p in positional]
+        self.defaults = tuple(p.default for p in positional)
+        self.required = sum(p.default is p.empty for p in positional)
+        self.options = [i for i, hint in enumerate(self.annotations) if hint is Option]
+
+    def array_hint(self, position: int) -> Any:
+        """The annotation of a parameter that is declared to take arrays, else None."""
+        hint = self.annotations[position] if position < len(self.names) else None
+        return hint if hint is Array or Array in get_args(hint) else None
+
+
+class Methods:
+    """The rules of one function in one mode."""
+
+    _lock = threading.RLock()
+
+    def __init__(self) -> None:
+        self.rules: list[tuple[Rule, Sequence[Any] | None]] = []
+        self.by_types: dict[tuple[type, ...], Rule | None] = {}
+        self._dispatcher: Any = None
+        self._known = 0
+
+    def add(self, rule: Rule, types: Sequence[Any] | None) -> None:
+        with self._lock:
+            self.rules.append((rule, types))
+            self.by_types = {}
+
+    def dispatcher(self, name: str) -> Any:
+        import plum  # It takes longer to import than all the rest.
+
+        with self._lock:
+            if self._dispatcher is None:
+                self._dispatcher = plum.Function(self.rules[0][0])
+                self._dispatcher.__name__ = name
+            for rule, types in self.rules[self._known :]:
+                self._known += 1
+                signature = plum.Signature(*types) if types else plum.Signature.from_callable(rule)
+                self._dispatcher.register(rule, signature)
+            return self._dispatcher
+
+    def resolve(self, name: str, args: tuple[Any, ...]) -> Rule | None:
+        """The most specific rule. It is cached unless some annotation depends on values."""
+        if not self.rules:
+            return None
+        import plum
+
+        with self._lock:
+            dispatcher = self.dispatcher(name)
+            try:
+                rule = dispatcher.resolve_method(args)[0]
+            except plum.NotFoundLookupError:
+                return None
+            if all(method.signature.is_faithful for method in dispatcher.methods):
+                self.by_types[tuple(map(type, args))] = rule
+            return rule
+
+
+class Table:
+    """The rules of one function.
+
+    `body`, if there is one, computes the function from other functions that have rules, and
+    answers wherever no method does.
+    """
+
+    def __init__(self, function: Any, name: str | None = None) -> None:
+        self.function = function
+        self.name: str = name or getattr(function, "__name__", type(function).__name__)
+        self.rrules, self.frules = Methods(), Methods()
+        self.body: Rule | None = None
+
+    def methods(self, mode: str) -> Methods:
+        return self.rrules if mode == "rrule" else self.frules
+
+    @property
+    def has_methods(self) -> bool:
+        return bool(self.rrules.rules or self.frules.rules)
+
+    @functools.cached_property
+    def parameters(self) -> Parameters:
+        """Those of the function. A C function has none, or has `out`, so its first rule's serve."""
+        source = self.body or self.function
+        if inspect.isfunction(inspect.unwrap(source)):
+            return Parameters(inspect.signature(source))
+        rule, skip = (self.rrules.rules[0], 0) if self.rrules.rules else (self.frules.rules[0], 1)
+        return Parameters(
+            inspect.Signature([*inspect.signature(rule[0]).parameters.values()][skip:])
+        )
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Move the keywords that can be positional into `args`, up to the last one given."""
+        if not kwargs or not (self.body or self.has_methods):
+            return args, kwargs
+        names = self.parameters.names
+        if kwargs.keys().isdisjoint(names):
+            return args, kwargs
+        try:
+            bound = self.parameters.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.name}: {error}") from None
+        count = 1 + max(i for i, name in enumerate(names) if name in bound.arguments)
+        bound.apply_defaults()
+        return bound.args[:count], {k: v for k, v in kwargs.items() if k not in names}
+
+    def complete(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Append the defaults, so that a rule always sees every positional parameter."""
+        if not (self.body or self.has_methods) or len(args) < self.parameters.required:
+            return args
+        return args + self.parameters.defaults[len(args) :]
+
+    def find(self, mode: str, args: tuple[Any, ...]) -> Rule | None:
+        """The method for the complete arguments, if any."""
+        methods = self.methods(mode)
+        if mode == "frule":
+            args = ((), *args)
+        return methods.by_types.get(tuple(map(type, args))) or methods.resolve(self.name, args)
+
+    def signatures(self, mode: str) -> list[str]:
+        methods = self.methods(mode)
+        found = [
+            _format(self.name, m.signature.types[mode == "frule" :], m.signature.has_varargs)
+            for m in (methods.dispatcher(self.name).methods if methods.rules else ())
+        ]
+        if self.body:
+            found.append(f"{self.name}({', '.join(self.parameters.signature.parameters)})")
+        return found
+
+    def no_rule(self, mode: str, args: tuple[Any, ...]) -> NoRuleError:
+        known = self.signatures(mode)
+        return NoRuleError(
+            f"no {mode} for {self.name}({', '.join(map(describe, args))}); "
+            + (f"there are: {'; '.join(known)}" if known else f"it has no {mode} at all")
+        )
+
+
+def format_hint(hint: Any) -> str:
+    if members := get_args(hint):
+        names = " | ".join(sorted(map(format_hint, members)))
+        return names.replace("Array | complex | float | int", "Numeric").replace("NoneType", "None")
+    return getattr(hint, "__name__", str(hint))
+
+
+def _format(name: str, hints: Sequence[Any], varargs: bool) -> str:
+    return f"{name}({', '.join([*map(format_hint, hints), *['...'] * varargs])})"
+
+
+def is_ours(f: Any) -> bool:
+    return str(getattr(f, "__module__", "")).startswith("rules.")
+
+
+TABLES: dict[Any, Table] = {}
+
+# A library's own functions become keys once the program has imported it.
+_KEYS = {
+    "math": "rules.keys.python",
+    "numpy": "rules.keys.numpy",
+    "torch": "rules.keys.torch",
+    "jax": "rules.keys.jax",
+}
+
+
+def load_keys() -> None:
+    for library, keys in _KEYS.items():
+        if sys.modules.get(library):
+            importlib.import_module(keys)
+
+
+def lookup(f: Any) -> Table | None:
+    try:
+        table = TABLES.get(f)
+    except TypeError:  # Unhashable.
+        return None
+    if table is None:
+        load_keys()
+        return TABLES.get(f)
+    return table
+
+
+def table_of(f: Any) -> Table:
+    """The table of `f`, made if there is none."""
+    if not callable(f):
+        raise TypeError(f"only a callable can have rules, not {describe(f)}")
+    return lookup(f) or TABLES.setdefault(f, Table(f))

@@ -1,0 +1,106 @@
+"""Symbolic zeros, deferred tangents and the tangents of objects."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn, Self, TypeAlias
+
+Dots: TypeAlias = tuple
+"""An frule's first argument: the function's own tangent, then one per positional argument."""
+
+Pullback: TypeAlias = Callable[..., tuple]
+Reverse: TypeAlias = tuple[Any, Pullback]
+"""What an rrule returns."""
+
+Forward: TypeAlias = tuple[Any, Any]
+"""What an frule returns."""
+
+
+class AbstractZero:
+    """Acts as a zero in `+`, `-`, `*` and `@`, and as a numerator."""
+
+    __slots__ = ()
+    # Without this NumPy broadcasts over the zero and returns an array of objects.
+    # `__array_ufunc__ = None` prevents that too, but makes `array += zero` raise.
+    __array_priority__ = 1000
+
+    def _other(self, other: Any) -> Any:
+        return other
+
+    def _self(self, other: object = None) -> Self:
+        return self
+
+    __add__ = __radd__ = __rsub__ = _other
+    __mul__ = __rmul__ = __matmul__ = __rmatmul__ = __truediv__ = __neg__ = __pos__ = _self
+    conj = conjugate = _self
+    real = imag = T = mT = property(_self)
+
+    def __sub__(self, other: Any) -> Any:
+        return -other
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class ZeroTangent(AbstractZero):
+    """The derivative is zero."""
+
+    __slots__ = ()
+
+
+class NoTangent(AbstractZero):
+    """The argument cannot be perturbed: an index, an axis, a function without parameters."""
+
+    __slots__ = ()
+
+
+class MissingTangent:
+    """A derivative that exists, but that the rule does not give. Using it raises."""
+
+    __slots__ = ("reason",)
+    __array_priority__ = 1000
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedError(f"a derivative that is not implemented was used: {self.reason}")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = refuse
+    __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = __getitem__ = refuse
+    __array__ = __float__ = __complex__ = refuse
+
+    def __repr__(self) -> str:
+        return f"not_implemented({self.reason!r})"
+
+
+class Thunk:
+    """A tangent that `compute()` gives, and that is computed only if somebody wants it."""
+
+    __slots__ = ("compute",)
+
+    def __init__(self, compute: Callable[[], Any]) -> None:
+        self.compute = compute
+
+    def __repr__(self) -> str:
+        return f"Thunk({self.compute!r})"
+
+
+def unthunk(tangent: Any) -> Any:
+    """The value of a thunk; anything else unchanged."""
+    while type(tangent) is Thunk:
+        tangent = tangent.compute()
+    return tangent
+
+
+def is_zero(tangent: Any) -> bool:
+    """Whether a tangent is symbolically zero throughout."""
+    if isinstance(tangent, (tuple, list)):
+        return all(map(is_zero, tangent))
+    if isinstance(tangent, dict):
+        return all(map(is_zero, tangent.values()))
+    return isinstance(tangent, AbstractZero)

@@ -1,0 +1,132 @@
+"""Taking nested containers apart, and putting them together around other leaves."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+MAX_DEPTH = 64
+
+
+class NestingError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"an argument is cyclic, or nested more than {MAX_DEPTH} levels deep")
+
+
+class ArrayFree:
+    """Marks objects that hold no array, so that a pullback may keep one without being searched."""
+
+    __slots__ = ()
+
+
+class Layout:
+    """A container without its contents."""
+
+    __slots__ = ("cls", "keys")
+
+    def __init__(self, cls: type, keys: Sequence[Any]) -> None:
+        self.cls = cls
+        self.keys = keys
+
+    def build(self, children: Sequence[Any]) -> Any:
+        return getattr(self.cls, "_make", self.cls)(children)
+
+    def build_tangent(self, tangents: Sequence[Any]) -> Any:
+        return self.build(tangents)
+
+    def split_tangent(self, tangent: Any) -> Sequence[Any]:
+        """The part of `tangent` that belongs to each child."""
+        if not isinstance(tangent, (tuple, list)) or len(tangent) != len(self.keys):
+            raise ValueError(f"expected the shape of a sequence of {len(self.keys)} tangents")
+        return tangent
+
+
+class _MappingLayout(Layout):
+    __slots__ = ()
+
+    def build(self, children: Sequence[Any]) -> Any:
+        return dict(zip(self.keys, children))
+
+    def split_tangent(self, tangent: Any) -> Sequence[Any]:
+        if not isinstance(tangent, dict) or tangent.keys() != set(self.keys):
+            raise ValueError(f"expected the shape of a dict with the keys {list(self.keys)}")
+        return [tangent[key] for key in self.keys]
+
+
+Opened = tuple[Layout, Sequence[Any]]
+
+
+def _open_sequence(value: Sequence[Any]) -> Opened:
+    return Layout(type(value), range(len(value))), value
+
+
+def _open_mapping(value: dict[Any, Any]) -> Opened:
+    return _MappingLayout(dict, tuple(value)), tuple(value.values())
+
+
+@functools.cache
+def opener(cls: type) -> Callable[[Any], Opened] | None:
+    """The function that gives a container's layout and children; None for a leaf."""
+    if cls is list or issubclass(cls, tuple):
+        return _open_sequence
+    return _open_mapping if cls is dict else None
+
+
+class Slot:
+    """Where a leaf was."""
+
+    __slots__ = ("index",)
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
+class Node:
+    """Where a container was."""
+
+    __slots__ = ("children", "layout")
+
+    def __init__(self, layout: Any, children: list[Any]) -> None:
+        self.layout = layout
+        self.children = children
+
+
+def flatten(value: Any, leaves: list[Any], is_leaf: Callable[[Any], Any], depth: int = 0) -> Any:
+    """Move what `is_leaf` accepts to `leaves`, and return the skeleton that is left."""
+    if is_leaf(value):
+        leaves.append(value)
+        return Slot(len(leaves) - 1)
+    open_ = opener(type(value))
+    if open_ is None:
+        return value
+    if depth > MAX_DEPTH:
+        raise NestingError
+    count = len(leaves)
+    layout, children = open_(value)
+    children = [flatten(child, leaves, is_leaf, depth + 1) for child in children]
+    return Node(layout, children) if len(leaves) > count else value
+
+
+def rebuild(skeleton: Any, leaves: Sequence[Any]) -> Any:
+    cls = type(skeleton)
+    if cls is Slot:
+        return leaves[skeleton.index]
+    if cls is Node:
+        return skeleton.layout.build([rebuild(child, leaves) for child in skeleton.children])
+    return skeleton
+
+
+def map_leaves(f: Callable[[Any], Any], value: Any, is_leaf: Callable[[Any], Any]) -> Any:
+    leaves: list[Any] = []
+    skeleton = flatten(value, leaves, is_leaf)
+    return rebuild(skeleton, [f(leaf) for leaf in leaves])
+
+
+def is_atom(value: object) -> bool:
+    return opener(type(value)) is None
+
+
+def atoms(value: Any) -> list[Any]:
+    """Everything inside `value` that is not a container."""
+    leaves: list[Any] = []
+    flatten(value, leaves, is_atom)
+    return leaves
