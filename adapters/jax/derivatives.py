@@ -1,0 +1,102 @@
+"""A call's tangent, which evaluates as its frule and transposes as its rrule."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
+from jax.interpreters import ad
+from jax.tree_util import Partial
+
+from adapters.jax.linear import linear, replace
+from rules.backends import conj
+from rules.backends.arrays import Array
+from rules.backends.jax.control import vary, varying_axes
+from rules.core.calls import Call
+
+Arrays = Sequence[Array]
+
+
+def is_traced(arrays: Arrays) -> bool:
+    return any(isinstance(x, jax.core.Tracer) for x in arrays)
+
+
+def coerce(values: Sequence[Any]) -> list[Array]:
+    """JAX hands a rule literals and NumPy arrays as well as its own arrays."""
+    return [v if isinstance(v, jax.Array) else jnp.asarray(v) for v in values]
+
+
+def _is_zero(tangent: Any) -> bool:
+    return isinstance(tangent, SymbolicZero) or jax.typeof(tangent).dtype == jax.dtypes.float0
+
+
+def _zeros(aval: Any) -> Array:
+    if aval.dtype == jax.dtypes.float0:
+        return np.zeros(aval.shape, aval.dtype)
+    return vary(jnp.zeros(aval.shape, aval.dtype), varying_axes(aval))
+
+
+def jvp(call: Call, primal: Callable[..., Arrays], arrays: Arrays, dots: Arrays) -> Any:
+    moving = [i for i, dot in enumerate(dots) if not _is_zero(dot)]
+    # A `custom_vjp` shared between differentiations remembers which operands moved last time.
+    reverse = _custom_vjp(call, primal)
+    outputs, vjp = jax.vjp(
+        lambda *xs: reverse(*replace(arrays, moving, xs)), *[arrays[i] for i in moving]
+    )
+    vjp_residuals, vjp_tree = jax.tree.flatten(vjp)
+    count = len(arrays)
+    avals = [jax.typeof(y).to_tangent_aval() for y in outputs]
+    inexact = [i for i, aval in enumerate(avals) if aval.dtype != jax.dtypes.float0]
+
+    def push(residuals: Arrays, tangents: Arrays) -> Arrays:
+        tangents = replace([None] * count, moving, coerce(tangents))
+        _, y_dots = call.push(coerce(residuals[:count]), tangents)
+        return [_zeros(avals[i]) if y_dots[i] is None else y_dots[i] for i in inexact]
+
+    def pull(residuals: Arrays, cotangents: Arrays) -> Arrays:
+        cotangents = replace([None] * len(avals), inexact, cotangents)
+        cotangents = [ad.Zero(aval) if c is None else c for c, aval in zip(cotangents, avals)]
+        return list(vjp_tree.unflatten(residuals[count:])(cotangents))
+
+    residuals, tangents = [*arrays, *vjp_residuals], [dots[i] for i in moving]
+    y_dots = linear(push, pull, residuals, tangents, [avals[i] for i in inexact])
+    return outputs, replace([SymbolicZero(aval) for aval in avals], inexact, y_dots)
+
+
+def _custom_vjp(call: Call, primal: Callable[..., Arrays]) -> Any:
+    def forward(*operands: Any) -> tuple[Arrays, Any]:
+        arrays = coerce([operand.value for operand in operands])
+        wanted = [operand.perturbed for operand in operands]
+        outputs, pullback = call.rrule(arrays)
+
+        def pull(cotangents: Arrays) -> tuple[Any, ...]:
+            # JAX's cotangent is the conjugate of ours.
+            cotangents = [None if _is_zero(c) else conj(jnp.asarray(c)) for c in cotangents]
+            bars = call.pull(pullback, cotangents, wanted)
+            return tuple(None if bar is None else conj(bar) for bar in bars)
+
+        traced = is_traced([*arrays, *outputs])
+        return outputs, _as_pytree(pull, outputs) if traced else Partial(pull)
+
+    reverse = jax.custom_vjp(primal)
+    reverse.defvjp(forward, lambda pull, cotangents: pull(cotangents), symbolic_zeros=True)
+    return reverse
+
+
+def _as_pytree(pull: Callable[[Arrays], Any], outputs: Arrays) -> Any:
+    """Trace `pull`, so that the tracers in its closure become residuals that JAX can see.
+
+    `jax.closure_convert` would miss integer ones, such as pivots.
+    """
+    closed, shapes = jax.make_jaxpr(pull, return_shape=True)([zero_from_primal(y) for y in outputs])
+    # From JAX 0.11 the jaxpr holds its consts, and would leak them as tracers.
+    jaxpr = closed.replace(consts=[np.zeros(())] * len(closed.consts)).jaxpr
+    tree = jax.tree.structure(shapes)
+
+    def evaluate(consts: Arrays, cotangents: Arrays) -> Any:
+        cotangents = [_zeros(c.aval) if isinstance(c, SymbolicZero) else c for c in cotangents]
+        return tree.unflatten(jax.core.eval_jaxpr(jaxpr, consts, *cotangents))
+
+    return Partial(evaluate, list(closed.consts))

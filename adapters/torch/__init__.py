@@ -1,0 +1,33 @@
+"""Rules as `torch.autograd.Function`s."""
+
+from collections.abc import Sequence
+
+import torch
+
+from adapters.torch.reverse import Reverse
+from adapters.torch.transforms import Stateless, Transformable
+from rules.backends.torch import private
+from rules.core.calls import Call
+from rules.core.primitives import wrap
+
+__all__ = ["wrap"]
+
+
+def _is_transformed() -> bool:
+    return private.transforms_active() or private.forward_ad_active()
+
+
+def is_active(tensors: Sequence[torch.Tensor]) -> bool:
+    # Autograd turns grad mode off in `forward` and in a first-order `backward`, so there the
+    # primitives that a rule calls go straight to their kernels.
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor.requires_grad:
+                return True
+    return _is_transformed()
+
+
+def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    if _is_transformed():
+        return Transformable.apply(Stateless(call, tensors), *tensors)
+    return Reverse.apply(call, *tensors)

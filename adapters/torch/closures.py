@@ -1,0 +1,102 @@
+"""Taking the tensors out of a pullback, so that autograd can own them.
+
+Left in a closure on `ctx` they would leak a cycle, and escape checkpointing, saved-tensor hooks
+and the check for changes in place.
+"""
+
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from rules.core.arguments import CARRIERS
+from rules.core.registry import ProjectedPullback
+from rules.core.tangents import AbstractZero, MissingTangent
+from rules.core.trees import MAX_DEPTH, ArrayFree, Node, Slot, opener
+
+_TENSOR_FREE = (
+    *(int, float, complex, str, range, type, types.NoneType, types.EllipsisType),
+    *(types.ModuleType, np.generic, np.dtype, np.ufunc),
+    *(torch.dtype, torch.device, torch.Size, torch.SymInt, torch.SymFloat),
+    *(AbstractZero, MissingTangent, ArrayFree),
+)
+
+
+class Opaque(Exception):
+    """The pullback holds something that may hide a tensor."""
+
+
+class _Builder(NamedTuple):
+    build: Callable[[Sequence[Any]], Any]
+
+
+def _function(code: types.CodeType, namespace: dict[str, Any], parts: Sequence[Any]) -> Any:
+    defaults, keyword_defaults, *contents = parts
+    cells = tuple(map(types.CellType, contents))
+    function = types.FunctionType(code, namespace, None, defaults, cells)
+    function.__kwdefaults__ = keyword_defaults
+    return function
+
+
+def _open_function(f: Any) -> tuple[Any, Sequence[Any]]:
+    if f in CARRIERS:
+        return None, ()
+    try:
+        contents = [cell.cell_contents for cell in f.__closure__ or ()]
+    except ValueError:  # A variable that this branch of the rule never assigned.
+        raise Opaque from None
+    # Holding `f` itself would keep its tensors alive.
+    builder = _Builder(functools.partial(_function, f.__code__, f.__globals__))
+    return builder, (f.__defaults__, f.__kwdefaults__, *contents)
+
+
+def _open_pullback(pullback: ProjectedPullback) -> tuple[Any, Sequence[Any]]:
+    shell = pullback.with_body(None)
+    return _Builder(lambda parts: shell.with_body(*parts)), (pullback.body,)
+
+
+_PARTIAL = _Builder(lambda parts: functools.partial(*parts[1:], **parts[0]))
+_SLICE = _Builder(lambda parts: slice(*parts))
+
+
+def _open_other(value: Any) -> tuple[Any, Sequence[Any]]:
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return None, ()
+    # A built-in may be a method of a tensor.
+    if isinstance(value, types.BuiltinFunctionType) and isinstance(value.__self__, _TENSOR_FREE):
+        return None, ()
+    raise Opaque
+
+
+_OPENERS: dict[type, Any] = {
+    types.FunctionType: _open_function,
+    ProjectedPullback: _open_pullback,
+    functools.partial: lambda f: (_PARTIAL, (f.keywords, f.func, *f.args)),
+    slice: lambda s: (_SLICE, (s.start, s.stop, s.step)),
+}
+
+
+@functools.cache
+def _opener(cls: type) -> Any:
+    if issubclass(cls, _TENSOR_FREE):
+        return None
+    return _OPENERS.get(cls) or opener(cls) or _open_other
+
+
+def lift(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> Any:
+    """Move the tensors in `value` to `tensors`, and return a skeleton for `rebuild`."""
+    open_ = _opener(type(value))
+    if open_ is None:
+        return value
+    if isinstance(value, torch.Tensor):
+        tensors.append(value)
+        return Slot(len(tensors) - 1)
+    if depth > MAX_DEPTH:
+        raise Opaque
+    count = len(tensors)
+    builder, children = open_(value)
+    children = [lift(child, tensors, depth + 1) for child in children]
+    return Node(builder, children) if len(tensors) > count else value
