@@ -1,0 +1,95 @@
+"""The determinant, the inverse and the cofactors from one LU, with repairs where it fails.
+
+Nothing here is differentiated. A repair replaces only the members of a batch that need it, so
+that a singular neighbour changes nobody else's digits.
+"""
+
+import math
+
+from rules.backends import backend_of, like, namespace
+from rules.backends.arrays import Array
+from rules.core.exponents import split_product, times_power_of_two
+from rules.linalg.singular_frame import Equilibrated, SingularFrame
+
+
+def _split_det(lu: Array, pivots: Array) -> tuple[Array, Array]:
+    backend, xp = backend_of(lu), namespace(lu)
+    diagonal = xp.linalg.diagonal(lu)
+    rows = xp.arange(lu.shape[-1], device=backend.device(lu))
+    return split_product(xp.where(pivots == rows, diagonal, -diagonal))
+
+
+def _if_sound(value: Array, lu: Array) -> Array:
+    """`value`, or NaN if a pivot is so extreme that a multiplier may have underflowed."""
+    xp = namespace(lu)
+    limit, sizes = math.sqrt(xp.finfo(lu.dtype).max) / 16, xp.abs(xp.linalg.diagonal(lu))
+    return xp.where(xp.all((sizes > 1 / limit) & (sizes < limit), axis=-1), value, xp.nan)
+
+
+def _mended(fast: Array, slow: Array, axes: tuple[int, ...]) -> Array:
+    xp = namespace(fast)
+    sound = xp.isfinite(fast)
+    return xp.where(xp.all(sound, axis=axes, keepdims=True) if axes else sound, fast, slow)
+
+
+def _rescaled_split_det(A: Array) -> tuple[Array, Array]:
+    scaled = Equilibrated(A)
+    mantissa, exponent = _split_det(*backend_of(A).linalg.lu_factor(scaled.B))
+    xp = namespace(A)
+    # LAPACK skips a column without a pivot, and with it any NaN there.
+    return xp.where(xp.any(xp.isnan(A), axis=(-2, -1)), xp.nan, mantissa), exponent + scaled.total
+
+
+def det_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
+    mantissa, exponent = _split_det(lu, pivots)
+    return times_power_of_two(_if_sound(mantissa, lu), exponent)
+
+
+def det_rescaled(A: Array) -> Array:
+    return times_power_of_two(*_rescaled_split_det(A))
+
+
+def det_repaired(A: Array, lu: Array, pivots: Array) -> Array:
+    return _mended(det_by_lu(A, lu, pivots), det_rescaled(A), ())
+
+
+def _sign_and_log(mantissa: Array, exponent: Array) -> Array:
+    """Both along a last axis, since a repair handles one array."""
+    backend, xp = backend_of(mantissa), namespace(mantissa)
+    size = xp.log(xp.abs(mantissa)) + exponent * math.log(2)
+    sign = xp.where(xp.isnan(mantissa), xp.nan, backend.unit(mantissa))
+    return xp.stack([sign, xp.astype(size, sign.dtype)], axis=-1)
+
+
+def slogdet_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
+    mantissa, exponent = _split_det(lu, pivots)
+    return _sign_and_log(_if_sound(mantissa, lu), exponent)
+
+
+def slogdet_repaired(A: Array, lu: Array, pivots: Array) -> Array:
+    return _mended(slogdet_by_lu(A, lu, pivots), _sign_and_log(*_rescaled_split_det(A)), (-1,))
+
+
+def inverse_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
+    one = _if_sound(like(1.0, A), lu)
+    return backend_of(A).linalg.lu_inverse(lu, pivots) * one[..., None, None]
+
+
+def inverse_repaired(A: Array, lu: Array, pivots: Array) -> Array:
+    """It is not finite if A is singular."""
+    linalg, scaled = backend_of(A).linalg, Equilibrated(A)
+    slow = times_power_of_two(linalg.lu_inverse(*linalg.lu_factor(scaled.B)), -scaled.exponents.mT)
+    return _mended(inverse_by_lu(A, lu, pivots), slow, (-2, -1))
+
+
+def cofactor_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
+    """det(A) times the inverse's transpose, which stays accurate as A nears singularity."""
+    xp = namespace(A)
+    d = det_by_lu(A, lu, pivots)
+    # A determinant that underflowed would give finite, wrong cofactors.
+    d = xp.where(xp.abs(d) < xp.finfo(A.dtype).smallest_normal, xp.nan, d)
+    return d[..., None, None] * backend_of(A).linalg.lu_inverse(lu, pivots).mT
+
+
+def cofactor_repaired(A: Array, lu: Array, pivots: Array) -> Array:
+    return _mended(cofactor_by_lu(A, lu, pivots), SingularFrame(A).cofactor(), (-2, -1))

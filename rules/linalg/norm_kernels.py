@@ -1,0 +1,149 @@
+"""The value and the gradient of a p-norm, over the whole floating-point range.
+
+Nothing here is differentiated. `x` is floating, `p` is a Python float or an array in x's
+precision, and a norm keeps its axes.
+"""
+
+import math
+
+from rules.backends import (
+    as_array,
+    backend_of,
+    branch,
+    is_complex,
+    kind,
+    like,
+    namespace,
+    with_repair,
+)
+from rules.backends.arrays import LIBRARY, Array, Numeric
+
+
+def order(name: str, p: Numeric, x: Array) -> Numeric:
+    """`p` as these kernels take it."""
+    library = LIBRARY[type(p)]
+    if not (library or isinstance(p, (int, float))) or kind(p) == "c":
+        raise TypeError(f"{name}: p must be a real number, not {p!r}")
+    if library and p.ndim:
+        raise ValueError(f"{name}: p must be a scalar, but has shape {tuple(p.shape)}")
+    return float(p) if library in (None, "numpy") else like(p, x)
+
+
+def signed_power(x: Array, q: Numeric) -> Array:
+    """sign(x) |x|^q, and 0 at 0."""
+    backend, xp = backend_of(x), namespace(x)
+    if type(q) is float:
+        if q in (0, 1, 2):
+            return backend.unit(x) if q == 0 else x if q == 1 else x * xp.abs(x)
+        if q > 0 and not is_complex(x):
+            return xp.copysign(xp.abs(x) ** q, x)
+    return xp.where(x == 0, 0, backend.unit(x) * xp.abs(x) ** q)
+
+
+def _sum_of_powers(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+    backend = backend_of(x)
+    if type(p) is float and p == 2:
+        return backend.sum_of_squares(x, axes)
+    return backend.accurate_sum(backend.xp.abs(x) ** p, axes)
+
+
+def _root(s: Array, p: Numeric) -> Array:
+    xp = namespace(s)
+    if type(p) is float and p == 2:
+        return xp.sqrt(s)
+    y = s ** (1 / p)
+    # 1 / p is rounded, which costs log(y) units in the last place. A Newton step returns them.
+    step = y * ((s / y**p - 1) / p)
+    return xp.where(xp.isfinite(step), y + step, y)
+
+
+def _extreme(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+    """The magnitude that dominates the sum."""
+    xp = namespace(x)
+    a = xp.abs(x)
+    if type(p) is float:
+        return (xp.max if p > 0 else xp.min)(a, axis=axes, keepdims=True)
+    return xp.where(p > 0, xp.max(a, axis=axes, keepdims=True), xp.min(a, axis=axes, keepdims=True))
+
+
+def _divisor(m: Array, p: Numeric) -> Array:
+    """`m` where dividing by it helps. Powers up to 1 stay in range as they are."""
+    xp = namespace(m)
+    return xp.where((m > 0) & xp.isfinite(m) & ((p < 0) | (p > 1)), m, 1)
+
+
+def _count(x: Array, axes: tuple[int, ...]) -> Array:
+    xp = namespace(x)
+    return xp.astype(xp.sum(x != 0, axis=axes, keepdims=True), backend_of(x).real_dtype(x.dtype))
+
+
+def _unscaled_norm(x: Array, p: float, axes: tuple[int, ...]) -> Array:
+    xp = namespace(x)
+    s, info = _sum_of_powers(x, p, axes), xp.finfo(x.dtype)
+    # Below this, the terms that underflowed could matter.
+    floor = math.prod(x.shape[a] for a in axes) * float(info.smallest_normal / info.eps)
+    return _root(xp.where((s > floor) & (s <= info.max), s, xp.nan), p)
+
+
+def _scaled_norm(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+    xp = namespace(x)
+    extreme = _extreme(x, p, axes)
+    m = _divisor(extreme, p)
+    y = m * _root(_sum_of_powers(x / m, p, axes), p)
+    if type(p) is float:
+        return y
+    return xp.where(p == 0, _count(x, axes), xp.where(xp.isinf(p), extreme, y))
+
+
+def magnitude(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+    """The p-norm."""
+    backend, xp = backend_of(x), namespace(x)
+    if 0 in x.shape:
+        zeros = _count(x, axes)
+        return xp.where((zeros == 0) & (p < 0), xp.inf, zeros)
+    if type(p) is not float:
+        return _scaled_norm(x, p, axes)
+    if p == 0:
+        return _count(x, axes)
+    if p == 1:
+        return backend.accurate_sum(xp.abs(x), axes)
+    if math.isinf(p):
+        return _extreme(x, p, axes)
+    return with_repair(_unscaled_norm, _scaled_norm, as_array(x), heavy=True, p=p, axes=axes)
+
+
+def _scaled_gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) -> Array:
+    """With s the sum of |x / m|^p, the gradient is signed_power(x / m, p - 1) s^(1/p - 1).
+
+    At an infinite p the power picks out the ties and s counts them.
+    """
+    xp = namespace(x)
+    m = _divisor(_extreme(x, p, axes), p)
+    s = _sum_of_powers(x / m, p, axes)
+    # Below p = 2 the power of x itself is in range, while x / m might underflow.
+    k = xp.where((m > 0) & (p > 0) & (p < 2), 1, m)
+    g = signed_power(x / k, p - 1) * ((m / k) ** (1 - p) * s ** (1 / p - 1))
+    return xp.where((y == 0) | (w == 0) | (p == 0), 0, xp.where(xp.isnan(y), y, w) * g)
+
+
+def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) -> Array:
+    """`w` times the gradient of `y`, the p-norm of `x`; 0 where either `w` or `y` is."""
+    xp = namespace(x)
+    if 0 in x.shape or (type(p) is float and p == 0):
+        return xp.zeros_like(x) * xp.zeros_like(w)
+    if type(p) is not float or p < 0:
+        return _scaled_gradient(x, p, w, y, axes)
+    info, at_zero = xp.finfo(x.dtype), y == 0
+    safe_w, safe_y = xp.where(at_zero, 0, w), xp.where(at_zero, 1, y)
+    # Up to p = 2 the gradient is signed_power(x, p - 1) times one factor for each norm.
+    factor = safe_w / safe_y ** (p - 1) if p <= 2 else safe_w
+    in_range = (xp.abs(factor) >= info.smallest_normal) & xp.isfinite(factor)
+    ordinary = (in_range | (safe_w == 0)) & (safe_y >= info.smallest_normal) & xp.isfinite(y)
+
+    def unscaled() -> Array:
+        if math.isinf(p):
+            ties = signed_power(xp.where(xp.abs(x) == y, x, 0), 0.0)
+            return ties * (factor / xp.clip(_count(ties, axes), min=1.0))
+        return signed_power(x if p <= 2 else x / safe_y, p - 1) * factor
+
+    return branch(ordinary, unscaled, lambda: _scaled_gradient(x, p, w, y, axes))
