@@ -34,10 +34,12 @@ class _Builder(NamedTuple):
 
 
 def _function(code: types.CodeType, namespace: dict[str, Any], parts: Sequence[Any]) -> Any:
-    defaults, keyword_defaults, *contents = parts
+    defaults, keyword_defaults, attributes, *contents = parts
     cells = tuple(map(types.CellType, contents))
     function = types.FunctionType(code, namespace, None, defaults, cells)
     function.__kwdefaults__ = keyword_defaults
+    if attributes:
+        function.__dict__.update(attributes)
     return function
 
 
@@ -50,7 +52,7 @@ def _open_function(f: Any) -> tuple[Any, Sequence[Any]]:
         raise Opaque from None
     # Holding `f` itself would keep its tensors alive.
     builder = _Builder(functools.partial(_function, f.__code__, f.__globals__))
-    return builder, (f.__defaults__, f.__kwdefaults__, *contents)
+    return builder, (f.__defaults__, f.__kwdefaults__, f.__dict__ or None, *contents)
 
 
 def _open_pullback(pullback: ProjectedPullback) -> tuple[Any, Sequence[Any]]:

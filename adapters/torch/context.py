@@ -1,10 +1,11 @@
-"""What both `autograd.Function`s must do about autocast and views."""
+"""What both `autograd.Function`s must do about autocast and shared memory."""
 
 import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.func import debug_unwrap
 
 from rules.backends.torch import private
 
@@ -12,22 +13,63 @@ AutocastState = tuple[str, torch.dtype] | None
 _NO_AUTOCAST = contextlib.nullcontext()
 
 
-def autocast_state(tensors: Sequence[torch.Tensor]) -> AutocastState:
+def autocast_state(tensors: Sequence[torch.Tensor | None]) -> AutocastState:
     if private.any_autocast_enabled():
-        for device in {tensor.device.type for tensor in tensors}:
+        for device in {tensor.device.type for tensor in tensors if tensor is not None}:
             if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
                 return device, torch.get_autocast_dtype(device)
     return None
 
 
-def autocast(state: AutocastState) -> Any:
-    """`backward` runs outside the caller's autocast, where the saved dtypes no longer mix."""
-    return torch.autocast(*state) if state else _NO_AUTOCAST
+def autocast(state: AutocastState, cotangents: Sequence[torch.Tensor | None]) -> Any:
+    """The forward pass's autocast. Under any other, saved dtypes fail to mix or lose precision."""
+    if state:
+        return torch.autocast(*state)
+    current = autocast_state(cotangents)
+    return torch.autocast(current[0], enabled=False) if current else _NO_AUTOCAST
 
 
-def own(output: torch.Tensor, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
-    """Detach a view of a temporary, which could otherwise never be changed in place."""
-    base = private.view_base(output)
-    if base is None or any(base is t or base is private.view_base(t) for t in inputs):
-        return output
-    return output.detach()
+def _may_share_memory(x: torch.Tensor, others: Sequence[torch.Tensor | None]) -> bool:
+    try:
+        return any(t is not None and private.is_alias_of(x, debug_unwrap(t)) for t in others)
+    except RuntimeError:  # Legacy batched tensors hide their storage.
+        return True
+
+
+def _is_view_of(y: torch.Tensor, inputs: Sequence[torch.Tensor]) -> bool:
+    base = private.view_base(y)
+    root = y if base is None else base
+    return any(root is x or root is private.view_base(x) for x in inputs)
+
+
+def unshared(results: Sequence[Any], inputs: Sequence[torch.Tensor | None]) -> list[Any]:
+    """Copy each result that shares memory with an input or with an earlier result.
+
+    Otherwise changing one in place would change the other behind autograd's back.
+    """
+    taken = list(inputs)
+    for y in results:
+        taken.append(
+            y.clone() if y is not None and _may_share_memory(debug_unwrap(y), taken) else y
+        )
+    return taken[len(inputs) :]
+
+
+def own(
+    outputs: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor], *, keep_views: bool
+) -> tuple[torch.Tensor, ...]:
+    """Outputs for which a change in place is either differentiated or refused.
+
+    Reverse mode can keep a view of an input, and refuses to change it. Forward mode would also
+    need the tangent to be the same view of the input's, which no frule promises.
+    """
+    owned: list[torch.Tensor] = []
+    for y in outputs:
+        if keep_views and _is_view_of(y, inputs):
+            owned.append(y)
+        elif _may_share_memory(debug_unwrap(y), (*inputs, *owned)):
+            owned.append(y.clone())
+        else:
+            # A view of a temporary could never be changed in place.
+            owned.append(y if private.view_base(y) is None else y.detach())
+    return tuple(owned)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from adapters.torch.batching import through_legacy_vmap
 from adapters.torch.closures import Opaque, lift
 from adapters.torch.context import autocast, autocast_state, own
 from rules.core.calls import Call
@@ -14,7 +15,7 @@ class Reverse(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Call, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         raw_outputs, pullback = call.rrule(inputs)
-        outputs = tuple([own(y, inputs) for y in raw_outputs])
+        outputs = own(raw_outputs, inputs, keep_views=True)
         ctx.set_materialize_grads(False)
         residuals: list[torch.Tensor] = []
         try:
@@ -35,9 +36,9 @@ class Reverse(torch.autograd.Function):
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
         call, skeleton, saves_inputs, autocast_was = ctx.state
         saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
-        with autocast(autocast_was):
+        with autocast(autocast_was, cotangents):
             if skeleton is None or (saves_inputs and torch.is_grad_enabled()):
                 _, pullback = call.rrule(saved[-len(wanted) :])
             else:
                 pullback = rebuild(skeleton, saved)
-            return None, *call.pull(pullback, cotangents, wanted)
+            return None, *through_legacy_vmap(lambda v: call.pull(pullback, v, wanted), cotangents)

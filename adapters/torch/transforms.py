@@ -1,16 +1,15 @@
 """Rules under `torch.func` and forward AD, where `forward` may keep no state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
-from adapters.torch.context import autocast, autocast_state, own
+from adapters.torch.batching import Tensors, through_legacy_vmap, vmap_with_nones
+from adapters.torch.context import autocast, autocast_state, own, unshared
 from rules.backends.torch import private
 from rules.core.calls import Call
-
-Tensors = Sequence[Any]
 
 
 class Stateless:
@@ -24,7 +23,7 @@ class Stateless:
         return self.call.primal(inputs)
 
     def vjp(self, inputs: Tensors, cotangents: Tensors, wanted: Sequence[bool]) -> Tensors:
-        with autocast(self.autocast):
+        with autocast(self.autocast, cotangents):
             return self.call.pull(self.call.rrule(inputs)[1], cotangents, wanted)
 
     def jvp(self, inputs: Tensors, tangents: Tensors) -> Tensors:
@@ -49,38 +48,23 @@ class Batched:
         return torch.vmap(self.inner.primal, (self.dims,))(tuple(inputs))
 
     def jvp(self, inputs: Tensors, tangents: Tensors) -> Tensors:
-        return self._map(self.inner.jvp, inputs, tangents, self.dims)
+        return vmap_with_nones(self.inner.jvp, (self.dims, self.dims), inputs, tangents)
 
     def vjp(self, inputs: Tensors, cotangents: Tensors, wanted: Sequence[bool]) -> Tensors:
         def vjp(inputs: Tensors, cotangents: Tensors) -> Tensors:
             return self.inner.vjp(inputs, cotangents, wanted)
 
-        bars = self._map(vjp, inputs, cotangents, [0] * len(cotangents))
+        bars = vmap_with_nones(vjp, (self.dims, [0] * len(cotangents)), inputs, cotangents)
         return [
             bar if bar is None else bar.sum(0) if dim is None else bar.movedim(0, dim)
             for bar, dim in zip(bars, self.dims)
         ]
 
-    def _map(
-        self, f: Callable[..., Tensors], inputs: Tensors, vectors: Tensors, dims: Sequence[Any]
-    ) -> Tensors:
-        present: list[bool] = []
-
-        def without_nones(inputs: Tensors, vectors: Tensors) -> Tensors:
-            # `vmap` can return only tensors.
-            results = f(inputs, vectors)
-            present.extend(r is not None for r in results)
-            return [r for r in results if r is not None]
-
-        dims = tuple(None if v is None else dim for v, dim in zip(vectors, dims))
-        results = iter(torch.vmap(without_nones, (self.dims, dims))(tuple(inputs), tuple(vectors)))
-        return [next(results) if here else None for here in present]
-
 
 class Transformable(torch.autograd.Function):
     @staticmethod
     def forward(call: Stateless | Batched, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(own(y, inputs) for y in call.primal(inputs))
+        return own(call.primal(inputs), inputs, keep_views=False)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
@@ -91,7 +75,8 @@ class Transformable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
-        return None, *ctx.call.vjp(ctx.saved_tensors, cotangents, ctx.needs_input_grad[1:])
+        inputs, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
+        return None, *through_legacy_vmap(lambda v: ctx.call.vjp(inputs, v, wanted), cotangents)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: torch.Tensor | None) -> tuple[Any, ...]:
@@ -99,7 +84,8 @@ class Transformable(torch.autograd.Function):
         # With it back on, the inputs must lose this level's tangent or the rule recurses.
         with private.set_forward_grad_enabled(True):
             inputs = [forward_ad.unpack_dual(t, level=0).primal for t in ctx.saved_tensors]
-            return tuple(ctx.call.jvp(inputs, tangents))
+            dots = through_legacy_vmap(lambda v: ctx.call.jvp(inputs, v), tangents)
+            return tuple(unshared(dots, (*inputs, *tangents)))
 
     @staticmethod
     def vmap(info: Any, dims: Sequence[Any], call: Any, *inputs: torch.Tensor) -> tuple[Any, Any]:

@@ -17,7 +17,7 @@ _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 def _is_recording() -> bool:
     """A tracer would keep one branch for all later inputs, even if it ran on real tensors."""
-    return bool(private.dispatch_mode_count()) or torch.jit.is_tracing()
+    return private.dispatch_mode_active() or torch.jit.is_tracing()
 
 
 def _has_values(x: Array) -> bool:
