@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     NumpyArray: TypeAlias = Any
     TorchArray: TypeAlias = Any
     JaxArray: TypeAlias = Any
+    Numeric: TypeAlias = Any
 else:
 
     class Array(ABC):  # noqa: B024
@@ -67,9 +68,10 @@ else:
 
         library = "jax"
 
+    Numeric = Array | int | float | complex
+
 
 Number: TypeAlias = int | float | complex
-Numeric: TypeAlias = Array | int | float | complex
 
 Option: TypeAlias = Annotated[Any, "option"]
 """Marks a primitive's positional parameter as a setting: differentiating it raises."""

@@ -139,7 +139,8 @@ def _with_arity(method: Callable[..., Any], count: int) -> Callable[..., Any]:
 
     positional = inspect.Parameter.POSITIONAL_ONLY
     parameters = [inspect.Parameter(f"x{i}", positional) for i in range(count)]
-    rule.__dict__["__signature__"] = inspect.Signature(parameters)
+    options = inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)
+    rule.__dict__["__signature__"] = inspect.Signature([*parameters, options])
     return rule
 
 

@@ -28,6 +28,9 @@ class Parameters:
         self.annotations = [p.annotation for p in positional]
         self.defaults = tuple(p.default for p in positional)
         self.required = sum(p.default is p.empty for p in positional)
+        kinds = {p.kind for p in signature.parameters.values()}
+        self.variadic = inspect.Parameter.VAR_POSITIONAL in kinds
+        self.keywords = {n for n, p in signature.parameters.items() if p.kind == p.KEYWORD_ONLY}
         self.options = [i for i, hint in enumerate(self.annotations) if hint is Option]
 
     def array_hint(self, position: int) -> Any:
@@ -115,15 +118,19 @@ class Table:
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Move the keywords that can be positional into `args`, up to the last one given."""
-        if not kwargs or not (self.body or self.has_methods):
+        if not (self.body or (kwargs and self.has_methods)):
             return args, kwargs
-        names = self.parameters.names
-        if kwargs.keys().isdisjoint(names):
+        parameters = self.parameters
+        names = parameters.names
+        fits = parameters.required <= len(args) and (len(args) <= len(names) or parameters.variadic)
+        if fits and kwargs.keys() <= parameters.keywords:
             return args, kwargs
         try:
-            bound = self.parameters.signature.bind(*args, **kwargs)
+            bound = parameters.signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise TypeError(f"{self.name}: {error}") from None
+            raise NoRuleError(f"{self.name}: no rule covers this call: {error}") from None
+        if kwargs.keys().isdisjoint(names):
+            return args, kwargs
         count = 1 + max(i for i, name in enumerate(names) if name in bound.arguments)
         bound.apply_defaults()
         return bound.args[:count], {k: v for k, v in kwargs.items() if k not in names}

@@ -2,7 +2,9 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 MAX_DEPTH = 64
 
@@ -63,7 +65,12 @@ def _open_mapping(value: dict[Any, Any]) -> Opened:
     return _MappingLayout(dict, tuple(value)), tuple(value.values())
 
 
-@functools.cache
+def cached_by_type(f: Callable[[type], T]) -> Callable[[type], T]:
+    """`functools.cache`, whose own annotations do not admit a class as a key."""
+    return functools.cache(f)
+
+
+@cached_by_type
 def opener(cls: type) -> Callable[[Any], Opened] | None:
     """The function that gives a container's layout and children; None for a leaf."""
     if cls is list or issubclass(cls, tuple):

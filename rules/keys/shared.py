@@ -7,6 +7,7 @@ from typing import Any
 from rules import base
 from rules.backends.arrays import Array, Option
 from rules.core.axes import axes_of
+from rules.core.composites import unboxed
 from rules.linalg import norm
 
 
@@ -28,6 +29,7 @@ def linalg_norm(name: str, x: Array, ord: Option, axis: Any, keepdims: bool) -> 
         return norm(x, 2, axis=axes, keepdims=keepdims)
     if len(axes) == 1:
         return norm(x, ord, axis=axes, keepdims=keepdims)
+    ord = unboxed(ord)
     if ord not in (1, -1, math.inf, -math.inf):
         raise NotImplementedError(f"{name}: no rule covers the matrix norm of order {ord!r}")
     sums = norm(x, 1, axis=given[0] if abs(ord) == 1 else given[1], keepdims=True)

@@ -1,0 +1,104 @@
+"""The checker's entry points."""
+
+import importlib.util
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from rules.backends import quiet
+from rules.core.registry import prepare
+from rules.testing.first_order import FirstOrder
+from rules.testing.problems import Problem, epsilon
+from rules.testing.references import Reference
+from rules.testing.second_order import HESSIANS, check_second_order
+from rules.testing.verdicts import Judge
+
+_LIBRARIES = ("numpy", *HESSIANS)
+
+
+def check_rule(f: Any, /, *args: Any, **options: Any) -> None:
+    """Raise an AssertionError unless both rules of `f` are right at these arguments.
+
+    Each mode is compared with finite differences of `f`, taken in double precision, so `f` must
+    be smooth nearby. The modes must be adjoint, return the primal, keep shapes and precision,
+    accept zeros and thunks, and mutate nothing. Floating arguments are perturbed; integers not.
+
+    The options are these, and any other keyword goes to `f`:
+
+    - `libraries`: "all" that are installed, or their names; by default the arguments' own.
+    - `order`: 2 also checks second derivatives, through the adapters. For NumPy arguments with no
+      `libraries`, that is done in every installed framework.
+    - `wrt`: the positions to perturb; by default all.
+    - `invariant`: a function of the result, such as `lambda y: abs(y[1]) ** 2`, through which to
+      check it. This ignores the signs and phases that a factorization leaves free.
+    - `rtol`, `atol`: the tolerances. `rtol` is relative to an array's largest entry, and defaults
+      to 1e-7 in double precision, 2e-4 in single, and 16 eps in half.
+    - `seed`: of the random tangents and cotangents.
+    - `kwargs`: keywords for `f` whose names clash with these.
+    """
+    __tracebackhide__ = True
+    _check(("rrule", "frule"), f, args, **options)
+
+
+def check_rrule(f: Any, /, *args: Any, **options: Any) -> None:
+    """`check_rule`, for reverse mode alone."""
+    __tracebackhide__ = True
+    _check(("rrule",), f, args, **options)
+
+
+def check_frule(f: Any, /, *args: Any, **options: Any) -> None:
+    """`check_rule`, for forward mode alone."""
+    __tracebackhide__ = True
+    _check(("frule",), f, args, **options)
+
+
+def _chosen(libraries: Any, own: str, order: int) -> Sequence[str]:
+    if libraries == "all" or (libraries is None and order == 2 and own == "numpy"):
+        libraries = [name for name in _LIBRARIES if importlib.util.find_spec(name)]
+    names = [libraries or own] if isinstance(libraries or own, str) else libraries
+    if not set(names) <= {*_LIBRARIES, own}:
+        raise ValueError(f"check_rule: libraries must be 'all' or among {_LIBRARIES}, not {names}")
+    if order not in (1, 2):
+        raise ValueError(f"check_rule: order must be 1 or 2, not {order!r}")
+    if order == 2 and HESSIANS.keys().isdisjoint(names):
+        raise ValueError("check_rule: order=2 goes through an adapter, so it needs torch or JAX")
+    return names
+
+
+@quiet
+def _check(
+    modes: Sequence[str],
+    f: Any,
+    args: tuple[Any, ...],
+    /,
+    *,
+    libraries: Literal["all"] | Sequence[str] | None = None,
+    order: int = 1,
+    wrt: Sequence[int] | None = None,
+    invariant: Callable[[Any], Any] | None = None,
+    rtol: float | None = None,
+    atol: float = 0.0,
+    seed: int = 0,
+    kwargs: dict[str, Any] | None = None,
+    **keywords: Any,
+) -> None:
+    __tracebackhide__ = True
+    table, args, keywords = prepare(f, args, {**keywords, **(kwargs or {})})
+    if not (table.body or table.has_methods):
+        raise table.no_rule(modes[0], args)
+    if wrt is None:
+        wrt = [i for i in range(len(args)) if i not in table.parameters.options]
+    given = Problem(table, args, keywords, wrt, invariant)
+    names = _chosen(libraries, given.library, order)
+    coarsest = max(map(epsilon, (*given.leaves, *given.observed(given.call(given.leaves)), 0.0)))
+    if rtol is None:
+        rtol = 1e-7 if coarsest < 1e-10 else 2e-4 if coarsest < 1e-5 else 16 * coarsest
+    reference = Reference(given, seed)
+    for library in names:
+        with given.on(library) as problem:
+            judge = Judge(f"{table.name} on {library}", coarsest, rtol, atol)
+            first = FirstOrder(problem, reference, judge)
+            bars = first.reverse() if "rrule" in modes else []
+            first.adjoint(first.forward() if "frule" in modes else [], bars)
+            if order == 2 and library in HESSIANS:
+                judge.rtol *= 10 if coarsest < 1e-5 else 2
+                check_second_order(problem, reference, judge, modes)

@@ -1,0 +1,136 @@
+"""A call under test, as a function from its perturbable values to one flat vector."""
+
+import contextlib
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rules.backends import BACKENDS, backend_of, kind, namespace
+from rules.backends.arrays import LIBRARY, Array, Numeric
+from rules.core.arguments import inspect_arguments
+from rules.core.calls import nest, unnest
+from rules.core.tables import Table
+from rules.core.trees import flatten, map_leaves, rebuild
+
+
+def is_array(value: object) -> bool:
+    return bool(LIBRARY[type(value)])
+
+
+def is_perturbable(value: Any) -> bool:
+    return kind(value) in "fc" if is_array(value) else isinstance(value, (float, complex))
+
+
+def host(x: Numeric) -> Array:
+    """A copy in NumPy, in double precision."""
+    x = backend_of(x).to_numpy(x)
+    return x.astype(complex if x.dtype.kind == "c" else float)
+
+
+def epsilon(x: Numeric) -> float:
+    return float(namespace(x).finfo(x.dtype).eps) if is_array(x) else sys.float_info.epsilon
+
+
+def shaped_like(value: Array, x: Numeric, *, double: bool = False) -> Numeric:
+    """A NumPy value as the same sort of thing as `x`."""
+    if not is_array(x):
+        return value.item()
+    backend = backend_of(x)
+    dtype = getattr(backend.xp, value.dtype.name) if double else x.dtype
+    return backend.convert(np.array(value), dtype, backend.device(x))
+
+
+def double_precision(library: str) -> Any:
+    return sys.modules["jax"].enable_x64(True) if library == "jax" else contextlib.nullcontext()
+
+
+def leaves_of(value: Any) -> tuple[Any, list[Numeric]]:
+    leaves: list[Numeric] = []
+    return flatten(value, leaves, is_perturbable), leaves
+
+
+def joined(arrays: Sequence[Array]) -> Array:
+    return np.concatenate([np.zeros(0), *map(np.ravel, arrays)])
+
+
+def spelled_out(skeletons: Sequence[Any], tangents: Sequence[Any], count: int) -> list[Any]:
+    """One tangent per leaf, with None for a symbolic zero."""
+    flat = [None] * count
+    for skeleton, tangent in zip(skeletons, tangents):
+        unnest(skeleton, tangent, [True] * count, flat)
+    return flat
+
+
+@dataclasses.dataclass
+class Problem:
+    table: Table
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    wrt: Sequence[int]
+    invariant: Callable[[Any], Any] | None
+
+    def __post_init__(self) -> None:
+        self.library = inspect_arguments(self.table.name, self.args)[0].library
+        self.leaves: list[Numeric] = []
+        self.labels: list[str] = []
+        self.skeletons = list(self.args)
+        names = self.table.parameters.names
+        for i in self.wrt:
+            self.skeletons[i] = flatten(self.args[i], self.leaves, is_perturbable)
+            label = f"argument {i}" + (f" ({names[i]!r})" if i < len(names) else "")
+            count = len(self.leaves) - len(self.labels)
+            self.labels += [f"{label}, part {k}" if count > 1 else label for k in range(count)]
+        self.points = [host(x) for x in self.leaves]
+
+    @contextlib.contextmanager
+    def on(self, library: str) -> Iterator["Problem"]:
+        """The same problem on another library's arrays."""
+        if library == self.library:
+            yield self
+            return
+        backend = BACKENDS[library]
+
+        def move(x: Array) -> Array:
+            dtype = getattr(backend.xp, str(x.dtype).removeprefix("torch."))
+            return backend.convert(backend_of(x).to_numpy(x).copy(), dtype, None)
+
+        double = any(is_array(x) and epsilon(x) < 1e-10 for x in self.leaves)
+        with double_precision(library) if double else contextlib.nullcontext():
+            args, kwargs = map_leaves(move, (self.args, self.kwargs), is_array)
+            yield dataclasses.replace(self, args=args, kwargs=kwargs)
+
+    def arguments(self, leaves: Sequence[Numeric]) -> list[Any]:
+        return [rebuild(skeleton, leaves) for skeleton in self.skeletons]
+
+    def tangents(self, flat: Sequence[Any]) -> list[Any]:
+        return [nest(skeleton, flat) for skeleton in self.skeletons]
+
+    def call(self, leaves: Sequence[Numeric]) -> Any:
+        return self.table.function(*self.arguments(leaves), **self.kwargs)
+
+    def observed(self, y: Any) -> list[Numeric]:
+        """The floating parts of a result, or of its invariant."""
+        return leaves_of(self.invariant(y) if self.invariant else y)[1]
+
+    def evaluate(self, points: Sequence[Array]) -> list[Array]:
+        """What is observed at other values of the leaves, in double precision."""
+        with double_precision(self.library):
+            leaves = [shaped_like(p, x, double=True) for p, x in zip(points, self.leaves)]
+            try:
+                return [host(y) for y in self.observed(self.call(leaves))]
+            except (ValueError, ArithmeticError):
+                if points is self.points:
+                    raise
+                return [y * np.nan for y in self.values]  # The step left the function's domain.
+
+    def displaced(self, directions: Sequence[Any], t: float) -> Array:
+        points = [x if d is None else x + t * d for x, d in zip(self.points, directions)]
+        return joined(self.evaluate([np.asarray(p) for p in points]))
+
+    @functools.cached_property
+    def values(self) -> list[Array]:
+        return self.evaluate(self.points)
