@@ -1,0 +1,26 @@
+import autograd.numpy as anp
+import jax.numpy as jnp
+import torch
+
+from benchmarks.workloads.table import normal, vector, workload
+from rules.linalg import cdist, norm
+
+for p, target in ((2, 1.5), (3, 3)):
+    workload(
+        f"{p}-norm, 4M",
+        vector,
+        ours=lambda x, p=p: norm(x, p),
+        torch=lambda x, p=p: torch.linalg.vector_norm(x, p),
+        jax=lambda x, p=p: jnp.linalg.norm(x, p),
+        autograd=lambda x, p=p: anp.linalg.norm(x, p),
+        targets=(target, 0.8),
+    )
+
+workload(
+    "cdist, 1024×128 both sides",
+    lambda scale: [normal(1024 * scale**0.5, 128, seed=seed) for seed in (0, 1)],
+    ours=cdist,
+    torch=torch.cdist,
+    jax=lambda x, y: jnp.linalg.norm(x[:, None] - y, axis=-1),
+    targets=(0.8, 10),
+)
