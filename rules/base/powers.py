@@ -43,14 +43,24 @@ def _at_complex_zero(y: Array, x: Array, p: Numeric) -> Array:
     return xp.where(p == 0, 1, y) if LIBRARY[type(p)] else y if p else xp.ones_like(y)
 
 
+def _may_overflow_early(p: Numeric) -> Numeric:
+    """Whether x^(p-1) can be out of range while p times it is not. Then it is taken in halves."""
+    return (abs(p) < 1) & (p.real < 0.25) & (p != 0)
+
+
 def _in_base(y: Array, x: Array, p: Array) -> Array:
-    p = like(p, x)
-    return scale(p, pow(x, p - 1))
+    xp, p = namespace(x), like(p, x)
+    halved = _may_overflow_early(p)
+    power = pow(x, xp.where(halved, (p - 1) / 2, p - 1))
+    return scale(scale(p, power), xp.where(halved, power, 1))
 
 
 def _in_base_for_constant(y: Array, x: Array, p: Number) -> Numeric:
     if p in (0, 1):
         return p.real
+    if _may_overflow_early(p):
+        half = pow(x, (p - 1) / 2)
+        return scale(p * half, half)
     return p * (x if p == 2 else pow(x, p - 1))
 
 

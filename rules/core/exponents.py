@@ -14,7 +14,8 @@ def times_power_of_two(x: Array, e: Array) -> Array:
     xp = namespace(x)
     # Three normal powers of two reach from the least subnormal to overflow.
     limit = 3.0 * (math.frexp(xp.finfo(x.dtype).max)[1] - 4)
-    two, e = like(2.0, x), xp.clip(e, -limit, limit)
+    # XLA would multiply constant powers together first, so they are made to depend on x.
+    two, e = like(2.0, x), xp.where(x == 0, 0, xp.clip(e, -limit, limit))
     third = xp.trunc(e / 3)
     power = two**third
     return x * power * power * two ** (e - 2 * third)

@@ -145,12 +145,41 @@ def _(dots: Dots, A: Array, E: Array) -> Forward:
 
 @builtin
 def _third_derivative_of_det(A: Array, E: Array, F: Array) -> Array:
-    """The second derivative of the cofactors along E and F. There is no fourth order."""
+    """The second derivative of the cofactors along E and F."""
     A = widened(A)
     E, F = cast(E, A.dtype), cast(F, A.dtype)
     if A.shape[-1] < 3:
         return 0 * E * F
     return small.second(E, F) if A.shape[-1] == 3 else SingularFrame(A).third(E, F)
+
+
+def _fourth_derivative_of_det(A: Array) -> ZeroTangent:
+    if A.shape[-1] > 3:
+        raise NotImplementedError("det: there is no fourth derivative for a matrix larger than 3×3")
+    return ZeroTangent()
+
+
+@rrule.register(_third_derivative_of_det)
+def _(A: Array, E: Array, F: Array) -> Reverse:
+    def pullback(y_bar: Array) -> tuple:
+        return (
+            NoTangent(),
+            Thunk(lambda: _fourth_derivative_of_det(A)),
+            Thunk(lambda: conj(_third_derivative_of_det(A, F, conj(y_bar)))),
+            Thunk(lambda: conj(_third_derivative_of_det(A, E, conj(y_bar)))),
+        )
+
+    return _third_derivative_of_det(A, E, F), pullback
+
+
+@frule.register(_third_derivative_of_det)
+def _(dots: Dots, A: Array, E: Array, F: Array) -> Forward:
+    _, A_dot, E_dot, F_dot = dots
+    y_dot = A_dot if is_zero(A_dot) else _fourth_derivative_of_det(A)
+    for dot, other in (E_dot, F), (F_dot, E):
+        if not is_zero(dot):
+            y_dot = y_dot + _third_derivative_of_det(A, dot, other)
+    return _third_derivative_of_det(A, E, F), y_dot
 
 
 @builtin

@@ -48,7 +48,8 @@ def _as_real(x: Array) -> Array:
 class _Centred:
     """Both sets, real, about the mean of `y` and in units of their spread.
 
-    If any coordinate is not finite then `near` is NaN, and every pair is doubtful.
+    If a coordinate is not finite, or a distance may be out of range, then `near` is NaN and every
+    pair is doubtful.
     """
 
     def __init__(self, x: Array, y: Array) -> None:
@@ -57,10 +58,13 @@ class _Centred:
         centre = xp.mean(y, axis=-2, keepdims=True)
         x, y = x - centre, y - centre
         self.unit = xp.maximum(*[xp.max(xp.abs(z), axis=(-2, -1), keepdims=True) for z in (x, y)])
-        self.x, self.y = x / self.unit, y / self.unit
+        info = xp.finfo(x.dtype)
+        low, high = info.smallest_normal / info.eps, info.max / (8 * math.sqrt(x.shape[-1]))
+        self.per_unit = xp.where((self.unit > low) & (self.unit < high), 1 / self.unit, xp.nan)
+        self.x, self.y = x * self.per_unit, y * self.per_unit
         self.xx = xp.sum(self.x * self.x, axis=-1, keepdims=True)
         # Beyond this, (|x| + |y|)² is at most 81 times the squared distance.
-        self.near = xp.sqrt(self.xx) / 4 + (xp.finfo(x.dtype).eps + 0 * self.unit)
+        self.near = xp.sqrt(self.xx) / 4 + info.eps
 
     def mend(self, D: Array, result: Callable[..., Array], redo: Callable[..., Array]) -> Array:
         """`result(keep)` if no pair is doubtful; else `redo(result(keep), doubtful)`.
@@ -127,14 +131,14 @@ def distances(x: Array, y: Array, p: Any) -> Array:
 
 def pulled(x: Array, y: Array, W: Array, D: Array, p: Any) -> Array:
     xp = namespace(x)
+
+    def block(delta: Array, W: Array, D: Array) -> Array:
+        return xp.sum(gradient(delta, p, W[..., None], D[..., None], _LAST), axis=-2)
+
     if not _use_products(x, y, p):
-
-        def block(delta: Array, W: Array, D: Array) -> Array:
-            return xp.sum(gradient(delta, p, W[..., None], D[..., None], _LAST), axis=-2)
-
         return by_rows(block, x, y, W, D)
     c, d = _Centred(x, y), x.shape[-1]
-    scaled = D / c.unit
+    scaled = D * c.per_unit
 
     def result(keep: Callable[[Array], Array]) -> Array:
         R = keep(W / scaled)
@@ -149,7 +153,10 @@ def pulled(x: Array, y: Array, W: Array, D: Array, p: Any) -> Array:
 
         return _add_pairs(rest, doubtful, x, y, exact, by_row=True)
 
-    return c.mend(scaled, result, redo)
+    # A huge weight over a small distance overflows, though their gradient is in range.
+    x_bar = c.mend(scaled, result, redo)
+    sound = xp.isfinite(xp.sum(x_bar, axis=-1))
+    return branch(sound, lambda: x_bar, lambda: by_rows(block, x, y, W, D))
 
 
 def pushed(x: Array, y: Array, u: Array, D: Array, p: Any) -> Array:
@@ -161,8 +168,12 @@ def pushed(x: Array, y: Array, u: Array, D: Array, p: Any) -> Array:
 
         return by_rows(block, x, y, u, D)
     c, v = _Centred(x, y), _as_real(u)
-    scaled = D / c.unit
-    slopes = (xp.sum(v * c.x, axis=-1, keepdims=True) - matmul(v, c.y.mT)) / scaled
+    scaled = D * c.per_unit
+    # Each move is in units of its own size, or its products with small coordinates could underflow.
+    least = xp.finfo(x.dtype).smallest_normal
+    size = xp.clip(xp.max(xp.abs(v), axis=-1, keepdims=True), float(least), float(1 / least))
+    v = v / size
+    slopes = (xp.sum(v * c.x, axis=-1, keepdims=True) - matmul(v, c.y.mT)) / scaled * size
 
     def redo(rest: Array, doubtful: Array) -> Array:
         moves, lengths = xp.reshape(u, (-1, u.shape[-1])), _column(D)

@@ -62,13 +62,18 @@ def cdist(x: Array, y: Array, p: Option = 2) -> Array:
     return narrowed(D, x, y)
 
 
+def _unrounded(D: Array, x: Array, y: Array, p: Numeric) -> Array:
+    """`D` as a constant in x's precision, computed again if it was rounded to half."""
+    return like(detach(cdist(detach(x), detach(y), p) if D.dtype.itemsize == 2 else D), x)
+
+
 @rrule.register(cdist)
 def _(x: Array, y: Array, p: Numeric) -> Reverse:
     D = cdist(x, y, p)
 
     def pullback(D_bar: Array) -> tuple:
         X, Y = _points(x, y)
-        q, W, known = order("cdist", p, X), like(D_bar, X), like(detach(D), X)
+        q, W, known = order("cdist", p, X), like(D_bar, X), _unrounded(D, X, Y, p)
         x_bar = Thunk(lambda: _pulled(X, Y, W, p=q, D=known))
         return NoTangent(), x_bar, Thunk(lambda: _pulled(Y, X, W.mT, p=q, D=known.mT)), NoTangent()
 
@@ -78,7 +83,7 @@ def _(x: Array, y: Array, p: Numeric) -> Reverse:
 @frule.register(cdist)
 def _(dots: Dots, x: Array, y: Array, p: Numeric) -> Forward:
     D, (X, Y) = cdist(x, y, p), _points(x, y)
-    q, known = order("cdist", p, X), like(detach(D), X)
+    q, known = order("cdist", p, X), _unrounded(D, X, Y, p)
     D_dot: Any = ZeroTangent()
     if not is_zero(dots[1]):
         D_dot += _pushed(X, Y, _as_move(dots[1], X), p=q, D=known)

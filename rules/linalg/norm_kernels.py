@@ -18,6 +18,9 @@ from rules.backends import (
 )
 from rules.backends.arrays import LIBRARY, Array, Numeric
 
+_STEEP = 16
+"""The gradient multiplies the rounding error of the norm by p. Past this, it does without it."""
+
 
 def order(name: str, p: Numeric, x: Array) -> Numeric:
     """`p` as these kernels take it."""
@@ -53,8 +56,9 @@ def _root(s: Array, p: Numeric) -> Array:
         return xp.sqrt(s)
     y = s ** (1 / p)
     # 1 / p is rounded, which costs log(y) units in the last place. A Newton step returns them.
-    step = y * ((s / y**p - 1) / p)
-    return xp.where(xp.isfinite(step), y + step, y)
+    # Dividing by y^p instead would let XLA multiply by y^-p, which may underflow.
+    residual = (s - y**p) / s
+    return xp.where(xp.abs(residual) < 2**-6, y + y * (residual / p), y)
 
 
 def _extreme(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
@@ -70,6 +74,19 @@ def _divisor(m: Array, p: Numeric) -> Array:
     """`m` where dividing by it helps. Powers up to 1 stay in range as they are."""
     xp = namespace(m)
     return xp.where((m > 0) & xp.isfinite(m) & ((p < 0) | (p > 1)), m, 1)
+
+
+def spread(m: Array, a: Array) -> Array:
+    """The magnitudes `m` in the shape of the magnitudes `a`, by a test that never holds.
+
+    XLA replaces a divisor that is broadcast by its reciprocal, which rounds and may underflow.
+    """
+    return namespace(a).where(a < -m, 1, m)
+
+
+def _ratio(a: Array, m: Array) -> Array:
+    """a / m, and exactly 1 where they are equal."""
+    return a / spread(m, a)
 
 
 def _count(x: Array, axes: tuple[int, ...]) -> Array:
@@ -89,7 +106,7 @@ def _scaled_norm(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     xp = namespace(x)
     extreme = _extreme(x, p, axes)
     m = _divisor(extreme, p)
-    y = m * _root(_sum_of_powers(x / m, p, axes), p)
+    y = m * _root(_sum_of_powers(_ratio(xp.abs(x), m), p, axes), p)
     if type(p) is float:
         return y
     return xp.where(p == 0, _count(x, axes), xp.where(xp.isinf(p), extreme, y))
@@ -118,11 +135,12 @@ def _scaled_gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, 
     At an infinite p the power picks out the ties and s counts them.
     """
     xp = namespace(x)
-    m = _divisor(_extreme(x, p, axes), p)
-    s = _sum_of_powers(x / m, p, axes)
+    a, m = xp.abs(x), _divisor(_extreme(x, p, axes), p)
+    s = _sum_of_powers(_ratio(a, m), p, axes)
     # Below p = 2 the power of x itself is in range, while x / m might underflow.
     k = xp.where((m > 0) & (p > 0) & (p < 2), 1, m)
-    g = signed_power(x / k, p - 1) * ((m / k) ** (1 - p) * s ** (1 / p - 1))
+    g = xp.where(a == 0, 0, backend_of(x).unit(x) * _ratio(a, k) ** (p - 1))
+    g = g * (xp.where(k == m, 1, m) ** (1 - p) * s ** (1 / p - 1))
     return xp.where((y == 0) | (w == 0) | (p == 0), 0, xp.where(xp.isnan(y), y, w) * g)
 
 
@@ -131,14 +149,16 @@ def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) ->
     xp = namespace(x)
     if 0 in x.shape or (type(p) is float and p == 0):
         return xp.zeros_like(x) * xp.zeros_like(w)
-    if type(p) is not float or p < 0:
+    # Two kernels may round a complex modulus differently, so it cannot be matched against `y`.
+    if type(p) is not float or not (0 < p <= _STEEP or (p == math.inf and not is_complex(x))):
         return _scaled_gradient(x, p, w, y, axes)
     info, at_zero = xp.finfo(x.dtype), y == 0
     safe_w, safe_y = xp.where(at_zero, 0, w), xp.where(at_zero, 1, y)
     # Up to p = 2 the gradient is signed_power(x, p - 1) times one factor for each norm.
     factor = safe_w / safe_y ** (p - 1) if p <= 2 else safe_w
     in_range = (xp.abs(factor) >= info.smallest_normal) & xp.isfinite(factor)
-    ordinary = (in_range | (safe_w == 0)) & (safe_y >= info.smallest_normal) & xp.isfinite(y)
+    invertible = (safe_y >= info.smallest_normal) & (safe_y <= 1 / info.smallest_normal)
+    ordinary = (in_range | (safe_w == 0)) & invertible
 
     def unscaled() -> Array:
         if math.isinf(p):

@@ -52,13 +52,20 @@ def _operands(x: Numeric, p: Numeric) -> tuple[Array, Numeric]:
     return x, norm_kernels.order("norm", p, x)
 
 
+def _unrounded(y: Array, x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+    """The norm `y` as a constant in x's precision, computed again if it was rounded to half."""
+    if y.dtype.itemsize == 2:
+        y = norm(detach(x), detach(p), axis=axes, keepdims=True)
+    return like(detach(y), x)
+
+
 @rrule.register(norm)
 def _(x: Numeric, p: Numeric, *, axis: Axes = None, keepdims: bool = False) -> Reverse:
     y, over = norm(x, p, axis=axis, keepdims=keepdims), Reduction("norm", x, axis, keepdims)
 
     def pullback(y_bar: Numeric) -> tuple:
         z, q = _operands(x, p)
-        w, kept = like(over.keep(y_bar), z), like(detach(over.keep(y)), z)
+        w, kept = like(over.keep(y_bar), z), _unrounded(over.keep(y), z, q, over.axes)
         x_bar = Thunk(lambda: _gradient(z, q, w, y=kept, axes=over.axes))
         p_bar = Thunk(lambda: scale(w, _slope_in_p(z, q, over.axes)))
         return NoTangent(), x_bar, p_bar if kind(p) == "f" else NoTangent()
@@ -72,7 +79,7 @@ def _(dots: Dots, x: Numeric, p: Numeric, *, axis: Axes = None, keepdims: bool =
     (z, q), (_, x_dot, p_dot) = _operands(x, p), dots
     y_dot: Any = ZeroTangent()
     if not is_zero(x_dot):
-        g = unit_gradient(z, q, over.axes, like(over.keep(y), z))
+        g = unit_gradient(z, q, over.axes, _unrounded(over.keep(y), z, q, over.axes))
         y_dot += inner(like(x_dot, z), g, over.axes)
     if not is_zero(p_dot) and kind(p) == "f":
         y_dot += scale(like(p_dot, z), _slope_in_p(z, q, over.axes))
@@ -131,7 +138,7 @@ class _Normalized:
         self.p = (2.0 if piecewise else p) if type(p) is float else xp.where(piecewise, 2.0, p)
         self.flat = (y == 0) | piecewise
         self.y = xp.where(y == 0, 1, y)
-        self.u = shrink(x, self.y)
+        self.u = shrink(x, norm_kernels.spread(self.y, xp.abs(x)))
         self.g = unit_gradient(x, p, axes, y)
 
     def logs_and_entropy(self, axes: tuple[int, ...]) -> tuple[Array, Array]:

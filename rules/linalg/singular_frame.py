@@ -25,6 +25,14 @@ class Equilibrated:
         self.total = xp.sum(rows, axis=(-2, -1)) + xp.sum(columns, axis=(-2, -1))
         self.B = times_power_of_two(A, -self.exponents)
 
+    def direction(self, E: Array) -> tuple[Array, Array]:
+        """A change in A as a change in B: a matrix that is about 1 at most, and its exponent."""
+        xp = namespace(E)
+        sizes = xp.where(E == 0, -xp.inf, xp.round(log2_size(E)) - self.exponents)
+        size = xp.max(sizes, axis=(-2, -1), keepdims=True)
+        size = xp.where(xp.isinf(size), 0, size)
+        return times_power_of_two(E, -self.exponents - size), size
+
     @staticmethod
     def _fill_empty(sizes: Array) -> Array:
         """A zero line counts as the smallest, so that its cofactors outweigh others' rounding."""
@@ -55,11 +63,7 @@ class SingularFrame:
 
     def _enter(self, E: Array) -> tuple[Array, Array]:
         """A direction in this frame, each row over its singular value, and its exponent."""
-        xp = self.xp
-        sizes = xp.where(E == 0, -xp.inf, xp.round(log2_size(E)) - self.scaled.exponents)
-        size = xp.max(sizes, axis=(-2, -1), keepdims=True)
-        size = xp.where(xp.isinf(size), 0, size)
-        E = times_power_of_two(E, -self.scaled.exponents - size)
+        E, size = self.scaled.direction(E)
         return self.w * matmul(conj(self.U).mT, E, conj(self.Vh).mT), size
 
     def _leave(self, T: Array, exponent: Array | int = 0) -> Array:

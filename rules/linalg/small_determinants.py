@@ -3,7 +3,7 @@
 Nothing here is differentiated. Each reports as NaN the members that need a factorization.
 """
 
-from rules.backends import backend_of, namespace
+from rules.backends import backend_of, namespace, with_repair
 from rules.backends.arrays import Array
 from rules.core.exponents import times_power_of_two
 from rules.linalg.determinant_kernels import det_rescaled
@@ -61,8 +61,20 @@ def second(A: Array, E: Array) -> Array:
     """The derivative of the cofactors along E: they are linear in a 2×2 A, quadratic in a 3×3."""
     if A.shape[-1] == 2:
         return cofactor_closed(E)
+    return with_repair(_second_closed, _second_repaired, A, E, heavy=True)
+
+
+def _second_closed(A: Array, E: Array) -> Array:
     a, e = backend_of(A).linalg.entries(A), backend_of(A).linalg.entries(E)
     return _minors(a, e) + _minors(e, a)
+
+
+def _second_repaired(A: Array, E: Array) -> Array:
+    scaled, fast = Equilibrated(A), _second_closed(A, E)
+    F, size = scaled.direction(E)
+    exponents = scaled.total[..., None, None] + size - scaled.exponents
+    slow = times_power_of_two(_second_closed(scaled.B, F), exponents)
+    return namespace(A).where(namespace(A).isfinite(fast), fast, slow)
 
 
 def cofactor_repaired(A: Array) -> Array:
