@@ -60,7 +60,7 @@ def _open_pullback(pullback: ProjectedPullback) -> tuple[Any, Sequence[Any]]:
     return _Builder(lambda parts: shell.with_body(*parts)), (pullback.body,)
 
 
-_PARTIAL = _Builder(lambda parts: functools.partial(*parts[1:], **parts[0]))
+_PARTIAL = _Builder(lambda parts: functools.partial(parts[1], *parts[2:], **parts[0]))
 _SLICE = _Builder(lambda parts: slice(*parts))
 
 
@@ -90,7 +90,8 @@ def _opener(cls: type) -> Any:
 
 def lift(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> Any:
     """Move the tensors in `value` to `tensors`, and return a skeleton for `rebuild`."""
-    open_ = _opener(type(value))
+    cls: type = type(value)
+    open_ = _opener(cls)
     if open_ is None:
         return value
     if isinstance(value, torch.Tensor):
