@@ -17,9 +17,8 @@ _DEFINING = threading.Lock()
 def _dense(results: Any, arrays: Sequence[Array]) -> Any:
     """The compiler trusts the fake's strides, and forbids an output that aliases an input."""
     if isinstance(results, tuple):
-        return (
-            tuple(_dense(y, arrays) for y in results) if results[1:] else _dense(*results, arrays)
-        )
+        dense = tuple(_dense(y, arrays) for y in results)
+        return dense if len(dense) > 1 else dense[0]
     storage = results.untyped_storage()
     if any(storage is x.untyped_storage() for x in arrays):
         return results.clone(memory_format=torch.contiguous_format)
