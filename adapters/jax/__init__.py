@@ -23,9 +23,17 @@ def apply(call: Call, arrays: Sequence[Array]) -> Sequence[Array]:
 
     @jax.custom_jvp
     def differentiable(*arrays: Array) -> Sequence[Array]:
-        return shield(primal, differentiable, arrays) if is_traced(arrays) else primal(*arrays)
+        if not is_traced(arrays):
+            return primal(*arrays)
+        body = jax.make_jaxpr(primal)(*arrays)
+        if is_traced(body.consts):
+            raise TypeError(
+                f"{call.table.name}: the function reads a traced array from outside, to which no "
+                "rule can give a derivative. Pass it as an argument."
+            )
+        return shield(body, primal, differentiable, arrays)
 
-    differentiable.defjvp(lambda xs, dots: jvp(call, primal, xs, dots), symbolic_zeros=True)
+    differentiable.defjvp(lambda xs, dots: jvp(call, differentiable, xs, dots), symbolic_zeros=True)
     # Under `shard_map` a cotangent must vary over the same axes as its operand.
     axes = frozenset().union(*(varying_axes(jax.typeof(x)) for x in arrays))
     return differentiable(*[vary(x, axes) for x in arrays])

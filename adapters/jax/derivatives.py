@@ -1,5 +1,7 @@
 """A call's tangent, which evaluates as its frule and transposes as its rrule."""
 
+import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,8 +17,10 @@ from rules.backends import conj
 from rules.backends.arrays import Array
 from rules.backends.jax.control import vary, varying_axes
 from rules.core.calls import Call
+from rules.core.tables import NoRuleError
 
 Arrays = Sequence[Array]
+Cotangents = tuple[Any, ...]
 
 
 def is_traced(arrays: Arrays) -> bool:
@@ -29,7 +33,9 @@ def coerce(values: Sequence[Any]) -> list[Array]:
 
 
 def _is_zero(tangent: Any) -> bool:
-    return isinstance(tangent, SymbolicZero) or jax.typeof(tangent).dtype == jax.dtypes.float0
+    if tangent is None or isinstance(tangent, SymbolicZero):
+        return True
+    return jax.typeof(tangent).dtype == jax.dtypes.float0
 
 
 def _zeros(aval: Any) -> Array:
@@ -38,17 +44,18 @@ def _zeros(aval: Any) -> Array:
     return vary(jnp.zeros(aval.shape, aval.dtype), varying_axes(aval))
 
 
-def jvp(call: Call, primal: Callable[..., Arrays], arrays: Arrays, dots: Arrays) -> Any:
+def jvp(
+    call: Call, differentiable: Callable[..., Arrays], arrays: Arrays, dots: Arrays
+) -> tuple[Arrays, Arrays]:
     moving = [i for i, dot in enumerate(dots) if not _is_zero(dot)]
-    # A `custom_vjp` shared between differentiations remembers which operands moved last time.
-    reverse = _custom_vjp(call, primal)
-    outputs, vjp = jax.vjp(
-        lambda *xs: reverse(*replace(arrays, moving, xs)), *[arrays[i] for i in moving]
-    )
+    outputs, vjp = _vjp(call, differentiable, arrays, moving)
     vjp_residuals, vjp_tree = jax.tree.flatten(vjp)
     count = len(arrays)
     avals = [jax.typeof(y).to_tangent_aval() for y in outputs]
     inexact = [i for i, aval in enumerate(avals) if aval.dtype != jax.dtypes.float0]
+    zeros = [SymbolicZero(aval) for aval in avals]
+    if not (moving and inexact):
+        return outputs, zeros
 
     def push(residuals: Arrays, tangents: Arrays) -> Arrays:
         tangents = replace([None] * count, moving, coerce(tangents))
@@ -56,13 +63,32 @@ def jvp(call: Call, primal: Callable[..., Arrays], arrays: Arrays, dots: Arrays)
         return [_zeros(avals[i]) if y_dots[i] is None else y_dots[i] for i in inexact]
 
     def pull(residuals: Arrays, cotangents: Arrays) -> Arrays:
+        vjp = vjp_tree.unflatten(residuals[count:])
         cotangents = replace([None] * len(avals), inexact, cotangents)
-        cotangents = [ad.Zero(aval) if c is None else c for c, aval in zip(cotangents, avals)]
-        return list(vjp_tree.unflatten(residuals[count:])(cotangents))
+        if vjp is None:
+            # Asking for the missing rule again raises its error.
+            bars = _pull_anew(call, [i in moving for i in range(count)], residuals, cotangents)
+            return [bars[i] for i in moving]
+        return list(vjp([ad.Zero(aval) if c is None else c for c, aval in zip(cotangents, avals)]))
 
     residuals, tangents = [*arrays, *vjp_residuals], [dots[i] for i in moving]
     y_dots = linear(push, pull, residuals, tangents, [avals[i] for i in inexact])
-    return outputs, replace([SymbolicZero(aval) for aval in avals], inexact, y_dots)
+    return outputs, replace(zeros, inexact, y_dots)
+
+
+def _vjp(
+    call: Call, differentiable: Callable[..., Arrays], arrays: Arrays, moving: Sequence[int]
+) -> tuple[Arrays, Any]:
+    """The outputs and their vjp, which is None if the rrule is missing or has nothing to do."""
+    if moving:
+        # A `custom_vjp` shared between differentiations remembers which operands moved last time.
+        reverse = _custom_vjp(call, differentiable)
+        # It is too early to tell the mode, and forward mode needs no rrule.
+        with contextlib.suppress(NoRuleError):
+            return jax.vjp(
+                lambda *xs: reverse(*replace(arrays, moving, xs)), *[arrays[i] for i in moving]
+            )
+    return differentiable(*arrays), None
 
 
 def _custom_vjp(call: Call, primal: Callable[..., Arrays]) -> Any:
@@ -71,21 +97,39 @@ def _custom_vjp(call: Call, primal: Callable[..., Arrays]) -> Any:
         wanted = [operand.perturbed for operand in operands]
         outputs, pullback = call.rrule(arrays)
 
-        def pull(cotangents: Arrays) -> tuple[Any, ...]:
-            # JAX's cotangent is the conjugate of ours.
-            cotangents = [None if _is_zero(c) else conj(jnp.asarray(c)) for c in cotangents]
-            bars = call.pull(pullback, cotangents, wanted)
-            return tuple(None if bar is None else conj(bar) for bar in bars)
+        def pull(cotangents: Arrays) -> Cotangents:
+            return _pull(call, wanted, pullback, cotangents)
 
-        traced = is_traced([*arrays, *outputs])
-        return outputs, _as_pytree(pull, outputs) if traced else Partial(pull)
+        if not is_traced([*arrays, *outputs]):
+            return outputs, Partial(pull)
+        anew = functools.partial(_pull_anew, call, wanted)
+        return outputs, _as_pytree(pull, anew, arrays, outputs)
 
-    reverse = jax.custom_vjp(primal)
+    # `custom_vjp` copies the attributes of its function, and those of a `custom_jvp` would clash.
+    reverse = jax.custom_vjp(lambda *arrays: primal(*arrays))
     reverse.defvjp(forward, lambda pull, cotangents: pull(cotangents), symbolic_zeros=True)
     return reverse
 
 
-def _as_pytree(pull: Callable[[Arrays], Any], outputs: Arrays) -> Any:
+def _pull(call: Call, wanted: Sequence[bool], pullback: Any, cotangents: Arrays) -> Cotangents:
+    # JAX's cotangent is the conjugate of ours.
+    cotangents = [None if _is_zero(c) else conj(jnp.asarray(c)) for c in cotangents]
+    bars = call.pull(pullback, cotangents, wanted)
+    return tuple(None if bar is None else conj(bar) for bar in bars)
+
+
+def _pull_anew(
+    call: Call, wanted: Sequence[bool], arrays: Arrays, cotangents: Arrays
+) -> Cotangents:
+    return _pull(call, wanted, call.rrule(coerce(arrays))[1], cotangents)
+
+
+def _as_pytree(
+    pull: Callable[..., Cotangents],
+    anew: Callable[..., Cotangents],
+    arrays: Arrays,
+    outputs: Arrays,
+) -> Any:
     """Trace `pull`, so that the tracers in its closure become residuals that JAX can see.
 
     `jax.closure_convert` would miss integer ones, such as pivots.
@@ -95,8 +139,12 @@ def _as_pytree(pull: Callable[[Arrays], Any], outputs: Arrays) -> Any:
     jaxpr = closed.replace(consts=[np.zeros(())] * len(closed.consts)).jaxpr
     tree = jax.tree.structure(shapes)
 
-    def evaluate(consts: Arrays, cotangents: Arrays) -> Any:
+    def evaluate(consts: Arrays, arrays: Arrays, cotangents: Arrays) -> Cotangents:
+        unused = [v for v, c in zip(jaxpr.invars, cotangents) if isinstance(c, SymbolicZero)]
+        # An array of zeros in place of a ZeroTangent could meet an infinite slope and give NaN.
+        if arrays and any(v is u for u in unused for eqn in jaxpr.eqns for v in eqn.invars):
+            return anew(arrays, cotangents)
         cotangents = [_zeros(c.aval) if isinstance(c, SymbolicZero) else c for c in cotangents]
         return tree.unflatten(jax.core.eval_jaxpr(jaxpr, consts, *cotangents))
 
-    return Partial(evaluate, list(closed.consts))
+    return Partial(evaluate, list(closed.consts), list(arrays) if len(outputs) > 1 else [])

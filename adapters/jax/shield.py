@@ -20,28 +20,36 @@ _shield = Primitive("chainrules_call")
 _shield.multiple_results = True
 
 
-def shield(primal: Function, differentiable: Function, arrays: Arrays) -> Arrays:
-    body = jax.make_jaxpr(primal)(*arrays)
-    return _shield.bind(*arrays, body=body, differentiable=differentiable)
+def shield(body: Any, primal: Function, differentiable: Function, arrays: Arrays) -> Arrays:
+    """Evaluates as `primal`, whose jaxpr is `body`, and differentiates as `differentiable`."""
+    return _shield.bind(*arrays, body=body, primal=primal, differentiable=differentiable)
 
 
-def _evaluate(*arrays: Array, body: Any, differentiable: Function) -> Arrays:
+def _evaluate(*arrays: Array, primal: Function, **_: Any) -> Arrays:
+    # The body is new at every call, so each `cond` in it would be compiled again.
+    return primal(*arrays)
+
+
+def _inline(*arrays: Array, body: Any, **_: Any) -> Arrays:
     return jaxpr_as_fun(body)(*arrays)
 
 
-def _jvp(arrays: Arrays, tangents: Arrays, *, body: Any, differentiable: Function) -> Any:
+def _jvp(arrays: Arrays, tangents: Arrays, *, differentiable: Function, **_: Any) -> Any:
     return jvp_of_nonzero(lambda xs: differentiable(*xs), arrays, tangents)
 
 
-def _batch(arrays: Arrays, dims: Any, *, body: Any, differentiable: Function) -> Any:
+def _batch(
+    arrays: Arrays, dims: Any, *, body: Any, primal: Function, differentiable: Function
+) -> Any:
     dims = tuple(dims)
-    outputs = shield(jax.vmap(jaxpr_as_fun(body), dims), jax.vmap(differentiable, dims), arrays)
+    body = jax.make_jaxpr(jax.vmap(jaxpr_as_fun(body), dims))(*arrays)
+    outputs = shield(body, jax.vmap(primal, dims), jax.vmap(differentiable, dims), arrays)
     return outputs, [0] * len(outputs)
 
 
 _shield.def_impl(_evaluate)
-_shield.to_lojax = _evaluate
+_shield.to_lojax = _inline
 _shield.def_effectful_abstract_eval(lambda *arrays, body, **_: (body.out_avals, body.effects))
-mlir.register_lowering(_shield, mlir.lower_fun(_evaluate, multiple_results=True))
+mlir.register_lowering(_shield, mlir.lower_fun(_inline, multiple_results=True))
 ad.primitive_jvps[_shield] = _jvp
 batching.primitive_batchers[_shield] = _batch
