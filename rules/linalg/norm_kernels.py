@@ -58,7 +58,7 @@ def _root(s: Array, p: Numeric) -> Array:
     # 1 / p is rounded, which costs log(y) units in the last place. A Newton step returns them.
     # Dividing by y^p instead would let XLA multiply by y^-p, which may underflow.
     residual = (s - y**p) / s
-    return xp.where(xp.abs(residual) < 2**-6, y + y * (residual / p), y)
+    return xp.where((xp.abs(residual) < 2**-6) & xp.isfinite(y), y + y * (residual / p), y)
 
 
 def _extreme(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
