@@ -4,7 +4,7 @@ import pytest
 from tests.adapters.jax.cases import close, cube, over, times
 
 
-@over("user", "norm_at_zero", "singular_det")
+@over("user", "norm_at_zero", "small_det")
 def test_gradient(case):
     close(jax.jit(jax.grad(jax.checkpoint(case.f)))(case.x), case.gradient)
 

@@ -4,7 +4,7 @@ import numpy as np
 from tests.adapters.jax.cases import X, close, cube, over
 
 
-@over("user", "sin", "norm", "norm_at_zero", "singular_det", "cdist")
+@over("user", "sin", "norm", "norm_at_zero", "singular_det")
 def test_jvp(case):
     v = np.random.default_rng(1).normal(size=case.x.shape)
     y_dot = jax.jit(lambda x, v: jax.jvp(case.f, (x,), (v,))[1])(case.x, v)

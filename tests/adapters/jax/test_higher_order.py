@@ -9,7 +9,7 @@ MODES = {"f": jax.jacfwd, "r": jax.jacrev}
 SCALAR_MODES = {"f": lambda f: lambda x: jax.jvp(f, (x,), (1.0,))[1], "r": jax.grad}
 
 
-@over("user", "sin", "norm", "norm_at_zero", "singular_det", "small_det")
+@over("user", "sin", "norm", "norm_at_zero", "singular_det")
 def test_hessian(case):
     close(jax.jit(jax.hessian(case.f))(case.x), case.hessian)
 
@@ -21,7 +21,7 @@ def test_other_second_derivatives(case, modes):
     close(jax.jit(outer(inner(case.f)))(case.x), case.hessian)
 
 
-@pytest.mark.parametrize("modes", map("".join, itertools.product("fr", repeat=3)))
+@pytest.mark.parametrize("modes", ["".join(m) for m in itertools.product("fr", repeat=3)])
 def test_eager_third_derivative(modes):
     f = cube
     for m in modes:

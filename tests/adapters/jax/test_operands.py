@@ -90,7 +90,7 @@ def test_a_weak_operand_gives_a_weak_result(f, stage):
     assert y.dtype == y_dot.dtype == stage(jax.value_and_grad(g))(2.0)[0].dtype == "float32"
 
 
-@over("user", "norm_at_zero", "singular_det")
+@over("user", "norm_at_zero", "small_det")
 def test_without_x64(case):
     with jax.enable_x64(False):
         gradient = jax.jit(jax.grad(case.f))(case.x)

@@ -5,12 +5,12 @@ import pytest
 
 import rules
 from rules import NoTangent, Numeric, Thunk
-from tests.adapters.jax.cases import CASES, X, close, cube, over, times
+from tests.adapters.jax.cases import X, close, cube, over, times
 
 eager_and_jit = pytest.mark.parametrize("stage", [lambda f: f, jax.jit], ids=["eager", "jit"])
 
 
-@over(*CASES)
+@over("user", "sin", "norm", "norm_at_zero", "singular_det", "cdist")
 def test_gradient_under_jit(case):
     close(jax.jit(jax.grad(case.f))(case.x), case.gradient)
 

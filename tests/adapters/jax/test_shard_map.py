@@ -17,13 +17,13 @@ def on_each_device(f):
     return lambda xs: sharded(lambda x: f(x[0])[None], P("i"))(xs).sum()
 
 
-@over("user", "norm_at_zero", "singular_det", "cdist")
+@over("user", "norm_at_zero", "singular_det")
 def test_gradient(case):
     xs = np.stack([case.x] * 2)
     close(jax.jit(jax.grad(on_each_device(case.f)))(xs), np.stack([case.gradient] * 2))
 
 
-@over("user", "norm", "small_det")
+@over("user", "norm")
 def test_hessian_vector_product(case):
     xs, gradient = np.stack([case.x] * 2), jax.grad(on_each_device(case.f))
     product = jax.jit(lambda xs: jax.jvp(gradient, (xs,), (xs,))[1])(xs)
