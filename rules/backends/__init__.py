@@ -73,6 +73,15 @@ def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]
     return backend_of(flags).branch(flags, if_all, otherwise)
 
 
+def reusing(temporary: Array, operation: str, *others: Numeric) -> Array:
+    """`xp.<operation>(temporary, *others)`, which may overwrite `temporary`.
+
+    In eager torch a fresh array of a million entries costs as much as the arithmetic in it. The
+    caller made `temporary` and is done with it. The operation does not change the dtype.
+    """
+    return backend_of(temporary, *others).reusing(temporary, operation, others)
+
+
 def kind(x: Numeric) -> str:
     """One of "b", "i", "f" and "c": boolean, integer, real floating or complex."""
     if library := LIBRARY[type(x)]:

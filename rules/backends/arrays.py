@@ -4,6 +4,7 @@ Nothing here imports torch or JAX. If an instance of a library's array exists th
 in `sys.modules`, so the answer for a class never changes and dispatch may cache it.
 """
 
+import enum
 import sys
 from abc import ABC
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
@@ -73,7 +74,20 @@ else:
 
 Number: TypeAlias = int | float | complex
 
-Option: TypeAlias = Annotated[Any, "option"]
+
+class _Mark(enum.Enum):
+    OPTION = enum.auto()
+    KNOWN = enum.auto()
+
+
+Option: TypeAlias = Annotated[Any, _Mark.OPTION]
 """Marks a primitive's positional parameter as a setting: differentiating it raises."""
+
+Known: TypeAlias = Annotated[Any, _Mark.KNOWN]
+"""Marks a keyword-only parameter as worked out from the positional ones, as factors are.
+
+The rules account for it through them, so any derivative that it carries is ignored. Detaching it
+is not enough: `lax.cond` can make a constant look as if it moved.
+"""
 
 Axes: TypeAlias = int | tuple[int, ...] | None

@@ -71,7 +71,7 @@ class Call:
 
     def _refuse_settings(self, moving: Sequence[bool]) -> None:
         for name, skeleton in self.kwargs.items():
-            if _is_wanted(skeleton, moving):
+            if _is_wanted(skeleton, moving) and name not in self.table.parameters.known:
                 raise TypeError(
                     f"{self.table.name}: the keyword-only argument {name!r} is being "
                     "differentiated, but only positional parameters have derivatives"

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
-from rules.backends.arrays import Array, Option
+from rules.backends.arrays import Array, Known, Option
 from rules.core.arguments import describe
 
 Rule = Callable[..., Any]
@@ -31,6 +31,7 @@ class Parameters:
         kinds = {p.kind for p in signature.parameters.values()}
         self.variadic = inspect.Parameter.VAR_POSITIONAL in kinds
         self.keywords = {n for n, p in signature.parameters.items() if p.kind == p.KEYWORD_ONLY}
+        self.known = {n for n, p in signature.parameters.items() if p.annotation is Known}
         self.options = [i for i, hint in enumerate(self.annotations) if hint is Option]
 
     def array_hint(self, position: int) -> Any:

@@ -15,7 +15,7 @@ from rules.linalg.singular_frame import Equilibrated, SingularFrame
 def _split_det(lu: Array, pivots: Array) -> tuple[Array, Array]:
     backend, xp = backend_of(lu), namespace(lu)
     diagonal = xp.linalg.diagonal(lu)
-    rows = xp.arange(lu.shape[-1], device=backend.device(lu))
+    rows = xp.arange(lu.shape[-1], dtype=pivots.dtype, device=backend.device(lu))
     return split_product(xp.where(pivots == rows, diagonal, -diagonal))
 
 

@@ -22,7 +22,7 @@ from rules.backends import (
     widened,
     with_repair,
 )
-from rules.backends.arrays import Array
+from rules.backends.arrays import Array, Known
 from rules.core.primitives import builtin
 from rules.core.products import scale
 from rules.core.registry import frule, rrule
@@ -56,7 +56,7 @@ def det(A: Array, /) -> Array:
 
 
 @builtin
-def _det(A: Array, *, factors: Factors) -> Array:
+def _det(A: Array, *, factors: Known) -> Array:
     B = widened(A)
     if B.shape[-1] < 2:
         y = namespace(B).prod(namespace(B).linalg.diagonal(B), axis=-1)
@@ -69,7 +69,7 @@ def _det(A: Array, *, factors: Factors) -> Array:
 
 @rrule.register(det)
 @rrule.register(_det)
-def _(A: Array, *, factors: Factors | None = None) -> Reverse:
+def _(A: Array, *, factors: Known = None) -> Reverse:
     factors = _factors("det", A) if factors is None else factors
 
     def pullback(y_bar: Array) -> tuple:
@@ -80,7 +80,7 @@ def _(A: Array, *, factors: Factors | None = None) -> Reverse:
 
 @frule.register(det)
 @frule.register(_det)
-def _(dots: Dots, A: Array, *, factors: Factors | None = None) -> Forward:
+def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
     factors = _factors("det", A) if factors is None else factors
     terms = scale(dots[1], _cofactor(A, factors=factors))
     return _det(A, factors=factors), namespace(A).sum(terms, axis=(-2, -1))
@@ -93,7 +93,7 @@ def cofactor(A: Array, /) -> Array:
 
 
 @builtin
-def _cofactor(A: Array, *, factors: Factors) -> Array:
+def _cofactor(A: Array, *, factors: Known) -> Array:
     B = widened(A)
     if B.shape[-1] < 2:
         C = namespace(B).ones_like(B)
@@ -106,14 +106,14 @@ def _cofactor(A: Array, *, factors: Factors) -> Array:
 
 @rrule.register(cofactor)
 @rrule.register(_cofactor)
-def _(A: Array, *, factors: Factors | None = None) -> Reverse:
+def _(A: Array, *, factors: Known = None) -> Reverse:
     C = cofactor(A) if factors is None else _cofactor(A, factors=factors)
     return C, lambda C_bar: (NoTangent(), conj(_second(A, conj(C_bar))))
 
 
 @frule.register(cofactor)
 @frule.register(_cofactor)
-def _(dots: Dots, A: Array, *, factors: Factors | None = None) -> Forward:
+def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
     return cofactor(A) if factors is None else _cofactor(A, factors=factors), _second(A, dots[1])
 
 
@@ -192,7 +192,7 @@ def slogdet(A: Array, /) -> SlogdetResult:
 
 
 @builtin
-def _slogdet(A: Array, *, factors: Factors) -> SlogdetResult:
+def _slogdet(A: Array, *, factors: Known) -> SlogdetResult:
     B, xp = widened(A), namespace(A)
     if B.shape[-1] == 0:
         one = xp.prod(xp.linalg.diagonal(B), axis=-1)
@@ -205,7 +205,7 @@ def _slogdet(A: Array, *, factors: Factors) -> SlogdetResult:
 
 @rrule.register(slogdet)
 @rrule.register(_slogdet)
-def _(A: Array, *, factors: Factors | None = None) -> Reverse:
+def _(A: Array, *, factors: Known = None) -> Reverse:
     factors = factors or _lu("slogdet", A)
     y = _slogdet(A, factors=factors)
     sign = y.sign if is_complex(A) else None
@@ -214,7 +214,7 @@ def _(A: Array, *, factors: Factors | None = None) -> Reverse:
         # log det = logabsdet + i angle, and the sign moves by i sign d(angle).
         sign_bar, log_bar = y_bar
         if sign is not None:
-            log_bar = log_bar + 1j * (sign_bar * conj(sign)).imag
+            log_bar = log_bar + (sign_bar * conj(sign)).imag * 1j
         if is_zero(log_bar):
             return NoTangent(), log_bar
         X = inverse_from_factors(A, factors=factors)
@@ -225,16 +225,16 @@ def _(A: Array, *, factors: Factors | None = None) -> Reverse:
 
 @frule.register(slogdet)
 @frule.register(_slogdet)
-def _(dots: Dots, A: Array, *, factors: Factors | None = None) -> Forward:
+def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
     factors = factors or _lu("slogdet", A)
     y, X = _slogdet(A, factors=factors), inverse_from_factors(A, factors=factors)
     log_dot = namespace(A).sum(scale(dots[1], X.mT), axis=(-2, -1))
-    sign_dot = 1j * log_dot.imag * y.sign if is_complex(A) else ZeroTangent()
+    sign_dot = log_dot.imag * 1j * y.sign if is_complex(A) else ZeroTangent()
     return y, (sign_dot, real_part(log_dot))
 
 
 @builtin
-def inverse_from_factors(A: Array, *, factors: Factors) -> Array:
+def inverse_from_factors(A: Array, *, factors: Known) -> Array:
     A = widened(A)
     if A.shape[-1] == 0:
         return 1 * A
@@ -250,12 +250,12 @@ def _sandwich(X: Array, E: Array) -> Array:
 
 
 @rrule.register(inverse_from_factors)
-def _(A: Array, *, factors: Factors) -> Reverse:
+def _(A: Array, *, factors: Known) -> Reverse:
     X = inverse_from_factors(A, factors=factors)
     return X, lambda X_bar: (NoTangent(), _sandwich(conj(X).mT, X_bar))
 
 
 @frule.register(inverse_from_factors)
-def _(dots: Dots, A: Array, *, factors: Factors) -> Forward:
+def _(dots: Dots, A: Array, *, factors: Known) -> Forward:
     X = inverse_from_factors(A, factors=factors)
     return X, _sandwich(X, dots[1])

@@ -15,7 +15,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import backend_of, branch, conj, is_complex, matmul, namespace, real_part
+from rules.backends import (
+    backend_of,
+    branch,
+    conj,
+    is_complex,
+    matmul,
+    namespace,
+    real_part,
+    reusing,
+)
 from rules.backends.arrays import Array, Numeric
 from rules.core.products import scale
 from rules.linalg.norm_kernels import gradient, magnitude
@@ -61,7 +70,7 @@ class _Centred:
         info = xp.finfo(x.dtype)
         low, high = info.smallest_normal / info.eps, info.max / (8 * math.sqrt(x.shape[-1]))
         self.per_unit = xp.where((self.unit > low) & (self.unit < high), 1 / self.unit, xp.nan)
-        self.x, self.y = x * self.per_unit, y * self.per_unit
+        self.x, self.y = (reusing(z, "multiply", self.per_unit) for z in (x, y))
         self.xx = xp.sum(self.x * self.x, axis=-1, keepdims=True)
         # Beyond this, (|x| + |y|)² is at most 81 times the squared distance.
         self.near = xp.sqrt(self.xx) / 4 + info.eps
@@ -121,12 +130,12 @@ def distances(x: Array, y: Array, p: Any) -> Array:
     xp, c = namespace(x), _Centred(x, y)
     yy = xp.sum(c.y * c.y, axis=-1, keepdims=True)
     left = xp.concat([-2 * c.x, c.xx, xp.ones_like(c.xx)], axis=-1)
-    D = xp.sqrt(matmul(left, xp.concat([c.y, xp.ones_like(yy), yy], axis=-1).mT))
+    D = reusing(matmul(left, xp.concat([c.y, xp.ones_like(yy), yy], axis=-1).mT), "sqrt")
 
     def redo(rest: Array, doubtful: Array) -> Array:
         return _add_pairs(rest, doubtful, x, y, lambda delta, *_: magnitude(delta, p, _LAST))
 
-    return c.mend(D, lambda keep: keep(D * c.unit), redo)
+    return c.mend(D, lambda keep: keep(reusing(D, "multiply", c.unit)), redo)
 
 
 def pulled(x: Array, y: Array, W: Array, D: Array, p: Any) -> Array:

@@ -18,7 +18,7 @@ from rules.backends import (
     run_eagerly,
     widened,
 )
-from rules.backends.arrays import Array, Numeric, Option
+from rules.backends.arrays import Array, Known, Numeric, Option
 from rules.core.axes import common_shape
 from rules.core.primitives import builtin
 from rules.core.products import scale
@@ -100,12 +100,12 @@ def _as_move(dot: Any, x: Array) -> Array:
 
 
 @builtin
-def _pulled(x: Array, y: Array, W: Array, *, p: Numeric, D: Array) -> Array:
+def _pulled(x: Array, y: Array, W: Array, *, p: Numeric, D: Known) -> Array:
     return _run(kernels.pulled, kernels.points_like, p, x, y, W, D)
 
 
 @builtin
-def _pushed(x: Array, y: Array, u: Array, *, p: Numeric, D: Array) -> Array:
+def _pushed(x: Array, y: Array, u: Array, *, p: Numeric, D: Known) -> Array:
     return _run(kernels.pushed, kernels.distances_like, p, x, y, u, D)
 
 
@@ -127,7 +127,7 @@ def _second_cotangents(x: Array, y: Array, W: Array, u: Array, p: Numeric) -> tu
 
 
 @rrule.register(_pulled)
-def _(x: Array, y: Array, W: Array, *, p: Numeric, D: Array) -> Reverse:
+def _(x: Array, y: Array, W: Array, *, p: Numeric, D: Known) -> Reverse:
     def pullback(u: Array) -> tuple:
         W_bar = Thunk(lambda: _pushed(x, y, u, p=p, D=D))
         return NoTangent(), *_second_cotangents(x, y, W, u, p), W_bar
@@ -136,7 +136,7 @@ def _(x: Array, y: Array, W: Array, *, p: Numeric, D: Array) -> Reverse:
 
 
 @frule.register(_pulled)
-def _(dots: Dots, x: Array, y: Array, W: Array, *, p: Numeric, D: Array) -> Forward:
+def _(dots: Dots, x: Array, y: Array, W: Array, *, p: Numeric, D: Known) -> Forward:
     _, x_dot, y_dot, W_dot = dots
     z_dot = W_dot if is_zero(W_dot) else _pulled(x, y, W_dot, p=p, D=D)
     if not is_zero((x_dot, y_dot)):
@@ -145,7 +145,7 @@ def _(dots: Dots, x: Array, y: Array, W: Array, *, p: Numeric, D: Array) -> Forw
 
 
 @rrule.register(_pushed)
-def _(x: Array, y: Array, u: Array, *, p: Numeric, D: Array) -> Reverse:
+def _(x: Array, y: Array, u: Array, *, p: Numeric, D: Known) -> Reverse:
     def pullback(W: Array) -> tuple:
         u_bar = Thunk(lambda: _pulled(x, y, W, p=p, D=D))
         return NoTangent(), *_second_cotangents(x, y, W, u, p), u_bar
@@ -154,7 +154,7 @@ def _(x: Array, y: Array, u: Array, *, p: Numeric, D: Array) -> Reverse:
 
 
 @frule.register(_pushed)
-def _(dots: Dots, x: Array, y: Array, u: Array, *, p: Numeric, D: Array) -> Forward:
+def _(dots: Dots, x: Array, y: Array, u: Array, *, p: Numeric, D: Known) -> Forward:
     _, x_dot, y_dot, u_dot = dots
     v = _as_move(y_dot, y)
 

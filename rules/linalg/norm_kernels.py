@@ -14,6 +14,7 @@ from rules.backends import (
     kind,
     like,
     namespace,
+    reusing,
     with_repair,
 )
 from rules.backends.arrays import LIBRARY, Array, Numeric
@@ -47,7 +48,7 @@ def _sum_of_powers(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     backend = backend_of(x)
     if type(p) is float and p == 2:
         return backend.sum_of_squares(x, axes)
-    return backend.accurate_sum(backend.xp.abs(x) ** p, axes)
+    return backend.accurate_sum(reusing(backend.xp.abs(x), "pow", p), axes)
 
 
 def _root(s: Array, p: Numeric) -> Array:
@@ -144,6 +145,10 @@ def _scaled_gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, 
     return xp.where((y == 0) | (w == 0) | (p == 0), 0, xp.where(xp.isnan(y), y, w) * g)
 
 
+def _within(x: Array, low: float, high: float) -> Array:
+    return (x >= low) & (x <= high)
+
+
 def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) -> Array:
     """`w` times the gradient of `y`, the p-norm of `x`; 0 where either `w` or `y` is."""
     xp = namespace(x)
@@ -154,16 +159,19 @@ def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) ->
         return _scaled_gradient(x, p, w, y, axes)
     info, at_zero = xp.finfo(x.dtype), y == 0
     safe_w, safe_y = xp.where(at_zero, 0, w), xp.where(at_zero, 1, y)
-    # Up to p = 2 the gradient is signed_power(x, p - 1) times one factor for each norm.
-    factor = safe_w / safe_y ** (p - 1) if p <= 2 else safe_w
-    in_range = (xp.abs(factor) >= info.smallest_normal) & xp.isfinite(factor)
-    invertible = (safe_y >= info.smallest_normal) & (safe_y <= 1 / info.smallest_normal)
-    ordinary = (in_range | (safe_w == 0)) & invertible
+    # Up to p = 2, and at 3, the gradient is signed_power(x, p - 1) times a factor for each norm.
+    plain = p <= 2 or p == 3
+    power = safe_y ** (p - 1) if plain and p != 2 else safe_y
+    factor, tiny = safe_w / power if plain else safe_w, float(info.smallest_normal)
+    in_range = _within(xp.abs(factor), tiny, float(info.max)) | (safe_w == 0)
+    ordinary = in_range & _within(power if p == 3 else safe_y, tiny, 1 / tiny)
 
     def unscaled() -> Array:
         if math.isinf(p):
             ties = signed_power(xp.where(xp.abs(x) == y, x, 0), 0.0)
             return ties * (factor / xp.clip(_count(ties, axes), min=1.0))
-        return signed_power(x if p <= 2 else x / safe_y, p - 1) * factor
+        if p == 3:  # The factor comes between the two, since x |x| may be out of range.
+            return reusing(reusing(xp.abs(x), "multiply", factor), "multiply", x)
+        return signed_power(x if plain else x / safe_y, p - 1) * factor
 
     return branch(ordinary, unscaled, lambda: _scaled_gradient(x, p, w, y, axes))

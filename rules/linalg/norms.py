@@ -24,7 +24,7 @@ from rules.backends import (
     real_part,
     widened,
 )
-from rules.backends.arrays import Array, Axes, Numeric
+from rules.backends.arrays import Array, Axes, Known, Numeric
 from rules.base import log, pow
 from rules.core.axes import Reduction
 from rules.core.primitives import builtin
@@ -92,7 +92,7 @@ def inner(v: Array, g: Array, axes: tuple[int, ...]) -> Array:
 
 
 @builtin
-def _gradient(x: Array, p: Numeric, w: Array, *, y: Array, axes: tuple[int, ...]) -> Array:
+def _gradient(x: Array, p: Numeric, w: Array, *, y: Known, axes: tuple[int, ...]) -> Array:
     """`w` times the gradient. The norm `y` travels as a constant."""
     return norm_kernels.gradient(x, p, w, y, axes)
 
@@ -103,7 +103,7 @@ def unit_gradient(x: Array, p: Numeric, axes: tuple[int, ...], y: Array) -> Arra
 
 
 @rrule.register(_gradient)
-def _(x: Array, p: Numeric, w: Array, *, y: Array, axes: tuple[int, ...]) -> Reverse:
+def _(x: Array, p: Numeric, w: Array, *, y: Known, axes: tuple[int, ...]) -> Reverse:
     def pullback(v: Array) -> tuple:
         return (
             NoTangent(),
@@ -116,7 +116,7 @@ def _(x: Array, p: Numeric, w: Array, *, y: Array, axes: tuple[int, ...]) -> Rev
 
 
 @frule.register(_gradient)
-def _(dots: Dots, x: Array, p: Numeric, w: Array, *, y: Array, axes: tuple[int, ...]) -> Forward:
+def _(dots: Dots, x: Array, p: Numeric, w: Array, *, y: Known, axes: tuple[int, ...]) -> Forward:
     _, x_dot, p_dot, w_dot = dots
     g_dot: Any = ZeroTangent()
     if not is_zero(x_dot):

@@ -1,6 +1,7 @@
 """The JAX backend. `rules.backends.numpy` documents the contract."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -66,6 +67,10 @@ def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
 
 def scatter_add(target: Array, positions: Array, values: Array) -> Array:
     return target.at[positions].add(values, mode="drop")
+
+
+def reusing(temporary: Array, operation: str, others: Sequence[Numeric]) -> Array:
+    return getattr(jnp, operation)(temporary, *others)
 
 
 def accurate_sum(x: Array, axes: tuple[int, ...]) -> Array:

@@ -81,6 +81,10 @@ def scatter_add(target: Array, positions: Array, values: Array) -> Array:
     return target
 
 
+def reusing(temporary: Array, operation: str, others: Sequence[Numeric]) -> Array:
+    return getattr(np, operation)(temporary, *others)
+
+
 def accurate_sum(x: Array, axes: tuple[int, ...]) -> Array:
     """A sum that keeps its axes, and whose error barely grows with their length."""
     # NumPy sums pairwise only along the axis that is contiguous in memory.

@@ -11,8 +11,18 @@ from rules.backends.arrays import Array, Numeric
 from rules.backends.loops import fold_true, map_rows
 from rules.backends.torch import linalg
 from rules.backends.torch.branching import branch, run_eagerly, with_repair
+from rules.backends.torch.buffers import reusing
 
-__all__ = ["branch", "fold_true", "linalg", "map_rows", "run_eagerly", "with_repair", "xp"]
+__all__ = [
+    "branch",
+    "fold_true",
+    "linalg",
+    "map_rows",
+    "reusing",
+    "run_eagerly",
+    "with_repair",
+    "xp",
+]
 
 default_float = torch.get_default_dtype
 unit = torch.sgn
@@ -106,8 +116,8 @@ def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
         return accurate_sum(x.real.square() + x.imag.square() if x.is_complex() else x * x, axes)
     rows = x.flatten(kept)
     whole = rows.shape[-1] // _RUN * _RUN
-    total = torch.linalg.vector_norm(rows[..., whole:], dim=-1).square()
-    if whole:
-        runs = torch.linalg.vector_norm(rows[..., :whole].unflatten(-1, (-1, _RUN)), dim=-1)
-        total = total + runs.square().sum(-1)
+    runs = torch.linalg.vector_norm(rows[..., :whole].unflatten(-1, (whole // _RUN, _RUN)), dim=-1)
+    total = (runs * runs).sum(-1)
+    if whole < rows.shape[-1]:
+        total = total + torch.linalg.vector_norm(rows[..., whole:], dim=-1).square()
     return total.reshape(*x.shape[:kept], *[1] * len(axes))

@@ -1,0 +1,36 @@
+"""Writing into a temporary, where nothing records, batches or differentiates the operation."""
+
+from collections.abc import Sequence
+
+import array_api_compat.torch as xp
+import torch
+
+from rules.backends.arrays import Array, Numeric
+from rules.backends.torch import private
+
+_WORTHWHILE = 1 << 14
+_METHODS = {"multiply": "mul_", "divide": "div_", "subtract": "sub_", "negative": "neg_"}
+
+
+def _is_inert(x: Array) -> bool:
+    return type(x) is torch.Tensor and not x.requires_grad and not private.is_legacy_batched(x)
+
+
+def _fits(x: Numeric, target: Array) -> bool:
+    if not isinstance(x, torch.Tensor):
+        return type(x) in (int, float)
+    if x.dtype is not target.dtype or x.ndim > target.ndim:
+        return False
+    inert = _is_inert(x) if torch.is_grad_enabled() else not private.is_legacy_batched(x)
+    return inert and all(m in (1, n) for m, n in zip(reversed(x.shape), reversed(target.shape)))
+
+
+def reusing(temporary: Array, operation: str, others: Sequence[Numeric]) -> Array:
+    if (
+        _is_inert(temporary)
+        and temporary.numel() >= _WORTHWHILE
+        and not (private.transforms_active() or private.forward_ad_active())
+        and all(_fits(x, temporary) for x in others)
+    ):
+        return getattr(temporary, _METHODS.get(operation) or f"{operation}_")(*others)
+    return getattr(xp, operation)(temporary, *others)
