@@ -1,8 +1,14 @@
 """Exponentials and logarithms."""
 
-from rules.backends import floating, namespace
-from rules.backends.arrays import Numeric
+import math
+
+from rules.backends import backend_of, floating, is_complex, like, namespace, reusing, with_repair
+from rules.backends.arrays import Array, Numeric
+from rules.base.analytic import real_pair
 from rules.core.definitions import Over, elementwise
+from rules.core.products import shrink
+
+_LN2, _LN10 = math.log(2), math.log(10)
 
 
 @elementwise(lambda y, x: y)
@@ -11,7 +17,78 @@ def exp(x: Numeric, /) -> Numeric:
     return namespace(x).exp(floating(x))
 
 
+def _power_slope(y: Array, x: Array, rate: float) -> Array:
+    """rate y, for y = exp(rate x). At an end of the range it may fit where y does not."""
+
+    def guarded(y: Array, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.where((y == 0) | xp.isinf(y), exp(rate * x + math.log(rate)), rate * y)
+
+    return with_repair(lambda y, x: rate * y, guarded, y, x)
+
+
+@elementwise(lambda y, x: _power_slope(exp2(x), x, _LN2))
+def exp2(x: Numeric, /) -> Numeric:
+    """2 to the power x."""
+    return backend_of(x).elementary.exp2(floating(x))
+
+
+@elementwise(lambda y, x: _power_slope(y, x, _LN10))
+def exp10(x: Numeric, /) -> Numeric:
+    """10 to the power x."""
+    return 10.0 ** floating(x)
+
+
+@elementwise(lambda y, x: exp(x))
+def expm1(x: Numeric, /) -> Numeric:
+    """exp(x) - 1, accurate near 0. Its slope is exp x, which keeps the tail that y + 1 loses."""
+    return namespace(x).expm1(floating(x))
+
+
 @elementwise(lambda y, x: Over(x))
 def log(x: Numeric, /) -> Numeric:
     """The natural logarithm."""
     return namespace(x).log(floating(x))
+
+
+@elementwise(lambda y, x: Over(1 + x))
+def log1p(x: Numeric, /) -> Numeric:
+    """log(1 + x), accurate near 0."""
+    x, xp = floating(x), namespace(x)
+    if not is_complex(x):
+        return xp.log1p(x)
+    # NumPy's complex log1p rounds 1 + x first.
+    return xp.where(xp.abs(x) < 0.5, 2 * xp.atanh(x / (2 + x)), xp.log1p(x))[()]
+
+
+# The divisor x log 2 would be subnormal for the least normal x.
+@elementwise(lambda y, x: shrink(like(1 / _LN2, x), x))
+def log2(x: Numeric, /) -> Numeric:
+    """The logarithm to base 2."""
+    return namespace(x).log2(floating(x))
+
+
+@elementwise(lambda y, x: Over(_LN10 * x))
+def log10(x: Numeric, /) -> Numeric:
+    """The logarithm to base 10."""
+    return namespace(x).log10(floating(x))
+
+
+def _plain_share(a: Array, b: Array) -> Array:
+    return reusing(reusing(reusing(b - a, "exp"), "add", 1.0), "reciprocal")
+
+
+def _guarded_share(a: Array, b: Array) -> Array:
+    return namespace(a, b).where(a == b, 0.5, _plain_share(a, b))
+
+
+@elementwise(lambda y, a, b: y * _share(b, a), lambda y, a, b: -y * _share(b, a))
+def _share(a: Array, b: Array) -> Array:
+    """exp(a) / (exp(a) + exp(b))."""
+    return with_repair(_plain_share, _guarded_share, a, b)
+
+
+@elementwise(lambda y, x1, x2: _share(x1, x2), lambda y, x1, x2: _share(x2, x1))
+def logaddexp(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """log(exp(x1) + exp(x2)), for real numbers. Equal infinities split the gradient evenly."""
+    return namespace(x1, x2).logaddexp(*real_pair("logaddexp", x1, x2))

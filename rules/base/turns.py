@@ -1,0 +1,39 @@
+"""Sine and cosine of a real angle in units of which `half` make half a turn.
+
+Whole half turns are removed exactly, before anything is multiplied by π.
+"""
+
+import math
+
+from rules.backends import backend_of, namespace, reusing
+from rules.backends.arrays import Array
+
+
+def _reduced(x: Array, half: int) -> tuple[Array, Array]:
+    """x - k half, for the k that leaves at most a quarter turn, and (-1)^k."""
+    xp = namespace(x)
+    if half == 1:
+        k = xp.round(x)
+        rest = x - k
+    else:
+        x = backend_of(x).elementary.fmod(x, 2 * half)
+        k = xp.round(x / half)
+        rest = x - k * half
+    turns = reusing(k, "multiply", 0.5)
+    fraction = reusing(xp.floor(turns), "subtract", turns)
+    return rest, reusing(reusing(fraction, "multiply", 4.0), "add", 1.0)
+
+
+def sine(x: Array, half: int) -> Array:
+    """A zero has the sign of x."""
+    rest, sign = _reduced(x, half)
+    y = reusing(reusing(rest, "multiply", math.pi / half), "sin")
+    return namespace(x).where(y == 0, 0 * x, reusing(sign, "multiply", y))
+
+
+def cosine(x: Array, half: int) -> Array:
+    """A zero is positive."""
+    rest, sign = _reduced(x, half)
+    rest = reusing(reusing(rest, "abs"), "multiply", sign)
+    complement = reusing(reusing(sign, "multiply", half / 2), "subtract", rest)
+    return reusing(reusing(complement, "multiply", math.pi / half), "sin")
