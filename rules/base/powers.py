@@ -1,19 +1,79 @@
 """Powers and roots."""
 
-from rules.backends import floating, is_complex, kind, like, namespace, promote
+from rules.backends import (
+    backend_of,
+    floating,
+    is_complex,
+    kind,
+    like,
+    namespace,
+    promote,
+    reusing,
+    with_repair,
+)
 from rules.backends.arrays import LIBRARY, Array, Number, Numeric
 from rules.base.exponentials import log
+from rules.base.operands import real_floats
 from rules.core.definitions import Over, ScalarRule, elementwise, scalar_rule
 from rules.core.primitives import builtin
-from rules.core.products import scale
+from rules.core.products import scale, surely_finite
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, Reverse
 
 
-@elementwise(lambda y, x: Over(2 * y))
+@elementwise(lambda y, x: Over(y, factor=0.5))
 def sqrt(x: Numeric, /) -> Numeric:
     """The square root. Its slope at 0 is infinite."""
     return namespace(x).sqrt(floating(x))
+
+
+@elementwise(lambda y, x: Over(x, y, -0.5))
+def rsqrt(x: Numeric, /) -> Numeric:
+    """1 / sqrt(x). Its slope at 0 is infinite."""
+    return backend_of(x).arithmetic.rsqrt(floating(x))
+
+
+@elementwise(lambda y, x: Over(y * y, factor=1 / 3))
+def cbrt(x: Numeric, /) -> Numeric:
+    """The real cube root. Its slope at 0 is infinite."""
+    return backend_of(x).arithmetic.cbrt(*real_floats("cbrt", x))
+
+
+@elementwise(
+    lambda y, x1, x2: direction_cosine(x1, x2, y), lambda y, x1, x2: direction_cosine(x2, x1, y)
+)
+def hypot(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """sqrt(x1² + x2²), without overflow. Its gradient and Hessian at the origin are 0."""
+    return namespace(x1, x2).hypot(*real_floats("hypot", x1, x2))
+
+
+def nonzero_length(h: Array) -> Array:
+    """A divisor for numerators that vanish with the length `h`."""
+    return namespace(h).where(h == 0, 1, h)
+
+
+def _fast_cosine(a: Array, b: Array, h: Array) -> Array:
+    # The reciprocal overflows, and so reports, a length too small to have all its digits.
+    return reusing(namespace(h).reciprocal(h), "multiply", a)
+
+
+def _robust_cosine(a: Array, b: Array, h: Array) -> Array:
+    xp = namespace(a, b)
+    size = nonzero_length(xp.maximum(xp.abs(a), xp.abs(b)))
+    a, b = (xp.where(xp.abs(v) == size, backend_of(v).unit(v), v / size) for v in (a, b))
+    return a / nonzero_length(xp.sqrt(a * a + b * b))
+
+
+@elementwise(
+    lambda c, a, b, h: Over(nonzero_length(h), direction_cosine(b, a, h) ** 2),
+    lambda c, a, b, h: Over(nonzero_length(h), c * direction_cosine(b, a, h), -1),
+    None,
+)
+def direction_cosine(a: Array, b: Array, h: Array, /) -> Array:
+    """a / h, given h = hypot(a, b): 0 at the origin, and right where h is out of range."""
+    if surely_finite(h):
+        return with_repair(_fast_cosine, _robust_cosine, a, b, h)
+    return _robust_cosine(a, b, h)
 
 
 @builtin

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from rules.backends import as_array, backend_of, conj, kind, like, widened
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.core.primitives import builtin
-from rules.core.products import scale, shrink
+from rules.core.products import rescale, scale
 from rules.core.projection import ArraySpace
 from rules.core.tables import table_of
 from rules.core.tangents import (
@@ -31,13 +31,43 @@ Partial = Callable[..., Any] | None
 
 
 class Over(NamedTuple):
-    """The partial 1 / divisor. Dividing saves a pass, and cannot overflow before the product."""
+    """The partial factor * numerator / divisor, where the factor is a real constant.
+
+    Dividing the tangent saves a pass, and cannot overflow before the product.
+    """
 
     divisor: Array
+    numerator: Array | None = None
+    factor: float = 1
+
+
+class Map(NamedTuple):
+    """A partial given by what it does to a tangent, and by its adjoint if that is another map."""
+
+    push: Callable[[Array], Any]
+    pull: Callable[[Array], Any] | None = None
+
+
+def _push(r: Any, dot: Array) -> Any:
+    if type(r) is Over:
+        return rescale(dot, r.numerator, r.divisor, r.factor)
+    if type(r) is Map:
+        return r.push(dot)
+    return r if isinstance(r, AbstractZero) else scale(dot, r)
+
+
+def _pull(r: Any, y_bar: Array) -> Any:
+    if type(r) is Over:
+        return rescale(y_bar, conj(r.numerator), conj(r.divisor), r.factor)
+    if type(r) is Map:
+        return (r.pull or r.push)(y_bar)
+    return r if isinstance(r, AbstractZero) else scale(y_bar, conj(r))
 
 
 def _parameters_read(partial: Callable[..., Any], count: int) -> list[bool]:
     """For each of a function's first parameters, whether its body may mention it."""
+    if partial is flat:
+        return [False] * count
     if not isinstance(partial, FunctionType) or partial.__code__.co_flags & inspect.CO_VARARGS:
         return [True] * count
     names: set[Any] = set()
@@ -76,11 +106,15 @@ class ScalarRule(ArrayFree):
         table.frules.add(_with_arity(self.frule, len(types) + 1), [tuple, *types])
 
     @functools.cached_property
-    def read(self) -> list[bool]:
-        """Whether any partial needs `y`, and each argument. torch would save what is kept."""
+    def reads(self) -> list[list[bool]]:
+        """For each partial, whether it needs `y`, and each argument."""
         count = len(self.partials) + 1
-        reads = [_parameters_read(p, count) for p in self.partials if p]
-        return [any(column) for column in zip([False] * count, *reads)]
+        return [_parameters_read(p, count) if p else [False] * count for p in self.partials]
+
+    @functools.cached_property
+    def read(self) -> list[bool]:
+        """What any partial needs. torch would save what is kept."""
+        return [any(column) for column in zip(*self.reads)]
 
     def _operands(self, kept: Sequence[Any], y: Array) -> list[Any]:
         return [_in_precision_of(y, v) if c else v for v, c in zip(kept, self.converted)]
@@ -95,8 +129,8 @@ class ScalarRule(ArrayFree):
     def cotangent(self, i: int, kept: list[Any], options: dict[str, Any], y_bar: Any) -> Any:
         partial, y_bar = self.partials[i], widened(y_bar)
         assert partial is not None
-        r = partial(*self._operands(kept, y_bar), **options)
-        return shrink(y_bar, conj(r.divisor)) if type(r) is Over else scale(y_bar, conj(r))
+        needed = [v if used else None for v, used in zip(kept, self.reads[i])]
+        return _pull(partial(*self._operands(needed, y_bar), **options), y_bar)
 
     def frule(self, dots: Dots, *args: Any, **options: Any) -> Forward:
         y = self.f(*args, **options)
@@ -104,8 +138,7 @@ class ScalarRule(ArrayFree):
         operands = self._operands(self._kept(y, args), wide)
         for partial, dot in zip(self.partials, dots[1:]):
             if partial and not isinstance(dot, AbstractZero):
-                r, dot = partial(*operands, **options), like(dot, wide)
-                y_dot = y_dot + (shrink(dot, r.divisor) if type(r) is Over else scale(dot, r))
+                y_dot = y_dot + _push(partial(*operands, **options), like(dot, wide))
         return y, y_dot
 
 
@@ -144,15 +177,23 @@ def _with_arity(method: Callable[..., Any], count: int) -> Callable[..., Any]:
     return rule
 
 
-def elementwise(*partials: Partial, types: Sequence[Any] | None = None) -> Callable[[F], F]:
-    """Decorates one of this package's kernels with `builtin` and `scalar_rule`."""
+def elementwise(
+    *partials: Partial, types: Sequence[Any] | None = None, literals: Sequence[int] = ()
+) -> Callable[[F], F]:
+    """Decorates one of this package's kernels with `builtin` and a `ScalarRule`."""
 
     def define(kernel: F) -> F:
         f = builtin(kernel)
-        scalar_rule(f, *partials, types=types)
+        hints = types or [Numeric if p else object for p in partials]
+        ScalarRule(f, partials, literals).register(hints)
         return f
 
     return define
+
+
+def flat(y: Array, *args: Any) -> ZeroTangent:
+    """The partial of a function that is constant between its jumps."""
+    return ZeroTangent()
 
 
 def _holds_floats(option: Any) -> bool:

@@ -5,11 +5,12 @@ These are primitives so that the convention holds at every order. Their rules di
 drop the derivative in `t` wherever `t` is 0, and give 0 for the curvature of sin² at 0.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import conj, namespace, with_repair
+from rules.backends import conj, namespace, reusing, with_repair
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.core.primitives import primitive
 from rules.core.registry import frule, rrule
@@ -30,6 +31,21 @@ def shrink(tangent: Any, divisor: Array) -> Any:
     return tangent if isinstance(tangent, AbstractZero) else _quotient(tangent, divisor)
 
 
+def rescale(tangent: Any, numerator: Array | None, divisor: Array, factor: float = 1) -> Any:
+    """`factor * tangent * numerator / divisor`, but zero wherever the tangent is.
+
+    The ratio is never formed, so it may be out of range. A numerator of None stands for 1.
+    """
+    if isinstance(tangent, AbstractZero) or (numerator is None and factor == 1):
+        return shrink(tangent, divisor)
+    return _ratio(tangent, numerator, divisor, factor=factor)
+
+
+def surely_finite(x: Array) -> bool:
+    """Whether `x` is finite throughout. It is False wherever no branch can be taken."""
+    return with_repair(lambda x: x, lambda x: None, x) is not None
+
+
 def _masked_product(t: Numeric, r: Array) -> Array:
     return namespace(t, r).where(t == 0, 0, t * r)
 
@@ -46,6 +62,26 @@ def _product(t: Any, r: Any) -> Array:
 @primitive
 def _quotient(t: Any, d: Any) -> Array:
     return with_repair(operator.truediv, _masked_quotient, t, d)
+
+
+def _fast_ratio(t: Array, r: Array | None, d: Array, factor: float) -> Array:
+    y = t / d if r is None else reusing(t / d, "multiply", r)
+    return y if factor == 1 else reusing(y, "multiply", factor)
+
+
+def _robust_ratio(t: Array, r: Array | None, d: Array, factor: float) -> Array:
+    if r is None:
+        return _masked_quotient(t, d / factor)
+    xp, q, r = namespace(t, d), t / d, factor * r
+    in_range = xp.isfinite(q) & (xp.abs(q) >= xp.finfo(q.dtype).smallest_normal)
+    # If t / d is out of range and the result is not, t r is in range. The inner `where` keeps
+    # XLA from merging the division with one that made r.
+    return xp.where(t == 0, 0, xp.where(in_range, q * r, t * xp.where(in_range, 0, r) / d))
+
+
+@primitive
+def _ratio(t: Any, r: Any, d: Any, *, factor: float) -> Array:
+    return with_repair(_fast_ratio, _robust_ratio, t, r, d, factor=factor)
 
 
 def _zero_where(mask: Array, x: Any) -> Any:
@@ -69,21 +105,36 @@ def _is_switched_off(t: Numeric, d: Array) -> Array:
     return (t == 0) & ((d == 0) | namespace(d).isnan(d))
 
 
-def _register(f: Callable[..., Array], in_t: Callable[..., Any], in_r: Callable[..., Any]) -> None:
-    """Both maps multiply entrywise, so conjugating their coefficients transposes them."""
+def _ratio_in_t(v: Any, t: Array, r: Array | None, d: Array, factor: float) -> Any:
+    off = _is_switched_off(t, d)
+    if r is not None:
+        off = off | ((t == 0) & ~namespace(r).isfinite(r))
+    return rescale(_zero_where(off, v), r, d, factor)
+
+
+def _ratio_in_r(v: Any, t: Array, r: Array | None, d: Array, factor: float) -> Any:
+    return NoTangent() if r is None else _either_zero(rescale(t, None, d, factor), v)
+
+
+def _ratio_in_d(v: Any, t: Array, r: Array | None, d: Array, factor: float) -> Any:
+    return shrink(_either_zero(rescale(t, r, d, -factor), v), d)
+
+
+def _register(f: Callable[..., Array], *maps: Callable[..., Any]) -> None:
+    """Each map multiplies entrywise, so conjugating its coefficients transposes it."""
 
     @frule.register(f)
-    def _(dots: Dots, t: Any, r: Any) -> Forward:
-        y = f(t, r)
-        return y, in_t(dots[1], t, r) + in_r(dots[2], t, r)
+    def _(dots: Dots, *args: Any, **options: Any) -> Forward:
+        terms = [in_x(dot, *args, **options) for in_x, dot in zip(maps, dots[1:])]
+        return f(*args, **options), functools.reduce(operator.add, terms)
 
     @rrule.register(f)
-    def _(t: Any, r: Any) -> Reverse:
+    def _(*args: Any, **options: Any) -> Reverse:
         def pullback(y_bar: Array) -> tuple:
-            t_bar = Thunk(lambda: in_t(y_bar, conj(t), conj(r)))
-            return NoTangent(), t_bar, Thunk(lambda: in_r(y_bar, conj(t), conj(r)))
+            bars = [functools.partial(in_x, y_bar, *map(conj, args), **options) for in_x in maps]
+            return NoTangent(), *map(Thunk, bars)
 
-        return f(t, r), pullback
+        return f(*args, **options), pullback
 
 
 _register(_product, lambda v, t, r: scale(v, _tamed(t, r)), lambda v, t, r: _either_zero(t, v))
@@ -92,3 +143,4 @@ _register(
     lambda v, t, d: shrink(_zero_where(_is_switched_off(t, d), v), d),
     lambda v, t, d: -shrink(_either_zero(shrink(t, d), v), d),
 )
+_register(_ratio, _ratio_in_t, _ratio_in_r, _ratio_in_d)

@@ -1,10 +1,13 @@
-from rules.base import cos, exp, log, pow, sin, sqrt
+from rules.base import cbrt, cos, exp, hypot, log, pow, rsqrt, sin, sqrt
 from tests.samples.table import EMPTY, POSITIVE, ROW, SCALAR, X, sample
 
 for f in (sin, cos, exp):
     sample(f, X)
-for f in (log, sqrt):
+for f in (log, sqrt, rsqrt):
     sample(f, POSITIVE)
+
+sample(cbrt, X, kinds="f")
+sample(hypot, X, ROW, kinds="f")
 
 sample(pow, POSITIVE, ROW)
 sample(pow, POSITIVE, 2.5)

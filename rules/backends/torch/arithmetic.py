@@ -1,0 +1,16 @@
+"""Elementwise kernels. `rules.backends.numpy.arithmetic` documents the contract."""
+
+import torch
+
+from rules.backends.arrays import Array
+
+rsqrt = torch.rsqrt
+from_parts = torch.complex
+
+
+def cbrt(x: Array) -> Array:
+    wide = x if x.dtype.itemsize > 2 else x.float()
+    root = wide.abs().pow(1 / 3).copysign(wide)
+    # The rounding of 1/3 costs log|x| / 3 ulp, which one Newton step recovers.
+    step = (wide / (root * root) - root).nan_to_num(0.0)
+    return torch.add(root, step, alpha=1 / 3).copysign(wide).to(x.dtype)

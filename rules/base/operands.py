@@ -1,0 +1,19 @@
+"""The arguments of elementwise functions that have no complex form."""
+
+from rules.backends import as_array, floating, is_complex, kind, promote
+from rules.backends.arrays import LIBRARY, Array, Numeric
+
+
+def real_operands(name: str, *values: Numeric) -> list[Array]:
+    """Arrays of one library and one real dtype."""
+    if any(map(is_complex, values)):
+        raise TypeError(f"{name}: not defined for complex input")
+    return promote(*values) if len(values) > 1 else [as_array(values[0])]
+
+
+def real_floats(name: str, *values: Numeric) -> list[Array]:
+    """Arrays of one library and one real floating dtype."""
+    if all(kind(v) in "bi" for v in values):
+        # A Python integer need not fit an integer array's dtype.
+        values = tuple(floating(v) if LIBRARY[type(v)] else float(v) for v in values)
+    return [floating(x) for x in real_operands(name, *values)]
