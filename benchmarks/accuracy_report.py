@@ -1,0 +1,102 @@
+"""The page and the plot of the accuracy sweep."""
+
+import jax
+import numpy as np
+import torch
+
+PAGE = """\
+# Accuracy
+
+<!-- Written by `python -m benchmarks.accuracy`. Do not edit. -->
+
+Each real elementwise derivative is compared with mpmath. The inputs have both signs, and are
+log-spaced over all normal float32 and float64 numbers, with more between 0.001 and 1000, beside
+the edges of domains, and where exponentials leave the range. Two arguments are swept over a grid
+and beside its diagonal. An input counts if the true derivative there is a normal number.
+
+The error is in units in the last place (ulp) of the true derivative g, divided by the condition
+number Σ |xᵢ ∂g/∂xᵢ| / |g| where that exceeds 1, since rounding an input moves g by as much. A
+result that is not finite has an infinite error. The limit for our rules is {limit}.
+
+Ours run through `rrule` on NumPy, through `torch.autograd`, and through `jax.grad` under `jit`,
+on the CPU, with NumPy {numpy}, torch {torch} and JAX {jax}.
+
+| Route | Derivatives | Within {limit} in both precisions |
+|---|--:|--:|
+{summary}
+
+![The error of six derivatives in float32, against the size of the input](accuracy.png)
+
+## The worst error of each derivative
+
+Each cell gives float32 / float64. Bold is beyond the limit. A dash means that the library lacks
+the function or its derivative, or that the derivative is never a normal number.
+
+| Derivative | {routes} |
+|---|{rule}
+{rows}
+"""
+
+PLOTTED = ("tanh", "expm1", "sinc", "asinh", "expit", "log_ndtr")
+FLOOR, CEILING = 0.1, 1e8
+
+
+def _number(error, limit):
+    if error is None:
+        return "–"
+    text = "∞" if np.isinf(error) else f"{error:.1f}" if error < 100 else f"{error:.0e}"
+    return f"**{text}**" if error > limit else text
+
+
+def _page(results, routes, limit):
+    labels = list(dict.fromkeys(label for label, _ in results))
+    worst = {
+        (*key, r): e.max() for key, errors in results.items() for r, e in errors.routes.items()
+    }
+
+    def pair(label, route):
+        return [worst.get((label, dtype, route)) for dtype in ("float32", "float64")]
+
+    def row(label):
+        cells = [" / ".join(_number(e, limit) for e in pair(label, route)) for route in routes]
+        return f"| `{label}` | {' | '.join(cells).replace('– / –', '–')} |"
+
+    def summary(route):
+        measured = [[e for e in pair(label, route) if e is not None] for label in labels]
+        largest = [max(errors) for errors in measured if errors]
+        return f"| {route} | {len(largest)} | {sum(e <= limit for e in largest)} |"
+
+    return PAGE.format(
+        limit=limit,
+        numpy=np.__version__,
+        torch=torch.__version__.split("+")[0],
+        jax=jax.__version__,
+        summary="\n".join(map(summary, routes)),
+        routes=" | ".join(routes),
+        rule="--:|" * len(routes),
+        rows="\n".join(map(row, labels)),
+    )
+
+
+def _plot(path, results, ours, native, limit):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 5.5), layout="constrained")
+    for axes, label in zip(figure.subplots(2, 3, sharey=True).flat, PLOTTED):
+        (x,), routes = results[label, "float32"]
+        series = {route: routes[route] for route in native if route in routes}
+        series["ours, worst of three"] = np.max([routes[route] for route in ours], axis=0)
+        for (name, errors), marker in zip(series.items(), "x+."):
+            axes.loglog(abs(x), errors.clip(FLOOR, CEILING), marker, markersize=4, label=name)
+        axes.axhline(limit, color="gray", linestyle="--", linewidth=1, label=f"{limit} ulp")
+        axes.set_title(label)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.supxlabel("|x|, in float32")
+    figure.supylabel(f"scaled error in ulp, clipped to [{FLOOR:g}, {CEILING:g}]")
+    figure.savefig(path, dpi=100)
+
+
+def write(folder, results, ours, native, limit):
+    """`results` maps a derivative's label and a dtype to its `Errors`."""
+    (folder / "accuracy.md").write_text(_page(results, [*ours, *native], limit), "utf-8")
+    _plot(folder / "accuracy.png", results, ours, native, limit)
