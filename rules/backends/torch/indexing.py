@@ -1,0 +1,81 @@
+"""Moving entries about in torch. `rules.backends.numpy.indexing` documents the contract."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from rules.backends.arrays import Array, Number
+from rules.backends.torch.branching import branch
+
+# The array API's `concat` fails under batched forward mode.
+concat = torch.cat
+
+_LONG_ROW = 16
+"""From this many entries per index, `index_add` beats `index_put`."""
+
+
+def concrete(x: Array) -> Array:
+    return x
+
+
+def full(shape: tuple[int, ...], value: Array, dtype: Any, device: Any) -> Array:
+    value = value.to(device=device, dtype=dtype)
+    return value.expand(shape).clone(memory_format=torch.contiguous_format)
+
+
+def reshape(x: Array, shape: tuple[int, ...], copy: bool | None) -> Array:
+    if copy is None:
+        return x.reshape(shape)
+    return (x.clone(memory_format=torch.contiguous_format) if copy else x).view(shape)
+
+
+def split(x: Array, sizes: Sequence[int], axis: int) -> Sequence[Array]:
+    return x.split(list(sizes), axis)
+
+
+def embed(x: Array, shape: tuple[int, ...], slices: tuple[slice, ...], fill: Number = 0) -> Array:
+    y = x.new_full(shape, fill)
+    y[slices] = x
+    return y
+
+
+def _long(indices: Array, x: Array) -> Array:
+    """torch reads uint8 as a mask, and refuses most other integer types."""
+    if isinstance(indices, np.ndarray):
+        indices = torch.tensor(indices.astype(np.int64, order="C"))
+    return indices.to(x.device, torch.int64)
+
+
+def _from_the_start(indices: Array, n: int) -> Array:
+    def wrapped() -> Array:
+        return torch.where(indices < 0, indices + n, indices)
+
+    if not (indices.is_cpu and indices.numel()):
+        return wrapped()
+    return branch(indices.amin() >= 0, lambda: indices, wrapped)
+
+
+def gather(x: Array, picks: tuple[Any, ...]) -> Array:
+    return x[tuple(p if type(p) is slice else _long(p, x) for p in picks)]
+
+
+def scatter(target: Array, picks: tuple[Any, ...], values: Array) -> Array:
+    # Nothing is done in place, since under `vmap` the indices alone may be batched.
+    indices = [None if type(p) is slice else _long(p, values) for p in picks]
+    arrays = [(axis, p) for axis, p in enumerate(indices) if p is not None]
+    axis, first = arrays[0]
+    if len(arrays) > 1 or values.numel() < _LONG_ROW * first.numel():
+        return torch.ops.aten.index_put(target, indices, values, True)
+    positions = _from_the_start(first.flatten(), target.shape[axis])
+    return target.index_add(axis, positions, values.flatten(axis, axis + first.ndim - 1))
+
+
+def gather_along(x: Array, indices: Array, axis: int) -> Array:
+    return x.gather(axis, _from_the_start(_long(indices, x), x.shape[axis]))
+
+
+def scatter_along(values: Array, indices: Array, axis: int, shape: tuple[int, ...]) -> Array:
+    positions = _from_the_start(_long(indices, values), shape[axis])
+    return values.new_zeros(()).expand(shape).scatter_add(axis, positions, values)

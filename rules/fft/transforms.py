@@ -1,0 +1,185 @@
+"""Discrete Fourier transforms.
+
+The adjoint of a transform is its inverse under the opposite `norm`, cut or padded back to the
+input's shape. A half spectrum holds each interior frequency once where the whole holds it twice,
+so the real transforms also weight those by 2 or 1/2. Half precision is computed in float32.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from rules.backends import backend_of, is_complex, narrowed, real_part, widened
+from rules.backends.arrays import Array, Option
+from rules.base.layouts import integers, one_axis, ordered_axes
+from rules.core.definitions import linear_rule
+from rules.core.primitives import builtin
+
+_OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+_FROM_HALF = ("irfft", "irfftn", "hfft")
+_TO_HALF = ("rfft", "rfftn", "ihfft")
+
+
+class _Plan(NamedTuple):
+    """The axes of a transform, and the length of the whole signal along each."""
+
+    lengths: tuple[int, ...]
+    axes: tuple[int, ...]
+
+
+def _plan(name: str, shape: Sequence[int], s: Any, axes: Any) -> _Plan:
+    several = name.endswith("n")
+    if s is not None:
+        s = integers(name, "a length", s if several else [s])
+    if not several:
+        axes = one_axis(name, axes, len(shape))
+    elif axes is None and s is not None:
+        axes = range(-len(s), 0)
+    axes = ordered_axes(name, axes, len(shape))
+    lengths = [shape[a] for a in axes]
+    if not axes and name in _FROM_HALF + _TO_HALF:
+        raise ValueError(f"{name}: there must be an axis to transform")
+    if name in _FROM_HALF:
+        lengths[-1] = 2 * (lengths[-1] - 1)
+    if s is not None:
+        if len(s) != len(axes):
+            raise ValueError(f"{name}: {len(s)} lengths do not match {len(axes)} axes")
+        lengths = [whole if several and n == -1 else n for n, whole in zip(s, lengths)]
+    if any(n < 1 for n in lengths):
+        raise ValueError(f"{name}: a transform needs at least one point, not {min(lengths)}")
+    return _Plan(tuple(lengths), axes)
+
+
+def _call(name: str, f: Callable[..., Array], x: Array, plan: _Plan, norm: Any) -> Array:
+    if name.endswith("n"):
+        return f(x, s=plan.lengths, axes=plan.axes, norm=norm)
+    return f(x, n=plan.lengths[0], axis=plan.axes[0], norm=norm)
+
+
+def _of_nothing(name: str, x: Array, plan: _Plan) -> Array:
+    """The transform of an empty array, which torch refuses."""
+    backend, lengths = backend_of(x), dict(zip(plan.axes, plan.lengths))
+    if name in _TO_HALF:
+        lengths[plan.axes[-1]] = plan.lengths[-1] // 2 + 1
+    dtype = (backend.real_dtype if name in _FROM_HALF else backend.complex_dtype)(x.dtype)
+    shape = tuple(lengths.get(a, n) for a, n in enumerate(x.shape))
+    return backend.xp.zeros(shape, dtype=dtype, device=backend.device(x))
+
+
+def _transform(name: str, x: Array, s: Any, axes: Any, norm: Any) -> Array:
+    if not isinstance(norm, str | None) or norm not in _OPPOSITE:
+        raise ValueError(f"{name}: norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
+    if name in _TO_HALF and is_complex(x):
+        raise TypeError(f"{name}: the input must be real, not {x.dtype}")
+    backend, plan, wide = backend_of(x), _plan(name, x.shape, s, axes), widened(x)
+    if not plan.axes:
+        return backend.indexing.full(x.shape, wide, backend.complex_dtype(wide.dtype), None)
+    if math.prod(x.shape):
+        y = _call(name, getattr(backend.xp.fft, name), wide, plan, norm or "backward")
+    else:
+        y = _of_nothing(name, wide, plan)
+    return y if is_complex(y) else narrowed(y, x)
+
+
+def _weighted(half: Array, plan: _Plan, weight: float) -> Array:
+    """A half spectrum, with `weight` on every frequency other than 0 and Nyquist's."""
+    backend, n, axis = backend_of(half), plan.lengths[-1], plan.axes[-1]
+    xp, count = backend.xp, (n - 1) // 2
+    value = backend.convert(weight, backend.real_dtype(half.dtype), backend.device(half))
+    interior = xp.broadcast_to(value, (count,))
+    weights = backend.indexing.embed(interior, (n // 2 + 1,), (slice(1, 1 + count, 1),), 1)
+    return half * xp.reshape(weights, (-1, *[1] * (half.ndim - 1 - axis)))
+
+
+def _resized(x: Array, shape: Sequence[int]) -> Array:
+    """`x` cut, or padded with zeros, at the end of each axis."""
+    shared = tuple(slice(0, min(m, n), 1) for m, n in zip(x.shape, shape))
+    if x.shape != shape:
+        x = x[shared]
+    return x if x.shape == shape else backend_of(x).indexing.embed(x, shape, shared)
+
+
+def _fourier_rule(f: Callable[..., Array], inverse: Callable[..., Array]) -> None:
+    name = f.__name__
+
+    def adjoint(y_bar: Array, x: Any, s: Any, axes: Any, norm: Any) -> Array:
+        plan = _plan(name, x.shape, s, axes)
+        if name in _TO_HALF:
+            y_bar = _weighted(y_bar, plan, 0.5)
+        x_bar = _call(name, inverse, y_bar, plan, _OPPOSITE[norm])
+        if name in _FROM_HALF:
+            x_bar = _weighted(x_bar, plan, 2.0)
+        return _resized(x_bar if x.backend.kind(x.dtype) == "c" else real_part(x_bar), x.shape)
+
+    linear_rule(f, adjoint)
+
+
+@builtin
+def fft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
+    """The transform along an axis, after cutting or zero-padding it to `n` points."""
+    return _transform("fft", x, n, axis, norm)
+
+
+@builtin
+def ifft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
+    """The inverse of `fft`."""
+    return _transform("ifft", x, n, axis, norm)
+
+
+@builtin
+def fftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
+    """The transform along several axes, after cutting or zero-padding them to the lengths `s`."""
+    return _transform("fftn", x, s, axes, norm)
+
+
+@builtin
+def ifftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
+    """The inverse of `fftn`."""
+    return _transform("ifftn", x, s, axes, norm)
+
+
+@builtin
+def rfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
+    """The `n // 2 + 1` non-negative frequencies of the transform of a real signal."""
+    return _transform("rfft", x, n, axis, norm)
+
+
+@builtin
+def irfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
+    """The real signal of `n` points that has this half spectrum.
+
+    The imaginary parts at frequency 0 and at Nyquist's are ignored, and have derivative 0.
+    """
+    return _transform("irfft", x, n, axis, norm)
+
+
+@builtin
+def rfftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
+    """`fftn` of a real array, with the non-negative frequencies alone along the last of `axes`."""
+    return _transform("rfftn", x, s, axes, norm)
+
+
+@builtin
+def irfftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
+    """The inverse of `rfftn`. The part of `x` that no real signal has is ignored."""
+    return _transform("irfftn", x, s, axes, norm)
+
+
+@builtin
+def hfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
+    """The real spectrum of `n` points of a Hermitian signal, given its first half.
+
+    It ignores the same imaginary parts as `irfft`.
+    """
+    return _transform("hfft", x, n, axis, norm)
+
+
+@builtin
+def ihfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
+    """The inverse of `hfft`."""
+    return _transform("ihfft", x, n, axis, norm)
+
+
+for _f, _g in (fft, ifft), (fftn, ifftn), (rfft, irfft), (rfftn, irfftn), (hfft, ihfft):
+    _fourier_rule(_f, _g)
+    _fourier_rule(_g, _f)
