@@ -56,3 +56,35 @@ class Reduction(ArrayFree):
     def drop(self, y: Array) -> Array:
         """The reverse of `keep`."""
         return scalar_if_0d(namespace(y).reshape(y, self.shape))
+
+
+def axis_of(name: str, axis: int | None, ndim: int) -> int:
+    """One axis, counted from the end. None will do for a vector."""
+    if axis is None and ndim != 1:
+        raise ValueError(f"{name}: an axis must be given for an array of {ndim} dimensions")
+    if isinstance(axis, (tuple, list)):
+        raise TypeError(f"{name}: an axis must be an integer, not {axis!r}")
+    return axes_of(name, axis, ndim)[0]
+
+
+def along(x: Array, axis: int, start: int | None, stop: int | None) -> Array:
+    """A slice of one axis, which is counted from the end."""
+    return x[(..., slice(start, stop), *[slice(None)] * (-1 - axis))]
+
+
+def _to_end(axes: tuple[int, ...], ndim: int) -> list[int]:
+    return sorted(range(ndim), key=lambda a: a - ndim in axes)
+
+
+def as_rows(x: Array, axes: tuple[int, ...]) -> Array:
+    """`x` with these axes, from `axes_of`, merged into a last one."""
+    xp, kept = namespace(x), x.ndim - len(axes)
+    x = xp.permute_dims(x, tuple(_to_end(axes, x.ndim)))
+    return xp.reshape(x, (*x.shape[:kept], math.prod(x.shape[kept:])))
+
+
+def from_rows(rows: Array, axes: tuple[int, ...], shape: Sequence[int]) -> Array:
+    """The reverse of `as_rows`."""
+    xp, order = namespace(rows), _to_end(axes, len(shape))
+    rows = xp.reshape(rows, tuple(shape[a] for a in order))
+    return xp.permute_dims(rows, tuple(order.index(a) for a in range(len(shape))))
