@@ -1,5 +1,8 @@
+import jax.numpy as jnp
+import torch
+
 from benchmarks.workloads.table import positive_vector, workload
-from rules.base import pow
+from rules.base import pow, sqrt
 
 
 def native(x):
@@ -13,3 +16,4 @@ workload(
     *[native] * 3,
     targets=(0.9, 0.8),
 )
+workload("sqrt, 4M", positive_vector, sqrt, torch.sqrt, jnp.sqrt, targets=(0.8, 0.9))

@@ -1,4 +1,4 @@
-"""Rounding to whole numbers, and what it leaves over. The derivative at a jump is that beside it."""
+"""Rounding to whole numbers, and remainders. The derivative at a jump is that beside it."""
 
 from rules.backends import detach, is_complex, kind, namespace, promote, widened
 from rules.backends.arrays import Array, Numeric

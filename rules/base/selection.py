@@ -17,7 +17,7 @@ from rules.backends import (
     reusing,
     scalar_if_0d,
 )
-from rules.backends.arrays import Array, Numeric, Option
+from rules.backends.arrays import LIBRARY, Array, Numeric, Option
 from rules.base.complex_numbers import complex, times_sign
 from rules.base.operands import real_floats, real_operands
 from rules.core.definitions import Map, elementwise, flat
@@ -61,8 +61,8 @@ def _robust_share(t: Array, x: Array, low: Array | None, high: Array | None) -> 
     return xp.where(unordered & (t != 0), math.nan, part)
 
 
-def _promoted(*values: Numeric | None) -> list[Array | None]:
-    arrays = iter(promote(*[v for v in values if v is not None]))
+def _promoted(*values: Numeric | None) -> list[Any]:
+    arrays = iter(real_operands("clip", *[v for v in values if v is not None]))
     return [None if v is None else next(arrays) for v in values]
 
 
@@ -126,12 +126,10 @@ def clip(x: Numeric, /, min: Numeric | None = None, max: Numeric | None = None) 
 
     On a bound, x and the bound split the derivative evenly. Between equal bounds x has none.
     """
-    y, *bounds = real_operands("clip", *[v for v in (x, min, max) if v is not None])
-    if min is not None:
-        y = namespace(y).maximum(y, bounds[0])
-    if max is not None:
-        y = namespace(y).minimum(y, bounds[-1])
-    return y
+    x, low, high = _promoted(x, min, max)
+    if low is None and high is None:
+        return astype(x, x.dtype)
+    return backend_of(x).arithmetic.clip(x, low, high)
 
 
 @elementwise(lambda y, x1, x2: Map(lambda t: times_sign(t, x1) * copysign(1, detach(x2))), flat)
@@ -183,8 +181,9 @@ def nan_to_num(
     if is_complex(x):
         return complex(*[nan_to_num(v, True, nan, posinf, neginf) for v in (x.real, x.imag)])
     x = as_array(x)
-    if kind(x) != "f":
-        return x
+    constants = not any(LIBRARY[type(v)] for v in (nan, posinf, neginf))
+    if kind(x) != "f" or (constants and surely_finite(x)):
+        return astype(x, x.dtype)
     top = float(namespace(x).finfo(x.dtype).max)
     y = where(x == math.inf, like(top if posinf is None else posinf, x), x)
     y = where(x == -math.inf, like(-top if neginf is None else neginf, x), y)
@@ -193,11 +192,13 @@ def nan_to_num(
 
 @builtin
 def astype(x: Numeric, dtype: Option, /, *, copy: bool = True, device: Any = None) -> Numeric:
-    """x in another dtype of its library.
+    """x in another dtype of its library, which may be given by name.
 
     A real dtype takes the real part. Rounding to an integer dtype has derivative 0.
     """
     x = as_array(x)
+    if isinstance(dtype, str):
+        dtype = getattr(namespace(x), dtype, dtype)
     if is_complex(x) and not _is_complex_or_boolean(x, dtype):
         x = x.real
     return scalar_if_0d(namespace(x).astype(x, dtype, copy=copy, device=device))

@@ -5,6 +5,7 @@ from rules.base import (
     abs2,
     add,
     angle,
+    astype,
     ceil,
     clip,
     complex,
@@ -64,6 +65,8 @@ sample(clip, X, None, 0.25, kinds="f")
 sample(where, Y.real > 0, X, ROW)
 sample(where, Y.real > 0, 1.5, X)
 sample(nan_to_num, X)
+sample(astype, X, "float64")
+sample(astype, X, "complex128")
 
 sample(polyval, X, ROW)
 sample(polyval, ROW, Y)

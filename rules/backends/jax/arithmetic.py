@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from rules.backends.arrays import Array
 
 cbrt = jnp.cbrt
+clip = jnp.clip
 rsqrt = jax.lax.rsqrt
 
 

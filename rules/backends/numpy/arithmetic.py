@@ -1,4 +1,4 @@
-"""Elementwise kernels that the array API lacks. All take floating arrays."""
+"""Elementwise kernels that the array API lacks."""
 
 import numpy as np
 
@@ -6,6 +6,9 @@ from rules.backends.arrays import Array
 
 cbrt = np.cbrt
 """The real cube root."""
+
+clip = np.clip
+"""`clip(x, low, high)` in one pass, for arrays of one dtype. One bound may be None."""
 
 
 def rsqrt(x: Array) -> Array:

@@ -4,6 +4,7 @@ import torch
 
 from rules.backends.arrays import Array
 
+clip = torch.clamp
 rsqrt = torch.rsqrt
 from_parts = torch.complex
 
