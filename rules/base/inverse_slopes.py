@@ -18,7 +18,7 @@ def _root(re: Array, im: Array) -> Array:
     return from_parts(root.real, xp.copysign(root.imag, im))
 
 
-@elementwise(lambda y, x: x * y * y * y)
+@elementwise(lambda y, x: scale(y * y, x * y))
 def asin_slope(x: Array) -> Array:
     """1 / sqrt(1 - x²)."""
     if is_complex(x):
@@ -26,7 +26,7 @@ def asin_slope(x: Array) -> Array:
     return reusing(reusing(reusing(1 - x, "multiply", 1 + x), "sqrt"), "reciprocal")
 
 
-@elementwise(lambda y, x: -x * y * y * y)
+@elementwise(lambda y, x: scale(y * y, -x * y))
 def asinh_slope(x: Array) -> Array:
     """1 / sqrt(1 + x²)."""
     if is_complex(x):
@@ -34,7 +34,7 @@ def asinh_slope(x: Array) -> Array:
     return reusing(namespace(x).hypot(x, like(1.0, x)), "reciprocal")
 
 
-@elementwise(lambda y, x: -x * y * y * y)
+@elementwise(lambda y, x: scale(y * y, -x * y))
 def acosh_slope(x: Array) -> Array:
     """1 / (sqrt(x - 1) sqrt(x + 1))."""
     if is_complex(x):
@@ -43,7 +43,7 @@ def acosh_slope(x: Array) -> Array:
     return reusing(root, "reciprocal")
 
 
-@elementwise(lambda y, x: 2 * (x * y) * y)
+@elementwise(lambda y, x: scale(y, 2 * (x * y)))
 def atanh_slope(x: Array) -> Array:
     """1 / (1 - x²)."""
     if is_complex(x):
