@@ -88,3 +88,10 @@ def from_rows(rows: Array, axes: tuple[int, ...], shape: Sequence[int]) -> Array
     xp, order = namespace(rows), _to_end(axes, len(shape))
     rows = xp.reshape(rows, tuple(shape[a] for a in order))
     return xp.permute_dims(rows, tuple(order.index(a) for a in range(len(shape))))
+
+
+def swap_last(x: Array, axis: int) -> Array:
+    """`x` with an axis and the last one exchanged. `torch.vmap` has no rule for `moveaxis`."""
+    order = list(range(x.ndim))
+    order[axis], order[-1] = order[-1], order[axis]
+    return namespace(x).permute_dims(x, tuple(order))

@@ -1,0 +1,55 @@
+"""`rules.backends.numpy.reductions` documents the contract."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from rules.backends.arrays import Array
+from rules.backends.jax.control import vary, varying_axes
+from rules.backends.scans import Combine
+
+frexp = jnp.frexp
+softmax = jax.nn.softmax
+
+
+def widest(x: Array) -> Any:
+    return jnp.result_type(complex if jnp.iscomplexobj(x) else float)
+
+
+def scan(combine: Combine, parts: list[Array]) -> list[Array]:
+    # `associative_scan` would compile 2 log n copies of `combine`.
+    def step(earlier: list[Array], later: list[Array]) -> tuple[list[Array], list[Array]]:
+        return combine(earlier, later), earlier
+
+    mesh_axes = frozenset().union(*[varying_axes(jax.typeof(p)) for p in parts])
+    parts = [jnp.moveaxis(vary(p, mesh_axes), -1, 0) for p in parts]
+    last, others = jax.lax.scan(step, [p[0] for p in parts], [p[1:] for p in parts])
+    return [jnp.moveaxis(jnp.concat([a, b[None]]), 0, -1) for a, b in zip(others, last)]
+
+
+def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
+    return f(*arrays)
+
+
+def amend_rows(flags: Array, f: Callable[..., Array], v: Array, *others: Array) -> Array:
+    return f(v, *others)
+
+
+def add_along_rows(v: Array, positions: Array) -> Array:
+    rows = jnp.indices(v.shape, sparse=True)[:-1]
+    return jnp.zeros_like(v).at[(*rows, positions)].add(v, mode="promise_in_bounds")
+
+
+def take_along_rows(v: Array, positions: Array) -> Array:
+    return jnp.take_along_axis(v, positions, -1, mode="promise_in_bounds")
+
+
+def middle_pair(x: Array) -> tuple[Array, Array]:
+    x, n = jnp.sort(x), x.shape[-1]
+    return x[..., (n - 1) // 2, None], x[..., n // 2, None]
+
+
+def softmax_product(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
+    return p * (v - jnp.sum(p * v, axes, keepdims=True))

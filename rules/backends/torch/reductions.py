@@ -1,0 +1,72 @@
+"""`rules.backends.numpy.reductions` documents the contract."""
+
+from collections.abc import Callable
+
+import torch
+
+from rules.backends.arrays import Array
+from rules.backends.scans import Combine, scan_by_halving
+
+_CACHED = 1 << 16
+"""This many entries stay in the cache, with their temporaries."""
+
+frexp = torch.frexp
+
+
+def widest(x: Array) -> torch.dtype:
+    return x.dtype if x.is_mps else torch.promote_types(x.dtype, torch.float64)
+
+
+def scan(combine: Combine, parts: list[Array]) -> list[Array]:
+    return scan_by_halving(torch, combine, parts)
+
+
+def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
+    x = arrays[0]
+    if not x.is_cpu or x.numel() <= _CACHED:
+        return f(*arrays)
+    result, n = x.new_empty(x.shape), x.shape[-1]
+    blocks = [a.reshape(-1, n).split(max(1, _CACHED // n)) for a in (result, *arrays)]
+    for target, *block in zip(*blocks):
+        target.copy_(f(*block))
+    return result
+
+
+def amend_rows(flags: Array, f: Callable[..., Array], v: Array, *others: Array) -> Array:
+    if not flags.any():
+        return v
+    v = v.clone()
+    v[flags] = f(v[flags], *[x[flags] for x in others])
+    return v
+
+
+def add_along_rows(v: Array, positions: Array) -> Array:
+    return torch.zeros_like(v).scatter_add_(-1, positions, v)
+
+
+def take_along_rows(v: Array, positions: Array) -> Array:
+    return v.gather(-1, positions)
+
+
+def middle_pair(x: Array) -> tuple[Array, Array]:
+    n = x.shape[-1]
+    low = x.kthvalue((n + 1) // 2, keepdim=True).values
+    if n % 2:
+        return low, low
+    # Two passes cost less than a second selection.
+    above = x > low
+    following = torch.where(above, x, torch.inf).amin(-1, keepdim=True)
+    return low, torch.where(above.sum(-1, keepdim=True) < n // 2, low, following)
+
+
+def softmax(x: Array, axes: tuple[int, ...]) -> Array:
+    if len(axes) == 1:
+        return torch.softmax(x, axes[0])
+    e = (x - x.amax(axes, keepdim=True)).exp()
+    return e / e.sum(axes, keepdim=True)
+
+
+def softmax_product(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
+    if len(axes) == 1:
+        return torch.ops.aten._softmax_backward_data(v, p, axes[0], p.dtype)
+    return p * (v - (p * v).sum(axes, keepdim=True))
