@@ -110,7 +110,7 @@ _joining_rule(stack, lambda y_bar, parts, axis: unstack(y_bar, axis))
 @builtin
 def unstack(x: Array, /, axis: Option = 0) -> tuple[Array, ...]:
     """The slices of `x` along an axis, as a tuple."""
-    return tuple(namespace(x).unstack(x, axis=one_axis("unstack", axis, x.ndim)))
+    return tuple(backend_of(x).indexing.unstack(x, axis=one_axis("unstack", axis, x.ndim)))
 
 
 def _restack(y_bars: Sequence[Any], x: Any, axis: int) -> Array:

@@ -15,6 +15,7 @@ import numpy as np
 from rules.backends.arrays import Array, Number
 
 concat = jnp.concatenate
+unstack = jnp.unstack
 
 
 def concrete(x: Array) -> Array | None:

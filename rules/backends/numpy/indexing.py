@@ -14,6 +14,7 @@ import numpy as np
 from rules.backends.arrays import Array, Number
 
 concat = np.concatenate
+unstack = np.unstack
 
 
 def concrete(x: Array) -> Array | None:

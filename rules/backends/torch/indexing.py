@@ -31,6 +31,11 @@ def reshape(x: Array, shape: tuple[int, ...], copy: bool | None) -> Array:
     return (x.clone(memory_format=torch.contiguous_format) if copy else x).view(shape)
 
 
+def unstack(x: Array, *, axis: int) -> Sequence[Array]:
+    # The array API's calls `moveaxis`, which `vmap` cannot batch.
+    return x.unbind(axis)
+
+
 def split(x: Array, sizes: Sequence[int], axis: int) -> Sequence[Array]:
     return x.split(list(sizes), axis)
 
