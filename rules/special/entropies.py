@@ -1,0 +1,60 @@
+"""Products with a logarithm, and the relative exponential: removable singularities at 0."""
+
+import itertools
+import math
+
+from rules.backends import is_complex, namespace, real_part, with_repair
+from rules.backends.arrays import Array, Numeric
+from rules.base.exponentials import log, log1p
+from rules.core.definitions import elementwise
+from rules.core.products import shrink
+from rules.special.evaluation import evaluate, horner, is_single, require_real
+
+
+@elementwise(lambda _, x, y: log(y), lambda _, x, y: shrink(x, y))
+def xlogy(x: Numeric, y: Numeric, /) -> Numeric:
+    """x log y. Where x is 0 the value and the slope in y are 0; the slope in x is still log y."""
+    return evaluate(lambda x, y: _weighted(x, y, log(y)), x, y)
+
+
+@elementwise(lambda _, x, y: log1p(y), lambda _, x, y: shrink(x, 1 + y))
+def xlog1py(x: Numeric, y: Numeric, /) -> Numeric:
+    """x log(1 + y). Where x is 0 the value and the slope in y are 0."""
+    return evaluate(lambda x, y: _weighted(x, y, log1p(y)), x, y)
+
+
+@elementwise(lambda y, x: -1 - log(x))
+def entr(x: Numeric, /) -> Numeric:
+    """-x log x, for real input: 0 with infinite slope at 0, and -inf with slope NaN below."""
+    require_real("entr", x)
+    return evaluate(lambda x: namespace(x).where(x < 0, -math.inf, xlogy(-x, x)), x)
+
+
+@elementwise(lambda y, x: _moment(x, n=1))
+def exprel(x: Numeric, /) -> Numeric:
+    """(exp(x) - 1) / x, which is smooth through 0, where it is 1."""
+    return evaluate(_moment, x, n=0)
+
+
+def _weighted(x: Array, y: Array, logarithm: Array) -> Array:
+    def masked(x: Array, y: Array, logarithm: Array) -> Array:
+        return namespace(x).where((x == 0) & (y == y), 0, x * logarithm)
+
+    return with_repair(lambda x, y, logarithm: x * logarithm, masked, x, y, logarithm)
+
+
+@elementwise(lambda y, x, *, n: _moment(x, n=n + 1))
+def _moment(x: Array, *, n: int) -> Array:
+    """The n-th derivative of `exprel`: the integral of tⁿ exp(xt) over t from 0 to 1."""
+    xp, radius, eps = namespace(x), max(n, 1), 1e-8 if is_single(x) else 1e-17
+    powers = itertools.takewhile(lambda k: radius**k > eps * math.factorial(k), itertools.count())
+    series = horner([1 / (math.factorial(k) * (n + k + 1)) for k in powers], x)
+    # Integration by parts, with a factor held back so that nothing overflows early.
+    rising = real_part(x) > 0
+    exponential = xp.exp(xp.where(rising, x / 2, x))
+    held = xp.where(rising, exponential, 1)
+    total = (exponential - 1 / held) / x
+    for k in range(1, n + 1):
+        total = (exponential - k * total) / x
+    far = total * held if is_complex(x) else xp.where(held == math.inf, held, total * held)
+    return xp.where(xp.abs(x) < radius, series, far)

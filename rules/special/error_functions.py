@@ -1,0 +1,109 @@
+"""The error function and the normal distribution."""
+
+import math
+
+from rules.backends import backend_of, is_complex, namespace, reusing, with_repair
+from rules.backends.arrays import Array, Numeric
+from rules.base.exponentials import exp
+from rules.core.definitions import Over, elementwise
+from rules.core.products import scale
+from rules.special import faddeeva
+from rules.special.evaluation import evaluate, is_single, library_kernel
+
+_ROOT_HALF = math.sqrt(0.5)
+_ERF_HEIGHT = 2 / math.sqrt(math.pi)
+
+
+@elementwise(lambda y, x: _bell(x, rate=1.0, height=_ERF_HEIGHT))
+def erf(z: Numeric, /) -> Numeric:
+    """The error function."""
+    return library_kernel("erf", z, faddeeva.complex_erf)
+
+
+@elementwise(lambda y, x: _bell(x, rate=1.0, height=-_ERF_HEIGHT))
+def erfc(x: Numeric, /) -> Numeric:
+    """1 - erf(x), accurate in the tail."""
+    return library_kernel("erfc", x, faddeeva.complex_erfc)
+
+
+@elementwise(lambda y, x: y * _erfcx_ratio(x, n=1))
+def erfcx(x: Numeric, /) -> Numeric:
+    """exp(x²) erfc(x). For large x, where 2xy - 2/√π cancels, the slope is a continued fraction."""
+    return library_kernel("erfcx", x, faddeeva.complex_erfcx)
+
+
+@elementwise(lambda y, x: exp(y * y) / _ERF_HEIGHT)
+def erfinv(y: Numeric, /) -> Numeric:
+    """The inverse of `erf`, for real input. Its slope at ±1 is infinite."""
+    return library_kernel("erfinv", y)
+
+
+@elementwise(lambda y, x: _bell(x, rate=0.5, height=(2 * math.pi) ** -0.5))
+def ndtr(x: Numeric, /) -> Numeric:
+    """The standard normal distribution function."""
+    # torch's own adds 1 to erf, and so loses the lower tail.
+    return evaluate(lambda x: reusing(erfc(x * -_ROOT_HALF), "multiply", 0.5), x)
+
+
+@elementwise(lambda y, x: _inverse_mills(x))
+def log_ndtr(x: Numeric, /) -> Numeric:
+    """The logarithm of `ndtr`. It and its derivatives are accurate in both tails."""
+    return library_kernel("log_ndtr", x, faddeeva.complex_log_ndtr)
+
+
+@elementwise(lambda y, p: Over(_density_at_quantile(p, y)))
+def ndtri(p: Numeric, /) -> Numeric:
+    """The inverse of `ndtr`, for real input. Its slope at 0 and 1 is infinite."""
+    return library_kernel("ndtri", p)
+
+
+@elementwise(lambda y, x, *, rate, height: scale(-2 * rate * y, x))
+def _bell(x: Array, *, rate: float, height: float) -> Array:
+    """height exp(-rate x²). The height goes in the exponent, so that nothing underflows early."""
+    square = x * x if rate == 1 else reusing(x * rate, "multiply", x)
+    y = reusing(reusing(reusing(square, "negative"), "add", math.log(abs(height))), "exp")
+    return y if height > 0 else reusing(y, "negative")
+
+
+@elementwise(lambda y, x, *, n: y * (_erfcx_ratio(x, n=n + 1) - y))
+def _erfcx_ratio(x: Array, *, n: int) -> Array:
+    """r(n), the n-th derivative of erfcx over the one before.
+
+    The recurrence r(k+1) = 2x + 2k / r(k) is stable upwards for small or negative x, and
+    downwards for the rest.
+    """
+    xp = namespace(x)
+    upwards = 2 * x - _ERF_HEIGHT / erfcx(x)
+    for k in range(1, n):
+        upwards = 2 * x + 2 * k / upwards
+    depth, twice = n + (18 if is_single(x) else 88), 2 * x
+    downwards = -(2 * depth + 2) / (x * (1 + xp.sqrt(1 + (2 * depth + 1) / (x * x))))
+    for k in range(depth, n - 1, -1):
+        downwards = 2 * k / (downwards - twice)
+    far = (x.real > 1.4) | ((x * x).real < -250) if is_complex(x) else x > 1.4
+    return xp.where(far, downwards, upwards)
+
+
+@elementwise(lambda y, x: scale(y, _erfcx_ratio(x * -_ROOT_HALF, n=1)) * _ROOT_HALF)
+def _inverse_mills(x: Array) -> Array:
+    """The normal density over the distribution function."""
+    xp = namespace(x)
+    if not is_complex(x):
+        y = math.sqrt(2 / math.pi) / backend_of(x).special.erfcx(x * -_ROOT_HALF)
+        # At the end of the range erfcx is subnormal.
+        return with_repair(lambda y, x: y, lambda y, x: xp.where(x < -1e10, -x, y), y, x)
+    # A complex quotient by an overflowed erfcx would be NaN.
+    direct = xp.exp(x * x / -2) * (2 * math.pi) ** -0.5 / ndtr(x)
+    scaled = math.sqrt(2 / math.pi) / erfcx(x * -_ROOT_HALF)
+    return xp.where(x.real > xp.abs(x.imag), direct, scaled)
+
+
+@elementwise(lambda y, p, quantile: -quantile, None)
+def _density_at_quantile(p: Array, quantile: Array) -> Array:
+    """The normal density at `quantile = ndtri(p)`, differentiated as a function of p alone.
+
+    exp(-quantile² / 2) would multiply the quantile's rounding error by its square.
+    """
+    xp = namespace(p)
+    tail = xp.minimum(p, 1 - p)
+    return xp.where(tail == 0, 0, tail * _inverse_mills(-xp.abs(quantile)))

@@ -1,0 +1,39 @@
+"""What the kernels of the elementwise special functions share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rules.backends import backend_of, is_complex, narrowed, promote, scalar_if_0d, widened
+from rules.backends.arrays import Array, Numeric
+
+
+def evaluate(formula: Callable[..., Array], *args: Numeric, **options: Any) -> Array:
+    """`formula` on arrays of one floating dtype, with half precision computed in float32."""
+    y = formula(*[widened(x) for x in promote(*args)], **options)
+    return scalar_if_0d(narrowed(y, *args))
+
+
+def require_real(name: str, *args: Numeric) -> None:
+    if any(is_complex(x) for x in args):
+        raise TypeError(f"{name}: complex input is not supported")
+
+
+def library_kernel(name: str, x: Numeric, if_complex: Callable[..., Array] | None = None) -> Array:
+    """The backend's function of this name, which is for real input."""
+    if if_complex and is_complex(x):
+        return evaluate(if_complex, x)
+    require_real(name, x)
+    return evaluate(getattr(backend_of(x).special, name), x)
+
+
+def is_single(x: Array) -> bool:
+    """Whether a short series is enough."""
+    return x.dtype.itemsize == (8 if is_complex(x) else 4)
+
+
+def horner(coefficients: Sequence[Any], x: Array) -> Array:
+    """A polynomial of degree 1 or more, lowest power first."""
+    total = coefficients[-1]
+    for c in coefficients[-2::-1]:
+        total = total * x + c
+    return total

@@ -1,0 +1,59 @@
+"""The regularized incomplete gamma functions, differentiable to any order in both arguments."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from rules.backends import namespace, run_eagerly
+from rules.backends.arrays import Array, Numeric
+from rules.core.definitions import elementwise
+from rules.core.products import scale, shrink
+from rules.special import incomplete_gamma_kernels as kernels
+from rules.special.evaluation import evaluate, require_real
+
+
+@elementwise(lambda y, a, x: _lower(a, x, n=1), lambda y, a, x: _density(a, x, n=0))
+def gammainc(a: Numeric, x: Numeric, /) -> Numeric:
+    """P(a, x), the integral of t^(a-1) exp(-t) / Γ(a) from 0 to x, for real input.
+
+    The slope in a is 0 at x = 0 and at infinity. A negative argument gives NaN.
+    """
+    require_real("gammainc", a, x)
+    return evaluate(lambda a, x: _run(kernels.integral, a, x, n=0, upper=False), a, x)
+
+
+@elementwise(lambda y, a, x: -_lower(a, x, n=1), lambda y, a, x: -_density(a, x, n=0))
+def gammaincc(a: Numeric, x: Numeric, /) -> Numeric:
+    """1 - gammainc(a, x), accurate in the tail."""
+    require_real("gammaincc", a, x)
+    return evaluate(lambda a, x: _run(kernels.integral, a, x, n=0, upper=True), a, x)
+
+
+def _like(a: Array, x: Array, **options: Any) -> Array:
+    return a + x
+
+
+def _run(kernel: Callable[..., Array], a: Array, x: Array, **options: Any) -> Array:
+    """As one operation, since tracing hundreds of small ones would make compilation slow."""
+    return run_eagerly(kernel, _like, *namespace(a, x).broadcast_arrays(a, x), **options)
+
+
+@elementwise(lambda y, a, x, *, n: _lower(a, x, n=n + 1), lambda y, a, x, *, n: _density(a, x, n=n))
+def _lower(a: Array, x: Array, *, n: int) -> Array:
+    """The n-th derivative of P in a."""
+    return _run(kernels.integral, a, x, n=n, upper=False)
+
+
+def _density_in_x(y: Array, a: Array, x: Array, *, n: int) -> Array:
+    """Leibniz's rule, on the density times (a - 1) / x - 1."""
+    xp, numerator = namespace(a, x), scale(a - 1, y)
+    slope = shrink(numerator + n * _density(a, x, n=n - 1) if n else numerator, x) - y
+    # At 0 the quotient is 0 / 0, whose limit is that of x^(a-2) logⁿ x.
+    slope = xp.where((x == 0) & (a > 1) & (a <= 2), (-1) ** n * math.inf, slope)
+    return slope if n else xp.where((x == 0) & (a == 2), 1, slope)
+
+
+@elementwise(lambda y, a, x, *, n: _density(a, x, n=n + 1), _density_in_x)
+def _density(a: Array, x: Array, *, n: int) -> Array:
+    """The n-th derivative in a of x^(a-1) exp(-x) / Γ(a)."""
+    return _run(kernels.density, a, x, n=n)

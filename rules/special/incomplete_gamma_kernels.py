@@ -1,0 +1,181 @@
+"""The gamma density and its integrals, with their derivatives in the shape a.
+
+The density is a G, where G = t^(a-1) exp(-t) / Γ(a + 1) is smooth at a = 0. The n-th derivative of
+G in a is G times a Bell polynomial in the score, log t - ψ(a + 1). Up to x = 1 a power series gives
+the integral. Beyond, Gaussian quadrature covers the smaller tail, at the same cost for every a.
+"""
+
+import decimal
+import functools
+import math
+
+import numpy as np
+
+from rules.backends import backend_of, like, namespace
+from rules.backends.arrays import Array, Numeric
+from rules.special.evaluation import horner, is_single
+from rules.special.gamma_kernels import (
+    digamma_remainder,
+    higher_polygamma,
+    stirling_limit,
+    stirling_remainder,
+)
+
+_BLOCK = 2048
+
+
+@functools.cache
+def _gauss_legendre(count: int) -> np.ndarray:
+    """Nodes and weights on (0, 1). NumPy's lose two digits near the ends, so they are refined."""
+    rows = []
+    with decimal.localcontext(decimal.Context(prec=40)):
+        for t in map(decimal.Decimal, np.polynomial.legendre.leggauss(count)[0]):
+            for _ in range(2):
+                before, p = decimal.Decimal(1), t
+                for k in range(2, count + 1):
+                    before, p = p, ((2 * k - 1) * t * p - (k - 1) * before) / k
+                slope = count * (before - t * p) / (1 - t * t)
+                t -= p / slope
+            rows.append([float((1 + t) / 2), float(1 / ((1 - t * t) * slope * slope))])
+    return np.array(rows).T
+
+
+@functools.cache
+def _log_gamma_series() -> list[float]:
+    """The Taylor coefficients of log Γ at 2."""
+    rest = [float(higher_polygamma(np.float64(2), k - 1)) / math.factorial(k) for k in range(2, 28)]
+    return [0.0, 1 - np.euler_gamma, *rest]
+
+
+def _log_factorial(f: Array) -> Array:
+    """log Γ(1 + f) for |f| ≤ 1/2, without rounding 1 + f."""
+    return horner(_log_gamma_series()[: 14 if is_single(f) else None], f) - namespace(f).log1p(f)
+
+
+def _factorial(a: Array) -> Array:
+    """Γ(1 + a), up to Stirling's limit."""
+    xp = namespace(a)
+    whole = xp.round(a)
+    y = xp.exp(_log_factorial(a - whole))
+    for k in range(stirling_limit(a)):
+        y = y * xp.where(k < whole, a - k, 1)
+    return y
+
+
+def _excess(s: Array, expm1: Array) -> Array:
+    """expm1(s) - s."""
+    xp = namespace(s)
+    series = horner([1 / math.factorial(k) for k in range(2, 10 if is_single(s) else 16)], s)
+    return xp.where(xp.abs(s) < 0.5, s * s * series, expm1 - s)
+
+
+def _log_ratio(a: Array, x: Array) -> Array:
+    xp = namespace(a)
+    # atanh keeps the accuracy of a small difference.
+    near = 2 * xp.atanh((x / 2 - a / 2) / (x / 2 + a / 2))
+    return xp.where(xp.abs(x - a) < a / 2, near, xp.log(x / a))
+
+
+def _envelope(a: Array, x: Array) -> Array:
+    """G max(a, 1), in forms whose rounding errors the exponentials do not magnify."""
+    xp = namespace(a)
+    half = xp.exp(-x / 2)
+    power = xp.where((a < 0.5) & (x > 0), x**a / x, x ** (a - 1))
+    small = xp.where(half == 0, 0, power * half * (xp.where(a > 1, a, 1) / _factorial(a)) * half)
+    ratio = x / a
+    decay = xp.exp(1 - ratio)
+    central = xp.exp(-a * _excess(_log_ratio(a, x), (x - a) / a)) / ratio
+    large = xp.where(ratio < 0.5, (ratio * decay) ** (a - 1) * decay, central)
+    large = large * xp.exp(-stirling_remainder(a)) * (2 * math.pi) ** -0.5 / xp.sqrt(a)
+    return xp.where(a < stirling_limit(a), small, xp.where(x == math.inf, 0, large))
+
+
+def _score(a: Array, x: Array) -> Array:
+    xp = namespace(a)
+    large = _log_ratio(a, x) - (digamma_remainder(a) + 1 / a)
+    return xp.where(a < stirling_limit(a), xp.log(x) - backend_of(a).special.digamma(a + 1), large)
+
+
+def _bell_polynomials(a: Array, score: Array, n: int) -> list[Numeric]:
+    """The derivatives of G over G, from order 0 to n."""
+    cumulants = [score, *[-higher_polygamma(a + 1, k) for k in range(1, n)]]
+    bell: list[Numeric] = [1]
+    for m in range(n):
+        bell.append(sum(math.comb(m, i) * bell[m - i] * cumulants[i] for i in range(m + 1)))
+    return bell
+
+
+def _weight(a: Array, score: Array, n: int) -> Array:
+    """The n-th derivative of the density, over the envelope."""
+    xp, bell = namespace(a), _bell_polynomials(a, score, n)
+    y = xp.where(a > 1, 1, a) * bell[n]
+    return y + n / xp.where(a > 1, a, 1) * bell[n - 1] if n else y
+
+
+def _in_domain(y: Array, a: Array, x: Array) -> Array:
+    """NaN outside, and at the two corners, where the limit depends on the direction."""
+    corner = (a == x) & ((a == 0) | (a == math.inf))
+    return namespace(y).where((a >= 0) & (x >= 0) & ~corner, y, math.nan)
+
+
+def density(a: Array, x: Array, n: int) -> Array:
+    xp, envelope = namespace(a), _envelope(a, x)
+    y = envelope * _weight(a, _score(a, x), n)
+    return _in_domain(xp.where((envelope == 0) | (a == math.inf), 0, y), a, x)
+
+
+def _by_series(a: Array, x: Array, n: int, upper: bool) -> Array:
+    """P = x^a (1 + S) / Γ(1 + a), where S sums (-x)^k a / (k! (a + k)) over k ≥ 1."""
+    xp, powers = namespace(a), range(1, 12 if is_single(a) else 20)
+
+    def derivative_of_sum(j: int) -> Array:
+        c = [(-1) ** (k + j + 1) * math.factorial(j) / math.factorial(k) for k in powers]
+        return x * horner([c * (k if j else -a) / (a + k) ** (j + 1) for k, c in zip(powers, c)], x)
+
+    rest, bell = derivative_of_sum(0), _bell_polynomials(a, _score(a, x), n)
+    total = bell[n] * (1 + rest)
+    for j in range(1, n + 1):
+        total = total + math.comb(n, j) * bell[n - j] * derivative_of_sum(j)
+    large = xp.exp(-backend_of(a).special.gammaln(1 + a))
+    half = x ** (a / 2)
+    factor = half * xp.where(a < stirling_limit(a), 1 / _factorial(a), large)
+    lower = xp.where(factor == 0, 0, factor * total * half)
+    if not upper:
+        return lower
+    complement = -xp.expm1(a * xp.log(x) - _log_factorial(a)) - factor * half * rest
+    return xp.where(a < 0.5, complement, 1 - lower)
+
+
+def _by_quadrature(a: Array, x: Array, n: int, upper: bool) -> Array:
+    """With t = x exp(s), the integrand falls off as exp((a - x) s - x (expm1(s) - s))."""
+    xp = namespace(a)
+    count, depth = (24, 22) if is_single(a) else (48, 43)
+    above = a - x <= 1
+
+    # Newton's method finds where the exponent reaches -depth, from where its parabola does.
+    gap = xp.where(above, x - a, a - x)
+    reach = 2 * depth / (gap + xp.hypot(gap, math.sqrt(2 * depth) * xp.sqrt(x)))
+    end = xp.where(above, xp.where(reach < 4.2, reach, 4.2), -reach)
+    for _ in range(2):
+        growth = xp.expm1(end)
+        end = end - ((x - a) * end + x * _excess(end, growth) - depth) / (x - a + x * growth)
+
+    nodes, weights = like(_gauss_legendre(count), a)
+    s = end * nodes
+    integrand = xp.exp((a - x) * s - x * _excess(s, xp.expm1(s))) * _weight(a, _score(a, x) + s, n)
+    total = xp.sum(integrand * weights, axis=-1, keepdims=True) * (xp.abs(end) * x)
+    envelope = _envelope(a, x)
+    tail = xp.where((envelope == 0) | (a == math.inf), 0, envelope * total)
+    return xp.where(above == upper, tail, -tail if n else 1 - tail)
+
+
+def integral(a: Array, x: Array, n: int, upper: bool) -> Array:
+    """The n-th derivative of P in a; or, with `upper` and n = 0, Q. The arrays have one shape."""
+    xp = namespace(a)
+
+    def block(a: Array, x: Array) -> Array:
+        y = xp.where(x <= 1, _by_series(a, x, n, upper), _by_quadrature(a, x, n, upper))
+        return _in_domain(y, a, x)
+
+    columns = [xp.reshape(v, (math.prod(a.shape), 1)) for v in (a, x)]
+    return xp.reshape(backend_of(a).map_rows(block, columns, _BLOCK), a.shape)

@@ -1,0 +1,72 @@
+"""The logistic function and its relatives."""
+
+from rules.backends import backend_of, conj, is_complex, like, namespace, reusing, with_repair
+from rules.backends.arrays import Array, Numeric
+from rules.base.exponentials import log1p
+from rules.base.hyperbolic import tanh
+from rules.core.definitions import Map, Over, elementwise
+from rules.core.products import scale
+from rules.special.evaluation import evaluate, library_kernel
+from rules.special.faddeeva import principal
+
+
+@elementwise(lambda y, x: Map(lambda t: _times_slope(t, x), lambda t: _times_slope(t, conj(x))))
+def expit(x: Numeric, /) -> Numeric:
+    """1 / (1 + exp(-x)). The slope comes from x, since y (1 - y) is 0 once y rounds to 1."""
+    return library_kernel("expit", x, _complex_expit)
+
+
+@elementwise(lambda y, x: Over(x * (1 - x)))
+def logit(x: Numeric, /) -> Numeric:
+    """log(x / (1 - x)), the inverse of `expit`. Its slope at 0 and 1 is infinite."""
+    return evaluate(_logit, x)
+
+
+@elementwise(lambda y, x: expit(x))
+def softplus(x: Numeric) -> Numeric:
+    """log(1 + exp(x)), without overflow."""
+    return library_kernel("softplus", x, _complex_softplus)
+
+
+@elementwise(lambda y, x: expit(-x))
+def log_expit(x: Numeric, /) -> Numeric:
+    """The logarithm of `expit`, accurate in both tails."""
+    return evaluate(lambda x: reusing(softplus(-x), "negative"), x)
+
+
+@elementwise(lambda y, t, x: _times_slope(like(1.0, x), x), lambda y, t, x: scale(y, tanh(x / -2)))
+def _times_slope(t: Array, x: Array) -> Array:
+    """t expit'(x), in one temporary."""
+    return with_repair(
+        lambda t, x: reusing(_expit_slope(x), "multiply", t),
+        lambda t, x: namespace(t, x).where(t == 0, 0, t * _expit_slope(x)),
+        t,
+        x,
+    )
+
+
+def _expit_slope(x: Array) -> Array:
+    if not is_complex(x):
+        return backend_of(x).special.expit_slope(x)
+    e = _decaying(x)
+    return e / ((1 + e) * (1 + e))
+
+
+def _decaying(z: Array) -> Array:
+    """The lesser of exp(z) and exp(-z)."""
+    xp = namespace(z)
+    return xp.exp(xp.where(z.real < 0, z, -z))
+
+
+def _complex_expit(z: Array) -> Array:
+    e = _decaying(z)
+    return namespace(z).where(z.real < 0, e, 1) / (1 + e)
+
+
+def _complex_softplus(z: Array) -> Array:
+    return principal(log1p(_decaying(z)) + namespace(z).where(z.real < 0, 0, z))
+
+
+def _logit(x: Array) -> Array:
+    xp = namespace(x)
+    return xp.where(xp.abs(x - 0.5) < 0.2, log1p((2 * x - 1) / (1 - x)), xp.log(x / (1 - x)))
