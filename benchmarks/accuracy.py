@@ -163,7 +163,6 @@ def main():
     for truth in TRUTHS:
         if options.names and truth.name not in options.names:
             continue
-        if not hasattr(importlib.import_module(f"rules.{truth.package}"), truth.name): continue  # fmt: skip
         for dtype in DTYPES:
             if errors := measure(truth, dtype, options.points, native=True):
                 results[truth.label, dtype] = errors

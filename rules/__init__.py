@@ -1,6 +1,6 @@
 """Derivative rules written once, for NumPy, torch and JAX."""
 
-from rules import base, linalg, testing
+from rules import base, fft, linalg, special, testing
 from rules.backends import namespace
 from rules.backends.arrays import Array, JaxArray, Numeric, NumpyArray, TorchArray
 from rules.core.definitions import linear_rule, non_differentiable, scalar_rule
@@ -22,6 +22,7 @@ __all__ = [
     "TorchArray",
     "ZeroTangent",
     "base",
+    "fft",
     "frule",
     "has_frule",
     "has_rrule",
@@ -33,6 +34,7 @@ __all__ = [
     "registered",
     "rrule",
     "scalar_rule",
+    "special",
     "testing",
     "unthunk",
 ]

@@ -18,7 +18,7 @@ PUBLIC = """
     rrule frule has_rrule has_frule registered NoRuleError primitive
     NoTangent ZeroTangent Thunk unthunk ProjectTo
     scalar_rule linear_rule non_differentiable
-    base linalg testing
+    base fft linalg special testing
 """
 
 

@@ -47,7 +47,7 @@ def _sources(repeats: Any, n: int) -> Array:
     if LIBRARY[type(repeats)] == "numpy" and (repeats < 0).any():
         raise ValueError("repeat: the repeats must not be negative")
     backend = backend_of(repeats)
-    xp, positions = backend.xp, backend.xp.arange(n, device=backend.device(repeats))
+    xp, positions = backend.xp, backend.xp.arange(int(n), device=backend.device(repeats))
     return xp.repeat(positions, xp.astype(repeats, positions.dtype))
 
 
@@ -62,7 +62,7 @@ def repeat(x: Array, repeats: Option, /, axis: Option = None) -> Array:
     axis = one_axis("repeat", axis, x.ndim)
     if LIBRARY[type(repeats)] or isinstance(repeats, (list, tuple, range)):
         return take(x, _sources(repeats, x.shape[axis]), axis)
-    return _repeat_each(x, *sizes("repeat", "the repeats", repeats), axis)
+    return _repeat_each(x, sizes("repeat", "the repeats", repeats)[0], axis)
 
 
 def _tiling(shape: Sequence[int], repetitions: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -11,7 +11,7 @@ from rules.core.axes import axes_of
 
 def listed(value: Any) -> list[Any]:
     """The entries of a sequence or a vector; anything else as the only entry."""
-    several = isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0)
+    several = isinstance(value, (tuple, list, range)) or bool(shape_of(value))
     return list(value) if several else [value]
 
 

@@ -63,6 +63,10 @@ def _is_data(value: Any) -> bool:
     return kind(value) != "b" if LIBRARY[type(value)] else isinstance(value, (float, complex))
 
 
+def _is_floating(value: Any) -> bool:
+    return _is_data(value) and kind(value) in "fc"
+
+
 class _BoxedCall(Call):
     __slots__ = ()
     is_output = staticmethod(lambda value: _is_data(value) or type(value) is int)
@@ -119,10 +123,11 @@ def apply(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _flatten_data(table: Table, args: tuple[Any, ...]) -> tuple[list[Any], list[Any]]:
-    """A Python integer counts as data only where the annotation admits arrays."""
+    """Integers may be indices or axes, unless the annotation admits arrays or they come first."""
     parameters, leaves, skeletons = table.parameters, list[Any](), []
     for i, a in enumerate(args):
-        is_leaf = _BoxedCall.is_output if parameters.array_hint(i) else _is_data
+        is_leaf = _is_data if i == 0 else _is_floating
+        is_leaf = _BoxedCall.is_output if parameters.array_hint(i) else is_leaf
         skeletons.append(a if i in parameters.options else flatten(a, leaves, is_leaf))
     return skeletons, leaves
 
@@ -169,11 +174,13 @@ def _frule(table: Table, dots: Dots, /, *args: Any, **kwargs: Any) -> Forward:
 
 
 def check_arguments(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """Raise if a parameter that is annotated as an array is given something else."""
+    """Raise if a parameter that is annotated as an array, or as None, is given something else."""
     if not (table.body or table.has_methods):
         return
     for i, value in enumerate(table.bind(args, kwargs)[0]):
         hint = table.parameters.array_hint(i)
+        if value is not None and table.parameters.annotations[i : i + 1] == [None]:
+            raise NoRuleError(f"{table.name}: no rule covers {table.parameters.names[i]}=")
         if hint and not isinstance(value, hint):
             raise NoRuleError(
                 f"{table.name}: the argument {table.parameters.names[i]!r} must be a dense array "

@@ -6,6 +6,7 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from types import UnionType
 from typing import Any, get_args
 
 from rules.backends.arrays import Array, Known, Option
@@ -37,7 +38,8 @@ class Parameters:
     def array_hint(self, position: int) -> Any:
         """The annotation of a parameter that is declared to take arrays, else None."""
         hint = self.annotations[position] if position < len(self.names) else None
-        return hint if hint is Array or Array in get_args(hint) else None
+        members = get_args(hint) if isinstance(hint, UnionType) else [hint]
+        return hint if Array in members else None
 
 
 class Methods:
@@ -188,6 +190,8 @@ TABLES: dict[Any, Table] = {}
 _KEYS = {
     "math": "rules.keys.python",
     "numpy": "rules.keys.numpy",
+    "scipy.fft": "rules.keys.scipy_fft",
+    "scipy.special": "rules.keys.scipy_special",
     "torch": "rules.keys.torch",
     "jax": "rules.keys.jax",
 }

@@ -1,27 +1,44 @@
-"""The libraries' own functions as keys for our rules, one module a library.
+"""The libraries' own functions as keys for our rules, in one table a library.
 
-A module is imported when a lookup fails and its library is loaded. Each key maps to a function
+A table is imported when a lookup fails and its library is loaded. Each key maps to a function
 with the library's own signature and meaning, written in terms of our primitives. An option that
-it leaves out is refused, never ignored.
+it leaves out, or annotates `None`, is refused, never ignored.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
+from rules.core.definitions import non_differentiable
 from rules.core.tables import TABLES, Table
 
+Meanings = Mapping[str, Callable[..., Any]]
 
-def add_keys(prefix: str, module: Any, meanings: Mapping[str, Callable[..., Any]]) -> None:
-    """Give each named function of `module` its meaning. Several names may share a function."""
-    for name, meaning in meanings.items():
+
+def add_keys(prefix: str, module: Any, *tables: Meanings) -> None:
+    """Give each named function of `module` its meaning. Aliases are separated by spaces."""
+    for names, meaning in (item for meanings in tables for item in meanings.items()):
+        for name in names.split():
+            f = getattr(module, name)
+            table = Table(f, f"{prefix}.{name}")
+            table.body = meaning
+            TABLES.setdefault(f, table)
+
+
+def add_constants(prefix: str, module: Any, names: str) -> None:
+    """Declare the named functions of `module` non-differentiable."""
+    for name in names.split():
         f = getattr(module, name)
-        table = Table(f, f"{prefix}.{name}")
-        table.body = meaning
-        TABLES.setdefault(f, table)
+        if f not in TABLES:
+            TABLES[f] = Table(f, f"{prefix}.{name}")
+            non_differentiable(f)
 
 
-def uncovered(name: str, **options: Any) -> None:
-    """Raise if any of the options is given, that is, not None."""
-    for option, value in options.items():
-        if value is not None:
-            raise NotImplementedError(f"{name}: no rule covers {option}={value!r}")
+def same(module: Any, names: str) -> Meanings:
+    """Functions that mean what ours of the same name do; `theirs=ours` where the names differ."""
+    pairs = [entry.partition("=") for entry in names.split()]
+    return {theirs: getattr(module, ours or theirs) for theirs, _, ours in pairs}
+
+
+def uncovered(name: str, **options: Any) -> NoReturn:
+    given = ", ".join(f"{option}={value!r}" for option, value in options.items())
+    raise NotImplementedError(f"{name}: no rule covers {given}")

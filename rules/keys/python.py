@@ -1,15 +1,17 @@
-"""`math`, `operator` and the built-ins."""
+"""`math`, `cmath`, `operator` and the built-ins."""
 
 import builtins
+import cmath
+import functools
 import math
 import operator
+from collections.abc import Callable, Sequence
 
-from rules import base
+from rules import base, special
 from rules.backends.arrays import Numeric
 from rules.core.composites import unboxed
 from rules.core.definitions import elementwise
-from rules.keys import add_keys
-from rules.keys.shared import same
+from rules.keys import add_constants, add_keys, same
 
 
 @elementwise(lambda y, x: 1)
@@ -25,6 +27,48 @@ def _pow(a: Numeric, b: Numeric, /) -> Numeric:
     return base.pow(a, b)
 
 
-add_keys("math", math, same("sin cos exp log sqrt pow"))
-add_keys("operator", operator, {"pow": _pow})
-add_keys("builtins", builtins, {"pow": _pow})
+def _log(x: Numeric, radix: Numeric | None = None, /) -> Numeric:
+    return base.log(x) if radix is None else base.log(x) / base.log(radix)
+
+
+def _sum(terms: Sequence[Numeric], /, start: Numeric = 0) -> Numeric:
+    if isinstance(terms, (tuple, list)):
+        return functools.reduce(base.add, terms, start)
+    return start + base.sum(terms, axis=0)
+
+
+def _on_complex(f: Callable[..., Numeric]) -> Callable[..., Numeric]:
+    def meaning(z: Numeric, /) -> Numeric:
+        return f(_as_complex(z))
+
+    return meaning
+
+
+_ANALYTIC = same(base, "acos acosh asin asinh atan atanh cos cosh exp log10 sin sinh sqrt tan tanh")
+
+add_keys(
+    "math",
+    math,
+    _ANALYTIC,
+    same(base, "atan2 cbrt copysign degrees=rad2deg exp2 expm1 fabs=abs fmod hypot ldexp log1p"),
+    same(base, "log2 pow radians=deg2rad"),
+    same(special, "erf erfc lgamma=gammaln"),
+    {"log": _log},
+)
+add_keys(
+    "cmath",
+    cmath,
+    {name: _on_complex(f) for name, f in {**_ANALYTIC, "log": base.log}.items()},
+    {"phase": base.angle},
+)
+add_keys(
+    "operator",
+    operator,
+    same(base, "abs add sub=subtract mul=multiply truediv=divide floordiv=floor_divide"),
+    same(base, "mod=remainder neg=negative pos=positive getitem"),
+    {"pow": _pow},
+)
+add_keys("builtins", builtins, {"abs": base.abs, "pow": _pow, "sum": _sum})
+add_constants("math", math, "ceil floor trunc isclose isfinite isinf isnan")
+add_constants("operator", operator, "eq ne lt le gt ge not_ and_ or_ xor invert lshift rshift")
+add_constants("builtins", builtins, "len")

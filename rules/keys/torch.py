@@ -1,39 +1,39 @@
-"""torch's functions."""
-
-from typing import Any
+"""torch's functions, and the methods of a tensor."""
 
 import torch
 
-from rules import linalg
-from rules.backends.arrays import Array, Option
-from rules.keys import add_keys, uncovered
-from rules.keys.shared import linalg_norm, same
+from rules import special
+from rules.keys import add_constants, add_keys
+from rules.keys import torch_arrays as arrays
+from rules.keys import torch_elementwise as elementwise
+from rules.keys import torch_linalg as linalg
 
+_METHODS = elementwise.METHODS, arrays.METHODS, linalg.METHODS
+_NORMALIZERS = {name: arrays.METHODS[name] for name in ("softmax", "log_softmax")}
 
-def _norm(input: Array, p: Any = "fro", dim: Any = None, keepdim: bool = False) -> Array:
-    if isinstance(p, str) and p != "fro":
-        uncovered("torch.norm", p=p)
-    order = 2 if p is None or isinstance(p, str) else p
-    return linalg.norm(input, order, axis=None if dim in ((), []) else dim, keepdims=keepdim)
-
-
-def _linalg_norm(input: Array, ord: Any = None, dim: Any = None, keepdim: bool = False) -> Array:
-    return linalg_norm("torch.linalg.norm", input, ord, dim, keepdim)
-
-
-def _cdist(x1: Array, x2: Array, p: Option = 2.0, compute_mode: Option = None) -> Array:
-    """The modes differ only in speed and rounding."""
-    return linalg.cdist(x1, x2, p)
-
-
+add_keys("torch", torch, *_METHODS, elementwise.FUNCTIONS, arrays.LAYOUTS, linalg.FUNCTIONS)
+add_keys("Tensor", torch.Tensor, *_METHODS)
+add_keys("torch.fft", torch.fft, arrays.FFT)
+add_keys("torch.linalg", torch.linalg, linalg.LINALG)
 add_keys(
+    "torch.special",
+    torch.special,
+    elementwise.SPECIAL,
+    _NORMALIZERS,
+    {"logsumexp": arrays.METHODS["logsumexp"]},
+)
+add_keys(
+    "torch.nn.functional",
+    torch.nn.functional,
+    {name: arrays.as_layer(f) for name, f in _NORMALIZERS.items()},
+    {"softplus": elementwise.softplus, "logsigmoid": special.log_expit, "pad": arrays.pad},
+)
+add_constants(
     "torch",
     torch,
-    {
-        **same("sin cos exp log sqrt pow"),
-        **same("det slogdet", linalg),
-        "norm": _norm,
-        "cdist": _cdist,
-    },
+    """eq ne gt ge lt le equal not_equal greater greater_equal less less_equal isclose allclose
+    logical_and logical_or logical_xor logical_not all any isfinite isinf isnan signbit isin
+    bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift
+    argmax argmin argsort argwhere nonzero count_nonzero searchsorted
+    empty_like ones_like zeros_like numel""",
 )
-add_keys("torch.linalg", torch.linalg, {**same("det slogdet", linalg), "norm": _linalg_norm})

@@ -9,10 +9,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from rules.backends.arrays import Array, Numeric
-from rules.backends.jax import linalg
+from rules.backends.jax import arithmetic, elementary, indexing, linalg, reductions, special
 from rules.backends.jax.control import branch, fold_true, map_rows, run_eagerly, with_repair
 
-__all__ = ["branch", "fold_true", "linalg", "map_rows", "run_eagerly", "with_repair"]
+__all__ = [
+    "arithmetic",
+    "branch",
+    "elementary",
+    "fold_true",
+    "indexing",
+    "linalg",
+    "map_rows",
+    "reductions",
+    "run_eagerly",
+    "special",
+    "with_repair",
+]
 
 xp = jnp
 result_type = jnp.result_type

@@ -13,9 +13,18 @@ import numpy as np
 from rules.backends import quiet
 from rules.backends.arrays import Array, Numeric
 from rules.backends.loops import fold_true, map_rows
-from rules.backends.numpy import linalg
+from rules.backends.numpy import arithmetic, elementary, indexing, linalg, reductions, special
 
-__all__ = ["fold_true", "linalg", "map_rows"]
+__all__ = [
+    "arithmetic",
+    "elementary",
+    "fold_true",
+    "indexing",
+    "linalg",
+    "map_rows",
+    "reductions",
+    "special",
+]
 
 xp = np
 result_type = np.result_type

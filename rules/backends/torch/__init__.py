@@ -9,17 +9,22 @@ import torch
 
 from rules.backends.arrays import Array, Numeric
 from rules.backends.loops import fold_true, map_rows
-from rules.backends.torch import linalg
+from rules.backends.torch import arithmetic, elementary, indexing, linalg, reductions, special
 from rules.backends.torch.branching import branch, run_eagerly, with_repair
 from rules.backends.torch.buffers import reusing
 
 __all__ = [
+    "arithmetic",
     "branch",
+    "elementary",
     "fold_true",
+    "indexing",
     "linalg",
     "map_rows",
+    "reductions",
     "reusing",
     "run_eagerly",
+    "special",
     "with_repair",
     "xp",
 ]

@@ -1,0 +1,233 @@
+"""The meanings of NumPy's array functions, which `jax.numpy` shares."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rules import base, fft, special
+from rules.backends.arrays import Array, Axes, Numeric, Option
+from rules.core.composites import unboxed
+from rules.keys import same, uncovered
+
+Meaning = Callable[..., Any]
+
+
+def ravel(a: Numeric) -> Array:
+    return base.reshape(a, (-1,))
+
+
+def along(a: Numeric, axis: int | None) -> tuple[Array, int]:
+    """An axis of None means that of the flattened array."""
+    return (ravel(a), 0) if axis is None else (a, axis)
+
+
+def as_dtype(a: Numeric, dtype: Any) -> Array:
+    return a if dtype is None else base.astype(a, dtype)
+
+
+def _total(f: Meaning) -> Meaning:
+    def meaning(
+        a: Numeric, axis: Axes = None, dtype: Any = None, out: None = None, keepdims: bool = False
+    ) -> Array:
+        return as_dtype(f(as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
+
+    return meaning
+
+
+def _spread(f: Meaning) -> Meaning:
+    def meaning(
+        a: Numeric,
+        axis: Axes = None,
+        dtype: None = None,
+        out: None = None,
+        ddof: Option = 0,
+        keepdims: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> Array:
+        if correction is not None and ddof:
+            raise ValueError(f"{f.__name__}: give ddof or correction, not both")
+        return f(a, axis=axis, correction=correction or ddof, keepdims=keepdims)
+
+    return meaning
+
+
+def _extreme(f: Meaning) -> Meaning:
+    def meaning(a: Numeric, axis: Axes = None, out: None = None, keepdims: bool = False) -> Array:
+        return f(a, axis=axis, keepdims=keepdims)
+
+    return meaning
+
+
+def _running(f: Meaning) -> Meaning:
+    def meaning(a: Numeric, axis: int | None = None, dtype: Any = None) -> Array:
+        a, axis = along(a, axis)
+        return f(a, axis=axis, dtype=dtype)
+
+    return meaning
+
+
+def _median(
+    a: Numeric,
+    axis: Axes = None,
+    out: None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> Array:
+    return base.median(a, axis=axis, keepdims=keepdims)
+
+
+def _sort(
+    a: Array,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool = False,
+) -> Array:
+    """The algorithm doesn't change the values."""
+    a, axis = along(a, axis)
+    return base.sort(a, axis=axis, descending=descending)
+
+
+def _partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
+    a, axis = along(a, axis)
+    return base.partition(a, kth, axis=axis)
+
+
+def _take(a: Array, indices: Any, axis: int | None = None) -> Array:
+    a, axis = along(a, axis)
+    return base.take(a, indices, axis=axis)
+
+
+def _take_along_axis(arr: Array, indices: Any, axis: int | None = -1) -> Array:
+    arr, axis = along(arr, axis)
+    return base.take_along_axis(arr, indices, axis=axis)
+
+
+def rounded(a: Numeric, decimals: int = 0) -> Array:
+    if decimals > 0:
+        return base.round(a * 10**decimals) / 10**decimals
+    return base.round(a / 10**-decimals) * 10**-decimals if decimals else base.round(a)
+
+
+def _angle(z: Numeric, deg: bool = False) -> Array:
+    return base.rad2deg(base.angle(z)) if deg else base.angle(z)
+
+
+def _nan_to_num(
+    x: Numeric, copy: bool = True, nan: Option = 0.0, posinf: Option = None, neginf: Option = None
+) -> Array:
+    if not copy:
+        uncovered("nan_to_num", copy=copy)
+    return base.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
+
+
+def _reshape(a: Numeric, shape: Any, order: str = "C") -> Array:
+    return base.reshape(a, shape) if order == "C" else uncovered("reshape", order=order)
+
+
+def _transpose(a: Array, axes: Sequence[int] | None = None) -> Array:
+    return base.permute_dims(a, tuple(reversed(range(a.ndim)) if axes is None else axes))
+
+
+def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+    axes = list(range(a.ndim))
+    if not all(-a.ndim <= axis < a.ndim for axis in (axis1, axis2)):
+        raise ValueError(f"swapaxes: {axis1} or {axis2} is out of range for {a.ndim} dimensions")
+    axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
+    return base.permute_dims(a, tuple(axes))
+
+
+def full_like(a: Array, fill_value: Numeric, dtype: Any = None) -> Array:
+    """The template lends its library and device as well as its shape."""
+    a = unboxed(a)
+    everywhere = (a == a) | (a != a)
+    return base.astype(base.where(everywhere, fill_value, a), a.dtype if dtype is None else dtype)
+
+
+def _polyval(p: Any, x: Numeric) -> Array:
+    """The highest power comes first."""
+    if isinstance(p, (tuple, list)):
+        return base.polyval(x, p[::-1])
+    return base.polyval(x, p[::-1]) if p.ndim == 1 else uncovered("polyval", ndim=p.ndim)
+
+
+FUNCTIONS = {
+    **same(
+        base,
+        """abs absolute=abs fabs=abs acos arccos=acos acosh arccosh=acosh add asin arcsin=asin
+        asinh arcsinh=asinh atan arctan=atan atan2 arctan2=atan2 atanh arctanh=atanh cbrt ceil conj
+        conjugate=conj copysign cos cosh deg2rad radians=deg2rad divide true_divide=divide exp exp2
+        expm1 floor floor_divide fmod hypot imag ldexp log log1p log2 log10 logaddexp maximum
+        minimum multiply negative positive pow power=pow rad2deg degrees=rad2deg real reciprocal
+        remainder mod=remainder rint=round sign sin sinc sinh sqrt square subtract tan tanh trunc
+        where astype cumulative_sum cumulative_prod block""",
+    ),
+    "i0": special.i0,
+    "angle": _angle,
+    "round around": rounded,
+    "nan_to_num": _nan_to_num,
+    "polyval": _polyval,
+    "sum": _total(base.sum),
+    "prod": _total(base.prod),
+    "mean": _total(base.mean),
+    "var": _spread(base.var),
+    "std": _spread(base.std),
+    "max amax": _extreme(base.max),
+    "min amin": _extreme(base.min),
+    "median": _median,
+    "cumsum": _running(base.cumulative_sum),
+    "cumprod": _running(base.cumulative_prod),
+    "diff": lambda a, n=1, axis=-1: base.diff(a, n=n, axis=axis),
+    "sort": _sort,
+    "partition": _partition,
+    "reshape": _reshape,
+    "ravel": ravel,
+    "squeeze": lambda a, axis=None: base.squeeze(a, axis=axis),
+    "expand_dims": lambda a, axis: base.expand_dims(a, axis=axis),
+    "transpose permute_dims": _transpose,
+    "swapaxes": swapaxes,
+    "moveaxis": lambda a, source, destination: base.moveaxis(a, source, destination),
+    "broadcast_to": lambda array, shape: base.broadcast_to(array, shape),
+    "concatenate concat": lambda arrays, axis=0: base.concat(arrays, axis=axis),
+    "stack": lambda arrays, axis=0: base.stack(arrays, axis=axis),
+    "unstack": lambda x, /, *, axis=0: base.unstack(x, axis=axis),
+    "flip": lambda m, axis=None: base.flip(m, axis=axis),
+    "roll": lambda a, shift, axis=None: base.roll(a, shift, axis=axis),
+    "repeat": lambda a, repeats, axis=None: base.repeat(a, repeats, axis=axis),
+    "tile": lambda A, reps: base.tile(A, reps),
+    "pad": base.pad,
+    "full_like": full_like,
+    "tril": lambda m, k=0: base.tril(m, k=k),
+    "triu": lambda m, k=0: base.triu(m, k=k),
+    "take": _take,
+    "take_along_axis": _take_along_axis,
+}
+
+CONSTANTS = """
+    equal not_equal greater greater_equal less less_equal isclose allclose array_equal
+    logical_and logical_or logical_xor logical_not all any isfinite isinf isnan signbit isin
+    bitwise_and bitwise_or bitwise_xor bitwise_invert bitwise_left_shift bitwise_right_shift
+    argmax argmin argsort argpartition argwhere nonzero count_nonzero searchsorted
+    empty_like ones_like zeros_like shape ndim size
+"""
+
+
+def _over_axis(f: Meaning) -> Meaning:
+    return lambda a, n=None, axis=-1, norm=None: f(a, n=n, axis=axis, norm=norm or "backward")
+
+
+def _over_axes(f: Meaning, default: Axes) -> Meaning:
+    return lambda a, s=None, axes=default, norm=None: f(a, s=s, axes=axes, norm=norm or "backward")
+
+
+_LINES = same(fft, "fft ifft rfft irfft hfft ihfft")
+_VOLUMES = same(fft, "fftn ifftn rfftn irfftn")
+
+FFT = {
+    **{name: _over_axis(f) for name, f in _LINES.items()},
+    **{name: _over_axes(f, None) for name, f in _VOLUMES.items()},
+    **{f"{name[:-1]}2": _over_axes(f, (-2, -1)) for name, f in _VOLUMES.items()},
+    "fftshift": lambda x, axes=None: fft.fftshift(x, axes=axes),
+    "ifftshift": lambda x, axes=None: fft.ifftshift(x, axes=axes),
+}

@@ -1,0 +1,21 @@
+"""The meanings of SciPy's functions, which `jax.scipy` shares."""
+
+from rules import special
+from rules.backends.arrays import Array, Axes, Numeric
+from rules.keys import same
+
+
+def _logsumexp(a: Numeric, axis: Axes = None, b: None = None, keepdims: bool = False) -> Array:
+    return special.logsumexp(a, axis=axis, keepdims=keepdims)
+
+
+SPECIAL = {
+    **same(
+        special,
+        """erf erfc erfinv ndtr log_ndtr ndtri gammaln digamma polygamma betaln multigammaln
+        gammainc gammaincc expit logit xlogy xlog1py entr i0 i0e i1 i1e""",
+    ),
+    "logsumexp": _logsumexp,
+    "softmax": lambda x, axis=None: special.softmax(x, axis=axis),
+    "log_softmax": lambda x, axis=None: special.log_softmax(x, axis=axis),
+}

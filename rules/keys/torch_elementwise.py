@@ -1,0 +1,92 @@
+"""The meanings of torch's elementwise functions."""
+
+from typing import Any
+
+from rules import base, special
+from rules.backends import kind
+from rules.backends.arrays import Array, Numeric, Option
+from rules.core.composites import unboxed
+from rules.keys import same, uncovered
+from rules.keys.numpy_like import rounded
+
+
+def _add(input: Numeric, other: Numeric, *, alpha: Numeric = 1) -> Array:
+    return base.add(input, other if alpha == 1 else alpha * other)
+
+
+def _subtract(input: Numeric, other: Numeric, *, alpha: Numeric = 1) -> Array:
+    return base.subtract(input, other if alpha == 1 else alpha * other)
+
+
+def _divide(input: Numeric, other: Numeric, *, rounding_mode: str | None = None) -> Array:
+    if rounding_mode == "floor":
+        return base.floor_divide(input, other)
+    if rounding_mode == "trunc" and kind(unboxed(input)) == "f":
+        return base.trunc(base.divide(input, other))
+    if rounding_mode is not None:
+        uncovered("torch.div", rounding_mode=rounding_mode)
+    return base.divide(input, other)
+
+
+def _nan_to_num(
+    input: Array, nan: Option = 0.0, posinf: Option = None, neginf: Option = None
+) -> Array:
+    return base.nan_to_num(input, nan=0.0 if nan is None else nan, posinf=posinf, neginf=neginf)
+
+
+def _ldexp(input: Array, other: Array) -> Array:
+    """torch takes a floating exponent too."""
+    return input * base.exp2(other) if kind(unboxed(other)) in "fc" else base.ldexp(input, other)
+
+
+def _logit(input: Array, eps: Option = None) -> Array:
+    return special.logit(input if eps is None else base.clip(input, eps, 1 - eps))
+
+
+def softplus(input: Array, beta: Option = 1.0, threshold: Option = 20.0) -> Array:
+    """torch's is the identity beyond the threshold."""
+    smooth = special.softplus(input) if beta == 1 else special.softplus(beta * input) / beta
+    return base.where(beta * unboxed(input) > threshold, input, smooth)
+
+
+def _clamp(input: Array, min: Any = None, max: Any = None) -> Array:
+    return base.clip(input, min, max)
+
+
+METHODS = {
+    **same(
+        base,
+        """abs absolute=abs acos arccos=acos acosh arccosh=acosh angle asin arcsin=asin asinh
+        arcsinh=asinh atan arctan=atan atan2 arctan2=atan2 atanh arctanh=atanh ceil conj copysign
+        cos cosh deg2rad exp exp2 expm1 floor floor_divide fmod hypot log log1p log2 log10
+        logaddexp maximum minimum mul=multiply multiply neg=negative negative positive pow rad2deg
+        reciprocal remainder rsqrt sgn=sign sign sin sinc sinh sqrt square tan tanh trunc
+        true_divide=divide""",
+    ),
+    **same(
+        special,
+        """erf erfc erfinv lgamma=gammaln digamma mvlgamma=multigammaln igamma=gammainc
+        igammac=gammaincc sigmoid=expit xlogy i0""",
+    ),
+    "add": _add,
+    "sub subtract": _subtract,
+    "div divide": _divide,
+    "round": lambda input, *, decimals=0: rounded(input, decimals),
+    "nan_to_num": _nan_to_num,
+    "ldexp": _ldexp,
+    "logit": _logit,
+    "clamp clip": _clamp,
+}
+"""Those that are methods of a tensor too."""
+
+FUNCTIONS = {**same(base, "real imag complex where"), "polygamma": special.polygamma}
+
+SPECIAL = {
+    **same(
+        special,
+        """erf erfc erfcx erfinv ndtr log_ndtr ndtri gammaln digamma psi=digamma polygamma
+        multigammaln gammainc gammaincc expit xlogy xlog1py entr i0 i0e i1 i1e""",
+    ),
+    **same(base, "exp2 expm1 log1p sinc"),
+    "logit": _logit,
+}
