@@ -9,19 +9,36 @@ import jax.numpy as jnp
 import numpy as np
 
 from rules.backends.arrays import Array, Numeric
-from rules.backends.jax import arithmetic, elementary, indexing, linalg, reductions, special
+from rules.backends.jax import (
+    arithmetic,
+    eigen,
+    elementary,
+    indexing,
+    linalg,
+    matrix_functions,
+    products,
+    reductions,
+    singular,
+    solves,
+    special,
+)
 from rules.backends.jax.control import branch, fold_true, map_rows, run_eagerly, with_repair
 
 __all__ = [
     "arithmetic",
     "branch",
+    "eigen",
     "elementary",
     "fold_true",
     "indexing",
     "linalg",
     "map_rows",
+    "matrix_functions",
+    "products",
     "reductions",
     "run_eagerly",
+    "singular",
+    "solves",
     "special",
     "with_repair",
 ]

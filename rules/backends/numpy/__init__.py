@@ -13,16 +13,33 @@ import numpy as np
 from rules.backends import quiet
 from rules.backends.arrays import Array, Numeric
 from rules.backends.loops import fold_true, map_rows
-from rules.backends.numpy import arithmetic, elementary, indexing, linalg, reductions, special
+from rules.backends.numpy import (
+    arithmetic,
+    eigen,
+    elementary,
+    indexing,
+    linalg,
+    matrix_functions,
+    products,
+    reductions,
+    singular,
+    solves,
+    special,
+)
 
 __all__ = [
     "arithmetic",
+    "eigen",
     "elementary",
     "fold_true",
     "indexing",
     "linalg",
     "map_rows",
+    "matrix_functions",
+    "products",
     "reductions",
+    "singular",
+    "solves",
     "special",
 ]
 

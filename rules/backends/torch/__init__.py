@@ -9,21 +9,38 @@ import torch
 
 from rules.backends.arrays import Array, Numeric
 from rules.backends.loops import fold_true, map_rows
-from rules.backends.torch import arithmetic, elementary, indexing, linalg, reductions, special
+from rules.backends.torch import (
+    arithmetic,
+    eigen,
+    elementary,
+    indexing,
+    linalg,
+    matrix_functions,
+    products,
+    reductions,
+    singular,
+    solves,
+    special,
+)
 from rules.backends.torch.branching import branch, run_eagerly, with_repair
 from rules.backends.torch.buffers import reusing
 
 __all__ = [
     "arithmetic",
     "branch",
+    "eigen",
     "elementary",
     "fold_true",
     "indexing",
     "linalg",
     "map_rows",
+    "matrix_functions",
+    "products",
     "reductions",
     "reusing",
     "run_eagerly",
+    "singular",
+    "solves",
     "special",
     "with_repair",
     "xp",
