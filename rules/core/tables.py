@@ -191,6 +191,7 @@ _KEYS = {
     "math": "rules.keys.python",
     "numpy": "rules.keys.numpy",
     "scipy.fft": "rules.keys.scipy_fft",
+    "scipy.linalg": "rules.keys.scipy_linalg",
     "scipy.special": "rules.keys.scipy_special",
     "torch": "rules.keys.torch",
     "jax": "rules.keys.jax",
