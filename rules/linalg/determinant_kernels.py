@@ -10,6 +10,7 @@ from rules.backends import backend_of, like, namespace
 from rules.backends.arrays import Array
 from rules.core.exponents import split_product, times_power_of_two
 from rules.linalg.singular_frame import Equilibrated, SingularFrame
+from rules.linalg.systems import nan_if_singular, nan_unless
 
 
 def _split_det(lu: Array, pivots: Array) -> tuple[Array, Array]:
@@ -19,11 +20,25 @@ def _split_det(lu: Array, pivots: Array) -> tuple[Array, Array]:
     return split_product(xp.where(pivots == rows, diagonal, -diagonal))
 
 
+def _is_moderate(x: Array) -> Array:
+    limit, sizes = math.sqrt(namespace(x).finfo(x.dtype).max) / 16, abs(x)
+    return (sizes > 1 / limit) & (sizes < limit)
+
+
 def _if_sound(value: Array, lu: Array) -> Array:
     """`value`, or NaN if a pivot is so extreme that a multiplier may have underflowed."""
     xp = namespace(lu)
-    limit, sizes = math.sqrt(xp.finfo(lu.dtype).max) / 16, xp.abs(xp.linalg.diagonal(lu))
-    return xp.where(xp.all((sizes > 1 / limit) & (sizes < limit), axis=-1), value, xp.nan)
+    return xp.where(xp.all(_is_moderate(xp.linalg.diagonal(lu)), axis=-1), value, xp.nan)
+
+
+def _is_singular(A: Array, lu: Array) -> Array:
+    """Whether a pivot is zero with no underflow to blame.
+
+    Rescaling changes the order of the pivots, and could leave rounding error in place of that zero.
+    """
+    xp = namespace(A)
+    moderate = xp.all(_is_moderate(A) | (A == 0), axis=(-2, -1))
+    return moderate & xp.any(xp.linalg.diagonal(lu) == 0, axis=-1)
 
 
 def _mended(fast: Array, slow: Array, axes: tuple[int, ...]) -> Array:
@@ -67,7 +82,9 @@ def slogdet_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
 
 
 def slogdet_repaired(A: Array, lu: Array, pivots: Array) -> Array:
-    return _mended(slogdet_by_lu(A, lu, pivots), _sign_and_log(*_rescaled_split_det(A)), (-1,))
+    mantissa, exponent = _rescaled_split_det(A)
+    mantissa = namespace(A).where(_is_singular(A, lu), 0, mantissa)
+    return _mended(slogdet_by_lu(A, lu, pivots), _sign_and_log(mantissa, exponent), (-1,))
 
 
 def inverse_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
@@ -76,9 +93,11 @@ def inverse_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
 
 
 def inverse_repaired(A: Array, lu: Array, pivots: Array) -> Array:
-    """It is not finite if A is singular."""
+    """It is NaN throughout if A is singular."""
     linalg, scaled = backend_of(A).linalg, Equilibrated(A)
-    slow = times_power_of_two(linalg.lu_inverse(*linalg.lu_factor(scaled.B)), -scaled.exponents.mT)
+    factors = linalg.lu_factor(scaled.B)
+    slow = times_power_of_two(linalg.lu_inverse(*factors), -scaled.exponents.mT)
+    slow = nan_unless(~_is_singular(A, lu)[..., None], nan_if_singular(factors[0], slow))
     return _mended(inverse_by_lu(A, lu, pivots), slow, (-2, -1))
 
 

@@ -14,7 +14,6 @@ from rules.backends import (
     conj,
     detach,
     is_complex,
-    matmul,
     namespace,
     narrowed,
     real_part,
@@ -31,6 +30,7 @@ from rules.linalg import determinant_kernels as kernels
 from rules.linalg import small_determinants as small
 from rules.linalg.checks import square
 from rules.linalg.singular_frame import SingularFrame
+from rules.linalg.solves import change_in_inverse
 
 Factors = tuple[Array, ...]
 
@@ -186,13 +186,13 @@ def _(dots: Dots, A: Array, E: Array, F: Array) -> Forward:
 def slogdet(A: Array, /) -> SlogdetResult:
     """The sign, or phase, of the determinant and the logarithm of its magnitude.
 
-    At a singular matrix they are 0 and -inf, and the gradient is not finite.
+    At a singular matrix they are 0 and -inf, and the gradient is NaN.
     """
-    return _slogdet(A, factors=_lu("slogdet", A))
+    return slogdet_from_factors(A, factors=_lu("slogdet", A))
 
 
 @builtin
-def _slogdet(A: Array, *, factors: Known) -> SlogdetResult:
+def slogdet_from_factors(A: Array, *, factors: Known) -> SlogdetResult:
     B, xp = widened(A), namespace(A)
     if B.shape[-1] == 0:
         one = xp.prod(xp.linalg.diagonal(B), axis=-1)
@@ -204,10 +204,10 @@ def _slogdet(A: Array, *, factors: Known) -> SlogdetResult:
 
 
 @rrule.register(slogdet)
-@rrule.register(_slogdet)
+@rrule.register(slogdet_from_factors)
 def _(A: Array, *, factors: Known = None) -> Reverse:
     factors = factors or _lu("slogdet", A)
-    y = _slogdet(A, factors=factors)
+    y = slogdet_from_factors(A, factors=factors)
     sign = y.sign if is_complex(A) else None
 
     def pullback(y_bar: tuple[Any, Any]) -> tuple:
@@ -224,10 +224,10 @@ def _(A: Array, *, factors: Known = None) -> Reverse:
 
 
 @frule.register(slogdet)
-@frule.register(_slogdet)
+@frule.register(slogdet_from_factors)
 def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
     factors = factors or _lu("slogdet", A)
-    y, X = _slogdet(A, factors=factors), inverse_from_factors(A, factors=factors)
+    y, X = slogdet_from_factors(A, factors=factors), inverse_from_factors(A, factors=factors)
     log_dot = namespace(A).sum(scale(dots[1], X.mT), axis=(-2, -1))
     sign_dot = log_dot.imag * 1j * y.sign if is_complex(A) else ZeroTangent()
     return y, (sign_dot, real_part(log_dot))
@@ -241,21 +241,13 @@ def inverse_from_factors(A: Array, *, factors: Known) -> Array:
     return with_repair(kernels.inverse_by_lu, kernels.inverse_repaired, A, *factors, heavy=True)
 
 
-def _sandwich(X: Array, E: Array) -> Array:
-    """-X E X, and zero for a member of the batch whose E is, even if it is singular."""
-    xp = namespace(X)
-    idle = xp.all(E == 0, axis=(-2, -1), keepdims=True)
-    X = xp.where(idle & ~xp.isfinite(X), 0, X)
-    return -matmul(X, cast(E, X.dtype), X)
-
-
 @rrule.register(inverse_from_factors)
 def _(A: Array, *, factors: Known) -> Reverse:
     X = inverse_from_factors(A, factors=factors)
-    return X, lambda X_bar: (NoTangent(), _sandwich(conj(X).mT, X_bar))
+    return X, lambda X_bar: (NoTangent(), change_in_inverse(conj(X).mT, X_bar))
 
 
 @frule.register(inverse_from_factors)
 def _(dots: Dots, A: Array, *, factors: Known) -> Forward:
     X = inverse_from_factors(A, factors=factors)
-    return X, _sandwich(X, dots[1])
+    return X, change_in_inverse(X, dots[1])

@@ -11,7 +11,7 @@ matmul = np.matmul
 """A product in the full precision of the dtype, whatever the library's global settings."""
 
 
-def _lapack(name: str, A: Array) -> Callable[..., Any]:
+def lapack(name: str, A: Array) -> Callable[..., Any]:
     from scipy.linalg import get_lapack_funcs
 
     return get_lapack_funcs(name, (A,))
@@ -19,7 +19,7 @@ def _lapack(name: str, A: Array) -> Callable[..., Any]:
 
 def lu_factor(A: Array) -> tuple[Array, Array]:
     """Packed LU factors and zero-based row swaps. Singular input is not an error."""
-    getrf = _lapack("getrf", A)
+    getrf = lapack("getrf", A)
     factor = np.vectorize(lambda a: getrf(a)[:2], [A.dtype, np.int32], signature="(m,n)->(m,n),(k)")
     if A.size == 0:
         return A, np.zeros((*A.shape[:-2], min(A.shape[-2:])), np.int32)
@@ -30,7 +30,7 @@ def lu_inverse(lu: Array, pivots: Array) -> Array:
     """The inverse from `lu_factor`'s results. It is not finite if a pivot is zero."""
     if lu.size == 0:
         return lu
-    getrs, eye = _lapack("getrs", lu), np.eye(lu.shape[-1], dtype=lu.dtype)
+    getrs, eye = lapack("getrs", lu), np.eye(lu.shape[-1], dtype=lu.dtype)
     return np.vectorize(lambda a, p: getrs(a, p, eye)[0], signature="(n,n),(n)->(n,n)")(lu, pivots)
 
 

@@ -1,1 +1,51 @@
-"""Unused."""
+"""Factorizations and the solves that use them, on NumPy. SciPy is imported on first use.
+
+The arrays of one call are not empty, share a dtype, and have batch axes that broadcast. A solve
+with a zero pivot may return anything.
+"""
+
+import numpy as np
+
+from rules.backends.arrays import Array
+from rules.backends.numpy.linalg import lapack
+
+
+def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
+    """A⁻¹ B. It reads one triangle of A, and not its diagonal if `unit`."""
+    trtrs = lapack("trtrs", A)
+    return np.vectorize(
+        lambda a, b: trtrs(a, b, lower=lower, unitdiag=unit)[0], signature="(n,n),(n,k)->(n,k)"
+    )(A, B)
+
+
+def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
+    """A⁻¹ B, or A⁻ᴴ B, from the results of `lu_factor(A)`."""
+    getrs = lapack("getrs", lu)
+    return np.vectorize(
+        lambda a, p, b: getrs(a, p, b, trans=2 * adjoint)[0], signature="(n,n),(n),(n,k)->(n,k)"
+    )(lu, pivots, B)
+
+
+def cholesky(A: Array) -> Array:
+    """The lower factor of a Hermitian matrix. Failure leaves a NaN on its diagonal."""
+    potrf = lapack("potrf", A)
+
+    def factor(a: Array) -> Array:
+        L, failed = potrf(a, lower=True)
+        return L * np.nan if failed else L
+
+    return np.vectorize(factor, signature="(n,n)->(n,n)")(A)
+
+
+def cholesky_inverse(L: Array) -> Array:
+    """(L Lᴴ)⁻¹, for an L that is zero above its diagonal."""
+    potri = lapack("potri", L)
+    X = np.vectorize(lambda a: potri(a, lower=True)[0], signature="(n,n)->(n,n)")(L)
+    return X + np.tril(X, -1).conj().mT
+
+
+def plu(A: Array) -> tuple[Array, Array, Array]:
+    """P, L and U with A = P L U. P may be real for a complex A."""
+    from scipy.linalg import lu
+
+    return lu(A, check_finite=False)

@@ -1,0 +1,160 @@
+"""The Cholesky and LU factorizations.
+
+Dividing a change in A = L U by both factors leaves L⁻¹ L_dot + U_dot U⁻¹, the sum of a lower and an
+upper triangle, from which each is read off. A pullback is those steps transposed.
+"""
+
+from typing import Any, NamedTuple
+
+from rules.backends import backend_of, cast, detach, matmul, namespace, narrowed, real_part, widened
+from rules.backends.arrays import Array, Option
+from rules.core.primitives import builtin
+from rules.core.registry import frule, rrule
+from rules.core.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
+from rules.linalg.checks import square
+from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part, matrix
+from rules.linalg.solves import cholesky_factor
+from rules.linalg.systems import (
+    half_triangle,
+    in_dtype_of,
+    is_empty,
+    joined,
+    nan_if_singular,
+    nan_unless,
+    product,
+    stands_out,
+    triangle,
+    unless_idle,
+)
+from rules.linalg.triangular import over_triangle, solve_triangular
+
+
+@builtin
+def cholesky(A: Array, /, *, upper: bool = False) -> Array:
+    """The lower L with L Lᴴ equal to the Hermitian part of A, or Lᴴ if `upper`.
+
+    If that part is not positive definite, the factor and its derivatives are NaN throughout.
+    """
+    L = cholesky_factor(square("cholesky", A))
+    L = nan_if_singular(L, adjoint(L) if upper else L)
+    return narrowed(L, A)
+
+
+@rrule.register(cholesky)
+def _(A: Array, *, upper: bool = False) -> Reverse:
+    C = cholesky(widened(A), upper=upper)
+
+    def pullback(C_bar: Array) -> tuple:
+        C_bar = in_dtype_of(C, C_bar)
+        L, L_bar = (adjoint(C), adjoint(C_bar)) if upper else (C, C_bar)
+        F_bar = half_triangle(matmul(adjoint(L), triangle(L_bar, lower=True)), lower=True)
+        A_bar = over_triangle(solve_triangular(L, F_bar, "C", lower=True), L, lower=True)
+        return NoTangent(), hermitian_part(unless_idle(A_bar, L_bar))
+
+    return narrowed(C, A), pullback
+
+
+@frule.register(cholesky)
+def _(dots: Dots, A: Array, *, upper: bool = False) -> Forward:
+    C = cholesky(widened(A), upper=upper)
+    L, A_dot = adjoint(C) if upper else C, hermitian_part(in_dtype_of(C, dots[1]))
+    F = over_triangle(solve_triangular(L, A_dot, lower=True), adjoint(L), lower=False)
+    L_dot = unless_idle(matmul(L, half_triangle(F, lower=True)), A_dot)
+    return narrowed(C, A), adjoint(L_dot) if upper else L_dot
+
+
+class LUResult(NamedTuple):
+    P: Array
+    L: Array
+    U: Array
+
+
+@builtin
+def lu(A: Array, permute_l: Option = False, *, p_indices: bool = False) -> Any:
+    """`P, L, U` with A = P L U by partial pivoting, or `P L, U` if `permute_l`.
+
+    With `p_indices`, P is the indices for which A = L[P] U. The derivative holds P fixed. It is NaN
+    if elimination divides by a pivot that is zero to within rounding.
+    """
+    B = matrix("lu", A)
+    if is_empty(B):
+        xp, m, k = namespace(B), B.shape[-2], min(B.shape[-2:])
+        P = xp.eye(m, dtype=B.dtype, device=backend_of(B).device(B)) + matmul(B, B.mT)
+        L, U = 1 * B[..., :k], 1 * B[..., :k, :]
+    else:
+        P, L, U = backend_of(B).solves.plu(B)
+    return _arranged(A, cast(P, B.dtype), L, U, permute_l, p_indices)
+
+
+def _indices(P: Array) -> Array:
+    """The column of the one in each row."""
+    xp, ones = namespace(P), real_part(detach(P))
+    return xp.argmax(ones, axis=-1) if P.shape[-1] else xp.sum(ones > 0, axis=-1)
+
+
+def _permuted(P: Array, M: Any) -> Any:
+    """P M, without the arithmetic."""
+    if is_zero(M) or is_empty(M):
+        return M
+    return namespace(M).take_along_axis(M, _indices(P)[..., None], axis=-2)
+
+
+def _arranged(A: Array, P: Array, L: Array, U: Array, permute_l: bool, p_indices: bool) -> Any:
+    L, U = narrowed(L, A), narrowed(U, A)
+    if permute_l:
+        return _permuted(P, L), U
+    return LUResult(_indices(P) if p_indices else narrowed(P, A), L, U)
+
+
+def _leading_squares(L: Array, U: Array) -> tuple[Array, Array]:
+    """Those of both factors. U's is NaN if one of its divisors is mere rounding error."""
+    xp, (m, k) = namespace(L), L.shape[-2:]
+    # The pivot of the last row divides nothing, so it may be zero, and any column serves there.
+    last = xp.arange(k, device=backend_of(L).device(L)) == m - 1
+    L1, U1 = L[..., :k, :], xp.where(last, 1, U[..., :k])
+    terms = xp.sum(abs(detach(L1) * detach(U1).mT), axis=-1)
+    return L1, nan_unless(stands_out(diagonal_of(U1), terms), U1)
+
+
+@rrule.register(lu)
+def _(A: Array, permute_l: Any, *, p_indices: bool = False) -> Reverse:
+    P, L, U = lu(widened(A))
+    (m, k), n = L.shape[-2:], U.shape[-1]
+
+    def pullback(y_bar: tuple) -> tuple:
+        L_given, U_given = in_dtype_of(L, y_bar[-2]), in_dtype_of(U, y_bar[-1])
+        if is_zero((L_given, U_given)):
+            return NoTangent(), ZeroTangent(), NoTangent()
+        L_bar = _permuted(P.mT, L_given) if permute_l else L_given
+        L_bar = namespace(L).zeros_like(L) if is_zero(L_bar) else triangle(L_bar, True, strict=True)
+        U_bar, (L1, U1) = U_given, _leading_squares(L, U)
+        if m > k:
+            rest = over_triangle(L_bar[..., k:, :], adjoint(U1), lower=True)
+            U_bar = U_bar - matmul(adjoint(L[..., k:, :]), rest)
+        U_bar = triangle(U_bar, lower=False)
+        F_bar = matmul(adjoint(L1), L_bar[..., :k, :]) - product(U_bar, adjoint(U))
+        C_bar = over_triangle(triangle(F_bar, lower=True, strict=True), adjoint(U1), lower=True)
+        if n > k:
+            C_bar = joined(C_bar, namespace(U).zeros_like(U[..., k:]), axis=-1)
+        B_bar = solve_triangular(L1, C_bar + U_bar, "C", lower=True, unit_diagonal=True)
+        if m > k:
+            B_bar = joined(B_bar, rest, axis=-2)
+        return NoTangent(), unless_idle(_permuted(P, B_bar), L_given, U_given), NoTangent()
+
+    return _arranged(A, P, L, U, permute_l, p_indices), pullback
+
+
+@frule.register(lu)
+def _(dots: Dots, A: Array, permute_l: Any, *, p_indices: bool = False) -> Forward:
+    P, L, U = lu(widened(A))
+    (m, k), (L1, U1) = L.shape[-2:], _leading_squares(L, U)
+    B = _permuted(P.mT, in_dtype_of(L, dots[1]))
+    C = solve_triangular(L1, B[..., :k, :], lower=True, unit_diagonal=True)
+    F = triangle(over_triangle(C[..., :k], U1, lower=False), lower=True, strict=True)
+    L_dot, U_dot = matmul(L1, F), triangle(C - matmul(F, U), lower=False)
+    if m > k:
+        rest = over_triangle(B[..., k:, :] - matmul(L[..., k:, :], U_dot), U1, lower=False)
+        L_dot = joined(L_dot, rest, axis=-2)
+    L_dot, U_dot = unless_idle(L_dot, B), unless_idle(U_dot, B)
+    y_dot = (_permuted(P, L_dot), U_dot) if permute_l else (ZeroTangent(), L_dot, U_dot)
+    return _arranged(A, P, L, U, permute_l, p_indices), y_dot

@@ -1,0 +1,135 @@
+"""The QR factorization.
+
+For A = Q R with R square, Qᴴ A_dot R⁻¹ = Qᴴ Q_dot + R_dot R⁻¹. The first term is skew-Hermitian and
+the second is upper triangular with a real diagonal, so each can be read off. The other columns of
+a wide matrix, and those of a complete Q, follow from the leading ones.
+"""
+
+from typing import Any, NamedTuple
+
+from rules.backends import detach, eye_like, matmul, namespace, narrowed, widened
+from rules.backends.arrays import Array
+from rules.core.primitives import builtin
+from rules.core.registry import frule, rrule
+from rules.core.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
+from rules.linalg.matrices import adjoint, diagonal_of, matrix
+from rules.linalg.solves import inv
+from rules.linalg.systems import (
+    half_triangle,
+    in_dtype_of,
+    is_empty,
+    joined,
+    nan_unless,
+    product,
+    stands_out,
+    triangle,
+    unless_idle,
+)
+from rules.linalg.triangular import over_triangle
+
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+
+@builtin
+def qr(A: Array, /, *, mode: str = "reduced") -> QRResult:
+    """Q with orthonormal columns and an upper triangular R; Q is square if `mode` is "complete".
+
+    The derivative holds the signs of R's diagonal fixed. It is NaN if the leading columns of A are
+    dependent to within rounding. That of the extra columns of a complete Q is NaN also where they
+    jump, which is where a column of A needs no reflection.
+    """
+    if mode not in ("reduced", "complete"):
+        raise ValueError(f"qr: mode must be 'reduced' or 'complete', not {mode!r}")
+    Q, R = namespace(A).linalg.qr(matrix("qr", A), mode=mode)
+    return QRResult(narrowed(Q, A), narrowed(R, A))
+
+
+def _divisor(R: Array) -> Array:
+    """The square R, or NaN if a column is a combination of the earlier ones."""
+    sizes = namespace(R).max(abs(detach(R)), axis=-2)
+    return nan_unless(stands_out(diagonal_of(R), sizes), R)
+
+
+def _push(Q: Array, R: Array, A_dot: Array) -> tuple[Array, Array]:
+    C = over_triangle(A_dot, _divisor(R), lower=False)
+    S = matmul(adjoint(Q), C)
+    T = half_triangle(S + adjoint(S), lower=False)
+    return C - matmul(Q, T), matmul(T, R)
+
+
+def _pull(Q: Array, R: Array, Q_bar: Any, R_bar: Any) -> Array:
+    T_bar = half_triangle(product(R_bar, adjoint(R)) - product(adjoint(Q), Q_bar), lower=False)
+    C_bar = Q_bar + matmul(Q, T_bar + adjoint(T_bar))
+    return over_triangle(C_bar, adjoint(_divisor(R)), lower=True)
+
+
+def _completion(Q: Array) -> tuple[Array, Array, Array]:
+    """D, W and Z, where the extra columns that complete Q are those of the identity plus D Zᴴ.
+
+    The k reflections multiply to I - Y T Yᴴ, whose first k columns are Q. So D = Q - I spans Y, and
+    with W the inverse of D's top square, Z = (the rest of D) W is the rest of Y over its top.
+    """
+    xp, k = namespace(Q), Q.shape[-1]
+    D = Q - eye_like(Q)
+    W = inv(D[..., :k, :])
+    # D's top is singular just where a reflection is skipped, and otherwise well conditioned.
+    W = nan_unless(xp.max(abs(detach(W)), axis=-1) < xp.finfo(Q.dtype).eps ** -0.5, W)
+    return D, W, matmul(D[..., k:, :], W)
+
+
+def _push_completion(Q: Array, Q_dot: Array) -> Array:
+    (D, W, Z), k = _completion(Q), Q.shape[-1]
+    Z_dot = matmul(Q_dot[..., k:, :] - matmul(Z, Q_dot[..., :k, :]), W)
+    return matmul(Q_dot, adjoint(Z)) + matmul(D, adjoint(Z_dot))
+
+
+def _pull_completion(Q: Array, extra_bar: Array) -> Array:
+    D, W, Z = _completion(Q)
+    G = matmul(adjoint(extra_bar), D, adjoint(W))
+    Q_bar = matmul(extra_bar, Z) + joined(-matmul(adjoint(Z), G), G, axis=-2)
+    return unless_idle(Q_bar, extra_bar)
+
+
+@rrule.register(qr)
+def _(A: Array, *, mode: str = "reduced") -> Reverse:
+    whole_Q, whole_R = qr(widened(A), mode=mode)
+    k, empty = min(A.shape[-2:]), is_empty(A)
+
+    def pullback(y_bar: tuple[Any, Any]) -> tuple:
+        if empty:
+            return NoTangent(), ZeroTangent()
+        Q, R = whole_Q[..., :k], whole_R[..., :k, :]
+        Q_bar, R_bar = given = [in_dtype_of(Q, bar) for bar in y_bar]
+        if whole_Q.shape[-1] > k and not is_zero(Q_bar):
+            Q_bar = Q_bar[..., :k] + _pull_completion(Q, Q_bar[..., k:])
+        R_bar = R_bar if is_zero(R_bar) else triangle(R_bar[..., :k, :], lower=False)
+        if R.shape[-1] == k:
+            return NoTangent(), unless_idle(_pull(Q, R, Q_bar, R_bar), *given)
+        # The other columns of R are V = Qᴴ Y, where Y = Q V are those of A.
+        R_bar = namespace(R).zeros_like(R) if is_zero(R_bar) else R_bar
+        V, V_bar = R[..., k:], R_bar[..., k:]
+        Q_bar = Q_bar + matmul(Q, matmul(V, adjoint(V_bar)))
+        A_bar = joined(_pull(Q, R[..., :k], Q_bar, R_bar[..., :k]), matmul(Q, V_bar), axis=-1)
+        return NoTangent(), unless_idle(A_bar, *given)
+
+    return QRResult(narrowed(whole_Q, A), narrowed(whole_R, A)), pullback
+
+
+@frule.register(qr)
+def _(dots: Dots, A: Array, *, mode: str = "reduced") -> Forward:
+    whole_Q, whole_R = qr(widened(A), mode=mode)
+    y, k = QRResult(narrowed(whole_Q, A), narrowed(whole_R, A)), min(A.shape[-2:])
+    if is_empty(A):
+        return y, (ZeroTangent(), ZeroTangent())
+    Q, R, A_dot = whole_Q[..., :k], whole_R[..., :k, :], in_dtype_of(whole_Q, dots[1])
+    Q_dot, R_dot = _push(Q, R[..., :k], A_dot[..., :k])
+    if R.shape[-1] > k:
+        V_dot = matmul(adjoint(Q_dot), Q, R[..., k:]) + matmul(adjoint(Q), A_dot[..., k:])
+        R_dot = joined(R_dot, V_dot, axis=-1)
+    if whole_Q.shape[-1] > k:
+        Q_dot = joined(Q_dot, _push_completion(Q, Q_dot), axis=-1)
+        R_dot = joined(R_dot, namespace(R).zeros_like(whole_R[..., k:, :]), axis=-2)
+    return y, (unless_idle(Q_dot, A_dot), unless_idle(R_dot, A_dot))
