@@ -1,0 +1,94 @@
+"""Divided differences of a scalar function at eigenvalues, accurate at every gap.
+
+f[a, b] is the quotient (f(b) - f(a)) / (b - a), which cancels when a is near b. It is also the
+mean of f' from a to b, which a quadrature gets right just then. How near is near depends on f, so
+the two are compared, and no threshold is put on the gap. Nothing here is differentiated.
+
+The points come as a row, of shape (..., 1, n).
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from rules.backends import matmul, namespace, reusing
+from rules.backends.arrays import Array
+from rules.core.products import scale
+
+Function = Callable[[Array], Array]
+
+# Lobatto's four points are the ends, this one and its mirror image, which a transpose supplies.
+_NODE = (1 - 5**-0.5) / 2
+
+
+class Differences(NamedTuple):
+    """Entry i, j of each matrix belongs to the interval from x[i] to x[j]."""
+
+    values: Array
+    """f[x[i], x[j]]."""
+    quadrature: Array
+    """The same, as far as f' at four points tells."""
+    inner: Array
+    """f' at the inner point that is nearer x[i]."""
+    ends: Array
+    """f'(x), as a row."""
+
+
+def first_differences(f: Function, slope: Function, x: Array) -> Differences:
+    xp, y, gap = namespace(x), f(x), x - x.mT
+    eps, tiny = float(xp.finfo(x.dtype).eps), float(xp.finfo(x.dtype).smallest_normal)
+    # A slope may be finite outside the domain, as 1 / x is for log.
+    ends = xp.where(xp.isfinite(y), slope(x), xp.nan)
+    inner = slope(reusing(_NODE * gap, "add", x.mT))
+    half = reusing(inner * (5 / 12), "add", ends / 12)
+    quadrature, rise = half + half.mT, y - y.mT
+    mismatch = xp.abs(reusing(quadrature * gap, "subtract", rise))
+    rounding = 2 * eps * xp.abs(y) + tiny
+    # The values may have cancelled inside f, as in exp(x) - 1. Where f' is all but straight the
+    # quadrature is exact, unless f has a step that lies between its points.
+    slack = eps ** (1 / 3) * xp.abs(ends)
+    straight = xp.abs(quadrature - ends / 2 - ends.mT / 2) < slack + slack.mT
+    doubt = 256 * eps * (1 + xp.abs(y) + xp.abs(x * ends))
+    near = mismatch <= xp.where(straight, doubt + doubt.mT, rounding + rounding.mT)
+    return Differences(xp.where(near | (gap == 0), quadrature, rise / gap), quadrature, inner, ends)
+
+
+def second_differences(
+    f: Function, slope: Function, curvature: Function, x: Array, E: Array, G: Array
+) -> Array:
+    """Entry i, j is the sum over k of f[x[i], x[k], x[j]] (E[i, k] G[k, j] + G[i, k] E[k, j]).
+
+    The n³ differences are never formed. If x[k] is far from x[i] or from x[j], one is a quotient
+    over that gap. If not, it is the integral of f'' over a small triangle, which is H[i, k] +
+    H[k, j] + H[i, j] to third order. Either way the sum over k is made of matrix products.
+    """
+    xp, gap = namespace(x), x - x.mT
+    first, second = first_differences(f, slope, x), first_differences(slope, curvature, x)
+    F, H = first.values, second.values / 4 - (second.ends + second.ends.mT) / 24
+    near = _are_near(first, second, gap)
+    R = xp.where(near, 0, -1 / gap)
+
+    def ordered(E: Array, G: Array) -> Array:
+        E_far, G_far, E_near, G_near = E * R, G * R, xp.where(near, E, 0), xp.where(near, G, 0)
+        return (
+            scale(matmul(E_far, G) - matmul(E_near, G_far), F)
+            + matmul(scale(E_near, F), G_far)
+            - matmul(E_far, scale(G, F))
+            + matmul(scale(E_near, H), G_near)
+            + matmul(E_near, scale(G_near, H))
+            + scale(matmul(E_near, G_near), H)
+        )
+
+    return ordered(E, G) + ordered(G, E)
+
+
+def _are_near(first: Differences, second: Differences, gap: Array) -> Array:
+    """Whether taking f'' for a parabola loses less than dividing by the gap would."""
+    xp, ends = namespace(gap), second.ends
+    bend = xp.abs(second.inner - _NODE * ends - (1 - _NODE) * ends.mT)
+    # A kink or a step of f shows only as the failure of a quadrature.
+    kink, step = (xp.abs(d.values - d.quadrature) for d in (second, first))
+    error = xp.abs(gap) * (bend + bend.mT + kink) + step
+    # The bend overstates the error by a power of the gap, hence more than eps.
+    allowed = 4 * float(xp.finfo(gap.dtype).eps) ** 0.75
+    size = xp.max(xp.abs(first.values), axis=-1, keepdims=True)
+    return (gap == 0) | (error <= allowed * xp.maximum(size, size.mT))
