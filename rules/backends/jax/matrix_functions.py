@@ -1,1 +1,29 @@
-"""Unused."""
+"""General matrices in JAX. `rules.backends.numpy.matrix_functions` documents the contract."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from rules.backends.arrays import Array
+from rules.backends.jax.control import vary, varying_axes
+
+
+def schur(A: Array) -> tuple[Array, Array]:
+    return tuple(jax.lax.linalg.schur(A.astype(jnp.result_type(A, 1j))))
+
+
+def while_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:
+    # Under `shard_map` the ends of a loop must vary over the same axes.
+    axes = frozenset().union(*[varying_axes(jax.typeof(x)) for x in state])
+    state = tuple(vary(jnp.asarray(x), axes) for x in state)
+    return jax.lax.while_loop(lambda xs: going(*xs), lambda xs: step(*xs), state)
+
+
+def largest_if_known(counts: Array) -> int:
+    return 0 if isinstance(counts, jax.core.Tracer) else int(jax.device_get(counts).max())
+
+
+fused = functools.cache(jax.jit)

@@ -1,1 +1,36 @@
-"""Unused."""
+"""What the functions of a general matrix need on NumPy. SciPy is imported on first use."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rules.backends.arrays import Array
+
+
+def schur(A: Array) -> tuple[Array, Array]:
+    """A complex upper triangular T and a unitary Q with A = Q T Qᴴ. A is finite and not empty."""
+    import scipy.linalg
+
+    def factor(a: Array) -> tuple[Array, Array]:
+        return scipy.linalg.schur(a, "complex", check_finite=False)
+
+    A = A.astype(np.promote_types(A.dtype, np.complex64))
+    return np.vectorize(factor, [A.dtype] * 2, signature="(n,n)->(n,n),(n,n)")(A)
+
+
+def while_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:
+    """`state = step(*state)` while `going(*state)`. The caller runs under `run_eagerly`."""
+    while going(*state):
+        state = step(*state)
+    return state
+
+
+def largest_if_known(counts: Array) -> int:
+    """The largest of some whole numbers, or 0 where a tracer or a batch hides their values."""
+    return int(counts.max())
+
+
+def fused(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, as one program in a library that would otherwise compile each of its operations."""
+    return f

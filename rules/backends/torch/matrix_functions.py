@@ -1,1 +1,66 @@
-"""Unused."""
+"""General matrices in torch. `rules.backends.numpy.matrix_functions` documents the contract."""
+
+import torch
+from torch.func import debug_unwrap
+
+from rules.backends.arrays import Array
+from rules.backends.numpy.matrix_functions import fused, while_loop
+from rules.backends.torch.branching import _has_values, _is_recording
+from rules.backends.torch.linalg import matmul
+
+__all__ = ["fused", "while_loop"]
+
+
+def _independent_eigenvectors_first(T: Array, generator: torch.Generator) -> Array:
+    """The eigenvectors, each far from the span of those before it for as long as any is."""
+    # In a random basis, partial pivoting chooses about as well as complete pivoting does.
+    noise = torch.randn(T.shape[-2:], generator=generator, dtype=T.dtype, device=T.device)
+    G = torch.linalg.qr(noise).Q
+    V = torch.linalg.eig(matmul(matmul(G.mH, T), G)).eigenvectors
+    order = torch.lu_unpack(*torch.linalg.lu_factor_ex(V.mT)[:2], unpack_data=False)[0]
+    return matmul(matmul(G, V), order)
+
+
+def _deflate(A: Array) -> tuple[Array, Array]:
+    """Deflation by eigenvectors, since torch has no Schur form.
+
+    Orthogonalized eigenvectors are Schur vectors, but only those that are far from dependent come
+    out accurately. A round keeps the leading columns that it did make triangular, and the next
+    works on the rest. Most matrices need one round, and a defective one loses a share in each.
+    """
+    n, shape = A.shape[-1], A.shape
+    A = A.reshape(-1, n, n)
+    Q = torch.linalg.qr(torch.linalg.eig(A).eigenvectors).Q
+    T = matmul(matmul(Q.mH, A.to(Q.dtype)), Q)
+    unit = A.abs().amax((-2, -1), keepdim=True).clamp(min=torch.finfo(A.dtype).tiny)
+    tolerance = 4 * torch.finfo(A.dtype).eps * torch.linalg.matrix_norm(A / unit)[:, None]
+    generator = torch.Generator(A.device).manual_seed(0)
+    members, k = torch.arange(len(A), device=A.device), 0
+    for _ in range(2 * n + 16):
+        below = (T[members, k:, k:].tril(-1) / unit[members]).abs()
+        unsettled = torch.linalg.vector_norm(below, dim=-2) > tolerance[members]
+        members = members[unsettled.any(-1)]
+        if not len(members):
+            break
+        k += int(unsettled.any(0).nonzero()[0])
+        Z = torch.linalg.qr(_independent_eigenvectors_first(T[members, k:, k:], generator)).Q
+        T[members, k:, :] = matmul(Z.mH, T[members, k:, :])
+        T[members, :, k:] = matmul(T[members, :, k:], Z)
+        Q[members, :, k:] = matmul(Q[members, :, k:], Z)
+    T[members] = torch.nan
+    return T.triu().reshape(shape), Q.reshape(shape)
+
+
+def schur(A: Array) -> tuple[Array, Array]:
+    # Deflation accepts several times LAPACK's error, which single precision cannot spare.
+    wide = A.to(torch.promote_types(A.dtype, torch.float64))
+    # Reversing the basis keeps the eigenvalues of a lower triangular matrix exact.
+    lower = (A.triu(1) == 0).all((-2, -1), keepdim=True)
+    T, Q = _deflate(torch.where(lower, wide.flip(-2, -1), wide))
+    dtype = torch.promote_types(A.dtype, torch.complex64)
+    return T.to(dtype), torch.where(lower, Q.flip(-2), Q).to(dtype)
+
+
+def largest_if_known(counts: Array) -> int:
+    counts = debug_unwrap(counts)
+    return int(counts.max()) if not _is_recording() and _has_values(counts) else 0
