@@ -2,8 +2,8 @@ import autograd.numpy as anp
 import jax.numpy as jnp
 import torch
 
-from benchmarks.workloads.table import normal, vector, workload
-from rules.linalg import cdist, norm
+from benchmarks.workloads.table import normal, rows, vector, workload
+from rules.linalg import cdist, norm, normalize, pdist
 
 for p, target in ((2, 1.5), (3, 3)):
     workload(
@@ -23,4 +23,20 @@ workload(
     torch=torch.cdist,
     jax=lambda x, y: jnp.linalg.norm(x[:, None] - y, axis=-1),
     targets=(0.8, 10),
+)
+
+workload(
+    "pdist, 1024×128",
+    lambda scale: [normal(1024 * scale**0.5, 128)],
+    ours=pdist,
+    torch=torch.pdist,
+)
+
+workload(
+    "normalize, rows of 4000×1000",
+    rows,
+    ours=lambda x: normalize(x, axis=-1),
+    torch=lambda x: torch.nn.functional.normalize(x, dim=-1),
+    jax=lambda x: x / jnp.linalg.norm(x, axis=-1, keepdims=True),
+    targets=(1.5, 0.9),
 )

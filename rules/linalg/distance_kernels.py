@@ -19,6 +19,7 @@ from rules.backends import (
     backend_of,
     branch,
     conj,
+    eye_like,
     is_complex,
     matmul,
     namespace,
@@ -124,18 +125,26 @@ def _along(delta: Array, p: Numeric, u: Array, D: Array) -> Array:
     return xp.sum(real_part(scale(u, conj(g))), axis=-1, keepdims=True)
 
 
-def distances(x: Array, y: Array, p: Any) -> Array:
+def distances(x: Array, y: Array, p: Any, skip_diagonal: bool = False) -> Array:
     if not _use_products(x, y, p):
         return by_rows(lambda delta: magnitude(delta, p, _LAST)[..., 0], x, y)
     xp, c = namespace(x), _Centred(x, y)
     yy = xp.sum(c.y * c.y, axis=-1, keepdims=True)
     left = xp.concat([-2 * c.x, c.xx, xp.ones_like(c.xx)], axis=-1)
-    D = reusing(matmul(left, xp.concat([c.y, xp.ones_like(yy), yy], axis=-1).mT), "sqrt")
+    squares = matmul(left, xp.concat([c.y, xp.ones_like(yy), yy], axis=-1).mT)
+    if skip_diagonal:
+        squares = reusing(squares, "add", reusing(eye_like(squares), "multiply", c.x.shape[-1]))
+    D = reusing(squares, "sqrt")
 
     def redo(rest: Array, doubtful: Array) -> Array:
         return _add_pairs(rest, doubtful, x, y, lambda delta, *_: magnitude(delta, p, _LAST))
 
     return c.mend(D, lambda keep: keep(reusing(D, "multiply", c.unit)), redo)
+
+
+def distances_off_diagonal(x: Array, y: Array, p: Any) -> Array:
+    """The diagonal holds anything, so that a point's distance from itself is never redone."""
+    return distances(x, y, p, skip_diagonal=True)
 
 
 def pulled(x: Array, y: Array, W: Array, D: Array, p: Any) -> Array:
@@ -150,7 +159,7 @@ def pulled(x: Array, y: Array, W: Array, D: Array, p: Any) -> Array:
     scaled = D * c.per_unit
 
     def result(keep: Callable[[Array], Array]) -> Array:
-        R = keep(W / scaled)
+        R = keep(reusing(reusing(scaled, "reciprocal"), "multiply", W))
         z = c.x * xp.sum(R, axis=-1, keepdims=True) - matmul(R, c.y)
         return z[..., :d] + 1j * z[..., d:] if is_complex(x) else z
 

@@ -8,9 +8,12 @@ the same as for `x` with the two exchanged.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from rules.backends import (
     cast,
     detach,
+    floating,
     like,
     namespace,
     narrowed,
@@ -19,8 +22,10 @@ from rules.backends import (
     widened,
 )
 from rules.backends.arrays import Array, Known, Numeric, Option
+from rules.base import astype, reshape, take
 from rules.core.axes import common_shape
-from rules.core.primitives import builtin
+from rules.core.composites import unboxed
+from rules.core.primitives import builtin, composite
 from rules.core.products import scale
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, Thunk, ZeroTangent, is_zero
@@ -97,6 +102,46 @@ def _as_move(dot: Any, x: Array) -> Array:
     return (
         xp.zeros_like(x) if is_zero(dot) else xp.broadcast_to(cast(like(dot, x), x.dtype), x.shape)
     )
+
+
+@composite
+def pdist(x: Array, p: Option = 2) -> Array:
+    """The p-norm of the difference between rows i and j of `x`, for each i < j in row order.
+
+    Equal rows are exactly 0 apart, and that distance has gradient 0.
+    """
+    if x.ndim < 2:
+        raise ValueError(f"pdist: expected points of shape (..., n, d), not {tuple(x.shape)}")
+    (*batch, n, _), dtype = x.shape, floating(unboxed(x)).dtype
+    above = np.flatnonzero(~np.tri(n, dtype=bool))
+    y = take(reshape(_among(x, p), (*batch, n * n)), above, axis=-1)
+    return astype(y, dtype) if dtype.itemsize == 2 else y
+
+
+@builtin
+def _among(x: Array, p: Option) -> Array:
+    """`cdist(x, x, p)`, not rounded to half, but for a diagonal that must not be read."""
+    X = widened(x)
+    return _run(kernels.distances_off_diagonal, kernels.distances_like, order("pdist", p, X), X, X)
+
+
+@rrule.register(_among)
+def _(x: Array, p: Numeric) -> Reverse:
+    D = _among(x, p)
+
+    def pullback(W: Array) -> tuple:
+        X = widened(x)
+        x_bar = _pulled(X, X, W + W.mT, p=order("pdist", p, X), D=detach(D))
+        return NoTangent(), x_bar, NoTangent()
+
+    return D, pullback
+
+
+@frule.register(_among)
+def _(dots: Dots, x: Array, p: Numeric) -> Forward:
+    D, X = _among(x, p), widened(x)
+    one_side = _pushed(X, X, _as_move(dots[1], X), p=order("pdist", p, X), D=detach(D))
+    return D, one_side + one_side.mT
 
 
 @builtin

@@ -26,8 +26,8 @@ from rules.backends import (
 )
 from rules.backends.arrays import Array, Axes, Known, Numeric
 from rules.base import log, pow
-from rules.core.axes import Reduction
-from rules.core.primitives import builtin
+from rules.core.axes import Reduction, axes_of
+from rules.core.primitives import builtin, composite
 from rules.core.products import scale, shrink
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, Thunk, ZeroTangent, is_zero
@@ -41,15 +41,26 @@ def norm(x: Numeric, p: Numeric = 2, *, axis: Axes = None, keepdims: bool = Fals
     The gradient is 0 where the norm is, and at a zero entry. At an infinite `p`, ties share it.
     A floating `p` has a derivative too, taken as 0 at 0 and at ±inf.
     """
-    over, (z, q) = Reduction("norm", x, axis, keepdims), _operands(x, p)
+    over, (z, q) = Reduction("norm", x, axis, keepdims), norm_operands("norm", x, p)
     return over.drop(narrowed(norm_kernels.magnitude(z, q, over.axes), x))
 
 
-def _operands(x: Numeric, p: Numeric) -> tuple[Array, Numeric]:
+@composite
+def vector_norm(
+    x: Numeric, /, *, axis: Axes = None, keepdims: bool = False, ord: Numeric = 2
+) -> Numeric:
+    """`norm` with the array API standard's signature."""
+    axes_of("vector_norm", axis, len(getattr(x, "shape", ())))
+    if isinstance(ord, str):
+        raise TypeError(f"vector_norm: ord must be a real number, not {ord!r}")
+    return norm(x, ord, axis=axis, keepdims=keepdims)
+
+
+def norm_operands(name: str, x: Numeric, p: Numeric) -> tuple[Array, Numeric]:
     x = widened(x)
     if backend_of(x, p) is not backend_of(x):
         x = promote(x, p)[0]
-    return x, norm_kernels.order("norm", p, x)
+    return x, norm_kernels.order(name, p, x)
 
 
 def _unrounded(y: Array, x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
@@ -64,10 +75,10 @@ def _(x: Numeric, p: Numeric, *, axis: Axes = None, keepdims: bool = False) -> R
     y, over = norm(x, p, axis=axis, keepdims=keepdims), Reduction("norm", x, axis, keepdims)
 
     def pullback(y_bar: Numeric) -> tuple:
-        z, q = _operands(x, p)
+        z, q = norm_operands("norm", x, p)
         w, kept = like(over.keep(y_bar), z), _unrounded(over.keep(y), z, q, over.axes)
         x_bar = Thunk(lambda: _gradient(z, q, w, y=kept, axes=over.axes))
-        p_bar = Thunk(lambda: scale(w, _slope_in_p(z, q, over.axes)))
+        p_bar = Thunk(lambda: scale(w, slope_in_p(z, q, over.axes)))
         return NoTangent(), x_bar, p_bar if kind(p) == "f" else NoTangent()
 
     return y, pullback
@@ -76,13 +87,13 @@ def _(x: Numeric, p: Numeric, *, axis: Axes = None, keepdims: bool = False) -> R
 @frule.register(norm)
 def _(dots: Dots, x: Numeric, p: Numeric, *, axis: Axes = None, keepdims: bool = False) -> Forward:
     y, over = norm(x, p, axis=axis, keepdims=keepdims), Reduction("norm", x, axis, keepdims)
-    (z, q), (_, x_dot, p_dot) = _operands(x, p), dots
+    (z, q), (_, x_dot, p_dot) = norm_operands("norm", x, p), dots
     y_dot: Any = ZeroTangent()
     if not is_zero(x_dot):
         g = unit_gradient(z, q, over.axes, _unrounded(over.keep(y), z, q, over.axes))
         y_dot += inner(like(x_dot, z), g, over.axes)
     if not is_zero(p_dot) and kind(p) == "f":
-        y_dot += scale(like(p_dot, z), _slope_in_p(z, q, over.axes))
+        y_dot += scale(like(p_dot, z), slope_in_p(z, q, over.axes))
     return y, y_dot if is_zero(y_dot) else over.drop(y_dot)
 
 
@@ -149,7 +160,7 @@ class _Normalized:
         return logs, backend_of(a).accurate_sum(scale(pow(a, self.p), logs), axes)
 
 
-def _slope_in_p(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+def slope_in_p(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     n = _Normalized(x, p, axes)
     return namespace(x).where(n.flat, 0, n.y * (n.logs_and_entropy(axes)[1] / n.p))
 

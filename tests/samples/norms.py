@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from rules.linalg import cdist, norm
+from rules.linalg import cdist, norm, normalize, pdist, vector_norm
 from tests.samples.table import CUBE, EMPTY, SCALAR, X, sample, values
 
 sample(norm, X)
@@ -18,3 +18,13 @@ for p in (1, 1.5, 3, math.inf):
     sample(cdist, X, values(4, 3), p)
 sample(cdist, CUBE, values(2, 4, seed=3))
 sample(cdist, EMPTY, X)
+
+sample(pdist, values(4, 2))
+sample(pdist, CUBE, 3)
+
+sample(vector_norm, X, axis=0, ord=3)
+
+sample(normalize, X, axis=-1)
+sample(normalize, X, np.array(2.5))
+sample(normalize, X, -math.inf, axis=0, check={"wrt": [0]})
+sample(normalize, EMPTY, axis=0)
