@@ -4,13 +4,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.linalg
 import jax.scipy.special
 
 from rules import base, special
 from rules.backends.arrays import Array, Axes, Numeric
-from rules.keys import add_constants, add_keys, same
+from rules.keys import add_constants, add_keys, jax_linalg, same
 from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, full_like
-from rules.keys.numpy_linalg import LINALG
 from rules.keys.scipy_like import SPECIAL
 
 
@@ -28,9 +28,10 @@ def _log_softmax(x: Array, axis: Axes = -1) -> Array:
     return special.log_softmax(x, axis=axis)
 
 
-add_keys("jnp", jnp, FUNCTIONS, {"clip": base.clip, "full": _full})
+add_keys("jnp", jnp, FUNCTIONS, jax_linalg.FUNCTIONS, {"clip": base.clip, "full": _full})
 add_keys("jnp.fft", jnp.fft, FFT)
-add_keys("jnp.linalg", jnp.linalg, LINALG)
+add_keys("jnp.linalg", jnp.linalg, jax_linalg.LINALG)
+add_keys("jax.scipy.linalg", jax.scipy.linalg, jax_linalg.SCIPY)
 add_keys("jax.scipy.special", jax.scipy.special, SPECIAL)
 add_keys(
     "jax.nn",

@@ -8,7 +8,7 @@ from rules import base
 from rules.backends.arrays import Array, Numeric
 from rules.keys import add_constants, add_keys
 from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, as_dtype
-from rules.keys.numpy_linalg import LINALG
+from rules.keys.numpy_linalg import ARRAYS, LINALG, LINALG_PRODUCTS, NUMPY_ONLY, PRODUCTS
 
 
 def _clip(
@@ -23,8 +23,8 @@ def _full(shape: Any, fill_value: Numeric, dtype: Any = None) -> Array:
     return as_dtype(base.full(shape, fill_value), dtype)
 
 
-add_keys("np", np, FUNCTIONS, {"clip": _clip, "full": _full})
+add_keys("np", np, FUNCTIONS, PRODUCTS, ARRAYS, {"clip": _clip, "full": _full})
 add_keys("np.fft", np.fft, FFT)
-add_keys("np.linalg", np.linalg, LINALG)
+add_keys("np.linalg", np.linalg, LINALG, LINALG_PRODUCTS, NUMPY_ONLY)
 add_keys("np.polynomial.polynomial", np.polynomial.polynomial, {"polyval": base.polyval})
 add_constants("np", np, CONSTANTS)

@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from rules import base, special
+from rules import base, linalg, special
 from rules.backends.arrays import Numeric
 from rules.core.composites import unboxed
 from rules.core.definitions import elementwise
@@ -66,6 +66,7 @@ add_keys(
     operator,
     same(base, "abs add sub=subtract mul=multiply truediv=divide floordiv=floor_divide"),
     same(base, "mod=remainder neg=negative pos=positive getitem"),
+    same(linalg, "matmul"),
     {"pow": _pow},
 )
 add_keys("builtins", builtins, {"abs": base.abs, "pow": _pow, "sum": _sum})

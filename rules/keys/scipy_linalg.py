@@ -1,1 +1,205 @@
 """The functions of `scipy.linalg`."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from rules import base, linalg
+from rules.backends import is_complex
+from rules.backends.arrays import Array, NumpyArray, Option
+from rules.core.composites import unboxed
+from rules.core.trees import atoms
+from rules.keys import add_keys, matrices, numpy_linalg, uncovered
+from rules.keys.matrices import mirrored
+from rules.keys.numpy_like import Meaning, ravel
+from rules.keys.scipy_like_linalg import LINALG
+
+
+def _checking_finite(name: str, meaning: Meaning) -> Meaning:
+    signature = inspect.signature(meaning)
+
+    @functools.wraps(meaning)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        if signature.bind(*args, **kwargs).arguments.get("check_finite", True):
+            arrays = [x for x in atoms(unboxed((args, kwargs))) if isinstance(x, NumpyArray)]
+            if not all(np.isfinite(x).all() for x in arrays):
+                raise ValueError(f"scipy.linalg.{name}: array must not contain infs or NaNs")
+        return meaning(*args, **kwargs)
+
+    return checked if "check_finite" in signature.parameters else meaning
+
+
+def _norm(
+    a: Array,
+    ord: Any = None,
+    axis: Option = None,
+    keepdims: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    return numpy_linalg.norm(a, ord, axis, keepdims)
+
+
+def _solve(
+    a: Array,
+    b: Array,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+    transposed: bool = False,
+) -> Array:
+    if assume_a in ("upper triangular", "lower triangular"):
+        return linalg.solve_triangular(a, b, int(transposed), assume_a == "lower triangular")
+    if assume_a in ("sym", "symmetric", "her", "hermitian", "pos", "positive definite"):
+        a = mirrored("solve", a, lower, hermitian=not assume_a.startswith("sym"))
+    elif assume_a not in (None, "gen", "general"):
+        uncovered("scipy.linalg.solve", assume_a=assume_a)
+    a = linalg.matrix_transpose(a) if transposed else a
+    return linalg.solve(a, b, assume_a="pos" if str(assume_a).startswith("pos") else "gen")
+
+
+def _solve_triangular(
+    a: Array,
+    b: Array,
+    trans: Option = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    return linalg.solve_triangular(a, b, trans, lower, unit_diagonal)
+
+
+def _cho_solve(
+    c_and_lower: Any, b: Array, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
+    return linalg.cho_solve(c_and_lower, b)
+
+
+def _pinv(
+    a: Array,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+    return_rank: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    """The two tolerances add up."""
+    cut: Any = max(a.shape[-2:]) * matrices.epsilon(a) if rtol is None else rtol
+    cut = cut + matrices.relative(atol, a) if atol else cut
+    inverse = linalg.pinv(a, rtol=cut)
+    if not return_rank:
+        return inverse
+    return inverse, matrices.rank(linalg.svdvals(unboxed(a)), np.asarray(cut)[..., None])
+
+
+def _lstsq(
+    a: Array,
+    b: Array,
+    cond: Option = None,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    lapack_driver: str | None = None,
+) -> tuple:
+    if a.ndim != 2 or b.ndim > 2 or lapack_driver not in (None, "gelsd", "gelss"):
+        uncovered("scipy.linalg.lstsq", ndim=(a.ndim, b.ndim), lapack_driver=lapack_driver)
+    rtol = matrices.epsilon(a) if cond is None or cond < 0 else cond
+    x, s = matrices.least_squares(a, b, rtol), linalg.svdvals(a)
+    (m, n), rank = a.shape, int(matrices.rank(s, rtol))
+    return x, matrices.residuals(a, x, b) if rank == n < m else ravel(x)[:0], rank, s
+
+
+def _eig(
+    a: Array,
+    b: None = None,
+    left: bool = False,
+    right: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    if left:
+        uncovered("scipy.linalg.eig", left=left)
+    if not right:
+        return linalg.eigvals(a)
+    w, V = linalg.eig(a)
+    return w, base.real(V) if numpy_linalg.has_real_spectrum(a, w) else V
+
+
+def _eigvals(
+    a: Array, b: None = None, overwrite_a: bool = False, check_finite: bool = True
+) -> Array:
+    return linalg.eigvals(a)
+
+
+def _eigvalsh(
+    a: Array,
+    b: None = None,
+    *,
+    lower: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    return linalg.eigvalsh(mirrored("eigvalsh", a, lower))
+
+
+def _eigh(
+    a: Array,
+    b: None = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    H = mirrored("eigh", a, lower)
+    return linalg.eigvalsh(H) if eigvals_only else tuple(linalg.eigh(H))
+
+
+def _complex_if_need_be(f: Callable[[Array], Array], A: Array) -> Array:
+    """A real matrix with a negative eigenvalue has a complex root and logarithm."""
+    y = f(A)
+    if is_complex(unboxed(A)) or not np.isnan(unboxed(y)).any():
+        return y
+    return f(base.astype(A, np.promote_types(y.dtype, np.complex64)))
+
+
+def _solve_sylvester(a: Array, b: Array, q: Array) -> Array:
+    return linalg.solve_sylvester(a, b, q)
+
+
+def _solve_continuous_lyapunov(a: Array, q: Array) -> Array:
+    return linalg.solve_continuous_lyapunov(a, q)
+
+
+def _solve_discrete_lyapunov(a: Array, q: Array, method: Option = None) -> Array:
+    return linalg.solve_discrete_lyapunov(a, q, method)
+
+
+MEANINGS = {
+    **LINALG,
+    "norm": _norm,
+    "solve": _solve,
+    "solve_triangular": _solve_triangular,
+    "cho_solve": _cho_solve,
+    "pinv": _pinv,
+    "lstsq": _lstsq,
+    "svdvals": lambda a, overwrite_a=False, check_finite=True: linalg.svdvals(a),
+    "eig": _eig,
+    "eigvals": _eigvals,
+    "eigh": _eigh,
+    "eigvalsh": _eigvalsh,
+    "sqrtm": lambda A: _complex_if_need_be(linalg.sqrtm, A),
+    "logm": lambda A: _complex_if_need_be(linalg.logm, A),
+    "solve_sylvester": _solve_sylvester,
+    "solve_continuous_lyapunov": _solve_continuous_lyapunov,
+    "solve_discrete_lyapunov": _solve_discrete_lyapunov,
+}
+
+add_keys("scipy.linalg", scipy.linalg, {n: _checking_finite(n, f) for n, f in MEANINGS.items()})

@@ -7,14 +7,24 @@ from rules.keys import add_constants, add_keys
 from rules.keys import torch_arrays as arrays
 from rules.keys import torch_elementwise as elementwise
 from rules.keys import torch_linalg as linalg
+from rules.keys import torch_norms as norms
+from rules.keys import torch_products as products
 
-_METHODS = elementwise.METHODS, arrays.METHODS, linalg.METHODS
+_METHODS = elementwise.METHODS, arrays.METHODS, linalg.METHODS, norms.METHODS, products.METHODS
 _NORMALIZERS = {name: arrays.METHODS[name] for name in ("softmax", "log_softmax")}
 
-add_keys("torch", torch, *_METHODS, elementwise.FUNCTIONS, arrays.LAYOUTS, linalg.FUNCTIONS)
-add_keys("Tensor", torch.Tensor, *_METHODS)
+add_keys(
+    "torch",
+    torch,
+    *_METHODS,
+    elementwise.FUNCTIONS,
+    arrays.LAYOUTS,
+    norms.FUNCTIONS,
+    products.FUNCTIONS,
+)
+add_keys("Tensor", torch.Tensor, *_METHODS, products.OPERATORS)
 add_keys("torch.fft", torch.fft, arrays.FFT)
-add_keys("torch.linalg", torch.linalg, linalg.LINALG)
+add_keys("torch.linalg", torch.linalg, linalg.LINALG, norms.LINALG, products.LINALG)
 add_keys(
     "torch.special",
     torch.special,
@@ -27,6 +37,7 @@ add_keys(
     torch.nn.functional,
     {name: arrays.as_layer(f) for name, f in _NORMALIZERS.items()},
     {"softplus": elementwise.softplus, "logsigmoid": special.log_expit, "pad": arrays.pad},
+    norms.LAYERS,
 )
 add_constants(
     "torch",

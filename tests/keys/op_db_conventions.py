@@ -2,9 +2,16 @@
 
 
 def differs(name, sample):
-    return False
+    """At zero, torch's nuclear norm has a subgradient that is not the one of least norm."""
+    return name == "linalg.norm" and "nuc" in sample.args and not sample.input.any()
 
 
-def observed(name, result, args, kwargs):
+def observed(name, result):
     """The part of a result that does not depend on a free sign or phase."""
+    if name in ("linalg.eig", "linalg.eigh"):
+        return result[0], result[1].abs()
+    if name in ("linalg.svd", "svd"):
+        U, S, V = result
+        k, V = S.shape[-1], V if name == "svd" else V.mH
+        return S, U[..., :k].abs(), U[..., :k] @ V[..., :k].mH
     return result

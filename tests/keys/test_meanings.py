@@ -93,6 +93,8 @@ def test_jax_values(name):
     for args in CALLS[name]:
         args = map_leaves(jnp.asarray, args, lambda x: isinstance(x, np.ndarray))
         y, expected = rules.rrule(f, *args)[0], f(*args)
+        if name == "unstack":
+            y, expected = y[-1], expected[-1]
         assert isinstance(y, jax.Array) and y.dtype == expected.dtype
         if name == "partition":
             y, expected = y[:, 1], expected[:, 1]
@@ -128,6 +130,7 @@ def test_python_functions():
     assert len(tables) > 50
     for f, x, table in tables:
         special = {operator.getitem: (X, (1, ...)), sum: ([1.0, 2.0],), math.ldexp: (0.4, 3)}
+        special[operator.matmul] = (X, ROW)
         args = (1.4 if f is math.acosh else x, 3.0)[: table.parameters.required]
         check_rule(f, *special.get(f, args))
     check_rule(math.log, 3.0, 1.7)

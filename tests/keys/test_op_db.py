@@ -1,6 +1,6 @@
 """Our rules beside torch's own, on the sample inputs that torch ships."""
 
-import itertools
+import random
 import warnings
 
 import pytest
@@ -12,6 +12,9 @@ from adapters.torch import wrap
 from rules.core.tables import lookup
 from rules.core.trees import atoms, is_atom, map_leaves
 from tests.keys.op_db_conventions import differs, observed
+
+MOST_SAMPLES = 64
+"""For one function and dtype. A few have hundreds, which differ little."""
 
 OPS = [op for op in op_db if op.supports_autograd and getattr(lookup(op.op), "body", None)]
 CASES = [
@@ -32,7 +35,8 @@ def value_and_gradient(op, f, sample):
 
     args, kwargs = map_leaves(fresh, ((sample.input, *sample.args), sample.kwargs), is_float)
     inputs = [x for x in atoms((args, kwargs)) if is_float(x) and x.requires_grad]
-    outputs = atoms(observed(op.name, f(*args, **kwargs), args, kwargs))
+    # Where torch assumes a Hermitian or triangular matrix, its wrapper keeps the input so.
+    outputs = atoms(observed(op.name, op.gradcheck_wrapper(f, *args, **kwargs)))
     generator = torch.Generator().manual_seed(0)
     live = [y for y in outputs if is_float(y) and y.requires_grad]
     y_bars = [torch.randn(y.shape, dtype=y.dtype, generator=generator) for y in live]
@@ -64,7 +68,8 @@ def test_agrees_with_torch(op, dtype):
     torch.manual_seed(0)
     warnings.simplefilter("ignore", UserWarning)
     compared = 0
-    for sample in itertools.islice(op.sample_inputs("cpu", dtype, requires_grad=True), 400):
+    samples = list(op.sample_inputs("cpu", dtype, requires_grad=True))
+    for sample in random.Random(str(dtype)).sample(samples, min(len(samples), MOST_SAMPLES)):
         if differs(op.name, sample):
             continue
         try:
@@ -85,4 +90,4 @@ def test_agrees_with_torch(op, dtype):
 
 
 def test_most_keys_are_compared():
-    assert len(OPS) > 130
+    assert len(OPS) > 200
