@@ -22,7 +22,7 @@ def extend(U: Array, thin_dot: Array) -> Array:
     if k == U.shape[-1]:
         return thin_dot
     extra_dot = -matmul(U[..., :k], matmul(adjoint(thin_dot), U[..., k:]))
-    return namespace(U).concat([thin_dot, extra_dot], axis=-1)
+    return backend_of(U).indexing.concat([thin_dot, extra_dot], -1)
 
 
 def fold(U: Array, U_bar: Array, k: int) -> Array:

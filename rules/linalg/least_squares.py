@@ -9,6 +9,7 @@ travel beside `A` as constants.
 from typing import Any
 
 from rules.backends import (
+    backend_of,
     cast,
     detach,
     is_complex,
@@ -211,11 +212,11 @@ def _solution_reverse(A: Array, B: Array, *, inverse: Known) -> Reverse:
         B_bar = _adjoint_solution(A, x_bar, inverse)
 
         def in_A() -> Array:
-            size, xp = _size(inverse), namespace(x)
+            size, concat = _size(inverse), backend_of(x).indexing.concat
             left = -B_bar, (B - matmul(A, x)) * size, _adjoint_solution(A, x / size, inverse)
             unseen = (x_bar - matmul(adjoint(A), B_bar)) * size
             right = x, _solution(A, B_bar / size, inverse=inverse), unseen
-            return matmul(xp.concat(left, axis=-1), adjoint(xp.concat(right, axis=-1)))
+            return matmul(concat(left, -1), adjoint(concat(right, -1)))
 
         return NoTangent(), Thunk(in_A), B_bar
 

@@ -2,7 +2,7 @@
 
 import math
 
-from rules.backends import detach, matmul, namespace
+from rules.backends import branch, detach, matmul, namespace
 from rules.backends.arrays import Array, Known
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
@@ -49,14 +49,19 @@ def negligible(s: Array) -> Array:
 
 def degenerate(s: Array) -> Array:
     """Whether a value is repeated or zero, along a last axis of length one."""
-    xp = namespace(s)
+    xp, s = namespace(s), detach(s)
     steps = xp.concat([s[..., :-1] - s[..., 1:], s[..., -1:]], axis=-1)
     return xp.any(steps <= resolution(s)[..., 0], axis=-1, keepdims=True)
 
 
 def share_ties(w: Array, s: Array) -> Array:
     """`w`, averaged over each group of equal values in `s`. This map is its own adjoint."""
-    xp, s = namespace(s), detach(s)
+    s = detach(s)
+    return branch(~degenerate(s), lambda: w, lambda: _shared(w, s))
+
+
+def _shared(w: Array, s: Array) -> Array:
+    xp = namespace(s)
     # Tiny values that differ by a factor are no tie: their logarithms have different slopes.
     tied = equal_values(s) & (xp.abs(gaps(s)) <= math.sqrt(xp.finfo(s.dtype).eps) * sums(s))
     counts = xp.sum(xp.astype(tied, s.dtype), axis=-1, keepdims=True)

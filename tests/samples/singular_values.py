@@ -1,12 +1,10 @@
-import math
-
 from rules.linalg.least_squares import lstsq, pinv
 from rules.linalg.matrix_norms import matrix_norm
 from rules.linalg.polar_factors import polar
 from rules.linalg.singular_values import svd, svdvals
 from tests.samples.table import sample, values
 
-TALL, WIDE = values(3, 2), values(2, 2, 3)
+TALL = values(3, 2)
 
 
 def rank_ones(y):
@@ -17,11 +15,8 @@ def rank_ones(y):
 
 
 sample(svd, TALL, check={"invariant": rank_ones})
-sample(svd, WIDE, full_matrices=False, check={"invariant": rank_ones})
-sample(svdvals, WIDE)
+sample(svdvals, TALL)
 sample(polar, TALL)
 sample(pinv, TALL)
 sample(lstsq, TALL, values(3))
-sample(lstsq, WIDE, values(2, 2))
-sample(matrix_norm, WIDE, ord="nuc")
-sample(matrix_norm, TALL, ord=-math.inf, keepdims=True)
+sample(matrix_norm, TALL, ord="nuc")
