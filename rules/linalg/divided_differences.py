@@ -27,8 +27,8 @@ class Differences(NamedTuple):
     """f[x[i], x[j]]."""
     quadrature: Array
     """The same, as far as f' at four points tells."""
-    inner: Array
-    """f' at the inner point that is nearer x[i]."""
+    bend: Array
+    """How far f' is from its chord, at the inner point that is nearer x[i]."""
     ends: Array
     """f'(x), as a row."""
 
@@ -39,17 +39,18 @@ def first_differences(f: Function, slope: Function, x: Array) -> Differences:
     # A slope may be finite outside the domain, as 1 / x is for log.
     ends = xp.where(xp.isfinite(y), slope(x), xp.nan)
     inner = slope(reusing(_NODE * gap, "add", x.mT))
-    half = reusing(inner * (5 / 12), "add", ends / 12)
+    bend = reusing(inner - _NODE * ends, "subtract", (1 - _NODE) * ends.mT)
+    half = reusing(bend * (5 / 12), "add", ends / 2)
     quadrature, rise = half + half.mT, y - y.mT
     mismatch = xp.abs(reusing(quadrature * gap, "subtract", rise))
     rounding = 2 * eps * xp.abs(y) + tiny
     # The values may have cancelled inside f, as in exp(x) - 1. Where f' is all but straight the
     # quadrature is exact, unless f has a step that lies between its points.
-    slack = eps ** (1 / 3) * xp.abs(ends)
-    straight = xp.abs(quadrature - ends / 2 - ends.mT / 2) < slack + slack.mT
-    doubt = 256 * eps * (1 + xp.abs(y) + xp.abs(x * ends))
-    near = mismatch <= xp.where(straight, doubt + doubt.mT, rounding + rounding.mT)
-    return Differences(xp.where(near | (gap == 0), quadrature, rise / gap), quadrature, inner, ends)
+    slack, doubt = eps ** (1 / 3) * xp.abs(ends), 256 * eps * (1 + xp.abs(y) + xp.abs(x * ends))
+    straight = (xp.abs(bend) < slack + slack.mT) & (mismatch <= doubt)
+    near = (mismatch <= rounding + rounding.mT) | (straight & straight.mT) | (x == x.mT)
+    values = xp.where(near, quadrature, reusing(rise, "divide", gap))
+    return Differences(values, quadrature, bend, ends)
 
 
 def second_differences(
@@ -83,12 +84,12 @@ def second_differences(
 
 def _are_near(first: Differences, second: Differences, gap: Array) -> Array:
     """Whether taking f'' for a parabola loses less than dividing by the gap would."""
-    xp, ends = namespace(gap), second.ends
-    bend = xp.abs(second.inner - _NODE * ends - (1 - _NODE) * ends.mT)
+    xp, bend = namespace(gap), second.bend
+    eps = float(xp.finfo(gap.dtype).eps)
     # A kink or a step of f shows only as the failure of a quadrature.
     kink, step = (xp.abs(d.values - d.quadrature) for d in (second, first))
-    error = xp.abs(gap) * (bend + bend.mT + kink) + step
-    # The bend overstates the error by a power of the gap, hence more than eps.
-    allowed = 4 * float(xp.finfo(gap.dtype).eps) ** 0.75
+    error = xp.abs(gap) * xp.abs(bend - bend.mT)
+    # The cubic part of f'' is the error. The other signs overstate it by a power of the gap.
+    warning = xp.abs(gap) * (xp.abs(bend + bend.mT) + kink) + step
     size = xp.max(xp.abs(first.values), axis=-1, keepdims=True)
-    return (gap == 0) | (error <= allowed * xp.maximum(size, size.mT))
+    return (gap == 0) | (error + eps**0.25 * warning <= 8 * eps * xp.maximum(size, size.mT))

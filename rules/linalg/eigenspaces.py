@@ -1,6 +1,6 @@
 """The two steps in the derivative of an eigendecomposition that repeated values affect."""
 
-from rules.backends import branch, cast, conj, detach, matmul, namespace
+from rules.backends import branch, cast, conj, detach, is_complex, matmul, namespace, real_part
 from rules.backends.arrays import Array, Known
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
@@ -12,6 +12,13 @@ from rules.linalg.matrices import adjoint
 def is_repeated(w: Array) -> Array:
     xp = namespace(w)
     return xp.count_nonzero(equal_values(w), axis=-1) > 1
+
+
+def surely_apart(w: Array) -> Array:
+    """Flags that are all set only if no value is repeated. They cost O(n log n)."""
+    # The line is slanted so that conjugates do not meet on it.
+    line = namespace(w).sort(real_part(w * (0.8 + 0.6j)) if is_complex(w) else w, axis=-1)
+    return line[..., 1:] - line[..., :-1] > 2 * resolution(w)[..., 0]
 
 
 def _means(v: Array, w: Array) -> Array:
@@ -32,11 +39,7 @@ def split_ties(v: Array, *, w: Known) -> Array:
     limit at a = b no rule can read from φ'. A constant cotangent has φ'' = 0, and is not
     differentiated, so the Hessian of a plain sum stays right.
     """
-    xp = namespace(w)
-    # Values that are apart in their real parts are apart, which is cheap to see.
-    line = xp.sort(xp.real(w), axis=-1)
-    apart = line[..., 1:] - line[..., :-1] > resolution(w)[..., 0]
-    return branch(apart, lambda: 1 * v, lambda: _means(v, w))
+    return branch(surely_apart(w), lambda: 1 * v, lambda: _means(v, w))
 
 
 def _unless_repeated(v: Array, w: Array) -> Array:

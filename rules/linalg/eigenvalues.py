@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from rules.backends import (
     backend_of,
+    branch,
     cast,
     conj,
     detach,
@@ -25,10 +26,10 @@ from rules.core.primitives import builtin, composite
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
 from rules.linalg.checks import square
-from rules.linalg.eigenspaces import is_repeated, over_gaps, split_ties
+from rules.linalg.eigenspaces import is_repeated, over_gaps, split_ties, surely_apart
 from rules.linalg.gaps import equal_values, gaps, inverse_gaps
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
-from rules.linalg.solves import inv
+from rules.linalg.solves import inv, solve
 
 
 class EighResult(NamedTuple):
@@ -93,7 +94,10 @@ def eigvalsh(A: Array, /) -> Array:
     """
     if _may_be_differentiated(A):
         return _narrowed(_eigh(A, factors=hermitian_factors("eigvalsh", A), broadening=0.0)[0], A)
-    return narrowed(namespace(A).linalg.eigvalsh(hermitian_part(square("eigvalsh", A))), A)
+    xp, H = namespace(A), hermitian_part(square("eigvalsh", A))
+    # Asked for values alone, LAPACK can turn NaN into zeros.
+    spoiled = xp.any(xp.isnan(H), axis=(-2, -1))[..., None]
+    return narrowed(xp.where(spoiled, xp.nan, xp.linalg.eigvalsh(H)), A)
 
 
 @builtin
@@ -167,13 +171,16 @@ def _eig(A: Array, *, factors: Known) -> tuple[Array, Array, Array]:
     return _copies(factors)
 
 
-def _left_vectors(w: Array, V: Array) -> Array:
-    """V⁻¹, or NaN if a repeated eigenvalue lacks vectors, for which LAPACK gives parallel ones."""
-    xp, W = namespace(V), inv(V)
-    sizes = xp.sum(xp.abs(detach(W)), axis=-1)
-    lacking = is_repeated(w) & ~(sizes < float(xp.finfo(V.dtype).eps) ** -0.5)
-    defective = xp.any(lacking, axis=-1, keepdims=True)
-    return W * xp.where(defective, xp.nan, xp.ones_like(sizes))[..., None]
+def _basis(w: Array, V: Array) -> Array:
+    """V, or NaN if a repeated eigenvalue lacks vectors, for which LAPACK gives parallel ones."""
+    xp, w, U = namespace(V), detach(w), detach(V)
+    ones = xp.ones_like(w.real)
+
+    def nan_if_lacking() -> Array:
+        sound = xp.sum(xp.abs(inv(U)), axis=-1) < float(xp.finfo(V.dtype).eps) ** -0.5
+        return xp.where(xp.all(sound | ~is_repeated(w), axis=-1, keepdims=True), ones, xp.nan)
+
+    return V * branch(surely_apart(w), lambda: ones, nan_if_lacking)[..., None]
 
 
 def _pivots(V: Array) -> Array:
@@ -207,7 +214,7 @@ def _(A: Array, *, factors: Known) -> Reverse:
         MV = M if is_zero(M) else matmul(M, adjoint(V))
         if not is_zero(w_bar):
             MV = MV + split_ties(w_bar, w=w)[..., None] * adjoint(V)
-        return NoTangent(), matmul(adjoint(_left_vectors(w, V)), MV)
+        return NoTangent(), solve(adjoint(_basis(w, V)), MV)
 
     return y, pullback
 
@@ -215,7 +222,7 @@ def _(A: Array, *, factors: Known) -> Reverse:
 @frule.register(_eig)
 def _(dots: Dots, A: Array, *, factors: Known) -> Forward:
     w, V, D = y = _eig(A, factors=factors)
-    M = matmul(_left_vectors(w, V), cast(dots[1], V.dtype), V)
+    M = solve(_basis(w, V), matmul(cast(dots[1], V.dtype), V))
     U = matmul(V, over_gaps(M, D, w=w))
     # Each column also grows at the rate c that keeps its length, and the phase of its pivot.
     c = -_inner(V, U).real - 1j * _inner(_pivots(V), U).imag
