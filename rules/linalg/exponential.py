@@ -52,6 +52,11 @@ def _combinations(powers: Array) -> tuple[Array, ...]:
     return tuple(sums[i, ...] for i in range(4))
 
 
+def _solve(B: Array, lu: Array, pivots: Array) -> Array:
+    """It is run eagerly because torch's own rule for `lu_solve` is wrong under nested `vmap`."""
+    return backend_of(B).solves.lu_solve(lu, pivots, B, adjoint=False)
+
+
 def _pade(A: Array) -> tuple[_Pade, Array, Array, Array]:
     """The terms, s, the approximant R, and the diagonal of R - I."""
     backend, xp, n, eye = backend_of(A), namespace(A), A.shape[-1], eye_like(A)
@@ -70,7 +75,7 @@ def _pade(A: Array) -> tuple[_Pade, Array, Array, Array]:
     W = matmul(A6, W1) + W2 + _B[1] * eye
     U, V = matmul(A, W), matmul(A6, Z1) + Z2 + eye
     lu, pivots = backend.linalg.lu_factor(V - U)
-    excess = backend.solves.lu_solve(lu, pivots, 2 * U, adjoint=False)
+    excess = run_eagerly(_solve, first, 2 * U, lu, pivots)
     return _Pade(A, powers, W1, Z1, W, lu, pivots), s, excess + eye, diagonal_of(excess)
 
 
@@ -84,7 +89,7 @@ def _pade_derivative(terms: _Pade, R: Array, E: Array) -> Array:
     U_dot = matmul(A, matmul(A6, W1_dot) + matmul(A6_dot, W1) + W2_dot) + matmul(E, W)
     V_dot = matmul(A6, Z1_dot) + matmul(A6_dot, Z1) + Z2_dot
     right = U_dot + V_dot + matmul(U_dot - V_dot, R)
-    return backend_of(A).solves.lu_solve(lu, pivots, right, adjoint=False)
+    return run_eagerly(_solve, first, right, lu, pivots)
 
 
 def _square(s: Array, R: Array, excess: Array) -> tuple[Array, Array, Array]:

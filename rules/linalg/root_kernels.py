@@ -23,6 +23,11 @@ _NODES = 8
 _REACH = 0.25
 
 
+def _nearly_singular(T: Array, noise: Array) -> Array:
+    """Whether a change as small as `noise` makes T singular. No eigenvalue need be that small."""
+    return ~(largest_entry(solve_upper(T, noise * eye_like(T))) < 1)
+
+
 def _touches_negative_axis(T: Array, noise: Array) -> Array:
     """Whether a change to T as small as `noise` could give it a negative eigenvalue.
 
@@ -34,12 +39,11 @@ def _touches_negative_axis(T: Array, noise: Array) -> Array:
     slopes = xp.where(left, xp.abs(xp.imag(values) / xp.real(values)), xp.inf)
     least = xp.min(slopes, axis=-2, keepdims=True)
     point = xp.min(xp.where(slopes == least, xp.real(values), xp.inf), axis=-2, keepdims=True)
-    resolvent = solve_upper(T - point * eye, noise * eye + 0 * T)
-    return (least == 0) | (xp.isfinite(least) & ~(largest_entry(resolvent) < 1))
+    return (least == 0) | (xp.isfinite(least) & _nearly_singular(T - point * eye, noise))
 
 
-def principal_schur(A: Array) -> Array:
-    """`stacked_schur`, without the rounding that would choose a branch.
+def _principal_schur(A: Array) -> tuple[Array, Array, Array]:
+    """T and Q without the rounding that would choose a branch, and whether A may be singular.
 
     An eigenvalue that may be zero becomes zero, and one that may be negative moves to the upper
     side of the cut. The latter makes T NaN if A is real.
@@ -47,23 +51,36 @@ def principal_schur(A: Array) -> Array:
     xp, both = namespace(A), stacked_schur(A)
     T, Q = both[..., 0, :, :], both[..., 1, :, :]
     values, rounding = diagonal_of(T)[..., None], eigenvalue_rounding(T, Q)
-    left, noise = xp.real(values) < 0, 32 * rounding
-    on_cut = left & (xp.abs(xp.imag(values)) <= noise)
+    left, sizes = xp.real(values) < 0, xp.abs(values)
+    singular = _nearly_singular(T, 2 * rounding)
+    zero = sizes <= xp.where(left, 32 * rounding, 2 * rounding)
+    zero = zero | (singular & (sizes == xp.min(sizes, axis=-2, keepdims=True)))
+    # A large entry above the diagonal is no reason to move an eigenvalue far.
+    reach = float(xp.finfo(A.dtype).eps) ** 0.5 * largest_entry(values)
+    on_cut = left & (xp.abs(xp.imag(values)) <= xp.minimum(32 * rounding, reach))
     values = xp.where(on_cut, cast(xp.real(values), T.dtype), values)
-    values = xp.where(xp.abs(values) <= xp.where(left, noise, 2 * rounding), 0, values)
-    T = xp.where(eye_like(T, xp.bool), values, T)
+    T = xp.where(eye_like(T, xp.bool), xp.where(zero & (sizes <= reach), 0, values), T)
     if not is_complex(A):
-        T = xp.where(_touches_negative_axis(T, noise), xp.nan, T)
-    return xp.stack([T, Q], axis=-3)
+        T = xp.where(_touches_negative_axis(T, 32 * rounding), xp.nan, T)
+    return T, Q, singular | xp.any(zero, axis=-2, keepdims=True)
+
+
+def schur_for_logarithm(A: Array) -> Array:
+    """The Schur factors, stacked, and NaN if there is no logarithm."""
+    xp, (T, Q, singular) = namespace(A), _principal_schur(A)
+    return xp.stack([xp.where(singular, xp.nan, T), Q], axis=-3)
 
 
 def schur_of_root(A: Array) -> Array:
     """The Schur factors of the root, stacked, and NaN if its square is not A."""
-    xp, both = namespace(A), principal_schur(A)
-    U, Q = triangular_root(both[..., 0, :, :]), both[..., 1, :, :]
+    xp, (T, Q, singular) = namespace(A), _principal_schur(A)
+    U = triangular_root(T)
     X = from_schur(A, U, Q)
-    allowed = float(xp.finfo(A.dtype).eps) ** (1 / 3) * largest_entry(A)
-    return xp.stack([xp.where(largest_entry(matmul(X, X) - A) <= allowed, U, xp.nan), Q], axis=-3)
+    eps, size = float(xp.finfo(A.dtype).eps), largest_entry(A)
+    fits = largest_entry(matmul(X, X) - A) <= eps ** (1 / 3) * size
+    # Rounding turns a defective zero eigenvalue, which has no root, into a pair with a huge one.
+    spurious = singular & (largest_entry(X) * eps ** (1 / 8) > xp.sqrt(size))
+    return xp.stack([xp.where(fits & ~spurious, U, xp.nan), Q], axis=-3)
 
 
 def from_schur(A: Array, T: Array, Q: Array) -> Array:
@@ -79,12 +96,8 @@ def _far_from_identity(T: Array) -> Array:
 
 
 def _take_roots(T: Array, Y: Array, update: Callable[[Array, Array], Array]) -> tuple[Array, Array]:
-    """R with I + R = T^(1/2^k), the first such root near I, and Y after `update(root, Y)` at each.
-
-    R is NaN if T is singular, since its roots never come near.
-    """
+    """The first of the roots T^(1/2^k) that is near I, less I; and Y, updated at each root."""
     xp = namespace(T)
-    T = xp.where(xp.any(diagonal_of(T) == 0, axis=-1)[..., None, None], xp.nan, T)
 
     def step(T: Array, Y: Array) -> tuple:
         far, root = _far_from_identity(T), triangular_root(T)
@@ -105,9 +118,8 @@ def _integral(R: Array, integrand: Callable[[Array], Array]) -> Array:
     def step(j: int, total: Array) -> tuple:
         return j + 1, total + weights[j] * integrand(solve_upper(eye + nodes[j] * R, eye))
 
-    return backend.matrix_functions.while_loop(lambda j, _: j < _NODES, step, 0, xp.zeros_like(R))[
-        1
-    ]
+    loop = backend.matrix_functions.while_loop
+    return loop(lambda j, _: j < _NODES, step, 0, xp.zeros_like(R))[1]
 
 
 def logarithm(A: Array, T: Array, Q: Array) -> Array:

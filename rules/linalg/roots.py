@@ -62,7 +62,7 @@ def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
 
 
 def _log_factors(A: Array) -> Schur:
-    return schur(square("logm", A), kernels.principal_schur)
+    return schur(square("logm", A), kernels.schur_for_logarithm)
 
 
 def _doubled_factors(M: Array, factors: Schur) -> Schur:

@@ -5,14 +5,14 @@ from rules.linalg.sylvester import (
     solve_discrete_lyapunov,
     solve_sylvester,
 )
-from tests.samples.table import SQUARE, sample, values
+from tests.samples.table import STACK, sample, values
 
 # One shape lets JAX share its compiled kernels. tests/linalg covers the other shapes.
-RIGHT = values(4, 4, seed=1)
+A, B, Q = *STACK, values(3, 3)
 
-sample(expm, SQUARE)
-sample(sqrtm, SQUARE)
-sample(logm, SQUARE)
-sample(solve_sylvester, SQUARE, 2 * SQUARE.T, RIGHT)
-sample(solve_continuous_lyapunov, SQUARE, RIGHT)
-sample(solve_discrete_lyapunov, SQUARE, RIGHT)
+sample(expm, A)
+sample(sqrtm, A)
+sample(logm, A)
+sample(solve_sylvester, A, B, Q)
+sample(solve_continuous_lyapunov, A, Q)
+sample(solve_discrete_lyapunov, A, Q)
