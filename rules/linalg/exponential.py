@@ -53,8 +53,10 @@ def _combinations(powers: Array) -> tuple[Array, ...]:
 
 
 def _solve(B: Array, lu: Array, pivots: Array) -> Array:
-    """It is run eagerly because torch's own rule for `lu_solve` is wrong under nested `vmap`."""
-    return backend_of(B).solves.lu_solve(lu, pivots, B, adjoint=False)
+    """Run eagerly and with one batch axis: torch's `lu_solve` is wrong under nested `vmap`."""
+    xp, n = namespace(B), B.shape[-1]
+    flat = xp.reshape(lu, (-1, n, n)), xp.reshape(pivots, (-1, n)), xp.reshape(B, (-1, n, n))
+    return xp.reshape(backend_of(B).solves.lu_solve(*flat, adjoint=False), B.shape)
 
 
 def _pade(A: Array) -> tuple[_Pade, Array, Array, Array]:
