@@ -67,19 +67,19 @@ def second_differences(
     F, H = first.values, second.values / 4 - (second.ends + second.ends.mT) / 24
     near = _are_near(first, second, gap)
     R = xp.where(near, 0, -1 / gap)
-
-    def ordered(E: Array, G: Array) -> Array:
-        E_far, G_far, E_near, G_near = E * R, G * R, xp.where(near, E, 0), xp.where(near, G, 0)
-        return (
-            scale(matmul(E_far, G) - matmul(E_near, G_far), F)
-            + matmul(scale(E_near, F), G_far)
-            - matmul(E_far, scale(G, F))
-            + matmul(scale(E_near, H), G_near)
-            + matmul(E_near, scale(G_near, H))
-            + scale(matmul(E_near, G_near), H)
-        )
-
-    return ordered(E, G) + ordered(G, E)
+    # A leading axis holds both orders of the product.
+    E = xp.stack(xp.broadcast_arrays(E, G, F)[:2])
+    E_far, E_near = E * R, xp.where(near, E, 0)
+    G, G_far, G_near = (xp.flip(M, axis=0) for M in (E, E_far, E_near))
+    both = (
+        scale(matmul(E_far, G) - matmul(E_near, G_far), F)
+        + matmul(scale(E_near, F), G_far)
+        - matmul(E_far, scale(G, F))
+        + matmul(scale(E_near, H), G_near)
+        + matmul(E_near, scale(G_near, H))
+        + scale(matmul(E_near, G_near), H)
+    )
+    return both[0] + both[1]
 
 
 def _are_near(first: Differences, second: Differences, gap: Array) -> Array:

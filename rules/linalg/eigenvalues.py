@@ -114,6 +114,7 @@ def _skew_part(M: Array) -> Array:
     xp, half = namespace(M), 0.5 * M
     K = half - adjoint(half)
     noise = 4 * float(xp.finfo(M.dtype).eps) * xp.linalg.vector_norm(detach(half), axis=-2)
+    noise = xp.where(xp.isinf(noise), 0, noise)
     rounding = xp.abs(detach(K)) < noise[..., None] + noise[..., None, :]
     return K - xp.where(rounding, detach(K), 0)
 

@@ -5,6 +5,7 @@ derivative is a sum over second divided differences (Daleckii and Krein). Neithe
 V, so repeated eigenvalues are no special case. One primitive gives the value and both derivatives.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -128,21 +129,22 @@ def _partial(f: Function, position: int) -> Function:
 @builtin
 def _derivative(A: Array, p: Any, *directions: Array, f: Function, factors: Known) -> Array:
     """The derivative of f(A, p) in A along each of the directions, which need not be Hermitian."""
+    if len(directions) > 2:
+        raise NotImplementedError("a function of a Hermitian matrix has no third derivative")
+
+    def at_p(g: Function) -> Function:
+        return lambda x: g(*_arguments(x, p))
+
     x, V = factors
-    slope = _partial(f, 0)
-    value, *slopes = [lambda x, g=g: g(*_arguments(x, p)) for g in (f, slope, _partial(slope, 0))]
+    value, slope, curvature = map(at_p, (f, _partial(f, 0), _partial(_partial(f, 0), 0)))
     V, y, *Es = promote(V, value(x), *directions)
-    if not directions:
+    if not (Es and x.shape[-1]):
         return narrowed(matmul(V * y, adjoint(V)), A)
     Es = [matmul(adjoint(V), E, V) for E in Es]
-    if not x.shape[-1]:
-        M = Es[0] * y
-    elif len(Es) == 1:
-        M = scale(Es[0], first_differences(value, slopes[0], x).values)
-    elif len(Es) == 2:
-        M = second_differences(value, *slopes, x, *Es)
+    if len(Es) == 1:
+        M = scale(Es[0], first_differences(value, slope, x).values)
     else:
-        raise NotImplementedError("a function of a Hermitian matrix has no third derivative")
+        M = second_differences(value, slope, curvature, x, *Es)
     return matmul(V, M, adjoint(V))
 
 
@@ -153,6 +155,9 @@ def _(A: Array, p: Any, *Es: Array, f: Function, factors: Known) -> Reverse:
         def along(*others: Array) -> Array:
             return _derivative(A, p, adjoint(Y_bar), *others, f=f, factors=factors)
 
+        def in_direction(i: int) -> Array:
+            return adjoint(along(*Es[:i], *Es[i + 1 :]))
+
         def in_p() -> Array:
             terms = scale(Y_bar, conj(_derivative(A, p, *Es, f=_partial(f, 1), factors=factors)))
             return namespace(A).sum(terms, axis=(-2, -1))
@@ -161,7 +166,7 @@ def _(A: Array, p: Any, *Es: Array, f: Function, factors: Known) -> Reverse:
             NoTangent(),
             Thunk(lambda: hermitian_part(along(*Es))),
             NoTangent() if p is None or kind(p) in "bi" else Thunk(in_p),
-            *[Thunk(lambda i=i: adjoint(along(*Es[:i], *Es[i + 1 :]))) for i in range(len(Es))],
+            *[Thunk(functools.partial(in_direction, i)) for i in range(len(Es))],
         )
 
     return _derivative(A, p, *Es, f=f, factors=factors), pullback

@@ -5,6 +5,7 @@ from torch.func import jacfwd, jacrev
 
 import rules
 from rules.linalg.eigenvalues import eig, eigh, eigvals, eigvalsh
+from rules.linalg.hermitian_functions import sqrtmh
 from rules.linalg.solves import inv
 from rules.testing import check_rule
 from tests.libraries import gradient, host, to
@@ -79,6 +80,12 @@ def test_small_eigenvalues_of_a_graded_matrix_are_not_tied():
     np.testing.assert_allclose(gradient("numpy", eigvalsh, np.diag(w), y_bar=1 / w), np.diag(1 / w))
 
 
+def test_a_cotangent_whose_square_overflows():
+    _, pullback = rules.rrule(eigh, np.diag(np.float32([1, 2])))
+    A_bar = pullback((0.0, np.float32([[0, 1e30], [0, 0]])))[1]
+    np.testing.assert_allclose(np.abs(A_bar), [[0, 5e29], [5e29, 0]], rtol=1e-6)
+
+
 def test_broadening_is_lorentzian():
     dots = rules.NoTangent(), np.array([[0.0, 1], [1, 0]])
     (_, V), (_, V_dot) = rules.frule(dots, eigh, np.diag([0, 0.1]), broadening=0.03)
@@ -97,6 +104,18 @@ def test_a_defective_matrix_gives_nan_and_spares_its_neighbour(route):
     jordan, identity = gradient(route, eigvals, np.array([[[1.0, 1], [0, 1]], np.eye(2)]))
     assert np.isnan(jordan).all()
     np.testing.assert_allclose(identity, np.eye(2))
+
+
+@pytest.mark.parametrize("route", ["numpy", "autograd", "jit"])
+@pytest.mark.parametrize("shape", [(2, 0, 0), (0, 2, 2)])
+def test_empty(route, shape):
+    for f in (eigvalsh, eigvals, sqrtmh):
+        assert gradient(route, f, np.zeros(shape)).shape == shape
+
+
+@pytest.mark.parametrize("f", [eig, eigh, sqrtmh])
+def test_empty_at_second_order(f):
+    check_rule(f, np.zeros((0, 0)), libraries=["torch"], order=2)
 
 
 def test_nan_stays_nan(library):

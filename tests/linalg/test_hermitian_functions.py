@@ -10,7 +10,7 @@ import rules
 from rules import base
 from rules.linalg.hermitian_functions import expmh, funmh, logmh, powmh, sqrtmh
 from rules.testing import check_rule
-from tests.libraries import ROUTES, gradient, host, to
+from tests.libraries import gradient, host, to
 from tests.samples.table import values
 
 E, G = (M + M.T for M in (values(5, 5).real, values(5, 5, seed=1).real))
@@ -80,7 +80,7 @@ def test_two_orders_at_every_gap(name, dtype, first, second):
         assert error(curved[i], half + half.T) < second
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", ["numpy", "autograd", "jit"])
 def test_close_eigenvalues_in_a_rotated_basis(route):
     Q = np.linalg.qr(values(5, 5))[0]
     A = (Q * [1, 1, 1 + 1e-13, 1 + 1e-8, 2]) @ Q.conj().T
@@ -89,7 +89,7 @@ def test_close_eigenvalues_in_a_rotated_basis(route):
 
 
 def test_the_exponent_at_repeated_eigenvalues():
-    check_rule(powmh, np.diag([2.0, 2, 3]), np.array(0.3), libraries=["torch"], order=2)
+    check_rule(powmh, np.diag([2.0, 2, 3]), np.array([0.3, -1.2]), libraries=["torch"], order=2)
     want = 2 * 2**0.3 * np.log(2)
     assert gradient("numpy", powmh, 2 * np.eye(2), 0.3, wrt=1) == pytest.approx(want)
 
