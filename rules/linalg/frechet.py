@@ -38,7 +38,7 @@ def frechet_rules(
     value: Callable[..., Array],
     derivative: Callable[..., Array],
     factorize: Callable[[Array], tuple],
-    factorize_doubled: Callable[[Array, tuple], tuple],
+    factorize_doubled: Callable[..., tuple],
 ) -> None:
     """Register the rules of `f(A)`, `value(A, factors=)` and `derivative(A, E, factors=)`.
 
