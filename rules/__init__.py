@@ -3,12 +3,16 @@
 from rules import base, fft, linalg, special, testing
 from rules.backends import namespace
 from rules.backends.arrays import Array, JaxArray, Numeric, NumpyArray, TorchArray
+from rules.core.configs import RuleConfig, frule_via_ad, rrule_via_ad
+from rules.core.debugging import debug
 from rules.core.definitions import linear_rule, non_differentiable, scalar_rule
-from rules.core.primitives import primitive
-from rules.core.projection import ProjectTo
-from rules.core.registry import frule, has_frule, has_rrule, registered, rrule
+from rules.core.frameworks import register_adapter
+from rules.core.primitives import ignore_derivatives, primitive
+from rules.core.projection import ProjectTo, zero_tangent
+from rules.core.registry import frule, has_frule, has_rrule, opt_out, registered, rrule
 from rules.core.tables import NoRuleError
-from rules.core.tangents import NoTangent, Thunk, ZeroTangent, unthunk
+from rules.core.tangents import NoTangent, Tangent, Thunk, ZeroTangent, not_implemented, unthunk
+from rules.implicit import fixed_point
 
 __all__ = [
     "Array",
@@ -18,23 +22,34 @@ __all__ = [
     "Numeric",
     "NumpyArray",
     "ProjectTo",
+    "RuleConfig",
+    "Tangent",
     "Thunk",
     "TorchArray",
     "ZeroTangent",
     "base",
+    "debug",
     "fft",
+    "fixed_point",
     "frule",
+    "frule_via_ad",
     "has_frule",
     "has_rrule",
+    "ignore_derivatives",
     "linalg",
     "linear_rule",
     "namespace",
     "non_differentiable",
+    "not_implemented",
+    "opt_out",
     "primitive",
+    "register_adapter",
     "registered",
     "rrule",
+    "rrule_via_ad",
     "scalar_rule",
     "special",
     "testing",
     "unthunk",
+    "zero_tangent",
 ]

@@ -18,6 +18,8 @@ PUBLIC = """
     rrule frule has_rrule has_frule registered NoRuleError primitive
     NoTangent ZeroTangent Thunk unthunk ProjectTo
     scalar_rule linear_rule non_differentiable
+    Tangent zero_tangent opt_out not_implemented ignore_derivatives debug
+    RuleConfig rrule_via_ad frule_via_ad fixed_point register_adapter
     base fft linalg special testing
 """
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import jax
 
+from adapters.jax.configs import JaxConfig
 from adapters.jax.derivatives import coerce, is_traced, jvp
 from adapters.jax.shield import shield
 from rules.backends.arrays import Array
@@ -11,7 +12,9 @@ from rules.backends.jax.control import vary, varying_axes
 from rules.core.calls import Call
 from rules.core.primitives import wrap
 
-__all__ = ["wrap"]
+__all__ = ["config", "wrap"]
+
+config = JaxConfig()
 
 # Any tracer counts: what `jit` traces now may be differentiated later.
 is_active = is_traced

@@ -12,11 +12,12 @@ from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.interpreters import ad
 from jax.tree_util import Partial
 
-from adapters.jax.linear import linear, replace
+from adapters.jax.linear import linear
 from rules.backends import conj
 from rules.backends.arrays import Array
 from rules.backends.jax.control import vary, varying_axes
 from rules.core.calls import Call
+from rules.core.nesting import replace
 from rules.core.tables import NoRuleError
 
 Arrays = Sequence[Array]

@@ -13,16 +13,10 @@ from jax.extend.core import Primitive, unmapped_aval
 from jax.interpreters import ad, batching, mlir
 
 from rules.backends.arrays import Array
+from rules.core.nesting import replace
 
 Arrays = Sequence[Array]
 Map = Callable[[Arrays, Arrays], Arrays]
-
-
-def replace(values: Sequence[Any], positions: Sequence[int], new: Sequence[Any]) -> list[Any]:
-    values = list(values)
-    for position, value in zip(positions, new):
-        values[position] = value
-    return values
 
 
 def jvp_of_nonzero(f: Callable[[Arrays], Arrays], primals: Arrays, tangents: Arrays) -> Any:

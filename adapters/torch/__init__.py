@@ -4,13 +4,17 @@ from collections.abc import Sequence
 
 import torch
 
+from adapters.torch.configs import TorchConfig
+from adapters.torch.overriding import override
 from adapters.torch.reverse import Reverse
 from adapters.torch.transforms import Stateless, Transformable
 from rules.backends.torch import private
 from rules.core.calls import Call
 from rules.core.primitives import wrap
 
-__all__ = ["wrap"]
+__all__ = ["config", "override", "wrap"]
+
+config = TorchConfig()
 
 
 def _is_transformed() -> bool:

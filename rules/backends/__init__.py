@@ -73,6 +73,11 @@ def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]
     return backend_of(flags).branch(flags, if_all, otherwise)
 
 
+def require(flags: Array, error: Exception) -> None:
+    """Raise `error` unless every flag is set. Compiled code raises its own, with that message."""
+    backend_of(flags).require(flags, error)
+
+
 def reusing(temporary: Array, operation: str, *others: Numeric) -> Array:
     """`xp.<operation>(temporary, *others)`, which may overwrite `temporary`.
 

@@ -4,7 +4,6 @@ Nothing here imports torch or JAX. If an instance of a library's array exists th
 in `sys.modules`, so the answer for a class never changes and dispatch may cache it.
 """
 
-import enum
 import sys
 from abc import ABC
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
@@ -18,6 +17,23 @@ def _is_dense_numpy(cls: type) -> bool:
     return issubclass(cls, (np.ndarray, np.generic)) and not issubclass(cls, special)
 
 
+PLUGGED_IN: dict[str, tuple[type, ...]] = {}
+"""The array types of each framework that another package has added."""
+
+
+def load_adapter(library: str) -> Any:
+    """What the entry-point group `rules.adapters` holds under this name, or None."""
+    from importlib.metadata import entry_points
+
+    return next((e.load() for e in entry_points(group="rules.adapters", name=library)), None)
+
+
+def _plugged_in(cls: type) -> str | None:
+    if (package := cls.__module__.partition(".")[0]) not in (*PLUGGED_IN, "rules", "torch", "jax"):
+        load_adapter(package)  # It registers itself.
+    return next((name for name, types in PLUGGED_IN.items() if issubclass(cls, types)), None)
+
+
 class _LibraryByType(dict[type, str | None]):
     def __missing__(self, cls: type) -> str | None:
         torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
@@ -28,6 +44,8 @@ class _LibraryByType(dict[type, str | None]):
             library = None if issubclass(cls, torch.masked.MaskedTensor) else "torch"
         elif jax and issubclass(cls, (jax.Array, jax.core.Tracer)):
             library = "jax"
+        elif hasattr(cls, "shape") and hasattr(cls, "dtype"):
+            library = _plugged_in(cls)
         self[cls] = library
         return library
 
@@ -75,15 +93,16 @@ else:
 Number: TypeAlias = int | float | complex
 
 
-class _Mark(enum.Enum):
-    OPTION = enum.auto()
-    KNOWN = enum.auto()
+class _Option: ...
 
 
-Option: TypeAlias = Annotated[Any, _Mark.OPTION]
+class _Known: ...
+
+
+Option: TypeAlias = Annotated[Any, _Option]
 """Marks a primitive's positional parameter as a setting: differentiating it raises."""
 
-Known: TypeAlias = Annotated[Any, _Mark.KNOWN]
+Known: TypeAlias = Annotated[Any, _Known]
 """Marks a keyword-only parameter as worked out from the positional ones, as factors are.
 
 The rules account for it through them, so any derivative that it carries is ignored. Detaching it

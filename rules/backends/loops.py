@@ -33,3 +33,10 @@ def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int
     for start in range(0, positions.shape[0], size):
         state = f(state, positions[start : start + size])
     return state
+
+
+def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:
+    """`state = step(state)` while `going(state)`. Under `vmap`, finished members may step on."""
+    while going(state):
+        state = step(state)
+    return state

@@ -1,15 +1,17 @@
 """Finding the arrays among a call's arguments, and refusing what would pass for one."""
 
+import dis
+import functools
 import gc
 import sys
 from collections.abc import Iterator, Sequence
-from types import BuiltinFunctionType, EllipsisType, FunctionType, ModuleType, NoneType
+from types import BuiltinFunctionType, CodeType, EllipsisType, FunctionType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
 
-from rules.backends import BACKENDS
-from rules.backends.arrays import LIBRARY, Array
+from rules.backends import BACKENDS, kind
+from rules.backends.arrays import LIBRARY, PLUGGED_IN, Array
 from rules.core.trees import ArrayFree, NestingError, atoms, opener
 
 _ATOMIC = (
@@ -24,6 +26,15 @@ CARRIERS: set[Any] = set()
 
 def is_framework_array(value: object) -> bool:
     return LIBRARY[type(value)] not in (None, "numpy")
+
+
+def is_numeric(value: object) -> bool:
+    return bool(LIBRARY[type(value)]) or type(value) is int or isinstance(value, (float, complex))
+
+
+def is_floating(value: object) -> bool:
+    """Whether this is an array or a number, and real or complex but no integer."""
+    return is_numeric(value) and kind(value) in "fc"
 
 
 def describe(value: object) -> str:
@@ -69,6 +80,10 @@ def _survey(name: str, values: Sequence[Any]) -> Survey:
     return survey
 
 
+def forget_surveys() -> None:
+    _SURVEYS.clear()
+
+
 def inspect_arguments(name: str, values: Sequence[Any]) -> tuple[Survey, list[Array], list[Any]]:
     """The survey of everything inside `values`, its arrays, and the objects we can't see into."""
     survey, opaque = _survey(name, values), []
@@ -87,10 +102,20 @@ def inspect_arguments(name: str, values: Sequence[Any]) -> tuple[Survey, list[Ar
     return survey, arrays, opaque
 
 
+@functools.lru_cache(1024)
+def _globals_read(code: CodeType) -> set[str]:
+    names = {i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"}
+    return names.union(*[_globals_read(c) for c in code.co_consts if type(c) is CodeType])
+
+
 def hidden_arrays(value: object) -> Iterator[Array]:
-    """The framework arrays that an object refers to, short of modules, classes and globals."""
-    if not ("torch" in sys.modules or "jax" in sys.modules):
+    """The framework arrays that an object refers to, short of modules and classes.
+
+    If it is a function, the globals that it and the functions of its module read count too.
+    """
+    if not ("torch" in sys.modules or "jax" in sys.modules or PLUGGED_IN):
         return
+    home = getattr(getattr(value, "func", value), "__globals__", None)
     seen, queue = {id(value)}, [value]
     for item in queue:
         if is_framework_array(item):
@@ -98,6 +123,8 @@ def hidden_arrays(value: object) -> Iterator[Array]:
         elif not isinstance(item, _ATOMIC):
             if isinstance(item, FunctionType):
                 parts = [item.__closure__, item.__defaults__, item.__kwdefaults__]
+                if item.__globals__ is home:
+                    parts += map(home.get, _globals_read(item.__code__))
                 inside = [] if item in CARRIERS else parts
             elif isinstance(item, np.ndarray):
                 inside = list(item.flat) if item.dtype == object else []

@@ -53,6 +53,8 @@ def _push(r: Any, dot: Array) -> Any:
         return rescale(dot, r.numerator, r.divisor, r.factor)
     if type(r) is Map:
         return r.push(dot)
+    if type(r) is MissingTangent:
+        r.refuse()
     return r if isinstance(r, AbstractZero) else scale(dot, r)
 
 
@@ -61,7 +63,7 @@ def _pull(r: Any, y_bar: Array) -> Any:
         return rescale(y_bar, conj(r.numerator), conj(r.divisor), r.factor)
     if type(r) is Map:
         return (r.pull or r.push)(y_bar)
-    return r if isinstance(r, AbstractZero) else scale(y_bar, conj(r))
+    return r if isinstance(r, (AbstractZero, MissingTangent)) else scale(y_bar, conj(r))
 
 
 def _parameters_read(partial: Callable[..., Any], count: int) -> list[bool]:
@@ -243,4 +245,5 @@ def non_differentiable(f: F) -> F:
     table = table_of(f)
     table.rrules.add(reverse, None)
     table.frules.add(forward, None)
+    table.is_constant = True
     return f

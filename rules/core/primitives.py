@@ -1,22 +1,16 @@
-"""Functions that carry their rules into a framework.
-
-An adapter is a module, named after its array library in the entry-point group `rules.adapters`,
-with two functions:
-
-    is_active(arrays)    might the framework be differentiating these, now or later?
-    apply(call, arrays)  evaluate a `Call` under its rules, and return the flat outputs
-"""
+"""Functions that carry their rules into a framework."""
 
 import functools
 import gc
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
 import numpy as np
 
-from rules.backends import backend_of, quiet
-from rules.core import composites
+from rules.backends import backend_of, detach, quiet
+from rules.backends.arrays import PLUGGED_IN
+from rules.core import boxes, composites
 from rules.core.arguments import (
     CARRIERS,
     describe,
@@ -26,22 +20,11 @@ from rules.core.arguments import (
 )
 from rules.core.calls import Call
 from rules.core.dynamo import hide_from_dynamo
-from rules.core.tables import TABLES, Table, is_ours, table_of
-from rules.core.trees import flatten, map_leaves, rebuild
+from rules.core.frameworks import ADAPTERS
+from rules.core.tables import TABLES, Table, call_method, is_ours, lookup, opted_out, table_of
+from rules.core.trees import ArrayFree, flatten, map_leaves, rebuild, see_into
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-@functools.cache
-def adapter_for(library: str) -> Any:
-    from importlib.metadata import entry_points
-
-    for entry in entry_points(group="rules.adapters", name=library):
-        return entry.load()
-    raise RuntimeError(
-        f"no adapter for {library} arrays: the entry-point group 'rules.adapters' has no "
-        f"{library!r}. Install the package that provides it, instead of adding it to the path."
-    )
 
 
 def _refuse_hidden_arrays(name: str, holder: object, where: str) -> None:
@@ -49,8 +32,8 @@ def _refuse_hidden_arrays(name: str, holder: object, where: str) -> None:
         if backend_of(x).is_tracked(x):
             raise TypeError(
                 f"{name}: a {describe(x)} that may be differentiated is hidden in {where}, where "
-                "no rule can give it a derivative. Pass it as an argument, or in a tuple, a list "
-                "or a dict."
+                "no rule can give it a derivative. Pass it as an argument, or in a tuple, a list, "
+                "a dict or a dataclass."
             )
 
 
@@ -68,8 +51,8 @@ def _entry(table: Table, kernel: Callable[..., Any]) -> Callable[..., Any]:
     def enter(*args: Any, **kwargs: Any) -> Any:
         values = (*args, *kwargs.values()) if kwargs else args
         survey, arrays, opaque = inspect_arguments(name, values)
-        if opaque and any(type(value) is composites.Box for value in opaque):
-            return composites.apply(table, args, kwargs)
+        if opaque and any(map(boxes.is_box, opaque)):
+            return boxes.apply(table, args, kwargs)
         key = (*map(type, values), *kwargs)
         if key not in checked:
             composites.check_arguments(table, args, kwargs)
@@ -84,18 +67,22 @@ def _entry(table: Table, kernel: Callable[..., Any]) -> Callable[..., Any]:
         if survey.library == "numpy":
             return kernel(*args, **kwargs)
         # Most calls come from inside a rule and differentiate nothing, so ask before building.
-        adapter = adapter_for(survey.library)
+        adapter = ADAPTERS[survey.library]
         if not adapter.is_active(arrays):
             return kernel(*args, **kwargs)
-        if table.body and not table.has_methods:
+        args, kwargs = table.bind(args, kwargs) if table.has_methods else (args, kwargs)
+        if table.opts_out and table.find("rrule", table.complete(args)) is opted_out:
+            return (kernel if table.function in CARRIERS else table.function)(*args, **kwargs)
+        if table.body and not (table.has_methods and table.answers(args)):
             return table.body(*args, **kwargs)
-        args, kwargs = table.bind(args, kwargs)
         arrays = []
-        call = Call(
+        call = (table.call_type or Call)(
             table,
             kernel,
             [flatten(a, arrays, is_framework_array) for a in args],
             kwargs and {k: flatten(v, arrays, is_framework_array) for k, v in kwargs.items()},
+            # Such a framework unwraps its arrays before it runs a rule.
+            boxes.is_data if survey.library in PLUGGED_IN else is_framework_array,
         )
         outputs = adapter.apply(call, arrays)
         return rebuild(call.output, outputs)
@@ -104,27 +91,60 @@ def _entry(table: Table, kernel: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _carrier(table: Table, kernel: Callable[..., Any]) -> Any:
-    function = functools.wraps(kernel)(hide_from_dynamo(_entry(table, kernel), table.name))
+    traceable = not getattr(kernel, "loops_on_values", False)
+    hidden = hide_from_dynamo(_entry(table, kernel), table.name, traceable=traceable)
+    function = functools.wraps(kernel)(hidden)
     CARRIERS.add(function)
     return function
 
 
-def primitive(kernel: F) -> F:
+@overload
+def primitive(kernel: F, /, *, host: bool = False, result_like: Any = None) -> F: ...
+@overload
+def primitive(*, host: bool = False, result_like: Any = None) -> Callable[[F], F]: ...
+def primitive(kernel: Any = None, /, *, host: bool = False, result_like: Any = None) -> Any:
     """A function that computes as `kernel`, and that frameworks differentiate by its rules.
 
     The rules may be registered at any time. A parameter annotated `Array` or `Numeric` is checked.
+    Given a class, it makes a primitive of calling an instance.
+
+    With `host`, the kernel and its rules receive NumPy arrays. The result is one array with the
+    broadcast shape and dtype of the arguments, unless `result_like(*args, **kwargs)` returns other
+    arrays, in any structure, whose shapes and dtypes it has.
     """
+    if result_like is not None and not (host and callable(result_like)):
+        raise TypeError(
+            "primitive: result_like is a function of the arguments, and needs host=True"
+        )
+    if kernel is None:
+        return functools.partial(primitive, host=host, result_like=result_like)
+    if isinstance(kernel, type) and (method := call_method(kernel)):
+        see_into(kernel)
+        kernel.__call__ = primitive(method, host=host, result_like=result_like)  # type: ignore[method-assign]
+        return kernel
     if not callable(kernel):
         raise TypeError(f"primitive: expected a function, not {describe(kernel)}")
-    table = Table(kernel)
+    if host:
+        from rules.core.host import HostTable  # It builds on this module.
+
+        table: Table = HostTable(kernel, result_like)
+        kernel = functools.wraps(kernel)(functools.partial(HostTable.evaluate, table))
+    else:
+        table = Table(kernel)
     table.function = _carrier(table, kernel)
     TABLES[table.function] = table
-    return cast(F, table.function)
+    return table.function
 
 
 def builtin(kernel: F) -> F:
     """A primitive of this package: on NumPy, as in the frameworks, inf and NaN do not warn."""
     return primitive(quiet(kernel))
+
+
+def loops_on_values(kernel: F) -> F:
+    """Marks a kernel that `torch.compile` must leave out of its graphs."""
+    kernel.__dict__["loops_on_values"] = True
+    return kernel
 
 
 def composite(body: F) -> F:
@@ -138,10 +158,41 @@ def composite(body: F) -> F:
     return function
 
 
-@functools.cache
+class _Wrapped(ArrayFree):
+    """What `wrap` returns. Unlike a closure, it can be pickled."""
+
+    def __init__(self, f: Callable[..., Any], table: Table) -> None:
+        functools.update_wrapper(self, table.body or f, updated=())
+        self._key, self._carrier = f, _carrier(table, table.body or f)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._carrier(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return wrap, (self._key,)
+
+    def __deepcopy__(self, memo: Any) -> "_Wrapped":
+        return self
+
+    def __repr__(self) -> str:
+        return f"wrap({self._key!r})"
+
+
 def wrap(f: F) -> F:
     """`f`, differentiated by its rules instead of by the framework's own."""
+    if lookup(f) is None and (method := call_method(type(f))) in TABLES:
+        return cast(F, functools.partial(wrap(method), f))
     table = table_of(f)
-    wrapped = _carrier(table, table.body or f)
-    TABLES[wrapped] = table
-    return cast(F, wrapped)
+    if table.function in CARRIERS:
+        return f
+    if table.wrapped is None:
+        table.wrapped = _Wrapped(table.function, table)
+        TABLES[table.wrapped] = table
+    return cast(F, table.wrapped)
+
+
+@composite
+def ignore_derivatives(x: Any) -> Any:
+    """`x` as a constant: no derivative flows through the arrays in it. A function is called first."""
+    x = x() if inspect.isfunction(x) else x
+    return map_leaves(detach, boxes.unboxed(x), is_framework_array)

@@ -205,6 +205,20 @@ def space_of(value: Any, depth: int = 0) -> Space:
     return _StructureSpace(layout, [space_of(child, depth + 1) for child in children])
 
 
+def zero_tangent(x: Any) -> Any:
+    """The zero tangent of `x` spelled out: `x`'s structure, with zeros for its arrays and numbers."""
+    return _dense_zero(space_of(x))
+
+
+def _dense_zero(space: Space) -> Any:
+    if isinstance(space, _StructureSpace):
+        return space.layout.build_tangent([_dense_zero(child) for child in space.children])
+    if isinstance(space.zero(), NoTangent):
+        return NoTangent()
+    zero = space.accept(0.0)
+    return zero + 0 if isinstance(space, ArraySpace) else zero  # A broadcast view is read-only.
+
+
 class ProjectTo:
     """`ProjectTo(x)(x_bar)` makes `x_bar` a valid cotangent of `x`.
 

@@ -5,10 +5,22 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from rules.backends import quiet
+from rules.core import debugging
+from rules.core.adaptations import for_object, with_config
 from rules.core.arguments import inspect_arguments
 from rules.core.projection import Space, space_of
-from rules.core.tables import TABLES, Rule, Table, is_ours, load_keys, lookup, table_of
-from rules.core.tangents import Forward, NoTangent, Pullback, is_zero, unthunk
+from rules.core.tables import (
+    TABLES,
+    Rule,
+    Table,
+    call_method,
+    is_ours,
+    load_keys,
+    lookup,
+    opted_out,
+    table_of,
+)
+from rules.core.tangents import Forward, NoTangent, Pullback, Reverse, is_zero, unthunk
 
 F = TypeVar("F", bound=Rule)
 
@@ -64,14 +76,15 @@ class ProjectedPullback:
         ]
 
 
-def _method(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
+def method_for(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
     """The rule for the complete arguments."""
-    if rule := table.find(mode, args):
-        return rule
-    if table.body is None:
+    rule = table.find(mode, args)
+    if rule is opted_out or not (rule or table.body):
         raise table.no_rule(mode, args)
+    if rule:
+        return debugging.watched(table.name, mode, rule) if debugging.DEPTH else rule
     if table.body in TABLES:
-        return _method(TABLES[table.body], mode, args)
+        return method_for(TABLES[table.body], mode, args)
     from rules.core import composites  # It builds on this module.
 
     return composites.derive(table, mode, args)
@@ -82,7 +95,7 @@ def run_rrule(
 ) -> tuple[Any, ProjectedPullback]:
     """`rrule` on arguments that are already bound and inspected."""
     complete = table.complete(args)
-    y, body = _method(table, "rrule", complete)(*complete, **kwargs)
+    y, body = method_for(table, "rrule", complete)(*complete, **kwargs)
     return y, ProjectedPullback(table.name, body, [space_of(a) for a in args], space_of(y))
 
 
@@ -91,7 +104,7 @@ def unprojected_frule(
 ) -> Forward:
     """What the rule itself returns, for arguments that are already bound and inspected."""
     complete = table.complete(args)
-    rule = _method(table, "frule", complete)
+    rule = method_for(table, "frule", complete)
     if not isinstance(dots, (tuple, list)) or len(dots) != len(args) + 1:
         count = len(dots) if isinstance(dots, (tuple, list)) else f"a {type(dots).__name__}"
         raise TypeError(
@@ -128,8 +141,11 @@ def run_frule(
 def prepare(
     f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Table, tuple[Any, ...], dict[str, Any]]:
-    """The table of `f`, and its arguments bound and inspected."""
-    table = lookup(f) or Table(f)
+    """The table of `f`, and its arguments bound and inspected, after `f` if it is an object."""
+    table = lookup(f)
+    if table is None and (table := TABLES.get(call_method(type(f)))):
+        args = (f, *args)
+    table = table or Table(f)
     inspect_arguments(table.name, (*args, *kwargs.values()) if kwargs else args)
     return table, *table.bind(args, kwargs)
 
@@ -138,11 +154,17 @@ class _Mode:
     name: str
 
     def register(self, f: Any) -> Callable[[F], F]:
-        """A decorator that adds a rule for `f`, or replaces one with the same annotations."""
-        methods = table_of(f).methods(self.name)
+        """A decorator that adds a rule for `f`, or replaces one with the same annotations.
+
+        If `f` is a class whose instances are callable, the rule is for calling one, and takes it
+        before the arguments. A first parameter annotated `RuleConfig` is given the config.
+        """
+        method = call_method(f) if isinstance(f, type) else None
+        methods = table_of(method or f).methods(self.name)
 
         def add(rule: F) -> F:
-            methods.add(rule, None)
+            plain = with_config(rule)
+            methods.add(for_object(f, self.name, plain) if method else plain, None)
             return rule
 
         return add
@@ -160,8 +182,12 @@ class _Reverse(_Mode):
     name = "rrule"
 
     @quiet
-    def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, ProjectedPullback]:
-        return run_rrule(*prepare(f, args, kwargs))
+    def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> Reverse:
+        table, args, kwargs = prepare(f, args, kwargs)
+        y, pullback = run_rrule(table, args, kwargs)
+        if args and args[0] is f:
+            return y, lambda y_bar, *, lazy=False: pullback(y_bar, lazy=lazy)[1:]
+        return y, pullback
 
 
 class _Forward(_Mode):
@@ -175,16 +201,32 @@ class _Forward(_Mode):
     @quiet
     def __call__(self, dots: Sequence[Any], f: Any, /, *args: Any, **kwargs: Any) -> Forward:
         table, args, kwargs = prepare(f, args, kwargs)
-        return run_frule(table, dots, args, kwargs)
+        return run_frule(
+            table, (NoTangent(), *dots) if args and args[0] is f else dots, args, kwargs
+        )
 
 
 rrule, frule = _Reverse(), _Forward()
 
 
+def opt_out(f: Any, *types: Any) -> None:
+    """Withdraw the rules of `f` where its leading arguments have these types.
+
+    There `rrule` and `frule` raise NoRuleError, and a framework differentiates `f` by itself.
+    A rule with narrower annotations still applies.
+    """
+    if isinstance(f, type) and (method := call_method(f)):
+        f, types = method, (f, *types)
+    table = table_of(f)
+    table.rrules.add(opted_out, types)
+    table.frules.add(opted_out, (tuple, *types))
+    table.opts_out = True
+
+
 def _has(mode: str, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     try:
         table, args, _ = prepare(f, args, kwargs)
-        _method(table, mode, table.complete(args))
+        method_for(table, mode, table.complete(args))
     except TypeError:
         return False
     return True

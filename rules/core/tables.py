@@ -11,12 +11,17 @@ from typing import Any, get_args
 
 from rules.backends.arrays import Array, Known, Option
 from rules.core.arguments import describe
+from rules.core.trees import ArrayFree
 
 Rule = Callable[..., Any]
 
 
 class NoRuleError(TypeError):
     """No rule matches the function and the types of its arguments."""
+
+
+def opted_out(*args: Any) -> None:
+    """The method that stands where a function has no rule on purpose."""
 
 
 class Parameters:
@@ -52,11 +57,13 @@ class Methods:
         self.by_types: dict[tuple[type, ...], Rule | None] = {}
         self._dispatcher: Any = None
         self._known = 0
+        self.any = False
 
     def add(self, rule: Rule, types: Sequence[Any] | None) -> None:
         with self._lock:
             self.rules.append((rule, types))
             self.by_types = {}
+            self.any |= rule is not opted_out
 
     def dispatcher(self, name: str) -> Any:
         import plum  # It takes longer to import than all the rest.
@@ -67,7 +74,12 @@ class Methods:
                 self._dispatcher.__name__ = name
             for rule, types in self.rules[self._known :]:
                 self._known += 1
-                signature = plum.Signature(*types) if types else plum.Signature.from_callable(rule)
+                if rule is opted_out:
+                    signature = plum.Signature(*types or (), varargs=object, precedence=1)
+                elif types:
+                    signature = plum.Signature(*types)
+                else:
+                    signature = plum.Signature.from_callable(rule)
                 self._dispatcher.register(rule, signature)
             return self._dispatcher
 
@@ -88,25 +100,30 @@ class Methods:
             return rule
 
 
-class Table:
+class Table(ArrayFree):
     """The rules of one function.
 
     `body`, if there is one, computes the function from other functions that have rules, and
     answers wherever no method does.
     """
 
+    call_type: Any = None
+    """What an adapter is given in place of a plain `Call`."""
+
     def __init__(self, function: Any, name: str | None = None) -> None:
         self.function = function
         self.name: str = name or getattr(function, "__name__", type(function).__name__)
         self.rrules, self.frules = Methods(), Methods()
         self.body: Rule | None = None
+        self.opts_out = self.is_constant = False
+        self.wrapped: Any = None
 
     def methods(self, mode: str) -> Methods:
         return self.rrules if mode == "rrule" else self.frules
 
     @property
     def has_methods(self) -> bool:
-        return bool(self.rrules.rules or self.frules.rules)
+        return self.rrules.any or self.frules.any
 
     @functools.cached_property
     def parameters(self) -> Parameters:
@@ -114,10 +131,9 @@ class Table:
         source = self.body or self.function
         if inspect.isfunction(inspect.unwrap(source)):
             return Parameters(inspect.signature(source))
-        rule, skip = (self.rrules.rules[0], 0) if self.rrules.rules else (self.frules.rules[0], 1)
-        return Parameters(
-            inspect.Signature([*inspect.signature(rule[0]).parameters.values()][skip:])
-        )
+        methods, skip = (self.rrules, 0) if self.rrules.any else (self.frules, 1)
+        rule = next(rule for rule, _ in methods.rules if rule is not opted_out)
+        return Parameters(inspect.Signature([*inspect.signature(rule).parameters.values()][skip:]))
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Move the keywords that can be positional into `args`, up to the last one given."""
@@ -151,11 +167,17 @@ class Table:
             args = ((), *args)
         return methods.by_types.get(tuple(map(type, args))) or methods.resolve(self.name, args)
 
+    def answers(self, args: tuple[Any, ...]) -> bool:
+        """Whether a method of either mode matches."""
+        args = self.complete(args)
+        return bool(self.find("rrule", args) or self.find("frule", args))
+
     def signatures(self, mode: str) -> list[str]:
         methods = self.methods(mode)
         found = [
             _format(self.name, m.signature.types[mode == "frule" :], m.signature.has_varargs)
             for m in (methods.dispatcher(self.name).methods if methods.rules else ())
+            if m.implementation is not opted_out
         ]
         if self.body:
             found.append(f"{self.name}({', '.join(self.parameters.signature.parameters)})")
@@ -213,6 +235,12 @@ def lookup(f: Any) -> Table | None:
         load_keys()
         return TABLES.get(f)
     return table
+
+
+def call_method(cls: type) -> Any:
+    """What calling an instance runs, if that is written in Python. The object's rules are its."""
+    method = inspect.getattr_static(cls, "__call__", None)
+    return method if inspect.isfunction(method) else None
 
 
 def table_of(f: Any) -> Table:

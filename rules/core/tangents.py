@@ -78,6 +78,78 @@ class MissingTangent:
         return f"not_implemented({self.reason!r})"
 
 
+def not_implemented(reason: str = "no reason was given") -> MissingTangent:
+    """A tangent or cotangent that a rule leaves out. It raises only if it is used."""
+    return MissingTangent(reason)
+
+
+class Tangent:
+    """The tangent of a dataclass or another object, field by field: `Tangent(weight=w_bar)`.
+
+    A field that is left out is zero. The object's class may be given first, for the reader.
+    Tangents can be added, and multiplied by a number.
+    """
+
+    __array_ufunc__ = None
+
+    def __init__(self, cls: type | None = None, /, **fields: Any) -> None:
+        vars(self).update(fields)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return ZeroTangent()
+
+    def __add__(self, other: Any) -> Any:
+        return add_tangents(self, other)
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __mul__(self, factor: Any) -> Any:
+        return _scaled(self, factor)
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    __rmul__ = __mul__
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Tangent and vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        return f"Tangent({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+
+
+def _like(sequence: Any, parts: list[Any]) -> Any:
+    return getattr(sequence, "_make", type(sequence))(parts)
+
+
+def add_tangents(a: Any, b: Any) -> Any:
+    """The sum of two tangents of one value, part by part."""
+    a, b = unthunk(a), unthunk(b)
+    if isinstance(a, AbstractZero) or isinstance(b, AbstractZero):
+        return b if isinstance(a, AbstractZero) else a
+    if type(a) is Tangent:
+        return Tangent(**add_tangents(vars(a), vars(b)))
+    if isinstance(a, dict):
+        return {k: add_tangents(a[k], b[k]) if k in a and k in b else v for k, v in (a | b).items()}
+    if isinstance(a, (tuple, list)):
+        return _like(a, [add_tangents(u, v) for u, v in zip(a, b, strict=True)])
+    return a + b
+
+
+def _scaled(tangent: Any, factor: Any) -> Any:
+    tangent = unthunk(tangent)
+    if type(tangent) is Tangent:
+        return Tangent(**_scaled(vars(tangent), factor))
+    if isinstance(tangent, dict):
+        return {key: _scaled(part, factor) for key, part in tangent.items()}
+    if isinstance(tangent, (tuple, list)):
+        return _like(tangent, [_scaled(part, factor) for part in tangent])
+    return tangent * factor
+
+
 class Thunk:
     """A tangent that `compute()` gives, and that is computed only if somebody wants it."""
 
@@ -103,4 +175,4 @@ def is_zero(tangent: Any) -> bool:
         return all(map(is_zero, tangent))
     if isinstance(tangent, dict):
         return all(map(is_zero, tangent.values()))
-    return isinstance(tangent, AbstractZero)
+    return is_zero(vars(tangent)) if type(tangent) is Tangent else isinstance(tangent, AbstractZero)

@@ -1,8 +1,13 @@
 """Taking nested containers apart, and putting them together around other leaves."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+import inspect
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
+
+from rules.core.tangents import Tangent, ZeroTangent
 
 T = TypeVar("T")
 
@@ -37,6 +42,8 @@ class Layout:
 
     def split_tangent(self, tangent: Any) -> Sequence[Any]:
         """The part of `tangent` that belongs to each child."""
+        if type(tangent) is Tangent and hasattr(self.cls, "_fields"):
+            return _by_name(self.cls, self.cls._fields, vars(tangent))
         if not isinstance(tangent, (tuple, list)) or len(tangent) != len(self.keys):
             raise ValueError(f"expected the shape of a sequence of {len(self.keys)} tangents")
         return tangent
@@ -46,12 +53,51 @@ class _MappingLayout(Layout):
     __slots__ = ()
 
     def build(self, children: Sequence[Any]) -> Any:
-        return dict(zip(self.keys, children))
+        return self.cls(zip(self.keys, children))
 
     def split_tangent(self, tangent: Any) -> Sequence[Any]:
         if not isinstance(tangent, dict) or tangent.keys() != set(self.keys):
             raise ValueError(f"expected the shape of a dict with the keys {list(self.keys)}")
         return [tangent[key] for key in self.keys]
+
+
+class _RecordLayout(Layout):
+    __slots__ = ()
+
+    def build(self, children: Sequence[Any]) -> Any:
+        return new_record(self.cls, zip(self.keys, children))
+
+    def build_tangent(self, tangents: Sequence[Any]) -> Any:
+        return Tangent(**dict(zip(self.keys, tangents)))
+
+    def split_tangent(self, tangent: Any) -> Sequence[Any]:
+        if not isinstance(tangent, (Tangent, self.cls)):
+            raise ValueError(f"expected the shape of a Tangent with the fields {list(self.keys)}")
+        return _by_name(self.cls, self.keys, _fields(tangent))
+
+
+def new_record(cls: type, fields: Iterable[tuple[str, Any]]) -> Any:
+    # `__init__` might validate or transform the fields again, and the class may be frozen.
+    record: Any = object.__new__(cls)
+    for name, value in fields:
+        object.__setattr__(record, name, value)
+    return record
+
+
+def slots_of(cls: type) -> tuple[str, ...]:
+    return tuple(name for name, _ in inspect.getmembers(cls, inspect.ismemberdescriptor))
+
+
+def _by_name(cls: type, names: Sequence[str], parts: dict[str, Any]) -> list[Any]:
+    if unknown := parts.keys() - set(names):
+        raise ValueError(f"{cls.__name__} has no field {min(unknown)!r}, only {list(names)}")
+    return [parts.get(name, ZeroTangent()) for name in names]
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    """Every attribute of an object, whether it is in a slot or in `__dict__`."""
+    state: Any = object.__getstate__(record)
+    return {**(state[0] or {}), **state[1]} if type(state) is tuple else state or {}
 
 
 Opened = tuple[Layout, Sequence[Any]]
@@ -62,7 +108,25 @@ def _open_sequence(value: Sequence[Any]) -> Opened:
 
 
 def _open_mapping(value: dict[Any, Any]) -> Opened:
-    return _MappingLayout(dict, tuple(value)), tuple(value.values())
+    return _MappingLayout(type(value), tuple(value)), tuple(value.values())
+
+
+def _open_record(value: Any) -> Opened:
+    fields = _fields(value)
+    return _RecordLayout(type(value), tuple(fields)), tuple(fields.values())
+
+
+_RECORDS: list[type] = [Tangent]
+
+
+def is_record(cls: type) -> bool:
+    return dataclasses.is_dataclass(cls) or issubclass(cls, tuple(_RECORDS))
+
+
+def see_into(cls: type) -> None:
+    """Treat the attributes of this class's instances as those of a dataclass are."""
+    _RECORDS.append(cls)
+    opener.cache_clear()  # type: ignore[attr-defined]
 
 
 def cached_by_type(f: Callable[[type], T]) -> Callable[[type], T]:
@@ -75,7 +139,9 @@ def opener(cls: type) -> Callable[[Any], Opened] | None:
     """The function that gives a container's layout and children; None for a leaf."""
     if cls is list or issubclass(cls, tuple):
         return _open_sequence
-    return _open_mapping if cls is dict else None
+    if cls in (dict, OrderedDict):
+        return _open_mapping
+    return _open_record if is_record(cls) else None
 
 
 class Slot:

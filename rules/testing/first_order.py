@@ -9,7 +9,7 @@ import numpy as np
 
 from rules.backends import backend_of
 from rules.backends.arrays import Array
-from rules.core.calls import nest
+from rules.core.nesting import nest
 from rules.core.registry import frule, rrule, unprojected_frule
 from rules.core.tables import NoRuleError
 from rules.core.tangents import NoTangent, Thunk, ZeroTangent

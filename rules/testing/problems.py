@@ -12,7 +12,7 @@ import numpy as np
 from rules.backends import BACKENDS, backend_of, kind, namespace
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.core.arguments import inspect_arguments
-from rules.core.calls import nest, unnest
+from rules.core.nesting import nest, spread
 from rules.core.tables import Table
 from rules.core.trees import flatten, map_leaves, rebuild
 
@@ -59,10 +59,7 @@ def joined(arrays: Sequence[Array]) -> Array:
 
 def spelled_out(skeletons: Sequence[Any], tangents: Sequence[Any], count: int) -> list[Any]:
     """One tangent per leaf, with None for a symbolic zero."""
-    flat = [None] * count
-    for skeleton, tangent in zip(skeletons, tangents):
-        unnest(skeleton, tangent, [True] * count, flat)
-    return flat
+    return spread(skeletons, tangents, [True] * count)
 
 
 @dataclasses.dataclass

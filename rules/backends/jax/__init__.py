@@ -22,11 +22,21 @@ from rules.backends.jax import (
     solves,
     special,
 )
-from rules.backends.jax.control import branch, fold_true, map_rows, run_eagerly, with_repair
+from rules.backends.jax.control import (
+    branch,
+    fold_true,
+    map_rows,
+    require,
+    run_eagerly,
+    while_loop,
+    with_repair,
+)
+from rules.backends.jax.host import call_on_host
 
 __all__ = [
     "arithmetic",
     "branch",
+    "call_on_host",
     "eigen",
     "elementary",
     "fold_true",
@@ -36,10 +46,12 @@ __all__ = [
     "matrix_functions",
     "products",
     "reductions",
+    "require",
     "run_eagerly",
     "singular",
     "solves",
     "special",
+    "while_loop",
     "with_repair",
 ]
 

@@ -110,3 +110,22 @@ def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int
         return f(state, jnp.searchsorted(counts, ranks))
 
     return jax.lax.fori_loop(0, (counts[-1] + size - 1) // size, step, _vary_like(state, mask))
+
+
+def require(flags: Array, error: Exception) -> None:
+    def refuse() -> None:
+        raise error
+
+    if isinstance(flags, jax.core.Tracer):
+        branch(flags, lambda: None, lambda: jax.debug.callback(refuse))
+    elif not flags.all():
+        refuse()
+
+
+def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:
+    # Outside `jit`, `lax.while_loop` would be compiled anew at every call.
+    while not isinstance(flag := going(state), jax.core.Tracer):
+        if not flag:
+            return state
+        state = step(state)
+    return jax.lax.while_loop(going, step, _vary_like(state, flag))

@@ -12,7 +12,7 @@ import numpy as np
 
 from rules.backends import quiet
 from rules.backends.arrays import Array, Numeric
-from rules.backends.loops import fold_true, map_rows
+from rules.backends.loops import fold_true, map_rows, while_loop
 from rules.backends.numpy import (
     arithmetic,
     eigen,
@@ -41,6 +41,7 @@ __all__ = [
     "singular",
     "solves",
     "special",
+    "while_loop",
 ]
 
 xp = np
@@ -147,3 +148,8 @@ def run_eagerly(
 
 def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     return if_all() if flags.all() else otherwise()
+
+
+def require(flags: Array, error: Exception) -> None:
+    if not np.all(flags):
+        raise error

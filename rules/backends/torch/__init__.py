@@ -22,12 +22,14 @@ from rules.backends.torch import (
     solves,
     special,
 )
-from rules.backends.torch.branching import branch, run_eagerly, with_repair
+from rules.backends.torch.branching import branch, require, run_eagerly, while_loop, with_repair
 from rules.backends.torch.buffers import reusing
+from rules.backends.torch.host import call_on_host
 
 __all__ = [
     "arithmetic",
     "branch",
+    "call_on_host",
     "eigen",
     "elementary",
     "fold_true",
@@ -37,11 +39,13 @@ __all__ = [
     "matrix_functions",
     "products",
     "reductions",
+    "require",
     "reusing",
     "run_eagerly",
     "singular",
     "solves",
     "special",
+    "while_loop",
     "with_repair",
     "xp",
 ]

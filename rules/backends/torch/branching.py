@@ -15,12 +15,12 @@ from rules.backends.torch.operators import call_as_operator
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
-def _is_recording() -> bool:
+def is_recording() -> bool:
     """A tracer would keep one branch for all later inputs, even if it ran on real tensors."""
     return private.dispatch_mode_active() or torch.jit.is_tracing()
 
 
-def _has_values(x: Array) -> bool:
+def has_values(x: Array) -> bool:
     # The batching behind `is_grads_batched` cannot be unwrapped.
     return type(x) in _PLAIN and not x.is_meta and not private.is_legacy_batched(x)
 
@@ -45,14 +45,14 @@ def with_repair(
     original = fast
     if options:
         fast, robust = functools.partial(fast, **options), functools.partial(robust, **options)
-    if _is_recording():
+    if is_recording():
         if not heavy:
             return robust(*arrays)
         repair = functools.partial(_repair, fast, robust)
         return call_as_operator(_key(original, options), repair, fast, arrays)
     for x in arrays:
         if isinstance(x, torch.Tensor) and not (
-            _has_values(debug_unwrap(x)) and (heavy or x.is_cpu)
+            has_values(debug_unwrap(x)) and (heavy or x.is_cpu)
         ):
             return robust(*arrays)
     return _repair(fast, robust, *arrays)
@@ -64,7 +64,7 @@ def run_eagerly(
     arrays: Sequence[Array],
     options: dict[str, Any],
 ) -> Any:
-    if not _is_recording() and all(debug_unwrap(x) is x and _has_values(x) for x in arrays):
+    if not is_recording() and all(debug_unwrap(x) is x and has_values(x) for x in arrays):
         return f(*arrays, **options)
     bound = functools.partial(f, **options), functools.partial(like, **options)
     return call_as_operator(_key(f, options), *bound, arrays)
@@ -72,4 +72,18 @@ def run_eagerly(
 
 def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     flags = debug_unwrap(flags)
-    return if_all() if not _is_recording() and _has_values(flags) and flags.all() else otherwise()
+    return if_all() if not is_recording() and has_values(flags) and flags.all() else otherwise()
+
+
+def require(flags: Array, error: Exception) -> None:
+    flags = debug_unwrap(flags)
+    if is_recording() or not has_values(flags):
+        private.assert_async(flags.all(), str(error))
+    elif not flags.all():
+        raise error
+
+
+def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:
+    while debug_unwrap(going(state)).any():
+        state = step(state)
+    return state

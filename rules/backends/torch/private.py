@@ -1,7 +1,12 @@
 """Every private torch name that the project uses, so that a missing one fails here, at import."""
 
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
 import torch
 from torch.autograd import forward_ad
+from torch.utils import checkpoint
 
 try:
     transforms_active = torch._C._are_functorch_transforms_active
@@ -11,6 +16,13 @@ try:
     add_batch_dim = torch._add_batch_dim
     remove_batch_dim = torch._remove_batch_dim
     set_forward_grad_enabled = forward_ad._set_fwd_grad_enabled
+    assert_async = torch._assert_async
+    is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
+    _top_hooks = torch._C._autograd._top_saved_tensors_default_hooks
+    _pop_hooks = torch._C._autograd._pop_saved_tensors_default_hooks
+    _push_hooks = torch._C._autograd._push_saved_tensors_default_hooks
+    function_modes = torch.overrides._get_current_function_mode_stack
+    _checkpoint_generator = checkpoint._checkpoint_without_reentrant_generator
     view_base = torch.Tensor._base.__get__
     _dispatch_mode_count = torch._C._len_torch_dispatch_stack
     _is_key_included = torch._C._dispatch_tls_is_dispatch_key_included
@@ -31,3 +43,32 @@ def dispatch_mode_active() -> bool:
 
 def forward_ad_active() -> bool:
     return forward_ad._current_level >= 0 and _forward_grad_enabled()
+
+
+def dual_level_entered() -> bool:
+    return forward_ad._current_level >= 0
+
+
+@contextlib.contextmanager
+def without_saved_tensor_hooks() -> Iterator[None]:
+    """`torch.func` refuses to run under these, and checkpointing installs them."""
+    lifted = []
+    while hooks := _top_hooks(True):
+        lifted.append(hooks)
+        _pop_hooks()
+    try:
+        yield
+    finally:
+        for hooks in reversed(lifted):
+            _push_hooks(*hooks)
+
+
+def decorate_checkpointed(decorator: Callable[[Any], Any]) -> None:
+    """From now on, checkpointing recomputes `decorator(f)` in place of each function `f`."""
+    forward = checkpoint.CheckpointFunction.forward
+    checkpoint.CheckpointFunction.forward = staticmethod(
+        lambda ctx, f, *args: forward(ctx, decorator(f), *args)
+    )
+    checkpoint._checkpoint_without_reentrant_generator = lambda f, *args, **kwargs: (
+        _checkpoint_generator(decorator(f), *args, **kwargs)
+    )

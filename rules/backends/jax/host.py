@@ -1,0 +1,30 @@
+"""Calling NumPy code from JAX."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from rules.backends.arrays import Array
+from rules.backends.jax.control import vary, varying_axes
+
+
+def call_on_host(
+    f: Callable[..., Sequence[Array]], likes: Sequence[Any], arrays: Sequence[Array]
+) -> Sequence[Array]:
+    """`f(*arrays)` on NumPy copies. Its results take the shapes and dtypes of `likes`."""
+    specs = [jax.ShapeDtypeStruct(y.shape, jax.dtypes.canonicalize_dtype(y.dtype)) for y in likes]
+
+    def run(*xs: Array) -> list[Array]:
+        copies = [np.array(x, np.float32 if x.dtype == jax.numpy.bfloat16 else None) for x in xs]
+        return [np.array(y, spec.dtype) for y, spec in zip(f(*copies), specs)]
+
+    if any(isinstance(x, jax.core.Tracer) for x in arrays):
+        axes = frozenset().union(*(varying_axes(jax.typeof(x)) for x in arrays))
+        return [
+            vary(y, axes) for y in jax.pure_callback(run, specs, *arrays, vmap_method="sequential")
+        ]
+    # Outside `jit`, a callback would be compiled anew at every call.
+    homes = [x.device for x in arrays if x.committed and isinstance(x.device, jax.Device)]
+    return jax.device_put(run(*arrays), homes[0] if homes else None)

@@ -1,0 +1,55 @@
+import jax
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import rules
+from rules.base import cos, prod, tanh
+from rules.linalg import cdist, det, norm
+from rules.special import logsumexp
+from tests.extending.kinds import KINDS
+
+X = np.random.default_rng(0).normal(size=(4, 3, 3))
+X[0] = 0
+
+BATCHED = {
+    "tanh": tanh,
+    "norm": lambda x: norm(x, axis=(1, 2)),
+    "det": det,
+    "cdist": lambda x: cdist(x, 2 * x),
+    "prod": lambda x: prod(x, axis=-1),
+    "logsumexp": lambda x: logsumexp(x, axis=-1),
+    "fixed_point": lambda x: rules.fixed_point(lambda y, x: cos(y) / 2 + x, 0.0, x),
+    "frule only": KINDS["frule only"],
+}
+
+
+def mesh(kind=AxisType.Auto):
+    return jax.make_mesh((2,), ("batch",), (kind,), devices=jax.devices("cpu"))
+
+
+def slope(f):
+    return jax.jit(jax.grad(lambda x: f(x).sum()))
+
+
+@pytest.mark.parametrize("name", BATCHED)
+def test_a_sharded_batch_is_not_gathered(name):
+    x = jax.device_put(X, NamedSharding(mesh(), P("batch")))
+    compiled = slope(BATCHED[name]).lower(x).compile()
+    assert "all-gather" not in compiled.as_text()
+    assert compiled(x).sharding.is_equivalent_to(x.sharding, 3)
+    np.testing.assert_allclose(compiled(x), slope(BATCHED[name])(X), atol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["tanh", "norm", "det", "logsumexp"])
+def test_explicit_sharding(name):
+    with jax.set_mesh(mesh(AxisType.Explicit)):
+        got = slope(BATCHED[name])(jax.device_put(X, P("batch")))
+    np.testing.assert_allclose(got, slope(BATCHED[name])(X), atol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["frule only", "host, in NumPy", "with a config", "fixed_point"])
+def test_shard_map(name):
+    f = jax.shard_map(KINDS[name], mesh=mesh(), in_specs=P("batch"), out_specs=P("batch"))
+    np.testing.assert_allclose(slope(f)(X), 3 * X**2, atol=1e-10)
