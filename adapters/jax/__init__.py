@@ -10,7 +10,7 @@ from adapters.jax.shield import shield
 from rules.backends.arrays import Array
 from rules.backends.jax.control import vary, varying_axes
 from rules.core.calls import Call
-from rules.core.primitives import wrap
+from rules.core.wrapping import wrap
 
 __all__ = ["config", "wrap"]
 

@@ -10,7 +10,7 @@ from adapters.torch.reverse import Reverse
 from adapters.torch.transforms import Stateless, Transformable
 from rules.backends.torch import private
 from rules.core.calls import Call
-from rules.core.primitives import wrap
+from rules.core.wrapping import wrap
 
 __all__ = ["config", "override", "wrap"]
 

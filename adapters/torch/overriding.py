@@ -12,8 +12,8 @@ from torch.overrides import TorchFunctionMode
 import adapters.torch
 from rules.backends.torch import private
 from rules.core.dynamo import hide_from_dynamo
-from rules.core.primitives import wrap
 from rules.core.trees import atoms
+from rules.core.wrapping import wrap
 
 # A compiled graph can hold a string, but not a function.
 _FUNCTIONS: dict[str, Any] = {}
@@ -28,7 +28,9 @@ def _ours_if_covered(label: str, /, *args: Any, **kwargs: Any) -> Any:
     if adapters.torch.is_active([x for x in atoms((args, kwargs)) if isinstance(x, torch.Tensor)]):
         # For what we refuse, torch has a derivative or an error of its own.
         with contextlib.suppress(TypeError, ValueError, IndexError, NotImplementedError):
-            return wrap(f)(*args, **kwargs)
+            # A method passes on every default, even of options that no rule covers.
+            given = {k: v for k, v in kwargs.items() if v is not None or k not in ("out", "dtype")}
+            return wrap(f)(*args, **given)
     return f(*args, **kwargs)
 
 

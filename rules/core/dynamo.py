@@ -66,27 +66,45 @@ def _plan() -> Any:
     return _HELD.plan
 
 
+def _packed_as(how: str, held: Any, names: Any = (), parts: Any = ()) -> tuple[Any, ...]:
+    """Taking an `id`, as `_key` does, guards the graph on that object."""
+    return _MARK, how, _key(held), tuple(names), tuple(parts)
+
+
 def _pack(value: Any, unfit: list[Any]) -> Any:
-    """Dynamo traces this. Taking an `id` guards the graph on that object."""
+    """Dynamo traces this. A graph would turn lists and dicts into classes of its own."""
     cls = type(value)
-    if cls in (tuple, list):
-        return cls([_pack(part, unfit) for part in value])
+    if cls is tuple:
+        return tuple([_pack(part, unfit) for part in value])
+    if cls is list:
+        return _MARK, "list", None, (), _pack(tuple(value), unfit)
     if cls is dict:
-        return {key: _pack(part, unfit) for key, part in value.items()}
+        return _MARK, "dict", None, tuple(value), _pack(tuple(value.values()), unfit)
     if cls is FunctionType:
         if not _remember(value):
             unfit.append(value)
-        return _MARK, _key(value), None
+        return _packed_as("held", value)
     if isinstance(value, sys.modules["torch"].Tensor) or (slots := _slots(cls)) is None:
         return value
     _remember(cls)
     fields = {name: getattr(value, name) for name in slots} if slots else value.__dict__
-    return _MARK, _key(cls), {name: _pack(part, unfit) for name, part in fields.items()}
+    return _packed_as("record", cls, fields, _pack(tuple(fields.values()), unfit))
+
+
+def _build(how: str, key: str, names: Any, parts: list[Any]) -> Any:
+    if how in ("list", "dict"):
+        return parts if how == "list" else dict(zip(names, parts))
+    held = _held(key)
+    if how == "sequence":
+        return held(*parts) if hasattr(held, "_make") else held(parts)
+    if how == "record":
+        return new_record(held, zip(names, parts))
+    return held(zip(names, parts)) if how == "mapping" else held
 
 
 def _is_packed(value: Any) -> bool:
     if type(value) is tuple:
-        return len(value) == 3 and type(value[0]) is str and value[0] == _MARK
+        return len(value) == 5 and type(value[0]) is str and value[0] == _MARK
     return isinstance(value, (sys.modules["torch"].SymInt, sys.modules["torch"].SymFloat))
 
 
@@ -94,31 +112,25 @@ def _unpack(value: Any) -> Any:
     if type(value) is not tuple:
         # Rules dispatch on Python numbers. Converting a symbol guards the graph on its value.
         return int(value) if isinstance(value, sys.modules["torch"].SymInt) else float(value)
-    _, key, fields = value
-    if fields is None:
-        return _held(key)
-    return new_record(_held(key), map_leaves(_unpack, fields, _is_packed).items())
+    _, how, key, names, parts = value
+    return _build(how, key, names, map_leaves(_unpack, list(parts), _is_packed))
 
 
 def _as_plan(skeleton: Any) -> Any:
     if type(skeleton) is Slot:
-        return "slot", skeleton.index
+        return skeleton.index
     if type(skeleton) is not Node:
-        return "constant", _hold(skeleton)
-    cls, keys = skeleton.layout.cls, tuple(skeleton.layout.keys)
-    kind = "record" if is_record(cls) else "mapping" if issubclass(cls, dict) else "sequence"
-    return kind, _hold(cls), keys, tuple(map(_as_plan, skeleton.children))
+        return "held", _hold(skeleton), (), ()
+    cls, names = skeleton.layout.cls, tuple(skeleton.layout.keys)
+    how = "record" if is_record(cls) else "mapping" if issubclass(cls, dict) else "sequence"
+    return how, _hold(cls), names, tuple(map(_as_plan, skeleton.children))
 
 
 def _follow(plan: Any, tensors: Any) -> Any:
     """Dynamo traces this."""
-    if len(plan) == 2:
-        return tensors[plan[1]] if plan[0] == "slot" else _held(plan[1])
-    kind, key, keys, parts = plan
-    cls, parts = _held(key), [_follow(part, tensors) for part in parts]
-    if kind == "sequence":
-        return cls(*parts) if hasattr(cls, "_make") else cls(parts)
-    return new_record(cls, zip(keys, parts)) if kind == "record" else cls(zip(keys, parts))
+    if type(plan) is int:
+        return tensors[plan]
+    return _build(plan[0], plan[1], plan[2], [_follow(part, tensors) for part in plan[3]])
 
 
 def hide_from_dynamo(
@@ -129,8 +141,8 @@ def hide_from_dynamo(
     If it is not `traceable` on fake tensors, it breaks the graph instead.
     """
 
-    def in_graph(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = map_leaves(_unpack, (args, kwargs), _is_packed)
+    def in_graph(*packed: Any) -> Any:
+        args, kwargs = map_leaves(_unpack, packed, _is_packed)
         tensors: list[Any] = []
         _HELD.plan = _as_plan(flatten(enter(*args, **kwargs), tensors, is_framework_array))
         return tuple(tensors)
@@ -144,11 +156,11 @@ def hide_from_dynamo(
             return enter(*args, **kwargs)
         unfit: list[Any] = []
         if traceable:
-            packed, keywords = _pack((args, kwargs), unfit)
+            packed = _pack((args, kwargs), unfit)
         if unfit or not traceable:
             return torch.compiler.disable(enter)(*args, **kwargs)
         _allow(step)
-        tensors = _held(step)(*packed, **keywords)
+        tensors = _held(step)(*packed)
         return _follow(_plan(), tensors)
 
     # Dynamo tells functions apart by their code object. If all primitives shared one, a graph

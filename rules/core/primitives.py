@@ -4,11 +4,11 @@ import functools
 import gc
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from rules.backends import backend_of, detach, quiet
+from rules.backends import backend_of, quiet
 from rules.backends.arrays import PLUGGED_IN
 from rules.core import boxes, composites
 from rules.core.arguments import (
@@ -21,8 +21,8 @@ from rules.core.arguments import (
 from rules.core.calls import Call
 from rules.core.dynamo import hide_from_dynamo
 from rules.core.frameworks import ADAPTERS
-from rules.core.tables import TABLES, Table, call_method, is_ours, lookup, opted_out, table_of
-from rules.core.trees import ArrayFree, flatten, map_leaves, rebuild, see_into
+from rules.core.tables import TABLES, Table, call_method, is_ours, opted_out
+from rules.core.trees import flatten, map_leaves, rebuild, see_into
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -90,7 +90,7 @@ def _entry(table: Table, kernel: Callable[..., Any]) -> Callable[..., Any]:
     return enter
 
 
-def _carrier(table: Table, kernel: Callable[..., Any]) -> Any:
+def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
     traceable = not getattr(kernel, "loops_on_values", False)
     hidden = hide_from_dynamo(_entry(table, kernel), table.name, traceable=traceable)
     function = functools.wraps(kernel)(hidden)
@@ -131,7 +131,7 @@ def primitive(kernel: Any = None, /, *, host: bool = False, result_like: Any = N
         kernel = functools.wraps(kernel)(functools.partial(HostTable.evaluate, table))
     else:
         table = Table(kernel)
-    table.function = _carrier(table, kernel)
+    table.function = carrier(table, kernel)
     TABLES[table.function] = table
     return table.function
 
@@ -156,43 +156,3 @@ def composite(body: F) -> F:
     function = builtin(body)
     TABLES[function].body = quiet(body)
     return function
-
-
-class _Wrapped(ArrayFree):
-    """What `wrap` returns. Unlike a closure, it can be pickled."""
-
-    def __init__(self, f: Callable[..., Any], table: Table) -> None:
-        functools.update_wrapper(self, table.body or f, updated=())
-        self._key, self._carrier = f, _carrier(table, table.body or f)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._carrier(*args, **kwargs)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return wrap, (self._key,)
-
-    def __deepcopy__(self, memo: Any) -> "_Wrapped":
-        return self
-
-    def __repr__(self) -> str:
-        return f"wrap({self._key!r})"
-
-
-def wrap(f: F) -> F:
-    """`f`, differentiated by its rules instead of by the framework's own."""
-    if lookup(f) is None and (method := call_method(type(f))) in TABLES:
-        return cast(F, functools.partial(wrap(method), f))
-    table = table_of(f)
-    if table.function in CARRIERS:
-        return f
-    if table.wrapped is None:
-        table.wrapped = _Wrapped(table.function, table)
-        TABLES[table.wrapped] = table
-    return cast(F, table.wrapped)
-
-
-@composite
-def ignore_derivatives(x: Any) -> Any:
-    """`x` as a constant: no derivative flows through the arrays in it. A function is called first."""
-    x = x() if inspect.isfunction(x) else x
-    return map_leaves(detach, boxes.unboxed(x), is_framework_array)

@@ -9,7 +9,9 @@ from rules.core.configs import Arrays, Flat, RuleConfig
 
 
 def _dense(tangent: Any, x: Any) -> Any:
-    return namespace(x).zeros_like(x) if tangent is None else tangent
+    if tangent is not None:
+        return tangent
+    return namespace(x).zeros_like(x) if hasattr(x, "dtype") else 0.0
 
 
 def _values(trace: object, results: Arrays) -> Arrays:

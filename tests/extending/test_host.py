@@ -36,10 +36,10 @@ def _(A: NumpyArray, b: NumpyArray):
 
 def loss(A, b):
     y = solve(A, b)
-    return y["total"] + 2 * y["x"][0]
+    return y["total"] + 4 * y["x"][0]
 
 
-U = np.linalg.solve(A.T, [3, 1])
+U = np.linalg.solve(A.T, [5, 1])
 A_BAR = -np.outer(U, np.linalg.solve(A, B))
 
 

@@ -84,7 +84,7 @@ def test_debug_names_the_first_rule_that_makes_a_nan(route):
         with pytest.raises(error, match="naive_abs: the pullback turned finite input into NaN"):
             gradient(route, apply, chain, ONE, wrt=1)
         with pytest.raises(error, match="log: the rrule"):
-            gradient(route, apply, chain, -ONE, wrt=1)
+            gradient(route, log, -ONE)
     assert np.isnan(gradient(route, apply, chain, ONE, wrt=1))
 
 

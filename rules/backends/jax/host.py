@@ -13,7 +13,6 @@ from rules.backends.jax.control import vary, varying_axes
 def call_on_host(
     f: Callable[..., Sequence[Array]], likes: Sequence[Any], arrays: Sequence[Array]
 ) -> Sequence[Array]:
-    """`f(*arrays)` on NumPy copies. Its results take the shapes and dtypes of `likes`."""
     specs = [jax.ShapeDtypeStruct(y.shape, jax.dtypes.canonicalize_dtype(y.dtype)) for y in likes]
 
     def run(*xs: Array) -> list[Array]:

@@ -153,3 +153,10 @@ def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]
 def require(flags: Array, error: Exception) -> None:
     if not np.all(flags):
         raise error
+
+
+def call_on_host(
+    f: Callable[..., Sequence[Array]], likes: Sequence[Any], arrays: Sequence[Array]
+) -> Sequence[Array]:
+    """`f(*arrays)` on NumPy copies. Its results take the shapes and dtypes of `likes`."""
+    return [np.asarray(y, like.dtype) for y, like in zip(f(*map(np.array, arrays)), likes)]

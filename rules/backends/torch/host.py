@@ -52,13 +52,13 @@ def _apply(*args: Any) -> Tensors:
 def call_on_host(
     f: Callable[..., Sequence[Array]], likes: Sequence[Any], arrays: Sequence[Array]
 ) -> Sequence[Array]:
-    """`f(*arrays)` on NumPy copies. Its results take the shapes and dtypes of `likes`."""
     from rules.backends.torch import device, to_numpy
 
     specs, home = [(tuple(map(int, y.shape)), _dtype(y.dtype)) for y in likes], device(*arrays)
 
     def run(*xs: Array) -> Tensors:
-        ys = f(*[to_numpy(x).copy() for x in xs])
+        # Cloning also gives memory to autograd's symbolic zeros, which would crash NumPy.
+        ys = f(*[to_numpy(x.clone()) for x in xs])
         return tuple(torch.from_numpy(np.array(y)).to(home, d) for y, (_, d) in zip(ys, specs))
 
     def empty(*xs: Array) -> Tensors:
