@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rules
-from rules.core.calls import nest
+from rules.core.nesting import nest
 from rules.core.tables import lookup
 from rules.core.trees import Slot, flatten, rebuild
 from rules.testing.problems import (

@@ -118,7 +118,7 @@ def _unpack(value: Any) -> Any:
 
 def _as_plan(skeleton: Any) -> Any:
     if type(skeleton) is Slot:
-        return skeleton.index
+        return (skeleton.index,)
     if type(skeleton) is not Node:
         return "held", _hold(skeleton), (), ()
     cls, names = skeleton.layout.cls, tuple(skeleton.layout.keys)
@@ -128,8 +128,8 @@ def _as_plan(skeleton: Any) -> Any:
 
 def _follow(plan: Any, tensors: Any) -> Any:
     """Dynamo traces this."""
-    if type(plan) is int:
-        return tensors[plan]
+    if len(plan) == 1:
+        return tensors[plan[0]]
     return _build(plan[0], plan[1], plan[2], [_follow(part, tensors) for part in plan[3]])
 
 

@@ -5,7 +5,7 @@ from torch.func import debug_unwrap
 
 from rules.backends.arrays import Array
 from rules.backends.numpy.matrix_functions import fused, while_loop
-from rules.backends.torch.branching import _has_values, _is_recording
+from rules.backends.torch.branching import has_values, is_recording
 from rules.backends.torch.linalg import matmul
 
 __all__ = ["fused", "while_loop"]
@@ -63,4 +63,4 @@ def schur(A: Array) -> tuple[Array, Array]:
 
 def largest_if_known(counts: Array) -> int:
     counts = debug_unwrap(counts)
-    return int(counts.max()) if not _is_recording() and _has_values(counts) else 0
+    return int(counts.max()) if not is_recording() and has_values(counts) else 0
