@@ -6,7 +6,7 @@ that a singular neighbour changes nobody else's digits.
 
 import math
 
-from rules.backends import backend_of, like, namespace
+from rules.backends import backend_of, like, namespace, reusing
 from rules.backends.arrays import Array
 from rules.core.exponents import split_product, times_power_of_two
 from rules.linalg.singular_frame import Equilibrated, SingularFrame
@@ -89,7 +89,7 @@ def slogdet_repaired(A: Array, lu: Array, pivots: Array) -> Array:
 
 def inverse_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
     one = _if_sound(like(1.0, A), lu)
-    return backend_of(A).linalg.lu_inverse(lu, pivots) * one[..., None, None]
+    return reusing(backend_of(A).linalg.lu_inverse(lu, pivots), "multiply", one[..., None, None])
 
 
 def inverse_repaired(A: Array, lu: Array, pivots: Array) -> Array:

@@ -124,7 +124,7 @@ def _second(A: Array, E: Array) -> Array:
     E = cast(E, A.dtype)
     if A.shape[-1] < 2:
         return 0 * E
-    return small.second(A, E) if A.shape[-1] in small.SIZES else SingularFrame(A).second(E)
+    return small.second(A, E) if A.shape[-1] in small.SIZES else SingularFrame(A, E).second(E)
 
 
 @rrule.register(_second)
@@ -150,7 +150,7 @@ def _third_derivative_of_det(A: Array, E: Array, F: Array) -> Array:
     E, F = cast(E, A.dtype), cast(F, A.dtype)
     if A.shape[-1] < 3:
         return 0 * E * F
-    return small.second(E, F) if A.shape[-1] == 3 else SingularFrame(A).third(E, F)
+    return small.second(E, F) if A.shape[-1] == 3 else SingularFrame(A, E, F).third(E, F)
 
 
 def _fourth_derivative_of_det(A: Array) -> ZeroTangent:
@@ -242,12 +242,12 @@ def inverse_from_factors(A: Array, *, factors: Known) -> Array:
 
 
 @rrule.register(inverse_from_factors)
-def _(A: Array, *, factors: Known) -> Reverse:
+def _(A: Array, *, factors: Factors) -> Reverse:
     X = inverse_from_factors(A, factors=factors)
     return X, lambda X_bar: (NoTangent(), change_in_inverse(conj(X).mT, X_bar))
 
 
 @frule.register(inverse_from_factors)
-def _(dots: Dots, A: Array, *, factors: Known) -> Forward:
+def _(dots: Dots, A: Array, *, factors: Factors) -> Forward:
     X = inverse_from_factors(A, factors=factors)
     return X, change_in_inverse(X, dots[1])

@@ -15,6 +15,7 @@ from rules.linalg.checks import square
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part, matrix
 from rules.linalg.solves import cholesky_factor
 from rules.linalg.systems import (
+    SMALL,
     half_triangle,
     in_dtype_of,
     is_empty,
@@ -36,8 +37,17 @@ def cholesky(A: Array, /, *, upper: bool = False) -> Array:
     If that part is not positive definite, the factor and its derivatives are NaN throughout.
     """
     L = cholesky_factor(square("cholesky", A))
-    L = nan_if_singular(L, adjoint(L) if upper else L)
-    return narrowed(L, A)
+    # The product makes torch carry out the conjugation, which it would otherwise only note.
+    return narrowed(nan_if_singular(L, 1 * adjoint(L) if upper else L), A)
+
+
+def _lower_product(L: Array, M: Array) -> Array:
+    """A matrix with the lower triangle of Lᴴ M, for a lower triangular L, in half the work."""
+    h = L.shape[-1] // 2
+    if L.shape[-1] <= SMALL:
+        return matmul(adjoint(L), M)
+    top = joined(matmul(adjoint(L[..., :h]), M[..., :h]), M[..., :h, h:], axis=-1)
+    return joined(top, matmul(adjoint(L[..., h:, h:]), M[..., h:, :]), axis=-2)
 
 
 @rrule.register(cholesky)
@@ -47,7 +57,7 @@ def _(A: Array, *, upper: bool = False) -> Reverse:
     def pullback(C_bar: Array) -> tuple:
         C_bar = in_dtype_of(C, C_bar)
         L, L_bar = (adjoint(C), adjoint(C_bar)) if upper else (C, C_bar)
-        F_bar = half_triangle(matmul(adjoint(L), triangle(L_bar, lower=True)), lower=True)
+        F_bar = half_triangle(_lower_product(L, triangle(L_bar, lower=True)), lower=True)
         A_bar = over_triangle(solve_triangular(L, F_bar, "C", lower=True), L, lower=True)
         return NoTangent(), hermitian_part(unless_idle(A_bar, L_bar))
 

@@ -12,15 +12,22 @@ from rules.backends.arrays import Array
 from rules.core.exponents import log2_size, split_product, times_power_of_two
 
 
-class Equilibrated:
-    """A = B 2^exponents entrywise, with each row and column of B about 1 at its largest."""
+def _sizes(A: Array) -> Array:
+    xp = namespace(A)
+    return xp.where(A == 0, -xp.inf, xp.round(log2_size(A)))
 
-    def __init__(self, A: Array) -> None:
+
+class Equilibrated:
+    """A = B 2^exponents entrywise, with each row and column of B about 1 at its largest.
+
+    The exception is a tiny line of A in which one of the `directions` is not tiny too.
+    """
+
+    def __init__(self, A: Array, *directions: Array) -> None:
+        sizes = [_sizes(M) for M in (A, *directions)]
+        rows = self._line_sizes(sizes, -1)
+        columns = self._line_sizes([entries - rows for entries in sizes], -2)
         xp = namespace(A)
-        sizes = xp.where(A == 0, -xp.inf, xp.round(log2_size(A)))
-        rows = xp.max(sizes, axis=-1, keepdims=True)
-        rows = self._fill_empty(rows)
-        columns = self._fill_empty(xp.max(sizes - rows, axis=-2, keepdims=True))
         self.exponents = rows + columns
         self.total = xp.sum(rows, axis=(-2, -1)) + xp.sum(columns, axis=(-2, -1))
         self.B = times_power_of_two(A, -self.exponents)
@@ -28,10 +35,28 @@ class Equilibrated:
     def direction(self, E: Array) -> tuple[Array, Array]:
         """A change in A as a change in B: a matrix that is about 1 at most, and its exponent."""
         xp = namespace(E)
-        sizes = xp.where(E == 0, -xp.inf, xp.round(log2_size(E)) - self.exponents)
-        size = xp.max(sizes, axis=(-2, -1), keepdims=True)
+        size = xp.max(_sizes(E) - self.exponents, axis=(-2, -1), keepdims=True)
         size = xp.where(xp.isinf(size), 0, size)
         return times_power_of_two(E, -self.exponents - size), size
+
+    def _line_sizes(self, sizes: list[Array], axis: int) -> Array:
+        """The exponent to take from each row or column, given the sizes in A and its directions.
+
+        A k-th derivative never uses a line twice, but in the frame such terms arise and cancel. To
+        keep them below the true ones, no line is magnified beyond the k-th smallest, unless the
+        directions are small there as well.
+        """
+        xp = namespace(sizes[0])
+        own, *others = [xp.max(entries, axis=axis, keepdims=True) for entries in sizes]
+        lines = own = self._fill_empty(own)
+
+        def kth_smallest(x: Array) -> Array:
+            return xp.sort(xp.squeeze(x, axis=axis), axis=-1)[..., len(others), None, None]
+
+        for other in others:
+            floor = xp.minimum(kth_smallest(own), other + kth_smallest(own - other))
+            lines = xp.where(floor > lines, floor, lines)
+        return lines
 
     @staticmethod
     def _fill_empty(sizes: Array) -> Array:
@@ -43,9 +68,11 @@ class Equilibrated:
 
 
 class SingularFrame:
-    def __init__(self, A: Array) -> None:
+    """The frame for the derivative of the cofactors along the `directions`."""
+
+    def __init__(self, A: Array, *directions: Array) -> None:
         self.xp = xp = namespace(A)
-        self.scaled = Equilibrated(A)
+        self.scaled = Equilibrated(A, *directions)
         # LAPACK raises on NaN, and NaN is just what fails a fast path.
         finite = xp.all(xp.isfinite(A), axis=(-2, -1), keepdims=True)
         self.U, s, self.Vh = xp.linalg.svd(xp.where(finite, self.scaled.B, 0))

@@ -3,11 +3,24 @@
 import math
 from typing import Any
 
-from rules.backends import backend_of, cast, matmul, namespace, promote, widened, with_repair
+from rules.backends import (
+    backend_of,
+    cast,
+    matmul,
+    namespace,
+    promote,
+    reusing,
+    widened,
+    with_repair,
+)
 from rules.backends.arrays import Array
+from rules.core.products import surely_finite
 from rules.core.tangents import ZeroTangent, is_zero
 from rules.core.trees import ArrayFree
 from rules.linalg.matrices import diagonal_of
+
+SMALL = 128
+"""The size up to which working by halves, to skip a block of zeros, costs more than it saves."""
 
 
 class Columns(ArrayFree):
@@ -73,7 +86,8 @@ def triangle(A: Any, lower: bool, strict: bool = False) -> Any:
 
 def half_triangle(A: Array, lower: bool) -> Array:
     """One triangle with its diagonal halved. For a Hermitian A, it and its adjoint add up to A."""
-    return triangle(A, lower) * 0.5 + triangle(A, lower, strict=True) * 0.5
+    twice = reusing(triangle(A, lower), "add", triangle(A, lower, strict=True))
+    return reusing(twice, "multiply", 0.5)
 
 
 def stands_out(pivots: Array, sizes: Array) -> Array:
@@ -84,7 +98,8 @@ def stands_out(pivots: Array, sizes: Array) -> Array:
 def nan_unless(sound: Array, X: Array) -> Array:
     """X, with NaN throughout each member of the batch whose row of flags is not all set."""
     xp = namespace(X)
-    return X * xp.astype(xp.where(xp.all(sound, axis=-1), 1.0, xp.nan), X.dtype)[..., None, None]
+    marks = xp.where(xp.all(sound, axis=-1), 1.0, xp.nan)
+    return X if surely_finite(marks) else X * xp.astype(marks, X.dtype)[..., None, None]
 
 
 def nan_if_singular(T: Array, X: Array) -> Array:
@@ -92,7 +107,8 @@ def nan_if_singular(T: Array, X: Array) -> Array:
 
     Substitution alone could leave some entries finite, and BLAS skips those that are zero.
     """
-    return nan_unless(abs(diagonal_of(T)) > 0, X)
+    pivots = diagonal_of(T)
+    return X if surely_finite(pivots / pivots) else nan_unless(abs(pivots) > 0, X)
 
 
 def _silenced(result: Array, *tangents: Array) -> Array:

@@ -106,6 +106,41 @@ def test_hessian_through_the_adapters(framework):
     assert_close(hessian(framework, det, A).reshape(16, 4, 4), want)
 
 
+def invertible(n):
+    """Among them are matrices whose singular values are all equal, repeated, or 2**-40 apart."""
+    eye, general = np.eye(n), of_rank(n, n)
+    nearly = [np.diag(1 + 2.0**-40 * np.arange(n)), general * 2.0 ** (-20 * np.arange(n))]
+    return [eye, -2 * eye[::-1], eye + 1, eye + np.eye(n, k=1), general, *nearly]
+
+
+@pytest.mark.parametrize(
+    ("mode", "n"), [*itertools.product(["backward", "forward"], [3, 4, 5]), ("jit", 4)]
+)
+def test_third_derivative_at_invertible_matrices(mode, n):
+    E, F = (of_rank(n, n, seed=seed) for seed in (1, 2))
+    library, func = ("jax", jax) if mode == "jit" else ("torch", torch.func)
+
+    def along(f, direction):
+        V = to(library, direction)
+        if mode == "backward":
+            return func.grad(lambda A: (f(A) * V).sum())
+        return lambda A: func.jvp(f, (A,), (V,))[1]
+
+    third = along(along(func.grad(det), E), F)
+    third = jax.jit(third) if mode == "jit" else third
+    for A in invertible(n):
+        assert_close(host(third(to(library, A))), exact(A, E, F))
+
+
+@pytest.mark.parametrize("powers", [(0, 0, 0, -80), (0, -70, 0, -70), (90, 30, 0, -60)], ids=str)
+def test_directions_that_are_not_scaled_like_the_matrix(powers):
+    B, E, F = (of_rank(4, 4, seed=seed) + 0.25 for seed in range(3))
+    S, corner = 2.0 ** np.array(powers), np.diag([0.0, 0, 0, 1])
+    for A, U in itertools.product([B * S, B * S[:, None]], [E, corner]):
+        assert_close(determinants._second(A, U), exact(A, U))
+        assert_close(determinants._third_derivative_of_det(A, U, F), exact(A, U, F))
+
+
 def test_a_fourth_derivative_raises():
     A = torch.eye(4, requires_grad=True)
     y = det(A)

@@ -5,11 +5,9 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 
 from rules.backends.arrays import Array
-from rules.backends.jax.linalg import matmul
+from rules.backends.jax.linalg import lower_inverse, matmul
 
 plu = jax.scipy.linalg.lu
-
-_BLOCK = 128
 
 
 def _stacked(batch: tuple[int, ...], A: Array) -> Array:
@@ -33,21 +31,6 @@ def cholesky(A: Array) -> Array:
     return jax.lax.linalg.cholesky(A, symmetrize_input=False)
 
 
-def _lower_inverse(L: Array) -> Array:
-    h = L.shape[-1] // 2
-    if h < _BLOCK:
-        return solve_triangular(L, jnp.eye(L.shape[-1], dtype=L.dtype), True, False)
-    top, bottom = _lower_inverse(L[..., :h, :h]), _lower_inverse(L[..., h:, h:])
-    corner = -matmul(bottom, matmul(L[..., h:, :h], top))
-    return jnp.block([[top, jnp.zeros_like(corner.mT)], [corner, bottom]])
-
-
 def cholesky_inverse(L: Array) -> Array:
-    """JAX has no `potri`. Working by halves skips the blocks that are zero or mirror another."""
-    W, h = _lower_inverse(L), L.shape[-1] // 2
-    if h < _BLOCK:
-        return matmul(W.conj().mT, W)
-    left, bottom = W[..., :h], W[..., h:, h:]
-    corner = matmul(bottom.conj().mT, left[..., h:, :])
-    first, last = matmul(left.conj().mT, left), matmul(bottom.conj().mT, bottom)
-    return jnp.block([[first, corner.conj().mT], [corner, last]])
+    W = lower_inverse(L, unit=False)
+    return matmul(W.conj().mT, W)
