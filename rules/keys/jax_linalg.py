@@ -71,9 +71,9 @@ def _lstsq(a: Array, b: Array, rcond: Option = None) -> tuple:
     return x, ravel(matrices.residuals(a, x, b)), rank, s
 
 
-FUNCTIONS = {**_at_any_precision(numpy_linalg.PRODUCTS), **numpy_linalg.ARRAYS}
+FUNCTIONS: Meanings = {**_at_any_precision(numpy_linalg.PRODUCTS), **numpy_linalg.ARRAYS}
 
-LINALG = {
+LINALG: Meanings = {
     **_at_any_precision(numpy_linalg.LINALG_PRODUCTS),
     **numpy_linalg.LINALG,
     "cholesky": _cholesky,
@@ -154,7 +154,7 @@ def _polar(a: Array, side: str = "right", *, method: str = "qdwh") -> tuple:
     return tuple(linalg.polar(a, side))
 
 
-SCIPY = {
+SCIPY: Meanings = {
     **scipy_like_linalg.LINALG,
     "solve": _solve,
     "solve_triangular": _solve_triangular,

@@ -6,7 +6,7 @@ from typing import Any
 from rules import base, fft, special
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.core.composites import unboxed
-from rules.keys import same, uncovered
+from rules.keys import Meanings, same, uncovered
 
 Meaning = Callable[..., Any]
 
@@ -152,7 +152,7 @@ def _polyval(p: Any, x: Numeric) -> Array:
     return base.polyval(x, p[::-1]) if p.ndim == 1 else uncovered("polyval", ndim=p.ndim)
 
 
-FUNCTIONS = {
+FUNCTIONS: Meanings = {
     **same(
         base,
         """abs absolute=abs fabs=abs acos arccos=acos acosh arccosh=acosh add asin arcsin=asin
@@ -224,7 +224,7 @@ def _over_axes(f: Meaning, default: Axes) -> Meaning:
 _LINES = same(fft, "fft ifft rfft irfft hfft ihfft")
 _VOLUMES = same(fft, "fftn ifftn rfftn irfftn")
 
-FFT = {
+FFT: Meanings = {
     **{name: _over_axis(f) for name, f in _LINES.items()},
     **{name: _over_axes(f, None) for name, f in _VOLUMES.items()},
     **{f"{name[:-1]}2": _over_axes(f, (-2, -1)) for name, f in _VOLUMES.items()},

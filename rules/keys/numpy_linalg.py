@@ -9,7 +9,7 @@ from rules.backends import floating, is_complex, promote
 from rules.backends.arrays import Array, Numeric, Option
 from rules.core.axes import axes_of
 from rules.core.composites import unboxed
-from rules.keys import matrices, same, uncovered
+from rules.keys import Meanings, matrices, same, uncovered
 from rules.keys.matrices import is_lower, mirrored, over_axes
 from rules.keys.numpy_like import ravel
 
@@ -93,7 +93,7 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     return linalg.svd(a, full_matrices=bool(full_matrices)) if compute_uv else linalg.svdvals(a)
 
 
-PRODUCTS = {
+PRODUCTS: Meanings = {
     **same(linalg, "matmul einsum"),
     "dot": _dot,
     "inner": _inner,
@@ -103,7 +103,7 @@ PRODUCTS = {
 }
 """Those of the main namespace to which JAX adds `precision`."""
 
-ARRAYS = {
+ARRAYS: Meanings = {
     **same(linalg, "kron diag matrix_transpose"),
     "outer": _outer,
     "cross": _cross,
@@ -112,14 +112,14 @@ ARRAYS = {
 }
 """The rest of the main namespace."""
 
-LINALG_PRODUCTS = {
+LINALG_PRODUCTS: Meanings = {
     **same(linalg, "matmul"),
     "vecdot": _vecdot,
     "tensordot": _tensordot,
     "multi_dot": matrices.multi_dot,
 }
 
-LINALG = {
+LINALG: Meanings = {
     **same(linalg, "det slogdet vector_norm outer trace diagonal matrix_transpose"),
     "norm": norm,
     "matrix_norm": lambda x, /, *, keepdims=False, ord="fro": matrices.matrix_norm(
@@ -186,7 +186,7 @@ def _eigvals(a: Array) -> Array:
     return base.real(w) if _drops_imaginary_parts(a, w) else w
 
 
-NUMPY_ONLY = {
+NUMPY_ONLY: Meanings = {
     "cholesky": _cholesky,
     "eigh": lambda a, UPLO="L": linalg.eigh(mirrored("eigh", a, is_lower("eigh", UPLO))),
     "eigvalsh": lambda a, UPLO="L": linalg.eigvalsh(

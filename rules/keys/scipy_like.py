@@ -2,14 +2,14 @@
 
 from rules import special
 from rules.backends.arrays import Array, Axes, Numeric
-from rules.keys import same
+from rules.keys import Meanings, same
 
 
 def _logsumexp(a: Numeric, axis: Axes = None, b: None = None, keepdims: bool = False) -> Array:
     return special.logsumexp(a, axis=axis, keepdims=keepdims)
 
 
-SPECIAL = {
+SPECIAL: Meanings = {
     **same(
         special,
         """erf erfc erfinv ndtr log_ndtr ndtri gammaln digamma polygamma betaln multigammaln

@@ -8,7 +8,7 @@ from typing import Any
 
 from rules import linalg
 from rules.backends.arrays import Array
-from rules.keys import numpy_linalg, uncovered
+from rules.keys import Meanings, numpy_linalg, uncovered
 from rules.keys.matrices import constant, mirrored
 
 
@@ -65,7 +65,7 @@ def _svd(
     return tuple(found) if compute_uv else found
 
 
-LINALG = {
+LINALG: Meanings = {
     "det": lambda a, overwrite_a=False, check_finite=True: linalg.det(a),
     "inv": lambda a, overwrite_a=False, check_finite=True: linalg.inv(a),
     "cholesky": _cholesky,

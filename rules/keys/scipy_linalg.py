@@ -10,10 +10,10 @@ import scipy.linalg
 
 from rules import base, linalg
 from rules.backends import is_complex
-from rules.backends.arrays import Array, NumpyArray, Option
+from rules.backends.arrays import Array, Option
 from rules.core.composites import unboxed
 from rules.core.trees import atoms
-from rules.keys import add_keys, matrices, numpy_linalg, uncovered
+from rules.keys import Meanings, add_keys, matrices, numpy_linalg, uncovered
 from rules.keys.matrices import mirrored
 from rules.keys.numpy_like import Meaning, ravel
 from rules.keys.scipy_like_linalg import LINALG
@@ -25,7 +25,7 @@ def _checking_finite(name: str, meaning: Meaning) -> Meaning:
     @functools.wraps(meaning)
     def checked(*args: Any, **kwargs: Any) -> Any:
         if signature.bind(*args, **kwargs).arguments.get("check_finite", True):
-            arrays = [x for x in atoms(unboxed((args, kwargs))) if isinstance(x, NumpyArray)]
+            arrays = [x for x in atoms(unboxed((args, kwargs))) if isinstance(x, np.ndarray)]
             if not all(np.isfinite(x).all() for x in arrays):
                 raise ValueError(f"scipy.linalg.{name}: array must not contain infs or NaNs")
         return meaning(*args, **kwargs)
@@ -182,7 +182,7 @@ def _solve_discrete_lyapunov(a: Array, q: Array, method: Option = None) -> Array
     return linalg.solve_discrete_lyapunov(a, q, method)
 
 
-MEANINGS = {
+MEANINGS: Meanings = {
     **LINALG,
     "norm": _norm,
     "solve": _solve,

@@ -13,7 +13,7 @@ from rules import base, fft, special
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.core.axes import axes_of
 from rules.core.composites import unboxed
-from rules.keys import same, uncovered
+from rules.keys import Meanings, same, uncovered
 from rules.keys.numpy_like import as_dtype, ravel, swapaxes
 
 Meaning = Callable[..., Any]
@@ -183,7 +183,7 @@ def full_like(input: Array, fill_value: Numeric, *, dtype: Any = None) -> Array:
     return base.astype(template + fill_value, template.dtype)
 
 
-METHODS = {
+METHODS: Meanings = {
     "sum": _reduction(base.sum),
     "prod": _reduction(base.prod),
     "mean": _reduction(base.mean),
@@ -204,7 +204,7 @@ METHODS = {
 }
 """Those that are methods of a tensor too, and that `override` reaches."""
 
-LAYOUTS = {
+LAYOUTS: Meanings = {
     "reshape": lambda input, shape: base.reshape(input, tuple(shape)),
     "ravel": ravel,
     "flatten": _flatten,
@@ -248,7 +248,7 @@ def _over_dims(f: Meaning, default: Axes) -> Meaning:
 
 _VOLUMES = same(fft, "fftn ifftn rfftn irfftn")
 
-FFT = {
+FFT: Meanings = {
     **{name: _over_dim(f) for name, f in same(fft, "fft ifft rfft irfft hfft ihfft").items()},
     **{name: _over_dims(f, None) for name, f in _VOLUMES.items()},
     **{f"{name[:-1]}2": _over_dims(f, (-2, -1)) for name, f in _VOLUMES.items()},

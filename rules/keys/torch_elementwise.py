@@ -6,7 +6,7 @@ from rules import base, special
 from rules.backends import kind
 from rules.backends.arrays import Array, Numeric, Option
 from rules.core.composites import unboxed
-from rules.keys import same, uncovered
+from rules.keys import Meanings, same, uncovered
 from rules.keys.numpy_like import rounded
 
 
@@ -53,7 +53,7 @@ def _clamp(input: Array, min: Any = None, max: Any = None) -> Array:
     return base.clip(input, min, max)
 
 
-METHODS = {
+METHODS: Meanings = {
     **same(
         base,
         """abs absolute=abs acos arccos=acos acosh arccosh=acosh angle asin arcsin=asin asinh
@@ -79,9 +79,9 @@ METHODS = {
 }
 """Those that are methods of a tensor too."""
 
-FUNCTIONS = {**same(base, "real imag complex where"), "polygamma": special.polygamma}
+FUNCTIONS: Meanings = {**same(base, "real imag complex where"), "polygamma": special.polygamma}
 
-SPECIAL = {
+SPECIAL: Meanings = {
     **same(
         special,
         """erf erfc erfcx erfinv ndtr log_ndtr ndtri gammaln digamma psi=digamma polygamma

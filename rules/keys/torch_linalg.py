@@ -11,7 +11,7 @@ from rules.core.composites import unboxed
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse
-from rules.keys import matrices, same, uncovered
+from rules.keys import Meanings, matrices, same, uncovered
 from rules.keys.matrices import adjoint, constant, is_lower, mirrored
 
 
@@ -138,9 +138,9 @@ def _svd(input: Array, some: bool = True, compute_uv: bool = True) -> Any:
     return torch.return_types.svd((U, S, adjoint(Vh)))
 
 
-_DEPRECATED = {"cholesky": _cholesky, "qr": _qr, "svd": _svd}
+_DEPRECATED: Meanings = {"cholesky": _cholesky, "qr": _qr, "svd": _svd}
 
-METHODS = {
+METHODS: Meanings = {
     **same(linalg, "det slogdet"),
     **{name: f for name, f in _DEPRECATED.items() if hasattr(torch.Tensor, name)},
     "logdet": lambda input: linalg.logdet(input),
@@ -152,7 +152,7 @@ METHODS = {
 }
 """Those that are methods of a tensor too."""
 
-LINALG = {
+LINALG: Meanings = {
     **same(linalg, "det slogdet"),
     "inv": lambda A: linalg.inv(A),
     "pinv": _pinv,

@@ -5,7 +5,7 @@ from typing import Any
 from rules import base, linalg
 from rules.backends import branch
 from rules.backends.arrays import Array, Option
-from rules.keys import matrices, numpy_linalg, uncovered
+from rules.keys import Meanings, matrices, numpy_linalg, uncovered
 from rules.keys.torch_arrays import axes
 
 
@@ -53,11 +53,11 @@ def _dist(input: Array, other: Array, p: Any = 2) -> Array:
     return linalg.norm(input - other, p)
 
 
-METHODS = {"norm": _norm, "dist": _dist}
+METHODS: Meanings = {"norm": _norm, "dist": _dist}
 """Those that are methods of a tensor too."""
 
-FUNCTIONS = {"cdist": _cdist, "pdist": _pdist}
+FUNCTIONS: Meanings = {"cdist": _cdist, "pdist": _pdist}
 
-LAYERS = {"normalize": _normalize, "pdist": _pdist}
+LAYERS: Meanings = {"normalize": _normalize, "pdist": _pdist}
 
-LINALG = {"norm": _linalg_norm, "vector_norm": _vector_norm, "matrix_norm": _matrix_norm}
+LINALG: Meanings = {"norm": _linalg_norm, "vector_norm": _vector_norm, "matrix_norm": _matrix_norm}

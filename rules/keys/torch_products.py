@@ -5,7 +5,7 @@ from typing import Any
 from rules import base, linalg
 from rules.backends.arrays import Array, Option
 from rules.core.axes import axis_of, common_shape
-from rules.keys import matrices, uncovered
+from rules.keys import Meanings, matrices, uncovered
 from rules.keys.matrices import over_axes
 from rules.linalg.diagonals import on_diagonal
 
@@ -82,7 +82,7 @@ def _linalg_cross(input: Array, other: Array, *, dim: int = -1) -> Array:
 
 def _tensordot(a: Array, b: Array, dims: Option = 2) -> Array:
     """A dim of length 1 broadcasts against its partner, which is then summed by itself."""
-    if isinstance(dims, Array):
+    if hasattr(dims, "numel"):
         dims = dims.tolist() if dims.numel() > 1 else int(dims)
     pairs = zip(range(-dims, 0), range(dims)) if isinstance(dims, int) else zip(*dims)
     for i, j in pairs:
@@ -112,7 +112,7 @@ def _diag_embed(input: Array, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return base.moveaxis(y, (-2, -1), (dim1, dim2))
 
 
-METHODS = {
+METHODS: Meanings = {
     "matmul": _matmul,
     "mm": _mm,
     "bmm": _bmm,
@@ -132,11 +132,11 @@ METHODS = {
 }
 """Those that are methods of a tensor too."""
 
-OPERATORS = {"__matmul__": _matmul}
+OPERATORS: Meanings = {"__matmul__": _matmul}
 
-FUNCTIONS = {"tensordot": _tensordot, "einsum": _einsum}
+FUNCTIONS: Meanings = {"tensordot": _tensordot, "einsum": _einsum}
 
-LINALG = {
+LINALG: Meanings = {
     "matmul": _matmul,
     "vecdot": _vecdot,
     "cross": _linalg_cross,

@@ -9,7 +9,7 @@ from typing import Any
 
 from rules import base
 from rules.backends import as_array, backend_of
-from rules.backends.arrays import Array, Numeric
+from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.base.layouts import integers, shape_of
 from rules.core.arguments import describe
 from rules.core.composites import unboxed
@@ -124,7 +124,7 @@ def _in_one_dtype(operands: Sequence[Any]) -> list[Any]:
     """Promoted at the start, so that no partial sum is taken in a narrower dtype."""
     values = unboxed(operands)
     for x in values:
-        if not isinstance(x, Numeric):
+        if not (LIBRARY[type(x)] or isinstance(x, (int, float, complex))):
             raise TypeError(f"einsum: an operand must be a dense array, not {describe(x)}")
     backend = backend_of(*values)
     dtype = backend.result_type(*values)

@@ -2,8 +2,10 @@
 
 
 def differs(name, sample):
-    """At zero, torch's nuclear norm has a subgradient that is not the one of least norm."""
-    return name == "linalg.norm" and "nuc" in sample.args and not sample.input.any()
+    """At zero, torch's norms of singular values have a subgradient that is not the least."""
+    if name != "linalg.norm" or sample.input.ndim != 2 or "dim" in sample.kwargs:
+        return False
+    return sample.args[:1] in (("nuc",), (2,), (-2,)) and not sample.input.any()
 
 
 def observed(name, result):

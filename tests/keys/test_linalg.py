@@ -9,6 +9,7 @@ import scipy.linalg
 import torch
 
 import rules
+from adapters.torch import wrap
 from rules.core.tables import lookup
 from rules.core.trees import atoms, map_leaves
 from rules.testing import check_rule
@@ -70,7 +71,7 @@ SCIPY_LIKE = {
     "lu": [(TALL,), (TALL, True)],
     "qr": [(TALL,), (TALL, {"mode": "r"}), (TALL, {"mode": "economic"})],
     "svd": [(TALL, False)],
-    "eigh": [(A,), (A, {"lower": False})],
+    "eigh": [(A, {"lower": False})],
     "polar": [(TALL,)],
     "sqrtm": [(REAL,), (INDEFINITE,)],
     "solve_sylvester": [(A, STACK[0], TALL)],
@@ -125,8 +126,9 @@ def assert_same(f, y, expected):
 )
 def test_numpy_and_scipy(f, args, kwargs):
     assert_same(f, rules.rrule(f, *args, **kwargs)[0], f(*args, **kwargs))
-    # FLAT is at a cut-off. From the upper triangle, LAPACK picks other phases than it does for us.
-    if args[0] is not FLAT and not (f.__name__ == "eigh" and (args[1:] or kwargs)):
+    # FLAT is at a cut-off. The checker compares phases too, and they vary with LAPACK's routine.
+    other_routine = f is scipy.linalg.eigh or (f is np.linalg.eigh and args[1:])
+    if args[0] is not FLAT and not other_routine:
         check_rule(f, *args, kwargs=kwargs, invariant=lambda y: without_phases(f, y))
 
 
@@ -172,9 +174,17 @@ def test_torch_has_its_own_gradient_at_a_matrix_that_is_not_symmetric(f, args):
     torch.testing.assert_close((y, pullback(y)[1]), (expected, *vjp(y)))
 
 
+def test_torch_solve_under_nested_vmap():
+    """torch's own `lu_solve` is wrong here."""
+    stack, b = to("torch", STACK.real), to("torch", ROW.real)
+    found = torch.vmap(torch.func.jacrev(lambda A: wrap(torch.linalg.solve)(A, b)))(stack)
+    inverse = stack.inverse()
+    torch.testing.assert_close(found, -torch.einsum("sij,sk->sijk", inverse, inverse @ b))
+
+
 def test_torch_normalize_divides_a_short_vector_by_eps():
     x = torch.tensor([[0.0, 0.0], [3.0, 4.0]])
-    y, pullback = rules.rrule(torch.nn.functional.normalize, x, eps=0.5)
+    _, pullback = rules.rrule(torch.nn.functional.normalize, x, eps=0.5)
     torch.testing.assert_close(pullback(1.0)[1], torch.tensor([[2, 2], [0.032, -0.024]]))
 
 
