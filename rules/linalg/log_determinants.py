@@ -4,7 +4,6 @@ from rules.backends import (
     backend_of,
     detach,
     is_complex,
-    matmul,
     namespace,
     narrowed,
     real_part,
@@ -20,8 +19,7 @@ from rules.linalg.checks import square
 from rules.linalg.determinants import Factors, inverse_from_factors, slogdet_from_factors
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
 from rules.linalg.solves import change_in_inverse, cholesky_factor, is_positive
-from rules.linalg.systems import SMALL, is_empty, joined, nan_if_singular, nan_unless
-from rules.linalg.triangular import over_triangle
+from rules.linalg.systems import is_empty, nan_if_singular, nan_unless
 
 
 def _factors(A: Array, assume_a: str) -> Factors:
@@ -84,24 +82,12 @@ def _(dots: Dots, A: Array, *, assume_a: str = "gen", factors: Known = None) -> 
     return y, y_dot if is_complex(y) else real_part(y_dot)
 
 
-def _inverse_by_halves(L: Array) -> Array:
-    """(L Lᴴ)⁻¹ through a Schur complement, whose products run faster than LAPACK's `potri`."""
-    h = L.shape[-1] // 2
-    if L.shape[-1] <= SMALL:
-        return backend_of(L).solves.cholesky_inverse(L)
-    top, last = L[..., :h, :h], _inverse_by_halves(L[..., h:, h:])
-    G = -over_triangle(L[..., h:, :h], top, lower=True)
-    corner = matmul(last, G)
-    first = _inverse_by_halves(top) + matmul(adjoint(G), corner)
-    return joined(joined(first, adjoint(corner), axis=-1), joined(corner, last, axis=-1), axis=-2)
-
-
 @builtin
 def _positive_inverse(A: Array, *, L: Known) -> Array:
     """The inverse of A's Hermitian part, which is L Lᴴ."""
     if is_empty(L):
         return 1 * L
-    return nan_if_singular(L, _inverse_by_halves(L))
+    return nan_if_singular(L, backend_of(L).solves.cholesky_inverse(L))
 
 
 @rrule.register(_positive_inverse)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from rules.backends.arrays import Array
 
-_SMALL = 128
+SMALL = 128
 """The size up to which working by halves costs more than it saves."""
 
 
@@ -20,7 +20,7 @@ def lu_factor(A: Array) -> tuple[Array, Array]:
 def lower_inverse(L: Array, unit: bool) -> Array:
     """JAX has no `trtri`, and a solve against the identity spends most of its work on zeros."""
     n, h = L.shape[-1], L.shape[-1] // 2
-    if n <= _SMALL:
+    if n <= SMALL:
         eye = jnp.broadcast_to(jnp.eye(n, dtype=L.dtype), L.shape)
         return jax.lax.linalg.triangular_solve(
             L, eye, left_side=True, lower=True, unit_diagonal=unit

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 
 from rules.backends.arrays import Array
-from rules.backends.jax.linalg import lower_inverse, matmul
+from rules.backends.jax.linalg import SMALL, lower_inverse, matmul
 
 plu = jax.scipy.linalg.lu
 
@@ -32,5 +32,11 @@ def cholesky(A: Array) -> Array:
 
 
 def cholesky_inverse(L: Array) -> Array:
-    W = lower_inverse(L, unit=False)
-    return matmul(W.conj().mT, W)
+    """JAX has no `potri`. Working by halves skips the blocks that are zero or mirror another."""
+    W, h = lower_inverse(L, unit=False), L.shape[-1] // 2
+    if L.shape[-1] <= SMALL:
+        return matmul(W.conj().mT, W)
+    left, bottom = W[..., :h], W[..., h:, h:]
+    corner = matmul(bottom.conj().mT, left[..., h:, :])
+    first, last = matmul(left.conj().mT, left), matmul(bottom.conj().mT, bottom)
+    return jnp.block([[first, corner.conj().mT], [corner, last]])
