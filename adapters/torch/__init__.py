@@ -15,10 +15,7 @@ from rules.core.wrapping import wrap
 __all__ = ["config", "override", "wrap"]
 
 config = TorchConfig()
-
-
-def _is_transformed() -> bool:
-    return private.transforms_active() or private.forward_ad_active()
+_apply = private.bare_apply(None, Reverse)
 
 
 def is_active(tensors: Sequence[torch.Tensor]) -> bool:
@@ -28,10 +25,11 @@ def is_active(tensors: Sequence[torch.Tensor]) -> bool:
         for tensor in tensors:
             if tensor.requires_grad:
                 return True
-    return _is_transformed()
+    return private.is_transformed()
 
 
 def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-    if _is_transformed():
+    if private.is_transformed():
         return Transformable.apply(Stateless(call, tensors), *tensors)
-    return Reverse.apply(call, *tensors)
+    # The public `apply` only adds the unwrapping of tensors that outlived a transform.
+    return (Reverse.apply if any(map(private.is_wrapped, tensors)) else _apply)(call, *tensors)

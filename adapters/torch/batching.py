@@ -27,13 +27,13 @@ def vmap_with_nones(f: Callable[..., Tensors], dims: Tensors, *groups: Tensors) 
     return [next(results) if here else None for here in present]
 
 
-def _is_legacy(t: torch.Tensor | None) -> bool:
+def is_legacy(t: torch.Tensor | None) -> bool:
     return t is not None and private.is_legacy_batched(t)
 
 
 def _unbatched(t: torch.Tensor | None, level: int) -> torch.Tensor | None:
     """`t` with the batch of that level as its first axis; None if it has no such batch."""
-    if not _is_legacy(t):
+    if not is_legacy(t):
         return None
     # Where the level is absent, torch makes up an axis of the size that it is given.
     first, second = (private.remove_batch_dim(t, level, size, 0) for size in (1, 2))
@@ -42,7 +42,7 @@ def _unbatched(t: torch.Tensor | None, level: int) -> torch.Tensor | None:
 
 def _innermost_level(t: torch.Tensor | None) -> int:
     level = 0
-    while _is_legacy(t):
+    while is_legacy(t):
         level += 1
         batch = _unbatched(t, level)
         t = t if batch is None else batch
@@ -55,13 +55,13 @@ def through_legacy_vmap(f: Callable[[Tensors], Tensors], vectors: Tensors) -> Te
     `is_grads_batched`, vectorized Jacobians and gradcheck use the legacy one. It refuses most
     views (`broadcast_to`, `flatten`, `diagonal`, a full slice), which any rule may use.
     """
-    if not any(map(_is_legacy, vectors)):
+    if not any(map(is_legacy, vectors)):
         return f(vectors)
     level = max(map(_innermost_level, vectors))
     batches = [_unbatched(v, level) for v in vectors]
     dims = [None if batch is None else 0 for batch in batches]
     operands = [v if batch is None else batch for v, batch in zip(vectors, batches)]
-    if any(map(_is_legacy, operands)):
+    if any(map(is_legacy, operands)):
         # Nested batches are rare, and `torch.vmap` cannot wrap the ones that remain.
         size = next(len(batch) for batch in batches if batch is not None)
         members = [

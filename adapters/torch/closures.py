@@ -44,7 +44,7 @@ def _function(code: types.CodeType, namespace: dict[str, Any], parts: Sequence[A
 
 
 def _open_function(f: Any) -> tuple[Any, Sequence[Any]]:
-    if f in CARRIERS:
+    if f in CARRIERS or not (f.__closure__ or f.__defaults__ or f.__kwdefaults__ or f.__dict__):
         return None, ()
     try:
         contents = [cell.cell_contents for cell in f.__closure__ or ()]
@@ -60,7 +60,7 @@ def _open_pullback(pullback: ProjectedPullback) -> tuple[Any, Sequence[Any]]:
     return _Builder(lambda parts: shell.with_body(*parts)), (pullback.body,)
 
 
-_PARTIAL = _Builder(lambda parts: functools.partial(parts[1], *parts[2:], **parts[0]))
+_PARTIAL = _Builder(lambda parts: functools.partial(parts[1], *parts[2:], **parts[0] or {}))
 _SLICE = _Builder(lambda parts: slice(*parts))
 
 
@@ -76,7 +76,7 @@ def _open_other(value: Any) -> tuple[Any, Sequence[Any]]:
 _OPENERS: dict[type, Any] = {
     types.FunctionType: _open_function,
     ProjectedPullback: _open_pullback,
-    functools.partial: lambda f: (_PARTIAL, (f.keywords, f.func, *f.args)),
+    functools.partial: lambda f: (_PARTIAL, (f.keywords or None, f.func, *f.args)),
     slice: lambda s: (_SLICE, (s.start, s.stop, s.step)),
 }
 
@@ -101,5 +101,11 @@ def lift(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> Any:
         raise Opaque
     count = len(tensors)
     builder, children = open_(value)
-    children = [lift(child, tensors, depth + 1) for child in children]
-    return Node(builder, children) if len(tensors) > count else value
+    parts = list(children)
+    for i, child in enumerate(parts):
+        if type(child) is torch.Tensor:
+            parts[i] = Slot(len(tensors))
+            tensors.append(child)
+        elif child is not None and _opener(type(child)):
+            parts[i] = lift(child, tensors, depth + 1)
+    return Node(builder, parts) if len(tensors) > count else value

@@ -63,6 +63,12 @@ def own(
     Reverse mode can keep a view of an input, and refuses to change it. Forward mode would also
     need the tangent to be the same view of the input's, which no frule promises.
     """
+    if keep_views and len(outputs) == 1 and private.view_base(outputs[0]) is None:
+        for x in inputs:
+            if private.is_legacy_batched(x) or private.is_alias_of(outputs[0], x):
+                break
+        else:
+            return (outputs[0],)
     owned: list[torch.Tensor] = []
     for y in outputs:
         if keep_views and _is_view_of(y, inputs):

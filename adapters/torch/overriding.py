@@ -23,8 +23,8 @@ _LOOKED_INTO = ("torch.nn.functional", "torch.functional")
 _redispatch = getattr(torch.overrides, "redispatch_function", None)
 
 
-def _ours_if_covered(label: str, /, *args: Any, **kwargs: Any) -> Any:
-    f = _FUNCTIONS[label]
+def _ours_if_covered(labelled: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    f, args = _FUNCTIONS[labelled[0]], labelled[1:]
     if adapters.torch.is_active([x for x in atoms((args, kwargs)) if isinstance(x, torch.Tensor)]):
         # For what we refuse, torch has a derivative or an error of its own.
         with contextlib.suppress(TypeError, ValueError, IndexError, NotImplementedError):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rules.backends.arrays import LIBRARY, Array, Numeric
+from rules.backends.silence import quiet as quiet
 
 
 class _Backends(dict[str, ModuleType]):
@@ -18,9 +19,6 @@ class _Backends(dict[str, ModuleType]):
 
 
 BACKENDS = _Backends()
-
-quiet = np.errstate(all="ignore")
-"""Decorates code for which inf and NaN are answers or signals, so that NumPy does not warn."""
 
 
 def backend_of(*values: object) -> ModuleType:
@@ -34,7 +32,11 @@ def backend_of(*values: object) -> ModuleType:
 
 def namespace(*values: object) -> Any:
     """The array API namespace for these values, which may be Python numbers alone."""
-    return backend_of(*values).xp
+    for value in values:
+        library = LIBRARY[type(value)]
+        if library and library != "numpy":
+            return BACKENDS[library].xp
+    return np
 
 
 def with_repair(
@@ -102,9 +104,9 @@ def is_complex(x: Numeric) -> bool:
 
 def conj(x: Numeric) -> Numeric:
     """The conjugate, at no cost for real input."""
-    if kind(x) != "c":
-        return x
-    return x.conj() if LIBRARY[type(x)] else x.conjugate()
+    if library := LIBRARY[type(x)]:
+        return x.conj() if BACKENDS[library].kind(x.dtype) == "c" else x
+    return x.conjugate() if isinstance(x, complex) else x
 
 
 def real_part(x: Numeric) -> Numeric:
@@ -132,6 +134,9 @@ def scalar_if_0d(x: Array) -> Array:
 
 def floating(x: Numeric) -> Array:
     """An array, with integers and booleans as real numbers of the library's default precision."""
+    library = LIBRARY[type(x)]
+    if library and BACKENDS[library].kind(x.dtype) in "fc":
+        return x
     x = as_array(x)
     if kind(x) in "fc":
         return x

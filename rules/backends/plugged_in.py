@@ -33,6 +33,12 @@ class PluggedIn(ModuleType):
     def is_tracked(self, x: Array) -> bool:
         return True
 
+    def number(self, x: Array) -> None:
+        return None
+
+    def finite_product(self, a: Array, b: Array) -> None:
+        return None
+
     def reusing(self, temporary: Array, operation: str, others: Sequence[Numeric]) -> Array:
         return getattr(self.xp, operation)(temporary, *others)
 

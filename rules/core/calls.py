@@ -96,10 +96,11 @@ class Call(ArrayFree):
         self._refuse_settings(moving)
         args, kwargs = self.arguments(arrays)
         if self._has_only("rrule", args):
-            outputs, pullback = self.rrule(arrays)
+            outputs, pullback = Call.rrule(self, arrays)
+            body = pullback.body
 
             def pull(cotangents: Sequence[Any]) -> list[Any]:
-                return spread(self.args, pullback.body(nest(self.output, cotangents))[1:], moving)
+                return spread(self.args, body(nest(self.output, cotangents))[1:], moving)
 
             floating = [is_floating(y) for y in outputs]
             return outputs, transposed(self.table.name, "frule", pull, outputs, floating, tangents)

@@ -27,6 +27,7 @@ def _flatten_data(table: Table, args: tuple[Any, ...]) -> tuple[list[Any], list[
     for i, a in enumerate(args):
         is_leaf = _is_array_or_floating if i == 0 else is_floating
         is_leaf = is_data if parameters.array_hint(i) else is_leaf
+        is_leaf = _is_array_or_floating if i >= len(parameters.names) else is_leaf
         skeletons.append(a if i in parameters.options else flatten(a, leaves, is_leaf))
     return skeletons, leaves
 

@@ -7,12 +7,16 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
-from rules.backends import as_array, backend_of, conj, kind, like, widened
+import numpy as np
+
+from rules.backends import BACKENDS, as_array, backend_of, conj, kind, like, widened
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.core.primitives import builtin
 from rules.core.products import rescale, scale
 from rules.core.projection import ArraySpace
-from rules.core.tables import table_of
+from rules.core.tables import is_ours, table_of
+from rules.core.arguments import CARRIERS
+from rules.backends.silence import loud
 from rules.core.tangents import (
     AbstractZero,
     Dots,
@@ -28,6 +32,7 @@ from rules.core.trees import ArrayFree, atoms
 
 F = TypeVar("F", bound=Callable[..., Any])
 Partial = Callable[..., Any] | None
+_NO_TANGENT = NoTangent()
 
 
 class Over(NamedTuple):
@@ -81,8 +86,6 @@ def _parameters_read(partial: Callable[..., Any], count: int) -> list[bool]:
 
 def _in_precision_of(y: Array, value: Any) -> Any:
     """A number, an integer array or a narrower one, made fit for a formula that also holds `y`."""
-    if type(value) is type(y) and value.dtype == y.dtype:
-        return value
     if value is None or kind(y) != "c":
         return value if value is None else like(value, y)
     backend = backend_of(y)
@@ -99,7 +102,9 @@ class ScalarRule(ArrayFree):
         self, f: Callable[..., Any], partials: Sequence[Partial], literals: Sequence[int] = ()
     ) -> None:
         self.f = f
+        self.on_numpy = loud(vars(f)["__wrapped__"]) if is_ours(f) and f in CARRIERS else f
         self.partials = partials
+        self.is_unary = len(partials) == 1 and partials[0] is not None
         self.converted = [True, *[bool(p) and i not in literals for i, p in enumerate(partials)]]
 
     def register(self, types: Sequence[Any]) -> None:
@@ -114,41 +119,67 @@ class ScalarRule(ArrayFree):
         return [_parameters_read(p, count) if p else [False] * count for p in self.partials]
 
     @functools.cached_property
-    def read(self) -> list[bool]:
-        """What any partial needs. torch would save what is kept."""
-        return [any(column) for column in zip(*self.reads)]
+    def unread(self) -> list[int]:
+        """What no partial needs. torch would save what is kept."""
+        return [i for i, column in enumerate(zip(*self.reads)) if not any(column)]
 
-    def _operands(self, kept: Sequence[Any], y: Array) -> list[Any]:
-        return [_in_precision_of(y, v) if c else v for v, c in zip(kept, self.converted)]
-
-    def _kept(self, y: Any, args: Sequence[Any]) -> list[Any]:
-        return [v if used else None for v, used in zip((y, *args), self.read)]
+    def _operands(self, values: Sequence[Any], used: Sequence[bool], y: Array) -> list[Any]:
+        cls, dtype, operands = type(y), y.dtype, list[Any]()
+        for value, reads, converted in zip(values, used, self.converted):
+            if not reads:
+                value = None
+            elif converted and not (type(value) is cls and value.dtype == dtype):
+                value = _in_precision_of(y, value)
+            operands.append(value)
+        return operands
 
     def rrule(self, *args: Any, **options: Any) -> Reverse:
-        y = self.f(*args, **options)
-        return y, functools.partial(_scalar_pullback, self, self._kept(y, args), options)
+        f = self.on_numpy if self.is_unary and type(args[0]) is np.ndarray else self.f
+        y = f(*args, **options)
+        if self.is_unary and not options and _are_alike(y, x := args[0]):
+            reads_y, reads_x = self.reads[0]
+            kept = [self, y if reads_y else None, x if reads_x else None]
+            return y, functools.partial(_unary_pullback, *kept)
+        kept = [y, *args]
+        for i in self.unread:
+            kept[i] = None
+        return y, functools.partial(_scalar_pullback, self, options or None, *kept)
 
-    def cotangent(self, i: int, kept: list[Any], options: dict[str, Any], y_bar: Any) -> Any:
+    def cotangent(self, i: int, kept: Sequence[Any], options: Any, y_bar: Any) -> Any:
         partial, y_bar = self.partials[i], widened(y_bar)
         assert partial is not None
-        needed = [v if used else None for v, used in zip(kept, self.reads[i])]
-        return _pull(partial(*self._operands(needed, y_bar), **options), y_bar)
+        return _pull(partial(*self._operands(kept, self.reads[i], y_bar), **options or {}), y_bar)
 
     def frule(self, dots: Dots, *args: Any, **options: Any) -> Forward:
         y = self.f(*args, **options)
         wide, y_dot = widened(y), ZeroTangent()
-        operands = self._operands(self._kept(y, args), wide)
+        operands = self._operands((y, *args), [any(column) for column in zip(*self.reads)], wide)
         for partial, dot in zip(self.partials, dots[1:]):
             if partial and not isinstance(dot, AbstractZero):
                 y_dot = y_dot + _push(partial(*operands, **options), like(dot, wide))
         return y, y_dot
 
 
-def _scalar_pullback(rule: ScalarRule, kept: list[Any], options: Any, y_bar: Any) -> tuple:
-    return NoTangent(), *[
-        Thunk(functools.partial(rule.cotangent, i, kept, options, y_bar)) if p else NoTangent()
-        for i, p in enumerate(rule.partials)
-    ]
+def _are_alike(y: Any, x: Any) -> bool:
+    """Whether these are arrays that a partial can take as they are."""
+    if not ((library := LIBRARY[type(y)]) and LIBRARY[type(x)]):
+        return False
+    dtype = y.dtype
+    return dtype == x.dtype and dtype.itemsize > 2 and BACKENDS[library].kind(dtype) in "fc"
+
+
+def _unary_pullback(rule: Any, y: Array, x: Array, y_bar: Array) -> tuple:
+    r = rule.partials[0](y, x)
+    return _NO_TANGENT, scale(y_bar, conj(r)) if type(r) is type(y_bar) else _pull(r, y_bar)
+
+
+def _scalar_pullback(rule: ScalarRule, options: Any, *values: Any) -> tuple:
+    """`values` are what was kept of y and of the arguments, and then the cotangent."""
+    bars: list[Any] = [_NO_TANGENT]
+    for i, partial in enumerate(rule.partials):
+        lazy = functools.partial(rule.cotangent, i, values, options, values[-1])
+        bars.append(Thunk(lazy) if partial else _NO_TANGENT)
+    return tuple(bars)
 
 
 def scalar_rule(
@@ -169,9 +200,8 @@ def scalar_rule(
 def _with_arity(method: Callable[..., Any], count: int) -> Callable[..., Any]:
     """plum reads the signature of a rule, and so does the table of a C function."""
 
-    def rule(*args: Any, **options: Any) -> Any:
-        return method(*args, **options)
-
+    rule: Any = functools.partial(method)
+    rule.__name__ = rule.__qualname__ = method.__name__
     positional = inspect.Parameter.POSITIONAL_ONLY
     parameters = [inspect.Parameter(f"x{i}", positional) for i in range(count)]
     options = inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)

@@ -136,7 +136,7 @@ def _follow(plan: Any, tensors: Any) -> Any:
 def hide_from_dynamo(
     enter: Callable[..., Any], name: str, *, traceable: bool = True
 ) -> Callable[..., Any]:
-    """A function that calls `enter`, and that Dynamo records as one step instead of tracing.
+    """A function that calls `enter(args, kwargs)`, and that Dynamo records as one step instead of tracing.
 
     If it is not `traceable` on fake tensors, it breaks the graph instead.
     """
@@ -144,7 +144,7 @@ def hide_from_dynamo(
     def in_graph(*packed: Any) -> Any:
         args, kwargs = map_leaves(_unpack, packed, _is_packed)
         tensors: list[Any] = []
-        _HELD.plan = _as_plan(flatten(enter(*args, **kwargs), tensors, is_framework_array))
+        _HELD.plan = _as_plan(flatten(enter(args, kwargs), tensors, is_framework_array))
         return tuple(tensors)
 
     # Where this is a method, Dynamo cannot tell what a function in the closure is.
@@ -153,12 +153,12 @@ def hide_from_dynamo(
     def function(*args: Any, **kwargs: Any) -> Any:
         torch = sys.modules.get("torch")
         if torch is None or not torch.compiler.is_dynamo_compiling():
-            return enter(*args, **kwargs)
+            return enter(args, kwargs)
         unfit: list[Any] = []
         if traceable:
             packed = _pack((args, kwargs), unfit)
         if unfit or not traceable:
-            return torch.compiler.disable(enter)(*args, **kwargs)
+            return torch.compiler.disable(enter)(args, kwargs)
         _allow(step)
         tensors = _held(step)(*packed)
         return _follow(_plan(), tensors)

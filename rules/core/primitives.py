@@ -1,98 +1,25 @@
 """Functions that carry their rules into a framework."""
 
 import functools
-import gc
-import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-import numpy as np
-
-from rules.backends import backend_of, quiet
-from rules.backends.arrays import PLUGGED_IN
-from rules.core import boxes, composites
+from rules.backends import quiet
 from rules.core.arguments import (
     CARRIERS,
     describe,
-    hidden_arrays,
-    inspect_arguments,
-    is_framework_array,
 )
-from rules.core.calls import Call
 from rules.core.dynamo import hide_from_dynamo
-from rules.core.frameworks import ADAPTERS
-from rules.core.tables import TABLES, Table, call_method, is_ours, opted_out
-from rules.core.trees import flatten, map_leaves, rebuild, see_into
+from rules.core.entry import Entry
+from rules.core.tables import TABLES, Table, call_method
+from rules.core.trees import see_into
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _refuse_hidden_arrays(name: str, holder: object, where: str) -> None:
-    for x in hidden_arrays(holder):
-        if backend_of(x).is_tracked(x):
-            raise TypeError(
-                f"{name}: a {describe(x)} that may be differentiated is hidden in {where}, where "
-                "no rule can give it a derivative. Pass it as an argument, or in a tuple, a list, "
-                "a dict or a dataclass."
-            )
-
-
-def _is_numpy_scalar(value: Any) -> bool:
-    return isinstance(value, (np.generic, np.ndarray)) and value.ndim == 0
-
-
-def _entry(table: Table, kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """The function that sends a call to the kernel, or to an adapter if it is differentiated."""
-    name, checked = table.name, set()
-    cells = getattr(inspect.unwrap(kernel), "__closure__", None)
-    if is_ours(kernel):
-        cells = None
-
-    def enter(*args: Any, **kwargs: Any) -> Any:
-        values = (*args, *kwargs.values()) if kwargs else args
-        survey, arrays, opaque = inspect_arguments(name, values)
-        if opaque and any(map(boxes.is_box, opaque)):
-            return boxes.apply(table, args, kwargs)
-        key = (*map(type, values), *kwargs)
-        if key not in checked:
-            composites.check_arguments(table, args, kwargs)
-            checked.add(key)
-        for value in opaque:
-            _refuse_hidden_arrays(name, value, f"an object of type {type(value).__name__}")
-        if cells:
-            held = [v for v in gc.get_referents(*cells) if callable(v) or is_framework_array(v)]
-            _refuse_hidden_arrays(name, held, "the function's closure")
-        if survey.numbers_only:
-            return map_leaves(lambda y: y.item(), kernel(*args, **kwargs), _is_numpy_scalar)
-        if survey.library == "numpy":
-            return kernel(*args, **kwargs)
-        # Most calls come from inside a rule and differentiate nothing, so ask before building.
-        adapter = ADAPTERS[survey.library]
-        if not adapter.is_active(arrays):
-            return kernel(*args, **kwargs)
-        args, kwargs = table.bind(args, kwargs) if table.has_methods else (args, kwargs)
-        if table.opts_out and table.find("rrule", table.complete(args)) is opted_out:
-            return (kernel if table.function in CARRIERS else table.function)(*args, **kwargs)
-        if table.body and not (table.has_methods and table.answers(args)):
-            return table.body(*args, **kwargs)
-        arrays = []
-        call = (table.call_type or Call)(
-            table,
-            kernel,
-            [flatten(a, arrays, is_framework_array) for a in args],
-            kwargs and {k: flatten(v, arrays, is_framework_array) for k, v in kwargs.items()},
-            # Such a framework unwraps its arrays before it runs a rule.
-            boxes.is_data if survey.library in PLUGGED_IN else is_framework_array,
-        )
-        outputs = adapter.apply(call, arrays)
-        return rebuild(call.output, outputs)
-
-    return enter
-
-
 def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
     traceable = not getattr(kernel, "loops_on_values", False)
-    hidden = hide_from_dynamo(_entry(table, kernel), table.name, traceable=traceable)
+    hidden = hide_from_dynamo(Entry(table, kernel).enter, table.name, traceable=traceable)
     function = functools.wraps(kernel)(hidden)
     CARRIERS.add(function)
     return function

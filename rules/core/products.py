@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import conj, namespace, reusing, with_repair
+from rules.backends import BACKENDS, conj, namespace, reusing, with_repair
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.core.primitives import primitive
 from rules.core.registry import frule, rrule
@@ -19,6 +19,9 @@ from rules.core.tangents import AbstractZero, Dots, Forward, NoTangent, Reverse,
 
 def scale(tangent: Any, partial: Numeric) -> Any:
     """`tangent * partial`, but zero wherever the tangent is, even at an infinite or NaN partial."""
+    if type(tangent) is type(partial) and (library := LIBRARY[type(partial)]):
+        product = BACKENDS[library].finite_product(tangent, partial)
+        return _product(tangent, partial) if product is None else product
     if isinstance(tangent, AbstractZero):
         return tangent
     if not LIBRARY[type(partial)]:

@@ -17,6 +17,10 @@ class Space(ArrayFree):
     def zero(self) -> Any:
         return NoTangent()
 
+    def holds(self, tangent: Any) -> bool:
+        """Whether `tangent` surely fits as it is."""
+        return False
+
     def accept(self, tangent: Any) -> Any:
         """Fit a tangent that enters a rule: it has the value's shape, or is a scalar."""
         return self._project(tangent, "accept")
@@ -88,13 +92,14 @@ class _NumberSpace(Space):
 class ArraySpace(Space):
     """Everything about an array except its values."""
 
-    __slots__ = ("backend", "device", "dtype", "shape")
+    __slots__ = ("backend", "cls", "device", "dtype", "shape")
 
     def __init__(self, x: Array, backend: ModuleType) -> None:
         self.backend = backend
+        self.cls = type(x)
         self.shape = x.shape
         self.dtype = x.dtype
-        self.device = backend.device(x)
+        self.device = x.device if backend.PLACES_ARRAYS else None
 
     @property
     def ndim(self) -> int:
@@ -103,19 +108,19 @@ class ArraySpace(Space):
     def zero(self) -> Any:
         return NoTangent() if self.backend.kind(self.dtype) == "b" else ZeroTangent()
 
-    def _project(self, tangent: Any, how: str) -> Any:
-        tangent = unthunk(tangent)
-        library = LIBRARY[type(tangent)]
-        if (
-            library
-            and BACKENDS[library] is self.backend
+    def holds(self, tangent: Any) -> bool:
+        cls = type(tangent)
+        return (
+            (cls is self.cls or LIBRARY[cls] == LIBRARY[self.cls])
             and tangent.dtype == self.dtype
             and tangent.shape == self.shape
-            and self.backend.device(tangent) == self.device
+            and (self.device is None or tangent.device == self.device)
             and self.backend.kind(self.dtype) in "fc"
-        ):
-            return tangent
-        return super()._project(tangent, how)
+        )
+
+    def _project(self, tangent: Any, how: str) -> Any:
+        tangent = unthunk(tangent)
+        return tangent if self.holds(tangent) else super()._project(tangent, how)
 
     def _fit(self, tangent: Any, how: str) -> Any:
         own_kind = self.backend.kind(self.dtype)
@@ -192,6 +197,8 @@ def space_of(value: Any, depth: int = 0) -> Space:
     cls = type(value)
     if library := LIBRARY[cls]:
         return ArraySpace(value, BACKENDS[library])
+    if cls is float or cls is int:
+        return _REAL
     if cls in (bool, str, NoneType, slice):
         return _DISCRETE
     if isinstance(value, (int, float, complex)):

@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from rules.backends import quiet
 from rules.core import debugging
 from rules.core.adaptations import for_object, with_config
-from rules.core.arguments import inspect_arguments
+from rules.core.arguments import Survey, inspect_arguments
 from rules.core.projection import Space, space_of
 from rules.core.tables import (
     TABLES,
@@ -20,12 +20,12 @@ from rules.core.tables import (
     opted_out,
     table_of,
 )
-from rules.core.tangents import Forward, NoTangent, Pullback, Reverse, is_zero, unthunk
+from rules.core.tangents import Forward, NoTangent, Pullback, Reverse, Thunk, is_zero, unthunk
 
 F = TypeVar("F", bound=Rule)
 
 
-def _fit(name: str, what: str, project: Callable[[Any], Any], tangent: Any) -> Any:
+def fit(name: str, what: str, project: Callable[[Any], Any], tangent: Any) -> Any:
     """`project(tangent)`, with its complaint attributed to a function."""
     tangent = unthunk(tangent)
     try:
@@ -34,6 +34,15 @@ def _fit(name: str, what: str, project: Callable[[Any], Any], tangent: Any) -> A
         if type(error) not in (TypeError, ValueError):
             raise
         raise type(error)(f"{name}: wrong {what}: {error}") from None
+
+
+def check_count(name: str, bars: Any, arguments: int) -> None:
+    if not isinstance(bars, (tuple, list)) or len(bars) <= arguments:
+        count = len(bars) if isinstance(bars, (tuple, list)) else "no tuple of"
+        raise TypeError(
+            f"{name}: the pullback returned too few cotangents: {count} values, where it must "
+            f"return {arguments + 1}, the function's own and one per argument"
+        )
 
 
 class ProjectedPullback:
@@ -52,28 +61,30 @@ class ProjectedPullback:
 
     def unprojected(self, y_bar: Any) -> Sequence[Any]:
         """What the rule itself returns."""
-        y_bar = _fit(self.name, "cotangent", self.output.accept, y_bar)
-        if is_zero(y_bar):
-            return NoTangent(), *[space.zero() for space in self.inputs]
+        if not self.output.holds(y_bar):
+            y_bar = fit(self.name, "cotangent", self.output.accept, y_bar)
+            if is_zero(y_bar):
+                return NoTangent(), *[space.zero() for space in self.inputs]
         bars = self.body(y_bar)
-        if not isinstance(bars, (tuple, list)) or len(bars) <= len(self.inputs):
-            count = len(bars) if isinstance(bars, (tuple, list)) else "no tuple of"
-            raise TypeError(
-                f"{self.name}: the pullback returned too few cotangents: {count} values, where it "
-                f"must return {len(self.inputs) + 1}, the function's own and one per argument"
-            )
+        if type(bars) is not tuple or len(bars) <= len(self.inputs):
+            check_count(self.name, bars, len(self.inputs))
         return bars
 
     @quiet
     def __call__(self, y_bar: Any, *, lazy: bool = False) -> tuple[Any, ...]:
         """The function's own cotangent, then one per argument; with `lazy`, perhaps as thunks."""
-        f_bar, *bars = self.unprojected(y_bar)
+        bars = self.unprojected(y_bar)
         if lazy:
-            return f_bar, *[space.reduce_lazily(bar) for space, bar in zip(self.inputs, bars)]
-        return unthunk(f_bar), *[
-            _fit(self.name, "result of the pullback", space.reduce, bar)
-            for space, bar in zip(self.inputs, bars)
-        ]
+            return bars[0], *[s.reduce_lazily(bar) for s, bar in zip(self.inputs, bars[1:])]
+        fitted = [bars[0] if type(bars[0]) is NoTangent else unthunk(bars[0])]
+        for space in self.inputs:
+            bar = bars[len(fitted)]
+            if type(bar) is Thunk:
+                bar = bar.compute()
+            if not space.holds(bar):
+                bar = fit(self.name, "result of the pullback", space.reduce, bar)
+            fitted.append(bar)
+        return tuple(fitted)
 
 
 def method_for(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
@@ -96,7 +107,7 @@ def run_rrule(
     """`rrule` on arguments that are already bound and inspected."""
     complete = table.complete(args)
     y, body = method_for(table, "rrule", complete)(*complete, **kwargs)
-    return y, ProjectedPullback(table.name, body, [space_of(a) for a in args], space_of(y))
+    return y, ProjectedPullback(table.name, body, [*map(space_of, args)], space_of(y))
 
 
 def unprojected_frule(
@@ -111,7 +122,7 @@ def unprojected_frule(
             f"{table.name}: frule takes a tuple of {len(args) + 1} tangents, the function's own "
             f"and one per argument, but got {count}"
         )
-    fitted = [_fit(table.name, "tangent", space_of(a).accept, d) for a, d in zip(args, dots[1:])]
+    fitted = [fit(table.name, "tangent", space_of(a).accept, d) for a, d in zip(args, dots[1:])]
     for i in table.parameters.options:
         if i < len(args) and not (is_zero(fitted[i]) or _is_literal_zero(fitted[i])):
             raise option_error(table, i)
@@ -135,7 +146,7 @@ def run_frule(
     table: Table, dots: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Forward:
     y, y_dot = unprojected_frule(table, dots, args, kwargs)
-    return y, _fit(table.name, "result of the frule", space_of(y).expand, y_dot)
+    return y, fit(table.name, "result of the frule", space_of(y).expand, y_dot)
 
 
 def prepare(
@@ -173,6 +184,16 @@ class _Mode:
         return f"rules.{self.name}"
 
 
+class _Known(NamedTuple):
+    """The rrule for one signature. It holds until `rules` is replaced by a registration."""
+
+    table: Table
+    rules: Any
+    rule: Rule
+    defaults: tuple[Any, ...]
+    arrays: list[int]
+
+
 class _Reverse(_Mode):
     """`y, pullback = rrule(f, *args, **kwargs)`: evaluate `f`, ready for reverse mode.
 
@@ -181,10 +202,34 @@ class _Reverse(_Mode):
 
     name = "rrule"
 
+    def __init__(self) -> None:
+        self._known: dict[tuple[Any, ...], _Known] = {}
+
+    def _remember(self, key: tuple[Any, ...], table: Table, args: tuple[Any, ...]) -> None:
+        """On small NumPy arrays, finding the rule again would cost more than running it."""
+        survey, complete = Survey(table.name, key[1:]), table.complete(args)
+        rules = table.rrules.by_types
+        rule = rules.get(tuple(map(type, complete)))
+        if rule and survey.library == "numpy" and not survey.nested:
+            self._known[key] = _Known(table, rules, rule, complete[len(args) :], survey.arrays)
+
     @quiet
     def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> Reverse:
+        key = (id(f), *map(type, args))
+        known = None if kwargs or debugging.DEPTH else self._known.get(key)
+        if known and known.rules is known.table.rrules.by_types:
+            for i in known.arrays:
+                if args[i].dtype.kind not in "fciub":
+                    break
+            else:
+                y, body = known.rule(*args, *known.defaults)
+                spaces = [*map(space_of, args)]
+                return y, ProjectedPullback(known.table.name, body, spaces, space_of(y))
+        plain = not kwargs
         table, args, kwargs = prepare(f, args, kwargs)
         y, pullback = run_rrule(table, args, kwargs)
+        if plain and table.function is f:
+            self._remember(key, table, args)
         if args and args[0] is f:
             return y, lambda y_bar, *, lazy=False: pullback(y_bar, lazy=lazy)[1:]
         return y, pullback

@@ -184,7 +184,13 @@ def rebuild(skeleton: Any, leaves: Sequence[Any]) -> Any:
     if cls is Slot:
         return leaves[skeleton.index]
     if cls is Node:
-        return skeleton.layout.build([rebuild(child, leaves) for child in skeleton.children])
+        children = skeleton.children.copy()
+        for i, child in enumerate(children):
+            if type(child) is Slot:
+                children[i] = leaves[child.index]
+            elif type(child) is Node:
+                children[i] = rebuild(child, leaves)
+        return skeleton.layout.build(children)
     return skeleton
 
 

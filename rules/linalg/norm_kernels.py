@@ -7,6 +7,7 @@ precision, and a norm keeps its axes.
 import math
 
 from rules.backends import (
+    BACKENDS,
     as_array,
     backend_of,
     branch,
@@ -111,6 +112,31 @@ def _scaled_norm(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     if type(p) is float:
         return y
     return xp.where(p == 0, _count(x, axes), xp.where(xp.isinf(p), extreme, y))
+
+
+# Within these, no square and no ratio leaves the range of float32.
+_LOW, _HIGH = 1e-12, 1e12
+
+
+def short_length(x: Numeric, p: Numeric) -> Array | None:
+    """The 2-norm of a short real vector of ordinary size, for which guards would take the longest."""
+    library = LIBRARY[type(x)]
+    if library and type(p) in (int, float) and p == 2 and x.ndim == 1 and x.shape[0] <= 64:
+        backend = BACKENDS[library]
+        if backend.length and backend.kind(x.dtype) == "f" and x.dtype.itemsize > 2:
+            y = backend.length(x)
+            return y if _LOW < (backend.number(y) or 0) < _HIGH else None
+    return None
+
+
+def short_factor(x: Numeric, p: int, y: Array, w: Array) -> float | None:
+    """w / y as a number, if `x` times that is the gradient and nothing will differentiate it."""
+    if p == 2 and (library := LIBRARY[type(x)]) and not y.ndim and y.dtype.itemsize > 2:
+        number = BACKENDS[library].number
+        length, weight = number(y) or 0, number(w) or 0
+        if _LOW < length < _HIGH and _LOW < abs(weight) < _HIGH and y.dtype == x.dtype:
+            return weight / length
+    return None
 
 
 def magnitude(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:

@@ -41,6 +41,8 @@ def norm(x: Numeric, p: Numeric = 2, *, axis: Axes = None, keepdims: bool = Fals
     The gradient is 0 where the norm is, and at a zero entry. At an infinite `p`, ties share it.
     A floating `p` has a derivative too, taken as 0 at 0 and at ±inf.
     """
+    if axis is None and not keepdims and (y := norm_kernels.short_length(x, p)) is not None:
+        return y
     over, (z, q) = Reduction("norm", x, axis, keepdims), norm_operands("norm", x, p)
     return over.drop(narrowed(norm_kernels.magnitude(z, q, over.axes), x))
 
@@ -72,10 +74,12 @@ def _unrounded(y: Array, x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
 
 @rrule.register(norm)
 def _(x: Numeric, p: Numeric, *, axis: Axes = None, keepdims: bool = False) -> Reverse:
-    y, over = norm(x, p, axis=axis, keepdims=keepdims), Reduction("norm", x, axis, keepdims)
+    y = norm(x, p, axis=axis, keepdims=keepdims)
 
     def pullback(y_bar: Numeric) -> tuple:
-        z, q = norm_operands("norm", x, p)
+        if type(p) is int and (factor := norm_kernels.short_factor(x, p, y, y_bar)):
+            return NoTangent(), x * factor, NoTangent()
+        over, (z, q) = Reduction("norm", x, axis, keepdims), norm_operands("norm", x, p)
         w, kept = like(over.keep(y_bar), z), _unrounded(over.keep(y), z, q, over.axes)
         x_bar = Thunk(lambda: _gradient(z, q, w, y=kept, axes=over.axes))
         p_bar = Thunk(lambda: scale(w, slope_in_p(z, q, over.axes)))

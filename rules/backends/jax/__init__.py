@@ -55,7 +55,10 @@ __all__ = [
     "with_repair",
 ]
 
+PLACES_ARRAYS = False
+
 xp = jnp
+length = None
 result_type = jnp.result_type
 unit = jnp.sign
 detach = jax.lax.stop_gradient
@@ -91,6 +94,14 @@ def convert(value: Numeric, dtype: Any, device: None) -> Array:
 
 def to_numpy(x: Array) -> Array:
     return np.asarray(x, np.float32 if x.dtype == jnp.bfloat16 else None)
+
+
+def number(x: Array) -> None:
+    return None
+
+
+def finite_product(a: Array, b: Array) -> None:
+    return None
 
 
 def defect(x: Array) -> None:

@@ -5,6 +5,7 @@ Its docstrings state the contract that every backend keeps.
 
 import cmath
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ from rules.backends.numpy import (
     solves,
     special,
 )
+from rules.backends.silence import ERROR_STATE, SILENT
 
 __all__ = [
     "arithmetic",
@@ -43,6 +45,9 @@ __all__ = [
     "special",
     "while_loop",
 ]
+
+PLACES_ARRAYS = False
+"""Whether a new array must be told its device."""
 
 xp = np
 result_type = np.result_type
@@ -124,6 +129,31 @@ def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
     return accurate_sum(x.real**2 + x.imag**2 if x.dtype.kind == "c" else x * x, axes)
 
 
+def number(x: Array) -> float | None:
+    """A real scalar's value, if reading it is cheap and loses no derivative or trace."""
+    return float(x)
+
+
+def length(x: Array) -> Array:
+    """The 2-norm of a few real entries, with no guard against overflow or underflow."""
+    x = x.ravel()
+    return x.dtype.type(math.sqrt(x.dot(x)))
+
+
+def _is_finite(x: Array) -> bool:
+    if type(x) is np.ndarray and x.ndim == 1 and len(x) <= 32:
+        return cmath.isfinite(sum(x.tolist()))  # A NumPy reduction takes longer to start.
+    return cmath.isfinite(np.add.reduce(x, None))
+
+
+def finite_product(a: Array, b: Array) -> Array | None:
+    """`a * b`, if it is finite and nothing differentiates or traces it."""
+    if ERROR_STATE.get(None) is not SILENT:
+        return None
+    product = a * b
+    return product if _is_finite(product) else None
+
+
 @quiet
 def with_repair(
     fast: Callable[..., Any],
@@ -133,7 +163,7 @@ def with_repair(
     heavy: bool,
 ) -> Any:
     result = fast(*arrays, **options)
-    return result if cmath.isfinite(np.add.reduce(result, None)) else robust(*arrays, **options)
+    return result if _is_finite(result) else robust(*arrays, **options)
 
 
 @quiet

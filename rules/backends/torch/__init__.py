@@ -22,7 +22,15 @@ from rules.backends.torch import (
     solves,
     special,
 )
-from rules.backends.torch.branching import branch, require, run_eagerly, while_loop, with_repair
+from rules.backends.torch.branching import (
+    branch,
+    finite_product,
+    number,
+    require,
+    run_eagerly,
+    while_loop,
+    with_repair,
+)
 from rules.backends.torch.buffers import reusing
 from rules.backends.torch.host import call_on_host
 
@@ -32,11 +40,13 @@ __all__ = [
     "call_on_host",
     "eigen",
     "elementary",
+    "finite_product",
     "fold_true",
     "indexing",
     "linalg",
     "map_rows",
     "matrix_functions",
+    "number",
     "products",
     "reductions",
     "require",
@@ -50,11 +60,16 @@ __all__ = [
     "xp",
 ]
 
+PLACES_ARRAYS = True
+
+length = torch.linalg.vector_norm
 default_float = torch.get_default_dtype
 unit = torch.sgn
 
 
 def device(*values: Numeric) -> torch.device | None:
+    if len(values) == 1 and isinstance(values[0], torch.Tensor):
+        return values[0].device
     # A 0-d tensor on the CPU may meet tensors on any device.
     devices = [v.device for v in values if isinstance(v, torch.Tensor)]
     return next((d for d in devices if d.type != "cpu"), devices[0] if devices else None)

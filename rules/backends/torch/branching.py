@@ -11,13 +11,9 @@ from torch.func import debug_unwrap
 from rules.backends.arrays import Array
 from rules.backends.torch import private
 from rules.backends.torch.operators import call_as_operator
+from rules.backends.torch.private import is_recording
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
-
-
-def is_recording() -> bool:
-    """A tracer would keep one branch for all later inputs, even if it ran on real tensors."""
-    return private.dispatch_mode_active() or torch.jit.is_tracing()
 
 
 def has_values(x: Array) -> bool:
@@ -25,10 +21,31 @@ def has_values(x: Array) -> bool:
     return type(x) in _PLAIN and not x.is_meta and not private.is_legacy_batched(x)
 
 
+def number(x: Array) -> float | None:
+    if not (x.is_cpu and has_values(x)) or is_recording() or private.is_transformed():
+        return None
+    return None if x.requires_grad and torch.is_grad_enabled() else x.item()
+
+
+def _is_finite(x: Array) -> bool:
+    # A reduction takes longer to start than a short list takes to add.
+    return cmath.isfinite(sum(x.tolist()) if x.ndim == 1 and x.numel() <= 32 else x.sum().item())
+
+
+def finite_product(a: Array, b: Array) -> Array | None:
+    if torch.is_grad_enabled() or private.is_transformed() or is_recording():
+        return None
+    if not (type(a) is torch.Tensor and a.is_cpu and b.is_cpu) or private.is_legacy_batched(a):
+        return None
+    product = a * b
+    return product if _is_finite(product) else None
+
+
 def _repair(fast: Callable[..., Any], robust: Callable[..., Any], *arrays: Array) -> Any:
     result = fast(*arrays)
     # Unwrapping reads the whole `vmap` batch, so every member takes the same branch.
-    return result if cmath.isfinite(debug_unwrap(result).sum().item()) else robust(*arrays)
+    whole = debug_unwrap(result) if private.is_wrapped(result) else result
+    return result if _is_finite(whole) else robust(*arrays)
 
 
 def _key(f: Callable[..., Any], options: dict[str, Any]) -> str:
@@ -52,7 +69,7 @@ def with_repair(
         return call_as_operator(_key(original, options), repair, fast, arrays)
     for x in arrays:
         if isinstance(x, torch.Tensor) and not (
-            has_values(debug_unwrap(x)) and (heavy or x.is_cpu)
+            (heavy or x.is_cpu) and has_values(debug_unwrap(x) if private.is_wrapped(x) else x)
         ):
             return robust(*arrays)
     return _repair(fast, robust, *arrays)

@@ -27,9 +27,9 @@ def _fits(x: Numeric, target: Array) -> bool:
 
 def reusing(temporary: Array, operation: str, others: Sequence[Numeric]) -> Array:
     if (
-        _is_inert(temporary)
-        and temporary.numel() >= _WORTHWHILE
-        and not (private.transforms_active() or private.forward_ad_active())
+        temporary.numel() >= _WORTHWHILE
+        and _is_inert(temporary)
+        and not private.is_transformed()
         and all(_fits(x, temporary) for x in others)
     ):
         return getattr(temporary, _METHODS.get(operation) or f"{operation}_")(*others)

@@ -23,6 +23,8 @@ try:
     _push_hooks = torch._C._autograd._push_saved_tensors_default_hooks
     function_modes = torch.overrides._get_current_function_mode_stack
     _checkpoint_generator = checkpoint._checkpoint_without_reentrant_generator
+    _jit_is_tracing = torch._C._is_tracing
+    bare_apply = vars(torch._C._FunctionBase)["apply"].__get__
     view_base = torch.Tensor._base.__get__
     _dispatch_mode_count = torch._C._len_torch_dispatch_stack
     _is_key_included = torch._C._dispatch_tls_is_dispatch_key_included
@@ -36,13 +38,17 @@ except AttributeError as error:
     ) from error
 
 
-def dispatch_mode_active() -> bool:
-    """Modes that trace before dispatch, as `torch.export` does, have a stack of their own."""
-    return bool(_dispatch_mode_count()) or _is_key_included(_PRE_DISPATCH)
+def is_recording() -> bool:
+    """Whether a tracer is at work. It would keep one branch for all later inputs.
+
+    Modes that trace before dispatch, as `torch.export` does, have a stack of their own.
+    """
+    return _dispatch_mode_count() > 0 or _is_key_included(_PRE_DISPATCH) or _jit_is_tracing()
 
 
-def forward_ad_active() -> bool:
-    return forward_ad._current_level >= 0 and _forward_grad_enabled()
+def is_transformed() -> bool:
+    """Whether `torch.func` or forward AD is at work."""
+    return transforms_active() or (forward_ad._current_level >= 0 and _forward_grad_enabled())
 
 
 def dual_level_entered() -> bool:

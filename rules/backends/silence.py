@@ -1,0 +1,35 @@
+"""Keeping NumPy from warning where inf and NaN are answers or signals."""
+
+import contextvars
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# NumPy keeps its error state in a context variable. Setting that to a ready value takes a fifth
+# of the time of `np.errstate`, which costs as much as a small operation.
+_context = contextvars.Context()
+_context.run(np.seterr, all="ignore")
+((ERROR_STATE, SILENT),) = _context.items()
+
+
+def quiet(f: F) -> F:
+    @functools.wraps(f)
+    def silenced(*args: Any, **kwargs: Any) -> Any:
+        token = ERROR_STATE.set(SILENT)
+        try:
+            return f(*args, **kwargs)
+        finally:
+            ERROR_STATE.reset(token)
+
+    silenced.__dict__["loud"] = silenced, f
+    return cast(F, silenced)
+
+
+def loud(f: F) -> F:
+    """`f` less its `quiet`, for a caller that is quiet already or has no NumPy array."""
+    owner, bare = getattr(f, "loud", (None, f))
+    return bare if owner is f else f

@@ -1,0 +1,140 @@
+"""Sending a primitive's call to its kernel, or to an adapter if it is being differentiated."""
+
+import gc
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rules.backends import BACKENDS, backend_of
+from rules.backends.arrays import LIBRARY, PLUGGED_IN
+from rules.backends.silence import ERROR_STATE, SILENT, loud
+from rules.core import boxes, composites, debugging
+from rules.core.arguments import (
+    CARRIERS,
+    Survey,
+    describe,
+    hidden_arrays,
+    inspect_arguments,
+    is_framework_array,
+)
+from rules.core.calls import Call
+from rules.core.flat_calls import Flat, FlatCall
+from rules.core.frameworks import ADAPTERS
+from rules.core.tables import Table, is_ours, opted_out
+from rules.core.trees import Slot, flatten, map_leaves, rebuild
+
+
+def _refuse_hidden_arrays(name: str, holder: object, where: str) -> None:
+    for x in hidden_arrays(holder):
+        if backend_of(x).is_tracked(x):
+            raise TypeError(
+                f"{name}: a {describe(x)} that may be differentiated is hidden in {where}, where "
+                "no rule can give it a derivative. Pass it as an argument, or in a tuple, a list, "
+                "a dict or a dataclass."
+            )
+
+
+def _is_numpy_scalar(value: Any) -> bool:
+    return isinstance(value, (np.generic, np.ndarray)) and value.ndim == 0
+
+
+class _Plan:
+    """What the types of a call's arguments decide, if none is a container but a tuple of axes."""
+
+    __slots__ = ("adapter", "arrays", "defect", "flat", "mixed", "tuples")
+
+    def __init__(self, survey: Survey, types: list[type]) -> None:
+        self.mixed = any(LIBRARY[cls] == "numpy" for cls in types)
+        self.arrays, self.tuples = survey.arrays, survey.nested
+        self.defect = BACKENDS[survey.library].defect
+        self.adapter = None if survey.library == "numpy" else ADAPTERS[survey.library]
+        self.flat: Flat | None = None
+
+
+class Entry:
+    def __init__(self, table: Table, kernel: Callable[..., Any]) -> None:
+        self.table, self.kernel = table, kernel
+        self.cells = (
+            None if is_ours(kernel) else getattr(inspect.unwrap(kernel), "__closure__", None)
+        )
+        self.loud = loud(kernel)
+        self.plans: dict[tuple[Any, ...], _Plan | None] = {}
+
+    def enter(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if kwargs:
+            values = (*args, *kwargs.values())
+            plan = self.plans.get((*map(type, values), *kwargs))
+        else:
+            values, plan = args, self.plans.get(tuple(map(type, args)))
+        if plan is None:
+            return self._inspect_and_enter(args, kwargs)
+        for i in plan.tuples:
+            if not {int}.issuperset(map(type, values[i])):
+                return self._inspect_and_enter(args, kwargs)
+        arrays = []
+        for i in plan.arrays:
+            if plan.defect(values[i]):
+                return self._inspect_and_enter(args, kwargs)
+            arrays.append(values[i])
+        # Most calls come from inside a rule and differentiate nothing, so ask before building.
+        if plan.adapter is None:
+            return (self.loud if ERROR_STATE.get(None) is SILENT else self.kernel)(*args, **kwargs)
+        if not plan.adapter.is_active(arrays):
+            return (self.kernel if plan.mixed else self.loud)(*args, **kwargs)
+        flat = plan.flat
+        if flat is None or flat.rules is not self.table.rrules.by_types or debugging.DEPTH:
+            plan.flat = Flat.of(self.table, args, kwargs, plan.arrays)
+            return self._differentiate(plan.adapter, is_framework_array, args, kwargs)
+        call = FlatCall(flat, self.kernel, args, kwargs)
+        outputs = plan.adapter.apply(call, arrays)
+        return outputs[0] if type(call.output) is Slot else rebuild(call.output, outputs)
+
+    def _plan(self, values: tuple[Any, ...]) -> _Plan | None:
+        types = list(map(type, values))
+        survey = Survey(self.table.name, types)
+        plain = not (self.cells or survey.numbers_only or survey.library in PLUGGED_IN)
+        return (
+            _Plan(survey, types)
+            if plain and all(type(values[i]) is tuple for i in survey.nested)
+            else None
+        )
+
+    def _inspect_and_enter(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        table, name, values = self.table, self.table.name, (*args, *kwargs.values())
+        survey, arrays, opaque = inspect_arguments(name, values)
+        if opaque and any(map(boxes.is_box, opaque)):
+            return boxes.apply(table, args, kwargs)
+        key = (*map(type, values), *kwargs)
+        if key not in self.plans:
+            composites.check_arguments(table, args, kwargs)
+            self.plans[key] = self._plan(values)
+        for value in opaque:
+            _refuse_hidden_arrays(name, value, f"an object of type {type(value).__name__}")
+        if self.cells:
+            held = gc.get_referents(*self.cells)
+            held = [v for v in held if callable(v) or is_framework_array(v)]
+            _refuse_hidden_arrays(name, held, "the function's closure")
+        if survey.numbers_only:
+            return map_leaves(lambda y: y.item(), self.kernel(*args, **kwargs), _is_numpy_scalar)
+        if survey.library == "numpy" or not ADAPTERS[survey.library].is_active(arrays):
+            return self.kernel(*args, **kwargs)
+        # A framework that another package adds unwraps its arrays before it runs a rule.
+        is_output = boxes.is_data if survey.library in PLUGGED_IN else is_framework_array
+        return self._differentiate(ADAPTERS[survey.library], is_output, args, kwargs)
+
+    def _differentiate(self, adapter: Any, is_output: Any, args: Any, kwargs: Any) -> Any:
+        table = self.table
+        if table.has_methods:
+            args, kwargs = table.bind(args, kwargs)
+        if table.opts_out and table.find("rrule", table.complete(args)) is opted_out:
+            return (self.kernel if table.function in CARRIERS else table.function)(*args, **kwargs)
+        if table.body and not (table.has_methods and table.answers(args)):
+            return table.body(*args, **kwargs)
+        arrays: list[Any] = []
+        args = [flatten(a, arrays, is_framework_array) for a in args]
+        kwargs = {k: flatten(v, arrays, is_framework_array) for k, v in kwargs.items()}
+        call = (table.call_type or Call)(table, self.kernel, args, kwargs, is_output)
+        outputs = adapter.apply(call, arrays)
+        return rebuild(call.output, outputs)
