@@ -11,12 +11,12 @@ import numpy as np
 
 from rules.backends import BACKENDS, as_array, backend_of, conj, kind, like, widened
 from rules.backends.arrays import LIBRARY, Array, Numeric
+from rules.backends.silence import loud
+from rules.core.arguments import CARRIERS
 from rules.core.primitives import builtin
 from rules.core.products import rescale, scale
 from rules.core.projection import ArraySpace
 from rules.core.tables import is_ours, table_of
-from rules.core.arguments import CARRIERS
-from rules.backends.silence import loud
 from rules.core.tangents import (
     AbstractZero,
     Dots,
