@@ -1,5 +1,8 @@
 """The page and the plot of the accuracy sweep."""
 
+import collections
+import re
+
 import jax
 import numpy as np
 import torch
@@ -21,18 +24,21 @@ result that is not finite has an infinite error. The limit for our rules is {lim
 Ours run through `rrule` on NumPy, through `torch.autograd`, and through `jax.grad` under `jit`,
 on the CPU, with NumPy {numpy}, torch {torch} and JAX {jax}.
 
-| Route | Derivatives | Within {limit} in both precisions |
-|---|--:|--:|
+| Route | Functions | Within {limit} in both precisions | Worst error |
+|---|--:|--:|--:|
 {summary}
 
 ![The error of six derivatives in float32, against the size of the input](accuracy.png)
 
-## The worst error of each derivative
+## Where a framework is beyond the limit
 
-Each cell gives float32 / float64. Bold is beyond the limit. A dash means that the library lacks
-the function or its derivative, or that the derivative is never a normal number.
+Each cell is the worst error over a function's arguments, in float32 / float64, and ours is the
+worst of our three routes. Many of the large errors are at the ends of the range only. A dash means
+that the framework lacks the function, or that it does not finish on the largest inputs (torch's
+`polygamma`, JAX's `gammainc` and `gammaincc`).
+`python -m benchmarks.accuracy NAME` prints the figures of any function.
 
-| Derivative | {routes} |
+| Function | {routes} |
 |---|{rule}
 {rows}
 """
@@ -48,33 +54,37 @@ def _number(error, limit):
     return f"**{text}**" if error > limit else text
 
 
-def _page(results, routes, limit):
-    labels = list(dict.fromkeys(label for label, _ in results))
-    worst = {
-        (*key, r): e.max() for key, errors in results.items() for r, e in errors.routes.items()
-    }
+def _page(results, ours, native, limit):
+    dtypes, worst = ("float32", "float64"), collections.defaultdict(dict)
+    for (label, dtype), errors in results.items():
+        for route, error in errors.routes.items():
+            cell = worst[re.match(r"\w+", label)[0]].setdefault(route, dict.fromkeys(dtypes, 0))
+            cell[dtype] = max(cell[dtype], error.max())
 
-    def pair(label, route):
-        return [worst.get((label, dtype, route)) for dtype in ("float32", "float64")]
+    def largest(name, routes, dtypes=dtypes):
+        return max(
+            (worst[name][r][d] for r in routes if r in worst[name] for d in dtypes), default=None
+        )
 
-    def row(label):
-        cells = [" / ".join(_number(e, limit) for e in pair(label, route)) for route in routes]
-        return f"| `{label}` | {' | '.join(cells).replace('– / –', '–')} |"
+    def row(name):
+        groups = [ours, *[[route] for route in native]]
+        cells = [" / ".join(_number(largest(name, g, [d]), limit) for d in dtypes) for g in groups]
+        return f"| `{name}` | {' | '.join(cells).replace('– / –', '–')} |"
 
     def summary(route):
-        measured = [[e for e in pair(label, route) if e is not None] for label in labels]
-        largest = [max(errors) for errors in measured if errors]
-        return f"| {route} | {len(largest)} | {sum(e <= limit for e in largest)} |"
+        errors = [largest(name, [route]) for name in worst if route in worst[name]]
+        figures = len(errors), sum(e <= limit for e in errors), _number(max(errors), limit)
+        return f"| {'ours on ' * (route in ours)}{route} | {' | '.join(map(str, figures))} |"
 
     return PAGE.format(
         limit=limit,
         numpy=np.__version__,
         torch=torch.__version__.split("+")[0],
         jax=jax.__version__,
-        summary="\n".join(map(summary, routes)),
-        routes=" | ".join(routes),
-        rule="--:|" * len(routes),
-        rows="\n".join(map(row, labels)),
+        summary="\n".join(map(summary, [*ours, *native])),
+        routes=" | ".join(["ours", *native]),
+        rule="--:|" * (1 + len(native)),
+        rows="\n".join(row(name) for name in worst if largest(name, [*ours, *native]) > limit),
     )
 
 
@@ -98,5 +108,5 @@ def _plot(path, results, ours, native, limit):
 
 def write(folder, results, ours, native, limit):
     """`results` maps a derivative's label and a dtype to its `Errors`."""
-    (folder / "accuracy.md").write_text(_page(results, [*ours, *native], limit), "utf-8")
+    (folder / "accuracy.md").write_text(_page(results, ours, native, limit), "utf-8")
     _plot(folder / "accuracy.png", results, ours, native, limit)

@@ -7,13 +7,10 @@ from typing import Any
 from rules.backends import (
     backend_of,
     conj,
-    floating,
     is_complex,
-    kind,
     like,
     namespace,
     narrowed,
-    promote,
     widened,
 )
 from rules.backends.arrays import Array, Numeric
@@ -33,15 +30,8 @@ def widening(kernel: Callable[[Array], Array]) -> Callable[[Numeric], Numeric]:
     return wide
 
 
-def real_pair(name: str, x1: Numeric, x2: Numeric) -> list[Array]:
-    """Two real floating arrays of one dtype."""
-    if "c" in (kind(x1), kind(x2)):
-        raise TypeError(f"{name}: the arguments must be real, not complex")
-    return [floating(x) for x in promote(x1, x2)]
-
-
 def from_parts(re: Array, im: Array) -> Array:
-    return backend_of(re).elementary.from_parts(re, im)
+    return backend_of(re).arithmetic.from_parts(re, im)
 
 
 def times_i(z: Array) -> Array:

@@ -2,9 +2,18 @@
 
 import math
 
-from rules.backends import backend_of, floating, is_complex, like, namespace, reusing, with_repair
+from rules.backends import (
+    backend_of,
+    floating,
+    is_complex,
+    like,
+    namespace,
+    promote,
+    reusing,
+    with_repair,
+)
 from rules.backends.arrays import Array, Numeric
-from rules.base.analytic import real_pair
+from rules.base.analytic import from_parts
 from rules.core.definitions import Over, elementwise
 from rules.core.products import shrink
 
@@ -82,13 +91,39 @@ def _guarded_share(a: Array, b: Array) -> Array:
     return namespace(a, b).where(a == b, 0.5, _plain_share(a, b))
 
 
+def excess_over(z: Array, peak: Array) -> Array:
+    """z - peak. Equal infinities tie, and exp(-inf) has no phase."""
+    xp = namespace(z)
+    if not is_complex(z):
+        return xp.where(z == peak, 0, z - peak)
+    im = z.imag - peak.imag if is_complex(peak) else z.imag
+    return from_parts(excess_over(z.real, peak.real), xp.where(z.real == -math.inf, 0, im))
+
+
+def _larger_and_ratio(a: Array, b: Array) -> tuple[Array, Array]:
+    """The one with the larger real part, and the other's exponential over its own."""
+    xp, first = namespace(a, b), a.real >= b.real
+    larger = xp.where(first, a, b)
+    return larger, xp.exp(excess_over(xp.where(first, b, a), larger))
+
+
 @elementwise(lambda y, a, b: y * _share(b, a), lambda y, a, b: -y * _share(b, a))
 def _share(a: Array, b: Array) -> Array:
     """exp(a) / (exp(a) + exp(b))."""
-    return with_repair(_plain_share, _guarded_share, a, b)
+    if not is_complex(a):
+        return with_repair(_plain_share, _guarded_share, a, b)
+    _, ratio = _larger_and_ratio(a, b)
+    return namespace(a, b).where(a.real >= b.real, 1, ratio) / (1 + ratio)
 
 
 @elementwise(lambda y, x1, x2: _share(x1, x2), lambda y, x1, x2: _share(x2, x1))
 def logaddexp(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """log(exp(x1) + exp(x2)), for real numbers. Equal infinities split the gradient evenly."""
-    return namespace(x1, x2).logaddexp(*real_pair("logaddexp", x1, x2))
+    """log(exp(x1) + exp(x2)). Equal infinities split the gradient evenly.
+
+    As in torch, a complex result is on the branch of the argument with the larger real part.
+    """
+    a, b = map(floating, promote(x1, x2))
+    if not is_complex(a):
+        return namespace(a).logaddexp(a, b)
+    larger, ratio = _larger_and_ratio(a, b)
+    return larger + log1p(ratio)

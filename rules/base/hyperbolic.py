@@ -1,6 +1,6 @@
 """Hyperbolic functions and their inverses. On a cut, the sign of a zero part picks the side."""
 
-from rules.backends import floating, is_complex, like, namespace, reusing, with_repair
+from rules.backends import backend_of, floating, is_complex, like, namespace, reusing, with_repair
 from rules.backends.arrays import Array, Numeric
 from rules.base.analytic import (
     in_quadrant_of,
@@ -30,13 +30,13 @@ def sinh(x: Numeric, /) -> Numeric:
     """The hyperbolic sine."""
     x, xp = floating(x), namespace(x)
     # XLA's complex sinh subtracts two exponentials, which cancel near 0.
-    return over_i(xp.sin(times_i(x))) if is_complex(x) else xp.sinh(x)
+    return over_i(xp.sin(times_i(x))) if is_complex(x) else backend_of(x).elementary.sinh(x)
 
 
 @elementwise(lambda y, x: sinh(x))
 def cosh(x: Numeric, /) -> Numeric:
     """The hyperbolic cosine."""
-    return namespace(x).cosh(floating(x))
+    return backend_of(x).elementary.cosh(floating(x))
 
 
 def _plain_tanh_differential(t: Array, x: Array) -> Array:
@@ -45,8 +45,9 @@ def _plain_tanh_differential(t: Array, x: Array) -> Array:
 
 
 def _guarded_tanh_differential(t: Array, x: Array) -> Array:
-    s = sech(x)
-    return namespace(t, x).where(t == 0, 0, t * s * s)
+    xp = namespace(t, x)
+    s = sech(x) if is_complex(x) else 2 * (e := xp.exp(-xp.abs(x))) / (1 + e * e)
+    return xp.where(t == 0, 0, t * s * s)
 
 
 @elementwise(

@@ -5,12 +5,12 @@ from rules.backends.arrays import Numeric
 from rules.base.analytic import (
     in_quadrant_of,
     inverse,
-    real_pair,
     widening,
     with_differential,
     with_signs,
 )
 from rules.base.inverse_slopes import asec_slope, asin_slope, atan2_slope, atan_differential
+from rules.base.operands import real_floats
 from rules.core.definitions import elementwise
 
 
@@ -39,7 +39,7 @@ def atan(x: Numeric, /) -> Numeric:
 @elementwise(lambda y, x1, x2: atan2_slope(x2, x1), lambda y, x1, x2: -atan2_slope(x1, x2))
 def atan2(x1: Numeric, x2: Numeric, /) -> Numeric:
     """The angle of the real point (x2, x1). Its gradient is 0 at the origin and at infinity."""
-    return namespace(x1, x2).atan2(*real_pair("atan2", x1, x2))
+    return namespace(x1, x2).atan2(*real_floats("atan2", x1, x2))
 
 
 @elementwise(lambda y, x: asec_slope(x))

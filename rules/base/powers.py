@@ -16,7 +16,7 @@ from rules.base.exponentials import log
 from rules.base.operands import real_floats
 from rules.core.definitions import Over, ScalarRule, elementwise, scalar_rule
 from rules.core.primitives import builtin
-from rules.core.products import scale, surely_finite
+from rules.core.products import scale, shrink, surely_finite
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, Reverse
 
@@ -103,30 +103,63 @@ def _at_complex_zero(y: Array, x: Array, p: Numeric) -> Array:
     return xp.where(p == 0, 1, y) if LIBRARY[type(p)] else y if p else xp.ones_like(y)
 
 
-def _may_overflow_early(p: Numeric) -> Numeric:
-    """Whether x^(p-1) can be out of range while p times it is not. Then it is taken in halves."""
-    return (abs(p) < 1) & (p.real < 0.25) & (p != 0)
+def _plain_monomial(c: Numeric, x: Array, q: Numeric) -> Array:
+    return reusing(pow(x, q), "multiply", c)
+
+
+def _halved_monomial(c: Numeric, x: Array, q: Numeric) -> Array:
+    """An odd exponent is split unevenly, since x may be negative."""
+    xp = namespace(x)
+    if LIBRARY[type(q)]:
+        odd = like(xp.abs(q.real) % 2 == 1, x)
+        first, second = pow(x, (q - odd) / 2), pow(x, (q + odd) / 2)
+    elif type(q) is not complex and abs(q) < 2**24 and q % 1 == 0:
+        first, second = pow(x, int(q) // 2), pow(x, int(q) - int(q) // 2)
+    else:
+        first = second = pow(x, q / 2)
+    return xp.where((c == 0) | (first == 0), 0, c * first * second)
+
+
+@elementwise(
+    lambda y, c, x, q: pow(x, q),
+    lambda y, c, x, q: _monomial(c * q, x, q - 1),
+    lambda y, c, x, q: _in_exponent(y, x, q, c),
+    literals=[0, 2],
+)
+def _monomial(c: Numeric, x: Array, q: Numeric) -> Array:
+    """c x^q, which may be in range where x^q is not. It is 0 wherever c is."""
+    return with_repair(_plain_monomial, _halved_monomial, c, x, q)
+
+
+_SMALL = 0.125
+"""Below this, p - 1 rounds off digits that x^(p-1) needs, so the slope is p x^p / x."""
 
 
 def _in_base(y: Array, x: Array, p: Array) -> Array:
     xp, p = namespace(x), like(p, x)
-    halved = _may_overflow_early(p)
-    power = pow(x, xp.where(halved, (p - 1) / 2, p - 1))
-    return scale(scale(p, power), xp.where(halved, power, 1))
+    small = (xp.abs(p) < _SMALL) & (x != 0) & xp.isfinite(x)
+    return shrink(_monomial(p, x, xp.where(small, p, p - 1)), xp.where(small, x, 1))
 
 
 def _in_base_for_constant(y: Array, x: Array, p: Number) -> Numeric:
     if p in (0, 1):
         return p.real
-    if _may_overflow_early(p):
-        half = pow(x, (p - 1) / 2)
-        return scale(p * half, half)
-    return p * (x if p == 2 else pow(x, p - 1))
+    if abs(p) < _SMALL:
+        return _in_base(y, x, p)
+    return p * x if p == 2 else _monomial(p, x, p - 1)
 
 
-def _in_exponent(y: Array, x: Array, p: Numeric) -> Array:
+def _in_exponent(y: Array, x: Array, p: Numeric, c: Numeric = 1) -> Array:
+    """y log x, for y = c x^p."""
     xp = namespace(x)
-    return scale(xp.where(x == 0, 0, y), log(x if is_complex(x) else xp.abs(x)))
+    logarithm = log(x if is_complex(x) else xp.abs(x))
+    slope = scale(xp.where(x == 0, 0, y), logarithm)
+
+    def guarded(slope: Array) -> Array:
+        lost = ((y == 0) | xp.isinf(y)) & xp.isfinite(logarithm)
+        return xp.where(lost, _monomial(c * xp.where(lost, logarithm, 0), x, p), slope)
+
+    return with_repair(lambda slope: slope, guarded, slope)
 
 
 _INTEGER_EXPONENT = ScalarRule(pow, [_in_base, None])

@@ -18,16 +18,21 @@ _SHORT = 16
 _MANTISSAS = 64
 """The same for mantissas."""
 
+_LANES = 32
+"""torch vectorizes a product down columns only in groups of this many."""
+
 
 def _block_products(x: Array, size: int) -> Array:
     """Fewer entries with the same product, each made of at most `size` factors."""
     xp, count = namespace(x), x.shape[-1] // size
     if not count:
         return xp.prod(x, axis=-1, keepdims=True)
+    if count > _LANES:
+        count -= count % _LANES
     blocks = xp.prod(xp.reshape(x[..., : count * size], (*x.shape[:-1], size, count)), axis=-2)
     if count * size == x.shape[-1]:
         return blocks
-    return xp.concat([blocks, xp.prod(x[..., count * size :], axis=-1, keepdims=True)], axis=-1)
+    return xp.concat([blocks, _block_products(x[..., count * size :], size)], axis=-1)
 
 
 def _weighted_product(x: Array, w: Array) -> Extended:
@@ -62,10 +67,21 @@ def _others_of_any(x: Array, w: Array) -> Array:
 
 def others(x: Array, w: Array) -> Array:
     """`w` times the product of all the other entries."""
+    xp, largest = namespace(x), _largest(x)
+    if is_complex(x):
+        return _others_by_blocks(x, w, largest)
+    y, tiny = xp.prod(x, axis=-1, keepdims=True), float(xp.finfo(x.dtype).smallest_normal)
+    # A product that is above the floor cannot have been subnormal on the way.
+    floor, total = tiny * xp.clip(largest, min=1.0) ** x.shape[-1], w * y
+    safe = (xp.abs(y) >= floor) & xp.isfinite(total) & ((xp.abs(total) >= tiny) | (w == 0))
+    return branch(safe, lambda: total / x, lambda: _others_by_blocks(x, w, largest))
+
+
+def _others_by_blocks(x: Array, w: Array, largest: Array) -> Array:
+    """The same test on short runs of factors, whose products are then multiplied as mantissas."""
     xp = namespace(x)
     info, blocks = xp.finfo(x.dtype), _block_products(x, _SHORT)
-    # A block that is above the floor cannot have been subnormal on the way.
-    growth = xp.clip(_largest(x), min=1.0) ** (min(_SHORT, x.shape[-1]) - 1)
+    growth = xp.clip(largest, min=1.0) ** (min(_SHORT, x.shape[-1]) - 1)
     floor, total = float(info.smallest_normal) * growth, _weighted_product(blocks, w)
     safe = (xp.min(xp.abs(blocks), axis=-1, keepdims=True) >= floor) & xp.isfinite(total.m)
     limit = math.frexp(info.max)[1] - 4
@@ -86,7 +102,7 @@ def others(x: Array, w: Array) -> Array:
         return g
 
     if is_complex(x):  # Complex division has a range of its own, which differs by library.
-        in_range = in_range & (_largest(x) < 2.0 ** (limit // 4)) & (total.e > -limit // 4)
+        in_range = in_range & (largest < 2.0 ** (limit // 4)) & (total.e > -limit // 4)
         return branch(safe & in_range, divided, lambda: _others_of_any(x, w))
     return branch(
         safe & (in_range | vanishes),

@@ -7,7 +7,7 @@ from rules.backends import conj, floating, is_complex, namespace, reusing
 from rules.backends.arrays import Array, Numeric
 from rules.base.analytic import from_parts, real_or_complex, times_i, widening
 from rules.base.hyperbolic import csch, sech
-from rules.base.turns import cosine, sine
+from rules.base.turns import cosine, quick_sine, sine
 from rules.core.definitions import elementwise
 from rules.core.primitives import builtin
 from rules.core.products import scale
@@ -99,7 +99,11 @@ def cospi(x: Numeric, /) -> Numeric:
 @widening
 def sinc(x: Numeric, /) -> Numeric:
     """sin(πx) / (πx), and 1 at 0. Near 0, derivatives of every order come from the series."""
-    return namespace(x).where(x == 0, 1, sinpi(x) / (math.pi * x))
+    return namespace(x).where(x == 0, 1, _wave(x) / (math.pi * x))
+
+
+def _wave(x: Array) -> Array:
+    return sinpi(x) if is_complex(x) else quick_sine(x, 1)
 
 
 @functools.cache
@@ -115,7 +119,7 @@ def _sinc_series(order: int, single: bool) -> list[float]:
 @elementwise(lambda y, x, order: _sinc_derivative(x, order=order + 1))
 def _sinc_derivative(x: Array, *, order: int) -> Array:
     """Differentiating x f = sin(πx) / π gives x f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = πⁿ⁻¹ sin(πx + nπ/2)."""
-    xp, waves = namespace(x), (sinpi(x), cospi(x))
+    xp, waves = namespace(x), (_wave(x), cospi(x))
     far = waves[0] / (math.pi * x)
     for n in range(1, order + 1):
         wave = scale(waves[n % 2], (-1) ** (n // 2) * math.pi ** (n - 1))

@@ -24,11 +24,16 @@ def _reduced(x: Array, half: int) -> tuple[Array, Array]:
     return rest, reusing(reusing(fraction, "multiply", 4.0), "add", 1.0)
 
 
+def quick_sine(x: Array, half: int) -> Array:
+    """A zero has either sign."""
+    rest, sign = _reduced(x, half)
+    return reusing(reusing(reusing(rest, "multiply", math.pi / half), "sin"), "multiply", sign)
+
+
 def sine(x: Array, half: int) -> Array:
     """A zero has the sign of x."""
-    rest, sign = _reduced(x, half)
-    y = reusing(reusing(rest, "multiply", math.pi / half), "sin")
-    return namespace(x).where(y == 0, 0 * x, reusing(sign, "multiply", y))
+    y = quick_sine(x, half)
+    return namespace(x).where(y == 0, 0 * x, y)
 
 
 def cosine(x: Array, half: int) -> Array:

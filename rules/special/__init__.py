@@ -5,8 +5,9 @@ from rules.special.entropies import entr, exprel, xlog1py, xlogy
 from rules.special.error_functions import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
 from rules.special.gamma import betaln, digamma, gammaln, multigammaln, polygamma
 from rules.special.incomplete_gamma import gammainc, gammaincc
+from rules.special.log_sums import logsumexp
 from rules.special.logistic import expit, log_expit, logit, softplus
-from rules.special.normalizers import log_softmax, logsumexp, softmax
+from rules.special.normalizers import log_softmax, softmax
 
 __all__ = [
     "betaln",

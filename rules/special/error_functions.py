@@ -1,5 +1,6 @@
 """The error function and the normal distribution."""
 
+import functools
 import math
 
 from rules.backends import backend_of, is_complex, namespace, reusing, with_repair
@@ -8,10 +9,12 @@ from rules.base.exponentials import exp
 from rules.core.definitions import Over, elementwise
 from rules.core.products import scale
 from rules.special import faddeeva
-from rules.special.evaluation import evaluate, is_single, library_kernel
+from rules.special.evaluation import evaluate, horner, is_single, library_kernel
 
 _ROOT_HALF = math.sqrt(0.5)
 _ERF_HEIGHT = 2 / math.sqrt(math.pi)
+_TURN = 1.4
+"""From here on, the recurrence for the derivatives of erfcx runs downwards."""
 
 
 @elementwise(lambda y, x: _bell(x, rate=1.0, height=_ERF_HEIGHT))
@@ -72,16 +75,33 @@ def _erfcx_ratio(x: Array, *, n: int) -> Array:
     The recurrence r(k+1) = 2x + 2k / r(k) is stable upwards for small or negative x, and
     downwards for the rest.
     """
-    xp = namespace(x)
-    upwards = 2 * x - _ERF_HEIGHT / erfcx(x)
+    xp, y = namespace(x), erfcx(x)
+    upwards, far = 2 * x - _ERF_HEIGHT / y, x.real > _TURN
+    if is_complex(x):
+        far = far | ((x * x).real < -250)
+    else:
+        slope = horner(_slope_series()[: 15 if is_single(x) else None], x - _TURN)
+        upwards = xp.where(x > 0.5, slope / y, upwards)
     for k in range(1, n):
         upwards = 2 * x + 2 * k / upwards
-    depth, twice = n + (18 if is_single(x) else 88), 2 * x
-    downwards = -(2 * depth + 2) / (x * (1 + xp.sqrt(1 + (2 * depth + 1) / (x * x))))
+    return xp.where(far, _downwards(x, n, n + (18 if is_single(x) else 88)), upwards)
+
+
+def _downwards(x: Numeric, n: int, depth: int) -> Numeric:
+    """-x r(k) is kept as a fraction, since a complex division at each step is slow to compile."""
+    v = 0.5 / (x * x)
+    top, bottom = 2 * depth + 2, 1 + namespace(x).sqrt(1 + (4 * depth + 2) * v)
     for k in range(depth, n - 1, -1):
-        downwards = 2 * k / (downwards - twice)
-    far = (x.real > 1.4) | ((x * x).real < -250) if is_complex(x) else x > 1.4
-    return xp.where(far, downwards, upwards)
+        top, bottom = k * bottom, bottom + v * top
+    return -top / bottom / x
+
+
+@functools.cache
+def _slope_series() -> list[float]:
+    """The Taylor coefficients of the slope of erfcx at `_TURN`. Left of it, no terms cancel."""
+    ratios = [float(_downwards(_TURN, n, n + 100)) for n in range(1, 29)]
+    value = _ERF_HEIGHT / (2 * _TURN - ratios[0])
+    return [value * math.prod(ratios[: k + 1]) / math.factorial(k) for k in range(len(ratios))]
 
 
 @elementwise(lambda y, x: scale(y, _erfcx_ratio(x * -_ROOT_HALF, n=1)) * _ROOT_HALF)

@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 
-from rules.backends import kind, like, namespace
+from rules.backends import backend_of, kind, like, namespace, promote
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.core.definitions import elementwise
 from rules.special import gamma_kernels
@@ -33,7 +33,7 @@ def polygamma(n: Numeric, x: Numeric) -> Numeric:
     if kind(n) != "i":
         raise TypeError("polygamma: the order n must be an integer, or an array of integers")
     if LIBRARY[type(n)] and not isinstance(n, np.integer):
-        return evaluate(lambda x: _polygamma_of_orders(like(n, x), x), x)
+        return evaluate(_polygamma_of_orders, _beside(x, n), n=n)
     if n < 0:
         raise ValueError(f"polygamma: the order n must not be negative, but is {n}")
     return evaluate(gamma_kernels.higher_polygamma, x, n=int(n)) if n else digamma(x)
@@ -71,9 +71,14 @@ def _multigammaln(a: Array, d: int) -> Array:
     return sum(gammaln(a - j / 2) for j in range(d)) + d * (d - 1) / 4 * math.log(math.pi)
 
 
-def _polygamma_of_orders(n: Array, x: Array) -> Array:
-    xp = namespace(n, x)
-    n, x = xp.broadcast_arrays(n, like(x, n))
+def _beside(x: Numeric, n: Array) -> Array:
+    """`x` in the library of the orders, which never widen it."""
+    return x if backend_of(x, n) is backend_of(x) else promote(x, n)[0]
+
+
+def _polygamma_of_orders(x: Array, n: Array) -> Array:
+    xp = namespace(x)
+    n, x = xp.broadcast_arrays(like(n, x), x)
     lowest = xp.where(n == 0, digamma(x), math.nan)
     return xp.where(n > 0, gamma_kernels.higher_polygamma(x, n), lowest)
 
@@ -85,7 +90,13 @@ def _drop(a: Array, b: Array, *, n: int) -> Array:
     """ψₙ(a) - ψₙ(a + b)."""
     xp = namespace(a, b)
     right, left = (a > 0) & (a + b > 0), (a < 0) & (a + b < 0)
-    y = gamma_kernels.polygamma_drop(xp.where(left, 1 - a, a), xp.where(left, -b, b), n)
+    # This close to b = 0 the drop is linear in b, and lifting b keeps its terms from underflowing.
+    eps = float(xp.finfo(a.dtype).eps)
+    lift = xp.where(right & (xp.abs(b) < a * eps**3), 1 / eps, xp.ones_like(b))
+    y = (
+        gamma_kernels.polygamma_drop(xp.where(left, 1 - a, a), xp.where(left, -b, b * lift), n)
+        / lift
+    )
     plain = polygamma(n, a) - polygamma(n, a + b)
     if n == 0:
         # The reflection formula, with its two cotangents over one denominator.

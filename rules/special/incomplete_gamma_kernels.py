@@ -23,6 +23,9 @@ from rules.special.gamma_kernels import (
 
 _BLOCK = 2048
 
+_MIDPOINT = [1, -1 / 24, 7 / 5760, -31 / 967680, 127 / 154828800]
+"""(D/2) / sinh(D/2) in powers of D², which turns a central difference into a derivative."""
+
 
 @functools.cache
 def _gauss_legendre(count: int) -> np.ndarray:
@@ -91,16 +94,22 @@ def _envelope(a: Array, x: Array) -> Array:
 
 
 def _score(a: Array, x: Array) -> Array:
-    xp = namespace(a)
-    large = _log_ratio(a, x) - (digamma_remainder(a) + 1 / a)
-    return xp.where(a < stirling_limit(a), xp.log(x) - backend_of(a).special.digamma(a + 1), large)
+    """log x - ψ(a + 1). The two cancel near x = a, so the logarithm in ψ's series joins log x."""
+    xp, limit = namespace(a), stirling_limit(a)
+    steps = xp.where(a < limit, limit - xp.floor(a), 0)
+    b, passed = a + steps, sum(xp.where(k <= steps, 1 / (a + k), 0) for k in range(limit, 0, -1))
+    log_ratio = xp.where(x < 1, xp.log(x) - xp.log(b), _log_ratio(b, x))
+    return log_ratio + (passed - (digamma_remainder(b) + 1 / b))
 
 
 def _bell_polynomials(a: Array, score: Array, n: int) -> list[Numeric]:
     """The derivatives of G over G, from order 0 to n."""
-    cumulants = [score, *[-higher_polygamma(a + 1, k) for k in range(1, n)]]
+    return _moments([score, *[-higher_polygamma(a + 1, k) for k in range(1, n)]][:n])
+
+
+def _moments(cumulants: list[Array]) -> list[Numeric]:
     bell: list[Numeric] = [1]
-    for m in range(n):
+    for m in range(len(cumulants)):
         bell.append(sum(math.comb(m, i) * bell[m - i] * cumulants[i] for i in range(m + 1)))
     return bell
 
@@ -169,12 +178,31 @@ def _by_quadrature(a: Array, x: Array, n: int, upper: bool) -> Array:
     return xp.where(above == upper, tail, -tail if n else 1 - tail)
 
 
+def _near_mean(a: Array, x: Array, n: int) -> Array:
+    """For large a, where the quadrature of an even derivative cancels.
+
+    P(a - 1/2) - P(a + 1/2) is the density at a + 1/2, and the central difference of log Γ(a + 1/2)
+    is log a. The midpoint series gives the derivatives of both.
+    """
+    u, last = 1 / a, n + 2 * len(_MIDPOINT) - 3
+
+    def of_log(k: int, series: list[float]) -> Array:
+        terms = [c * math.factorial(k + 2 * j - 1) for j, c in enumerate(series)]
+        return (-u) ** k * horner(terms, u * u)
+
+    score = _log_ratio(a, x) + of_log(2, _MIDPOINT[1:])
+    bell = _moments([score, *[of_log(k, _MIDPOINT[:3]) for k in range(1, last)]])
+    return -_envelope(a + 0.5, x) * sum(c * b for c, b in zip(_MIDPOINT, bell[n - 1 :: 2]))
+
+
 def integral(a: Array, x: Array, n: int, upper: bool) -> Array:
     """The n-th derivative of P in a; or, with `upper` and n = 0, Q. The arrays have one shape."""
     xp = namespace(a)
 
     def block(a: Array, x: Array) -> Array:
         y = xp.where(x <= 1, _by_series(a, x, n, upper), _by_quadrature(a, x, n, upper))
+        if n > 1:
+            y = xp.where((a > 500) & (xp.abs(x - a) < xp.sqrt(a) / 4), _near_mean(a, x, n), y)
         return _in_domain(y, a, x)
 
     columns = [xp.reshape(v, (math.prod(a.shape), 1)) for v in (a, x)]

@@ -210,7 +210,17 @@ def test_integers_and_python_numbers_are_real_numbers(name):
         np.testing.assert_allclose(gradient(route, f, np.int64([2])), slope, rtol=1e-5, atol=1e-7)
 
 
-@pytest.mark.parametrize("f", [base.atan2, base.logaddexp])
-def test_pairs_must_be_real(f):
-    with pytest.raises(TypeError, match=f"{f.__name__}: .* not complex"):
-        f(np.ones(2), 1j)
+def test_atan2_must_be_real():
+    with pytest.raises(TypeError, match="atan2: not defined for complex"):
+        base.atan2(np.ones(2), 1j)
+
+
+@pytest.mark.parametrize("route", ["numpy", "autograd", "jit"])
+def test_complex_logaddexp_at_extremes(route):
+    a = np.array([900 + 7j, 1j, -INF, INF, -INF, 0])
+    b = np.array([-1j, 900 + 7j, -INF, INF, 1 + 4j, -40 + 1j])
+    tail = np.exp(-40 + 1j)
+    y = base.logaddexp(to({"autograd": "torch", "jit": "jax"}.get(route, route), a), b)
+    np.testing.assert_allclose(host(y), [900 + 7j, 900 + 7j, -INF, INF, 1 + 4j, tail], rtol=1e-14)
+    got = gradient(route, base.logaddexp, a, b, wrt=1)
+    np.testing.assert_allclose(got, [0, 1, 0.5, 0.5, 1, tail.conj()], rtol=1e-14)

@@ -83,7 +83,18 @@ def test_numbers_do_not_widen(library, dtype):
 
 @pytest.mark.parametrize("route", ["numpy", "autograd", "jit"])
 @pytest.mark.parametrize("wrap", [float, np.float32])
-@pytest.mark.parametrize(("x", "p"), [(3e-35, -0.125), (1e30, 2), (1e-30, 2), (1e-26, -0.25)])
+@pytest.mark.parametrize(
+    ("x", "p"),
+    [
+        (3e-35, -0.125),
+        (1e30, 2),
+        (1e-30, 2),
+        (1e-26, -0.25),
+        (4e-26, 2.5),
+        (-4.6e12, -2),
+        (2e-38, -5e-8),
+    ],
+)
 def test_a_slope_in_range_is_returned(route, wrap, x, p):
     x = np.float32([x])
     assert_allclose(gradient(route, pow, x, wrap(p)), p * np.float64(x) ** (p - 1), rtol=1e-6)

@@ -52,4 +52,4 @@ def test_errors():
     with pytest.raises(ValueError, match="diff: shape"):
         diff(X, append=np.ones(2))
     with pytest.raises(TypeError, match="prepend"):
-        diff(torch.ones(3), prepend=torch.ones(1, requires_grad=True))
+        diff(torch.ones(3), prepend=torch.ones(1, requires_grad=True)).sum().backward()

@@ -19,10 +19,10 @@ for names, x in DOMAINS:
     for name in names.split():
         sample(getattr(base, name), x)
 
-for f in (base.atan2, base.logaddexp):
-    sample(f, X, Y, kinds="f")
-    sample(f, X, ROW, kinds="f")
-    sample(f, 0.5, X, kinds="f")
+for f, kinds in ((base.atan2, "f"), (base.logaddexp, "fc")):
+    sample(f, X, Y, kinds=kinds)
+    sample(f, X, ROW, kinds=kinds)
+    sample(f, 0.5, X, kinds=kinds)
 for f in (base.tanh, base.atan, base.sinc):
     sample(f, SCALAR)
     sample(f, EMPTY)

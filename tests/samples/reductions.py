@@ -5,7 +5,7 @@ from rules.base.products import cumulative_prod, prod
 from rules.base.sorting import partition, sort
 from rules.base.statistics import std, var
 from rules.base.sums import cumulative_sum, diff, mean, sum
-from rules.special.normalizers import log_softmax, logsumexp, softmax
+from rules.special import log_softmax, logsumexp, softmax
 from tests.samples.table import CUBE, ROW, X, sample
 
 for f in (sum, mean, prod):
@@ -23,4 +23,4 @@ sample(median, X, kinds="f")
 sample(sort, X, descending=True, kinds="f")
 sample(partition, ROW, 1, kinds="f")
 for f in (logsumexp, softmax, log_softmax):
-    sample(f, X, -1, kinds="f")
+    sample(f, X, -1)

@@ -57,6 +57,10 @@ def test_saturation_at_second_order(framework, f, sign):
     np.testing.assert_allclose(hessian(framework, f, np.float32([0, -40, -INF])), want, rtol=1e-5)
 
 
-def test_complex_input_is_refused():
-    with pytest.raises(TypeError, match="softmax: expected real numbers"):
-        softmax(np.ones(2, complex))
+def test_complex_values(library):
+    z = to(library, [[900 + 7j, -1j], [-INF, -INF], [-INF, 1 + 2j], [0, -40 + 1j]])
+    tail = np.exp(-40 + 1j)
+    expected = [900 + (7 - 2 * math.pi) * 1j, -INF, 1 + 2j, tail]
+    np.testing.assert_allclose(host(logsumexp(z, 1)), expected, rtol=1e-14)
+    np.testing.assert_allclose(host(softmax(z, 1)), [[1, 0], [0.5, 0.5], [0, 1], [1, tail]], 1e-14)
+    assert host(logsumexp(z[:, :0], 1)).tolist() == [-INF] * 4

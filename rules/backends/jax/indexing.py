@@ -19,10 +19,8 @@ unstack = jnp.unstack
 
 
 def concrete(x: Array) -> Array | None:
-    try:
-        return jax.core.concrete_or_error(np.asarray, x)
-    except jax.errors.ConcretizationTypeError:
-        return None
+    value = x.to_concrete_value() if isinstance(x, jax.core.Tracer) else x
+    return None if value is None else np.asarray(value)
 
 
 def full(shape: tuple[int, ...], value: Array, dtype: Any, device: Any) -> Array:

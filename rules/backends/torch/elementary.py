@@ -1,7 +1,24 @@
 """What the elementary functions need beyond the array API."""
 
+from collections.abc import Callable
+
 import torch
+
+from rules.backends.arrays import Array
+from rules.backends.torch.branching import with_repair
 
 exp2 = torch.exp2
 fmod = torch.fmod
-from_parts = torch.complex
+
+
+def _to_the_end(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """torch's vectorized sinh and cosh overflow where exp does, short of their own range."""
+
+    def by_halves(x: Array) -> Array:
+        y = f(x)
+        return torch.where(y.isinf(), 2 * torch.cosh(x / 2) * f(x / 2).abs().copysign(y), y)
+
+    return lambda x: f(x) if x.is_complex() else with_repair(f, by_halves, [x], {}, heavy=False)
+
+
+cosh, sinh = _to_the_end(torch.cosh), _to_the_end(torch.sinh)

@@ -1,0 +1,140 @@
+"""`logsumexp`. Its value and its gradient share the peak and the total of each row."""
+
+import math
+from typing import Any
+
+from rules.backends import (
+    backend_of,
+    conj,
+    detach,
+    is_complex,
+    like,
+    namespace,
+    narrowed,
+    reusing,
+    widened,
+    with_repair,
+)
+from rules.backends.arrays import Array, Known, Numeric, Option
+from rules.base.exponentials import excess_over
+from rules.core.axes import Reduction
+from rules.core.primitives import builtin
+from rules.core.products import scale
+from rules.core.registry import frule, rrule
+from rules.core.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
+from rules.special.normalizers import (
+    below_peak,
+    covariance,
+    expectation,
+    log_total,
+    operand,
+    softmax,
+    total_of,
+)
+
+
+def _quick_terms(x: Array, peak: Array) -> Array:
+    # On the CPU torch's exp2 takes a third of the time of its exp.
+    return reusing(reusing(x - peak, "multiply", math.log2(math.e)), "exp2")
+
+
+def _terms(x: Array, peak: Array) -> Array:
+    return namespace(x).exp(excess_over(x, peak))
+
+
+def _sums(a: Numeric, axis: Any) -> tuple[Array, ...]:
+    """The largest entry and Σ exp(a - largest); or nothing, for complex `a` or no sum."""
+    x, axes = operand("logsumexp", a, axis)
+    if is_complex(x) or 0 in x.shape or not axes:
+        return ()
+    x = detach(x)
+    peak = namespace(x).max(x, axis=axes, keepdims=True)
+    return peak, with_repair(
+        lambda x: total_of(_quick_terms(x, peak), axes),
+        lambda x: total_of(_terms(x, peak), axes),
+        x,
+    )
+
+
+def _plain_value(x: Array, peak: Array, total: Array, axes: tuple[int, ...]) -> Array:
+    xp = namespace(x)
+    return xp.where((total < 1.125) & (xp.abs(peak) < 0.25), math.nan, peak + xp.log(total))
+
+
+def _careful_value(x: Array, *sums: Array, axes: tuple[int, ...]) -> Array:
+    s, peak = below_peak(x, axes)
+    return peak + log_total(s, axes)
+
+
+@builtin
+def logsumexp(a: Numeric, axis: Option = None, *, keepdims: bool = False) -> Numeric:
+    """log Σ exp(a) over the given axes, on the principal branch; -inf if they are empty.
+
+    The gradient is `softmax`, so entries that tie at +inf, or that are all -inf, share it evenly.
+    """
+    return _logsumexp(a, axis, keepdims=keepdims, sums=_sums(a, axis))
+
+
+@builtin
+def _logsumexp(a: Numeric, axis: Option, *, keepdims: bool, sums: Known) -> Numeric:
+    over, x = Reduction("logsumexp", a, axis, keepdims), widened(a)
+    if sums:
+        y = with_repair(_plain_value, _careful_value, x, *sums, heavy=True, axes=over.axes)
+    elif 0 in x.shape:
+        y = namespace(x).log(total_of(x, over.axes))
+    else:
+        y = _careful_value(x, axes=over.axes)
+    return over.drop(narrowed(y, a))
+
+
+@rrule.register(logsumexp)
+@rrule.register(_logsumexp)
+def _(a: Numeric, axis: Any, *, keepdims: bool = False, sums: Known = None) -> Reverse:
+    over = Reduction("logsumexp", a, axis, keepdims)
+    sums = _sums(a, axis) if sums is None else sums
+
+    def pullback(y_bar: Numeric) -> tuple:
+        x = widened(a)
+        w = like(over.keep(y_bar), x)
+        if sums:
+            return NoTangent(), _shares(x, w, axes=over.axes, sums=sums), NoTangent()
+        return NoTangent(), scale(w, conj(softmax(x, over.axes))), NoTangent()
+
+    return _logsumexp(a, axis, keepdims=keepdims, sums=sums), pullback
+
+
+@frule.register(logsumexp)
+@frule.register(_logsumexp)
+def _(dots: Dots, a: Numeric, axis: Any, *, keepdims: bool = False, sums: Known = None) -> Forward:
+    y, over = logsumexp(a, axis, keepdims=keepdims), Reduction("logsumexp", a, axis, keepdims)
+    p = softmax(widened(a), over.axes)
+    return y, over.drop(expectation(like(dots[1], p), p, over.axes))
+
+
+@builtin
+def _shares(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Array:
+    """w softmax(x), for real `x`, in one temporary."""
+    (peak, total), fused = sums, backend_of(x).reductions.softmax
+    return with_repair(
+        lambda x, w: reusing(fused(x, axes), "multiply", w),
+        lambda x, w: namespace(x).where(w == 0, 0, _terms(x, peak) * (w / total)),
+        x,
+        w,
+    )
+
+
+@rrule.register(_shares)
+def _(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Reverse:
+    def pullback(u: Array) -> tuple:
+        p = softmax(x, axes)
+        x_bar = Thunk(lambda: scale(w, covariance(p, u, axes=axes)))
+        return NoTangent(), x_bar, Thunk(lambda: expectation(u, p, axes))
+
+    return _shares(x, w, axes=axes, sums=sums), pullback
+
+
+@frule.register(_shares)
+def _(dots: Dots, x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Forward:
+    (_, x_dot, w_dot), p = dots, softmax(x, axes)
+    in_x = x_dot if is_zero(x_dot) else scale(w, covariance(p, x_dot, axes=axes))
+    return _shares(x, w, axes=axes, sums=sums), in_x + scale(w_dot, p)
