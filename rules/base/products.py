@@ -5,6 +5,7 @@ those two differentiate into each other. A whole product is the last entry of a 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from rules.backends import as_array, cast, conj, namespace, promote, run_eagerly, widened
@@ -189,7 +190,7 @@ def _(dots: Dots, x: Array, vs: tuple) -> Forward:
 def _(x: Array, vs: tuple) -> Reverse:
     def pullback(u: Array) -> tuple:
         z, us = conj(x), tuple(map(conj, vs))
-        vs_bar = tuple(Thunk(lambda i=i: _pull(z, u, _without(us, i))) for i in range(len(us)))
+        vs_bar = tuple(Thunk(partial(_pull, z, u, _without(us, i))) for i in range(len(us)))
         return NoTangent(), Thunk(lambda: _pull(z, u, us)), vs_bar
 
     return _push(x, vs), pullback
@@ -210,7 +211,7 @@ def _(x: Array, w: Array, vs: tuple) -> Reverse:
             NoTangent(),
             Thunk(lambda: _pull(z, c, (*us, u))),
             Thunk(lambda: _push(z, (*us, u))),
-            tuple(Thunk(lambda i=i: _pull(z, c, (*_without(us, i), u))) for i in range(len(us))),
+            tuple(Thunk(partial(_pull, z, c, (*_without(us, i), u))) for i in range(len(us))),
         )
 
     return _pull(x, w, vs), pullback

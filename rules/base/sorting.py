@@ -65,7 +65,8 @@ def _to_partition(x: Array, kth: Any, axis: int | None) -> tuple[Array, int]:
     if axis is None:
         x = namespace(x).reshape(x, (math.prod(x.shape),))
     axis = axis_of("partition", axis, x.ndim)
-    for k in kth if isinstance(kth, (tuple, list)) or getattr(kth, "ndim", 0) else [kth]:
+    several = isinstance(kth, (tuple, list)) or getattr(kth, "ndim", 0) > 0
+    for k in kth if several else [kth]:
         if isinstance(k, bool) or not hasattr(k, "__index__"):
             raise TypeError(f"partition: kth must be an integer or several, not {kth!r}")
         if 0 not in x.shape and not -x.shape[axis] <= k < x.shape[axis]:
