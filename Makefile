@@ -1,14 +1,16 @@
 PYTHON ?= python3
+NEWER ?= python3.12
+DEVICE ?= cpu
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench accuracy endurance docs test-versions
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
 test: $(READY)
-	$(BIN)/python -m pytest -n 2 -q
+	DEVICE=$(DEVICE) $(BIN)/python -m pytest -n 2 -q
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -16,7 +18,22 @@ lint: $(READY)
 	$(BIN)/mypy
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+	$(BIN)/python -m benchmarks.speed $(ARGS) --device $(DEVICE)
+
+accuracy endurance: $(READY)
+	$(BIN)/python -m benchmarks.$@ $(ARGS)
+
+docs: $(READY)
+	$(BIN)/python docs/reference.py
+	$(BIN)/mkdocs build --strict
+
+# NumPy alone, and then beside the newest JAX.
+test-versions:
+	$(NEWER) -m venv --clear .venv-versions
+	.venv-versions/bin/pip install --quiet --editable .
+	.venv-versions/bin/python -m tests.numpy_alone
+	.venv-versions/bin/pip install --quiet jax $$(grep -E '^(torch|pytest|mpmath)' requirements.txt)
+	.venv-versions/bin/python -m pytest -n 2 -q tests/adapters tests/extending
 
 $(READY): requirements.txt pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

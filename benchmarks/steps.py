@@ -1,5 +1,10 @@
 """A function's value and gradient as one step, in each mode."""
 
+import itertools
+import time
+import tracemalloc
+from typing import Any, NamedTuple
+
 import autograd
 import jax
 import jax.numpy as jnp
@@ -11,6 +16,13 @@ from rules.core.primitives import composite
 from rules.core.trees import atoms
 
 
+class Step(NamedTuple):
+    run: Any
+    """Returns the gradients, once the device has finished."""
+    facts: Any
+    """Returns the peak bytes, and perhaps the saved bytes and the seconds to compile."""
+
+
 def _floating(inputs):
     return [i for i, x in enumerate(inputs) if x.dtype.kind in "fc"]
 
@@ -19,45 +31,77 @@ def _weights(shape):
     return np.random.default_rng(1).uniform(0.5, 1.5, tuple(shape))
 
 
-def _torch_step(f, inputs, device):
+def _torch_peak(run):
+    with torch.profiler.profile(profile_memory=True) as profile:
+        run()
+    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+    events.sort(key=lambda e: e.start_ns())
+    return max(itertools.accumulate(e.nbytes() for e in events), default=0)
+
+
+def _torch_saved(forward):
+    storages = {}
+
+    def note(x):
+        storages[x.untyped_storage().data_ptr()] = x.untyped_storage().nbytes()
+        return x.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda x: x):
+        forward()
+    return sum(storages.values())
+
+
+def eager(f, inputs, device, ours):
     tensors = [torch.tensor(x, device=device, requires_grad=x.dtype.kind in "fc") for x in inputs]
     wanted = [tensors[i] for i in _floating(inputs)]
     y_bars = [torch.tensor(_weights(y.shape)).to(y) for y in atoms(f(*tensors))]
 
-    def step():
+    def run():
         bars = torch.autograd.grad(atoms(f(*tensors)), wanted, y_bars)
         if device == "cuda":
             torch.cuda.synchronize()
         return bars
 
-    return step
-
-
-def eager(f, inputs, device, ours):
-    return _torch_step(f, inputs, device)
+    return Step(run, lambda: {"peak": _torch_peak(run), "saved": _torch_saved(lambda: f(*tensors))})
 
 
 def compiled(f, inputs, device, ours):
-    return _torch_step(
-        torch.compile(lambda *xs: f(*xs), fullgraph=True, dynamic=False), inputs, device
-    )
+    def graph(*xs):
+        return f(*xs)
+
+    # Dynamo keeps few graphs for one code object.
+    graph.__code__ = graph.__code__.replace()
+    return eager(torch.compile(graph, fullgraph=True, dynamic=False), inputs, device, ours)
 
 
 def jitted(f, inputs, device, ours):
-    arrays, moving = jax.device_put(inputs, jax.devices(device)[0]), _floating(inputs)
+    place, moving = jax.devices(device)[0], _floating(inputs)
+    arrays = jax.device_put(inputs, place)
 
     def outputs(*xs):
         return jax.tree.leaves(f(*xs))
 
-    @jax.jit
     def both(arrays, y_bars):
         ys, vjp = jax.vjp(outputs, *arrays)
         bars = vjp(y_bars)
         return ys, [bars[i] for i in moving]
 
     y_bars = [jnp.asarray(_weights(y.shape), y.dtype) for y in jax.eval_shape(outputs, *arrays)]
-    y_bars = jax.device_put(y_bars, jax.devices(device)[0])
-    return lambda: jax.block_until_ready(both(arrays, y_bars))[1]
+    y_bars = jax.device_put(y_bars, place)
+    jax.clear_caches()
+    start = time.perf_counter()
+    program = jax.jit(both).lower(arrays, y_bars).compile()
+    seconds, memory = time.perf_counter() - start, program.memory_analysis()
+    facts = {"peak": memory.temp_size_in_bytes + memory.output_size_in_bytes, "compile": seconds}
+    return Step(lambda: jax.block_until_ready(program(arrays, y_bars))[1], lambda: facts)
+
+
+def _traced_peak(run):
+    tracemalloc.start()
+    run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def on_numpy(f, inputs, device, ours):
@@ -65,21 +109,21 @@ def on_numpy(f, inputs, device, ours):
     moving, y = tuple(_floating(inputs)), f(*inputs)
     y_bars = [_weights(np.shape(part)).astype(part.dtype) for part in atoms(y)]
     y_bar = tuple(y_bars) if isinstance(y, tuple) else y_bars[0]
-    if not ours:
-        return lambda: autograd.make_vjp(f, moving)(*inputs)[0](y_bar)
-    key = f if rules.has_rrule(f, *inputs) else composite(f)
+    key = composite(f) if ours and not rules.has_rrule(f, *inputs) else f
 
-    def step():
+    def run():
+        if not ours:
+            return autograd.make_vjp(f, moving)(*inputs)[0](y_bar)
         bars = rules.rrule(key, *inputs)[1](y_bar)
         return [bars[1 + i] for i in moving]
 
-    return step
+    return Step(run, lambda: {"peak": _traced_peak(run)})
 
 
 MODES = {
-    "eager torch": (eager, "torch"),
-    "torch.compile": (compiled, "torch"),
-    "jitted JAX": (jitted, "jax"),
+    "eager": (eager, "torch"),
+    "compiled": (compiled, "torch"),
+    "JAX": (jitted, "jax"),
     "NumPy": (on_numpy, "autograd"),
 }
 """For each mode, what makes a step, and the workload's field that holds the native function."""

@@ -88,7 +88,7 @@ def fixed_point(
         step,
         step((xs, [_size(x) for x in xs], 1, False, True)),
     )
-    message = f"fixed_point: the iteration, or its derivative's, did not converge in {max_iterations} steps"
+    message = f"fixed_point: value or derivative did not converge in {max_iterations} steps"
     require(done, RuntimeError(message))
     return rebuild(skeleton, xs)
 

@@ -6,13 +6,29 @@ os.environ["XLA_FLAGS"] = (
     "--xla_force_host_platform_device_count=2 --xla_backend_optimization_level=0"
 )
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+DEVICE = os.environ.get("DEVICE", "cpu")
+os.environ["JAX_PLATFORMS"] = "cpu" if DEVICE == "cpu" else f"{DEVICE},cpu"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # torch and the other workers need room.
 
 import jax
 import pytest
+import torch
 
 from tests.libraries import LIBRARIES
 
 jax.config.update("jax_enable_x64", True)
+
+
+def pytest_configure():
+    if DEVICE == "cpu":
+        return
+    if DEVICE != "cuda" or not torch.cuda.is_available():
+        raise pytest.UsageError(f"DEVICE={DEVICE}: expected cpu, or cuda on a machine that has it")
+    torch.set_default_device(DEVICE)
+    torch.backends.cuda.matmul.fp32_precision = "tf32"  # Accuracy must hold even so.
+    # The tests hand tensors to NumPy's assertions.
+    to_array = torch.Tensor.__array__
+    torch.Tensor.__array__ = lambda x, *args, **kwargs: to_array(x.cpu(), *args, **kwargs)
 
 
 @pytest.fixture(params=LIBRARIES)

@@ -19,6 +19,26 @@ class Workload(NamedTuple):
     targets: tuple[float, float] = (0.8, 0.8)
     """The least native time / our time at the usual size, in eager torch and in jitted JAX."""
 
+    @property
+    def every_size(self):
+        """Whether it stands for its family at the small and the tenfold size."""
+        return self.name.startswith(FAMILIES)
+
+
+FAMILIES = (
+    "sqrt",
+    "tanh",
+    "erf",
+    "logsumexp",
+    "gather",
+    "rfft",
+    "2-norm",
+    "det, 512",
+    "expm,",
+    "eigh",
+    "solve, pos",
+)
+
 
 WORKLOADS = []
 

@@ -44,7 +44,7 @@ class RuleConfig(ArrayFree):
 
 
 def ones_like(values: Sequence[Any]) -> list[Array]:
-    """Where to differentiate a linear map. At zero, a guard against 0 × inf could hide its slope."""
+    """Where to differentiate a linear map. At 0, a guard against 0 × inf could hide its slope."""
     return [namespace(y).ones_like(y) for y in values]
 
 
@@ -73,9 +73,7 @@ class _Problem:
     def point(self, moving: Sequence[int]) -> list[Array]:
         """Numbers and NumPy arrays enter the framework only if they move."""
         if not self.own:
-            raise TypeError(
-                "rrule_via_ad, frule_via_ad: no argument is a floating array of the config's framework"
-            )
+            raise TypeError("calling back into AD needs a floating array of the config's library")
         model = self.leaves[self.own[0]]
         return [self.leaves[i] if i in self.own else like(self.leaves[i], model) for i in moving]
 
@@ -116,7 +114,7 @@ class _Pullback:
 def rrule_via_ad(
     config: RuleConfig, f: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Reverse:
-    """What `rrule(f, *args, **kwargs)` would return, for any `f` that `config` can differentiate."""
+    """What `rrule(f, *args, **kwargs)` would return, for any `f` that `config` differentiates."""
     pullback = _Pullback(_Problem(config, f, args, kwargs))
     return pullback.y, pullback
 

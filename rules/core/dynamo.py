@@ -136,7 +136,7 @@ def _follow(plan: Any, tensors: Any) -> Any:
 def hide_from_dynamo(
     enter: Callable[..., Any], name: str, *, traceable: bool = True
 ) -> Callable[..., Any]:
-    """A function that calls `enter(args, kwargs)`, and that Dynamo records as one step instead of tracing.
+    """A function that calls `enter(args, kwargs)`, and that Dynamo records as one step.
 
     If it is not `traceable` on fake tensors, it breaks the graph instead.
     """

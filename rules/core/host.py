@@ -46,7 +46,7 @@ class HostCall(Call):
         )
 
     def as_written(self, xs: Sequence[Any], vs: Sequence[Any], reverse: bool, wanted: Flags) -> Any:
-        """The derivative by the rules themselves, on any library, with zeros where it is `wanted`."""
+        """The derivative by the rules themselves, on any library. What is `wanted` is dense."""
         table: Any = self.table
         call = Call(table.as_written, table.function, self.args, self.kwargs, is_numeric)
         ys, rest = call.rrule(xs) if reverse else call.push(xs, vs)

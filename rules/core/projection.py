@@ -213,7 +213,7 @@ def space_of(value: Any, depth: int = 0) -> Space:
 
 
 def zero_tangent(x: Any) -> Any:
-    """The zero tangent of `x` spelled out: `x`'s structure, with zeros for its arrays and numbers."""
+    """The zero tangent spelled out: `x`'s structure, with zeros for its arrays and numbers."""
     return _dense_zero(space_of(x))
 
 

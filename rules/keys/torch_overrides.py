@@ -40,7 +40,7 @@ def _matches(table: Table, given: Any) -> bool:
 
 
 def overridden(only: Sequence[Any] | None) -> list[Table]:
-    """The tables of the keys to replace. `only` holds functions or names, each for every spelling."""
+    """The tables to replace. `only` holds functions or names, each for every spelling."""
     load_keys()
     tables = [t for f, t in list(TABLES.items()) if f is t.function and _is_torch(f)]
     tables = list(filter(_has_derivative, tables))

@@ -119,7 +119,7 @@ _LOW, _HIGH = 1e-12, 1e12
 
 
 def short_length(x: Numeric, p: Numeric) -> Array | None:
-    """The 2-norm of a short real vector of ordinary size, for which guards would take the longest."""
+    """The 2-norm of a short real vector of ordinary size, where guards would cost the most."""
     library = LIBRARY[type(x)]
     if library and type(p) in (int, float) and p == 2 and x.ndim == 1 and x.shape[0] <= 64:
         backend = BACKENDS[library]

@@ -1,0 +1,94 @@
+"""What a call on ten elements costs, and `import rules`."""
+
+import subprocess
+import sys
+
+import autograd
+import autograd.numpy as anp
+import numpy as np
+import torch
+
+import rules
+from benchmarks.timing import interleaved
+
+
+def by_hand(forward, backward):
+    class ByHand(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            y = forward(x)
+            ctx.save_for_backward(x, y)
+            return y
+
+        @staticmethod
+        def backward(ctx, y_bar):
+            return backward(*ctx.saved_tensors, y_bar)
+
+    return ByHand.apply
+
+
+@rules.primitive
+def cube(x):
+    return x * x * x
+
+
+@rules.rrule.register(cube)
+def _(x: rules.Numeric):
+    return cube(x), lambda y_bar: (rules.NoTangent(), 3 * x * x * y_bar)
+
+
+CALLS = {
+    "`sin`": (rules.base.sin, by_hand(torch.sin, lambda x, y, v: v * x.cos()), anp.sin),
+    "`exp`": (rules.base.exp, by_hand(torch.exp, lambda x, y, v: v * y), anp.exp),
+    "`norm`": (
+        rules.linalg.norm,
+        by_hand(torch.linalg.vector_norm, lambda x, y, v: x * torch.where(y == 0, 0, v / y)),
+        anp.linalg.norm,
+    ),
+    "a user's cube": (
+        cube,
+        by_hand(cube.__wrapped__, lambda x, y, v: 3 * x * x * v),
+        lambda x: x**3,
+    ),
+}
+
+
+def _repeated(f, *args):
+    def run():
+        for _ in range(50):
+            f(*args)
+
+    return run
+
+
+def _ratios(ours, hand_written, native):
+    x, a = torch.linspace(1, 2, 10, requires_grad=True), np.linspace(1, 2, 10)
+    v, w = torch.ones_like(ours(x)), np.ones_like(ours(a))
+
+    def step(f):
+        return torch.autograd.grad(f(x), x, v)
+
+    in_torch = interleaved(_repeated(step, ours), _repeated(step, hand_written))[2]
+    theirs = _repeated(lambda: autograd.make_vjp(native)(a)[0](w))
+    return in_torch, interleaved(theirs, _repeated(lambda: rules.rrule(ours, a)[1](w)))[2]
+
+
+def _import_seconds(module):
+    program = f"from time import *; t = perf_counter(); import {module}; print(perf_counter() - t)"
+    return float(subprocess.check_output([sys.executable, "-c", program]))
+
+
+def table():
+    lines = [
+        "| Ten elements | Ours / a hand-written `autograd.Function` | autograd / ours on NumPy |",
+        "|---|---|---|",
+        *["| {} | {:.2f} | {:.2f} |".format(name, *_ratios(*fs)) for name, fs in CALLS.items()],
+    ]
+    ours, numpy = np.median([[*map(_import_seconds, ("rules", "numpy"))] for _ in range(7)], 0)
+    return "\n".join(
+        [*lines, "", f"`import rules` takes {ours:.2f} s, {ours / numpy:.1f}× NumPy's."]
+    )
+
+
+if __name__ == "__main__":
+    print(table())
