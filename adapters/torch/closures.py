@@ -15,7 +15,7 @@ import torch
 from rules.core.arguments import CARRIERS
 from rules.core.registry import ProjectedPullback
 from rules.core.tangents import AbstractZero, MissingTangent
-from rules.core.trees import MAX_DEPTH, ArrayFree, Node, Slot, opener
+from rules.core.trees import MAX_DEPTH, ArrayFree, Node, Slot, cached_by_type, opener
 
 _TENSOR_FREE = (
     *(int, float, complex, str, range, type, types.NoneType, types.EllipsisType),
@@ -81,7 +81,7 @@ _OPENERS: dict[type, Any] = {
 }
 
 
-@functools.cache
+@cached_by_type
 def _opener(cls: type) -> Any:
     if issubclass(cls, _TENSOR_FREE):
         return None

@@ -26,7 +26,7 @@ class Workload(NamedTuple):
 
 
 FAMILIES = (
-    "sqrt",
+    "sqrt,",
     "tanh",
     "erf",
     "logsumexp",

@@ -20,7 +20,7 @@ def _call(f: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return apply(lookup(f) or Table(f), args, kwargs)
 
 
-def _method(f: Callable[..., Any]) -> Callable[..., Any]:
+def _method(f: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: _call(f, *args, **kwargs)
 
 

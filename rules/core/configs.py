@@ -99,10 +99,11 @@ class _Pullback:
         p, count = self.problem, len(self.outputs)
         flat = spread([p.output], [space_of(self.y).accept(y_bar)], [True] * count)
         dense = [namespace(y).zeros_like(y) if c is None else c for c, y in zip(flat, self.outputs)]
-        bars: list[Any] = [
-            Thunk(lambda i=i: p.vjp([i])[1](dense)[0])
-            for i in range(len(p.leaves))  # type: ignore[misc]
-        ]
+
+        def alone(i: int) -> Array:
+            return p.vjp([i])[1](dense)[0]
+
+        bars: list[Any] = [Thunk(functools.partial(alone, i)) for i in range(len(p.leaves))]
         bars = replace(bars, p.own, self.pull(dense)) if count else [None] * len(bars)
         spaces = [space_of(rebuild(skeleton, p.leaves)) for skeleton in p.skeletons]
         nested = [nest(skeleton, bars) for skeleton in p.skeletons]

@@ -54,8 +54,8 @@ def primitive(kernel: Any = None, /, *, host: bool = False, result_like: Any = N
     if host:
         from rules.core.host import HostTable  # It builds on this module.
 
-        table: Table = HostTable(kernel, result_like)
-        kernel = functools.wraps(kernel)(functools.partial(HostTable.evaluate, table))
+        table: Any = HostTable(kernel, result_like)
+        kernel = functools.wraps(kernel)(functools.partial(table.evaluate))
     else:
         table = Table(kernel)
     table.function = carrier(table, kernel)

@@ -214,7 +214,7 @@ class _Reverse(_Mode):
             self._known[key] = _Known(table, rules, rule, complete[len(args) :], survey.arrays)
 
     @quiet
-    def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> Reverse:
+    def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         key = (id(f), *map(type, args))
         known = None if kwargs or debugging.DEPTH else self._known.get(key)
         if known and known.rules is known.table.rrules.by_types:

@@ -42,7 +42,9 @@ class FirstOrder:
     def __init__(self, problem: Problem, reference: Reference, judge: Judge) -> None:
         self.problem, self.reference, self.judge = problem, reference, judge
         with self._watch("the function", arguments=problem.args):
-            self.y = problem.call(problem.leaves)
+            # A library's own function may choose other signs and phases than its rule does.
+            body = problem.table.body if problem.invariant else None
+            self.y = body(*problem.args, **problem.kwargs) if body else problem.call(problem.leaves)
         self.skeleton, self.outputs = leaves_of(self.y)
         self.values = [host(y) for y in self.outputs]
         observed = joined(self._observe(self.values))
