@@ -1,4 +1,5 @@
 import os
+from importlib.metadata import version
 
 # Set before the frameworks load. Unoptimized machine code compiles faster, and XLA still rewrites
 # the arithmetic, which is what the tests under `jit` are about.
@@ -6,6 +7,12 @@ os.environ["XLA_FLAGS"] = (
     "--xla_force_host_platform_device_count=2 --xla_backend_optimization_level=0"
 )
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+if version("jaxlib").startswith("0.10."):
+    # These save two fifths of the compile time. XLA stops at a flag that it does not know.
+    os.environ["XLA_FLAGS"] += (
+        " --xla_cpu_use_fusion_emitters=false --xla_llvm_disable_expensive_passes=true"
+        " --xla_cpu_parallel_codegen_split_count=1"
+    )
 DEVICE = os.environ.get("DEVICE", "cpu")
 os.environ["JAX_PLATFORMS"] = "cpu" if DEVICE == "cpu" else f"{DEVICE},cpu"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # torch and the other workers need room.
