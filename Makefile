@@ -32,8 +32,8 @@ test-versions:
 	$(NEWER) -m venv --clear .venv-versions
 	.venv-versions/bin/pip install --quiet --editable .
 	.venv-versions/bin/python -m tests.numpy_alone
-	.venv-versions/bin/pip install --quiet jax $$(grep -E '^(torch|pytest|mpmath)' requirements.txt)
-	.venv-versions/bin/python -m pytest -n 2 -q tests/adapters tests/extending
+	.venv-versions/bin/pip install --quiet jax pytest pytest-timeout pytest-xdist
+	.venv-versions/bin/python -m pytest -n 2 -q tests/adapters/jax
 
 $(READY): requirements.txt pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

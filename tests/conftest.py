@@ -19,9 +19,6 @@ os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # torch and the other wor
 
 import jax
 import pytest
-import torch
-
-from tests.libraries import LIBRARIES
 
 jax.config.update("jax_enable_x64", True)
 
@@ -29,6 +26,8 @@ jax.config.update("jax_enable_x64", True)
 def pytest_configure():
     if DEVICE == "cpu":
         return
+    import torch  # The JAX adapter's tests run without it.
+
     if DEVICE != "cuda" or not torch.cuda.is_available():
         raise pytest.UsageError(f"DEVICE={DEVICE}: expected cpu, or cuda on a machine that has it")
     torch.set_default_device(DEVICE)
@@ -38,7 +37,7 @@ def pytest_configure():
     torch.Tensor.__array__ = lambda x, *args, **kwargs: to_array(x.cpu(), *args, **kwargs)
 
 
-@pytest.fixture(params=LIBRARIES)
+@pytest.fixture(params=["numpy", "torch", "jax"])
 def library(request):
     """Runs a test on each of "numpy", "torch" and "jax"."""
     return request.param
