@@ -50,17 +50,17 @@ class _Override(TorchFunctionMode):
         for key, label in self.by_name.get(name, ()):
             if key is f and all(cls in _PLAIN for cls in classes):
                 return _route(label, *args, **kwargs)
-        if _redispatch and _is_composite(f, name):
+        if _redispatch and _is_composite(f):
             with self:
                 return _redispatch(f, classes, args, kwargs)
         return f(*args, **kwargs)
 
 
-def _is_composite(f: Any, name: str) -> bool:
+def _is_composite(f: Any) -> bool:
     """Whether `f` is Python code that may call a key."""
     if torch.compiler.is_dynamo_compiling() or type(f) is not types.FunctionType:
         return False
-    return f.__module__ in _LOOKED_INTO or name in ("pow", "__rpow__", "__rdiv__")
+    return f.__module__ in _LOOKED_INTO
 
 
 def _with_current_overrides(f: Callable[..., Any]) -> Callable[..., Any]:

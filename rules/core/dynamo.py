@@ -87,8 +87,8 @@ def _pack(value: Any, unfit: list[Any]) -> Any:
     if isinstance(value, sys.modules["torch"].Tensor) or (slots := _slots(cls)) is None:
         return value
     _remember(cls)
-    fields = {name: getattr(value, name) for name in slots} if slots else value.__dict__
-    return _packed_as("record", cls, fields, _pack(tuple(fields.values()), unfit))
+    names = slots or [name for name, _ in value.__dict__.items()]
+    return _packed_as("record", cls, names, [_pack(getattr(value, n), unfit) for n in names])
 
 
 def _build(how: str, key: str, names: Any, parts: list[Any]) -> Any:

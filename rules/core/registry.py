@@ -20,7 +20,7 @@ from rules.core.tables import (
     opted_out,
     table_of,
 )
-from rules.core.tangents import Forward, NoTangent, Pullback, Reverse, Thunk, is_zero, unthunk
+from rules.core.tangents import Forward, NoTangent, Pullback, Thunk, is_zero, unthunk
 
 F = TypeVar("F", bound=Rule)
 

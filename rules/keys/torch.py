@@ -2,7 +2,7 @@
 
 import torch
 
-from rules import special
+from rules import base, special
 from rules.keys import add_constants, add_keys
 from rules.keys import torch_arrays as arrays
 from rules.keys import torch_elementwise as elementwise
@@ -23,6 +23,7 @@ add_keys(
     products.FUNCTIONS,
 )
 add_keys("Tensor", torch.Tensor, *_METHODS, products.OPERATORS)
+add_keys("Tensor", torch.Tensor, {"__pow__": base.pow, "__rpow__": lambda p, x: base.pow(x, p)})
 add_keys("torch.fft", torch.fft, arrays.FFT)
 add_keys("torch.linalg", torch.linalg, linalg.LINALG, norms.LINALG, products.LINALG)
 add_keys(

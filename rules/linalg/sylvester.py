@@ -168,12 +168,12 @@ def solve_discrete_lyapunov(a: Array, q: Array, method: Option = None) -> Array:
 
 
 @rrule.register(solve_discrete_lyapunov)
-def _(a: Array, q: Array, method: Option = None) -> Reverse:
+def _(a: Array, q: Array, method: object) -> Reverse:
     _check_method(method)
     return _lyapunov_reverse(a, q, discrete=True)
 
 
 @frule.register(solve_discrete_lyapunov)
-def _(dots: Dots, a: Array, q: Array, method: Option = None) -> Forward:
+def _(dots: Dots, a: Array, q: Array, method: object) -> Forward:
     _check_method(method)
     return _lyapunov_forward(dots, a, q, discrete=True)

@@ -10,6 +10,7 @@ import torch
 import rules
 from rules import NoTangent, Numeric
 from rules.base import pow, sin
+from rules.core.frameworks import ADAPTERS
 from rules.linalg import cdist, det, norm
 from tests.libraries import to
 
@@ -109,9 +110,7 @@ def test_a_setting_is_not_differentiated_silently():
 
 
 def test_no_adapter_never_falls_back(monkeypatch):
-    from rules.core.primitives import adapter_for
-
     monkeypatch.setattr("importlib.metadata.entry_points", lambda **_: [])
-    adapter_for.cache_clear()
+    monkeypatch.delitem(ADAPTERS, "torch", raising=False)
     with pytest.raises(RuntimeError, match="no adapter for torch"):
-        sin(torch.ones(2, requires_grad=True))
+        rules.primitive(lambda x: x)(torch.ones(2, requires_grad=True))

@@ -35,21 +35,19 @@ def test_each_mode_runs_its_own_rule(stage):
 
 
 @eager_and_jit
-def test_an_rrule_alone_serves_reverse_mode(stage):
+def test_an_rrule_alone_serves_both_modes(stage):
     f = rules.primitive(lambda x: 1 * x)
     rules.rrule.register(f)(lambda x: (f(x), lambda y_bar: (NoTangent(), 2 * y_bar)))
     assert stage(jax.grad(f))(1.0) == 2
-    with pytest.raises(rules.NoRuleError, match="frule"):
-        stage(jax.jacfwd(f))(1.0)
+    assert stage(jax.jacfwd(f))(1.0) == 2
 
 
 @eager_and_jit
-def test_an_frule_alone_serves_forward_mode(stage):
+def test_an_frule_alone_serves_both_modes(stage):
     f = rules.primitive(lambda x: 1 * x)
     rules.frule.register(f)(lambda dots, x: (f(x), 3 * dots[1]))
     assert stage(jax.jacfwd(f))(1.0) == 3
-    with pytest.raises(rules.NoRuleError, match="rrule"):
-        stage(jax.grad(f))(1.0)
+    assert stage(jax.grad(f))(1.0) == 3
 
 
 @eager_and_jit

@@ -130,7 +130,6 @@ def test_linearize_keeps_no_branch_of_the_traced_tangent():
     close(push(tensor([0, 1])), [0, 0.25])
 
 
-def test_a_missing_frule_raises():
+def test_a_missing_frule_is_the_rrule_transposed():
     f = cases.with_rrule(lambda x: 2 * x, lambda x: (2 * x, lambda y_bar: (None, 2 * y_bar)))
-    with pytest.raises(rules.NoRuleError):
-        func.jacfwd(f)(tensor(1.0))
+    assert func.jacfwd(f)(tensor(1.0)) == 2

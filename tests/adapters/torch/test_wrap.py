@@ -22,8 +22,8 @@ def test_each_function_keeps_its_own_meaning():
 
 
 def test_an_option_that_no_rule_covers_raises():
-    with pytest.raises(NotImplementedError, match="nuc"):
-        wrap(torch.linalg.norm)(diagonal(1, 2).requires_grad_(), "nuc")
+    with pytest.raises(rules.NoRuleError, match="out"):
+        wrap(torch.linalg.norm)(diagonal(1, 2).requires_grad_(), out=tensor(0.0))
 
 
 def test_a_users_rule_for_a_native_function():
