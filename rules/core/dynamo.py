@@ -87,7 +87,7 @@ def _pack(value: Any, unfit: list[Any]) -> Any:
     if isinstance(value, sys.modules["torch"].Tensor) or (slots := _slots(cls)) is None:
         return value
     _remember(cls)
-    names = slots or [name for name, _ in value.__dict__.items()]
+    names = slots or tuple(vars(value))
     return _packed_as("record", cls, names, [_pack(getattr(value, n), unfit) for n in names])
 
 

@@ -20,7 +20,7 @@ from rules.core.tables import (
     opted_out,
     table_of,
 )
-from rules.core.tangents import Forward, NoTangent, Pullback, Thunk, is_zero, unthunk
+from rules.core.tangents import Forward, NoTangent, Pullback, Thunk, ZeroTangent, is_zero, unthunk
 
 F = TypeVar("F", bound=Rule)
 
@@ -238,17 +238,20 @@ class _Reverse(_Mode):
 class _Forward(_Mode):
     """`y, y_dot = frule(dots, f, *args, **kwargs)`: evaluate `f` and push tangents forward.
 
-    `dots` holds the tangent of `f` itself, then one per positional argument.
+    `dots` holds the tangent of `f` itself, then one per positional argument. Those of the
+    arguments given by keyword may follow, and are otherwise zero.
     """
 
     name = "frule"
 
     @quiet
     def __call__(self, dots: Sequence[Any], f: Any, /, *args: Any, **kwargs: Any) -> Forward:
-        table, args, kwargs = prepare(f, args, kwargs)
-        return run_frule(
-            table, (NoTangent(), *dots) if args and args[0] is f else dots, args, kwargs
-        )
+        table, bound, kwargs = prepare(f, args, kwargs)
+        if isinstance(dots, (tuple, list)):
+            own = [NoTangent()] if bound and bound[0] is f else []
+            by_keyword = len(bound) - len(own) - len(args) if len(dots) == len(args) + 1 else 0
+            dots = (*own, *dots, *[ZeroTangent()] * by_keyword)
+        return run_frule(table, dots, bound, kwargs)
 
 
 rrule, frule = _Reverse(), _Forward()
