@@ -81,8 +81,10 @@ def tile(x: Array, repetitions: Option, /) -> Array:
 
 def _sum_tiles(y_bar: Array, x: Any, repetitions: Any) -> Array:
     xp, (shape, counts) = namespace(y_bar), _tiling(x.shape, repetitions)
-    tiles = xp.reshape(y_bar, tuple(m for pair in zip(counts, shape) for m in pair))
-    return xp.reshape(sum_to(tiles, [m for n in shape for m in (1, n)]), x.shape)
+    # An axis that is not repeated is left whole, since it may be a sharded batch.
+    parts = [(n,) if count == 1 else (count, n) for count, n in zip(counts, shape)]
+    tiles = xp.reshape(y_bar, tuple(m for part in parts for m in part))
+    return xp.reshape(sum_to(tiles, [m for p in parts for m in (1, p[-1])[-len(p) :]]), x.shape)
 
 
 linear_rule(tile, _sum_tiles)

@@ -72,7 +72,7 @@ def sech(x: Numeric, /) -> Numeric:
     if not is_complex(x):
         return y
     # The reciprocal of a complex infinity is NaN.
-    return xp.where(xp.abs(x.real) > _FAR, 2 * xp.exp(-xp.sign(x.real) * x), y)
+    return xp.where(xp.abs(x.real) > _FAR, 2 * xp.exp(-backend_of(x).unit(x.real) * x), y)
 
 
 @elementwise(lambda y, x: scale(-y, coth(x)))
@@ -82,7 +82,7 @@ def csch(x: Numeric, /) -> Numeric:
     xp, y = namespace(x), 1 / sinh(x)
     if not is_complex(x):
         return y
-    side = xp.sign(x.real)
+    side = backend_of(x).unit(x.real)
     return xp.where(xp.abs(x.real) > _FAR, 2 * side * xp.exp(-side * x), y)
 
 

@@ -26,12 +26,14 @@ def index_array(name: str, index: Any, kinds: str) -> Array:
 
 
 def require_in_range(name: str, index: Any, n: int) -> None:
-    """Checks an index that is on the host. A framework's own are left to it."""
+    """Checks an index that is on the host. A framework's own are left to it, if any can fit."""
     if isinstance(index, np.ndarray):
         for extreme in (index.min(), index.max()) if index.size else ():
             require_in_range(name, int(extreme), n)
     elif type(index) is int and not -n <= index < n:
         raise IndexError(f"{name}: index {index} is out of range for an axis of length {n}")
+    elif n == 0 and LIBRARY[type(index)] and 0 not in index.shape:
+        raise IndexError(f"{name}: every index is out of range for an axis of length 0")
 
 
 def _entry(name: str, entry: Any) -> Any:

@@ -122,7 +122,11 @@ def _(dots: Dots, x: Array, *, order: Any) -> Forward:
 
 def _run_means(v: Array, y: Array) -> Array:
     xp, kernels = namespace(v), backend_of(v).reductions
-    runs = xp.cumulative_sum(y[..., 1:] != y[..., :-1], axis=-1, include_initial=True)
+    # JAX refuses `include_initial` on an explicitly sharded batch.
+    steps = xp.concat(
+        [xp.zeros_like(y[..., :1], dtype=xp.bool), y[..., 1:] != y[..., :-1]], axis=-1
+    )
+    runs = xp.cumulative_sum(steps, axis=-1)
     lengths = kernels.take_along_rows(kernels.add_along_rows(xp.ones_like(v), runs), runs)
     means = kernels.take_along_rows(kernels.add_along_rows(v / lengths, runs), runs)
     return xp.where(xp.isnan(y) & (v != 0), math.nan, means)

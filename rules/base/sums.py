@@ -150,7 +150,7 @@ def diff(
         x, *edges = promote(x, *edges)
         parts = [_edge(edge, x, axis) for edge in edges]
         parts.insert(prepend is not None, x)
-        x = namespace(x).concat(parts, axis=axis)
+        x = backend_of(x).indexing.concat(parts, axis)
     subtract = operator.ne if kind(x) == "b" else operator.sub
     for _ in range(n):
         x = subtract(along(x, axis, 1, None), along(x, axis, None, -1))

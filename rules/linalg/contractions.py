@@ -30,13 +30,21 @@ def product_rule(f: Callable[..., Array]) -> None:
         return f(x1, x2, **options), y_dot
 
 
+def _reshaped(x: Array, shape: tuple[int, ...]) -> Array:
+    """JAX cannot split or merge an explicitly sharded axis while it adds or drops another."""
+    xp, before, after = namespace(x), *[tuple(n for n in s if n != 1) for s in (x.shape, shape)]
+    for step in (shape,) if before == after else (before, after, shape):
+        x = x if x.shape == step else xp.reshape(x, step)
+    return x
+
+
 def _grouped(x: Array, labels: Labels, groups: Sequence[Labels], size: dict[Any, int]) -> Array:
     """`x` with one axis for each group of labels."""
     order = tuple(labels.index(label) for group in groups for label in group)
     shape = tuple(math.prod(size[label] for label in group) for group in groups)
     if order != tuple(range(x.ndim)):
         x = namespace(x).permute_dims(x, order)
-    return x if x.shape == shape else namespace(x).reshape(x, shape)
+    return _reshaped(x, shape)
 
 
 @builtin
@@ -61,7 +69,7 @@ def contract(x1: Numeric, x2: Numeric, *, labels: tuple[Labels, Labels, Labels])
     else:
         Y = matmul(A, B)
     found = [*[i for (i,) in batch], *rows, *columns]
-    y = xp.reshape(Y, tuple(size[i] for i in found))
+    y = _reshaped(Y, tuple(size[i] for i in found))
     return scalar_if_0d(_grouped(y, found, [[i] for i in result], size))
 
 

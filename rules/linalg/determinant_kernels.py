@@ -8,8 +8,8 @@ import math
 
 from rules.backends import backend_of, like, namespace, reusing
 from rules.backends.arrays import Array
-from rules.core.exponents import split_product, times_power_of_two
-from rules.linalg.singular_frame import Equilibrated, SingularFrame
+from rules.core.exponents import times_power_of_two
+from rules.linalg.singular_frame import Equilibrated, SingularFrame, split_product
 from rules.linalg.systems import nan_if_singular, nan_unless
 
 

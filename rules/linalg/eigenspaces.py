@@ -5,7 +5,7 @@ from rules.backends.arrays import Array, Known
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
-from rules.linalg.gaps import equal_values, gaps, inverse_gaps, resolution
+from rules.linalg.gaps import equal_values, inverse_gaps, means_over_ties, resolution
 from rules.linalg.matrices import adjoint
 
 
@@ -21,16 +21,6 @@ def surely_apart(w: Array) -> Array:
     return line[..., 1:] - line[..., :-1] > 2 * resolution(w)[..., 0]
 
 
-def _means(v: Array, w: Array) -> Array:
-    xp = namespace(w)
-    # Small values of a graded matrix can be equal beside the largest and yet known to differ.
-    digits = float(xp.finfo(w.dtype).eps) ** 0.5
-    tied = equal_values(w) & (xp.abs(gaps(w)) <= digits * xp.abs(w[..., None] + w[..., None, :]))
-    counts = xp.sum(cast(tied, xp.abs(w).dtype), axis=-1, keepdims=True)
-    # These weights keep constants and sums even where equality is not transitive.
-    return v + xp.sum(xp.where(tied, gaps(v) / xp.maximum(counts, counts.mT), 0), axis=-1)
-
-
 @builtin
 def split_ties(v: Array, *, w: Known) -> Array:
     """`v`, a tangent or cotangent of the eigenvalues `w`, averaged over each set of equal ones.
@@ -39,7 +29,7 @@ def split_ties(v: Array, *, w: Known) -> Array:
     limit at a = b no rule can read from φ'. A constant cotangent has φ'' = 0, and is not
     differentiated, so the Hessian of a plain sum stays right.
     """
-    return branch(surely_apart(w), lambda: 1 * v, lambda: _means(v, w))
+    return branch(surely_apart(w), lambda: 1 * v, lambda: means_over_ties(v, w))
 
 
 def _unless_repeated(v: Array, w: Array) -> Array:

@@ -28,7 +28,7 @@ from rules.core.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, 
 from rules.linalg.checks import square
 from rules.linalg.eigenspaces import is_repeated, over_gaps, split_ties, surely_apart
 from rules.linalg.gaps import equal_values, gaps, inverse_gaps
-from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
+from rules.linalg.matrices import adjoint, diagonal_of, finite_members, hermitian_part, nan_outside
 from rules.linalg.solves import inv, solve
 
 
@@ -48,8 +48,9 @@ def _constant(name: str, A: Array) -> Array:
 
 def hermitian_factors(name: str, A: Array) -> tuple[Array, Array]:
     """The eigenvalues and eigenvectors of A's Hermitian part, without derivatives."""
-    H = hermitian_part(_constant(name, A))
-    return tuple(namespace(H).linalg.eigh(H))
+    H, finite = finite_members(hermitian_part(_constant(name, A)))
+    w, V = nan_outside(finite, *namespace(H).linalg.eigh(H))
+    return w, V
 
 
 def _may_be_differentiated(A: Array) -> bool:
@@ -94,10 +95,8 @@ def eigvalsh(A: Array, /) -> Array:
     """
     if _may_be_differentiated(A):
         return _narrowed(_eigh(A, factors=hermitian_factors("eigvalsh", A), broadening=0.0)[0], A)
-    xp, H = namespace(A), hermitian_part(square("eigvalsh", A))
-    # Asked for values alone, LAPACK can turn NaN into zeros.
-    spoiled = xp.any(xp.isnan(H), axis=(-2, -1))[..., None]
-    return narrowed(xp.where(spoiled, xp.nan, xp.linalg.eigvalsh(H)), A)
+    H, finite = finite_members(hermitian_part(square("eigvalsh", A)))
+    return narrowed(nan_outside(finite, namespace(H).linalg.eigvalsh(H))[0], A)
 
 
 @builtin
@@ -146,9 +145,9 @@ def _(dots: Dots, A: Array, *, factors: Known, broadening: float) -> Forward:
 
 
 def _general_factors(name: str, A: Array) -> tuple[Array, ...]:
-    B = _constant(name, A)
+    B, finite = finite_members(_constant(name, A))
     dtype = backend_of(B).complex_dtype(B.dtype)
-    return tuple(cast(part, dtype) for part in namespace(B).linalg.eig(B))
+    return nan_outside(finite, *[cast(part, dtype) for part in namespace(B).linalg.eig(B)])
 
 
 @composite

@@ -12,7 +12,14 @@ from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
 from rules.linalg.checks import square
-from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part, matrix
+from rules.linalg.matrices import (
+    adjoint,
+    diagonal_of,
+    finite_members,
+    hermitian_part,
+    matrix,
+    nan_outside,
+)
 from rules.linalg.solves import cholesky_factor
 from rules.linalg.systems import (
     SMALL,
@@ -92,7 +99,10 @@ def lu(A: Array, permute_l: Option = False, *, p_indices: bool = False) -> Any:
         P = xp.eye(m, dtype=B.dtype, device=backend_of(B).device(B)) + matmul(B, B.mT)
         L, U = 1 * B[..., :k], 1 * B[..., :k, :]
     else:
+        # The search for a pivot can pass over NaN, and leave a factor finite and wrong.
+        B, finite = finite_members(B)
         P, L, U = backend_of(B).solves.plu(B)
+        L, U = nan_outside(finite, L, U)
     return _arranged(A, cast(P, B.dtype), L, U, permute_l, p_indices)
 
 

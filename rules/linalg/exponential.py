@@ -52,13 +52,6 @@ def _combinations(powers: Array) -> tuple[Array, ...]:
     return tuple(sums[i, ...] for i in range(4))
 
 
-def _solve(B: Array, lu: Array, pivots: Array) -> Array:
-    """Run eagerly and with one batch axis: torch's `lu_solve` is wrong under nested `vmap`."""
-    xp, n = namespace(B), B.shape[-1]
-    flat = xp.reshape(lu, (-1, n, n)), xp.reshape(pivots, (-1, n)), xp.reshape(B, (-1, n, n))
-    return xp.reshape(backend_of(B).solves.lu_solve(*flat, adjoint=False), B.shape)
-
-
 def _pade(A: Array) -> tuple[_Pade, Array, Array, Array]:
     """The terms, s, the approximant R, and the diagonal of R - I."""
     backend, xp, n, eye = backend_of(A), namespace(A), A.shape[-1], eye_like(A)
@@ -77,7 +70,7 @@ def _pade(A: Array) -> tuple[_Pade, Array, Array, Array]:
     W = matmul(A6, W1) + W2 + _B[1] * eye
     U, V = matmul(A, W), matmul(A6, Z1) + Z2 + eye
     lu, pivots = backend.linalg.lu_factor(V - U)
-    excess = run_eagerly(_solve, first, 2 * U, lu, pivots)
+    excess = backend.solves.lu_solve(lu, pivots, 2 * U, adjoint=False)
     return _Pade(A, powers, W1, Z1, W, lu, pivots), s, excess + eye, diagonal_of(excess)
 
 
@@ -91,7 +84,7 @@ def _pade_derivative(terms: _Pade, R: Array, E: Array) -> Array:
     U_dot = matmul(A, matmul(A6, W1_dot) + matmul(A6_dot, W1) + W2_dot) + matmul(E, W)
     V_dot = matmul(A6, Z1_dot) + matmul(A6_dot, Z1) + Z2_dot
     right = U_dot + V_dot + matmul(U_dot - V_dot, R)
-    return run_eagerly(_solve, first, right, lu, pivots)
+    return backend_of(A).solves.lu_solve(lu, pivots, right, adjoint=False)
 
 
 def _square(s: Array, R: Array, excess: Array) -> tuple[Array, Array, Array]:

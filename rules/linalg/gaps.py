@@ -1,6 +1,6 @@
 """The gaps between eigenvalues or singular values, by which the derivatives of vectors divide."""
 
-from rules.backends import detach, namespace
+from rules.backends import cast, detach, namespace
 from rules.backends.arrays import Array
 
 EQUAL_WITHIN = 32
@@ -24,13 +24,28 @@ def equal_values(w: Array) -> Array:
     return namespace(w).abs(gaps(detach(w))) <= resolution(w)
 
 
-def inverse_gaps(w: Array, broadening: float = 0.0) -> Array:
-    """Entry i, j is 1 / (w[j] - w[i]), and 0 where the values are equal.
+def means_over_ties(v: Array, w: Array) -> Array:
+    """`v`, averaged over each set of equal values in `w`. This map is its own adjoint."""
+    xp = namespace(w)
+    # Small values of a graded matrix can be equal beside the largest and yet known to differ.
+    digits = float(xp.finfo(w.dtype).eps) ** 0.5
+    tied = equal_values(w) & (xp.abs(gaps(w)) <= digits * xp.abs(w[..., None] + w[..., None, :]))
+    counts = xp.sum(cast(tied, xp.abs(w).dtype), axis=-1, keepdims=True)
+    # These weights keep constants and sums even where equality is not transitive.
+    return v + xp.sum(xp.where(tied, gaps(v), 0) / xp.maximum(counts, counts.mT), axis=-1)
 
-    With broadening, which is for real values, it is the Lorentzian gap / (gap² + broadening).
-    """
+
+def broadened_inverse(d: Array, broadening: float) -> Array:
+    """The Lorentzian d / (d² + broadening) of a real d, in units that keep the square in range."""
+    width = broadening**0.5
+    unit = abs(detach(d)) + width
+    return d / unit / ((d / unit) ** 2 + (width / unit) ** 2) / unit
+
+
+def inverse_gaps(w: Array, broadening: float = 0.0) -> Array:
+    """Entry i, j is 1 / (w[j] - w[i]), and 0 where the values are equal, unless it is broadened."""
     xp, gap = namespace(w), gaps(w)
     if broadening:
-        return gap / (gap * gap + broadening)
+        return broadened_inverse(gap, broadening)
     # Unlike a mask on the result, an infinite gap leaves no NaN in the derivative of this.
     return 1 / xp.where(equal_values(w), xp.inf, gap)

@@ -12,7 +12,7 @@ import array_api_extra as xpx
 from rules.backends import backend_of, cast, detach, eye_like, matmul, namespace, run_eagerly
 from rules.backends.arrays import Array
 from rules.linalg.frechet import block_triangular, largest_entry
-from rules.linalg.matrices import adjoint, diagonal_of
+from rules.linalg.matrices import adjoint, diagonal_of, finite_members
 
 _SMALL = 64
 
@@ -29,9 +29,8 @@ def _stacked_like(A: Array) -> Array:
 
 def stacked_schur(A: Array) -> Array:
     """T and Q as one array. T is NaN where A is not finite, which LAPACK must not see."""
-    xp = namespace(A)
-    finite = xp.all(xp.isfinite(A), axis=(-2, -1), keepdims=True)
-    T, Q = backend_of(A).matrix_functions.schur(xp.where(finite, A, 0))
+    xp, (A, finite) = namespace(A), finite_members(A)
+    T, Q = backend_of(A).matrix_functions.schur(A)
     return xp.stack([xp.where(finite, T, xp.nan), Q], axis=-3)
 
 

@@ -9,7 +9,19 @@ divided by zero, and nothing cancels.
 
 from rules.backends import backend_of, conj, eye_like, matmul, namespace
 from rules.backends.arrays import Array
-from rules.core.exponents import log2_size, split_product, times_power_of_two
+from rules.core.exponents import log2_size, times_power_of_two
+
+
+def split_product(x: Array) -> tuple[Array, Array]:
+    """The product along the last axis, which is not empty, as a mantissa and an exponent.
+
+    Rounding the running sum of the sizes keeps every partial product of the mantissas near 1.
+    """
+    xp = namespace(x)
+    totals = xp.round(xp.cumulative_sum(log2_size(x), axis=-1))
+    # JAX refuses `include_initial` on an explicitly sharded batch.
+    before = xp.concat([xp.zeros_like(totals[..., :1]), totals[..., :-1]], axis=-1)
+    return xp.prod(times_power_of_two(x, before - totals), axis=-1), totals[..., -1]
 
 
 def _sizes(A: Array) -> Array:

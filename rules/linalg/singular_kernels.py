@@ -1,36 +1,26 @@
 """The singular value decomposition itself, and what its users' rules have in common."""
 
-import math
-
 from rules.backends import branch, detach, matmul, namespace
 from rules.backends.arrays import Array, Known
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse
-from rules.linalg.gaps import equal_values, gaps, resolution
-from rules.linalg.matrices import adjoint, matrix
+from rules.linalg.gaps import means_over_ties, resolution
+from rules.linalg.matrices import adjoint, finite_members, matrix, nan_outside
 
 Factors = tuple[Array, Array, Array]
 
 
-def _sound(name: str, A: Array) -> tuple[Array, Array]:
-    """LAPACK may raise or hang on a matrix that is not finite, so zeros stand in for one."""
-    A, xp = detach(matrix(name, A)), namespace(A)
-    finite = xp.all(xp.isfinite(A), axis=(-2, -1), keepdims=True)
-    return xp.where(finite, A, 0), finite
-
-
 def decompose(name: str, A: Array, full: bool = False) -> Factors:
     """U, s and Vh as constants. They are NaN for a matrix that is not finite."""
-    (A, finite), xp = _sound(name, A), namespace(A)
-    U, s, Vh = xp.linalg.svd(A, full_matrices=full)
-    s = xp.where(finite[..., 0], s, xp.nan)
-    return xp.where(finite, U, xp.nan), s, xp.where(finite, Vh, xp.nan)
+    A, finite = finite_members(detach(matrix(name, A)))
+    U, s, Vh = nan_outside(finite, *namespace(A).linalg.svd(A, full_matrices=full))
+    return U, s, Vh
 
 
 def values_only(name: str, A: Array) -> Array:
-    (A, finite), xp = _sound(name, A), namespace(A)
-    return xp.where(finite[..., 0], xp.linalg.svdvals(A), xp.nan)
+    A, finite = finite_members(detach(matrix(name, A)))
+    return nan_outside(finite, namespace(A).linalg.svdvals(A))[0]
 
 
 def assemble(U: Array, w: Array, Vh: Array) -> Array:
@@ -57,16 +47,7 @@ def degenerate(s: Array) -> Array:
 def share_ties(w: Array, s: Array) -> Array:
     """`w`, averaged over each group of equal values in `s`. This map is its own adjoint."""
     s = detach(s)
-    return branch(~degenerate(s), lambda: w, lambda: _shared(w, s))
-
-
-def _shared(w: Array, s: Array) -> Array:
-    xp = namespace(s)
-    # Tiny values that differ by a factor are no tie: their logarithms have different slopes.
-    tied = equal_values(s) & (xp.abs(gaps(s)) <= math.sqrt(xp.finfo(s.dtype).eps) * sums(s))
-    counts = xp.sum(xp.astype(tied, s.dtype), axis=-1, keepdims=True)
-    # Equality to rounding is not transitive. Exchanges between pairs keep the total regardless.
-    return w + xp.sum(xp.where(tied, gaps(w), 0) / xp.maximum(counts, counts.mT), axis=-1)
+    return branch(~degenerate(s), lambda: w, lambda: means_over_ties(w, s))
 
 
 def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Array) -> Array:

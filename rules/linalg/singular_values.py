@@ -12,14 +12,14 @@ the derivative of U Vh. The part of A_dot V that is outside the span of U adds t
 import math
 from typing import Any, NamedTuple
 
-from rules.backends import cast, conj, detach, eye_like, matmul, namespace, narrowed, real_part
+from rules.backends import cast, conj, eye_like, matmul, namespace, narrowed, real_part
 from rules.backends.arrays import Array, Known
 from rules.core.primitives import builtin
 from rules.core.products import shrink
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, is_zero
 from rules.linalg.extra_columns import extend, fold, guard_cotangent, guard_tangent
-from rules.linalg.gaps import gaps, inverse_gaps, resolution
+from rules.linalg.gaps import broadened_inverse, inverse_gaps, resolution
 from rules.linalg.matrices import adjoint, diagonal_of
 from rules.linalg.singular_kernels import (
     Factors,
@@ -102,17 +102,7 @@ def _(dots: Dots, A: Array, *, factors: Known, broadening: float = 0.0) -> Forwa
 
 
 def _over(M: Array, d: Array, broadening: float) -> Array:
-    """M / d, or the Lorentzian M d / (d² + broadening) in units that keep the square in range."""
-    if not broadening:
-        return shrink(M, d)
-    width = math.sqrt(broadening)
-    unit = abs(detach(d)) + width
-    return M * (d / unit / ((d / unit) ** 2 + (width / unit) ** 2)) / unit
-
-
-def _over_gaps(M: Array, s: Array, broadening: float) -> Array:
-    """F M."""
-    return _over(M, gaps(s), broadening) if broadening else M * inverse_gaps(s)
+    return M * broadened_inverse(d, broadening) if broadening else shrink(M, d)
 
 
 def _over_sums(M: Array, s: Array, broadening: float) -> Array:
@@ -145,7 +135,7 @@ def _push(factors: Factors, A_dot: Array, broadening: float) -> Factors:
     P = matmul(adjoint(U1), W)
     if not broadening:
         P = P + _last_order(s)[..., None]
-    FH = _over_gaps((P + adjoint(P)) * 0.5, s, broadening)
+    FH = (P + adjoint(P)) * 0.5 * inverse_gaps(s, broadening)
     GK = _over_sums((P - adjoint(P)) * 0.5, s, broadening)
     U_dot = matmul(U1, FH + GK)
     if U.shape[-2] > s.shape[-1]:
@@ -167,7 +157,7 @@ def _pull(factors: Factors, bars: tuple[Any, Any, Any], broadening: float) -> Ar
     J = U_bar if is_zero(U_bar) else matmul(adjoint(U1), U_bar)
     L = Vh_bar if is_zero(Vh_bar) else matmul(Vh, adjoint(cast(Vh_bar, U.dtype)))
     alike, apart = J + L, J - L
-    P_bar = _over_gaps(alike - adjoint(alike), s, broadening)
+    P_bar = (alike - adjoint(alike)) * inverse_gaps(s, broadening)
     P_bar = (P_bar + _over_sums(apart - adjoint(apart), s, broadening)) * 0.5
     W_bar = matmul(U1, P_bar + eye_like(P_bar, s.dtype) * w[..., None, :])
     if U.shape[-2] > k and not is_zero(U_bar):

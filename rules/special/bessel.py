@@ -3,7 +3,7 @@
 import functools
 import math
 
-from rules.backends import namespace
+from rules.backends import backend_of, namespace
 from rules.backends.arrays import Array, Numeric
 from rules.core.definitions import elementwise
 from rules.special.evaluation import evaluate, horner, is_single, library_kernel, require_real
@@ -89,4 +89,4 @@ def _scaled_derivative(x: Array, *, order: int, n: int) -> Array:
         near = near + math.cos(order * t) * w**n / count * xp.exp(size * w)
     far = horner(_asymptotic_series(order, n, limit), 1 / size) * size ** -(n + 0.5)
     y = xp.where(size < limit, near, far)
-    return y * xp.sign(x) if (order + n) % 2 else y
+    return y * backend_of(x).unit(x) if (order + n) % 2 else y

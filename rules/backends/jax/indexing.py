@@ -13,9 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from rules.backends.arrays import Array, Number
+from rules.backends.jax.sharding import sharded_alike, sharded_as
 
-concat = jnp.concatenate
 unstack = jnp.unstack
+
+
+def concat(arrays: Sequence[Array], axis: int | None = 0) -> Array:
+    return jnp.concatenate(sharded_alike(arrays), axis)
 
 
 def concrete(x: Array) -> Array | None:
@@ -50,7 +54,13 @@ def gather(x: Array, picks: tuple[Any, ...]) -> Array:
 
 
 def scatter(target: Array, picks: tuple[Any, ...], values: Array) -> Array:
-    return target.at[picks].add(values, mode="clip")
+    def add(target: Array, values: Array) -> Array:
+        return target.at[picks].add(values, mode="clip")
+
+    pairs = zip(picks, target.shape, values.shape)
+    batch = itertools.takewhile(lambda p: type(p[0]) is slice and p[1] == p[2], pairs)
+    target, values = sharded_alike([target, values], len(list(batch)))
+    return sharded_as(target, add, target, values)
 
 
 def gather_along(x: Array, indices: Array, axis: int) -> Array:
@@ -59,5 +69,5 @@ def gather_along(x: Array, indices: Array, axis: int) -> Array:
 
 def scatter_along(values: Array, indices: Array, axis: int, shape: tuple[int, ...]) -> Array:
     # Transposing gives a scatter with batch axes, which needs no grid of positions.
-    example = jnp.zeros_like(values, shape=shape)
+    example, values = sharded_alike([jnp.zeros_like(values, shape=shape), values], axis)
     return jax.linear_transpose(lambda x: gather_along(x, indices, axis), example)(values)[0]

@@ -1,38 +1,50 @@
 """Factorizations and products in JAX. `rules.backends.numpy.linalg` documents the contract."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
 from rules.backends.arrays import Array
+from rules.backends.jax.sharding import mesh_axes, sharded_alike, sharded_as
 
 SMALL = 128
 """The size up to which working by halves costs more than it saves."""
 
 
 def matmul(A: Array, B: Array) -> Array:
-    return jnp.matmul(A, B, precision="highest")
+    product = functools.partial(jnp.matmul, precision="highest")
+    if not (mesh_axes(A)[-1] and mesh_axes(B)[-2:][0]):
+        return product(A, B)
+    # A sum over a sharded axis, as in a shared operand's cotangent, must be told where to end up.
+    model = A if A.ndim >= B.ndim else B
+    return sharded_as(model, product, A, B, leading=max(model.ndim - 2, 0))
 
 
 def lu_factor(A: Array) -> tuple[Array, Array]:
     return tuple(jax.lax.linalg.lu(A)[:2])
 
 
+def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
+    batch = jnp.broadcast_shapes(A.shape[:-2], B.shape[:-2])
+    A, B = sharded_alike([jnp.broadcast_to(M, (*batch, *M.shape[-2:])) for M in (A, B)], len(batch))
+    return jax.lax.linalg.triangular_solve(A, B, left_side=True, lower=lower, unit_diagonal=unit)
+
+
 def lower_inverse(L: Array, unit: bool) -> Array:
     """JAX has no `trtri`, and a solve against the identity spends most of its work on zeros."""
     n, h = L.shape[-1], L.shape[-1] // 2
     if n <= SMALL:
-        eye = jnp.broadcast_to(jnp.eye(n, dtype=L.dtype), L.shape)
-        return jax.lax.linalg.triangular_solve(
-            L, eye, left_side=True, lower=True, unit_diagonal=unit
-        )
+        return solve_triangular(L, jnp.eye(n, dtype=L.dtype), lower=True, unit=unit)
     top, bottom = lower_inverse(L[..., :h, :h], unit), lower_inverse(L[..., h:, h:], unit)
     corner = -matmul(bottom, matmul(L[..., h:, :h], top))
     return jnp.block([[top, jnp.zeros_like(corner.mT)], [corner, bottom]])
 
 
 def lu_inverse(lu: Array, pivots: Array) -> Array:
-    W = jax.lax.linalg.triangular_solve(lu, lower_inverse(lu, unit=True), left_side=True)
-    order = jnp.argsort(jax.lax.linalg.lu_pivots_to_permutation(pivots, lu.shape[-1]))
+    W = solve_triangular(lu, lower_inverse(lu, unit=True), lower=False, unit=False)
+    rows = jax.lax.linalg.lu_pivots_to_permutation(pivots, lu.shape[-1])
+    order = sharded_as(rows, jnp.argsort, rows)
     return jnp.take_along_axis(W.mT, order[..., None], -2, mode="promise_in_bounds").mT
 
 

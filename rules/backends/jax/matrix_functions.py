@@ -9,10 +9,23 @@ import jax.numpy as jnp
 
 from rules.backends.arrays import Array
 from rules.backends.jax.control import vary, varying_axes
+from rules.backends.jax.host import call_on_host
+from rules.backends.jax.sharding import sharded_alike
+from rules.backends.numpy import matrix_functions as on_numpy
+
+
+def schur_on_host(A: Array) -> tuple[Array, Array]:
+    T, Q = sharded_alike([A, *call_on_host(on_numpy.schur, [A, A], [A])])[1:]
+    return T, Q
 
 
 def schur(A: Array) -> tuple[Array, Array]:
-    return tuple(jax.lax.linalg.schur(A.astype(jnp.result_type(A, 1j))))
+    """XLA has a Schur form for the CPU alone."""
+    return jax.lax.platform_dependent(
+        A.astype(jnp.result_type(A, 1j)),
+        cpu=lambda A: tuple(jax.lax.linalg.schur(A)),
+        default=schur_on_host,
+    )
 
 
 def while_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:

@@ -38,8 +38,8 @@ def amend_rows(flags: Array, f: Callable[..., Array], v: Array, *others: Array) 
 
 
 def add_along_rows(v: Array, positions: Array) -> Array:
-    rows = jnp.indices(v.shape, sparse=True)[:-1]
-    return jnp.zeros_like(v).at[(*rows, positions)].add(v, mode="promise_in_bounds")
+    # Transposing gives a scatter with batch axes, which a sharded batch needs.
+    return jax.linear_transpose(lambda x: take_along_rows(x, positions), v)(v)[0]
 
 
 def take_along_rows(v: Array, positions: Array) -> Array:

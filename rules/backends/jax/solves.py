@@ -6,29 +6,33 @@ import jax.scipy.linalg
 
 from rules.backends.arrays import Array
 from rules.backends.jax.linalg import SMALL, lower_inverse, matmul
-
-plu = jax.scipy.linalg.lu
-
-
-def _stacked(batch: tuple[int, ...], A: Array) -> Array:
-    return jnp.broadcast_to(A, (*batch, *A.shape[-2:]))
+from rules.backends.jax.linalg import solve_triangular as solve_triangular
+from rules.backends.jax.sharding import sharded_alike, sharded_as
 
 
-def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
-    batch = jnp.broadcast_shapes(A.shape[:-2], B.shape[:-2])
-    return jax.lax.linalg.triangular_solve(
-        _stacked(batch, A), _stacked(batch, B), left_side=True, lower=lower, unit_diagonal=unit
-    )
+def plu(A: Array) -> tuple[Array, Array, Array]:
+    """`jax.scipy.linalg.lu` takes no stack."""
+    packed, _, rows = jax.lax.linalg.lu(A)
+    m, k = A.shape[-2], min(A.shape[-2:])
+    P = rows[..., None, :] == jnp.arange(m, dtype=rows.dtype)[:, None]
+    L = jnp.tril(packed[..., :k], -1) + jnp.eye(m, k, dtype=A.dtype)
+    return P.astype(A.dtype), L, jnp.triu(packed[..., :k, :])
 
 
 def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
+    def solve(lu: Array, pivots: Array, B: Array) -> Array:
+        return jax.scipy.linalg.lu_solve((lu, pivots), B, trans=2 * adjoint)
+
     batch = jnp.broadcast_shapes(lu.shape[:-2], B.shape[:-2])
-    factors = _stacked(batch, lu), jnp.broadcast_to(pivots, (*batch, lu.shape[-1]))
-    return jax.scipy.linalg.lu_solve(factors, _stacked(batch, B), trans=2 * adjoint)
+    parts = [
+        jnp.broadcast_to(x, (*batch, *x.shape[-k:])) for x, k in ((lu, 2), (pivots, 1), (B, 2))
+    ]
+    lu, pivots, B = sharded_alike(parts, len(batch))
+    return sharded_as(B, solve, lu, pivots, B)
 
 
 def cholesky(A: Array) -> Array:
-    return jax.lax.linalg.cholesky(A, symmetrize_input=False)
+    return sharded_as(A, lambda A: jax.lax.linalg.cholesky(A, symmetrize_input=False), A)
 
 
 def cholesky_inverse(L: Array) -> Array:

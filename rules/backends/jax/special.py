@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from rules.backends.arrays import Array
+from rules.backends.jax.sharding import sharded_as
 
 erf, erfc, expit, gammaln = lax.erf, lax.erfc, lax.logistic, lax.lgamma
 i0e, i1e = lax.bessel_i0e, lax.bessel_i1e
@@ -46,7 +47,7 @@ def log_ndtr(x: Array) -> Array:
 def ndtri(p: Array) -> Array:
     from jax.scipy import special
 
-    return special.ndtri(p)
+    return sharded_as(p, special.ndtri, p)
 
 
 @jax.jit

@@ -33,4 +33,5 @@ def reusing(temporary: Array, operation: str, others: Sequence[Numeric]) -> Arra
         and all(_fits(x, temporary) for x in others)
     ):
         return getattr(temporary, _METHODS.get(operation) or f"{operation}_")(*others)
-    return getattr(xp, operation)(temporary, *others)
+    # The array API's `sign` assigns through a mask, which `vmap` cannot batch.
+    return getattr(torch if operation == "sign" else xp, operation)(temporary, *others)

@@ -4,6 +4,7 @@ import torch
 
 from rules.backends.arrays import Array
 from rules.backends.torch import private
+from rules.backends.torch.branching import run_eagerly
 
 
 def _rounds_to_tf32(A: Array) -> bool:
@@ -28,10 +29,30 @@ def lu_factor(A: Array) -> tuple[Array, Array]:
     return lu, pivots - 1
 
 
+def _flat_lu_solve(B: Array, lu: Array, pivots: Array, adjoint: bool) -> Array:
+    flat = lu.reshape(-1, *lu.shape[-2:]), pivots.reshape(-1, lu.shape[-1]) + 1
+    X = torch.linalg.lu_solve(*flat, B.reshape(-1, *B.shape[-2:]), adjoint=adjoint)
+    return X.reshape(B.shape)
+
+
+def _like_first(B: Array, *factors: Array, adjoint: bool) -> Array:
+    return torch.empty_like(B)
+
+
+def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
+    if not private.transforms_active() or not B.numel():
+        return torch.linalg.lu_solve(lu, pivots + 1, B, adjoint=adjoint)
+    # torch's result is wrong if an outer `vmap` batches the factors and an inner one only B.
+    # So it is given plain tensors, with one batch axis.
+    batch = torch.broadcast_shapes(lu.shape[:-2], B.shape[:-2])
+    arrays = B.expand(*batch, -1, -1), lu.expand(*batch, -1, -1), pivots.expand(*batch, -1)
+    return run_eagerly(_flat_lu_solve, _like_first, arrays, {"adjoint": adjoint})
+
+
 def lu_inverse(lu: Array, pivots: Array) -> Array:
     eye = torch.eye(lu.shape[-1], dtype=lu.dtype, device=lu.device)
     # MKL takes a sixth less time over the adjoint system.
-    return torch.linalg.lu_solve(lu, pivots + 1, eye.expand_as(lu), adjoint=True).mH.resolve_conj()
+    return lu_solve(lu, pivots, eye.expand_as(lu), adjoint=True).mH.resolve_conj()
 
 
 def entries(A: Array) -> list[list[Array]]:

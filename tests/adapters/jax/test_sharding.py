@@ -5,8 +5,8 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import rules
-from rules.base import cos, prod, tanh
-from rules.linalg import cdist, det, norm
+from rules.base import cos, diff, prod, sort, take, tanh, tile
+from rules.linalg import cdist, det, norm, solve, vecdot
 from rules.special import logsumexp
 from tests.extending.kinds import KINDS
 
@@ -42,11 +42,30 @@ def test_a_sharded_batch_is_not_gathered(name):
     np.testing.assert_allclose(compiled(x), slope(BATCHED[name])(X), atol=1e-10)
 
 
-@pytest.mark.parametrize("name", ["tanh", "norm", "det", "logsumexp"])
+EXPLICIT = {
+    **{name: BATCHED[name] for name in ("tanh", "norm", "det", "logsumexp")},
+    "solve": lambda x: solve(x + 5 * np.eye(3), X[1, 0]),
+    "take": lambda x: take(x, np.array([2, 0, 2]), axis=1),
+    "tile and diff": lambda x: diff(tile(x, 2)),
+    "sort": lambda x: sort(x) * np.arange(3),
+}
+
+
+@pytest.mark.parametrize("name", EXPLICIT)
 def test_explicit_sharding(name):
     with jax.set_mesh(mesh(AxisType.Explicit)):
-        got = slope(BATCHED[name])(jax.device_put(X, P("batch")))
-    np.testing.assert_allclose(got, slope(BATCHED[name])(X), atol=1e-10)
+        x = jax.device_put(X, P("batch"))
+        compiled = slope(EXPLICIT[name]).lower(x).compile()
+        got = compiled(x)
+    assert "all-gather" not in compiled.as_text()
+    np.testing.assert_allclose(got, slope(EXPLICIT[name])(X), atol=1e-10)
+
+
+def test_the_gradient_of_a_shared_operand_sums_over_an_explicitly_sharded_batch():
+    with jax.set_mesh(mesh(AxisType.Explicit)):
+        x = jax.device_put(X, P("batch"))
+        got = slope(lambda w: vecdot(x, w))(X[1, 0])
+    np.testing.assert_allclose(got, X.sum((0, 1)))
 
 
 @pytest.mark.parametrize("name", ["frule only", "host, in NumPy", "with a config", "fixed_point"])

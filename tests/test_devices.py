@@ -1,0 +1,72 @@
+"""Every torch rule, in both modes, on stand-ins for a GPU."""
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+from torch.overrides import TorchFunctionMode
+
+from rules import fixed_point
+from tests.flat import Flat, is_data
+from tests.libraries import to
+from tests.samples import SAMPLES
+from tests.test_samples import DTYPES, name_of
+
+
+def results(call, inputs):
+    outputs, pull = call.reverse(inputs)
+    x_bars = pull([torch.ones_like(y) if is_data(y) else None for y in outputs])
+    x_dots = [torch.ones_like(x) if i in call.free else None for i, x in enumerate(inputs)]
+    again, y_dots = call.forward(inputs, x_dots)
+    return [x for x in (*outputs, *x_bars, *again, *y_dots) if isinstance(x, torch.Tensor)]
+
+
+@pytest.mark.parametrize("f", [f for f in SAMPLES if f is not fixed_point], ids=name_of)
+def test_on_fake_tensors(f):
+    """A fake tensor has no values to read, and refuses to meet an array on the CPU.
+
+    Its device is "meta" because a build without CUDA cannot index a fake "cuda" tensor.
+    `fixed_point` needs values to end its loop.
+    """
+    call = Flat(SAMPLES[f][0], DTYPES[SAMPLES[f][0].kinds[-1]][1])
+    models = [to("torch", x) for x in call.points]
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        inputs = [torch.empty(x.shape, dtype=x.dtype, device="meta") for x in models]
+        assert {y.device.type for y in results(call, inputs)} == {"meta"}
+
+
+class Elsewhere(TorchFunctionMode):
+    """Tensors have values but deny being on the CPU, and what would stall a GPU is counted."""
+
+    READS = ("__bool__", "__int__", "__float__", "__index__", "item", "tolist", "numpy", "nonzero")
+    syncs = 0
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if func == torch.Tensor.is_cpu.__get__:
+            return False
+        if func is torch.tensor and isinstance(args[0], np.ndarray):
+            kwargs = {"device": "cpu", **(kwargs or {})}  # It is on its way to the device.
+        masked = func.__name__ == "__getitem__" and getattr(args[1], "dtype", None) is torch.bool
+        self.syncs += masked or func.__name__ in self.READS
+        return func(*args, **kwargs or {})
+
+
+HEAVY = "cumulative_prod fixed_point logsumexp partition prod softmax sort std var"
+"""Outside linear algebra, the functions that may read a value on the host to choose a path."""
+
+
+@pytest.mark.parametrize("f", SAMPLES, ids=name_of)
+def test_eagerly_away_from_the_default_device(f):
+    """Fake tensors look like a trace and take no branch. These take the ones that a GPU would.
+
+    An array that is made without `device=` lands on "meta". Zeros send a rule down its repair.
+    """
+    for row in SAMPLES[f]:
+        for kind, factor in zip(row.kinds[0] + row.kinds[-1], (0, 1)):
+            call = Flat(row, DTYPES[kind][1])
+            inputs = [to("torch", factor * x if is_data(x) else x) for x in call.points]
+            with torch.device("meta"), Elsewhere() as mode:
+                got = results(call, inputs)
+            for x, y in zip(got, results(call, inputs), strict=True):
+                assert x.is_cpu and torch.allclose(x, y, 1e-4, 1e-5, equal_nan=True)
+            assert not mode.syncs or f.__name__ in HEAVY.split() or "linalg" in name_of(f)
