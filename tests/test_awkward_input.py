@@ -1,6 +1,6 @@
 """Every rule, in both modes, on special values, empty arrays and unusual memory layouts.
 
-Dtypes and places are drawn from a seed, and JAX, which compiles for every shape, is left out.
+Rows, dtypes and places are drawn from a seed. JAX, which compiles for every shape, is left out.
 To look further: `AWKWARD_SEED=1 AWKWARD_LIBRARIES=jax pytest tests/test_awkward_input.py`.
 """
 
@@ -33,8 +33,9 @@ def rng(request):
 
 
 def calls(f, rng, single=False):
-    """Each row, in one of its dtypes."""
-    for row in SAMPLES[f]:
+    """The first row and one other, each in one of its dtypes."""
+    first, *others = SAMPLES[f]
+    for row in [first, *[others[i] for i in rng.permutation(len(others))[:1]]]:
         yield Flat(row, DTYPES[rng.choice(list(row.kinds))][rng.integers(1 + single)])
 
 

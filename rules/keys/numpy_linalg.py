@@ -177,7 +177,7 @@ def _drops_imaginary_parts(a: Array, w: Array) -> bool:
 
 
 def _eig(a: Array) -> Any:
-    found = linalg.eig(a)
+    found: Any = linalg.eig(a)
     return found._make(map(base.real, found)) if _drops_imaginary_parts(a, found[0]) else found
 
 

@@ -149,7 +149,7 @@ def _(dots: Dots, a: Array, q: Array) -> Forward:
     return _lyapunov_forward(dots, a, q, discrete=False)
 
 
-def _check_method(method: str | None) -> None:
+def _check_method(method: Option) -> None:
     if str(method).lower() not in ("none", "direct", "bilinear"):
         raise ValueError(
             f"solve_discrete_lyapunov: method must be 'direct', 'bilinear' or None, not {method!r}"
