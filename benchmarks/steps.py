@@ -1,6 +1,7 @@
 """A function's value and gradient as one step, in each mode."""
 
 import itertools
+import os
 import time
 import tracemalloc
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ def _weights(shape):
 
 
 def _torch_peak(run):
+    os.environ["KINETO_LOG_LEVEL"] = "10"  # It would announce every start and stop.
     with torch.profiler.profile(profile_memory=True) as profile:
         run()
     events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]

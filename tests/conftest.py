@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.metadata import version
 
@@ -35,6 +36,12 @@ def pytest_configure():
     # The tests hand tensors to NumPy's assertions.
     to_array = torch.Tensor.__array__
     torch.Tensor.__array__ = lambda x, *args, **kwargs: to_array(x.cpu(), *args, **kwargs)
+
+
+def pytest_collection_finish():
+    # The collector would walk both frameworks and every test, again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(params=["numpy", "torch", "jax"])

@@ -53,7 +53,7 @@ class _Plan:
         self.flat: Flat | None = None
 
 
-class Entry:
+class _Entry:
     def __init__(self, table: Table, kernel: Callable[..., Any]) -> None:
         self.table, self.kernel = table, kernel
         self.cells = (
@@ -61,35 +61,6 @@ class Entry:
         )
         self.loud = loud(kernel)
         self.plans: dict[tuple[Any, ...], _Plan | None] = {}
-
-    def enter(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if kwargs:
-            values = (*args, *kwargs.values())
-            plan = self.plans.get((*map(type, values), *kwargs))
-        else:
-            values, plan = args, self.plans.get(tuple(map(type, args)))
-        if plan is None:
-            return self._inspect_and_enter(args, kwargs)
-        for i in plan.tuples:
-            if not {int}.issuperset(map(type, values[i])):
-                return self._inspect_and_enter(args, kwargs)
-        arrays = []
-        for i in plan.arrays:
-            if plan.defect(values[i]):
-                return self._inspect_and_enter(args, kwargs)
-            arrays.append(values[i])
-        # Most calls come from inside a rule and differentiate nothing, so ask before building.
-        if plan.adapter is None:
-            return (self.loud if ERROR_STATE.get(None) is SILENT else self.kernel)(*args, **kwargs)
-        if not plan.adapter.is_active(arrays):
-            return (self.kernel if plan.mixed else self.loud)(*args, **kwargs)
-        flat = plan.flat
-        if flat is None or flat.rules is not self.table.rrules.by_types or debugging.DEPTH:
-            plan.flat = Flat.of(self.table, args, kwargs, plan.arrays)
-            return self._differentiate(plan.adapter, is_framework_array, args, kwargs)
-        call = FlatCall(flat, self.kernel, args, kwargs)
-        outputs = plan.adapter.apply(call, arrays)
-        return outputs[0] if type(call.output) is Slot else rebuild(call.output, outputs)
 
     def _plan(self, values: tuple[Any, ...]) -> _Plan | None:
         types = list(map(type, values))
@@ -101,7 +72,7 @@ class Entry:
             else None
         )
 
-    def _inspect_and_enter(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def inspect_and_enter(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         table, name, values = self.table, self.table.name, (*args, *kwargs.values())
         survey, arrays, opaque = inspect_arguments(name, values)
         if opaque and any(map(boxes.is_box, opaque)):
@@ -122,9 +93,9 @@ class Entry:
             return self.kernel(*args, **kwargs)
         # A framework that another package adds unwraps its arrays before it runs a rule.
         is_output = boxes.is_data if survey.library in PLUGGED_IN else is_framework_array
-        return self._differentiate(ADAPTERS[survey.library], is_output, args, kwargs)
+        return self.differentiate(ADAPTERS[survey.library], is_output, args, kwargs)
 
-    def _differentiate(self, adapter: Any, is_output: Any, args: Any, kwargs: Any) -> Any:
+    def differentiate(self, adapter: Any, is_output: Any, args: Any, kwargs: Any) -> Any:
         table = self.table
         if table.has_methods:
             args, kwargs = table.bind(args, kwargs)
@@ -138,3 +109,41 @@ class Entry:
         call = (table.call_type or Call)(table, self.kernel, args, kwargs, is_output)
         outputs = adapter.apply(call, arrays)
         return rebuild(call.output, outputs)
+
+
+def entry_of(table: Table, kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """A plain function, since Dynamo cannot always look at a bound method."""
+    entry = _Entry(table, kernel)
+
+    def enter(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if kwargs:
+            values = (*args, *kwargs.values())
+            plan = entry.plans.get((*map(type, values), *kwargs))
+        else:
+            values, plan = args, entry.plans.get(tuple(map(type, args)))
+        if plan is None:
+            return entry.inspect_and_enter(args, kwargs)
+        for i in plan.tuples:
+            if not {int}.issuperset(map(type, values[i])):
+                return entry.inspect_and_enter(args, kwargs)
+        arrays = []
+        for i in plan.arrays:
+            if plan.defect(values[i]):
+                return entry.inspect_and_enter(args, kwargs)
+            arrays.append(values[i])
+        # Most calls come from inside a rule and differentiate nothing, so ask before building.
+        if plan.adapter is None:
+            return (entry.loud if ERROR_STATE.get(None) is SILENT else entry.kernel)(
+                *args, **kwargs
+            )
+        if not plan.adapter.is_active(arrays):
+            return (entry.kernel if plan.mixed else entry.loud)(*args, **kwargs)
+        flat = plan.flat
+        if flat is None or flat.rules is not entry.table.rrules.by_types or debugging.DEPTH:
+            plan.flat = Flat.of(entry.table, args, kwargs, plan.arrays)
+            return entry.differentiate(plan.adapter, is_framework_array, args, kwargs)
+        call = FlatCall(flat, entry.kernel, args, kwargs)
+        outputs = plan.adapter.apply(call, arrays)
+        return outputs[0] if type(call.output) is Slot else rebuild(call.output, outputs)
+
+    return enter

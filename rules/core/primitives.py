@@ -10,7 +10,7 @@ from rules.core.arguments import (
     describe,
 )
 from rules.core.dynamo import hide_from_dynamo
-from rules.core.entry import Entry
+from rules.core.entry import entry_of
 from rules.core.tables import TABLES, Table, call_method
 from rules.core.trees import see_into
 
@@ -19,7 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
     traceable = not getattr(kernel, "loops_on_values", False)
-    hidden = hide_from_dynamo(Entry(table, kernel).enter, table.name, traceable=traceable)
+    hidden = hide_from_dynamo(entry_of(table, kernel), table.name, traceable=traceable)
     function = functools.wraps(kernel)(hidden)
     CARRIERS.add(function)
     return function
