@@ -4,13 +4,16 @@ DEVICE ?= cpu
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint bench accuracy endurance docs test-versions
+.PHONY: demo test lint bench accuracy endurance docs test-inductor test-versions
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
 test: $(READY)
 	DEVICE=$(DEVICE) $(BIN)/python -m pytest -n 2 -q
+
+test-inductor: $(READY)
+	$(BIN)/python -m pytest -n 2 -q tests/adapters/torch/inductor.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ import torch
 
 from rules.backends.arrays import Array, Number
 from rules.backends.torch.branching import branch
+from rules.backends.torch.private import is_recording
 
 # The array API's `concat` fails under batched forward mode.
 concat = torch.cat
@@ -66,8 +67,14 @@ def gather(x: Array, picks: tuple[Any, ...]) -> Array:
     return x[tuple(p if type(p) is slice else _long(p, x) for p in picks)]
 
 
+def _writable(target: Array) -> Array:
+    """Inductor scatters into a broadcast array in place, so that all entries share one sum."""
+    return target.clone(memory_format=torch.contiguous_format) if is_recording() else target
+
+
 def scatter(target: Array, picks: tuple[Any, ...], values: Array) -> Array:
     # Nothing is done in place, since under `vmap` the indices alone may be batched.
+    target = _writable(target)
     indices = [None if type(p) is slice else _long(p, values) for p in picks]
     arrays = [(axis, p) for axis, p in enumerate(indices) if p is not None]
     axis, first = arrays[0]
@@ -83,4 +90,4 @@ def gather_along(x: Array, indices: Array, axis: int) -> Array:
 
 def scatter_along(values: Array, indices: Array, axis: int, shape: tuple[int, ...]) -> Array:
     positions = _from_the_start(_long(indices, values), shape[axis])
-    return values.new_zeros(()).expand(shape).scatter_add(axis, positions, values)
+    return _writable(values.new_zeros(()).expand(shape)).scatter_add(axis, positions, values)

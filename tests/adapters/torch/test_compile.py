@@ -9,7 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 import rules
 from adapters.torch import wrap
-from rules.base import cos, pow, sin
+from rules.base import cos, getitem, pow, sin
 from rules.linalg import cdist, det, norm, slogdet
 from tests.adapters.torch import cases
 from tests.adapters.torch.cases import REAL, close, diagonal, differences, grad, random, tensor
@@ -27,7 +27,8 @@ def traced(f, **options):
 def test_inductor_at_easy_and_hard_points():
     def f(A, x, points, base, B):
         sign, log = slogdet(B)
-        return cases.hard_points(A, x, points, base) + sign * log + cases.cube(B).sum()
+        gathered = (getitem(B.repeat(1, 16), torch.tensor([1, 1, 1])) ** 2).sum()
+        return cases.hard_points(A, x, points, base) + sign * log + cases.cube(B).sum() + gathered
 
     # Probing the processor and starting workers would take longer than the graph.
     options = {"cpp.vec_isa_ok": False, "compile_threads": 1}
