@@ -1,6 +1,9 @@
 """Derivative rules written once, for NumPy, torch and JAX."""
 
-from rules import base, fft, linalg, special, testing
+import importlib
+from types import ModuleType
+
+from rules import base, fft, linalg, special
 from rules.backends import namespace
 from rules.backends.arrays import Array, JaxArray, Numeric, NumpyArray, TorchArray
 from rules.core.configs import RuleConfig, frule_via_ad, rrule_via_ad
@@ -54,3 +57,9 @@ __all__ = [
     "unthunk",
     "zero_tangent",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name != "testing":
+        raise AttributeError(f"module 'rules' has no attribute {name!r}")
+    return importlib.import_module("rules.testing")  # Most programs never need it.

@@ -9,6 +9,9 @@ from rules.base.joining import concat
 from rules.fft.transforms import fft, rfft
 
 
+SLICES = np.s_[1:, ::2]
+
+
 def table_and_indices(scale):
     count = round(4000 * scale)
     return [normal(count, 256), np.random.default_rng(0).integers(count, size=4 * count)]
@@ -19,7 +22,7 @@ def signals(scale):
 
 
 workload("gather with repeats, 16k rows", table_and_indices, getitem, *[lambda x, i: x[i]] * 2)
-workload("slice, 4M", rows, lambda x: getitem(x, np.s_[1:, ::2]), *[lambda x: x[1:, ::2]] * 3)
+workload("slice, 4M", rows, lambda x: getitem(x, SLICES), *[lambda x: x[1:, ::2]] * 3)
 workload(
     "concat, 2 × 2M",
     lambda scale: vector(scale / 2) * 2,
