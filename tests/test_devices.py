@@ -1,6 +1,5 @@
 """Every torch rule, in both modes, on stand-ins for a GPU."""
 
-import numpy as np
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
@@ -44,8 +43,6 @@ class Elsewhere(TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
         if func == torch.Tensor.is_cpu.__get__:
             return False
-        if func is torch.tensor and isinstance(args[0], np.ndarray):
-            kwargs = {"device": "cpu", **(kwargs or {})}  # It is on its way to the device.
         masked = func.__name__ == "__getitem__" and getattr(args[1], "dtype", None) is torch.bool
         self.syncs += masked or func.__name__ in self.READS
         return func(*args, **kwargs or {})

@@ -8,7 +8,6 @@ from rules.base.indexing import getitem
 from rules.base.joining import concat
 from rules.fft.transforms import fft, rfft
 
-
 SLICES = np.s_[1:, ::2]
 
 

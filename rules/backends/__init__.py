@@ -70,6 +70,16 @@ def run_eagerly(
     return backend_of(*arrays).run_eagerly(f, like, arrays, options)
 
 
+def as_one_step(f: Callable[..., Array], *arrays: Array, **options: object) -> Array:
+    """`f(*arrays, **options)`, whose branches stay branches under `torch.compile`.
+
+    The result has the first array's shape and dtype, and the conditions of `run_eagerly` apply.
+    """
+    if step := getattr(backend_of(*arrays), "as_one_step", None):
+        return step(f, arrays, options)
+    return f(*arrays, **options)
+
+
 def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """`if_all()` if every flag is set. `otherwise()` must be right either way."""
     return backend_of(flags).branch(flags, if_all, otherwise)

@@ -26,14 +26,3 @@ def log2_size(x: Array) -> Array:
     xp = namespace(x)
     sizes = xp.log2(xp.abs(x))
     return xp.where(xp.isfinite(sizes), sizes, 0)
-
-
-def split_product(x: Array) -> tuple[Array, Array]:
-    """The product along the last axis, as a mantissa and an exponent.
-
-    Rounding the running sum of the sizes keeps every partial product of the mantissas near 1.
-    """
-    xp = namespace(x)
-    totals = xp.round(xp.cumulative_sum(log2_size(x), axis=-1, include_initial=True))
-    mantissas = times_power_of_two(x, totals[..., :-1] - totals[..., 1:])
-    return xp.prod(mantissas, axis=-1), totals[..., -1]

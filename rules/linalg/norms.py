@@ -12,6 +12,7 @@ from typing import Any
 
 from rules.backends import (
     as_array,
+    as_one_step,
     backend_of,
     conj,
     detach,
@@ -109,6 +110,12 @@ def inner(v: Array, g: Array, axes: tuple[int, ...]) -> Array:
 @builtin
 def _gradient(x: Array, p: Numeric, w: Array, *, y: Known, axes: tuple[int, ...]) -> Array:
     """`w` times the gradient. The norm `y` travels as a constant."""
+    if type(p) is float:
+        return as_one_step(_for_constant_order, x, w, y, p=p, axes=axes)
+    return norm_kernels.gradient(x, p, w, y, axes)
+
+
+def _for_constant_order(x: Array, w: Array, y: Array, p: float, axes: tuple[int, ...]) -> Array:
     return norm_kernels.gradient(x, p, w, y, axes)
 
 

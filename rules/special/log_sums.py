@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from rules.backends import (
+    as_one_step,
     backend_of,
     conj,
     detach,
@@ -49,7 +50,11 @@ def _sums(a: Numeric, axis: Any) -> tuple[Array, ...]:
         return ()
     x = detach(x)
     peak = namespace(x).max(x, axis=axes, keepdims=True)
-    return peak, with_repair(
+    return peak, as_one_step(_total, peak, x, axes=axes)
+
+
+def _total(peak: Array, x: Array, axes: tuple[int, ...]) -> Array:
+    return with_repair(
         lambda x: total_of(_quick_terms(x, peak), axes),
         lambda x: total_of(_terms(x, peak), axes),
         x,
@@ -114,7 +119,11 @@ def _(dots: Dots, a: Numeric, axis: Any, *, keepdims: bool = False, sums: Known 
 @builtin
 def _shares(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Array:
     """w softmax(x), for real `x`, in one temporary."""
-    (peak, total), fused = sums, backend_of(x).reductions.softmax
+    return as_one_step(_weighted_shares, x, w, *sums, axes=axes)
+
+
+def _weighted_shares(x: Array, w: Array, peak: Array, total: Array, axes: tuple[int, ...]) -> Array:
+    fused = backend_of(x).reductions.softmax
     return with_repair(
         lambda x, w: reusing(fused(x, axes), "multiply", w),
         lambda x, w: namespace(x).where(w == 0, 0, _terms(x, peak) * (w / total)),

@@ -21,6 +21,7 @@ from rules.backends.torch import (
     special,
 )
 from rules.backends.torch.branching import (
+    as_one_step,
     branch,
     finite_product,
     number,
@@ -34,6 +35,7 @@ from rules.backends.torch.host import call_on_host
 
 __all__ = [
     "arithmetic",
+    "as_one_step",
     "branch",
     "call_on_host",
     "eigen",
@@ -89,7 +91,7 @@ def complex_dtype(dtype: torch.dtype) -> torch.dtype:
 def _from_numpy(value: Numeric) -> Numeric:
     if isinstance(value, np.generic):
         return value.item()
-    return torch.tensor(value.copy()) if isinstance(value, np.ndarray) else value
+    return torch.from_numpy(value.copy()) if isinstance(value, np.ndarray) else value
 
 
 def result_type(*values: Numeric) -> torch.dtype:

@@ -104,3 +104,9 @@ def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state:
     while debug_unwrap(going(state)).any():
         state = step(state)
     return state
+
+
+def as_one_step(f: Callable[..., Any], arrays: Sequence[Array], options: dict[str, Any]) -> Array:
+    if not is_recording():
+        return f(*arrays, **options)
+    return run_eagerly(f, lambda first, *rest, **_: torch.empty_like(first), arrays, options)
