@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from rules.core.arguments import CARRIERS
-from rules.core.registry import ProjectedPullback
+from rules.core.pullbacks import ProjectedPullback
 from rules.core.tangents import AbstractZero, MissingTangent
 from rules.core.trees import MAX_DEPTH, ArrayFree, Node, Slot, cached_by_type, opener
 

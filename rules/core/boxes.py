@@ -11,7 +11,8 @@ from rules.backends import kind
 from rules.core.arguments import is_numeric
 from rules.core.calls import Call
 from rules.core.nesting import nest, spread
-from rules.core.registry import ProjectedPullback, prepare
+from rules.core.pullbacks import ProjectedPullback
+from rules.core.registry import prepare
 from rules.core.tables import NoRuleError, Table, lookup
 from rules.core.trees import flatten, map_leaves, rebuild
 

@@ -7,7 +7,8 @@ from typing import Any
 from rules.backends.arrays import Array
 from rules.core.arguments import is_floating, is_framework_array
 from rules.core.nesting import is_wanted, nest, spread
-from rules.core.registry import ProjectedPullback, method_for, option_error, run_frule, run_rrule
+from rules.core.pullbacks import ProjectedPullback
+from rules.core.registry import method_for, option_error, run_frule, run_rrule
 from rules.core.tables import Table
 from rules.core.tangents import NoTangent
 from rules.core.transposition import transposed

@@ -12,7 +12,7 @@ from rules.core.arguments import is_framework_array
 from rules.core.calls import Call, Flags
 from rules.core.nesting import replace
 from rules.core.projection import space_of
-from rules.core.registry import ProjectedPullback, check_count, fit
+from rules.core.pullbacks import ProjectedPullback, check_count, fit
 from rules.core.tables import Table, opted_out
 from rules.core.tangents import AbstractZero, MissingTangent, unthunk
 from rules.core.trees import Slot

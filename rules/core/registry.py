@@ -8,9 +8,11 @@ from rules.backends import quiet
 from rules.core import debugging
 from rules.core.adaptations import for_object, with_config
 from rules.core.arguments import Survey, inspect_arguments
-from rules.core.projection import Space, space_of
+from rules.core.projection import space_of
+from rules.core.pullbacks import ProjectedPullback, fit
 from rules.core.tables import (
     TABLES,
+    Methods,
     Rule,
     Table,
     call_method,
@@ -20,71 +22,9 @@ from rules.core.tables import (
     opted_out,
     table_of,
 )
-from rules.core.tangents import Forward, NoTangent, Pullback, Thunk, ZeroTangent, is_zero, unthunk
+from rules.core.tangents import Forward, NoTangent, ZeroTangent, is_zero, unthunk
 
 F = TypeVar("F", bound=Rule)
-
-
-def fit(name: str, what: str, project: Callable[[Any], Any], tangent: Any) -> Any:
-    """`project(tangent)`, with its complaint attributed to a function."""
-    tangent = unthunk(tangent)
-    try:
-        return project(tangent)
-    except (TypeError, ValueError) as error:
-        if type(error) not in (TypeError, ValueError):
-            raise
-        raise type(error)(f"{name}: wrong {what}: {error}") from None
-
-
-def check_count(name: str, bars: Any, arguments: int) -> None:
-    if not isinstance(bars, (tuple, list)) or len(bars) <= arguments:
-        count = len(bars) if isinstance(bars, (tuple, list)) else "no tuple of"
-        raise TypeError(
-            f"{name}: the pullback returned too few cotangents: {count} values, where it must "
-            f"return {arguments + 1}, the function's own and one per argument"
-        )
-
-
-class ProjectedPullback:
-    """A rule's pullback with the core's chores around it. Only `body` holds arrays."""
-
-    __slots__ = ("body", "inputs", "name", "output")
-
-    def __init__(self, name: str, body: Pullback, inputs: list[Space], output: Space) -> None:
-        self.name = name
-        self.body = body
-        self.inputs = inputs
-        self.output = output
-
-    def with_body(self, body: Any) -> "ProjectedPullback":
-        return ProjectedPullback(self.name, body, self.inputs, self.output)
-
-    def unprojected(self, y_bar: Any) -> Sequence[Any]:
-        """What the rule itself returns."""
-        if not self.output.holds(y_bar):
-            y_bar = fit(self.name, "cotangent", self.output.accept, y_bar)
-            if is_zero(y_bar):
-                return NoTangent(), *[space.zero() for space in self.inputs]
-        bars = self.body(y_bar)
-        if type(bars) is not tuple or len(bars) <= len(self.inputs):
-            check_count(self.name, bars, len(self.inputs))
-        return bars
-
-    @quiet
-    def __call__(self, y_bar: Any, *, lazy: bool = False) -> tuple[Any, ...]:
-        """The function's own cotangent, then one per argument; with `lazy`, perhaps as thunks."""
-        bars = self.unprojected(y_bar)
-        if lazy:
-            return bars[0], *[s.reduce_lazily(bar) for s, bar in zip(self.inputs, bars[1:])]
-        fitted = [bars[0] if type(bars[0]) is NoTangent else unthunk(bars[0])]
-        for space in self.inputs:
-            bar = bars[len(fitted)]
-            if type(bar) is Thunk:
-                bar = bar.compute()
-            if not space.holds(bar):
-                bar = fit(self.name, "result of the pullback", space.reduce, bar)
-            fitted.append(bar)
-        return tuple(fitted)
 
 
 def method_for(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
@@ -185,10 +125,10 @@ class _Mode:
 
 
 class _Known(NamedTuple):
-    """The rrule for one signature. It holds until `rules` is replaced by a registration."""
+    """The rrule for one signature. It holds until the next registration."""
 
-    table: Table
-    rules: Any
+    name: str
+    edition: int
     rule: Rule
     defaults: tuple[Any, ...]
     arrays: list[int]
@@ -207,24 +147,26 @@ class _Reverse(_Mode):
 
     def _remember(self, key: tuple[Any, ...], table: Table, args: tuple[Any, ...]) -> None:
         """On small NumPy arrays, finding the rule again would cost more than running it."""
+        edition = Methods.edition
         survey, complete = Survey(table.name, key[1:]), table.complete(args)
-        rules = table.rrules.by_types
-        rule = rules.get(tuple(map(type, complete)))
+        owner = table if table.has_methods else TABLES.get(table.body, table)
+        rule = owner.rrules.by_types.get(tuple(map(type, complete)))
         if rule and survey.library == "numpy" and not survey.nested:
-            self._known[key] = _Known(table, rules, rule, complete[len(args) :], survey.arrays)
+            defaults = complete[len(args) :]
+            self._known[key] = _Known(table.name, edition, rule, defaults, survey.arrays)
 
     @quiet
     def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         key = (id(f), *map(type, args))
         known = None if kwargs or debugging.DEPTH else self._known.get(key)
-        if known and known.rules is known.table.rrules.by_types:
+        if known and known.edition == Methods.edition:
             for i in known.arrays:
                 if args[i].dtype.kind not in "fciub":
                     break
             else:
                 y, body = known.rule(*args, *known.defaults)
                 spaces = [*map(space_of, args)]
-                return y, ProjectedPullback(known.table.name, body, spaces, space_of(y))
+                return y, ProjectedPullback(known.name, body, spaces, space_of(y))
         plain = not kwargs
         table, args, kwargs = prepare(f, args, kwargs)
         y, pullback = run_rrule(table, args, kwargs)

@@ -51,6 +51,8 @@ class Methods:
     """The rules of one function in one mode."""
 
     _lock = threading.RLock()
+    edition = 0
+    """How many rules have been registered, for any function."""
 
     def __init__(self) -> None:
         self.rules: list[tuple[Rule, Sequence[Any] | None]] = []
@@ -63,6 +65,7 @@ class Methods:
         with self._lock:
             self.rules.append((rule, types))
             self.by_types = {}
+            Methods.edition += 1
             self.any |= rule is not opted_out
 
     def dispatcher(self, name: str) -> Any:
