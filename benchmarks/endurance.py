@@ -14,15 +14,11 @@ from rules.linalg import det, norm
 START = np.eye(4, dtype=np.float32) + 0.1
 
 
-def loss(A):
-    return norm(tanh(A)) + (det(A) - 1) ** 2
-
-
 def in_torch():
     gc.disable()
     A = torch.tensor(START, requires_grad=True)
     while True:
-        loss(A).backward()
+        (norm(tanh(A)) + det(A)).backward()
         A.data -= 1e-6 * A.grad
         A.grad = None
         yield
@@ -32,7 +28,7 @@ def in_jax():
     gc.enable()
     A = jax.numpy.asarray(START)
     while True:
-        A = A - 1e-6 * jax.grad(loss)(A)
+        A = A - 1e-6 * jax.grad(norm)(A)  # Eager JAX takes milliseconds for each rule.
         yield
 
 

@@ -5,10 +5,16 @@ import jax.numpy as jnp
 
 from rules.backends.arrays import Array
 
-cbrt = jnp.cbrt
 clip = jnp.clip
 rsqrt = jax.lax.rsqrt
 
 
 def from_parts(re: Array, im: Array) -> Array:
     return jax.lax.complex(*jnp.broadcast_arrays(re, im))
+
+
+def cbrt(x: Array) -> Array:
+    # Some of XLA's code generators take the power 1/3, which is off by log(x) units.
+    y = jnp.cbrt(x)
+    step = (x / (y * y) - y) / 3
+    return jnp.where(jnp.isfinite(step), y + step, y)

@@ -50,7 +50,7 @@ def embed(x: Array, shape: tuple[int, ...], slices: tuple[slice, ...], fill: Num
 def _long(indices: Array, x: Array) -> Array:
     """torch reads uint8 as a mask, and refuses most other integer types."""
     if isinstance(indices, np.ndarray):
-        indices = torch.tensor(indices.astype(np.int64, order="C"))
+        indices = torch.from_numpy(indices.astype(np.int64, order="C"))
     return indices.to(x.device, torch.int64)
 
 

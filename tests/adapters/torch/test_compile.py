@@ -27,7 +27,8 @@ def traced(f, **options):
 def test_inductor_at_easy_and_hard_points():
     def f(A, x, points, base, B):
         sign, log = slogdet(B)
-        gathered = (getitem(B.repeat(1, 16), torch.tensor([1, 1, 1])) ** 2).sum()
+        rows = getitem(B.repeat(1, 16), torch.tensor([1, 1, 1]))
+        gathered = (rows * rows - rows).sum()
         return cases.hard_points(A, x, points, base) + sign * log + cases.cube(B).sum() + gathered
 
     # Probing the processor and starting workers would take longer than the graph.
