@@ -43,5 +43,8 @@ class TorchConfig(RuleConfig):
         arrays = tuple(x.contiguous() for x in arrays)
         return torch.func.jvp(lambda *xs: list(f(xs)), arrays, tuple(tangents))
 
+    def is_cut_off(self, result: torch.Tensor) -> bool:
+        return not result.requires_grad
+
     def sealed(self) -> TorchFunctionMode:
         return _Seal()

@@ -38,6 +38,10 @@ class RuleConfig(ArrayFree):
         """Whether a result may depend on what is being differentiated."""
         return is_framework_array(value) and is_floating(value)
 
+    def is_cut_off(self, result: Array) -> bool:
+        """Whether a result, inside `vjp`, is known not to depend on the arrays."""
+        return False
+
     def sealed(self) -> contextlib.AbstractContextManager[Any]:
         """A context in which taking a differentiated value out of the framework raises."""
         return contextlib.nullcontext()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rules.backends import require
 from rules.backends.arrays import Array
 from rules.core.configs import config_for, ones_like
 from rules.core.nesting import replace
@@ -31,6 +32,8 @@ def transposed(
     def restricted(seeds: Sequence[Array]) -> list[Array]:
         results = linear(replace(zeros, moving, seeds))
         live[:] = [i for i, r in enumerate(results) if config.follows(r) and vectors[i] is not None]
+        for result in (results[i] for i in live if config.is_cut_off(results[i])):
+            require(~(abs(result) > 0), TypeError("its result is detached from the tangent"))
         return [results[i] for i in live]
 
     try:

@@ -116,6 +116,33 @@ def _open_record(value: Any) -> Opened:
     return _RecordLayout(type(value), tuple(fields)), tuple(fields.values())
 
 
+_MODULE_STORES = ("_parameters", "_buffers", "_modules")
+
+
+class _ModuleLayout(_RecordLayout):
+    """A torch module keeps the attributes that matter in dicts of its own."""
+
+    __slots__ = ("state",)
+    state: dict[str, Any]
+
+    def build(self, children: Sequence[Any]) -> Any:
+        given, state = dict(zip(self.keys, children)), self.state
+        stores = {store: {name: given[name] for name in state[store]} for store in _MODULE_STORES}
+        return new_record(
+            self.cls, {**{k: given.get(k, v) for k, v in state.items()}, **stores}.items()
+        )
+
+
+def _open_module(module: Any) -> Opened:
+    state = vars(module)
+    # Any attribute may hold a tensor, but for the hooks.
+    fields = {k: v for k, v in state.items() if not ("_hook" in k or k in _MODULE_STORES)}
+    fields.update(item for store in _MODULE_STORES for item in state[store].items())
+    layout = _ModuleLayout(type(module), tuple(fields))
+    layout.state = {k: tuple(v) if k in _MODULE_STORES else v for k, v in state.items()}
+    return layout, tuple(fields.values())
+
+
 _RECORDS: list[type] = [Tangent]
 
 
@@ -141,7 +168,9 @@ def opener(cls: type) -> Callable[[Any], Opened] | None:
         return _open_sequence
     if cls in (dict, OrderedDict):
         return _open_mapping
-    return _open_record if is_record(cls) else None
+    if not is_record(cls):
+        return None
+    return _open_module if hasattr(cls, "named_parameters") else _open_record
 
 
 class Slot:

@@ -8,14 +8,14 @@ import torch
 from rules.core.tables import TABLES, Table, load_keys
 from rules.keys.torch_arrays import LAYOUTS
 
-# Maps that are linear in each argument. torch's own derivatives of these are exact, and a program
+# Linear maps, products and quotients. torch's own derivatives of these are exact, and a program
 # may rely on their returning a view, or on their following autocast.
 _LINEAR = {
     *" ".join(LAYOUTS).split(),
     *("add", "sub", "subtract", "neg", "negative", "positive", "mul", "multiply", "where", "pad"),
     *("real", "imag", "conj", "complex", "sum", "mean", "cumsum", "diff", "trace", "diag"),
     *("diagonal", "matmul", "mm", "bmm", "mv", "dot", "vdot", "vecdot", "inner", "outer", "ger"),
-    *("einsum", "tensordot", "kron", "cross", "t", "adjoint"),
+    *("div", "divide", "true_divide", "einsum", "tensordot", "kron", "cross", "t", "adjoint"),
 }
 
 

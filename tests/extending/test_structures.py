@@ -138,3 +138,23 @@ def test_a_subclass_has_the_rule_unless_it_computes_otherwise():
             return x
 
     assert rules.has_rrule(Same(1.0), 1.0) and not rules.has_rrule(Other(1.0), 1.0)
+
+
+def test_a_torch_module():
+    @rules.primitive
+    class Gain(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.tensor(2.0))
+
+        def forward(self, x):
+            return self.weight.detach() * x
+
+    @rules.rrule.register(Gain)
+    def _(f, x: Numeric):
+        return f(x), lambda y_bar: (Tangent(weight=y_bar * x), y_bar * f.weight)
+
+    gain, x = Gain(), torch.tensor([1.0, 3.0])
+    assert rules.rrule(gain, x)[1](1.0)[0].weight == 4
+    torch.nn.Sequential(gain)(x).sum().backward()
+    assert gain.weight.grad == 4 and not rules.has_rrule(torch.nn.ReLU(), x)

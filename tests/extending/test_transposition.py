@@ -1,5 +1,7 @@
 """One mode from the other."""
 
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -51,8 +53,10 @@ def test_hessian(mode, library):
     np.testing.assert_allclose(host(jit(framework.hessian(loss(define(mode))))(x)), expected)
 
 
-@pytest.mark.parametrize("library", FRAMEWORKS)
-@pytest.mark.parametrize("leave", [float, np.asarray])
+@pytest.mark.parametrize(
+    ("library", "leave"),
+    [*itertools.product(FRAMEWORKS, [float, np.asarray]), ("torch", torch.detach)],
+)
 def test_the_error_names_the_missing_rule(library, leave):
     @rules.primitive
     def reverse_only(x):

@@ -68,7 +68,7 @@ def test_what_no_rule_covers_stays_native():
 
 def test_views_can_still_be_changed_in_place():
     def f(x):
-        y = 1 * x
+        y = 2 * x / 2
         torch.reshape(y, (2, 1))[0] *= 3
         return y
 
