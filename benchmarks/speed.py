@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import warnings
 from pathlib import Path
 
 import jax
@@ -65,6 +66,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=1.0, help="to time each case for")
     parser.add_argument("--write", action="store_true", help="write the manual's page and plot")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", module="torch._inductor")
     jax.config.update("jax_enable_x64", True)
     # A run of some cases replaces only their figures.
     store = Path(f"build/speed-{options.device}.json")

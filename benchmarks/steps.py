@@ -73,7 +73,8 @@ def compiled(f, inputs, device, ours):
 
     # Dynamo keeps few graphs for one code object.
     graph.__code__ = graph.__code__.replace()
-    return eager(torch.compile(graph, fullgraph=True, dynamic=False), inputs, device, ours)
+    # torch's own `lstsq` breaks the graph.
+    return eager(torch.compile(graph, fullgraph=ours, dynamic=False), inputs, device, ours)
 
 
 def jitted(f, inputs, device, ours):
