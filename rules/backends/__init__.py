@@ -70,19 +70,27 @@ def run_eagerly(
     return backend_of(*arrays).run_eagerly(f, like, arrays, options)
 
 
-def as_one_step(f: Callable[..., Array], *arrays: Array, **options: object) -> Array:
-    """`f(*arrays, **options)`, whose branches stay branches under `torch.compile`.
-
-    The result has the first array's shape and dtype, and the conditions of `run_eagerly` apply.
-    """
-    if step := getattr(backend_of(*arrays), "as_one_step", None):
-        return step(f, arrays, options)
-    return f(*arrays, **options)
-
-
 def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """`if_all()` if every flag is set. `otherwise()` must be right either way."""
     return backend_of(flags).branch(flags, if_all, otherwise)
+
+
+def lasting_branch(
+    flags: Array,
+    if_all: Callable[[], Array],
+    otherwise: Callable[..., Array],
+    *arrays: Array,
+    **options: object,
+) -> Array:
+    """A `branch` to `otherwise(*arrays, **options)` that stays one under `torch.compile`.
+
+    There `if_all()` runs whatever the flags, and the conditions of `run_eagerly` apply to
+    `otherwise`.
+    """
+    backend = backend_of(flags)
+    if lasting := getattr(backend, "lasting_branch", None):
+        return lasting(flags, if_all, otherwise, arrays, options)
+    return backend.branch(flags, if_all, lambda: otherwise(*arrays, **options))
 
 
 def require(flags: Array, error: Exception) -> None:
@@ -192,4 +200,4 @@ def matmul(*factors: Array) -> Array:
 def eye_like(A: Array, dtype: Any = None) -> Array:
     """The identity with A's last two axes, and its dtype unless another is given."""
     backend = backend_of(A)
-    return backend.xp.eye(*A.shape[-2:], dtype=dtype or A.dtype, device=backend.device(A))
+    return backend.linalg.eye(*A.shape[-2:], dtype=dtype or A.dtype, device=backend.device(A))

@@ -36,7 +36,7 @@ class PluggedIn(ModuleType):
     def number(self, x: Array) -> None:
         return None
 
-    def finite_product(self, a: Array, b: Array) -> None:
+    def eager_product(self, t: Array, r: Array, kept: Any) -> None:
         return None
 
     def reusing(self, temporary: Array, operation: str, others: Sequence[Numeric]) -> Array:

@@ -88,7 +88,8 @@ def _plain_share(a: Array, b: Array) -> Array:
 
 
 def _guarded_share(a: Array, b: Array) -> Array:
-    return namespace(a, b).where(a == b, 0.5, _plain_share(a, b))
+    # `torch.compile` would save the mask a == b of its logaddexp, and stores booleans slowly.
+    return namespace(a, b).where(a != b, _plain_share(a, b), 0.5)
 
 
 def excess_over(z: Array, peak: Array) -> Array:

@@ -8,8 +8,8 @@ import math
 
 from rules.backends import (
     backend_of,
-    branch,
     conj,
+    lasting_branch,
     like,
     namespace,
     narrowed,
@@ -68,17 +68,18 @@ def _unscaled(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
     return d, squares, (squares > floor) & (squares <= info.max)
 
 
+def _scaled_spread(x: Array, weight: Array, axes: tuple[int, ...], root: bool) -> Array:
+    xp, (d, unit) = namespace(x), _scaled_deviations(x, axes)
+    y = backend_of(x).sum_of_squares(d, axes) * weight
+    # Without the `where`, XLA may square the unit first.
+    return xp.sqrt(y) * unit if root else xp.where(y == 0, 0, y * unit) * unit
+
+
 def _spread(x: Array, axes: tuple[int, ...], weight: float, root: bool) -> Array:
     """`weight` times the sum of the squared deviations, or the root of that."""
     xp, (_, squares, safe) = namespace(x), _unscaled(x, axes)
-
-    def scaled() -> Array:
-        d, unit = _scaled_deviations(x, axes)
-        y = backend_of(x).sum_of_squares(d, axes) * weight
-        # Without the `where`, XLA may square the unit first.
-        return xp.sqrt(y) * unit if root else xp.where(y == 0, 0, y * unit) * unit
-
-    return branch(safe, lambda: xp.sqrt(squares * weight) if root else squares * weight, scaled)
+    y = xp.sqrt(squares * weight) if root else squares * weight
+    return lasting_branch(safe, lambda: y, _scaled_spread, x, like(weight, x), axes=axes, root=root)
 
 
 def _weight(name: str, over: Reduction, correction: float) -> float:
@@ -93,16 +94,19 @@ def _inner(v: Array, g: Array, axes: tuple[int, ...]) -> Array:
     return backend_of(g).accurate_sum(real_part(scale(v, conj(g))), axes)
 
 
+def _rescaled_deviations(x: Array, axes: tuple[int, ...]) -> Array:
+    d, unit = _scaled_deviations(x, axes)
+    return d * unit
+
+
 @builtin
 def _deviations(x: Array, *, axes: tuple[int, ...]) -> Array:
     """`x` less its mean: an orthogonal projection."""
     s, offset = _shifted(x, axes)
-
-    def scaled() -> Array:
-        d, unit = _scaled_deviations(x, axes)
-        return d * unit
-
-    return branch(namespace(x).isfinite(offset), lambda: reusing(s, "subtract", offset), scaled)
+    safe = namespace(x).isfinite(offset)
+    return lasting_branch(
+        safe, lambda: reusing(s, "subtract", offset), _rescaled_deviations, x, axes=axes
+    )
 
 
 linear_rule(_deviations, lambda y_bar, x, *, axes: _deviations(y_bar, axes=axes))
@@ -185,17 +189,19 @@ def _(
     return y, over.drop(_inner(v, u, over.axes))
 
 
+def _scaled_direction(x: Array, axes: tuple[int, ...]) -> Array:
+    xp, (d, _) = namespace(x), _scaled_deviations(x, axes)
+    squares = backend_of(x).sum_of_squares(d, axes)
+    return d / xp.sqrt(xp.where(squares == 0, 1, squares))
+
+
 @builtin
 def _direction(x: Array, *, axes: tuple[int, ...]) -> Array:
     """The deviations as a unit vector, or 0 if they all are."""
     xp, (d, squares, safe) = namespace(x), _unscaled(x, axes)
-
-    def scaled() -> Array:
-        d, _ = _scaled_deviations(x, axes)
-        squares = backend_of(x).sum_of_squares(d, axes)
-        return d / xp.sqrt(xp.where(squares == 0, 1, squares))
-
-    return branch(safe, lambda: reusing(d, "divide", xp.sqrt(squares)), scaled)
+    return lasting_branch(
+        safe, lambda: reusing(d, "divide", xp.sqrt(squares)), _scaled_direction, x, axes=axes
+    )
 
 
 def _turn(x: Array, u: Array, v: Array, axes: tuple[int, ...]) -> Array:

@@ -63,12 +63,12 @@ def _push(r: Any, dot: Array) -> Any:
     return r if isinstance(r, AbstractZero) else scale(dot, r)
 
 
-def _pull(r: Any, y_bar: Array) -> Any:
+def _pull(r: Any, y_bar: Array, kept: Sequence[Any] | None) -> Any:
     if type(r) is Over:
         return rescale(y_bar, conj(r.numerator), conj(r.divisor), r.factor)
     if type(r) is Map:
         return (r.pull or r.push)(y_bar)
-    return r if isinstance(r, (AbstractZero, MissingTangent)) else scale(y_bar, conj(r))
+    return r if isinstance(r, (AbstractZero, MissingTangent)) else scale(y_bar, conj(r), kept)
 
 
 def _parameters_read(partial: Callable[..., Any], count: int) -> list[bool]:
@@ -104,6 +104,8 @@ class ScalarRule(ArrayFree):
         self.f = f
         self.on_numpy = loud(vars(f)["__wrapped__"]) if is_ours(f) and f in CARRIERS else f
         self.partials = partials
+        # A user's partial might return an array that lives on.
+        self.overwrites = all(is_ours(p) for p in partials if p)
         self.is_unary = len(partials) == 1 and partials[0] is not None
         self.converted = [True, *[bool(p) and i not in literals for i, p in enumerate(partials)]]
 
@@ -148,7 +150,8 @@ class ScalarRule(ArrayFree):
     def cotangent(self, i: int, kept: Sequence[Any], options: Any, y_bar: Any) -> Any:
         partial, y_bar = self.partials[i], widened(y_bar)
         assert partial is not None
-        return _pull(partial(*self._operands(kept, self.reads[i], y_bar), **options or {}), y_bar)
+        r = partial(*self._operands(kept, self.reads[i], y_bar), **options or {})
+        return _pull(r, y_bar, kept if self.overwrites else None)
 
     def frule(self, dots: Dots, *args: Any, **options: Any) -> Forward:
         y = self.f(*args, **options)
@@ -169,8 +172,10 @@ def _are_alike(y: Any, x: Any) -> bool:
 
 
 def _unary_pullback(rule: Any, y: Array, x: Array, y_bar: Array) -> tuple:
-    r = rule.partials[0](y, x)
-    return _NO_TANGENT, scale(y_bar, conj(r)) if type(r) is type(y_bar) else _pull(r, y_bar)
+    r, kept = rule.partials[0](y, x), (y, x) if rule.overwrites else None
+    if type(r) is type(y_bar):
+        return _NO_TANGENT, scale(y_bar, conj(r), kept)
+    return _NO_TANGENT, _pull(r, y_bar, kept)
 
 
 def _scalar_pullback(rule: ScalarRule, options: Any, *values: Any) -> tuple:

@@ -7,7 +7,7 @@ drop the derivative in `t` wherever `t` is 0, and give 0 for the curvature of si
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rules.backends import BACKENDS, conj, namespace, reusing, with_repair
@@ -17,10 +17,13 @@ from rules.core.registry import frule, rrule
 from rules.core.tangents import AbstractZero, Dots, Forward, NoTangent, Reverse, Thunk
 
 
-def scale(tangent: Any, partial: Numeric) -> Any:
-    """`tangent * partial`, but zero wherever the tangent is, even at an infinite or NaN partial."""
+def scale(tangent: Any, partial: Numeric, kept: Sequence[Any] | None = None) -> Any:
+    """`tangent * partial`, but zero wherever the tangent is, even at an infinite or NaN partial.
+
+    With `kept`, the partial may be overwritten unless it shares memory with one of those values.
+    """
     if type(tangent) is type(partial) and (library := LIBRARY[type(partial)]):
-        product = BACKENDS[library].finite_product(tangent, partial)
+        product = BACKENDS[library].eager_product(tangent, partial, kept)
         return _product(tangent, partial) if product is None else product
     if isinstance(tangent, AbstractZero):
         return tangent

@@ -91,9 +91,9 @@ def _(dots: Dots, x: Array, y: Array, p: Numeric) -> Forward:
     q, known = order("cdist", p, X), _unrounded(D, X, Y, p)
     D_dot: Any = ZeroTangent()
     if not is_zero(dots[1]):
-        D_dot += _pushed(X, Y, _as_move(dots[1], X), p=q, D=known)
+        D_dot = D_dot + _pushed(X, Y, _as_move(dots[1], X), p=q, D=known)
     if not is_zero(dots[2]):
-        D_dot += _pushed(Y, X, _as_move(dots[2], Y), p=q, D=known.mT).mT
+        D_dot = D_dot + _pushed(Y, X, _as_move(dots[2], Y), p=q, D=known.mT).mT
     return D, D_dot
 
 

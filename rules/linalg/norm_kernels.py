@@ -10,9 +10,9 @@ from rules.backends import (
     BACKENDS,
     as_array,
     backend_of,
-    branch,
     is_complex,
     kind,
+    lasting_branch,
     like,
     namespace,
     reusing,
@@ -156,7 +156,7 @@ def magnitude(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     return with_repair(_unscaled_norm, _scaled_norm, as_array(x), heavy=True, p=p, axes=axes)
 
 
-def _scaled_gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) -> Array:
+def _scaled_gradient(x: Array, w: Array, y: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     """With s the sum of |x / m|^p, the gradient is signed_power(x / m, p - 1) s^(1/p - 1).
 
     At an infinite p the power picks out the ties and s counts them.
@@ -182,7 +182,7 @@ def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) ->
         return xp.zeros_like(x) * xp.zeros_like(w)
     # Two kernels may round a complex modulus differently, so it cannot be matched against `y`.
     if type(p) is not float or not (0 < p <= _STEEP or (p == math.inf and not is_complex(x))):
-        return _scaled_gradient(x, p, w, y, axes)
+        return _scaled_gradient(x, w, y, p, axes)
     info, at_zero = xp.finfo(x.dtype), y == 0
     safe_w, safe_y = xp.where(at_zero, 0, w), xp.where(at_zero, 1, y)
     # Up to p = 2, and at 3, the gradient is signed_power(x, p - 1) times a factor for each norm.
@@ -200,4 +200,4 @@ def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) ->
             return reusing(reusing(xp.abs(x), "multiply", factor), "multiply", x)
         return signed_power(x if plain else x / safe_y, p - 1) * factor
 
-    return branch(ordinary, unscaled, lambda: _scaled_gradient(x, p, w, y, axes))
+    return lasting_branch(ordinary, unscaled, _scaled_gradient, x, w, y, p=p, axes=axes)

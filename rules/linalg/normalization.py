@@ -10,7 +10,7 @@ All of it is done on z = s x, where the constant s is 1 unless r is near an end 
 import math
 from typing import Any
 
-from rules.backends import as_one_step, branch, detach, floating, kind, like, namespace, reusing
+from rules.backends import detach, floating, kind, lasting_branch, like, namespace, reusing
 from rules.backends.arrays import Array, Axes, Numeric
 from rules.base import astype
 from rules.core.axes import axes_of
@@ -31,8 +31,8 @@ def normalize(x: Array, p: Numeric = 2, *, axis: Axes = None) -> Array:
     return astype(u, dtype) if dtype.itemsize == 2 else u
 
 
-def _rescaled(r: Array, x: Array, s: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
-    return branch((s == 1) | (r == 0), lambda: r, lambda: magnitude(x * s, p, axes))
+def _rescaled(x: Array, s: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+    return magnitude(x * s, p, axes)
 
 
 @builtin
@@ -43,10 +43,8 @@ def _split(x: Array, p: Numeric, *, axes: tuple[int, ...]) -> tuple[Array, Array
     info = xp.finfo(x.dtype)
     low, far = float(info.smallest_normal / info.eps), 2.0 ** (math.frexp(info.max)[1] // 2)
     s = xp.where(r < low, far, xp.where(r > 1 / low, 1 / far, xp.ones_like(r)))
-    if type(p) is float:
-        r = as_one_step(_rescaled, r, x, s, p=p, axes=axes)
-    else:
-        r = _rescaled(r, x, s, p, axes)
+    arrays, options = ((x, s), {"p": p}) if type(p) is float else ((x, s, p), {})
+    r = lasting_branch((s == 1) | (r == 0), lambda: r, _rescaled, *arrays, axes=axes, **options)
     zero = r == 0
     if type(p) is float and p >= 0:
         u = reusing(x * s, "divide", xp.where(zero, 1, r))

@@ -12,7 +12,6 @@ from typing import Any
 
 from rules.backends import (
     as_array,
-    as_one_step,
     backend_of,
     conj,
     detach,
@@ -96,9 +95,9 @@ def _(dots: Dots, x: Numeric, p: Numeric, *, axis: Axes = None, keepdims: bool =
     y_dot: Any = ZeroTangent()
     if not is_zero(x_dot):
         g = unit_gradient(z, q, over.axes, _unrounded(over.keep(y), z, q, over.axes))
-        y_dot += inner(like(x_dot, z), g, over.axes)
+        y_dot = y_dot + inner(like(x_dot, z), g, over.axes)
     if not is_zero(p_dot) and kind(p) == "f":
-        y_dot += scale(like(p_dot, z), slope_in_p(z, q, over.axes))
+        y_dot = y_dot + scale(like(p_dot, z), slope_in_p(z, q, over.axes))
     return y, y_dot if is_zero(y_dot) else over.drop(y_dot)
 
 
@@ -110,12 +109,6 @@ def inner(v: Array, g: Array, axes: tuple[int, ...]) -> Array:
 @builtin
 def _gradient(x: Array, p: Numeric, w: Array, *, y: Known, axes: tuple[int, ...]) -> Array:
     """`w` times the gradient. The norm `y` travels as a constant."""
-    if type(p) is float:
-        return as_one_step(_for_constant_order, x, w, y, p=p, axes=axes)
-    return norm_kernels.gradient(x, p, w, y, axes)
-
-
-def _for_constant_order(x: Array, w: Array, y: Array, p: float, axes: tuple[int, ...]) -> Array:
     return norm_kernels.gradient(x, p, w, y, axes)
 
 
@@ -142,11 +135,11 @@ def _(dots: Dots, x: Array, p: Numeric, w: Array, *, y: Known, axes: tuple[int, 
     _, x_dot, p_dot, w_dot = dots
     g_dot: Any = ZeroTangent()
     if not is_zero(x_dot):
-        g_dot += scale(w, hessian_product(x, p, x_dot, axes))
+        g_dot = g_dot + scale(w, hessian_product(x, p, x_dot, axes))
     if not is_zero(p_dot):
-        g_dot += scale(w * p_dot, _gradient_in_p(x, p, axes))
+        g_dot = g_dot + scale(w * p_dot, _gradient_in_p(x, p, axes))
     if not is_zero(w_dot):
-        g_dot += scale(w_dot, unit_gradient(x, p, axes, y))
+        g_dot = g_dot + scale(w_dot, unit_gradient(x, p, axes, y))
     return _gradient(x, p, w, y=y, axes=axes), g_dot
 
 

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from rules.backends import (
-    as_one_step,
     backend_of,
     conj,
     detach,
@@ -50,7 +49,7 @@ def _sums(a: Numeric, axis: Any) -> tuple[Array, ...]:
         return ()
     x = detach(x)
     peak = namespace(x).max(x, axis=axes, keepdims=True)
-    return peak, as_one_step(_total, peak, x, axes=axes)
+    return peak, _total(peak, x, axes)
 
 
 def _total(peak: Array, x: Array, axes: tuple[int, ...]) -> Array:
@@ -119,17 +118,15 @@ def _(dots: Dots, a: Numeric, axis: Any, *, keepdims: bool = False, sums: Known 
 @builtin
 def _shares(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Array:
     """w softmax(x), for real `x`, in one temporary."""
-    return as_one_step(_weighted_shares, x, w, *sums, axes=axes)
+    (peak, total), fused = sums, backend_of(x).reductions.softmax
 
+    def guarded(x: Array, w: Array) -> Array:
+        # XLA still shares these terms with `_total`. Without the broadcast `torch.compile` would
+        # share their mask, and it stores booleans slowly.
+        xp = namespace(x)
+        return xp.where(w == 0, 0, _terms(x, xp.broadcast_to(peak, x.shape)) * (w / total))
 
-def _weighted_shares(x: Array, w: Array, peak: Array, total: Array, axes: tuple[int, ...]) -> Array:
-    fused = backend_of(x).reductions.softmax
-    return with_repair(
-        lambda x, w: reusing(fused(x, axes), "multiply", w),
-        lambda x, w: namespace(x).where(w == 0, 0, _terms(x, peak) * (w / total)),
-        x,
-        w,
-    )
+    return with_repair(lambda x, w: reusing(fused(x, axes), "multiply", w), guarded, x, w)
 
 
 @rrule.register(_shares)

@@ -96,7 +96,7 @@ def number(x: Array) -> None:
     return None
 
 
-def finite_product(a: Array, b: Array) -> None:
+def eager_product(t: Array, r: Array, kept: Any) -> None:
     return None
 
 

@@ -11,6 +11,8 @@ from rules.backends.jax.sharding import mesh_axes, sharded_alike, sharded_as
 SMALL = 128
 """The size up to which working by halves costs more than it saves."""
 
+eye = jnp.eye
+
 
 def matmul(A: Array, B: Array) -> Array:
     product = functools.partial(jnp.matmul, precision="highest")

@@ -142,12 +142,21 @@ def _is_finite(x: Array) -> bool:
     return cmath.isfinite(np.add.reduce(x, None))
 
 
-def finite_product(a: Array, b: Array) -> Array | None:
-    """`a * b`, if it is finite and nothing differentiates or traces it."""
+_WORTHWHILE = 1 << 14
+
+
+def _is_spare(r: Array, t: Array, kept: Sequence[Any]) -> bool:
+    fits = r.shape == t.shape and r.dtype == t.dtype and r.base is None
+    return fits and not any(np.may_share_memory(r, x) for x in (t, *kept) if x is not None)
+
+
+def eager_product(t: Array, r: Array, kept: Sequence[Any] | None) -> Array | None:
+    """`scale(t, r, kept)`, or None if anything may differentiate or trace it."""
     if ERROR_STATE.get(None) is not SILENT:
         return None
-    product = a * b
-    return product if _is_finite(product) else None
+    in_place = r.size >= _WORTHWHILE and kept is not None and _is_spare(r, t, kept)
+    product = np.multiply(t, r, out=r) if in_place else t * r
+    return product if _is_finite(product) else np.where(t == 0, 0, product)
 
 
 @quiet

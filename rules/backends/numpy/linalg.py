@@ -7,6 +7,8 @@ import numpy as np
 
 from rules.backends.arrays import Array
 
+eye = np.eye
+
 matmul = np.matmul
 """A product in the full precision of the dtype, whatever the library's global settings."""
 
@@ -30,8 +32,9 @@ def lu_inverse(lu: Array, pivots: Array) -> Array:
     """The inverse from `lu_factor`'s results. It is not finite if a pivot is zero."""
     if lu.size == 0:
         return lu
-    getrs, eye = lapack("getrs", lu), np.eye(lu.shape[-1], dtype=lu.dtype)
-    return np.vectorize(lambda a, p: getrs(a, p, eye)[0], signature="(n,n),(n)->(n,n)")(lu, pivots)
+    getrs, identity = lapack("getrs", lu), eye(lu.shape[-1], dtype=lu.dtype)
+    invert = np.vectorize(lambda a, p: getrs(a, p, identity)[0], signature="(n,n),(n)->(n,n)")
+    return invert(lu, pivots)
 
 
 def entries(A: Array) -> list[list[Array]]:

@@ -21,9 +21,9 @@ from rules.backends.torch import (
     special,
 )
 from rules.backends.torch.branching import (
-    as_one_step,
     branch,
-    finite_product,
+    eager_product,
+    lasting_branch,
     number,
     require,
     run_eagerly,
@@ -32,17 +32,18 @@ from rules.backends.torch.branching import (
 )
 from rules.backends.torch.buffers import reusing
 from rules.backends.torch.host import call_on_host
+from rules.backends.torch.private import is_recording
 
 __all__ = [
     "arithmetic",
-    "as_one_step",
     "branch",
     "call_on_host",
+    "eager_product",
     "eigen",
     "elementary",
-    "finite_product",
     "fold_true",
     "indexing",
+    "lasting_branch",
     "linalg",
     "map_rows",
     "matrix_functions",
@@ -137,7 +138,7 @@ def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
 
 
 def scatter_add(target: Array, positions: Array, values: Array) -> Array:
-    return target.index_add_(0, positions, values)
+    return (target.index_add if is_recording() else target.index_add_)(0, positions, values)
 
 
 def accurate_sum(x: Array, axes: tuple[int, ...]) -> Array:

@@ -10,7 +10,8 @@ from torch.func import debug_unwrap
 
 from rules.backends.arrays import Array
 from rules.backends.torch import private
-from rules.backends.torch.operators import call_as_operator
+from rules.backends.torch.buffers import is_spare
+from rules.backends.torch.operators import call_as_operator, overwrite_unless
 from rules.backends.torch.private import is_recording
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -32,13 +33,13 @@ def _is_finite(x: Array) -> bool:
     return cmath.isfinite(sum(x.tolist()) if x.ndim == 1 and x.numel() <= 32 else x.sum().item())
 
 
-def finite_product(a: Array, b: Array) -> Array | None:
+def eager_product(t: Array, r: Array, kept: Sequence[Any] | None) -> Array | None:
     if torch.is_grad_enabled() or private.is_transformed() or is_recording():
         return None
-    if not (type(a) is torch.Tensor and a.is_cpu and b.is_cpu) or private.is_legacy_batched(a):
+    if not (type(t) is torch.Tensor and t.is_cpu and r.is_cpu) or private.is_legacy_batched(t):
         return None
-    product = a * b
-    return product if _is_finite(product) else None
+    product = r.mul_(t) if kept is not None and is_spare(r, t, kept) else t * r
+    return product if _is_finite(product) else torch.where(t == 0, 0, product)
 
 
 def _repair(fast: Callable[..., Any], robust: Callable[..., Any], *arrays: Array) -> Any:
@@ -52,6 +53,10 @@ def _key(f: Callable[..., Any], options: dict[str, Any]) -> str:
     return f"{f.__module__}.{f.__qualname__}{options}"
 
 
+def _can_overwrite() -> bool:
+    return private.is_functionalizing() and not private.is_transformed()
+
+
 def with_repair(
     fast: Callable[..., Any],
     robust: Callable[..., Any],
@@ -59,14 +64,17 @@ def with_repair(
     options: dict[str, Any],
     heavy: bool,
 ) -> Any:
-    original = fast
+    originals = fast, robust
     if options:
         fast, robust = functools.partial(fast, **options), functools.partial(robust, **options)
     if is_recording():
         if not heavy:
             return robust(*arrays)
+        if _can_overwrite():
+            result, key = fast(*arrays), _key(originals[1], options)
+            return overwrite_unless(result.sum().isfinite(), result, key, robust, arrays)
         repair = functools.partial(_repair, fast, robust)
-        return call_as_operator(_key(original, options), repair, fast, arrays)
+        return call_as_operator(_key(originals[0], options), repair, fast, arrays)
     for x in arrays:
         if isinstance(x, torch.Tensor) and not (
             (heavy or x.is_cpu) and has_values(debug_unwrap(x) if private.is_wrapped(x) else x)
@@ -92,6 +100,19 @@ def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]
     return if_all() if not is_recording() and has_values(flags) and flags.all() else otherwise()
 
 
+def lasting_branch(
+    flags: Array,
+    if_all: Callable[[], Array],
+    otherwise: Callable[..., Array],
+    arrays: Sequence[Array],
+    options: dict[str, Any],
+) -> Array:
+    bound = functools.partial(otherwise, **options)
+    if not _can_overwrite():
+        return branch(flags, if_all, lambda: bound(*arrays))
+    return overwrite_unless(flags.all(), if_all(), _key(otherwise, options), bound, arrays)
+
+
 def require(flags: Array, error: Exception) -> None:
     flags = debug_unwrap(flags)
     if is_recording() or not has_values(flags):
@@ -104,9 +125,3 @@ def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state:
     while debug_unwrap(going(state)).any():
         state = step(state)
     return state
-
-
-def as_one_step(f: Callable[..., Any], arrays: Sequence[Array], options: dict[str, Any]) -> Array:
-    if not is_recording():
-        return f(*arrays, **options)
-    return run_eagerly(f, lambda first, *rest, **_: torch.empty_like(first), arrays, options)

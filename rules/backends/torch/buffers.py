@@ -1,6 +1,10 @@
-"""Writing into a temporary, where nothing records, batches or differentiates the operation."""
+"""Writing into a temporary, where nothing records, batches or differentiates the operation.
+
+`torch.func.linearize` folds a traced temporary into a constant, and would write to it at each call.
+"""
 
 from collections.abc import Sequence
+from typing import Any
 
 import array_api_compat.torch as xp
 import torch
@@ -25,11 +29,20 @@ def _fits(x: Numeric, target: Array) -> bool:
     return inert and all(m in (1, n) for m, n in zip(reversed(x.shape), reversed(target.shape)))
 
 
+def is_spare(r: Array, other: Array, kept: Sequence[Any]) -> bool:
+    """Whether `r` can take a result of its own and `other`, and hides none of `kept`."""
+    if r.numel() < _WORTHWHILE or not (_is_inert(r) and _fits(other, r) and r.is_contiguous()):
+        return False
+    return not any(
+        isinstance(x, torch.Tensor) and private.is_alias_of(r, x) for x in (other, *kept)
+    )
+
+
 def reusing(temporary: Array, operation: str, others: Sequence[Numeric]) -> Array:
     if (
         temporary.numel() >= _WORTHWHILE
         and _is_inert(temporary)
-        and not private.is_transformed()
+        and not (private.is_transformed() or private.is_recording())
         and all(_fits(x, temporary) for x in others)
     ):
         return getattr(temporary, _METHODS.get(operation) or f"{operation}_")(*others)

@@ -42,6 +42,11 @@ def split(x: Array, sizes: Sequence[int], axis: int) -> Sequence[Array]:
 
 
 def embed(x: Array, shape: tuple[int, ...], slices: tuple[slice, ...], fill: Number = 0) -> Array:
+    if is_recording():  # `buffers` says why a trace takes no write.
+        for axis, s in enumerate(slices):
+            wider = x.new_full((*shape[: axis + 1], *x.shape[axis + 1 :]), fill)
+            x = wider.slice_scatter(x, axis, s.start, s.stop, s.step or 1)
+        return x
     y = x.new_full(shape, fill)
     y[slices] = x
     return y

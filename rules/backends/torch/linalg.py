@@ -6,6 +6,9 @@ from rules.backends.arrays import Array
 from rules.backends.torch import private
 from rules.backends.torch.branching import run_eagerly
 
+# The array API's writes into zeros, which `torch.func.linearize` then takes for the result.
+eye = torch.eye
+
 
 def _rounds_to_tf32(A: Array) -> bool:
     settings = torch.backends.cuda.matmul if A.is_cuda else torch.backends.mkldnn.matmul
@@ -50,9 +53,9 @@ def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
 
 
 def lu_inverse(lu: Array, pivots: Array) -> Array:
-    eye = torch.eye(lu.shape[-1], dtype=lu.dtype, device=lu.device)
+    identity = eye(lu.shape[-1], dtype=lu.dtype, device=lu.device)
     # MKL takes a sixth less time over the adjoint system.
-    return lu_solve(lu, pivots, eye.expand_as(lu), adjoint=True).mH.resolve_conj()
+    return lu_solve(lu, pivots, identity.mT.expand_as(lu), adjoint=True).mH.resolve_conj()
 
 
 def entries(A: Array) -> list[list[Array]]:

@@ -11,6 +11,7 @@ from rules.backends.arrays import Array
 
 # An operator takes only tensors and literals, so a function travels as its key in this table.
 _FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {}
+_REPAIRS: dict[str, Callable[..., Any]] = {}
 _DEFINING = threading.Lock()
 
 
@@ -63,3 +64,23 @@ def call_as_operator(
     with _DEFINING:
         operator = _operator(len(arrays), outputs)
     return operator(key, *arrays)
+
+
+@torch.library.custom_op("chainrules::overwrite_unless", mutates_args=["result"])
+def _overwrite_unless(
+    sound: torch.Tensor, result: torch.Tensor, key: str, arrays: list[torch.Tensor]
+) -> None:
+    if not sound:
+        result.copy_(_REPAIRS[key](*arrays))
+
+
+def overwrite_unless(
+    sound: Array, result: Array, key: str, repair: Callable[..., Any], arrays: Sequence[Array]
+) -> Array:
+    """`result` if `sound`, else `repair(*arrays)`. Equal keys must mean equal functions.
+
+    The compiler sees how `result` is made, so it fuses that work, and drops the copy.
+    """
+    _REPAIRS[key], result = repair, result.clone()
+    _overwrite_unless(sound, result, key, list(arrays))
+    return result

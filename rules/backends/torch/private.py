@@ -29,6 +29,8 @@ try:
     _dispatch_mode_count = torch._C._len_torch_dispatch_stack
     _is_key_included = torch._C._dispatch_tls_is_dispatch_key_included
     _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
+    _dispatch_mode = torch._C._get_dispatch_mode
+    _FUNCTIONAL = torch._C._TorchDispatchModeKey.FUNCTIONAL
     _forward_grad_enabled = forward_ad._is_fwd_grad_enabled
     _ = forward_ad._current_level
 except AttributeError as error:
@@ -44,6 +46,11 @@ def is_recording() -> bool:
     Modes that trace before dispatch, as `torch.export` does, have a stack of their own.
     """
     return _dispatch_mode_count() > 0 or _is_key_included(_PRE_DISPATCH) or _jit_is_tracing()
+
+
+def is_functionalizing() -> bool:
+    """Whether a trace turns writes into copies. In any other, constant folding may reorder them."""
+    return _dispatch_mode(_FUNCTIONAL) is not None
 
 
 def is_transformed() -> bool:

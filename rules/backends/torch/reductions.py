@@ -7,7 +7,7 @@ import torch
 from rules.backends.arrays import Array
 from rules.backends.scans import Combine, scan_by_halving
 
-_CACHED = 1 << 16
+_CACHED = 1 << 18
 """This many entries stay in the cache, with their temporaries."""
 
 frexp = torch.frexp
@@ -41,7 +41,7 @@ def amend_rows(flags: Array, f: Callable[..., Array], v: Array, *others: Array) 
 
 
 def add_along_rows(v: Array, positions: Array) -> Array:
-    return torch.zeros_like(v).scatter_add_(-1, positions, v)
+    return torch.zeros_like(v).scatter_add(-1, positions, v)
 
 
 def take_along_rows(v: Array, positions: Array) -> Array:

@@ -3,6 +3,7 @@
 import torch
 
 from rules.backends.arrays import Array
+from rules.backends.torch.buffers import reusing
 from rules.backends.torch.linalg import lu_solve as lu_solve
 
 plu = torch.linalg.lu
@@ -14,5 +15,7 @@ def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
 
 
 def cholesky(A: Array) -> Array:
-    L, failed = torch.linalg.cholesky_ex(A)
-    return L.mul_(torch.where(failed == 0, 1.0, torch.nan)[..., None, None])
+    # The upper factor of the transpose is the same, and torch copies for it without transposing.
+    U, failed = torch.linalg.cholesky_ex(A.mT, upper=True)
+    marks = torch.where(failed == 0, 1.0, torch.nan).to(U.dtype)
+    return reusing(U, "multiply", [marks[..., None, None]]).mT

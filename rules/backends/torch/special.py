@@ -7,7 +7,8 @@ from torch.special import digamma, erf, erfc, erfinv, expit, gammaln, i0e, i1e, 
 
 from rules.backends.arrays import Array
 from rules.backends.torch import private
-from rules.backends.torch.branching import branch
+from rules.backends.torch.branching import lasting_branch
+from rules.backends.torch.buffers import reusing
 
 __all__ = [
     "digamma",
@@ -23,11 +24,15 @@ __all__ = [
 ]
 
 
+def _erfcx_near(x: Array) -> Array:
+    return reusing(reusing(x * x, "exp", []), "multiply", [erfc(x)])
+
+
 def erfcx(x: Array) -> Array:
     if not (x.is_cpu and x.numel()):
         return torch.special.erfcx(x)
     # torch's kernel is not vectorized. Below 4, rounding the square costs 4 eps at most.
-    return branch(x.max() < 4, lambda: (x * x).exp_().mul_(erfc(x)), lambda: torch.special.erfcx(x))
+    return lasting_branch(x.max() < 4, lambda: _erfcx_near(x), torch.special.erfcx, [x], {})
 
 
 def softplus(x: Array) -> Array:
@@ -36,10 +41,12 @@ def softplus(x: Array) -> Array:
 
 
 def expit_slope(x: Array) -> Array:
-    lesser = torch.copysign(x, -1).sigmoid_()
-    # `addcmul_` has no batching rule.
-    if private.transforms_active():
+    lesser = torch.copysign(x, -1)
+    # `addcmul_` has no batching rule, and a trace takes no write.
+    if private.transforms_active() or private.is_recording():
+        lesser = lesser.sigmoid()
         return lesser - lesser * lesser
+    lesser.sigmoid_()
     return lesser.addcmul_(lesser, lesser, value=-1)
 
 

@@ -9,8 +9,8 @@ from torch.utils.checkpoint import checkpoint
 
 import rules
 from adapters.torch import wrap
-from rules.base import cos, getitem, pow, sin
-from rules.linalg import cdist, det, norm, slogdet
+from rules.base import cos, getitem, pow, sin, std, var
+from rules.linalg import cdist, det, norm, normalize, slogdet
 from tests.adapters.torch import cases
 from tests.adapters.torch.cases import REAL, close, diagonal, differences, grad, random, tensor
 
@@ -53,6 +53,17 @@ def test_inductor_at_easy_and_hard_points():
 def test_gradient(name):
     f, x = REAL[name]
     close(grad(traced(f), x), differences(lambda x: f(x).sum(), x))
+
+
+@pytest.mark.parametrize(
+    ("f", "degree"),
+    [(norm, 1), (lambda x: norm(x, 3), 1), (lambda x: normalize(x)[0], 0), (std, 1), (var, 2)],
+)
+def test_one_graph_repairs_input_that_is_out_of_range(f, degree):
+    """A homogeneous function's gradient is homogeneous, of one degree less."""
+    compiled, x = traced(f), tensor([1, -1, 0.5])
+    for size in 1.0, 1e-300, 1e308:
+        close(grad(compiled, size * x) / size ** (degree - 1), differences(f, x))
 
 
 def test_one_primitive_is_not_mistaken_for_another():

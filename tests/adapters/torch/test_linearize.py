@@ -1,0 +1,34 @@
+"""`torch.func.linearize` folds a trace's constants, so no rule may write into a traced array."""
+
+import pytest
+import torch
+
+from rules import fixed_point
+from rules.backends.torch import buffers
+from tests.flat import Flat, is_data
+from tests.libraries import to
+from tests.samples import SAMPLES
+from tests.test_samples import name_of
+
+
+@pytest.mark.filterwarnings("ignore:Attempted to insert a get_attr")
+@pytest.mark.parametrize("f", [f for f in SAMPLES if f is not fixed_point], ids=name_of)
+def test_a_linearized_value_and_gradient_can_be_called_twice(f, monkeypatch):
+    monkeypatch.setattr(buffers, "_WORTHWHILE", 0)
+    row = SAMPLES[f][0]
+    call = Flat(row, "float64" if "f" in row.kinds else "complex128")
+    points = [to("torch", x) for x in call.points]
+
+    def outputs(*free):
+        inputs = dict(enumerate(points)) | dict(zip(call.free, free))
+        return [y for y in call.call(list(inputs.values())) if is_data(y)]
+
+    def both(*free):
+        ys, pullback = torch.func.vjp(outputs, *free)
+        return *ys, *pullback([torch.ones_like(y) for y in ys])
+
+    free = tuple(points[i] for i in call.free)
+    dots = tuple(x.flatten().flip(0).reshape(x.shape) for x in free)
+    expected, push = torch.func.jvp(both, free, dots)[1], torch.func.linearize(both, *free)[1]
+    for _ in range(2):
+        torch.testing.assert_close(push(*dots), expected)
