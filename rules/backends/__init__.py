@@ -170,7 +170,10 @@ def widened(x: Numeric) -> Array:
 
 def narrowed(y: Array, *inputs: Numeric) -> Array:
     """The reverse of `widened`: `y` in half precision if that is what its inputs promote to."""
-    if not any(LIBRARY[type(x)] and x.dtype.itemsize == 2 for x in inputs):
+    for x in inputs:
+        if LIBRARY[type(x)] and x.dtype.itemsize == 2:
+            break
+    else:
         return y
     backend = backend_of(*inputs)
     dtype = backend.result_type(*inputs)
@@ -181,8 +184,14 @@ def cast(x: Array, dtype: Any) -> Array:
     return x if x.dtype == dtype else backend_of(x).convert(x, dtype, None)
 
 
+def _is_beside(a: Array, b: Array) -> bool:
+    return not BACKENDS[LIBRARY[type(a)]].PLACES_ARRAYS or a.device == b.device
+
+
 def like(value: Numeric, x: Array) -> Array:
     """`value` as an array of floating x's library, device and precision; complex only if it was."""
+    if type(value) is type(x) and value.dtype == x.dtype and _is_beside(value, x):
+        return value
     backend = backend_of(x, value)
     dtype = backend.complex_dtype(x.dtype) if is_complex(value) else backend.real_dtype(x.dtype)
     return backend.convert(value, dtype, backend.device(x, value))

@@ -135,7 +135,7 @@ _SMALL = 0.125
 """Below this, p - 1 rounds off digits that x^(p-1) needs, so the slope is p x^p / x."""
 
 
-def _in_base(y: Array, x: Array, p: Array) -> Array:
+def _in_base(y: Array | None, x: Array, p: Array) -> Array:
     xp, p = namespace(x), like(p, x)
     small = (xp.abs(p) < _SMALL) & (x != 0) & xp.isfinite(x)
     return shrink(_monomial(p, x, xp.where(small, p, p - 1)), xp.where(small, x, 1))
@@ -145,7 +145,7 @@ def _in_base_for_constant(y: Array, x: Array, p: Number) -> Numeric:
     if p in (0, 1):
         return p.real
     if abs(p) < _SMALL:
-        return _in_base(y, x, p)
+        return _in_base(None, x, p)  # To mention y would keep it.
     return p * x if p == 2 else _monomial(p, x, p - 1)
 
 

@@ -44,10 +44,12 @@ class Reduction(ArrayFree):
     def __init__(self, name: str, x: Numeric, axis: Axes, keepdims: bool) -> None:
         shape = tuple(getattr(x, "shape", ()))
         self.axes = axes_of(name, axis, len(shape))
-        sizes = list(enumerate(shape, -len(shape)))
-        self.count = math.prod(shape[a] for a in self.axes)
-        self.kept = tuple(1 if a in self.axes else n for a, n in sizes)
-        self.shape = self.kept if keepdims else tuple(n for a, n in sizes if a not in self.axes)
+        self.count, kept, rest = 1, list(shape), list(shape)
+        for a in self.axes:  # Those before it are gone, which moves no axis counted from the end.
+            self.count *= rest.pop(a)
+            kept[a] = 1
+        self.kept = tuple(kept)
+        self.shape = self.kept if keepdims else tuple(rest)
 
     def keep(self, y: Numeric) -> Array:
         """A result, or its cotangent, made to broadcast against the input."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from rules.backends import quiet
+from rules.backends.silence import ERROR_STATE, SILENT
 from rules.core import debugging
 from rules.core.adaptations import for_object, with_config
 from rules.core.arguments import Survey, inspect_arguments
@@ -155,7 +156,6 @@ class _Reverse(_Mode):
             defaults = complete[len(args) :]
             self._known[key] = _Known(table.name, edition, rule, defaults, survey.arrays)
 
-    @quiet
     def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         key = (id(f), *map(type, args))
         known = None if kwargs or debugging.DEPTH else self._known.get(key)
@@ -164,9 +164,17 @@ class _Reverse(_Mode):
                 if args[i].dtype.kind not in "fciub":
                     break
             else:
-                y, body = known.rule(*args, *known.defaults)
+                token = ERROR_STATE.set(SILENT)  # `quiet`, without the cost of its call.
+                try:
+                    y, body = known.rule(*args, *known.defaults)
+                finally:
+                    ERROR_STATE.reset(token)
                 spaces = [*map(space_of, args)]
                 return y, ProjectedPullback(known.name, body, spaces, space_of(y))
+        return self._look_up_and_run(key, f, args, kwargs)
+
+    @quiet
+    def _look_up_and_run(self, key: Any, f: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
         plain = not kwargs
         table, args, kwargs = prepare(f, args, kwargs)
         y, pullback = run_rrule(table, args, kwargs)

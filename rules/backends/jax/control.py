@@ -50,7 +50,8 @@ def _repair(
     fast: Callable[..., Any], robust: Callable[..., Any], options: Any, *arrays: Array
 ) -> Array:
     result = fast(*arrays, **dict(options))
-    return branch(jnp.isfinite(result), lambda: result, lambda: robust(*arrays, **dict(options)))
+    sound = jnp.isfinite(jnp.sum(result))
+    return branch(sound, lambda: result, lambda: robust(*arrays, **dict(options)))
 
 
 # The cache of `jit` saves tracing both sides again at every call.

@@ -126,6 +126,13 @@ def test_a_change_in_place_raises_or_does_no_harm(f, target):
         close(leaf.grad, differences(lambda x: f(x).sum(), leaf.detach(), h=1e-4))
 
 
+def test_a_constant_power_does_not_keep_its_result(no_collector):
+    y = pow(tensor([4.0], True), 2.5)
+    loss, watched = y.sum(), watch(y)
+    del y
+    assert loss.requires_grad and watched.expired()
+
+
 def test_changing_a_saved_tensor_raises():
     x = 1 * tensor([1.0], True)
     sine, exponential = sin(x), exp(x)
