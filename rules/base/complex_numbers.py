@@ -61,7 +61,9 @@ def times_sign(t: Array, x: Array) -> Array:
     """t sign(x) for real arrays."""
     if surely_finite(x):
         return reusing(backend_of(x).unit(detach(x)), "multiply", t)
-    return scale(t, sign(detach(x)))
+    xp, x = namespace(x), detach(x)
+    # Inductor's `sign` goes through integers, which is slower than choosing.
+    return scale(t, xp.where(x > 0, 1, xp.where(x < 0, -1, x)))
 
 
 def _with_gradient(g: Array, times: Any = scale) -> Map:

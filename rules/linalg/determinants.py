@@ -61,7 +61,8 @@ def _det(A: Array, *, factors: Known) -> Array:
     if B.shape[-1] < 2:
         y = namespace(B).prod(namespace(B).linalg.diagonal(B), axis=-1)
     elif factors:
-        y = with_repair(kernels.det_by_lu, kernels.det_repaired, B, *factors, heavy=True)
+        u = kernels.signed_pivots(*factors)
+        y = with_repair(kernels.det_by_lu, kernels.det_repaired, B, u, heavy=True)
     else:
         y = with_repair(small.det_closed, small.det_repaired, B, heavy=True)
     return scalar_if_0d(narrowed(y, A))
@@ -198,7 +199,8 @@ def slogdet_from_factors(A: Array, *, factors: Known) -> SlogdetResult:
         one = xp.prod(xp.linalg.diagonal(B), axis=-1)
         both = xp.stack([one, 0 * one], axis=-1)
     else:
-        both = with_repair(kernels.slogdet_by_lu, kernels.slogdet_repaired, B, *factors, heavy=True)
+        u = kernels.signed_pivots(*factors)
+        both = with_repair(kernels.slogdet_by_lu, kernels.slogdet_repaired, B, u, heavy=True)
     parts = both[..., 0], real_part(both[..., 1])
     return SlogdetResult(*[scalar_if_0d(narrowed(1 * part, A)) for part in parts])
 
@@ -238,7 +240,8 @@ def inverse_from_factors(A: Array, *, factors: Known) -> Array:
     A = widened(A)
     if A.shape[-1] == 0:
         return 1 * A
-    return with_repair(kernels.inverse_by_lu, kernels.inverse_repaired, A, *factors, heavy=True)
+    fast, robust = kernels.transposed_inverse_by_lu, kernels.transposed_inverse_repaired
+    return with_repair(fast, robust, A, *factors, heavy=True).mT
 
 
 @rrule.register(inverse_from_factors)
