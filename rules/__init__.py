@@ -7,13 +7,14 @@ from rules import base, fft, linalg, special
 from rules.backends import namespace
 from rules.backends.arrays import Array, JaxArray, Numeric, NumpyArray, TorchArray
 from rules.core.configs import RuleConfig, frule_via_ad, rrule_via_ad
-from rules.core.constants import ignore_derivatives
+from rules.core.constants import ignore_derivatives, non_differentiable
 from rules.core.debugging import debug
-from rules.core.definitions import linear_rule, non_differentiable, scalar_rule
 from rules.core.frameworks import register_adapter
+from rules.core.linear_rules import linear_rule
 from rules.core.primitives import primitive
 from rules.core.projection import ProjectTo, zero_tangent
 from rules.core.registry import frule, has_frule, has_rrule, opt_out, registered, rrule
+from rules.core.scalar_rules import scalar_rule
 from rules.core.tables import NoRuleError
 from rules.core.tangents import NoTangent, Tangent, Thunk, ZeroTangent, not_implemented, unthunk
 from rules.implicit import fixed_point

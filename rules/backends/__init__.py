@@ -185,7 +185,8 @@ def cast(x: Array, dtype: Any) -> Array:
 
 
 def _is_beside(a: Array, b: Array) -> bool:
-    return not BACKENDS[LIBRARY[type(a)]].PLACES_ARRAYS or a.device == b.device
+    library = LIBRARY[type(a)] or "numpy"
+    return not BACKENDS[library].PLACES_ARRAYS or a.device == b.device
 
 
 def like(value: Numeric, x: Array) -> Array:

@@ -14,9 +14,9 @@ from rules.backends import (
     widened,
 )
 from rules.backends.arrays import Array, Numeric
-from rules.core.definitions import F, ScalarRule
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
+from rules.core.scalar_rules import F, ScalarRule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse
 
 

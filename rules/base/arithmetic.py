@@ -16,9 +16,9 @@ from rules.backends import (
 )
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.base.operands import real_floats
-from rules.core.definitions import Map, Over, elementwise
 from rules.core.exponents import times_power_of_two
 from rules.core.products import scale
+from rules.core.scalar_rules import Map, Over, elementwise
 
 
 def _in_one_library(x1: Numeric, x2: Numeric) -> list[Numeric]:

@@ -20,8 +20,8 @@ from rules.backends.arrays import Array, Numeric, Option
 from rules.base.arithmetic import twice_scaled
 from rules.base.operands import real_floats
 from rules.base.powers import direction_cosine, nonzero_length
-from rules.core.definitions import Map, elementwise
 from rules.core.products import rescale, scale, surely_finite
+from rules.core.scalar_rules import Map, elementwise
 from rules.core.tangents import ZeroTangent
 
 

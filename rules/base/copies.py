@@ -11,7 +11,7 @@ from rules.base.indexing import take
 from rules.base.layouts import one_axis, replaced, require_broadcast, shape_of, sizes, sum_to
 from rules.base.selections import ALL
 from rules.base.shapes import reshape
-from rules.core.definitions import linear_rule
+from rules.core.linear_rules import linear_rule
 from rules.core.primitives import builtin, composite
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse

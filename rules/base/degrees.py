@@ -9,8 +9,8 @@ from rules.base.inverse_slopes import asec_slope, asin_slope, atan_differential
 from rules.base.inverse_trigonometric import acos, acot, acsc, asec, asin, atan
 from rules.base.trigonometric import cos, cot, csc, sec, sin, tan
 from rules.base.turns import cosine, sine
-from rules.core.definitions import elementwise
 from rules.core.products import scale
+from rules.core.scalar_rules import elementwise
 
 _DEGREE = math.pi / 180
 _RADIAN = 180 / math.pi

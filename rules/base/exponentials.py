@@ -14,8 +14,8 @@ from rules.backends import (
 )
 from rules.backends.arrays import Array, Numeric
 from rules.base.analytic import from_parts
-from rules.core.definitions import Over, elementwise
 from rules.core.products import shrink
+from rules.core.scalar_rules import Over, elementwise
 
 _LN2, _LN10 = math.log(2), math.log(10)
 

@@ -18,8 +18,8 @@ from rules.base.inverse_slopes import (
     asinh_slope,
     atanh_slope,
 )
-from rules.core.definitions import elementwise
 from rules.core.products import scale, shrink
+from rules.core.scalar_rules import elementwise
 
 _FAR = 20
 """Beyond this real part, exp(-2|x|) is lost beside 1 in double precision."""

@@ -14,7 +14,7 @@ from rules.base.layouts import one_axis, replaced, sum_to
 from rules.base.selections import ALL, Selection, index_array, parse, require_in_range
 from rules.base.shapes import reshape
 from rules.core.axes import common_shape
-from rules.core.definitions import linear_rule
+from rules.core.linear_rules import linear_rule
 from rules.core.primitives import builtin, composite
 
 

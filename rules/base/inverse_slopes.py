@@ -7,8 +7,8 @@ the next derivative stays a short product with nothing to cancel.
 from rules.backends import is_complex, like, namespace, reusing, with_repair
 from rules.backends.arrays import Array
 from rules.base.analytic import from_parts, times_i
-from rules.core.definitions import elementwise
 from rules.core.products import scale, shrink
+from rules.core.scalar_rules import elementwise
 
 
 def _root(re: Array, im: Array) -> Array:

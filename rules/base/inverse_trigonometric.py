@@ -11,7 +11,7 @@ from rules.base.analytic import (
 )
 from rules.base.inverse_slopes import asec_slope, asin_slope, atan2_slope, atan_differential
 from rules.base.operands import real_floats
-from rules.core.definitions import elementwise
+from rules.core.scalar_rules import elementwise
 
 
 @elementwise(lambda y, x: asin_slope(x))

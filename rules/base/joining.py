@@ -9,7 +9,7 @@ from rules.backends import as_array, backend_of, floating, namespace, promote
 from rules.backends.arrays import LIBRARY, Array, Option
 from rules.base.layouts import one_axis, replaced, shape_of
 from rules.core.arguments import describe
-from rules.core.definitions import linear_rule
+from rules.core.linear_rules import linear_rule
 from rules.core.primitives import builtin
 from rules.core.projection import ArraySpace
 from rules.core.tables import table_of

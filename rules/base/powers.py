@@ -14,10 +14,10 @@ from rules.backends import (
 from rules.backends.arrays import LIBRARY, Array, Number, Numeric
 from rules.base.exponentials import log
 from rules.base.operands import real_floats
-from rules.core.definitions import Over, ScalarRule, elementwise, scalar_rule
 from rules.core.primitives import builtin
 from rules.core.products import scale, shrink, surely_finite
 from rules.core.registry import frule, rrule
+from rules.core.scalar_rules import Over, ScalarRule, elementwise, scalar_rule
 from rules.core.tangents import Dots, Forward, Reverse
 
 

@@ -4,7 +4,7 @@ from rules.backends import detach, is_complex, kind, namespace, promote, widened
 from rules.backends.arrays import Array, Numeric
 from rules.base.complex_numbers import complex
 from rules.base.operands import real_operands
-from rules.core.definitions import elementwise, flat
+from rules.core.scalar_rules import elementwise, flat
 
 
 def _rounded(name: str, x: Numeric) -> Array:

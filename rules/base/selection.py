@@ -20,10 +20,10 @@ from rules.backends import (
 from rules.backends.arrays import LIBRARY, Array, Numeric, Option
 from rules.base.complex_numbers import complex, times_sign
 from rules.base.operands import real_floats, real_operands
-from rules.core.definitions import Map, elementwise, flat
 from rules.core.primitives import builtin
 from rules.core.products import surely_finite
 from rules.core.registry import frule, rrule
+from rules.core.scalar_rules import Map, elementwise, flat
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent
 
 

@@ -16,7 +16,7 @@ from rules.base.layouts import (
     sizes,
     sum_to,
 )
-from rules.core.definitions import linear_rule
+from rules.core.linear_rules import linear_rule
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero

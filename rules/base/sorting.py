@@ -7,7 +7,7 @@ from rules.backends import backend_of, detach, namespace, run_eagerly, widened
 from rules.backends.arrays import Array, Known, Option
 from rules.base.extremes import ordered
 from rules.core.axes import axis_of, swap_last
-from rules.core.definitions import linear_rule
+from rules.core.linear_rules import linear_rule
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse

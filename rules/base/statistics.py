@@ -19,8 +19,8 @@ from rules.backends import (
 )
 from rules.backends.arrays import Array, Axes, Numeric
 from rules.core.axes import Reduction, along
-from rules.core.definitions import linear_rule
 from rules.core.exponents import log2_size
+from rules.core.linear_rules import linear_rule
 from rules.core.primitives import builtin
 from rules.core.products import scale, shrink
 from rules.core.registry import frule, rrule

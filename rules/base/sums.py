@@ -16,7 +16,7 @@ from rules.backends import (
 )
 from rules.backends.arrays import Array, Axes, Numeric
 from rules.core.axes import Reduction, along, axis_of
-from rules.core.definitions import linear_rule
+from rules.core.linear_rules import linear_rule
 from rules.core.primitives import builtin
 from rules.core.registry import frule
 from rules.core.tangents import Dots, Forward

@@ -8,10 +8,10 @@ from rules.backends.arrays import Array, Numeric
 from rules.base.analytic import from_parts, real_or_complex, times_i, widening
 from rules.base.hyperbolic import csch, sech
 from rules.base.turns import cosine, quick_sine, sine
-from rules.core.definitions import elementwise
 from rules.core.primitives import builtin
 from rules.core.products import scale
 from rules.core.registry import frule, rrule
+from rules.core.scalar_rules import elementwise
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse
 
 _SERIES_RADIUS = 0.5

@@ -1,14 +1,35 @@
-"""Values through which no derivative flows."""
+"""Functions and values through which no derivative flows."""
 
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from rules.backends import detach
 from rules.core.arguments import is_framework_array
 from rules.core.boxes import unboxed
-from rules.core.definitions import non_differentiable
 from rules.core.primitives import composite
+from rules.core.tables import table_of
+from rules.core.tangents import Dots, Forward, NoTangent, Reverse
 from rules.core.trees import map_leaves
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def non_differentiable(f: F) -> F:
+    """Declare that no derivative flows through `f`, and return it."""
+
+    def reverse(*args: Any, **kwargs: Any) -> Reverse:
+        count = 1 + len(args)
+        return f(*args, **kwargs), lambda y_bar: (NoTangent(),) * count
+
+    def forward(dots: Dots, /, *args: Any, **kwargs: Any) -> Forward:
+        return f(*args, **kwargs), NoTangent()
+
+    table = table_of(f)
+    table.rrules.add(reverse, None)
+    table.frules.add(forward, None)
+    table.is_constant = True
+    return f
 
 
 @composite

@@ -5,7 +5,7 @@ from typing import Any
 from rules.backends.arrays import Array, Option
 from rules.base.layouts import ordered_axes
 from rules.base.shapes import roll
-from rules.core.definitions import linear_rule
+from rules.core.linear_rules import linear_rule
 from rules.core.primitives import builtin
 
 

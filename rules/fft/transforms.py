@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from rules.backends import backend_of, is_complex, narrowed, real_part, widened
 from rules.backends.arrays import Array, Option
 from rules.base.layouts import integers, one_axis, ordered_axes
-from rules.core.definitions import linear_rule
+from rules.core.linear_rules import linear_rule
 from rules.core.primitives import builtin
 
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}

@@ -8,7 +8,7 @@ it leaves out, or annotates `None`, is refused, never ignored.
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from rules.core.definitions import non_differentiable
+from rules.core.constants import non_differentiable
 from rules.core.tables import TABLES, Table
 
 Meanings = Mapping[str, Callable[..., Any]]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from rules import base, linalg, special
 from rules.backends.arrays import Numeric
 from rules.core.composites import unboxed
-from rules.core.definitions import elementwise
+from rules.core.scalar_rules import elementwise
 from rules.keys import add_constants, add_keys, same
 
 

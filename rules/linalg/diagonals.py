@@ -6,7 +6,7 @@ from rules import base
 from rules.backends import backend_of, namespace
 from rules.backends.arrays import Array, Option
 from rules.base.layouts import integers
-from rules.core.definitions import linear_rule
+from rules.core.linear_rules import linear_rule
 from rules.core.primitives import builtin, composite
 
 

@@ -6,8 +6,8 @@ import math
 from rules.backends import is_complex, namespace, real_part, with_repair
 from rules.backends.arrays import Array, Numeric
 from rules.base.exponentials import log, log1p
-from rules.core.definitions import elementwise
 from rules.core.products import shrink
+from rules.core.scalar_rules import elementwise
 from rules.special.evaluation import evaluate, horner, is_single, require_real
 
 

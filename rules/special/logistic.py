@@ -4,8 +4,8 @@ from rules.backends import backend_of, conj, is_complex, like, namespace, reusin
 from rules.backends.arrays import Array, Numeric
 from rules.base.exponentials import log1p
 from rules.base.hyperbolic import tanh
-from rules.core.definitions import Map, Over, elementwise
 from rules.core.products import scale
+from rules.core.scalar_rules import Map, Over, elementwise
 from rules.special.evaluation import evaluate, library_kernel
 from rules.special.faddeeva import principal
 

@@ -1,4 +1,4 @@
-"""Both modes from one formula."""
+"""Both modes of an elementwise function, from its partials."""
 
 import dis
 import functools
@@ -9,13 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from rules.backends import BACKENDS, as_array, backend_of, conj, kind, like, widened
+from rules.backends import BACKENDS, backend_of, conj, kind, like, widened
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.backends.silence import loud
 from rules.core.arguments import CARRIERS
 from rules.core.primitives import builtin
 from rules.core.products import rescale, scale
-from rules.core.projection import ArraySpace
 from rules.core.tables import is_ours, table_of
 from rules.core.tangents import (
     AbstractZero,
@@ -26,9 +25,8 @@ from rules.core.tangents import (
     Reverse,
     Thunk,
     ZeroTangent,
-    is_zero,
 )
-from rules.core.trees import ArrayFree, atoms
+from rules.core.trees import ArrayFree
 
 F = TypeVar("F", bound=Callable[..., Any])
 Partial = Callable[..., Any] | None
@@ -231,54 +229,3 @@ def elementwise(
 def flat(y: Array, *args: Any) -> ZeroTangent:
     """The partial of a function that is constant between its jumps."""
     return ZeroTangent()
-
-
-def _holds_floats(option: Any) -> bool:
-    return any(LIBRARY[type(v)] and kind(v) in "fc" for v in atoms(option))
-
-
-def linear_rule(f: Callable[..., Any], adjoint: Callable[..., Any]) -> None:
-    """Register both rules of a function that is linear in its first argument.
-
-    `adjoint(y_bar, x, *options, **keywords)` is the conjugate transpose. Its `x` has a shape, a
-    dtype and a device but no values, so that the array can be freed. Differentiating one of the
-    other arguments raises.
-    """
-    table = table_of(f)
-    missing = MissingTangent(f"{table.name} has a linear rule, for its first argument only")
-
-    def reverse(x: Numeric, /, *options: Any, **keywords: Any) -> Reverse:
-        array = as_array(x)
-        space = ArraySpace(array, backend_of(array))
-
-        def pullback(y_bar: Any) -> tuple:
-            others = [missing if _holds_floats(option) else NoTangent() for option in options]
-            return NoTangent(), adjoint(y_bar, space, *options, **keywords), *others
-
-        return f(x, *options, **keywords), pullback
-
-    def forward(dots: Dots, x: Numeric, /, *options: Any, **keywords: Any) -> Forward:
-        if any(_holds_floats(option) and not is_zero(d) for option, d in zip(options, dots[2:])):
-            missing.refuse()
-        y = f(x, *options, **keywords)
-        return y, dots[1] if is_zero(dots[1]) else f(dots[1], *options, **keywords)
-
-    table.rrules.add(reverse, None)
-    table.frules.add(forward, None)
-
-
-def non_differentiable(f: F) -> F:
-    """Declare that no derivative flows through `f`, and return it."""
-
-    def reverse(*args: Any, **kwargs: Any) -> Reverse:
-        count = 1 + len(args)
-        return f(*args, **kwargs), lambda y_bar: (NoTangent(),) * count
-
-    def forward(dots: Dots, /, *args: Any, **kwargs: Any) -> Forward:
-        return f(*args, **kwargs), NoTangent()
-
-    table = table_of(f)
-    table.rrules.add(reverse, None)
-    table.frules.add(forward, None)
-    table.is_constant = True
-    return f
