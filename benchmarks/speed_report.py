@@ -45,13 +45,14 @@ def _usual(results):
 
 def _sizes(results):
     rows = []
-    for name, sizes in results.items():
-        if {"small", "tenfold"} <= sizes.keys():
+    for name in [w.name for w in WORKLOADS if w.every_size]:
+        if {"small", "tenfold"} <= (sizes := results.get(name, {})).keys():
             pairs = [[_ratio(sizes[s].get(m)) for s in ("small", "tenfold")] for m in MODES]
-            large, usual = (sizes[s]["eager"]["ours"] for s in ("tenfold", "usual"))
-            growth = [f"{large[fact] / usual[fact]:.0f}×" for fact in ("seconds", "peak")]
+            large, usual = (sizes[s]["eager"] for s in ("tenfold", "usual"))
+            facts = [("ours", "seconds"), ("native", "seconds"), ("ours", "peak")]
+            growth = [f"{large[side][fact] / usual[side][fact]:.0f}×" for side, fact in facts]
             rows.append([name, *[" / ".join(pair) if any(pair) else "" for pair in pairs], *growth])
-    return _table(["Workload", *MODES, "Time", "Peak"], rows)
+    return _table(["Workload", *MODES, "Time", "Native time", "Peak"], rows)
 
 
 def _plot(results, path):
