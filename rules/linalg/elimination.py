@@ -6,7 +6,17 @@ upper triangle, from which each is read off. A pullback is those steps transpose
 
 from typing import Any, NamedTuple
 
-from rules.backends import backend_of, cast, detach, matmul, namespace, narrowed, real_part, widened
+from rules.backends import (
+    backend_of,
+    cast,
+    detach,
+    eye_like,
+    matmul,
+    namespace,
+    narrowed,
+    real_part,
+    widened,
+)
 from rules.backends.arrays import Array, Option
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
@@ -95,8 +105,8 @@ def lu(A: Array, permute_l: Option = False, *, p_indices: bool = False) -> Any:
     """
     B = matrix("lu", A)
     if is_empty(B):
-        xp, m, k = namespace(B), B.shape[-2], min(B.shape[-2:])
-        P = xp.eye(m, dtype=B.dtype, device=backend_of(B).device(B)) + matmul(B, B.mT)
+        zeros, k = matmul(B, B.mT), min(B.shape[-2:])
+        P = eye_like(zeros) + zeros
         L, U = 1 * B[..., :k], 1 * B[..., :k, :]
     else:
         # The search for a pivot can pass over NaN, and leave a factor finite and wrong.

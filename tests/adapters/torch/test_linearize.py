@@ -5,6 +5,7 @@ import torch
 
 from rules import fixed_point
 from rules.backends.torch import buffers
+from rules.linalg import lu
 from tests.flat import Flat, is_data
 from tests.libraries import to
 from tests.samples import SAMPLES
@@ -32,3 +33,10 @@ def test_a_linearized_value_and_gradient_can_be_called_twice(f, monkeypatch):
     expected, push = torch.func.jvp(both, free, dots)[1], torch.func.linearize(both, *free)[1]
     for _ in range(2):
         torch.testing.assert_close(push(*dots), expected)
+
+
+@pytest.mark.filterwarnings("ignore:Attempted to insert a get_attr")
+def test_an_empty_matrix_is_permuted_by_the_identity():
+    A, v = torch.ones(3, 0), torch.tensor([1.0, 2, 3])
+    push = torch.func.linearize(lambda v: lu(A).P @ v, v)[1]
+    torch.testing.assert_close(push(v), v)
