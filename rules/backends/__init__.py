@@ -184,16 +184,12 @@ def cast(x: Array, dtype: Any) -> Array:
     return x if x.dtype == dtype else backend_of(x).convert(x, dtype, None)
 
 
-def _is_beside(a: Array, b: Array) -> bool:
-    library = LIBRARY[type(a)] or "numpy"
-    return not BACKENDS[library].PLACES_ARRAYS or a.device == b.device
-
-
 def like(value: Numeric, x: Array) -> Array:
     """`value` as an array of floating x's library, device and precision; complex only if it was."""
-    if type(value) is type(x) and value.dtype == x.dtype and _is_beside(value, x):
-        return value
     backend = backend_of(x, value)
+    alike = type(value) is type(x) and value.dtype == x.dtype
+    if alike and (not backend.PLACES_ARRAYS or value.device == x.device):
+        return value
     dtype = backend.complex_dtype(x.dtype) if is_complex(value) else backend.real_dtype(x.dtype)
     return backend.convert(value, dtype, backend.device(x, value))
 

@@ -6,7 +6,8 @@ in `sys.modules`, so the answer for a class never changes and dispatch may cache
 
 import sys
 from abc import ABC
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -52,6 +53,8 @@ class _LibraryByType(dict[type, str | None]):
 
 LIBRARY = _LibraryByType()
 """`LIBRARY[type(x)]` names x's array library, and is None unless x is a plain dense array."""
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 if TYPE_CHECKING:
     # The libraries share no static type.

@@ -2,12 +2,11 @@
 
 import contextvars
 import functools
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
-F = TypeVar("F", bound=Callable[..., Any])
+from rules.backends.arrays import F
 
 # NumPy keeps its error state in a context variable. Setting that to a ready value takes a fifth
 # of the time of `np.errstate`, which costs as much as a small operation.

@@ -13,10 +13,10 @@ from rules.backends import (
     narrowed,
     widened,
 )
-from rules.backends.arrays import Array, Numeric
+from rules.backends.arrays import Array, F, Numeric
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
-from rules.core.scalar_rules import F, ScalarRule
+from rules.core.scalar_rules import ScalarRule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse
 
 

@@ -1,18 +1,16 @@
 """Functions and values through which no derivative flows."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from rules.backends import detach
+from rules.backends.arrays import F
 from rules.core.arguments import is_framework_array
 from rules.core.boxes import unboxed
 from rules.core.primitives import composite
 from rules.core.tables import table_of
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse
 from rules.core.trees import map_leaves
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def non_differentiable(f: F) -> F:

@@ -10,12 +10,11 @@ functions travel by key, and a record as its class and its fields.
 import sys
 from collections.abc import Callable
 from types import FunctionType, SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
+from rules.backends.arrays import F
 from rules.core.arguments import CARRIERS, is_framework_array
 from rules.core.trees import Node, Slot, flatten, is_record, map_leaves, new_record, slots_of
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _MARK = "chainrules: by key"
 # Dynamo reads an attribute when it gets there, where it would copy a dict beforehand.

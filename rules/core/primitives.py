@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 from rules.backends import quiet
+from rules.backends.arrays import F
 from rules.core.arguments import (
     CARRIERS,
     describe,
@@ -13,8 +14,6 @@ from rules.core.dynamo import hide_from_dynamo
 from rules.core.entry import entry_of
 from rules.core.tables import TABLES, Table, call_method
 from rules.core.trees import see_into
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def carrier(table: Table, kernel: Callable[..., Any]) -> Any:

@@ -5,12 +5,12 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rules.backends import BACKENDS, backend_of, conj, kind, like, widened
-from rules.backends.arrays import LIBRARY, Array, Numeric
+from rules.backends.arrays import LIBRARY, Array, F, Numeric
 from rules.backends.silence import loud
 from rules.core.arguments import CARRIERS
 from rules.core.primitives import builtin
@@ -28,7 +28,6 @@ from rules.core.tangents import (
 )
 from rules.core.trees import ArrayFree
 
-F = TypeVar("F", bound=Callable[..., Any])
 Partial = Callable[..., Any] | None
 _NO_TANGENT = NoTangent()
 

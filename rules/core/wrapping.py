@@ -4,14 +4,13 @@ import functools
 import pkgutil
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
+from rules.backends.arrays import F
 from rules.core.arguments import CARRIERS
 from rules.core.primitives import carrier
 from rules.core.tables import TABLES, Table, call_method, lookup, table_of
 from rules.core.trees import ArrayFree
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Wrapped(ArrayFree):

@@ -64,17 +64,17 @@ def with_repair(
     options: dict[str, Any],
     heavy: bool,
 ) -> Any:
-    originals = fast, robust
+    named_fast, named_robust = fast, robust
     if options:
         fast, robust = functools.partial(fast, **options), functools.partial(robust, **options)
     if is_recording():
         if not heavy:
             return robust(*arrays)
         if _can_overwrite():
-            result, key = fast(*arrays), _key(originals[1], options)
+            result, key = fast(*arrays), _key(named_robust, options)
             return overwrite_unless(result.sum().isfinite(), result, key, robust, arrays)
         repair = functools.partial(_repair, fast, robust)
-        return call_as_operator(_key(originals[0], options), repair, fast, arrays)
+        return call_as_operator(_key(named_fast, options), repair, fast, arrays)
     for x in arrays:
         if isinstance(x, torch.Tensor) and not (
             (heavy or x.is_cpu) and has_values(debug_unwrap(x) if private.is_wrapped(x) else x)
