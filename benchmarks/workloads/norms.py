@@ -16,14 +16,28 @@ for p, target in ((2, 1.5), (3, 3)):
         targets=(target, 0.8),
     )
 
+
+def two_sets(scale):
+    return [normal(1024 * scale**0.5, 128, seed=seed) for seed in (0, 1)]
+
+
 workload(
     "cdist, 1024×128 both sides",
-    lambda scale: [normal(1024 * scale**0.5, 128, seed=seed) for seed in (0, 1)],
+    two_sets,
     ours=cdist,
     torch=torch.cdist,
     jax=lambda x, y: jnp.linalg.norm(x[:, None] - y, axis=-1),
     targets=(0.8, 10),
 )
+
+for p in 1.0, 3.0, float("inf"):
+    workload(
+        f"cdist, p = {p:g}, 1024×128 both sides",
+        two_sets,
+        ours=lambda x, y, p=p: cdist(x, y, p),
+        torch=lambda x, y, p=p: torch.cdist(x, y, p),
+        jax=lambda x, y, p=p: jnp.linalg.norm(x[:, None] - y, p, axis=-1),
+    )
 
 workload(
     "pdist, 1024×128",
