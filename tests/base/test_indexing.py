@@ -104,7 +104,8 @@ class TestIndexArrays:
     def test_out_of_range(self, f, index, library):
         with pytest.raises(IndexError, match=f"{f.__name__}: index {index} is out of range"):
             f(to(library, np.ones(3)), [index])
-        with pytest.raises((IndexError, RuntimeError), match="out of"):
+        # On a GPU this is an assertion in the kernel, which ends the process's use of the device.
+        with torch.device("cpu"), pytest.raises((IndexError, RuntimeError), match="out of"):
             f(torch.ones(3), torch.tensor([index]))
 
     def test_floats_are_no_indices(self, f):
