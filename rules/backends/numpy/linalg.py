@@ -28,13 +28,22 @@ def lu_factor(A: Array) -> tuple[Array, Array]:
     return getrf(A)[:2] if A.ndim == 2 else factor(A)
 
 
+def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
+    """A⁻¹ B, or A⁻ᴴ B, from the results of `lu_factor(A)`."""
+    getrs = lapack("getrs", lu)
+
+    def solve(a: Array, p: Array, b: Array) -> Array:
+        # SciPy makes the pivots one-based in place while LAPACK runs, even if they are read-only.
+        return getrs(a, p.copy(), b, trans=2 * adjoint)[0]
+
+    return np.vectorize(solve, signature="(n,n),(n),(n,k)->(n,k)")(lu, pivots, B)
+
+
 def lu_inverse(lu: Array, pivots: Array) -> Array:
     """The inverse from `lu_factor`'s results. It is not finite if a pivot is zero."""
     if lu.size == 0:
         return lu
-    getrs, identity = lapack("getrs", lu), eye(lu.shape[-1], dtype=lu.dtype)
-    invert = np.vectorize(lambda a, p: getrs(a, p, identity)[0], signature="(n,n),(n)->(n,n)")
-    return invert(lu, pivots)
+    return lu_solve(lu, pivots, eye(lu.shape[-1], dtype=lu.dtype), False)
 
 
 def entries(A: Array) -> list[list[Array]]:

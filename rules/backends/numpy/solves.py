@@ -8,6 +8,7 @@ import numpy as np
 
 from rules.backends.arrays import Array
 from rules.backends.numpy.linalg import lapack
+from rules.backends.numpy.linalg import lu_solve as lu_solve
 
 
 def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
@@ -16,14 +17,6 @@ def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
     return np.vectorize(
         lambda a, b: trtrs(a, b, lower=lower, unitdiag=unit)[0], signature="(n,n),(n,k)->(n,k)"
     )(A, B)
-
-
-def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
-    """A⁻¹ B, or A⁻ᴴ B, from the results of `lu_factor(A)`."""
-    getrs = lapack("getrs", lu)
-    return np.vectorize(
-        lambda a, p, b: getrs(a, p, b, trans=2 * adjoint)[0], signature="(n,n),(n),(n,k)->(n,k)"
-    )(lu, pivots, B)
 
 
 def cholesky(A: Array) -> Array:
