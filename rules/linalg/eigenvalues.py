@@ -30,6 +30,7 @@ from rules.linalg.eigenspaces import is_repeated, over_gaps, split_ties, surely_
 from rules.linalg.gaps import equal_values, gaps, inverse_gaps
 from rules.linalg.matrices import adjoint, diagonal_of, finite_members, hermitian_part, nan_outside
 from rules.linalg.solves import inv, solve
+from rules.linalg.tied_factors import check_split, moved_apart
 
 
 class EighResult(NamedTuple):
@@ -72,17 +73,20 @@ def _within_eigenspaces(M: Any, w: Array) -> Any:
 
 
 @composite
-def eigh(A: Array, /, *, broadening: float = 0.0) -> EighResult:
+def eigh(A: Array, /, *, broadening: float = 0.0, split: bool | float = False) -> EighResult:
     """The ascending eigenvalues, and the eigenvectors as columns, of (A + Aᴴ) / 2.
 
     Derivatives are those of a loss that ignores the choice of phases, and of basis within an
     eigenspace, as a projector does. Repeated eigenvalues behave as in `eigvalsh`; there a function
     of A rebuilt from the result has a wrong gradient, so use `funmh`. `broadening` replaces each
-    1 / gap by gap / (gap² + broadening).
+    1 / gap by gap / (gap² + broadening). `split` moves tied values apart, by eps^(2/3) times the
+    largest or by the number given.
     """
     if not (isinstance(broadening, (int, float)) and broadening >= 0):
         raise ValueError(f"eigh: broadening must be a Python number, 0 or more, not {broadening!r}")
-    w, V, _ = _eigh(A, factors=hermitian_factors("eigh", A), broadening=float(broadening))
+    check_split("eigh", split)
+    w, V = hermitian_factors("eigh", A)
+    w, V, _ = _eigh(A, factors=(moved_apart(w, split), V), broadening=float(broadening))
     return EighResult(_narrowed(w, A), _narrowed(V, A))
 
 

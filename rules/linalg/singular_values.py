@@ -32,6 +32,7 @@ from rules.linalg.singular_kernels import (
     sums,
     values_only,
 )
+from rules.linalg.tied_factors import check_split, moved_apart
 
 
 class SVDResult(NamedTuple):
@@ -41,21 +42,29 @@ class SVDResult(NamedTuple):
 
 
 @builtin
-def svd(x: Array, /, *, full_matrices: bool = True, broadening: float = 0.0) -> SVDResult:
+def svd(
+    x: Array, /, *, full_matrices: bool = True, broadening: float = 0.0, split: bool | float = False
+) -> SVDResult:
     """The singular value decomposition `U, S, Vh`, with `S` descending.
 
     At repeated or zero values the gradient is right for a symmetric function of `S`, a projector
     on a whole group, and `U @ Vh`, but not for a matrix rebuilt from all three; second derivatives
     are NaN there. Two or more extra columns have NaN tangents, and a NaN gradient unless only
     their span is used. `broadening` turns each 1 / d in the derivative into d / (d² + broadening).
+    `split` moves tied and zero values apart, as in `eigh`.
     """
-    return _narrowed(_factors(x, full_matrices, broadening), x)
+    return _narrowed(_factors(x, full_matrices, broadening, split), x)
 
 
-def _factors(A: Array, full_matrices: bool, broadening: float) -> Factors:
+def _factors(A: Array, full_matrices: bool, broadening: float, split: bool | float) -> Factors:
     if not (isinstance(broadening, (int, float)) and 0 <= broadening < math.inf):
         raise ValueError(f"svd: broadening must be a finite number, 0 or more, not {broadening!r}")
-    return decompose("svd", A, bool(full_matrices))
+    check_split("svd", split)
+    U, s, Vh = decompose("svd", A, bool(full_matrices))
+    if split:
+        flip = namespace(s).flip
+        s = flip(moved_apart(flip(s, axis=-1), split, from_zero=True), axis=-1)
+    return U, s, Vh
 
 
 def _narrowed(factors: Factors, A: Array) -> SVDResult:
@@ -63,8 +72,12 @@ def _narrowed(factors: Factors, A: Array) -> SVDResult:
 
 
 @rrule.register(svd)
-def _(x: Array, /, *, full_matrices: bool = True, broadening: float = 0.0) -> Reverse:
-    U, s, Vh = attached(x, factors=_factors(x, full_matrices, broadening), broadening=broadening)
+def _(
+    x: Array, /, *, full_matrices: bool = True, broadening: float = 0.0, split: bool | float = False
+) -> Reverse:
+    U, s, Vh = attached(
+        x, factors=_factors(x, full_matrices, broadening, split), broadening=broadening
+    )
 
     def pullback(y_bar: tuple[Any, Any, Any]) -> tuple:
         U_bar, s_bar, Vh_bar = y_bar
@@ -75,8 +88,18 @@ def _(x: Array, /, *, full_matrices: bool = True, broadening: float = 0.0) -> Re
 
 
 @frule.register(svd)
-def _(dots: Dots, x: Array, /, *, full_matrices: bool = True, broadening: float = 0.0) -> Forward:
-    U, s, Vh = attached(x, factors=_factors(x, full_matrices, broadening), broadening=broadening)
+def _(
+    dots: Dots,
+    x: Array,
+    /,
+    *,
+    full_matrices: bool = True,
+    broadening: float = 0.0,
+    split: bool | float = False,
+) -> Forward:
+    U, s, Vh = attached(
+        x, factors=_factors(x, full_matrices, broadening, split), broadening=broadening
+    )
     U_dot, s_dot, Vh_dot = _push((U, s, Vh), dots[1], broadening)
     y_dot = guard_tangent(U, s, U_dot), s_dot, guard_tangent(Vh.mT, s, Vh_dot.mT).mT
     return _narrowed((U, s, Vh), x), y_dot
