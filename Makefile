@@ -3,17 +3,22 @@ NEWER ?= python3.12
 DEVICE ?= cpu
 BIN := .venv/bin
 READY := .venv/.ready
+WORKERS ?= 2
+CORE := tests/core tests/backends tests/extending tests/keys tests/testing tests/test_samples.py
+PYTEST := -m pytest -n $(WORKERS) -q
+TEST_TOOLS := autograd expecttest hypothesis mpmath pytest pytest-timeout pytest-xdist
 
 .PHONY: demo test lint bench accuracy endurance docs test-inductor test-versions
+.PHONY: test-numpy-alone test-newest-jax test-newest-torch test-oldest
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
 test: $(READY)
-	DEVICE=$(DEVICE) $(BIN)/python -m pytest -n 2 -q
+	DEVICE=$(DEVICE) $(BIN)/python $(PYTEST)
 
 test-inductor: $(READY)
-	$(BIN)/python -m pytest -n 2 -q tests/adapters/torch/inductor.py
+	$(BIN)/python $(PYTEST) tests/adapters/torch/inductor.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -30,13 +35,44 @@ docs: $(READY)
 	$(BIN)/python docs/reference.py
 	$(BIN)/mkdocs build --strict
 
-# NumPy alone, and then beside the newest JAX.
-test-versions:
-	$(NEWER) -m venv --clear .venv-versions
-	.venv-versions/bin/pip install --quiet --editable .
-	.venv-versions/bin/python -m tests.numpy_alone
-	.venv-versions/bin/pip install --quiet jax pytest pytest-timeout pytest-xdist
-	.venv-versions/bin/python -m pytest -n 2 -q tests/adapters/jax
+test-versions: test-numpy-alone test-newest-jax test-oldest test-newest-torch
+
+test-numpy-alone: .venv-numpy-alone/.ready
+	$(<D)/bin/python -m tests.numpy_alone
+
+test-newest-jax: .venv-newest-jax/.ready
+	$(<D)/bin/python $(PYTEST) tests/adapters/jax
+
+test-newest-torch: .venv-newest-torch/.ready
+	$(<D)/bin/python $(PYTEST) tests/adapters/torch
+
+# Every dependency, torch and JAX included, at its lower bound in pyproject.toml.
+test-oldest: .venv-oldest/.ready
+	$(<D)/bin/python $(PYTEST) $(CORE) tests/adapters/torch
+
+.venv-numpy-alone/.ready: pyproject.toml
+	$(NEWER) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable .
+	touch $@
+
+.venv-newest-jax/.ready: pyproject.toml
+	$(NEWER) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --upgrade --editable . jax $(TEST_TOOLS)
+	touch $@
+
+.venv-newest-torch/.ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --upgrade --editable '.[torch,jax]' torch $(TEST_TOOLS)
+	touch $@
+
+# pip cannot resolve to the lowest versions. Without --upgrade, uv keeps a newer one that it finds.
+.venv-oldest/.ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet uv
+	$(@D)/bin/uv pip install --quiet --python $(@D) --upgrade --resolution lowest-direct \
+		--editable '.[torch,jax]'
+	$(@D)/bin/pip install --quiet $(TEST_TOOLS)
+	touch $@
 
 $(READY): requirements.txt pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
