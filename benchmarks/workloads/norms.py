@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import torch
 
 from benchmarks.workloads.table import normal, rows, vector, workload
-from rules.linalg import cdist, norm, normalize, pdist
+from rules.linalg import cdist, norm, normalize, pdist, sqdist
 
 for p, target in ((2, 1.5), (3, 3)):
     workload(
@@ -38,6 +38,14 @@ for p in 1.0, 3.0, float("inf"):
         torch=lambda x, y, p=p: torch.cdist(x, y, p),
         jax=lambda x, y, p=p: jnp.linalg.norm(x[:, None] - y, p, axis=-1),
     )
+
+workload(
+    "sqdist, 1024×128 both sides",
+    two_sets,
+    ours=sqdist,
+    torch=lambda x, y: torch.cdist(x, y).square(),
+    jax=lambda x, y: jnp.square(x[:, None] - y).sum(-1),
+)
 
 workload(
     "pdist, 1024×128",

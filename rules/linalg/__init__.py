@@ -20,6 +20,7 @@ from rules.linalg.products import cross, kron, matmul, outer, tensordot, vecdot
 from rules.linalg.roots import logm, sqrtm
 from rules.linalg.singular_values import svd, svdvals
 from rules.linalg.solves import inv, solve
+from rules.linalg.squared_distances import sqdist
 from rules.linalg.sylvester import (
     solve_continuous_lyapunov,
     solve_discrete_lyapunov,
@@ -69,6 +70,7 @@ __all__ = [
     "solve_discrete_lyapunov",
     "solve_sylvester",
     "solve_triangular",
+    "sqdist",
     "sqrtm",
     "sqrtmh",
     "svd",

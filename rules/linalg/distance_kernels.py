@@ -7,6 +7,12 @@ the same batch axes. With g the gradient of the norm at x_i - y_j:
     pulled      the sum over j of W_ij g, which is the cotangent of x
     pushed      Re<g, u_i>, which is the tangent of D as x moves along u
 
+and for squared Euclidean distances S, from which they only tell which pairs are close:
+
+    squares     S_ij
+    summed      the sum over j of W_ij (x_i - y_j)
+    projected   Re<x_i - y_j, u_i>
+
 In general, a block of rows is done at a time. For p = 2 each is a matrix product, which cancels
 for a pair that is close compared with its distance from the centre. Only those pairs are redone.
 """
@@ -202,6 +208,59 @@ def pushed(x: Array, y: Array, u: Array, D: Array, p: Any) -> Array:
         return _add_pairs(rest, doubtful, x, y, exact)
 
     return c.mend(scaled, lambda keep: keep(slopes), redo)
+
+
+def _dot(delta: Array, u: Array) -> Array:
+    return namespace(delta).sum(real_part(scale(u, conj(delta))), axis=-1, keepdims=True)
+
+
+def squares(x: Array, y: Array) -> Array:
+    if not _use_products(x, y, 2.0):
+        return by_rows(lambda delta: backend_of(x).sum_of_squares(delta, _LAST)[..., 0], x, y)
+    D = distances(x, y, 2.0)
+    return reusing(D, "multiply", D)
+
+
+def _separations(c: _Centred, S: Array) -> Array:
+    """Distances in units of the spread. One whose square overflowed may be close, and is 0."""
+    xp = namespace(S)
+    D = reusing(xp.sqrt(S), "multiply", c.per_unit)
+    finite = xp.isfinite(xp.max(D, axis=-1))
+    return branch(finite, lambda: D, lambda: xp.where(xp.isinf(D), 0, D))
+
+
+def summed(x: Array, y: Array, W: Array, S: Array) -> Array:
+    xp = namespace(x)
+    if not _use_products(x, y, 2.0):
+        return by_rows(lambda delta, W: xp.sum(scale(W[..., None], delta), axis=-2), x, y, W)
+    c, d = _Centred(x, y), x.shape[-1]
+
+    def result(keep: Callable[[Array], Array]) -> Array:
+        R = keep(W)
+        z = (c.x * xp.sum(R, axis=-1, keepdims=True) - matmul(R, c.y)) * c.unit
+        return z[..., :d] + 1j * z[..., d:] if is_complex(x) else z
+
+    def redo(rest: Array, doubtful: Array) -> Array:
+        weights = _column(W)
+        return _add_pairs(
+            rest, doubtful, x, y, lambda delta, _, pair: scale(weights[pair], delta), by_row=True
+        )
+
+    return c.mend(_separations(c, S), result, redo)
+
+
+def projected(x: Array, y: Array, u: Array, S: Array) -> Array:
+    xp = namespace(x)
+    if not _use_products(x, y, 2.0):
+        return by_rows(lambda delta, u: _dot(delta, u[..., None, :])[..., 0], x, y, u)
+    c, v = _Centred(x, y), _as_real(u)
+    products = (xp.sum(v * c.x, axis=-1, keepdims=True) - matmul(v, c.y.mT)) * c.unit
+
+    def redo(rest: Array, doubtful: Array) -> Array:
+        moves = xp.reshape(u, (-1, u.shape[-1]))
+        return _add_pairs(rest, doubtful, x, y, lambda delta, row, _: _dot(delta, moves[row]))
+
+    return c.mend(_separations(c, S), lambda keep: keep(products), redo)
 
 
 def distances_like(x: Array, y: Array, *others: Array, p: Any = None) -> Array:

@@ -34,17 +34,17 @@ from rules.linalg.norm_kernels import order
 from rules.linalg.norms import hessian_product, inner
 
 
-def _points(x: Array, y: Array) -> list[Array]:
+def points(name: str, x: Array, y: Array) -> list[Array]:
     """Both sets in one floating dtype, with the same batch axes."""
     if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
         raise ValueError(
-            "cdist: expected points of shapes (..., n, d) and (..., m, d), "
+            f"{name}: expected points of shapes (..., n, d) and (..., m, d), "
             f"not {tuple(x.shape)} and {tuple(y.shape)}"
         )
     x, y = map(widened, promote(x, y))
     if x.shape[:-2] == y.shape[:-2]:
         return [x, y]
-    batch = common_shape("cdist", x.shape[:-2], y.shape[:-2])
+    batch = common_shape(name, x.shape[:-2], y.shape[:-2])
     return [namespace(x).broadcast_to(z, (*batch, *z.shape[-2:])) for z in (x, y)]
 
 
@@ -62,7 +62,7 @@ def cdist(x: Array, y: Array, p: Option = 2) -> Array:
 
     Equal rows are exactly 0 apart, and that distance has gradient 0.
     """
-    X, Y = _points(x, y)
+    X, Y = points("cdist", x, y)
     D = _run(kernels.distances, kernels.distances_like, order("cdist", p, X), X, Y)
     return narrowed(D, x, y)
 
@@ -77,7 +77,7 @@ def _(x: Array, y: Array, p: Numeric) -> Reverse:
     D = cdist(x, y, p)
 
     def pullback(D_bar: Array) -> tuple:
-        X, Y = _points(x, y)
+        X, Y = points("cdist", x, y)
         q, W, known = order("cdist", p, X), like(D_bar, X), _unrounded(D, X, Y, p)
         x_bar = Thunk(lambda: _pulled(X, Y, W, p=q, D=known))
         return NoTangent(), x_bar, Thunk(lambda: _pulled(Y, X, W.mT, p=q, D=known.mT)), NoTangent()
@@ -87,17 +87,17 @@ def _(x: Array, y: Array, p: Numeric) -> Reverse:
 
 @frule.register(cdist)
 def _(dots: Dots, x: Array, y: Array, p: Numeric) -> Forward:
-    D, (X, Y) = cdist(x, y, p), _points(x, y)
+    D, (X, Y) = cdist(x, y, p), points("cdist", x, y)
     q, known = order("cdist", p, X), _unrounded(D, X, Y, p)
     D_dot: Any = ZeroTangent()
     if not is_zero(dots[1]):
-        D_dot = D_dot + _pushed(X, Y, _as_move(dots[1], X), p=q, D=known)
+        D_dot = D_dot + _pushed(X, Y, as_move(dots[1], X), p=q, D=known)
     if not is_zero(dots[2]):
-        D_dot = D_dot + _pushed(Y, X, _as_move(dots[2], Y), p=q, D=known.mT).mT
+        D_dot = D_dot + _pushed(Y, X, as_move(dots[2], Y), p=q, D=known.mT).mT
     return D, D_dot
 
 
-def _as_move(dot: Any, x: Array) -> Array:
+def as_move(dot: Any, x: Array) -> Array:
     xp = namespace(x)
     return (
         xp.zeros_like(x) if is_zero(dot) else xp.broadcast_to(cast(like(dot, x), x.dtype), x.shape)
@@ -140,7 +140,7 @@ def _(x: Array, p: Numeric) -> Reverse:
 @frule.register(_among)
 def _(dots: Dots, x: Array, p: Numeric) -> Forward:
     D, X = _among(x, p), widened(x)
-    one_side = _pushed(X, X, _as_move(dots[1], X), p=order("pdist", p, X), D=detach(D))
+    one_side = _pushed(X, X, as_move(dots[1], X), p=order("pdist", p, X), D=detach(D))
     return D, one_side + one_side.mT
 
 
@@ -185,7 +185,7 @@ def _(dots: Dots, x: Array, y: Array, W: Array, *, p: Numeric, D: Known) -> Forw
     _, x_dot, y_dot, W_dot = dots
     z_dot = W_dot if is_zero(W_dot) else _pulled(x, y, W_dot, p=p, D=D)
     if not is_zero((x_dot, y_dot)):
-        z_dot = z_dot + _curved(x, y, W, _as_move(x_dot, x), _as_move(y_dot, y), p)
+        z_dot = z_dot + _curved(x, y, W, as_move(x_dot, x), as_move(y_dot, y), p)
     return _pulled(x, y, W, p=p, D=D), z_dot
 
 
@@ -201,7 +201,7 @@ def _(x: Array, y: Array, u: Array, *, p: Numeric, D: Known) -> Reverse:
 @frule.register(_pushed)
 def _(dots: Dots, x: Array, y: Array, u: Array, *, p: Numeric, D: Known) -> Forward:
     _, x_dot, y_dot, u_dot = dots
-    v = _as_move(y_dot, y)
+    v = as_move(y_dot, y)
 
     def block(delta: Array, u: Array, w: Array) -> Array:
         change = hessian_product(delta, p, w[..., :, None, :] - v[..., None, :, :], (-1,))
@@ -209,5 +209,5 @@ def _(dots: Dots, x: Array, y: Array, u: Array, *, p: Numeric, D: Known) -> Forw
 
     z_dot = u_dot if is_zero(u_dot) else _pushed(x, y, u_dot, p=p, D=D)
     if not is_zero((x_dot, y_dot)):
-        z_dot = z_dot + kernels.by_rows(block, x, y, u, _as_move(x_dot, x))
+        z_dot = z_dot + kernels.by_rows(block, x, y, u, as_move(x_dot, x))
     return _pushed(x, y, u, p=p, D=D), z_dot

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from rules.linalg import cdist, norm, normalize, pdist, vector_norm
+from rules.linalg import cdist, norm, normalize, pdist, sqdist, vector_norm
 from tests.samples.table import CUBE, EMPTY, SCALAR, X, sample, values
 
 sample(norm, X)
@@ -19,7 +19,7 @@ for p in (1, 1.5, 3, math.inf):
 sample(cdist, CUBE, values(2, 4, seed=3))
 sample(cdist, EMPTY, X)
 
-sample(pdist, values(4, 2))
+sample(pdist, sqdist, values(4, 2))
 sample(pdist, CUBE, 3)
 
 sample(vector_norm, X, axis=0, ord=3)
