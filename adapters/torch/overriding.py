@@ -1,94 +1,209 @@
-"""Our rules for unmodified torch code."""
+"""Our derivatives for unmodified torch code."""
 
 import contextlib
 import functools
+import inspect
+import math
+import threading
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-import adapters.torch
+from adapters.torch.checkpoints import require_kept
+from adapters.torch.routes import Route
+from rules.backends.arrays import F
 from rules.backends.torch import private
 from rules.core.dynamo import hide_from_dynamo
-from rules.core.trees import atoms
-from rules.core.wrapping import wrap
+from rules.core.tables import Methods, Table
 
-# A compiled graph can hold a string, but not a function.
-_FUNCTIONS: dict[str, Any] = {}
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _LOOKED_INTO = ("torch.nn.functional", "torch.functional")
 # torch 2.11 cannot look into a function.
 _redispatch = getattr(torch.overrides, "redispatch_function", None)
 
+# A compiled graph can hold a string, but not a function.
+_ROUTES: dict[str, Route] = {}
+_NATIVE = "native"
+_follow = hide_from_dynamo(lambda args, kwargs: _ROUTES[args[0]](args[1:], kwargs), "override")
 
-def _ours_if_covered(labelled: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    f, args = _FUNCTIONS[labelled[0]], labelled[1:]
-    if adapters.torch.is_active([x for x in atoms((args, kwargs)) if isinstance(x, torch.Tensor)]):
-        # For what we refuse, torch has a derivative or an error of its own.
-        with contextlib.suppress(TypeError, ValueError, IndexError, NotImplementedError):
-            # A method passes on every default, even of options that no rule covers.
-            given = {k: v for k, v in kwargs.items() if v is not None or k not in ("out", "dtype")}
-            return wrap(f)(*args, **given)
-    return f(*args, **kwargs)
+Labels = dict[str, tuple[tuple[Any, str], ...]]
+"""Functions with the labels of their routes, by name: Dynamo cannot look up a function itself."""
 
 
-_route = hide_from_dynamo(_ours_if_covered, "override")
+def _label(labels: Labels, f: Any) -> str | None:
+    for key, label in labels.get(getattr(f, "__name__", ""), ()):
+        if key is f:
+            return label
+    return None
 
 
-class _Override(TorchFunctionMode):
-    def __init__(self, keys: Sequence[Any]) -> None:
-        # Dynamo can look a function up by its name, but not by itself.
-        self.by_name: dict[str, list[tuple[Any, str]]] = {}
-        for f in keys:
-            _FUNCTIONS[str(id(f))] = f
-            self.by_name.setdefault(f.__name__, []).append((f, str(id(f))))
-
-    def __torch_function__(self, f: Any, classes: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, name = kwargs or {}, getattr(f, "__name__", "")
-        for key, label in self.by_name.get(name, ()):
-            if key is f and all(cls in _PLAIN for cls in classes):
-                return _route(label, *args, **kwargs)
-        if _redispatch and _is_composite(f):
-            with self:
-                return _redispatch(f, classes, args, kwargs)
-        return f(*args, **kwargs)
+def _scales_by_a_constant(name: str, args: Any) -> bool:
+    """Whether this is `*` or `/` by a number that makes no infinity."""
+    if name not in ("mul", "div") or len(args) != 2 or not isinstance(args[1], (int, float)):
+        return False
+    # A test of a number would specialize a graph on it.
+    return torch.compiler.is_dynamo_compiling() or 0 < abs(args[1]) < math.inf
 
 
 def _is_composite(f: Any) -> bool:
     """Whether `f` is Python code that may call a key."""
-    if torch.compiler.is_dynamo_compiling() or type(f) is not types.FunctionType:
+    if type(f) is not types.FunctionType or torch.compiler.is_dynamo_compiling():
         return False
     return f.__module__ in _LOOKED_INTO
 
 
-def _with_current_overrides(f: Callable[..., Any]) -> Callable[..., Any]:
-    modes = [mode for mode in private.function_modes() if isinstance(mode, _Override)]
+class _Mode(TorchFunctionMode):
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
 
-    def again(*args: Any, **kwargs: Any) -> Any:
-        with contextlib.ExitStack() as stack:
-            for mode in modes:
-                if mode not in private.function_modes():
-                    stack.enter_context(mode)
+    def __torch_function__(self, f: Any, classes: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, label = kwargs or {}, _label(self.labels, f)
+        if label is None:
+            if _redispatch and _is_composite(f):
+                with self:
+                    return _redispatch(f, classes, args, kwargs)
             return f(*args, **kwargs)
+        if label == _NATIVE or (label[0] == "?" and _scales_by_a_constant(f.__name__, args)):
+            return f(*args, **kwargs)
+        for cls in classes:
+            if cls not in _PLAIN:
+                return f(*args, **kwargs)
+        return _follow(label, *args, **kwargs)
 
-    return again if modes else f
+
+def _current() -> _Mode | None:
+    return next((mode for mode in private.function_modes() if isinstance(mode, _Mode)), None)
+
+
+@contextlib.contextmanager
+def _in_force(labels: Labels) -> Iterator[None]:
+    """A thread has one mode however deep the blocks nest, so that a call is routed once."""
+    if (mode := _current()) is None:
+        with _Mode(labels):
+            yield
+        return
+    outer, mode.labels = mode.labels, labels
+    try:
+        yield
+    finally:
+        mode.labels = outer
+
+
+def _with_current_override(f: Callable[..., Any]) -> Callable[..., Any]:
+    mode = _current()
+    return f if mode is None else _Recomputation(f, mode.labels)
+
+
+class _Recomputation:
+    def __init__(self, f: Callable[..., Any], labels: Labels) -> None:
+        self.f, self.labels = f, labels
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with _in_force(self.labels):
+            return self.f(*args, **kwargs)
 
 
 @functools.cache
 def _reach_checkpoints() -> None:
-    """Checkpointing recomputes in the backward pass, where torch has left every mode."""
-    private.decorate_checkpointed(_with_current_overrides)
+    private.decorate_checkpointed(_with_current_override)
+    require_kept(lambda: _in_force({}), lambda: _current() is not None)
 
 
-def override(only: Sequence[Any] | None = None) -> TorchFunctionMode:
-    """A context in which torch's own functions and methods are differentiated by our rules.
+@functools.lru_cache(64)
+def _labels(only: Any, exclude: Any, split: bool | float, *editions: Any) -> Labels:
+    # The keys are loaded on first use.
+    from rules.keys.torch_overrides import canonical, matching, overridden
 
-    `only` lists the functions to replace, or their names; each stands for all its spellings. A
-    call with an option that no rule covers stays native.
+    def routed(table: Table) -> str:
+        route = Route(table, canonical(table), only is not None, split)
+        label = f"{'?' if route.is_optional else '!'}{id(table)} {route.options}"
+        _ROUTES[label] = route
+        return label
+
+    chosen = {table: routed(table) for table in overridden(only)}
+    labels: Labels = {}
+    for table, label in (chosen | dict.fromkeys(matching(exclude), _NATIVE)).items():
+        name = getattr(table.function, "__name__", "")
+        labels[name] = (*labels.get(name, ()), (table.function, label))
+    return labels
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.blocks: list[Any] = []
+
+
+_ENTERED = _Entered()
+
+
+class Override:
+    """What `override` returns. It holds only settings, so threads and nested blocks share it."""
+
+    def __init__(self, only: Any, exclude: Any, split: bool | float) -> None:
+        self._settings = only, exclude, split
+
+    def _own_labels(self) -> Labels:
+        # A rule may have been registered since, and `split=1` must not pass for True.
+        return _labels(*self._settings, type(self._settings[2]), Methods.edition)
+
+    def __enter__(self) -> "Override":
+        labels = self._own_labels()
+        if (mode := _current()) and mode.labels is not labels:
+            # The first entry for a function counts, so the inner block decides.
+            inner, outer = labels, mode.labels
+            labels = {
+                name: tuple(dict.fromkeys(inner.get(name, ()) + outer.get(name, ())))
+                for name in {*inner, *outer}
+            }
+        block = _in_force(labels)
+        block.__enter__()
+        _ENTERED.blocks.append(block)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _ENTERED.blocks.pop().__exit__(None, None, None)
+
+    def __call__(self, f: F) -> F:
+        deferring = inspect.isgeneratorfunction, inspect.iscoroutinefunction
+        if isinstance(f, type) or any(test(f) for test in (*deferring, inspect.isasyncgenfunction)):
+            raise TypeError(
+                "override: a class, a generator or a coroutine would run its code after the block "
+                "had ended. Decorate a function or a method, or use `with` inside."
+            )
+
+        @functools.wraps(f, updated=("__dict__",) if inspect.isfunction(f) else ())
+        def overridden(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return f(*args, **kwargs)
+
+        return overridden  # type: ignore[return-value]
+
+
+def _listed(parameter: str, given: Any) -> tuple[Any, ...]:
+    if isinstance(given, str) or callable(given):
+        raise TypeError(
+            f"override: `{parameter}` takes a list of functions or names. "
+            "As a decorator, write `@override()`."
+        )
+    return tuple(given)
+
+
+def override(
+    only: Sequence[Any] | None = None, *, exclude: Sequence[Any] = (), split: bool | float = False
+) -> Override:
+    """A context, or a decorator, in which torch's own functions are differentiated by our rules.
+
+    Values, dtypes, strides and errors stay torch's. `only` lists the functions to replace, and
+    `exclude` those to leave alone, as functions or names; each stands for all its spellings.
+    `split` goes to `eigh` and `svd`. A call with an option that no rule covers stays native.
     """
-    from rules.keys.torch_overrides import overridden  # The keys are loaded on first use.
-
+    if not (isinstance(split, (int, float)) and 0 <= split < math.inf):
+        raise ValueError(f"override: `split` is True, False or a positive number, not {split!r}")
+    only = None if only is None else _listed("only", only)
+    block = Override(only, _listed("exclude", exclude), split)
+    block._own_labels()  # A wrong name is reported here.
     _reach_checkpoints()
-    return _Override([table.function for table in overridden(only)])
+    return block

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from rules.core.constants import non_differentiable
-from rules.core.tables import TABLES, Table
+from rules.core.tables import TABLES, NoRuleError, Table
 
 Meanings = Mapping[str, Callable[..., Any]]
 
@@ -39,6 +39,10 @@ def same(module: Any, names: str) -> Meanings:
     return {theirs: getattr(module, ours or theirs) for theirs, _, ours in pairs}
 
 
+class UncoveredError(NoRuleError, NotImplementedError):
+    """A library's function was given an option that no rule covers."""
+
+
 def uncovered(name: str, **options: Any) -> NoReturn:
     given = ", ".join(f"{option}={value!r}" for option, value in options.items())
-    raise NotImplementedError(f"{name}: no rule covers {given}")
+    raise UncoveredError(f"{name}: no rule covers {given}")

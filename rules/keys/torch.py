@@ -24,6 +24,7 @@ add_keys(
 )
 add_keys("Tensor", torch.Tensor, *_METHODS, products.OPERATORS)
 add_keys("Tensor", torch.Tensor, {"__pow__": base.pow, "__rpow__": lambda p, x: base.pow(x, p)})
+add_keys("Tensor", torch.Tensor, {"__rtruediv__": lambda divisor, x: base.divide(x, divisor)})
 add_keys("torch.fft", torch.fft, arrays.FFT)
 add_keys("torch.linalg", torch.linalg, linalg.LINALG, norms.LINALG, products.LINALG)
 add_keys(

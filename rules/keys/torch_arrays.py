@@ -4,6 +4,7 @@ torch lets a 0-d tensor have the dims 0 and -1, and takes an empty tuple of dims
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +22,9 @@ Meaning = Callable[..., Any]
 
 def axes(x: Array, dim: Any) -> Axes:
     if isinstance(dim, (tuple, list)):
-        return None if not dim or (not x.ndim and tuple(dim) in ((0,), (-1,))) else tuple(dim)
+        dims = tuple(map(operator.index, dim))
+        return None if not dims or (not x.ndim and dims in ((0,), (-1,))) else dims
+    dim = None if dim is None else operator.index(dim)
     return None if not x.ndim and dim in (0, -1) else dim
 
 
@@ -57,11 +60,14 @@ def _spread(f: Meaning) -> Meaning:
 
 
 def _extreme(over: Meaning, between: Meaning, native: Meaning) -> Meaning:
-    def meaning(input: Array, dim: Any = None, keepdim: bool = False) -> Any:
-        if dim is None:
+    """A tensor in second place is the other operand, unless `keepdim` follows."""
+
+    def meaning(input: Array, other: Any = None, keepdim: Any = None, *, dim: Any = None) -> Any:
+        if keepdim is None and isinstance(unboxed(other), torch.Tensor):
+            return between(input, other)
+        if other is None and dim is None:
             return over(input)
-        if not isinstance(dim, int):
-            return between(input, dim)
+        dim, keepdim = operator.index(other if dim is None else dim), bool(keepdim)
         found = native(unboxed(input).detach(), dim, keepdim)
         return type(found)((over(input, axis=axes(input, dim), keepdims=keepdim), found.indices))
 
@@ -73,7 +79,11 @@ def _median(input: Array, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is None:
         if 0 in input.shape:
             uncovered("torch.median", shape=input.shape)
-        return _median(ravel(input), 0).values
+        # Asking `median` for indices raises on CUDA in deterministic mode.
+        x = unboxed(input).detach().flatten()
+        middle = x.median()
+        place = ((x == middle) | x.isnan()).to(torch.uint8).argmax(0, keepdim=True)
+        return base.reshape(base.take(ravel(input), place, axis=0), ())
     found = torch.median(unboxed(input).detach(), dim, keepdim)
     if not input.ndim:
         return type(found)((1 * input, found.indices))

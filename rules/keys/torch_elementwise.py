@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from rules import base, special
 from rules.backends import kind
 from rules.backends.arrays import Array, Numeric, Option
@@ -10,12 +12,32 @@ from rules.keys import Meanings, same, uncovered
 from rules.keys.numpy_like import rounded
 
 
-def _add(input: Numeric, other: Numeric, *, alpha: Numeric = 1) -> Array:
-    return base.add(input, other if alpha == 1 else alpha * other)
+def _scaled(input: Numeric, other: Numeric, alpha: Numeric) -> Numeric:
+    """`alpha` multiplies after promotion."""
+    if not hasattr(other, "dtype"):
+        return alpha * other
+    return alpha * _widened(other, torch.result_type(unboxed(input), unboxed(other)))
 
 
-def _subtract(input: Numeric, other: Numeric, *, alpha: Numeric = 1) -> Array:
-    return base.subtract(input, other if alpha == 1 else alpha * other)
+def _widened(x: Array, dtype: Any) -> Array:
+    """torch computes with half precision in single."""
+    return base.astype(x, torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype)
+
+
+def _combination(f: Any) -> Any:
+    def meaning(input: Numeric, other: Numeric, *, alpha: Numeric = 1) -> Array:
+        if alpha == 1:
+            return f(input, other)
+        dtype = torch.result_type(unboxed(input), unboxed(other))
+        return base.astype(f(input, _scaled(input, other, alpha)), dtype)
+
+    return meaning
+
+
+def _round(input: Array, *, decimals: int = 0) -> Array:
+    if not decimals:
+        return base.round(input)
+    return base.astype(rounded(_widened(input, input.dtype), decimals), input.dtype)
 
 
 def _divide(input: Numeric, other: Numeric, *, rounding_mode: str | None = None) -> Array:
@@ -40,7 +62,12 @@ def _ldexp(input: Array, other: Array) -> Array:
 
 
 def _logit(input: Array, eps: Option = None) -> Array:
-    return special.logit(input if eps is None else base.clip(input, eps, 1 - eps))
+    """On a bound, the derivative is the one from inside."""
+    if eps is None or eps < 0:
+        return special.logit(input)
+    x = unboxed(input).detach()
+    clamped = torch.where(x < eps, eps, x.clamp(max=1 - eps))
+    return special.logit(base.where(clamped == x, input, clamped))
 
 
 def softplus(input: Array, beta: Option = 1.0, threshold: Option = 20.0) -> Array:
@@ -68,10 +95,10 @@ METHODS: Meanings = {
         """erf erfc erfinv lgamma=gammaln digamma mvlgamma=multigammaln igamma=gammainc
         igammac=gammaincc sigmoid=expit xlogy i0""",
     ),
-    "add": _add,
-    "sub subtract": _subtract,
+    "add": _combination(base.add),
+    "sub subtract": _combination(base.subtract),
     "div divide": _divide,
-    "round": lambda input, *, decimals=0: rounded(input, decimals),
+    "round": _round,
     "nan_to_num": _nan_to_num,
     "ldexp": _ldexp,
     "logit": _logit,

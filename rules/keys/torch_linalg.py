@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from rules import linalg
-from rules.backends import eye_like
+from rules.backends import branch, eye_like
 from rules.backends.arrays import Array, Option
 from rules.core.composites import unboxed
 from rules.core.primitives import builtin
@@ -35,8 +35,10 @@ def _cholesky(input: Array, upper: bool = False) -> Array:
     return linalg.cholesky(_assumed_hermitian(input, name="cholesky", lower=not upper), upper=upper)
 
 
-def _eigh(input: Array, UPLO: str = "L") -> Any:
-    return linalg.eigh(_assumed_hermitian(input, name="eigh", lower=is_lower("eigh", UPLO)))
+def _eigh(input: Array, UPLO: str = "L", *, split: bool | float = False) -> Any:
+    """`split` is not torch's: `override` passes it, here and to `svd`."""
+    A = _assumed_hermitian(input, name="eigh", lower=is_lower("eigh", UPLO))
+    return linalg.eigh(A, split=split)
 
 
 def _eigvalsh(input: Array, UPLO: str = "L") -> Array:
@@ -110,6 +112,12 @@ def _lstsq(input: Array, b: Array, rcond: Option = None, *, driver: str | None =
         values = linalg.svdvals(A).expand(*X.shape[:-2], -1)
         rank = matrices.rank(values, max(m, n) * eps if rtol is None else rtol)
         s = s if driver == "gelsy" else values
+        if driver == "gelsy" and rtol is not None and rtol > max(m, n) * eps:
+            # It truncates a pivoted QR, which agrees with the SVD only if it drops nothing.
+            agrees = rank == matrices.rank(values, max(m, n) * eps)
+            branch(
+                agrees, tuple, lambda: uncovered("torch.linalg.lstsq", driver=driver, rcond=rcond)
+            )
     if driver != "gelsy" and m > n and (rank == n).all():
         errors = matrices.residuals(input, X, B)
     return torch.return_types.linalg_lstsq((X[..., 0] if vectors else X, errors, rank, s))
@@ -130,11 +138,17 @@ def _qr(input: Array, some: bool = True) -> Any:
     return linalg.qr(input, mode="reduced" if some else "complete")
 
 
-def _svd(input: Array, some: bool = True, compute_uv: bool = True) -> Any:
+def _linalg_svd(A: Array, full_matrices: bool = True, *, split: bool | float = False) -> Any:
+    return linalg.svd(A, full_matrices=full_matrices, split=split)
+
+
+def _svd(
+    input: Array, some: bool = True, compute_uv: bool = True, *, split: bool | float = False
+) -> Any:
     """The third result is V, not its adjoint."""
     if not compute_uv:
         uncovered("torch.svd", compute_uv=compute_uv)
-    U, S, Vh = linalg.svd(input, full_matrices=not some)
+    U, S, Vh = _linalg_svd(input, not some, split=split)
     return torch.return_types.svd((U, S, adjoint(Vh)))
 
 
@@ -162,7 +176,7 @@ LINALG: Meanings = {
     "cholesky": lambda input, *, upper=False: _cholesky(input, upper),
     "lu": _lu,
     "qr": _linalg_qr,
-    "svd": lambda A, full_matrices=True: linalg.svd(A, full_matrices=full_matrices),
+    "svd": _linalg_svd,
     "svdvals": lambda A: linalg.svdvals(A),
     "eig": lambda input: linalg.eig(input),
     "eigvals": lambda input: linalg.eigvals(input),

@@ -6,21 +6,36 @@ from typing import Any
 import torch
 
 from rules.core.tables import TABLES, Table, load_keys
-from rules.keys.torch_arrays import LAYOUTS
+from rules.keys.torch_arrays import FFT, LAYOUTS
 
-# Linear maps, products and quotients. torch's own derivatives of these are exact, and a program
-# may rely on their returning a view, or on their following autocast.
-_LINEAR = {
-    *" ".join(LAYOUTS).split(),
-    *("add", "sub", "subtract", "neg", "negative", "positive", "mul", "multiply", "where", "pad"),
-    *("real", "imag", "conj", "complex", "sum", "mean", "cumsum", "diff", "trace", "diag"),
-    *("diagonal", "matmul", "mm", "bmm", "mv", "dot", "vdot", "vecdot", "inner", "outer", "ger"),
-    *("div", "divide", "true_divide", "einsum", "tensordot", "kron", "cross", "t", "adjoint"),
+# Those that stay torch's unless they are named, or have a user's rule.
+_LEFT_ALONE = {
+    # Linear maps and matrix products, whose derivatives are exact.
+    *" ".join([*LAYOUTS, *FFT]).split(),
+    *("add", "sub", "neg", "positive", "where", "pad", "real", "imag", "conj", "complex", "sum"),
+    *("mean", "cumsum", "diff", "trace", "diag", "diagonal", "diag_embed", "adjoint", "deg2rad"),
+    *("rad2deg", "matmul", "mm", "bmm", "mv", "dot", "vdot", "vecdot", "inner", "outer", "einsum"),
+    *("tensordot", "kron", "cross", "multi_dot"),
+    # Selections, where torch's derivative is a valid subgradient.
+    *("clamp", "max", "min", "maximum", "minimum", "median", "sort", "nan_to_num"),
+    # Steps, where it is zero.
+    *("floor", "ceil", "round", "trunc", "sign"),
 }
 
+_ALIASES = dict(
+    pair.split("=")
+    for pair in """absolute=abs arccos=acos arccosh=acosh arcsin=asin arcsinh=asinh arctan=atan
+    arctan2=atan2 arctanh=atanh clip=clamp subtract=sub negative=neg multiply=mul divide=div
+    true_divide=div __rdiv__=div __rtruediv__=div __pow__=pow __rpow__=pow __matmul__=matmul
+    ger=outer concat=cat concatenate=cat moveaxis=movedim inverse=inv pinverse=pinv expit=sigmoid
+    gammaln=lgamma psi=digamma multigammaln=mvlgamma gammainc=igamma gammaincc=igammac""".split()
+)
 
-def _short(table: Table) -> str:
-    return table.name.rpartition(".")[2]
+
+def canonical(table: Table) -> str:
+    """One name for all the spellings of a function."""
+    short = table.name.rpartition(".")[2]
+    return _ALIASES.get(short, short)
 
 
 def _is_torch(f: Any) -> bool:
@@ -28,27 +43,34 @@ def _is_torch(f: Any) -> bool:
     return str(getattr(owner, "__module__", "")).partition(".")[0] == torch.__name__
 
 
-def _has_derivative(table: Table) -> bool:
-    return bool(table.body) or (table.has_methods and not table.is_constant)
+def _with_derivatives() -> list[Table]:
+    load_keys()
+    tables = [t for f, t in list(TABLES.items()) if f is t.function and _is_torch(f)]
+    return [t for t in tables if t.body or (t.has_methods and not t.is_constant)]
 
 
-def _matches(table: Table, given: Any) -> bool:
+def _names_for(given: Any, tables: Sequence[Table]) -> set[str]:
     other = TABLES.get(given)
-    if other is None:
-        return given in (table.name, _short(table))
-    return _short(other) == _short(table) or (table.body or table) in (other.body, given)
+    spelled = other.name.rpartition(".")[2] if other else given
+    names = {
+        canonical(t)
+        for t in tables
+        if given in (t.name, t.body) or _ALIASES.get(spelled, spelled) == canonical(t)
+    }
+    if not names:
+        raise ValueError(f"override: {given!r} is not a torch function that has a rule")
+    return names
+
+
+def matching(listed: Sequence[Any]) -> list[Table]:
+    """The tables of every spelling of these functions or names."""
+    tables = _with_derivatives()
+    names = {name for given in listed for name in _names_for(given, tables)}
+    return [t for t in tables if canonical(t) in names]
 
 
 def overridden(only: Sequence[Any] | None) -> list[Table]:
-    """The tables to replace. `only` holds functions or names, each for every spelling."""
-    load_keys()
-    tables = [t for f, t in list(TABLES.items()) if f is t.function and _is_torch(f)]
-    tables = list(filter(_has_derivative, tables))
-    if only is None:
-        return [t for t in tables if t.has_methods or _short(t) not in _LINEAR]
-    if isinstance(only, str) or callable(only):
-        raise TypeError("override: `only` takes a list of functions or names")
-    for given in only:
-        if not any(_matches(t, given) for t in tables):
-            raise ValueError(f"override: {given!r} is not a torch function that has a rule")
-    return [t for t in tables if any(_matches(t, given) for given in only)]
+    """The tables to replace."""
+    if only is not None:
+        return matching(only)
+    return [t for t in _with_derivatives() if t.has_methods or canonical(t) not in _LEFT_ALONE]

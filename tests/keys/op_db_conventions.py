@@ -1,5 +1,8 @@
 """Where our conventions and torch's differ, so that their gradients cannot be compared."""
 
+REFUSED = {}
+"""The largest share of a function's samples that may have an option which no rule covers."""
+
 
 def differs(name, sample):
     """At zero, torch's norms of singular values have a subgradient that is not the least."""

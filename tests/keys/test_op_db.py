@@ -11,7 +11,7 @@ import rules
 from adapters.torch import wrap
 from rules.core.tables import lookup
 from rules.core.trees import atoms, is_atom, map_leaves
-from tests.keys.op_db_conventions import differs, observed
+from tests.keys.op_db_conventions import REFUSED, differs, observed
 
 MOST_SAMPLES = 64
 """For one function and dtype. A few have hundreds, which differ little."""
@@ -67,15 +67,16 @@ def check_direct_call(op, sample):
 def test_agrees_with_torch(op, dtype):
     torch.manual_seed(0)
     warnings.simplefilter("ignore", UserWarning)
-    compared = 0
-    samples = list(op.sample_inputs("cpu", dtype, requires_grad=True))
+    compared = refused = 0
+    samples = list(op.sample_inputs_func(op, "cpu", dtype, True))
     for sample in random.Random(str(dtype)).sample(samples, min(len(samples), MOST_SAMPLES)):
         if differs(op.name, sample):
             continue
         try:
             values, bars = value_and_gradient(op, wrap(op.op), sample)
-        except (rules.NoRuleError, NotImplementedError) as error:
+        except rules.NoRuleError as error:
             assert "no rule covers" in str(error)
+            refused += 1
             continue
         native_values, native_bars = value_and_gradient(op, op.op, sample)
         close = {"rtol": 1e-6, "atol": 1e-8, "equal_nan": True}
@@ -86,7 +87,7 @@ def test_agrees_with_torch(op, dtype):
             torch.testing.assert_close(bar.where(native.isfinite(), native), native, **close)
         check_direct_call(op, sample)
         compared += 1
-    assert compared
+    assert compared and refused <= REFUSED.get(op.name, 0) * (compared + refused)
 
 
 def test_most_keys_are_compared():

@@ -22,7 +22,7 @@ try:
     _pop_hooks = torch._C._autograd._pop_saved_tensors_default_hooks
     _push_hooks = torch._C._autograd._push_saved_tensors_default_hooks
     function_modes = torch.overrides._get_current_function_mode_stack
-    _checkpoint_generator = checkpoint._checkpoint_without_reentrant_generator
+    _CheckpointFrame = checkpoint._CheckpointFrame
     _jit_is_tracing = torch._C._is_tracing
     bare_apply = vars(torch._C._FunctionBase)["apply"].__get__
     view_base = torch.Tensor._base.__get__
@@ -78,10 +78,14 @@ def without_saved_tensor_hooks() -> Iterator[None]:
 
 def decorate_checkpointed(decorator: Callable[[Any], Any]) -> None:
     """From now on, checkpointing recomputes `decorator(f)` in place of each function `f`."""
-    forward = checkpoint.CheckpointFunction.forward
-    checkpoint.CheckpointFunction.forward = staticmethod(
-        lambda ctx, f, *args: forward(ctx, decorator(f), *args)
-    )
-    checkpoint._checkpoint_without_reentrant_generator = lambda f, *args, **kwargs: (
-        _checkpoint_generator(decorator(f), *args, **kwargs)
-    )
+    forward, initialize = checkpoint.CheckpointFunction.forward, _CheckpointFrame.__init__
+
+    def reentrant(ctx: Any, f: Any, /, *args: Any) -> Any:
+        return forward(ctx, decorator(f), *args)
+
+    def non_reentrant(frame: Any, /, *args: Any, **kwargs: Any) -> None:
+        initialize(frame, *args, **kwargs)
+        frame.recompute_fn = decorator(frame.recompute_fn)
+
+    checkpoint.CheckpointFunction.forward = staticmethod(reentrant)
+    _CheckpointFrame.__init__ = non_reentrant

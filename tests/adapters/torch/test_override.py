@@ -1,4 +1,6 @@
 import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -7,6 +9,8 @@ from torch.utils.checkpoint import checkpoint
 
 import rules
 from adapters.torch import override
+from adapters.torch.checkpoints import require_kept
+from rules.core.tables import TABLES, Table
 from tests.adapters.torch.cases import close, diagonal, grad, tensor
 
 SINGULAR, COFACTORS = diagonal(0, 1, 2, 3), diagonal(6, 0, 0, 0)
@@ -58,9 +62,10 @@ def test_only_refuses_what_has_no_rule():
 
 def test_what_no_rule_covers_stays_native():
     x = tensor([3.0, 4.0]).requires_grad_()
+    native = x.norm().grad_fn.name()
     with override():
-        assert "Reverse" not in x.norm(dtype=torch.float64).grad_fn.name()
-        assert "Reverse" in x.norm().grad_fn.name()
+        assert x.norm(dtype=torch.float64).grad_fn.name() == native
+        assert x.norm().grad_fn.name() != native
         assert torch.sin(x.detach(), out=torch.empty(2, dtype=x.dtype)).shape == (2,)
         with pytest.raises(RuntimeError, match="at least 2 dimensions"):
             torch.linalg.det(x)
@@ -78,14 +83,18 @@ def test_views_can_still_be_changed_in_place():
 
 def test_a_network_trains_as_before():
     torch.manual_seed(0)
-    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, dropout=0, dtype=torch.float64)
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, 0, torch.tanh, dtype=torch.float64)
     x = torch.randn(3, 2, 8, dtype=torch.float64)
 
     def loss(x):
         return F.cross_entropy(layer(x).mean(0).softmax(-1), torch.tensor([0, 1]))
 
+    def through_a_dead_end(x):
+        return loss(x) + 0 * (layer(x) - layer(x)).sqrt().sum()
+
+    assert grad(through_a_dead_end, x).isnan().all()
     with override():
-        ours = grad(loss, x)
+        ours = grad(through_a_dead_end, x)
     close(ours, grad(loss, x))
 
 
@@ -95,6 +104,7 @@ def test_checkpointed_code_keeps_it(reentrant, backward_inside):
     A = SINGULAR.clone().requires_grad_()
     with override():
         y = checkpoint(Volume(), A, use_reentrant=reentrant)
+        y = y + 0 * checkpoint(torch.tanh, A, use_reentrant=reentrant).sum()
     with override() if backward_inside else contextlib.nullcontext():
         y.backward()
     close(A.grad, COFACTORS)
@@ -111,3 +121,150 @@ def test_compiled():
         close(grad(compiled, SINGULAR), 3 * COFACTORS)
     with override(only=["norm"]):
         close(grad(compiled, SINGULAR), 0 * COFACTORS)
+
+
+def is_overridden():
+    return grad(torch.tanh, tensor([30.0])).item() > 0
+
+
+def test_exclude_takes_every_spelling():
+    with override(exclude=[torch.linalg.det, "pow", "expit"]):
+        close(grad(torch.Tensor.det, SINGULAR), 0 * COFACTORS)
+        assert grad(lambda x: 0 * x**0.5, tensor([0.0])).isnan()
+        assert grad(F.sigmoid, tensor([50.0])) == 0
+        assert is_overridden()
+    with pytest.raises(ValueError, match="override.*tanhh"):
+        override(exclude=["tanhh"])
+
+
+def test_an_inner_block_adds_and_excludes():
+    with override(only=["tanh"]):
+        with override(only=["det"]):
+            assert is_overridden() and grad(torch.det, SINGULAR).any()
+        with override(exclude=["tanh"]):
+            assert not is_overridden()
+        assert is_overridden() and not grad(torch.det, SINGULAR).any()
+
+
+def test_a_decorated_function_recurses_raises_and_runs_in_threads():
+    both_inside = threading.Barrier(2, timeout=60)
+
+    @override()
+    def nested(depth):
+        if depth < 0:
+            raise KeyError
+        return nested(depth - 1) and is_overridden() if depth else both_inside.wait() >= 0
+
+    with ThreadPoolExecutor(2) as pool:
+        assert all(pool.map(lambda depth: nested(depth) and not is_overridden(), [1, 3]))
+    with pytest.raises(KeyError):
+        nested(-1)
+    assert not is_overridden()
+    with pytest.raises(TypeError, match="generator"):
+        override()(lambda: (yield))
+    with pytest.raises(TypeError, match=r"@override\(\)"):
+        override(nested)
+
+
+def test_a_valid_subgradient_stays_unless_it_is_named():
+    x = tensor([0.0, 0.0])
+    fs = {"clip": lambda x: x.clamp(min=0), "max": lambda x: x.max(0).values}
+    for name, f in fs.items():
+        native = grad(f, x)
+        with override():
+            close(grad(f, x), native)
+        with override(only=[name]):
+            close(grad(f, x), x + 0.5)
+
+
+def masked(x):
+    inverse = 1 / x
+    return torch.where(x > 0, (x + 1) / x + inverse * inverse + x * x.log(), x).sum()
+
+
+def test_a_masked_branch_may_meet_an_infinity():
+    x, want = tensor([0.0, 1.0]), tensor([1.0, -2.0])
+    torch.compiler.reset()
+    compiled = torch.compile(masked, fullgraph=True, backend="aot_eager")
+    with override():
+        close(grad(masked, x), want)
+        close(grad(compiled, x), want)
+        close(torch.vmap(torch.func.grad(masked))(x), want)
+        close(torch.autograd.functional.hessian(masked, x), diagonal(0, 9))
+        assert grad(lambda x: 0 * (x / (x * x)), torch.tensor([1e-20])) == 0
+
+
+@pytest.mark.parametrize("inner", [torch.func.jacfwd, torch.func.jacrev])
+@pytest.mark.parametrize("outer", [torch.func.jacfwd, torch.func.jacrev])
+def test_second_order_at_hard_points(outer, inner):
+    with override():
+        close(outer(inner(torch.det))(SINGULAR)[0, 0, 1, 1], tensor(6.0))
+        curvature = outer(inner(lambda x: x.logsumexp(0)))(tensor([0.0, -50.0]))
+    assert curvature[0, 0].item() == pytest.approx(1.9287498479639e-22, abs=0)
+
+
+def test_forward_mode_that_torch_lacks():
+    x, y = tensor([[3.0, 4.0]]), tensor([[0.0, 0.0]])
+    with override():
+        close(torch.func.jacfwd(lambda x: torch.cdist(x, y).sum())(x), x / 5)
+
+
+def test_numpys_keywords_and_operands_by_name():
+    with override():
+        assert grad(lambda x: x.logsumexp(axis=0, keepdims=True), tensor([torch.inf])) == 1
+        assert grad(lambda x: torch.tanh(input=x), tensor([30.0])) > 0
+
+
+def test_split_reaches_a_function_that_is_rebuilt_by_hand():
+    def exponential(A):
+        w, V = torch.linalg.eigh(A)
+        return ((V * w.exp()) @ V.mT)[0, 1]
+
+    with override(split=True):
+        got = grad(exponential, diagonal(1, 1))
+    torch.testing.assert_close(got, torch.e / 2 * (1 - diagonal(1, 1)), rtol=0, atol=1e-3)
+
+
+def test_a_bug_in_a_rule_is_not_hidden(monkeypatch):
+    def broken(input):
+        raise TypeError("a bug")
+
+    monkeypatch.setitem(TABLES, torch.erf, table := Table(torch.erf, "torch.erf"))
+    table.body = broken
+    with override(only=["erf", "erf"]), pytest.raises(TypeError, match="a bug"):
+        grad(torch.erf, tensor([1.0]))
+
+
+def test_a_users_rule_is_honoured_even_if_it_comes_later(monkeypatch):
+    block = override()
+    monkeypatch.setitem(TABLES, torch.frac, Table(torch.frac))
+    monkeypatch.setitem(TABLES, torch.round, Table(torch.round))
+    for f in torch.frac, torch.round:
+        rules.scalar_rule(f, lambda y, x: 7 + 0 * x)
+        with block:
+            assert grad(f, tensor([0.25])) == 7
+    monkeypatch.undo()
+    rules.scalar_rule(lambda x: x, lambda y, x: 1)  # Any registration renews the selection.
+
+
+def test_checkpoints_keep_their_keywords():
+    with override():
+        got = grad(
+            lambda x: checkpoint(lambda x, f: f(x), x, f=torch.tanh, use_reentrant=False),
+            tensor([30.0]),
+        )
+    assert got > 0
+
+
+def test_a_context_that_checkpointing_loses_is_reported():
+    with pytest.raises(RuntimeError, match="recomputes without the override"):
+        require_kept(contextlib.nullcontext, iter([True, False]).__next__)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_an_exported_program_keeps_torchs_derivatives():
+    A = diagonal(1, 2).requires_grad_()
+    with override():
+        programs = torch.export.export(Volume(), (A,)).module(), torch.jit.trace(Volume(), A)
+    for program in programs:
+        close(grad(program, A.detach()), diagonal(2, 1))

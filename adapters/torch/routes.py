@@ -1,0 +1,171 @@
+"""One overridden call: torch's result, differentiated by our rule.
+
+torch's function runs first, so values, dtypes, strides and errors are its own. The rule then runs
+on copies of the arguments and keeps its result to itself, so that whatever it saves, the program
+may still change in place.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.func import debug_unwrap
+
+from adapters.torch.grafting import graft
+from adapters.torch.screens import SCREENS, is_readable
+from rules.backends.torch import defect, is_tracked, private
+from rules.core.tables import NoRuleError, Table
+from rules.core.trees import atoms, map_leaves
+from rules.core.wrapping import wrap
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+# A pullback holds only for the factors that its rule chose, and they are not unique. torch's
+# `cdist` puts equal points sqrt(eps) apart, where no derivative fits.
+_OUR_VALUES = {"eig", "eigvals", "eigh", "svd", "qr", "lu", "cdist"}
+# torch saves every argument of these if all require grad, so nothing may change them.
+_SAVE_ARGUMENTS = {"mul", "div", "log", "sin", "cos", "square", "logsumexp", "vector_norm"}
+# torch raises where these have no derivative. But its `lu_solve` is wrong under nested `vmap`.
+_SOLVES = {"solve", "inv", "cholesky"}
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def _is_tensor(x: Any) -> bool:
+    return isinstance(x, torch.Tensor)
+
+
+def _is_floating(x: Any) -> bool:
+    return isinstance(x, torch.Tensor) and (x.is_floating_point() or x.is_complex())
+
+
+def _tensors(args: Args, kwargs: Kwargs) -> list[torch.Tensor]:
+    found = []
+    for x in (*args, *kwargs.values()) if kwargs else args:
+        if isinstance(x, torch.Tensor):
+            found.append(x)
+        elif isinstance(x, (tuple, list)):
+            found += filter(_is_tensor, atoms(x))
+    return found
+
+
+def _is_differentiated(tensors: Sequence[torch.Tensor]) -> bool:
+    if private.is_transformed():
+        return any(map(is_tracked, tensors))
+    return torch.is_grad_enabled() and any([x.requires_grad for x in tensors])  # noqa: C419
+
+
+def _is_exported() -> bool:
+    """These tracers keep the forward pass of an `autograd.Function` and lose its backward."""
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()
+
+
+def _as_keys_spell_it(args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    if not kwargs:
+        return args, kwargs
+    # A method passes on every default, even of options that no rule covers.
+    kwargs = {
+        _NUMPY_KEYWORDS.get(name, name): value
+        for name, value in kwargs.items()
+        if value is not None or name not in ("out", "dtype", "driver")
+    }
+    for position, name in (0, "input"), (1, "other"), (1, "exponent"):
+        if len(args) == position and name in kwargs:
+            args = (*args, kwargs.pop(name))
+    return args, kwargs
+
+
+def _in_layout_of(native: torch.Tensor, ours: torch.Tensor) -> torch.Tensor:
+    """Our values, but for torch's infinities and NaNs."""
+    value = torch.where(native.isfinite(), ours.detach(), native)
+    return torch.empty_like(native).copy_(value)
+
+
+class Route:
+    """How the calls of one function are overridden. One that was `named` always uses our rule."""
+
+    def __init__(self, table: Table, name: str, named: bool, split: bool | float) -> None:
+        self.table, self.f, self.name = table, table.function, name
+        self.options = {"split": split} if split and name in ("eigh", "svd") else {}
+        self.is_optional = not (named or table.has_methods)
+        # The operands of a reflected operator are in the other order.
+        is_reflected = table.name.startswith("Tensor.__r")
+        self.screen = SCREENS.get(name) if self.is_optional and not is_reflected else None
+
+    def __call__(self, args: Args, kwargs: Kwargs) -> Any:
+        f, tensors = self.f, _tensors(args, kwargs)
+        if not _is_differentiated(tensors) or kwargs.get("out") is not None or self._is_exact(args):
+            return f(*args, **kwargs)
+        if any(map(defect, tensors)):
+            return f(*args, **kwargs)
+        given = _as_keys_spell_it(args, kwargs)
+        if self.screen and is_readable(tensors[0]):
+            native = f(*args, **kwargs)
+            if not is_readable(native) or not self.screen(native, *given):
+                return self._by_rule(native.detach(), tensors, args, kwargs)
+            return native
+        if _is_exported():
+            return f(*args, **kwargs)
+        if self.table.has_methods:
+            try:
+                bound = self.table.bind(*given)
+                if self.table.answers(bound[0]):
+                    # A user's rule may draw random numbers, so it alone gives the value.
+                    return wrap(f)(*bound[0], **bound[1])
+            except NoRuleError:
+                return f(*args, **kwargs)
+        # Detached, since torch may lack the mode that is asked for.
+        constant_args, constant_kwargs = map_leaves(torch.Tensor.detach, (args, kwargs), _is_tensor)
+        return self._by_rule(f(*constant_args, **constant_kwargs), tensors, args, kwargs)
+
+    def _is_exact(self, args: Args) -> bool:
+        """Whether torch's derivatives are right whatever the values."""
+        if not self.is_optional:
+            return False
+        if self.name in _SOLVES:
+            return not private.is_transformed()
+        if self.name == "abs":
+            return bool(args) and not args[0].is_complex()
+        return False
+
+    def _by_rule(self, native: Any, tensors: list[torch.Tensor], args: Args, kwargs: Kwargs) -> Any:
+        parts = native if isinstance(native, tuple) else (native,)
+        results = list(filter(_is_floating, parts))
+        if not results or not self.table.body or _share_memory(results, tensors):
+            return self.f(*args, **kwargs)
+        operands = self._operands(results[0].dtype.to_real(), tensors, args, kwargs)
+        try:
+            ours = wrap(self.f)(*operands[0], **operands[1], **self.options)
+        except NoRuleError:
+            return self.f(*args, **kwargs)
+        if parts is not native:
+            return self._joined(native, ours)
+        return type(native)([self._joined(*pair) for pair in zip(parts, ours, strict=True)])
+
+    def _operands(
+        self, precision: torch.dtype, tensors: list[torch.Tensor], args: Args, kwargs: Kwargs
+    ) -> tuple[Args, Kwargs]:
+        is_cast = private.any_autocast_enabled()
+        are_saved = self.name in _SAVE_ARGUMENTS and all(x.requires_grad for x in tensors)
+        may_share = are_saved and self.is_optional and not private.is_transformed()
+
+        def operand(x: torch.Tensor) -> torch.Tensor:
+            if is_cast and x.is_floating_point() and x.dtype.itemsize < precision.itemsize:
+                return x.to(precision)
+            return x if may_share else x.clone()
+
+        return _as_keys_spell_it(*map_leaves(operand, (args, kwargs), _is_tensor))
+
+    def _joined(self, native: torch.Tensor, ours: torch.Tensor) -> torch.Tensor:
+        if self.name in _OUR_VALUES:
+            native = _in_layout_of(native, ours)
+        return graft(native, ours) if _is_floating(native) and is_tracked(ours) else native
+
+
+def _share_memory(results: Sequence[torch.Tensor], tensors: Sequence[torch.Tensor]) -> bool:
+    """A view must stay torch's, which alone can follow a change to either side."""
+    for y in map(debug_unwrap, results):
+        for x in map(debug_unwrap, tensors):
+            if not private.is_legacy_batched(x) and private.is_alias_of(y, x):
+                return True
+    return False

@@ -1,0 +1,89 @@
+"""Cheap proofs that torch's own derivatives of a call are as good as ours, at every order.
+
+A call that passes keeps torch's graph, which costs a fraction of a rule on a small tensor. Most
+functions have no screen, since their trouble does not show in the value: tanh's tail is one.
+"""
+
+import cmath
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.func import debug_unwrap
+
+from rules.backends.torch import private
+from rules.backends.torch.branching import has_values
+
+Screen = Callable[[Any, tuple[Any, ...], dict[str, Any]], bool]
+"""It is given torch's result and the arguments."""
+
+
+def is_readable(x: torch.Tensor) -> bool:
+    """Whether looking at values would neither stall a device nor fix a branch of a trace."""
+    return x.is_cpu and has_values(debug_unwrap(x)) and not private.is_recording()
+
+
+def _values(x: torch.Tensor) -> torch.Tensor:
+    """Under `vmap` the whole batch, so that every member goes the same way."""
+    return debug_unwrap(x).detach()
+
+
+def _is_finite(x: torch.Tensor) -> bool:
+    return cmath.isfinite(_values(x).sum().item())
+
+
+def _is_between(low: float, x: torch.Tensor, high: float) -> bool:
+    if x.is_complex() or not x.numel():
+        return False
+    least, most = _values(x).aminmax()
+    return low < least.item() and most.item() < high
+
+
+def _finite(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
+    return _is_finite(y)
+
+
+def _finite_and_real(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
+    return not y.is_complex() and _is_finite(y)
+
+
+def _moderate(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
+    """The powers of `y` in the first few derivatives are in range."""
+    bound = torch.finfo(y.dtype).max ** (1 / 8)
+    return not y.is_complex() and _is_between(1 / bound, y.detach().abs(), bound)
+
+
+def _logarithm(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
+    bound = math.log(torch.finfo(y.dtype).max) / 4
+    return _is_between(-bound, y, bound)
+
+
+def _quotient(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
+    """The slope in the divisor is -y / divisor."""
+    return len(args) == 2 and _is_finite(y.detach() / args[1])
+
+
+def _small_power(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
+    is_small = len(args) == 2 and type(args[1]) in (int, float) and args[1] in (2, 3, 4)
+    return is_small and _finite_and_real(y, args, kwargs)
+
+
+def _log_of_sum(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
+    """torch's shares exp(x - y) lose |y| eps, and its curvature cancels if one is nearly 1."""
+    if y.dtype.itemsize < 4 or not _is_between(-128, y, 128) or not args[0].numel():
+        return False
+    peak = args[0].detach().amax(*args[1:], **kwargs)
+    return _values(y.detach() - peak).min().item() > 1 / 256
+
+
+SCREENS: dict[str, Screen] = {
+    **dict.fromkeys(("mul", "amax", "amin"), _finite),
+    **dict.fromkeys(("exp", "sin", "cos", "square"), _finite_and_real),
+    **dict.fromkeys(("sqrt", "rsqrt", "reciprocal"), _moderate),
+    "log": _logarithm,
+    "div": _quotient,
+    "pow": _small_power,
+    "logsumexp": _log_of_sum,
+}
+"""By a function's canonical name."""
