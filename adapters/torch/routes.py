@@ -51,8 +51,8 @@ def _tensors(args: Args, kwargs: Kwargs) -> list[torch.Tensor]:
 
 def _is_differentiated(tensors: Sequence[torch.Tensor]) -> bool:
     if private.is_transformed():
-        return any(map(is_tracked, tensors))
-    return torch.is_grad_enabled() and any([x.requires_grad for x in tensors])  # noqa: C419
+        return any(map(is_tracked, filter(_is_floating, tensors)))
+    return torch.is_grad_enabled() and any([x.requires_grad for x in tensors])
 
 
 def _is_exported() -> bool:
@@ -89,23 +89,26 @@ class Route:
         self.options = {"split": split} if split and name in ("eigh", "svd") else {}
         self.is_optional = not (named or table.has_methods)
         # The operands of a reflected operator are in the other order.
-        is_reflected = table.name.startswith("Tensor.__r")
-        self.screen = SCREENS.get(name) if self.is_optional and not is_reflected else None
+        screened = table.name if table.name.startswith("Tensor.__r") else name
+        self.screen = SCREENS.get(screened) if self.is_optional else None
 
     def __call__(self, args: Args, kwargs: Kwargs) -> Any:
         f, tensors = self.f, _tensors(args, kwargs)
-        if not _is_differentiated(tensors) or kwargs.get("out") is not None or self._is_exact(args):
-            return f(*args, **kwargs)
-        if any(map(defect, tensors)):
+        if (
+            not _is_differentiated(tensors)
+            or self._is_exact(args)
+            or kwargs.get("out") is not None
+            or any(map(defect, tensors))
+            or _is_exported()
+        ):
             return f(*args, **kwargs)
         given = _as_keys_spell_it(args, kwargs)
         if self.screen and is_readable(tensors[0]):
             native = f(*args, **kwargs)
-            if not is_readable(native) or not self.screen(native, *given):
-                return self._by_rule(native.detach(), tensors, args, kwargs)
-            return native
-        if _is_exported():
-            return f(*args, **kwargs)
+            # An operator may return NotImplemented.
+            if not _is_floating(native) or (is_readable(native) and self.screen(native, *given)):
+                return native
+            return self._by_rule(native.detach(), tensors, args, kwargs)
         if self.table.has_methods:
             try:
                 bound = self.table.bind(*given)

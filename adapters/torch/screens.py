@@ -64,6 +64,11 @@ def _quotient(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
     return len(args) == 2 and _is_finite(y.detach() / args[1])
 
 
+def _number_over(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
+    """torch multiplies the number by a reciprocal."""
+    return args[0].is_floating_point() and _moderate(args[0], args, kwargs) and _is_finite(y)
+
+
 def _small_power(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
     is_small = len(args) == 2 and type(args[1]) in (int, float) and args[1] in (2, 3, 4)
     return is_small and _finite_and_real(y, args, kwargs)
@@ -83,6 +88,7 @@ SCREENS: dict[str, Screen] = {
     **dict.fromkeys(("sqrt", "rsqrt", "reciprocal"), _moderate),
     "log": _logarithm,
     "div": _quotient,
+    "Tensor.__rtruediv__": _number_over,
     "pow": _small_power,
     "logsumexp": _log_of_sum,
 }

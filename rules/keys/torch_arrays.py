@@ -3,6 +3,7 @@
 torch lets a 0-d tensor have the dims 0 and -1, and takes an empty tuple of dims for all.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -146,7 +147,9 @@ def _broadcast_to(input: Array, size: Sequence[int]) -> Array:
 def _cat(tensors: Sequence[Array], dim: int = 0) -> Array:
     """A tensor of shape (0,) joins anything."""
     kept = [x for x in tensors if tuple(x.shape) != (0,)]
-    return base.concat(kept, axis=dim) if kept else base.concat(tensors)
+    y = base.concat(kept, axis=dim) if kept else base.concat(tensors)
+    dtype = functools.reduce(torch.promote_types, [x.dtype for x in tensors])
+    return y if y.dtype == dtype else base.astype(y, dtype)
 
 
 def _gather(input: Array, dim: int, index: Any) -> Array:

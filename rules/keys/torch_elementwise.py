@@ -76,6 +76,12 @@ def softplus(input: Array, beta: Option = 1.0, threshold: Option = 20.0) -> Arra
     return base.where(beta * unboxed(input) > threshold, input, smooth)
 
 
+def _complex(real: Numeric, imag: Numeric) -> Array:
+    if getattr(real, "dtype", None) in (torch.float16, torch.bfloat16):
+        uncovered("torch.complex", dtype=unboxed(real).dtype)
+    return base.complex(real, imag)
+
+
 def _clamp(input: Array, min: Any = None, max: Any = None) -> Array:
     return base.clip(input, min, max)
 
@@ -106,7 +112,11 @@ METHODS: Meanings = {
 }
 """Those that are methods of a tensor too."""
 
-FUNCTIONS: Meanings = {**same(base, "real imag complex where"), "polygamma": special.polygamma}
+FUNCTIONS: Meanings = {
+    **same(base, "real imag where"),
+    "complex": _complex,
+    "polygamma": special.polygamma,
+}
 
 SPECIAL: Meanings = {
     **same(

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from rules import linalg
+from rules import base, linalg
 from rules.backends import branch, eye_like
 from rules.backends.arrays import Array, Option
 from rules.core.composites import unboxed
@@ -37,8 +37,16 @@ def _cholesky(input: Array, upper: bool = False) -> Array:
 
 def _eigh(input: Array, UPLO: str = "L", *, split: bool | float = False) -> Any:
     """`split` is not torch's: `override` passes it, here and to `svd`."""
-    A = _assumed_hermitian(input, name="eigh", lower=is_lower("eigh", UPLO))
-    return linalg.eigh(A, split=split)
+    lower = is_lower("eigh", UPLO)
+    A = _assumed_hermitian(input, name="eigh", lower=lower)
+    w, V = found = linalg.eigh(A, split=split)
+    if lower:
+        return found
+    # LAPACK gives the vectors other phases when it starts from the upper triangle.
+    wide = constant(A).to(torch.promote_types(V.dtype, torch.float32)).nan_to_num(0, 0, 0)
+    overlaps = (constant(V).conj() * torch.linalg.eigh(wide, "U")[1]).sum(-2, keepdim=True)
+    phases = torch.where(overlaps == 0, 1, overlaps.sgn()).to(V.dtype)
+    return type(found)(w, base.multiply(V, phases))
 
 
 def _eigvalsh(input: Array, UPLO: str = "L") -> Array:

@@ -22,14 +22,12 @@ _LEFT_ALONE = {
     *("floor", "ceil", "round", "trunc", "sign"),
 }
 
-_ALIASES = dict(
-    pair.split("=")
-    for pair in """absolute=abs arccos=acos arccosh=acosh arcsin=asin arcsinh=asinh arctan=atan
+_SPELLINGS = """absolute=abs arccos=acos arccosh=acosh arcsin=asin arcsinh=asinh arctan=atan
     arctan2=atan2 arctanh=atanh clip=clamp subtract=sub negative=neg multiply=mul divide=div
-    true_divide=div __rdiv__=div __rtruediv__=div __pow__=pow __rpow__=pow __matmul__=matmul
+    true_divide=div __rtruediv__=div __pow__=pow __rpow__=pow __matmul__=matmul
     ger=outer concat=cat concatenate=cat moveaxis=movedim inverse=inv pinverse=pinv expit=sigmoid
-    gammaln=lgamma psi=digamma multigammaln=mvlgamma gammainc=igamma gammaincc=igammac""".split()
-)
+    gammaln=lgamma psi=digamma multigammaln=mvlgamma gammainc=igamma gammaincc=igammac"""
+_ALIASES = dict(pair.split("=") for pair in _SPELLINGS.split())
 
 
 def canonical(table: Table) -> str:

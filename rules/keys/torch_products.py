@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from rules import base, linalg
 from rules.backends.arrays import Array, Option
 from rules.core.axes import axis_of, common_shape
@@ -80,6 +82,10 @@ def _linalg_cross(input: Array, other: Array, *, dim: int = -1) -> Array:
     return linalg.cross(input, other, axis=dim)
 
 
+def _summed(x: Array, dim: int) -> Array:
+    return base.astype(base.sum(x, axis=dim, keepdims=True), x.dtype)
+
+
 def _tensordot(a: Array, b: Array, dims: Option = 2) -> Array:
     """A dim of length 1 broadcasts against its partner, which is then summed by itself."""
     if hasattr(dims, "numel"):
@@ -87,15 +93,19 @@ def _tensordot(a: Array, b: Array, dims: Option = 2) -> Array:
     pairs = zip(range(-dims, 0), range(dims)) if isinstance(dims, int) else zip(*dims)
     for i, j in pairs:
         if -a.ndim <= i < a.ndim and -b.ndim <= j < b.ndim:
-            a = base.sum(a, axis=i, keepdims=True) if b.shape[j] == 1 != a.shape[i] else a
-            b = base.sum(b, axis=j, keepdims=True) if a.shape[i] == 1 != b.shape[j] else b
+            a = _summed(a, i) if b.shape[j] == 1 != a.shape[i] else a
+            b = _summed(b, j) if a.shape[i] == 1 != b.shape[j] else b
     return linalg.tensordot(a, b, dims)
 
 
 def _einsum(equation: Any, /, *operands: Any) -> Array:
     """After an equation, the operands may come in one list."""
     if isinstance(equation, str) and len(operands) == 1 and isinstance(operands[0], (tuple, list)):
-        return linalg.einsum(equation, *operands[0])
+        operands = tuple(operands[0])
+    dtypes = {x.dtype for x in (equation, *operands) if hasattr(x, "dtype")}
+    if dtypes and dtypes <= {torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32}:
+        # Whether torch widens these depends on the order in which it contracts.
+        uncovered("torch.einsum", dtypes=dtypes)
     return linalg.einsum(equation, *operands)
 
 

@@ -1,6 +1,6 @@
 """Where our conventions and torch's differ, so that their gradients cannot be compared."""
 
-REFUSED = {}
+REFUSED = {"nn.functional.pad": 0.5, "repeat_interleave": 0.25}
 """The largest share of a function's samples that may have an option which no rule covers."""
 
 

@@ -35,10 +35,13 @@ def mixed(call, dtypes):
 
 def calls(table):
     for dtype in DTYPES:
-        yield from samples(table, dtype, MOST)
+        # In half precision torch's own exponential of a batch is NaN.
+        if dtype.itemsize != 2 or "matrix_exp" not in table.name:
+            yield from samples(table, dtype, MOST)
     for call in samples(table, torch.float64, MOST):
         yield call
-        if len(tensors(call)) > 1:
+        # torch's products check no dtypes if there is nothing to multiply.
+        if len(tensors(call)) > 1 and all(x.numel() for x in tensors(call)):
             yield mixed(call, [torch.float32, torch.float16])
             yield mixed(call, [torch.int64, torch.float32])
 
@@ -76,7 +79,7 @@ HALF = torch.tensor([1.234, 700.0], dtype=torch.float16)
         (torch.round, [HALF], {"decimals": 2}),
         (torch.sub, [torch.zeros(1), torch.tensor([200], dtype=torch.uint8)], {"alpha": 2}),
         (torch.add, [torch.zeros(2), HALF], {"alpha": 400}),
-        (torch.add, [-90 * HALF, HALF], {"alpha": 100}),
+        (torch.cat, [[torch.zeros(0), HALF]], {}),
         (torch.max, [X, np.int64(0)], {}),
         (torch.max, [X, torch.tensor(0)], {}),
         (torch.max, [X, torch.tensor(0), True], {}),

@@ -39,6 +39,8 @@ _BORROWED = {
 def _by_function():
     found = {}
     for op in op_db:
+        if op.variant_test_name == "singular":  # Its samples are factors of the argument.
+            continue
         for name in op.name, *[alias.name for alias in op.aliases or ()]:
             for spelling in name, f"torch.{name}", f"Tensor.{name}":
                 found.setdefault(spelling, []).append(op)
@@ -130,6 +132,8 @@ def assert_same_values(got, want, note):
     coarsest = next((d for d in ("bfloat16", "float16", "float32") if d in note), "float64")
     eps = max(torch.finfo(want.dtype).eps, torch.finfo(getattr(torch, coarsest)).eps)
     tolerance = 8 * eps if eps > 1e-4 else 1000 * eps
+    if "polygamma" in note:  # torch's series for order 1 is cut off at about 1e-10.
+        tolerance = max(tolerance, 1e-9)
     sizes = want.detach().abs().double().nan_to_num(0, 0, 0)
     scale = max(sizes.max().item() if sizes.numel() else 0, 1)
     torch.testing.assert_close(

@@ -200,7 +200,7 @@ def test_second_order_at_hard_points(outer, inner):
     with override():
         close(outer(inner(torch.det))(SINGULAR)[0, 0, 1, 1], tensor(6.0))
         curvature = outer(inner(lambda x: x.logsumexp(0)))(tensor([0.0, -50.0]))
-    assert curvature[0, 0].item() == pytest.approx(1.9287498479639e-22, abs=0)
+    assert curvature[0, 0].item() == pytest.approx(1.9287498479639e-22, abs=0, rel=1e-12)
 
 
 def test_forward_mode_that_torch_lacks():

@@ -37,7 +37,7 @@ def outcome(table, call, context, autocast):
 def compare(table, call, context, autocast=False):
     want = outcome(table, call, contextlib.nullcontext(), autocast)
     got, note = outcome(table, call, context, autocast), summary(table, call)
-    assert type(got) is type(want), f"{note}: {got}"
+    assert type(got) is type(want), f"{note}: {got!r:.200}"
     if isinstance(want, Exception):
         assert str(got) == str(want), note
         return False
