@@ -13,7 +13,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from adapters.torch.checkpoints import require_kept
-from adapters.torch.routes import Route
+from adapters.torch.routes import RUNS_TWICE, Route
 from rules.backends.arrays import F
 from rules.backends.torch import private
 from rules.core.dynamo import hide_from_dynamo
@@ -93,17 +93,19 @@ def _in_force(labels: Labels) -> Iterator[None]:
 
 
 def _with_current_override(f: Callable[..., Any]) -> Callable[..., Any]:
-    mode = _current()
-    return f if mode is None else _Recomputation(f, mode.labels)
+    if (mode := _current()) is None:
+        return f
+    labels, runs_twice = mode.labels, RUNS_TWICE.get() or not torch.is_grad_enabled()
 
+    def again(*args: Any, **kwargs: Any) -> Any:
+        token = RUNS_TWICE.set(runs_twice)
+        try:
+            with _in_force(labels):
+                return f(*args, **kwargs)
+        finally:
+            RUNS_TWICE.reset(token)
 
-class _Recomputation:
-    def __init__(self, f: Callable[..., Any], labels: Labels) -> None:
-        self.f, self.labels = f, labels
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        with _in_force(self.labels):
-            return self.f(*args, **kwargs)
+    return again
 
 
 @functools.cache

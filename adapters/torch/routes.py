@@ -6,6 +6,7 @@ may still change in place.
 """
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -29,6 +30,9 @@ _SAVE_ARGUMENTS = {"mul", "div", "log", "sin", "cos", "square", "logsumexp", "ve
 # torch raises where these have no derivative. But its `lu_solve` is wrong under nested `vmap`.
 _SOLVES = {"solve", "inv", "cholesky"}
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+
+RUNS_TWICE = ContextVar("RUNS_TWICE", default=False)
+"""A reentrant checkpoint runs without grad and then with it, and must get the same factors."""
 
 
 def _is_tensor(x: Any) -> bool:
@@ -95,7 +99,7 @@ class Route:
     def __call__(self, args: Args, kwargs: Kwargs) -> Any:
         f, tensors = self.f, _tensors(args, kwargs)
         if (
-            not _is_differentiated(tensors)
+            not (_is_differentiated(tensors) or (self.name in _OUR_VALUES and RUNS_TWICE.get()))
             or self._is_exact(args)
             or kwargs.get("out") is not None
             or any(map(defect, tensors))

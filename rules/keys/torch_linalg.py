@@ -93,6 +93,8 @@ def _pinv(
     """The larger tolerance holds. The default for `rtol` applies only where `atol` is 0."""
     if rcond is not None and (atol is not None or rtol is not None):
         raise ValueError("torch.linalg.pinv: give rcond, or atol and rtol, not both")
+    if any(getattr(unboxed(tol), "requires_grad", False) for tol in (rcond, atol, rtol)):
+        uncovered("torch.linalg.pinv", tolerance="a tensor that requires grad")
     A = _assumed_hermitian(input, name="pinv", lower=True) if hermitian else input
     rtol = rtol if rcond is None else rcond
     if atol is not None:

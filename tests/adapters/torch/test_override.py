@@ -215,13 +215,18 @@ def test_numpys_keywords_and_operands_by_name():
         assert grad(lambda x: torch.tanh(input=x), tensor([30.0])) > 0
 
 
-def test_split_reaches_a_function_that_is_rebuilt_by_hand():
+@pytest.mark.parametrize("reentrant", [None, False, True])
+def test_split_reaches_a_function_that_is_rebuilt_by_hand(reentrant):
     def exponential(A):
-        w, V = torch.linalg.eigh(A)
+        if reentrant is None:
+            w, V = torch.linalg.eigh(A)
+        else:
+            w, V = checkpoint(lambda A: tuple(torch.linalg.eigh(A)), A, use_reentrant=reentrant)
         return ((V * w.exp()) @ V.mT)[0, 1]
 
     with override(split=True):
-        got = grad(exponential, diagonal(1, 1))
+        exponential(A := diagonal(1, 1).requires_grad_()).backward()
+    got = A.grad
     torch.testing.assert_close(got, torch.e / 2 * (1 - diagonal(1, 1)), rtol=0, atol=1e-3)
 
 
