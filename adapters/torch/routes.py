@@ -146,7 +146,9 @@ class Route:
         except NoRuleError:
             return self.f(*args, **kwargs)
         if parts is not native:
-            return self._joined(native, ours)
+            # A meaning may be a constant, as for an empty tensor, where torch still has a graph.
+            is_needed = is_tracked(ours) or self.name in _OUR_VALUES
+            return self._joined(native, ours) if is_needed else self.f(*args, **kwargs)
         return type(native)([self._joined(*pair) for pair in zip(parts, ours, strict=True)])
 
     def _operands(

@@ -1,5 +1,7 @@
 """The meanings of torch's elementwise functions."""
 
+import math
+import operator
 from typing import Any
 
 import torch
@@ -76,6 +78,16 @@ def softplus(input: Array, beta: Option = 1.0, threshold: Option = 20.0) -> Arra
     return base.where(beta * unboxed(input) > threshold, input, smooth)
 
 
+def _multigammaln(input: Array, p: Option) -> Array:
+    """torch continues the sum below (p - 1) / 2, where ours is NaN."""
+    if (p := operator.index(p)) < 1:
+        raise ValueError(f"torch.mvlgamma: p must be at least 1, not {p}")
+    dtype = torch.result_type(unboxed(input), 1.0)
+    x = _widened(input, dtype)
+    total = sum((special.gammaln(x - j / 2) for j in range(1, p)), special.gammaln(x))
+    return base.astype(total + p * (p - 1) / 4 * math.log(math.pi), dtype)
+
+
 def _complex(real: Numeric, imag: Numeric) -> Array:
     if getattr(real, "dtype", None) in (torch.float16, torch.bfloat16):
         uncovered("torch.complex", dtype=unboxed(real).dtype)
@@ -98,7 +110,7 @@ METHODS: Meanings = {
     ),
     **same(
         special,
-        """erf erfc erfinv lgamma=gammaln digamma mvlgamma=multigammaln igamma=gammainc
+        """erf erfc erfinv lgamma=gammaln digamma igamma=gammainc
         igammac=gammaincc sigmoid=expit xlogy i0""",
     ),
     "add": _combination(base.add),
@@ -106,6 +118,7 @@ METHODS: Meanings = {
     "div divide": _divide,
     "round": _round,
     "nan_to_num": _nan_to_num,
+    "mvlgamma": _multigammaln,
     "ldexp": _ldexp,
     "logit": _logit,
     "clamp clip": _clamp,
@@ -122,8 +135,9 @@ SPECIAL: Meanings = {
     **same(
         special,
         """erf erfc erfcx erfinv ndtr log_ndtr ndtri gammaln digamma psi=digamma polygamma
-        multigammaln gammainc gammaincc expit xlogy xlog1py entr i0 i0e i1 i1e""",
+        gammainc gammaincc expit xlogy xlog1py entr i0 i0e i1 i1e""",
     ),
     **same(base, "exp2 expm1 log1p sinc"),
+    "multigammaln": _multigammaln,
     "logit": _logit,
 }

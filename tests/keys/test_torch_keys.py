@@ -87,6 +87,7 @@ HALF = torch.tensor([1.234, 700.0], dtype=torch.float16)
         (torch.min, [X], {"other": -X}),
         (torch.sum, [X, [np.int64(0), torch.tensor(1)]], {}),
         (torch.median, [torch.tensor([1.0, torch.nan, 0.0])], {}),
+        (torch.mvlgamma, [torch.tensor([-0.3, 0.7, 2.0]), np.int64(3)], {}),
         (torch.logit, [torch.tensor([0.0, 0.5, 1.0])], {"eps": 0.75}),
     ],
 )

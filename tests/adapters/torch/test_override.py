@@ -273,3 +273,18 @@ def test_an_exported_program_keeps_torchs_derivatives():
         programs = torch.export.export(Volume(), (A,)).module(), torch.jit.trace(Volume(), A)
     for program in programs:
         close(grad(program, A.detach()), diagonal(2, 1))
+
+
+def test_a_result_has_a_graph_wherever_torchs_has():
+    with override():
+        assert grad(lambda x: torch.linalg.norm(x, 1), torch.ones(5, 0)).shape == (5, 0)
+        assert grad(lambda x: x.mvlgamma(3), tensor([0.7])).isfinite()
+
+
+def test_a_device_is_not_asked_for_values():
+    """Reading a meta tensor raises."""
+    x = torch.ones(3, device="meta", requires_grad=True)
+    with override():
+        y = masked(x) + x.exp().logsumexp(0)
+        assert (x * x).grad_fn.name() == x.tanh().grad_fn.name()
+    assert torch.autograd.grad(y, x)[0].is_meta
