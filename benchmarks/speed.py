@@ -26,12 +26,18 @@ def check_agreement(name, native, ours):
             raise SystemExit(f"{name}: our gradient and the native one differ")
 
 
-def measure(workload, mode, size, device, seconds):
+def prepare(workload, mode, size, device):
+    """The native step and ours, compiled and found to agree."""
     make, field = MODES[mode]
     inputs = workload.inputs(SIZES[size])
     native = make(getattr(workload, field), inputs, device, ours=False)
     ours = make(workload.ours, inputs, device, ours=True)
     check_agreement(f"{workload.name}, {mode}, {size}", native.run(), ours.run())
+    return native, ours
+
+
+def measure(workload, mode, size, steps, seconds):
+    native, ours = steps
     *times, ratio = interleaved(native.run, ours.run, seconds)
     target = {"eager": workload.targets[0], "JAX": workload.targets[1], "compiled": 0.8}.get(mode)
     sides = [{"seconds": t, **step.facts()} for t, step in zip(times, (native, ours))]
@@ -76,7 +82,8 @@ def main():
     print(f"{'':76}native ms   ours ms  ratio  native MB  ours MB")
     for i, (workload, mode, size) in enumerate(todo, 1):
         print(f"{i:3}/{len(todo):<4}{workload.name:50}{mode:9}{size:8}", end="", flush=True)
-        result = measure(workload, mode, size, options.device, options.seconds)
+        steps = prepare(workload, mode, size, options.device)
+        result = measure(workload, mode, size, steps, options.seconds)
         results.setdefault(workload.name, {}).setdefault(size, {})[mode] = result
         store.write_text(json.dumps(results))
         print(line(result))

@@ -41,6 +41,13 @@ def _torch_peak(run):
     return max(itertools.accumulate(e.nbytes() for e in events), default=0)
 
 
+def _cuda_peak(run):
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    run()
+    return torch.cuda.max_memory_allocated() - before
+
+
 def _torch_saved(forward):
     storages = {}
 
@@ -64,7 +71,8 @@ def eager(f, inputs, device, ours):
             torch.cuda.synchronize()
         return bars
 
-    return Step(run, lambda: {"peak": _torch_peak(run), "saved": _torch_saved(lambda: f(*tensors))})
+    peak = _cuda_peak if device == "cuda" else _torch_peak
+    return Step(run, lambda: {"peak": peak(run), "saved": _torch_saved(lambda: f(*tensors))})
 
 
 def compiled(f, inputs, device, ours):

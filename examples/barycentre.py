@@ -39,7 +39,7 @@ def torch_gradient(sqrt):
     def gradient(S):
         S = torch.tensor(S, requires_grad=True)
         loss(S, torch.tensor(COVARIANCES), sqrt).backward()
-        return S.grad.numpy()
+        return S.grad.numpy(force=True)
 
     return gradient
 

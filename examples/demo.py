@@ -23,7 +23,7 @@ def in_torch(f, args, i):
     args = [torch.tensor(x, requires_grad=True) if isinstance(x, np.ndarray) else x for x in args]
     y = f(*args)
     y.sum().backward()
-    return y.detach().numpy(), args[i].grad.numpy()
+    return y.numpy(force=True), args[i].grad.numpy(force=True)
 
 
 def in_jax(f, args, i):

@@ -43,7 +43,7 @@ def in_torch(ops, X, y):
     def step(parameters):
         parameters = torch.tensor(parameters, requires_grad=True)
         value = loss(ops, parameters, torch.tensor(X), torch.tensor(y))
-        return value.item(), torch.autograd.grad(value, parameters)[0].numpy()
+        return value.item(), torch.autograd.grad(value, parameters)[0].numpy(force=True)
 
     return step
 

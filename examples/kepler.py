@@ -41,7 +41,7 @@ def misfit(orbit, t, seen_x, seen_y):
 
 def in_torch(orbit, *data):
     gradient, value = torch.func.grad_and_value(misfit)(*map(torch.tensor, (orbit, *data)))
-    return value.item(), gradient.numpy()
+    return value.item(), gradient.numpy(force=True)
 
 
 in_jax = jax.jit(jax.value_and_grad(misfit))

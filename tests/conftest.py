@@ -32,7 +32,7 @@ def pytest_configure():
     if DEVICE != "cuda" or not torch.cuda.is_available():
         raise pytest.UsageError(f"DEVICE={DEVICE}: expected cpu, or cuda on a machine that has it")
     torch.set_default_device(DEVICE)
-    torch.backends.cuda.matmul.fp32_precision = "tf32"  # Accuracy must hold even so.
+    torch.backends.cuda.matmul.allow_tf32 = True  # Accuracy must hold even so.
     # The tests hand tensors to NumPy's assertions.
     to_array = torch.Tensor.__array__
     torch.Tensor.__array__ = lambda x, *args, **kwargs: to_array(x.cpu(), *args, **kwargs)

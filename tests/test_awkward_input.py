@@ -158,6 +158,12 @@ def backwards(x):
     return np.flip(np.flip(x).copy()) if x.ndim else x
 
 
+def with_same_strides(x):
+    """A tensor on the default device. A plain move would close the gaps."""
+    x = torch.from_numpy(x)
+    return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype).copy_(x)
+
+
 def conjugate_view(x):
     return torch.tensor(np.conj(x)).conj()
 
@@ -165,8 +171,8 @@ def conjugate_view(x):
 LAYOUTS = {
     "numpy": [strided, read_only, backwards],
     "torch": [
-        lambda x: torch.from_numpy(strided(x)),
-        lambda x: torch.from_numpy(np.array(x, order="F")),
+        lambda x: with_same_strides(strided(x)),
+        lambda x: with_same_strides(np.array(x, order="F")),
         conjugate_view,
     ],
 }

@@ -2,10 +2,14 @@
 
 import pytest
 import torch
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
 from torch._subclasses import FakeTensorMode
 from torch.overrides import TorchFunctionMode
 
 from rules import fixed_point
+from rules.base import astype
+from rules.linalg import cdist, det, norm
 from tests.flat import Flat, is_data
 from tests.libraries import to
 from tests.samples import SAMPLES
@@ -67,3 +71,51 @@ def test_eagerly_away_from_the_default_device(f):
             for x, y in zip(got, results(call, inputs), strict=True):
                 assert x.is_cpu and torch.allclose(x, y, 1e-4, 1e-5, equal_nan=True)
             assert not mode.syncs or f.__name__ in HEAVY.split() or "linalg" in name_of(f)
+
+
+class Apple(TorchFunctionMode):
+    """Tensors claim to be on MPS, and like MPS this refuses double precision."""
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if func in (torch.Tensor.is_cpu.__get__, torch.Tensor.is_mps.__get__):
+            return func == torch.Tensor.is_mps.__get__
+        y = func(*args, **kwargs or {})
+        assert getattr(y, "dtype", None) not in (torch.float64, torch.complex128), func
+        return y
+
+
+@pytest.fixture
+def _rounding_products():
+    settings = torch.backends.mkldnn.matmul
+    before, settings.fp32_precision = settings.fp32_precision, "tf32"
+    yield
+    settings.fp32_precision = before
+
+
+@pytest.mark.usefixtures("_rounding_products")
+@pytest.mark.parametrize("f", [f for f in SAMPLES if f is not astype], ids=name_of)
+def test_single_precision_needs_no_double_on_mps(f):
+    """The sample of `astype` asks for double precision."""
+    row = SAMPLES[f][0]
+    for factor in 0, 1:
+        call = Flat(row, DTYPES[row.kinds[0]][1])
+        inputs = [to("torch", factor * x if is_data(x) else x).cpu() for x in call.points]
+        with Apple():
+            assert results(call, inputs)
+
+
+def test_operators_that_read_on_the_host_stay_out_of_cuda_graphs():
+    graphs = []
+
+    def note(graph, inputs):
+        graphs.append(graph.graph)
+        return make_boxed_func(graph)
+
+    def f(A):
+        return det(A) + norm(A) + cdist(A, A).sum()
+
+    A = torch.eye(5, requires_grad=True)
+    torch.compile(f, fullgraph=True, backend=aot_autograd(fw_compiler=note))(A).backward()
+    parts = [x for graph in graphs for node in graph.nodes for x in (node.target, *node.args)]
+    ours = {x for x in parts if getattr(x, "namespace", None) == "chainrules"}
+    assert len(ours) > 1 and all(torch.Tag.cudagraph_unsafe in x.tags for x in ours)

@@ -90,10 +90,11 @@ class Problem:
             yield self
             return
         backend = BACKENDS[library]
+        default_device = backend.device(backend.xp.empty(0))
 
         def move(x: Array) -> Array:
             dtype = getattr(backend.xp, str(x.dtype).removeprefix("torch."))
-            return backend.convert(backend_of(x).to_numpy(x).copy(), dtype, None)
+            return backend.convert(backend_of(x).to_numpy(x).copy(), dtype, default_device)
 
         double = any(is_array(x) and epsilon(x) < 1e-10 for x in self.leaves)
         with double_precision(library) if double else contextlib.nullcontext():

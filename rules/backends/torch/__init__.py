@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from rules.backends.arrays import Array, Numeric
-from rules.backends.loops import fold_true, map_rows
 from rules.backends.torch import (
     arithmetic,
     eigen,
@@ -32,6 +31,7 @@ from rules.backends.torch.branching import (
 )
 from rules.backends.torch.buffers import reusing
 from rules.backends.torch.host import call_on_host
+from rules.backends.torch.loops import fold_true, map_rows
 from rules.backends.torch.private import is_recording
 
 __all__ = [

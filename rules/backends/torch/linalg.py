@@ -13,7 +13,8 @@ eye = torch.eye
 def _rounds_to_tf32(A: Array) -> bool:
     settings = torch.backends.cuda.matmul if A.is_cuda else torch.backends.mkldnn.matmul
     single = A.dtype in (torch.float32, torch.complex64)
-    return single and settings.fp32_precision not in ("ieee", "none")
+    # MPS heeds neither setting, and has no double precision to widen to.
+    return single and settings.fp32_precision not in ("ieee", "none") and not A.is_mps
 
 
 def matmul(A: Array, B: Array) -> Array:

@@ -7,6 +7,7 @@ from rules.backends.arrays import Array
 from rules.backends.numpy.matrix_functions import fused, while_loop
 from rules.backends.torch.branching import has_values, is_recording
 from rules.backends.torch.linalg import matmul
+from rules.backends.torch.reductions import widest
 
 __all__ = ["fused", "while_loop"]
 
@@ -53,7 +54,7 @@ def _deflate(A: Array) -> tuple[Array, Array]:
 
 def schur(A: Array) -> tuple[Array, Array]:
     # Deflation accepts several times LAPACK's error, which single precision cannot spare.
-    wide = A.to(torch.promote_types(A.dtype, torch.float64))
+    wide = A.to(widest(A))
     # Reversing the basis keeps the eigenvalues of a lower triangular matrix exact.
     lower = (A.triu(1) == 0).all((-2, -1), keepdim=True)
     T, Q = _deflate(torch.where(lower, wide.flip(-2, -1), wide))

@@ -13,6 +13,8 @@ from rules.backends.arrays import Array
 _FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {}
 _REPAIRS: dict[str, Callable[..., Any]] = {}
 _DEFINING = threading.Lock()
+# The functions read values on the host, which a CUDA graph cannot record.
+_TAGS = (torch.Tag.cudagraph_unsafe,)
 
 
 def _dense(results: Any, arrays: Sequence[Array]) -> Any:
@@ -35,6 +37,7 @@ def _operator(inputs: int, outputs: int) -> Any:
         lambda key, *arrays: _dense(_FUNCTIONS[key][0](*arrays), arrays),
         mutates_args=(),
         schema=f"(str key, {parameters}) -> ({', '.join(['Tensor'] * outputs)})",
+        tags=_TAGS,
     )
     operator.register_fake(lambda key, *arrays: _dense(_FUNCTIONS[key][1](*arrays), arrays))
 
@@ -66,7 +69,7 @@ def call_as_operator(
     return operator(key, *arrays)
 
 
-@torch.library.custom_op("chainrules::overwrite_unless", mutates_args=["result"])
+@torch.library.custom_op("chainrules::overwrite_unless", mutates_args=["result"], tags=_TAGS)
 def _overwrite_unless(
     sound: torch.Tensor, result: torch.Tensor, key: str, arrays: list[torch.Tensor]
 ) -> None:

@@ -19,7 +19,9 @@ def tensor(values, requires_grad=False):
 
 
 def random(*shape, dtype=torch.float64, seed=0):
-    return torch.randn(shape, dtype=dtype, generator=torch.Generator().manual_seed(seed))
+    """Drawn on the CPU, so that every device gets the same numbers."""
+    x = torch.randn(shape, dtype=dtype, device="cpu", generator=torch.Generator().manual_seed(seed))
+    return x.to(torch.get_default_device())
 
 
 def diagonal(*entries):

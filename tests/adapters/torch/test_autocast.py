@@ -5,6 +5,8 @@ from rules import NoTangent
 from rules.linalg import cdist, det, norm, slogdet
 from tests.adapters.torch.cases import close, differences, random, with_rrule
 
+DEVICE = torch.get_default_device().type
+
 
 def _rule(A, B):
     return A @ B, lambda C_bar: (NoTangent(), C_bar @ B.mT, A.mT @ C_bar)
@@ -14,7 +16,7 @@ product = with_rrule(lambda A, B: A @ B, _rule)
 
 
 def autocast(f):
-    return torch.autocast("cpu", torch.bfloat16)(f)
+    return torch.autocast(DEVICE, torch.bfloat16)(f)
 
 
 def backward(f, x):
@@ -35,7 +37,7 @@ def test_backward_reenters_autocast(gradient):
 @each_route
 def test_a_call_outside_autocast_keeps_its_precision_in_a_backward_inside(gradient):
     B = torch.tensor([[1.001]])
-    f = torch.autocast("cpu", enabled=False)(lambda A: product(A, B).sum())
+    f = torch.autocast(DEVICE, enabled=False)(lambda A: product(A, B).sum())
     close(autocast(gradient)(f, torch.ones(1, 1)), B)
 
 
