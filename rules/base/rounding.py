@@ -1,7 +1,7 @@
 """Rounding to whole numbers, and remainders. The derivative at a jump is that beside it."""
 
 from rules.backends import detach, is_complex, kind, namespace, promote, widened
-from rules.backends.arrays import Array, Numeric
+from rules.backends.arrays import Array, Numeric, Option
 from rules.base.complex_numbers import complex
 from rules.base.operands import real_operands
 from rules.core.scalar_rules import elementwise, flat
@@ -34,6 +34,14 @@ def trunc(x: Numeric, /) -> Numeric:
 def round(x: Numeric, /) -> Numeric:
     """The nearest whole number, and the even one of two. Complex parts are rounded separately."""
     return complex(round(x.real), round(x.imag)) if is_complex(x) else _rounded("round", x)
+
+
+@elementwise(flat, None)
+def round_to_decimals(x: Numeric, decimals: Option, /) -> Numeric:
+    """Each library scales in a precision of its own, and may overflow, so this is the library's."""
+    if is_complex(x):
+        return complex(round_to_decimals(x.real, decimals), round_to_decimals(x.imag, decimals))
+    return namespace(x).round(x, decimals=decimals)
 
 
 @elementwise(flat, flat)

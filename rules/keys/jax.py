@@ -6,18 +6,49 @@ import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
 import jax.scipy.special
+import numpy as np
 
 from rules import base, special
-from rules.backends.arrays import Array, Axes, Numeric
+from rules.backends import kind
+from rules.backends.arrays import Array, Axes, Numeric, Option
+from rules.core.composites import unboxed
+from rules.core.scalar_rules import elementwise
 from rules.keys import add_constants, add_keys, jax_linalg, same
-from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, full_like
+from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, along, as_dtype
 from rules.keys.scipy_like import SPECIAL
 
 
-def _full(shape: Any, fill_value: Numeric, dtype: Any = None) -> Array:
-    return full_like(
-        jnp.empty(shape, dtype or getattr(fill_value, "dtype", type(fill_value))), fill_value
-    )
+@elementwise(lambda y, x: 1)
+def _as_jax(x: Numeric) -> Array:
+    return jnp.asarray(x)
+
+
+def _full(shape: Option, fill_value: Numeric, dtype: Any = None) -> Array:
+    return base.full(shape, as_dtype(_as_jax(fill_value), dtype))
+
+
+def _filled(y: Array, indices: Array, length: int, places: tuple[int, ...]) -> Array:
+    """`y`, with what JAX reads at an index that is out of range, and no derivative there."""
+    dtype, family = y.dtype, kind(unboxed(y))
+    if family == "i":
+        fill = jnp.iinfo(dtype).min or jnp.iinfo(dtype).max
+    else:
+        fill = True if family == "b" else np.nan
+    inside = jnp.take(jnp.ones(length, bool), indices, fill_value=False)
+    return base.where(inside.reshape(places), y, np.array(fill, dtype))
+
+
+def _take(a: Array, indices: Option, axis: Option = None) -> Array:
+    (a, axis), indices = along(a, axis), jnp.asarray(indices)
+    y = base.take(a, indices, axis=axis)
+    later = (1,) * (a.ndim - 1 - axis % a.ndim)
+    return _filled(y, indices, a.shape[axis], (1,) * (axis % a.ndim) + indices.shape + later)
+
+
+def _take_along_axis(arr: Array, indices: Option, axis: Option = -1) -> Array:
+    (arr, axis), indices = along(arr, axis), jnp.asarray(indices)
+    y = base.take_along_axis(arr, indices, axis=axis)
+    return _filled(y, indices, arr.shape[axis], indices.shape)
 
 
 def _softmax(x: Array, axis: Axes = -1) -> Array:
@@ -28,7 +59,9 @@ def _log_softmax(x: Array, axis: Axes = -1) -> Array:
     return special.log_softmax(x, axis=axis)
 
 
-add_keys("jnp", jnp, FUNCTIONS, jax_linalg.FUNCTIONS, {"clip": base.clip, "full": _full})
+_OWN = {"clip": base.clip, "full": _full, "take": _take, "take_along_axis": _take_along_axis}
+
+add_keys("jnp", jnp, _OWN, FUNCTIONS, jax_linalg.FUNCTIONS)
 add_keys("jnp.fft", jnp.fft, FFT)
 add_keys("jnp.linalg", jnp.linalg, jax_linalg.LINALG)
 add_keys("jax.scipy.linalg", jax.scipy.linalg, jax_linalg.SCIPY)

@@ -64,6 +64,8 @@ def _lstsq(a: Array, b: Array, rcond: Option = None) -> tuple:
     """Unlike NumPy's, it gives the residuals at any rank."""
     if a.ndim != 2 or b.ndim not in (1, 2):
         raise ValueError(f"lstsq: expected one system, not shapes {a.shape} and {b.shape}")
+    dtype = jnp.result_type(a.dtype, b.dtype)
+    a, b = (z if z.dtype == dtype else base.astype(z, dtype) for z in (a, b))
     eps, s = matrices.epsilon(a), linalg.svdvals(a)
     rtol = None if rcond is None else jnp.where(rcond < 0, eps, rcond)
     x = matrices.least_squares(a, b, rtol)

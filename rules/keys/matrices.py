@@ -86,7 +86,7 @@ def inner(a: Any, b: Any, axis: int = -1) -> Array:
 
 def multi_dot(arrays: Sequence[Array]) -> Array:
     """A chain of matrices, which may start or end with a vector. `einsum` chooses the order."""
-    ranks = [x.ndim for x in arrays]
+    ranks = [getattr(x, "ndim", 0) for x in arrays]
     if len(ranks) < 2 or not {ranks[0], ranks[-1]} <= {1, 2} or set(ranks[1:-1]) - {2}:
         raise ValueError(f"multi_dot: expected two or more matrices, not arrays of {ranks} axes")
     if any(x.shape[-1] != y.shape[0] for x, y in itertools.pairwise(arrays)):

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from rules import base
-from rules.backends.arrays import Array, Numeric
-from rules.keys import add_constants, add_keys
-from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, as_dtype
+from rules.backends.arrays import Array, Numeric, Option
+from rules.base.rounding import round_to_decimals
+from rules.keys import add_constants, add_keys, uncovered
+from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, as_dtype, is_whole
 from rules.keys.numpy_linalg import ARRAYS, LINALG, LINALG_PRODUCTS, NUMPY_ONLY, PRODUCTS
 
 
@@ -23,7 +24,18 @@ def _full(shape: Any, fill_value: Numeric, dtype: Any = None) -> Array:
     return as_dtype(base.full(shape, fill_value), dtype)
 
 
-add_keys("np", np, FUNCTIONS, PRODUCTS, ARRAYS, {"clip": _clip, "full": _full})
+def _reciprocal(x: Numeric, /) -> Array:
+    """NumPy truncates that of an integer, so 1 / x is not what it computes."""
+    return uncovered("np.reciprocal", dtype="integer") if is_whole(x) else base.reciprocal(x)
+
+
+def _round(a: Numeric, decimals: Option = 0) -> Array:
+    return round_to_decimals(a, decimals)
+
+
+_OWN = {"round around": _round, "clip": _clip, "full": _full, "reciprocal": _reciprocal}
+
+add_keys("np", np, _OWN, FUNCTIONS, PRODUCTS, ARRAYS)
 add_keys("np.fft", np.fft, FFT)
 add_keys("np.linalg", np.linalg, LINALG, LINALG_PRODUCTS, NUMPY_ONLY)
 add_keys("np.polynomial.polynomial", np.polynomial.polynomial, {"polyval": base.polyval})

@@ -1,10 +1,14 @@
 """The meanings of NumPy's array functions, which `jax.numpy` shares."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rules import base, fft, special
+from rules.backends import floating, kind
 from rules.backends.arrays import Array, Axes, Numeric, Option
+from rules.base.layouts import integers, ordered_axes
+from rules.base.rounding import round_to_decimals
 from rules.core.composites import unboxed
 from rules.keys import Meanings, same, uncovered
 
@@ -22,6 +26,15 @@ def along(a: Numeric, axis: int | None) -> tuple[Array, int]:
 
 def as_dtype(a: Numeric, dtype: Any) -> Array:
     return a if dtype is None else base.astype(a, dtype)
+
+
+def is_whole(a: Numeric) -> bool:
+    return kind(unboxed(a)) in "bi"
+
+
+def inexact(a: Numeric) -> Numeric:
+    """Integers and booleans as real numbers."""
+    return base.astype(a, floating(unboxed(a)).dtype) if is_whole(a) else a
 
 
 def _total(f: Meaning) -> Meaning:
@@ -104,10 +117,16 @@ def _take_along_axis(arr: Array, indices: Any, axis: int | None = -1) -> Array:
     return base.take_along_axis(arr, indices, axis=axis)
 
 
-def rounded(a: Numeric, decimals: int = 0) -> Array:
-    if decimals > 0:
-        return base.round(a * 10**decimals) / 10**decimals
-    return base.round(a / 10**-decimals) * 10**-decimals if decimals else base.round(a)
+def rounded(a: Numeric, decimals: Option = 0) -> Array:
+    return round_to_decimals(a, decimals) if decimals else base.round(a)
+
+
+def _fabs(x: Numeric, /) -> Array:
+    return base.abs(inexact(x))
+
+
+def _rint(x: Numeric, /) -> Array:
+    return base.round(inexact(x))
 
 
 def _angle(z: Numeric, deg: bool = False) -> Array:
@@ -146,23 +165,28 @@ def full_like(a: Array, fill_value: Numeric, dtype: Any = None) -> Array:
 
 
 def _polyval(p: Any, x: Numeric) -> Array:
-    """The highest power comes first."""
-    if isinstance(p, (tuple, list)):
-        return base.polyval(x, p[::-1])
-    return base.polyval(x, p[::-1]) if p.ndim == 1 else uncovered("polyval", ndim=p.ndim)
+    """The highest power comes first. Integers stay integers."""
+    listed = isinstance(p, (tuple, list))
+    if not listed and p.ndim != 1:
+        uncovered("polyval", ndim=p.ndim)
+    if is_whole(x) and all(map(is_whole, p if listed else [p])):
+        return functools.reduce(lambda y, c: y * x + c, p if listed else base.unstack(p), x * False)
+    return base.polyval(x, p[::-1])
 
 
 FUNCTIONS: Meanings = {
     **same(
         base,
-        """abs absolute=abs fabs=abs acos arccos=acos acosh arccosh=acosh add asin arcsin=asin
+        """abs absolute=abs acos arccos=acos acosh arccosh=acosh add asin arcsin=asin
         asinh arcsinh=asinh atan arctan=atan atan2 arctan2=atan2 atanh arctanh=atanh cbrt ceil conj
         conjugate=conj copysign cos cosh deg2rad radians=deg2rad divide true_divide=divide exp exp2
         expm1 floor floor_divide fmod hypot imag ldexp log log1p log2 log10 logaddexp maximum
         minimum multiply negative positive pow power=pow rad2deg degrees=rad2deg real reciprocal
-        remainder mod=remainder rint=round sign sin sinc sinh sqrt square subtract tan tanh trunc
+        remainder mod=remainder sign sin sinc sinh sqrt square subtract tan tanh trunc
         where astype cumulative_sum cumulative_prod block""",
     ),
+    "fabs": _fabs,
+    "rint": _rint,
     "i0": special.i0,
     "angle": _angle,
     "round around": rounded,
@@ -218,7 +242,19 @@ def _over_axis(f: Meaning) -> Meaning:
 
 
 def _over_axes(f: Meaning, default: Axes) -> Meaning:
-    return lambda a, s=None, axes=default, norm=None: f(a, s=s, axes=axes, norm=norm or "backward")
+    def meaning(a: Array, s: Option = None, axes: Option = default, norm: Option = None) -> Array:
+        name = f.__name__
+        if s is not None:
+            s = integers(name, "a length", s)
+            axes = range(-len(s), 0) if axes is None else axes
+        axes = ordered_axes(name, axes, a.ndim)
+        if not axes and "rfft" not in name:
+            return a
+        if s and axes and s[-1] == -1:  # The input's length, even if that is a half spectrum's.
+            s = (*s[:-1], a.shape[axes[-1]])
+        return f(a, s=s, axes=axes, norm=norm or "backward")
+
+    return meaning
 
 
 _LINES = same(fft, "fft ifft rfft irfft hfft ihfft")

@@ -12,6 +12,7 @@ from rules.backends.arrays import Numeric
 from rules.core.composites import unboxed
 from rules.core.scalar_rules import elementwise
 from rules.keys import add_constants, add_keys, same
+from rules.keys.numpy_like import inexact, is_whole
 
 
 @elementwise(lambda y, x: 1)
@@ -34,7 +35,20 @@ def _log(x: Numeric, radix: Numeric | None = None, /) -> Numeric:
 def _sum(terms: Sequence[Numeric], /, start: Numeric = 0) -> Numeric:
     if isinstance(terms, (tuple, list)):
         return functools.reduce(base.add, terms, start)
+    if is_whole(terms):  # `base.sum` would widen them.
+        return functools.reduce(base.add, base.unstack(terms), start)
     return start + base.sum(terms, axis=0)
+
+
+def _fabs(x: Numeric, /) -> Numeric:
+    return base.abs(inexact(x))
+
+
+def _on_reals(f: Callable[..., Numeric]) -> Callable[..., Numeric]:
+    def meaning(x: Numeric, y: Numeric, /) -> Numeric:
+        return f(inexact(x), y)
+
+    return meaning
 
 
 def _on_complex(f: Callable[..., Numeric]) -> Callable[..., Numeric]:
@@ -50,10 +64,10 @@ add_keys(
     "math",
     math,
     _ANALYTIC,
-    same(base, "atan2 cbrt copysign degrees=rad2deg exp2 expm1 fabs=abs fmod hypot ldexp log1p"),
-    same(base, "log2 pow radians=deg2rad"),
+    same(base, "atan2 cbrt copysign degrees=rad2deg exp2 expm1 hypot ldexp log1p"),
+    same(base, "log2 radians=deg2rad"),
     same(special, "erf erfc lgamma=gammaln"),
-    {"log": _log},
+    {"log": _log, "fabs": _fabs, "fmod": _on_reals(base.fmod), "pow": _on_reals(base.pow)},
 )
 add_keys(
     "cmath",

@@ -6,7 +6,7 @@ An `overwrite` option permits what a rule never does. `rules.keys.scipy_linalg` 
 
 from typing import Any
 
-from rules import linalg
+from rules import base, linalg
 from rules.backends.arrays import Array
 from rules.keys import Meanings, numpy_linalg, uncovered
 from rules.keys.matrices import constant, mirrored
@@ -33,7 +33,9 @@ def _lu(
     p_indices: bool = False,
 ) -> tuple:
     P, *factors = linalg.lu(a, permute_l, p_indices=p_indices)
-    return P if permute_l else constant(P).real, *factors
+    if permute_l:
+        return P, *factors
+    return base.astype(constant(P), "int32") if p_indices else constant(P).real, *factors
 
 
 def _qr(

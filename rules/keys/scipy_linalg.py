@@ -81,6 +81,11 @@ def _cho_solve(
     return linalg.cho_solve(c_and_lower, b)
 
 
+def _lapack_dtype(*arrays: Array) -> Any:
+    """The dtype in which SciPy computes, which decides its cut-offs."""
+    return scipy.linalg.find_best_blas_type(unboxed(arrays))[1]
+
+
 def _pinv(
     a: Array,
     *,
@@ -90,7 +95,7 @@ def _pinv(
     check_finite: bool = True,
 ) -> Any:
     """The two tolerances add up."""
-    cut: Any = max(a.shape[-2:]) * matrices.epsilon(a) if rtol is None else rtol
+    cut: Any = max(a.shape[-2:]) * float(np.finfo(_lapack_dtype(a)).eps) if rtol is None else rtol
     cut = cut + matrices.relative(atol, a) if atol else cut
     inverse = linalg.pinv(a, rtol=cut)
     if not return_rank:
@@ -109,7 +114,11 @@ def _lstsq(
 ) -> tuple:
     if a.ndim != 2 or b.ndim > 2 or lapack_driver not in (None, "gelsd", "gelss"):
         uncovered("scipy.linalg.lstsq", ndim=(a.ndim, b.ndim), lapack_driver=lapack_driver)
+    dtype = _lapack_dtype(a, b)
+    a, b = (z if z.dtype == dtype else base.astype(z, dtype) for z in (a, b))
     rtol = matrices.epsilon(a) if cond is None or cond < 0 else cond
+    if lapack_driver != "gelss" and cond is not None and not 0 < cond < 1:
+        rtol = matrices.epsilon(a) / 2
     x, s = matrices.least_squares(a, b, rtol), linalg.svdvals(a)
     (m, n), rank = a.shape, int(matrices.rank(s, rtol))
     return x, matrices.residuals(a, x, b) if rank == n < m else ravel(x)[:0], rank, s
