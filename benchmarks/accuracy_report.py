@@ -10,7 +10,7 @@ import torch
 PAGE = """\
 # Accuracy
 
-<!-- Written by `python -m benchmarks.accuracy`. Do not edit. -->
+<!-- Written by `python -m benchmarks.accuracy` and `python -m benchmarks.ties`. Do not edit. -->
 
 Each real elementwise derivative is compared with mpmath. The inputs have both signs, and are
 log-spaced over all normal float32 and float64 numbers, with more between 0.001 and 1000, beside
@@ -41,6 +41,21 @@ that the framework lacks the function, or that it does not finish on the largest
 | Function | {routes} |
 |---|{rule}
 {rows}
+"""
+
+TIES_HEADING = "\n## Ties and low rank\n"
+TIES = """
+`python -m benchmarks.ties` differentiates Re ⟨W, F(A)⟩, where F is rebuilt by hand from a
+decomposition. The seeded matrices are 3×3, 8×8, 8×5 or 5×8, real and complex, in four equal groups:
+low rank, clusters, spectra that decay by up to 20 decades, and diagonal matrices with exact ties
+and patterned W. Whitening is (A + 0.001)^(-1/2). JAX runs under `jit`, and both run on the CPU.
+
+Each cell counts gradients that are within 5% / within 25% / NaN / further off. The last column
+counts those where the native one is within 0.5% and ours is not within 5%.
+[Repeated values](repeated-values.md) says what to use in place of a NaN.
+
+| Loss | Framework | Precision | ours | native | behind |
+|---|---|---|--:|--:|--:|
 """
 
 PLOTTED = ("tanh", "expm1", "sinc", "asinh", "expit", "log_ndtr")
@@ -108,5 +123,14 @@ def _plot(path, results, ours, native, limit):
 
 def write(folder, results, ours, native, limit):
     """`results` maps a derivative's label and a dtype to its `Errors`."""
-    (folder / "accuracy.md").write_text(_page(results, ours, native, limit), "utf-8")
+    path = folder / "accuracy.md"
+    ties = "".join(path.read_text("utf-8").partition(TIES_HEADING)[1:]) if path.exists() else ""
+    path.write_text(_page(results, ours, native, limit) + ties, "utf-8")
     _plot(folder / "accuracy.png", results, ours, native, limit)
+
+
+def write_ties(folder, rows):
+    """Replace the page's last section, which is that of `benchmarks.ties`."""
+    path = folder / "accuracy.md"
+    rest = path.read_text("utf-8").partition(TIES_HEADING)[0]
+    path.write_text(rest + TIES_HEADING + TIES + "\n".join(rows) + "\n", "utf-8")

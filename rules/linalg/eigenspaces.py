@@ -14,11 +14,16 @@ def is_repeated(w: Array) -> Array:
     return xp.count_nonzero(equal_values(w), axis=-1) > 1
 
 
-def surely_apart(w: Array) -> Array:
-    """Flags that are all set only if no value is repeated. They cost O(n log n)."""
+def steps_between(w: Array) -> Array:
+    """Steps of which the least is no more than any gap. They cost O(n log n)."""
     # The line is slanted so that conjugates do not meet on it.
     line = namespace(w).sort(real_part(w * (0.8 + 0.6j)) if is_complex(w) else w, axis=-1)
-    return line[..., 1:] - line[..., :-1] > 2 * resolution(w)[..., 0]
+    return line[..., 1:] - line[..., :-1]
+
+
+def surely_apart(w: Array) -> Array:
+    """Flags that are all set only if no value is repeated."""
+    return steps_between(w) > 2 * resolution(w)[..., 0]
 
 
 @builtin

@@ -3,7 +3,7 @@
 With A V = V Λ and M = V⁻¹ A_dot V, the part of M within eigenspaces moves Λ, and the part between
 them turns the vectors: V_dot = V X, where X Λ - Λ X = M. Beside w and V, the primitives here return
 D, the change in Λ, which is zero and is there for `over_gaps` to differentiate. The decomposition
-itself travels beside A as a constant.
+itself travels beside A as a constant. With `mark`, another zero follows D, for `phases.marked`.
 """
 
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from rules.backends import (
     cast,
     conj,
     detach,
+    is_complex,
     matmul,
     namespace,
     narrowed,
@@ -26,11 +27,23 @@ from rules.core.primitives import builtin, composite
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
 from rules.linalg.checks import square
-from rules.linalg.eigenspaces import is_repeated, over_gaps, split_ties, surely_apart
+from rules.linalg.close_values import (
+    Judge,
+    column_norms,
+    column_sizes,
+    differences,
+    largest,
+    local_scales,
+    unshared,
+    well_apart,
+)
+from rules.linalg.eigenspaces import is_repeated, over_gaps, split_ties, steps_between, surely_apart
 from rules.linalg.gaps import equal_values, gaps, inverse_gaps
 from rules.linalg.matrices import adjoint, diagonal_of, finite_members, hermitian_part, nan_outside
+from rules.linalg.phases import is_whole, marked, unless_phased
+from rules.linalg.singular_kernels import cliff
 from rules.linalg.solves import inv, solve
-from rules.linalg.tied_factors import check_split, moved_apart
+from rules.linalg.tied_factors import check_split, moved_apart, turned_general, turned_hermitian
 
 
 class EighResult(NamedTuple):
@@ -62,10 +75,10 @@ def _narrowed(y: Array, A: Array) -> Array:
     return astype(y, A.dtype) if narrowed(unboxed(y), unboxed(A)).dtype != y.dtype else y
 
 
-def _copies(factors: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+def _copies(factors: tuple[Array, Array], mark: bool) -> tuple[Array, ...]:
     """An adapter must be able to tell the outputs, which have derivatives, from the constants."""
     w, V = factors
-    return 1 * w, 1 * V, namespace(V).zeros_like(V)
+    return 1 * w, 1 * V, *[namespace(V).zeros_like(V) for _ in range(1 + mark)]
 
 
 def _within_eigenspaces(M: Any, w: Array) -> Any:
@@ -76,17 +89,21 @@ def _within_eigenspaces(M: Any, w: Array) -> Any:
 def eigh(A: Array, /, *, broadening: float = 0.0, split: bool | float = False) -> EighResult:
     """The ascending eigenvalues, and the eigenvectors as columns, of (A + Aᴴ) / 2.
 
-    Derivatives are those of a loss that ignores the choice of phases, and of basis within an
-    eigenspace, as a projector does. Repeated eigenvalues behave as in `eigvalsh`; there a function
-    of A rebuilt from the result has a wrong gradient, so use `funmh`. `broadening` replaces each
-    1 / gap by gap / (gap² + broadening). `split` moves tied values apart, by eps^(2/3) times the
-    largest or by the number given.
+    At repeated eigenvalues the gradient is right or NaN, and it is NaN for a loss that depends on
+    a complex phase. Forward mode holds the basis of an eigenspace fixed, which is wrong for a
+    function of A rebuilt from the result: use `funmh`, or `split`, which moves tied values apart
+    by eps^(2/3) times the largest, or by the number given. `broadening` replaces each 1 / gap by
+    gap / (gap² + broadening).
     """
     if not (isinstance(broadening, (int, float)) and broadening >= 0):
         raise ValueError(f"eigh: broadening must be a Python number, 0 or more, not {broadening!r}")
     check_split("eigh", split)
     w, V = hermitian_factors("eigh", A)
-    w, V, _ = _eigh(A, factors=(moved_apart(w, split), V), broadening=float(broadening))
+    w = moved_apart(w, split)
+    turned = V if broadening else turned_hermitian(w, V)
+    mark = turned is not V or is_complex(V)
+    w, V, _, *marks = _eigh(A, factors=(w, turned), broadening=float(broadening), mark=mark)
+    V = marked(V, *marks) if mark else V
     return EighResult(_narrowed(w, A), _narrowed(V, A))
 
 
@@ -104,48 +121,107 @@ def eigvalsh(A: Array, /) -> Array:
 
 
 @builtin
-def _eigh(A: Array, *, factors: Known, broadening: float) -> tuple[Array, Array, Array]:
-    return _copies(factors)
+def _eigh(A: Array, *, factors: Known, broadening: float, mark: bool = False) -> tuple[Array, ...]:
+    return _copies(factors, mark)
 
 
 def _turn(M: Array, w: Array, D: Array, broadening: float) -> Array:
     return M * inverse_gaps(w, broadening) if broadening else over_gaps(M, D, w=w)
 
 
-def _skew_part(M: Array) -> Array:
+def _skew_part(M: Array, norms: Array) -> Array:
     """(M - Mᴴ) / 2, less the entries that are mere rounding, which a small gap would magnify."""
     xp, half = namespace(M), 0.5 * M
     K = half - adjoint(half)
-    noise = 4 * float(xp.finfo(M.dtype).eps) * xp.linalg.vector_norm(detach(half), axis=-2)
+    noise = 2 * float(xp.finfo(M.dtype).eps) * norms
     noise = xp.where(xp.isinf(noise), 0, noise)
     rounding = xp.abs(detach(K)) < noise[..., None] + noise[..., None, :]
     return K - xp.where(rounding, detach(K), 0)
 
 
-@rrule.register(_eigh)
-def _(A: Array, *, factors: Known, broadening: float) -> Reverse:
-    w, V, D = y = _eigh(A, factors=factors, broadening=broadening)
+def _shared(w_bar: Any, w: Array) -> Any:
+    return w_bar if is_zero(w_bar) else split_ties(w_bar, w=w)
 
-    def pullback(y_bar: tuple[Any, Any, Any]) -> tuple:
-        w_bar, V_bar, D_bar = y_bar
+
+def _amended(
+    M: Array, X: Array, w_bar: Any, w: Array, V: Array, hermitian: bool, whole: Any
+) -> tuple[Array, Any]:
+    """The quotients M of X, and the cotangent of the values, where some of those are close."""
+    xp, given = namespace(X), X
+    kept, X, w, V = detach(M), detach(X), detach(w), detach(V)
+    b = xp.zeros_like(w) if is_zero(w_bar) else cast(detach(w_bar), w.dtype)
+    sizes, scales = column_sizes(X), local_scales(V, w)
+    judge = Judge(w, b, kept, sizes, whole)
+    if hermitian:
+        M = M + judge.amendment(
+            differences(X * 0.5 - adjoint(X) * 0.5, kept, w, b, sizes, scales), X
+        )
+    else:
+        # The cotangents of V and of its inverse have cancelled, so X understates its own rounding.
+        sizes = 4 * (largest(sizes) + abs(b * w)[..., None, :])
+        M = M + judge.amendment(differences(X, kept, conj(w), b, sizes, scales))
+    M = M + judge.verdict() + cliff(given, where=judge.rough)
+    return M, w_bar if is_zero(w_bar) else unshared(judge, w_bar, split_ties(w_bar, w=w))
+
+
+def _judged(
+    M: Array, X: Array, norms: Array, w_bar: Any, w: Array, V: Array, hermitian: bool, whole: Any
+) -> tuple[Array, Any]:
+    if w.shape[-1] < 2:
+        return M, w_bar
+    xp, known = namespace(w), detach(w)
+    if hermitian:
+        steps, norms = known[..., 1:] - known[..., :-1], norms[..., 1:] + norms[..., :-1]
+    else:
+        terms = norms if is_zero(w_bar) else norms + abs(detach(w_bar) * known)
+        steps, norms = steps_between(known), xp.max(terms, axis=-1, keepdims=True)
+    apart = well_apart(steps, known, norms, M)
+    if is_zero(w_bar):
+        return branch(
+            apart, lambda: M, lambda: _amended(M, X, w_bar, w, V, hermitian, whole)[0]
+        ), w_bar
+    return branch(apart, lambda: (M, w_bar), lambda: _amended(M, X, w_bar, w, V, hermitian, whole))
+
+
+@rrule.register(_eigh)
+def _(A: Array, *, factors: Known, broadening: float, mark: bool = False) -> Reverse:
+    w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
+
+    def pullback(y_bar: tuple[Any, ...]) -> tuple:
+        w_bar, V_bar, D_bar, *mark_bars = y_bar
+        whole = is_zero(D_bar) and is_whole(mark_bars)
         M = _within_eigenspaces(D_bar, w)
-        if not is_zero(V_bar):
-            M = M + _turn(_skew_part(matmul(adjoint(V), V_bar)), w, D, broadening)
+        if is_zero(V_bar):
+            w_bar = w_bar if broadening else _shared(w_bar, w)
+        else:
+            X = matmul(adjoint(V), V_bar)
+            norms = column_norms(X)
+            turn = _turn(_skew_part(X, norms), w, D, broadening)
+            if not broadening:
+                turn, w_bar = _judged(turn, X, norms, w_bar, w, V, hermitian=True, whole=whole)
+                if is_complex(V):
+                    turn = unless_phased(turn, X, norms, w, whole)
+            M = M + turn
         VM = M if is_zero(M) else matmul(V, M)
         if not is_zero(w_bar):
-            VM = VM + V * (w_bar if broadening else split_ties(w_bar, w=w))[..., None, :]
+            VM = VM + V * w_bar[..., None, :]
         return NoTangent(), hermitian_part(matmul(VM, adjoint(V)))
 
     return y, pullback
 
 
 @frule.register(_eigh)
-def _(dots: Dots, A: Array, *, factors: Known, broadening: float) -> Forward:
-    w, V, D = y = _eigh(A, factors=factors, broadening=broadening)
+def _(dots: Dots, A: Array, *, factors: Known, broadening: float, mark: bool = False) -> Forward:
+    w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
     M = hermitian_part(matmul(adjoint(V), cast(dots[1], V.dtype), V))
     w_dot = real_part(diagonal_of(M))
     w_dot = w_dot if broadening else split_ties(w_dot, w=w)
-    return y, (w_dot, matmul(V, _turn(M, w, D, broadening)), _within_eigenspaces(M, w))
+    return y, (
+        w_dot,
+        matmul(V, _turn(M, w, D, broadening)),
+        _within_eigenspaces(M, w),
+        *[ZeroTangent()] * mark,
+    )
 
 
 def _general_factors(name: str, A: Array) -> tuple[Array, ...]:
@@ -161,7 +237,10 @@ def eig(A: Array, /) -> EigResult:
     Each vector's largest entry stays real. Repeated eigenvalues behave as in `eigh`, and at a
     defective matrix the derivatives are NaN.
     """
-    return EigResult(*_eig(A, factors=_general_factors("eig", A))[:2])
+    w, V = _general_factors("eig", A)
+    turned = turned_general(w, V)
+    w, V, _, *marks = _eig(A, factors=(w, turned), mark=turned is not V)
+    return EigResult(w, marked(V, *marks) if marks else V)
 
 
 @composite
@@ -171,8 +250,8 @@ def eigvals(A: Array, /) -> Array:
 
 
 @builtin
-def _eig(A: Array, *, factors: Known) -> tuple[Array, Array, Array]:
-    return _copies(factors)
+def _eig(A: Array, *, factors: Known, mark: bool = False) -> tuple[Array, ...]:
+    return _copies(factors, mark)
 
 
 def _basis(w: Array, V: Array) -> Array:
@@ -202,33 +281,46 @@ def _inner(U: Array, V: Array) -> Array:
 
 
 @rrule.register(_eig)
-def _(A: Array, *, factors: Known) -> Reverse:
-    w, V, D = y = _eig(A, factors=factors)
+def _(A: Array, *, factors: Known, mark: bool = False) -> Reverse:
+    w, V, D, *_ = y = _eig(A, factors=factors, mark=mark)
 
-    def pullback(y_bar: tuple[Any, Any, Any]) -> tuple:
-        w_bar, V_bar, D_bar = y_bar
+    def pullback(y_bar: tuple[Any, ...]) -> tuple:
+        w_bar, V_bar, D_bar, *mark_bars = y_bar
+        whole = is_zero(D_bar) and is_whole(mark_bars)
         c_bar: Any = ZeroTangent() if is_zero(V_bar) else _inner(V, V_bar)
         if not is_zero(D_bar):
             c_bar = c_bar + _inner(D, D_bar) - _inner(D.mT, D_bar.mT)
         M = _within_eigenspaces(D_bar, w)
-        if not is_zero(c_bar):
+        if is_zero(c_bar):
+            w_bar = _shared(w_bar, w)
+        else:
             c_bar = c_bar[..., None, :]
             U_bar = V_bar - V * c_bar.real - _pivots(V) * (1j * c_bar.imag)
-            M = M + over_gaps(matmul(adjoint(V), U_bar), adjoint(D), w=conj(w))
+            X = matmul(adjoint(V), U_bar)
+            turn = over_gaps(X, adjoint(D), w=conj(w))
+            turn, w_bar = _judged(
+                turn, X, column_norms(X), w_bar, w, V, hermitian=False, whole=whole
+            )
+            M = M + turn
         MV = M if is_zero(M) else matmul(M, adjoint(V))
         if not is_zero(w_bar):
-            MV = MV + split_ties(w_bar, w=w)[..., None] * adjoint(V)
+            MV = MV + w_bar[..., None] * adjoint(V)
         return NoTangent(), solve(adjoint(_basis(w, V)), MV)
 
     return y, pullback
 
 
 @frule.register(_eig)
-def _(dots: Dots, A: Array, *, factors: Known) -> Forward:
-    w, V, D = y = _eig(A, factors=factors)
+def _(dots: Dots, A: Array, *, factors: Known, mark: bool = False) -> Forward:
+    w, V, D, *_ = y = _eig(A, factors=factors, mark=mark)
     M = solve(_basis(w, V), matmul(cast(dots[1], V.dtype), V))
     U = matmul(V, over_gaps(M, D, w=w))
     # Each column also grows at the rate c that keeps its length, and the phase of its pivot.
     c = -_inner(V, U).real - 1j * _inner(_pivots(V), U).imag
     D_dot = _within_eigenspaces(M, w) + D * gaps(c)
-    return y, (split_ties(diagonal_of(M), w=w), U + V * c[..., None, :], D_dot)
+    return y, (
+        split_ties(diagonal_of(M), w=w),
+        U + V * c[..., None, :],
+        D_dot,
+        *[ZeroTangent()] * mark,
+    )

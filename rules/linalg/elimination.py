@@ -22,6 +22,7 @@ from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
 from rules.linalg.checks import square
+from rules.linalg.lost_pivots import nudged, vetted
 from rules.linalg.matrices import (
     adjoint,
     diagonal_of,
@@ -100,8 +101,9 @@ class LUResult(NamedTuple):
 def lu(A: Array, permute_l: Option = False, *, p_indices: bool = False) -> Any:
     """`P, L, U` with A = P L U by partial pivoting, or `P L, U` if `permute_l`.
 
-    With `p_indices`, P is the indices for which A = L[P] U. The derivative holds P fixed. It is NaN
-    if elimination divides by a pivot that is zero to within rounding.
+    With `p_indices`, P is the indices for which A = L[P] U. The derivative holds P fixed. If
+    elimination divides by a pivot that is zero to within rounding, the gradient is right or NaN,
+    and other derivatives are NaN.
     """
     B = matrix("lu", A)
     if is_empty(B):
@@ -136,14 +138,13 @@ def _arranged(A: Array, P: Array, L: Array, U: Array, permute_l: bool, p_indices
     return LUResult(_indices(P) if p_indices else narrowed(P, A), L, U)
 
 
-def _leading_squares(L: Array, U: Array) -> tuple[Array, Array]:
-    """Those of both factors. U's is NaN if one of its divisors is mere rounding error."""
+def _leading_squares(L: Array, U: Array) -> tuple[Array, Array, Array]:
+    """Those of both factors, and the size of the terms that each pivot is a sum of."""
     xp, (m, k) = namespace(L), L.shape[-2:]
     # The pivot of the last row divides nothing, so it may be zero, and any column serves there.
     last = xp.arange(k, device=backend_of(L).device(L)) == m - 1
     L1, U1 = L[..., :k, :], xp.where(last, 1, U[..., :k])
-    terms = xp.sum(abs(detach(L1) * detach(U1).mT), axis=-1)
-    return L1, nan_unless(stands_out(diagonal_of(U1), terms), U1)
+    return L1, U1, xp.sum(abs(detach(L1) * detach(U1).mT), axis=-1)
 
 
 @rrule.register(lu)
@@ -153,11 +154,11 @@ def _(A: Array, permute_l: Any, *, p_indices: bool = False) -> Reverse:
 
     def pullback(y_bar: tuple) -> tuple:
         L_given, U_given = in_dtype_of(L, y_bar[-2]), in_dtype_of(U, y_bar[-1])
-        if is_zero((L_given, U_given)):
+        if is_zero((L_given, U_given)) or is_empty(L, U):
             return NoTangent(), ZeroTangent(), NoTangent()
         L_bar = _permuted(P.mT, L_given) if permute_l else L_given
         L_bar = namespace(L).zeros_like(L) if is_zero(L_bar) else triangle(L_bar, True, strict=True)
-        U_bar, (L1, U1) = U_given, _leading_squares(L, U)
+        U_bar, (L1, U1, terms) = U_given, _leading_squares(L, U)
         if m > k:
             rest = over_triangle(L_bar[..., k:, :], adjoint(U1), lower=True)
             U_bar = U_bar - matmul(adjoint(L[..., k:, :]), rest)
@@ -169,15 +170,17 @@ def _(A: Array, permute_l: Any, *, p_indices: bool = False) -> Reverse:
         B_bar = solve_triangular(L1, C_bar + U_bar, "C", lower=True, unit_diagonal=True)
         if m > k:
             B_bar = joined(B_bar, rest, axis=-2)
+        B_bar = vetted(B_bar, U, terms[..., : m - 1], L_bar, triangle(U_given, lower=False))
         return NoTangent(), unless_idle(_permuted(P, B_bar), L_given, U_given), NoTangent()
 
-    return _arranged(A, P, L, U, permute_l, p_indices), pullback
+    return _arranged(A, P, nudged(L, U), U, permute_l, p_indices), pullback
 
 
 @frule.register(lu)
 def _(dots: Dots, A: Array, permute_l: Any, *, p_indices: bool = False) -> Forward:
     P, L, U = lu(widened(A))
-    (m, k), (L1, U1) = L.shape[-2:], _leading_squares(L, U)
+    (m, k), (L1, U1, terms) = L.shape[-2:], _leading_squares(L, U)
+    U1 = nan_unless(stands_out(diagonal_of(U1), terms), U1)
     B = _permuted(P.mT, in_dtype_of(L, dots[1]))
     C = solve_triangular(L1, B[..., :k, :], lower=True, unit_diagonal=True)
     F = triangle(over_triangle(C[..., :k], U1, lower=False), lower=True, strict=True)

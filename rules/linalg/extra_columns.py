@@ -2,7 +2,8 @@
 
 Their span has a derivative, and the rules move them no more than it requires. But if two or more
 columns lie outside the range of the matrix, LAPACK's choice among the bases of that span moves in
-some other way, so whatever depends on that choice gets NaN.
+some other way, so whatever depends on that choice gets NaN. How a loss uses the vectors of zero
+singular values is judged by the pullback itself.
 """
 
 import math
@@ -48,13 +49,13 @@ def guard_tangent(U: Array, s: Array, U_dot: Array) -> Array:
 
 
 def guard_cotangent(U: Array, s: Array, U_bar: Any) -> Any:
-    """NaN unless Uᴴ U_bar is Hermitian in the arbitrary columns, as for a loss of their span."""
-    if U.shape[-1] == s.shape[-1] or is_zero(U_bar):
+    """NaN unless Uᴴ U_bar is Hermitian in the extra columns, as for a loss of their span."""
+    xp, k = namespace(U), s.shape[-1]
+    if U.shape[-1] < k + 2 or is_zero(U_bar):
         return U_bar
-    xp, arbitrary = namespace(U), _arbitrary(U, s)
-    N, N_bar = [xp.where(arbitrary, cast(detach(M), U.dtype), 0) for M in (U, U_bar)]
+    N, N_bar = [cast(detach(M[..., k:]), U.dtype) for M in (U, U_bar)]
     # One generic vector tests the symmetry without the cubic cost of the product.
-    index = xp.arange(U.shape[-1], dtype=s.dtype, device=backend_of(U).device(U))
+    index = xp.arange(N.shape[-1], dtype=s.dtype, device=backend_of(U).device(U))
     z = cast(xp.cos(index * index), U.dtype)[:, None]
     skew = matmul(adjoint(N), matmul(N_bar, z)) - matmul(adjoint(N_bar), matmul(N, z))
     skew, size = [xp.max(xp.abs(M), axis=(-2, -1), keepdims=True) for M in (skew, N_bar)]

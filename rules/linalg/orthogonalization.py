@@ -7,11 +7,12 @@ a wide matrix, and those of a complete Q, follow from the leading ones.
 
 from typing import Any, NamedTuple
 
-from rules.backends import detach, eye_like, matmul, namespace, narrowed, widened
+from rules.backends import detach, eye_like, is_complex, matmul, namespace, narrowed, widened
 from rules.backends.arrays import Array
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
+from rules.linalg.lost_pivots import nudged, vetted
 from rules.linalg.matrices import adjoint, diagonal_of, matrix
 from rules.linalg.solves import inv
 from rules.linalg.systems import (
@@ -37,9 +38,10 @@ class QRResult(NamedTuple):
 def qr(A: Array, /, *, mode: str = "reduced") -> QRResult:
     """Q with orthonormal columns and an upper triangular R; Q is square if `mode` is "complete".
 
-    The derivative holds the signs of R's diagonal fixed. It is NaN if the leading columns of A are
-    dependent to within rounding. That of the extra columns of a complete Q is NaN also where they
-    jump, which is where a column of A needs no reflection.
+    The derivative holds the signs of R's diagonal fixed. If the leading columns of A are dependent
+    to within rounding, the gradient is right or NaN, and other derivatives are NaN. That of the
+    extra columns of a complete Q is NaN also where they jump, which is where a column of A needs no
+    reflection.
     """
     if mode not in ("reduced", "complete"):
         raise ValueError(f"qr: mode must be 'reduced' or 'complete', not {mode!r}")
@@ -47,10 +49,13 @@ def qr(A: Array, /, *, mode: str = "reduced") -> QRResult:
     return QRResult(narrowed(Q, A), narrowed(R, A))
 
 
+def _terms(R: Array) -> Array:
+    return namespace(R).max(abs(detach(R)), axis=-2)
+
+
 def _divisor(R: Array) -> Array:
     """The square R, or NaN if a column is a combination of the earlier ones."""
-    sizes = namespace(R).max(abs(detach(R)), axis=-2)
-    return nan_unless(stands_out(diagonal_of(R), sizes), R)
+    return nan_unless(stands_out(diagonal_of(R), _terms(R)), R)
 
 
 def _push(Q: Array, R: Array, A_dot: Array) -> tuple[Array, Array]:
@@ -60,10 +65,21 @@ def _push(Q: Array, R: Array, A_dot: Array) -> tuple[Array, Array]:
     return C - matmul(Q, T), matmul(T, R)
 
 
-def _pull(Q: Array, R: Array, Q_bar: Any, R_bar: Any) -> Array:
+def _pull_tall(Q: Array, R: Array, Q_bar: Any, R_bar: Any) -> Array:
     T_bar = half_triangle(product(R_bar, adjoint(R)) - product(adjoint(Q), Q_bar), lower=False)
     C_bar = Q_bar + matmul(Q, T_bar + adjoint(T_bar))
-    return over_triangle(C_bar, adjoint(_divisor(R)), lower=True)
+    return vetted(over_triangle(C_bar, adjoint(R), lower=True), R, _terms(R), Q_bar, R_bar)
+
+
+def _pull_square(Q: Array, R: Array, Q_bar: Any, R_bar: Any) -> Array:
+    """For a square Q. If it is real, its last column follows from the others, with no pivot."""
+    d = Q.shape[-1] - (not is_complex(Q))
+    S = product(adjoint(Q), Q_bar) - product(R_bar, adjoint(R))
+    E, R1 = half_triangle(S - adjoint(S), lower=True), R[..., :d, :d]
+    B_bar = over_triangle(E[..., :d], adjoint(R1), lower=True)
+    B_bar = joined(B_bar, namespace(R).zeros_like(R[..., d:]), axis=-1)
+    terms = _terms(R[..., :d])
+    return vetted(matmul(Q, B_bar + R_bar), R, terms, Q_bar, R_bar)
 
 
 def _completion(Q: Array) -> tuple[Array, Array, Array]:
@@ -106,16 +122,10 @@ def _(A: Array, *, mode: str = "reduced") -> Reverse:
         if whole_Q.shape[-1] > k and not is_zero(Q_bar):
             Q_bar = Q_bar[..., :k] + _pull_completion(Q, Q_bar[..., k:])
         R_bar = R_bar if is_zero(R_bar) else triangle(R_bar[..., :k, :], lower=False)
-        if R.shape[-1] == k:
-            return NoTangent(), unless_idle(_pull(Q, R, Q_bar, R_bar), *given)
-        # The other columns of R are V = Qᴴ Y, where Y = Q V are those of A.
-        R_bar = namespace(R).zeros_like(R) if is_zero(R_bar) else R_bar
-        V, V_bar = R[..., k:], R_bar[..., k:]
-        Q_bar = Q_bar + matmul(Q, matmul(V, adjoint(V_bar)))
-        A_bar = joined(_pull(Q, R[..., :k], Q_bar, R_bar[..., :k]), matmul(Q, V_bar), axis=-1)
-        return NoTangent(), unless_idle(A_bar, *given)
+        pull = _pull_square if Q.shape[-2] == k else _pull_tall
+        return NoTangent(), unless_idle(pull(Q, R, Q_bar, R_bar), *given)
 
-    return QRResult(narrowed(whole_Q, A), narrowed(whole_R, A)), pullback
+    return QRResult(narrowed(nudged(whole_Q, whole_R), A), narrowed(whole_R, A)), pullback
 
 
 @frule.register(qr)
