@@ -2,7 +2,7 @@
 
 import jax
 
-from adapters.jax.derivatives import coerce
+from adapters.jax.kernels import coerce
 from rules.backends import conj
 from rules.core.configs import Arrays, Flat, RuleConfig
 

@@ -12,6 +12,7 @@ from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.interpreters import ad
 from jax.tree_util import Partial
 
+from adapters.jax.kernels import Kernel, coerce, is_traced
 from adapters.jax.linear import linear
 from rules.backends import conj
 from rules.backends.arrays import Array
@@ -22,15 +23,6 @@ from rules.core.tables import NoRuleError
 
 Arrays = Sequence[Array]
 Cotangents = tuple[Any, ...]
-
-
-def is_traced(arrays: Arrays) -> bool:
-    return any(isinstance(x, jax.core.Tracer) for x in arrays)
-
-
-def coerce(values: Sequence[Any]) -> list[Array]:
-    """JAX hands a rule literals and NumPy arrays as well as its own arrays."""
-    return [v if isinstance(v, jax.Array) else jnp.asarray(v) for v in values]
 
 
 def _is_zero(tangent: Any) -> bool:
@@ -46,10 +38,11 @@ def _zeros(aval: Any) -> Array:
 
 
 def jvp(
-    call: Call, differentiable: Callable[..., Arrays], arrays: Arrays, dots: Arrays
+    kernel: Kernel, differentiable: Callable[..., Arrays], arrays: Arrays, dots: Arrays
 ) -> tuple[Arrays, Arrays]:
-    moving = [i for i, dot in enumerate(dots) if not _is_zero(dot)]
+    call, moving = kernel.call, [i for i, dot in enumerate(dots) if not _is_zero(dot)]
     outputs, vjp = _vjp(call, differentiable, arrays, moving)
+    unchanged = kernel.watch(arrays, outputs)
     vjp_residuals, vjp_tree = jax.tree.flatten(vjp)
     count = len(arrays)
     avals = [jax.typeof(y).to_tangent_aval() for y in outputs]
@@ -60,7 +53,8 @@ def jvp(
 
     def push(residuals: Arrays, tangents: Arrays) -> Arrays:
         tangents = replace([None] * count, moving, coerce(tangents))
-        _, y_dots = call.push(coerce(residuals[:count]), tangents)
+        again, y_dots = call.push(coerce(residuals[:count]), tangents)
+        unchanged(again)
         return [_zeros(avals[i]) if y_dots[i] is None else y_dots[i] for i in inexact]
 
     def pull(residuals: Arrays, cotangents: Arrays) -> Arrays:

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import torch
 
 from adapters.torch.configs import TorchConfig
+from adapters.torch.exporting import capture, is_capturing
 from adapters.torch.overriding import override
 from adapters.torch.reverse import Reverse
+from adapters.torch.surroundings import moves
 from adapters.torch.transforms import Stateless, Transformable
 from rules.backends.torch import private
 from rules.core.calls import Call
+from rules.core.surroundings import hidden_error
 from rules.core.wrapping import wrap
 
 __all__ = ["config", "override", "wrap"]
@@ -25,11 +28,18 @@ def is_active(tensors: Sequence[torch.Tensor]) -> bool:
         for tensor in tensors:
             if tensor.requires_grad:
                 return True
-    return private.is_transformed()
+    # What is exported now may be differentiated later.
+    return private.is_transformed() or is_capturing()
 
 
 def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
     if private.is_transformed():
-        return Transformable.apply(Stateless(call, tensors), *tensors)
+        stateless = Stateless(call, tensors)
+        outputs = Transformable.apply(stateless, *tensors)
+        if any(map(moves, stateless.outside)):
+            raise hidden_error(call.table.name)
+        return outputs
+    if private.is_exporting():
+        return capture(call, tensors) if is_capturing() else call.primal(tensors)
     # The public `apply` only adds the unwrapping of tensors that outlived a transform.
     return (Reverse.apply if any(map(private.is_wrapped, tensors)) else _apply)(call, *tensors)

@@ -1,5 +1,6 @@
 """Rules under `torch.func` and forward AD, where `forward` may keep no state."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,10 @@ from torch.autograd import forward_ad
 
 from adapters.torch.batching import Tensors, through_legacy_vmap, vmap_with_nones
 from adapters.torch.context import autocast, autocast_state, own, unshared
+from adapters.torch.surroundings import Reads, unchanging
 from rules.backends.torch import private
-from rules.core.calls import Call
+from rules.core.calls import Call, Flags
+from rules.core.surroundings import recorded, require_same
 
 
 class Stateless:
@@ -18,16 +21,33 @@ class Stateless:
     def __init__(self, call: Call, inputs: Tensors) -> None:
         self.call = call
         self.autocast = autocast_state(inputs)
+        self.outside: Tensors = []
+        """What a user's kernel read beside its inputs."""
 
     def primal(self, inputs: Tensors) -> Tensors:
-        return self.call.primal(inputs)
+        if not self.call.table.is_foreign:
+            return self.call.primal(inputs)
+        # Here torch unwraps the tensors of every transform, and leaves no sign of them.
+        with Reads(inputs) as reads:
+            outputs = unchanging(self.call, self.call.primal, inputs)
+        self.outside = reads.outside
+        return outputs
 
-    def vjp(self, inputs: Tensors, cotangents: Tensors, wanted: Sequence[bool]) -> Tensors:
+    def record(self, outputs: Tensors) -> Tensors:
+        """What the rule, which runs later, must reproduce."""
+        foreign = self.call.table.is_foreign and not private.is_recording()
+        return recorded(outputs) if foreign else []
+
+    def vjp(self, inputs: Tensors, before: Tensors, cotangents: Tensors, wanted: Flags) -> Tensors:
         with autocast(self.autocast, cotangents):
-            return self.call.pull(self.call.rrule(inputs)[1], cotangents, wanted)
+            outputs, pullback = self.call.rrule(inputs)
+            require_same(self.call.table.name, outputs, before)
+            return self.call.pull(pullback, cotangents, wanted)
 
-    def jvp(self, inputs: Tensors, tangents: Tensors) -> Tensors:
-        return [_tangent_of(y, y_dot) for y, y_dot in zip(*self.call.push(inputs, tangents))]
+    def jvp(self, inputs: Tensors, before: Tensors, tangents: Tensors) -> Tensors:
+        outputs, dots = self.call.push(inputs, tangents)
+        require_same(self.call.table.name, outputs, before)
+        return list(map(_tangent_of, outputs, dots))
 
 
 def _tangent_of(y: torch.Tensor, y_dot: torch.Tensor | None) -> torch.Tensor | None:
@@ -47,14 +67,17 @@ class Batched:
     def primal(self, inputs: Tensors) -> Tensors:
         return torch.vmap(self.inner.primal, (self.dims,))(tuple(inputs))
 
-    def jvp(self, inputs: Tensors, tangents: Tensors) -> Tensors:
-        return vmap_with_nones(self.inner.jvp, (self.dims, self.dims), inputs, tangents)
+    def record(self, outputs: Tensors) -> Tensors:
+        return self.inner.record(outputs)
 
-    def vjp(self, inputs: Tensors, cotangents: Tensors, wanted: Sequence[bool]) -> Tensors:
-        def vjp(inputs: Tensors, cotangents: Tensors) -> Tensors:
-            return self.inner.vjp(inputs, cotangents, wanted)
+    def jvp(self, inputs: Tensors, before: Tensors, tangents: Tensors) -> Tensors:
+        dims = self.dims, [0] * len(before), self.dims
+        return vmap_with_nones(self.inner.jvp, dims, inputs, before, tangents)
 
-        bars = vmap_with_nones(vjp, (self.dims, [0] * len(cotangents)), inputs, cotangents)
+    def vjp(self, inputs: Tensors, before: Tensors, cotangents: Tensors, wanted: Flags) -> Tensors:
+        vjp = functools.partial(self.inner.vjp, wanted=wanted)
+        dims = self.dims, [0] * len(before), [0] * len(cotangents)
+        bars = vmap_with_nones(vjp, dims, inputs, before, cotangents)
         return [
             bar if bar is None else bar.sum(0) if dim is None else bar.movedim(0, dim)
             for bar, dim in zip(bars, self.dims)
@@ -70,21 +93,24 @@ class Transformable(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         ctx.call, *tensors = inputs
         ctx.set_materialize_grads(False)
+        tensors += ctx.call.record(output)
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
-        inputs, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
-        return None, *through_legacy_vmap(lambda v: ctx.call.vjp(inputs, v, wanted), cotangents)
+        saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
+        vjp = functools.partial(ctx.call.vjp, saved[: len(wanted)], saved[len(wanted) :])
+        return None, *through_legacy_vmap(lambda v: vjp(v, wanted), cotangents)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: torch.Tensor | None) -> tuple[Any, ...]:
         # torch turns forward grad off here, which makes jacfwd(jacfwd(f)) silently zero.
         # With it back on, the inputs must lose this level's tangent or the rule recurses.
         with private.set_forward_grad_enabled(True):
-            inputs = [forward_ad.unpack_dual(t, level=0).primal for t in ctx.saved_tensors]
-            dots = through_legacy_vmap(lambda v: ctx.call.jvp(inputs, v), tangents)
+            saved, n = ctx.saved_tensors, len(tangents)
+            inputs = [forward_ad.unpack_dual(t, level=0).primal for t in saved[:n]]
+            dots = through_legacy_vmap(lambda v: ctx.call.jvp(inputs, saved[n:], v), tangents)
             return tuple(unshared(dots, (*inputs, *tangents)))
 
     @staticmethod

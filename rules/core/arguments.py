@@ -1,17 +1,14 @@
 """Finding the arrays among a call's arguments, and refusing what would pass for one."""
 
-import dis
-import functools
-import gc
-import sys
-from collections.abc import Iterator, Sequence
-from types import BuiltinFunctionType, CodeType, EllipsisType, FunctionType, ModuleType, NoneType
+import weakref
+from collections.abc import Sequence
+from types import BuiltinFunctionType, EllipsisType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
 
 from rules.backends import BACKENDS, kind
-from rules.backends.arrays import LIBRARY, PLUGGED_IN, Array
+from rules.backends.arrays import LIBRARY, Array
 from rules.core.trees import ArrayFree, NestingError, atoms, opener
 
 _ATOMIC = (
@@ -20,8 +17,8 @@ _ATOMIC = (
 )
 
 
-CARRIERS: set[Any] = set()
-"""The primitives. They hide no array that matters, and lead to every table."""
+CARRIERS: weakref.WeakSet[Any] = weakref.WeakSet()
+"""The primitives."""
 
 
 def is_framework_array(value: object) -> bool:
@@ -100,37 +97,3 @@ def inspect_arguments(name: str, values: Sequence[Any]) -> tuple[Survey, list[Ar
         if found := defect(x):
             raise TypeError(f"{name}: expected a dense array of numbers, not {found}")
     return survey, arrays, opaque
-
-
-@functools.lru_cache(1024)
-def _globals_read(code: CodeType) -> set[str]:
-    names = {i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"}
-    return names.union(*[_globals_read(c) for c in code.co_consts if type(c) is CodeType])
-
-
-def hidden_arrays(value: object) -> Iterator[Array]:
-    """The framework arrays that an object refers to, short of modules and classes.
-
-    If it is a function, the globals that it and the functions of its module read count too.
-    """
-    if not ("torch" in sys.modules or "jax" in sys.modules or PLUGGED_IN):
-        return
-    home = getattr(getattr(value, "func", value), "__globals__", None)
-    seen, queue = {id(value)}, [value]
-    for item in queue:
-        if is_framework_array(item):
-            yield item
-        elif not isinstance(item, _ATOMIC):
-            if isinstance(item, FunctionType):
-                parts = [item.__closure__, item.__defaults__, item.__kwdefaults__]
-                if item.__globals__ is home:
-                    parts += map(home.get, _globals_read(item.__code__))
-                inside = [] if item in CARRIERS else parts
-            elif isinstance(item, np.ndarray):
-                inside = list(item.flat) if item.dtype == object else []
-            else:
-                inside = gc.get_referents(item)
-            for other in inside:
-                if id(other) not in seen:
-                    seen.add(id(other))
-                    queue.append(other)

@@ -4,15 +4,19 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.backends.arrays import Array
-from rules.core.arguments import is_floating, is_framework_array
+import numpy as np
+
+from rules.backends import backend_of, floating, like
+from rules.backends.arrays import Array, Numeric
+from rules.core.arguments import describe, is_floating, is_framework_array
 from rules.core.nesting import is_wanted, nest, spread
 from rules.core.pullbacks import ProjectedPullback
 from rules.core.registry import method_for, option_error, run_frule, run_rrule
+from rules.core.surroundings import attributes, recorded, require_same
 from rules.core.tables import Table
 from rules.core.tangents import NoTangent
 from rules.core.transposition import transposed
-from rules.core.trees import ArrayFree, flatten, rebuild
+from rules.core.trees import ArrayFree, flatten, is_atom, rebuild
 
 Flags = Sequence[bool]
 
@@ -44,10 +48,30 @@ class Call(ArrayFree):
         kwargs = self.kwargs and {k: rebuild(v, arrays) for k, v in self.kwargs.items()}
         return tuple([rebuild(a, arrays) for a in self.args]), kwargs
 
-    def _outputs(self, y: Any) -> list[Array]:
+    def _outputs(self, y: Any, arrays: Sequence[Array]) -> list[Array]:
+        """The arrays in a result. One that the framework could not follow is given to it."""
         outputs: list[Array] = []
-        self.output = flatten(y, outputs, self.is_output)
-        return outputs
+        self.output = flatten(y, outputs, self._is_placed)
+        return [x if self.is_output(x) else self._placed(x, arrays) for x in outputs]
+
+    def _is_placed(self, value: Any) -> bool:
+        if self.is_output(value):
+            return True
+        if self.table.is_constant:
+            return False
+        if is_atom(value) and attributes(value):
+            raise TypeError(
+                f"{self.table.name}: the result hides an array in an object of type "
+                f"{describe(value)}, which no rule can reach. Return a tuple, a list, a dict or a "
+                "dataclass."
+            )
+        return is_floating(value)
+
+    def _placed(self, y: Numeric, arrays: Sequence[Array]) -> Array:
+        backend = backend_of(*arrays)
+        if hasattr(y, "dtype"):
+            return backend.from_numpy(np.asarray(y), backend.device(*arrays))
+        return like(y, floating(next(filter(is_floating, arrays), arrays[0])))
 
     def _refuse_settings(self, moving: Flags) -> None:
         for name, skeleton in self.kwargs.items():
@@ -68,27 +92,36 @@ class Call(ArrayFree):
     def _through_rules(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs, such that differentiating them uses the rules again."""
         args, kwargs = self.arguments(arrays)
-        return self._outputs(self.table.function(*args, **kwargs))
+        return self._outputs(self.table.function(*args, **kwargs), arrays)
+
+    def _deferred(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
+        """The outputs, and for a rule that runs later, the arrays and the value to expect of it."""
+        outputs = self._through_rules(arrays)
+        return outputs, (list(arrays), recorded(outputs) if self.table.is_foreign else [])
 
     def primal(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs."""
         args, kwargs = self.arguments(arrays)
-        return self._outputs(self.kernel(*args, **kwargs))
+        return self._outputs(self.kernel(*args, **kwargs), arrays)
 
     def rrule(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
         """The outputs, and a pullback to hand to `pull`."""
         args, kwargs = self.arguments(arrays)
         if self._has_only("frule", args):
-            return self._through_rules(arrays), list(arrays)
+            return self._deferred(arrays)
         y, pullback = run_rrule(self.table, args, kwargs)
-        return self._outputs(y), pullback
+        return self._outputs(y, arrays), pullback
 
     def pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
         """The cotangents of the arrays that are `wanted`."""
         self._refuse_settings(wanted)
         if type(pullback) is not ProjectedPullback:
-            push = functools.partial(self._push_unprojected, pullback, cotangents)
-            return transposed(self.table.name, "rrule", push, pullback, wanted, cotangents)
+            arrays, before = pullback
+            # A trace comes here straight from the call, and need not pay to check at run time.
+            if before and not any(backend_of(x).is_tracked(x) for x in arrays):
+                require_same(self.table.name, self.primal(arrays), before)
+            push = functools.partial(self._push_unprojected, arrays, cotangents)
+            return transposed(self.table.name, "rrule", push, arrays, wanted, cotangents)
         return spread(self.args, pullback(nest(self.output, cotangents), lazy=True)[1:], wanted)
 
     def push(self, arrays: Sequence[Array], tangents: Sequence[Any]) -> tuple[list[Any], list[Any]]:
@@ -103,11 +136,11 @@ class Call(ArrayFree):
             def pull(cotangents: Sequence[Any]) -> list[Any]:
                 return spread(self.args, body(nest(self.output, cotangents))[1:], moving)
 
-            floating = [is_floating(y) for y in outputs]
-            return outputs, transposed(self.table.name, "frule", pull, outputs, floating, tangents)
+            live = [is_floating(y) for y in outputs]
+            return outputs, transposed(self.table.name, "frule", pull, outputs, live, tangents)
         dots = (NoTangent(), *[nest(skeleton, tangents) for skeleton in self.args])
         y, y_dot = run_frule(self.table, dots, args, kwargs)
-        outputs = self._outputs(y)
+        outputs = self._outputs(y, arrays)
         return outputs, spread([self.output], [y_dot], [True] * len(outputs))
 
     def _push_unprojected(self, arrays: Any, cotangents: Any, tangents: Sequence[Any]) -> list[Any]:

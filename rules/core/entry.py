@@ -1,39 +1,21 @@
 """Sending a primitive's call to its kernel, or to an adapter if it is being differentiated."""
 
-import gc
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from rules.backends import BACKENDS, backend_of
+from rules.backends import BACKENDS
 from rules.backends.arrays import LIBRARY, PLUGGED_IN
 from rules.backends.silence import ERROR_STATE, SILENT, loud
 from rules.core import boxes, composites, debugging
-from rules.core.arguments import (
-    CARRIERS,
-    Survey,
-    describe,
-    hidden_arrays,
-    inspect_arguments,
-    is_framework_array,
-)
+from rules.core.arguments import CARRIERS, Survey, inspect_arguments, is_framework_array
 from rules.core.calls import Call
 from rules.core.flat_calls import Flat, FlatCall
 from rules.core.frameworks import ADAPTERS
-from rules.core.tables import Table, is_ours, opted_out
+from rules.core.surroundings import refuse_hidden_attributes, run_on_constants, snapshot
+from rules.core.tables import Table, opted_out
 from rules.core.trees import Slot, flatten, map_leaves, rebuild
-
-
-def _refuse_hidden_arrays(name: str, holder: object, where: str) -> None:
-    for x in hidden_arrays(holder):
-        if backend_of(x).is_tracked(x):
-            raise TypeError(
-                f"{name}: a {describe(x)} that may be differentiated is hidden in {where}, where "
-                "no rule can give it a derivative. Pass it as an argument, or in a tuple, a list, "
-                "a dict or a dataclass."
-            )
 
 
 def _is_numpy_scalar(value: Any) -> bool:
@@ -43,10 +25,11 @@ def _is_numpy_scalar(value: Any) -> bool:
 class _Plan:
     """What the types of a call's arguments decide, if none is a container but a tuple of axes."""
 
-    __slots__ = ("adapter", "arrays", "defect", "flat", "mixed", "tuples")
+    __slots__ = ("adapter", "arrays", "copies", "defect", "flat", "mixed", "tuples")
 
     def __init__(self, survey: Survey, types: list[type]) -> None:
         self.mixed = any(LIBRARY[cls] == "numpy" for cls in types)
+        self.copies = any(issubclass(cls, np.ndarray) for cls in types)
         self.arrays, self.tuples = survey.arrays, survey.nested
         self.defect = BACKENDS[survey.library].defect
         self.adapter = None if survey.library == "numpy" else ADAPTERS[survey.library]
@@ -56,16 +39,13 @@ class _Plan:
 class _Entry:
     def __init__(self, table: Table, kernel: Callable[..., Any]) -> None:
         self.table, self.kernel = table, kernel
-        self.cells = (
-            None if is_ours(kernel) else getattr(inspect.unwrap(kernel), "__closure__", None)
-        )
         self.loud = loud(kernel)
         self.plans: dict[tuple[Any, ...], _Plan | None] = {}
 
     def _plan(self, values: tuple[Any, ...]) -> _Plan | None:
         types = list(map(type, values))
         survey = Survey(self.table.name, types)
-        plain = not (self.cells or survey.numbers_only or survey.library in PLUGGED_IN)
+        plain = not (survey.numbers_only or survey.library in PLUGGED_IN)
         return (
             _Plan(survey, types)
             if plain and all(type(values[i]) is tuple for i in survey.nested)
@@ -82,15 +62,13 @@ class _Entry:
             composites.check_arguments(table, args, kwargs)
             self.plans[key] = self._plan(values)
         for value in opaque:
-            _refuse_hidden_arrays(name, value, f"an object of type {type(value).__name__}")
-        if self.cells:
-            held = gc.get_referents(*self.cells)
-            held = [v for v in held if callable(v) or is_framework_array(v)]
-            _refuse_hidden_arrays(name, held, "the function's closure")
-        if survey.numbers_only:
-            return map_leaves(lambda y: y.item(), self.kernel(*args, **kwargs), _is_numpy_scalar)
+            refuse_hidden_attributes(name, value)
         if survey.library == "numpy" or not ADAPTERS[survey.library].is_active(arrays):
-            return self.kernel(*args, **kwargs)
+            if table.is_foreign and (opaque or any(map(callable, values))):
+                y = run_on_constants(name, self.kernel, args, kwargs)
+            else:
+                y = self.kernel(*args, **kwargs)
+            return map_leaves(lambda y: y.item(), y, _is_numpy_scalar) if survey.numbers_only else y
         # A framework that another package adds unwraps its arrays before it runs a rule.
         is_output = boxes.is_data if survey.library in PLUGGED_IN else is_framework_array
         return self.differentiate(ADAPTERS[survey.library], is_output, args, kwargs)
@@ -104,6 +82,7 @@ class _Entry:
         if table.body and not (table.has_methods and table.answers(args)):
             return table.body(*args, **kwargs)
         arrays: list[Any] = []
+        args, kwargs = snapshot((args, kwargs))
         args = [flatten(a, arrays, is_framework_array) for a in args]
         kwargs = {k: flatten(v, arrays, is_framework_array) for k, v in kwargs.items()}
         call = (table.call_type or Call)(table, self.kernel, args, kwargs, is_output)
@@ -140,7 +119,7 @@ def entry_of(table: Table, kernel: Callable[..., Any]) -> Callable[..., Any]:
             return (entry.kernel if plan.mixed else entry.loud)(*args, **kwargs)
         flat = plan.flat
         if flat is None or flat.rules is not entry.table.rrules.by_types or debugging.DEPTH:
-            plan.flat = Flat.of(entry.table, args, kwargs, plan.arrays)
+            plan.flat = None if plan.copies else Flat.of(entry.table, args, kwargs, plan.arrays)
             return entry.differentiate(plan.adapter, is_framework_array, args, kwargs)
         call = FlatCall(flat, entry.kernel, args, kwargs)
         outputs = plan.adapter.apply(call, arrays)

@@ -62,7 +62,7 @@ class FlatCall(Call):
         if type(y) is not type(arrays[0]) and LIBRARY[type(y)] != LIBRARY[type(arrays[0])]:
             pullback = ProjectedPullback(self.table.name, body, [*map(space_of, args)], space_of(y))
             self.spaces = None
-            return self._outputs(y), pullback
+            return self._outputs(y, arrays), pullback
         self.output, self.spaces = _ONLY, [*map(space_of, arrays)]
         return [y], body
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rules.backends import backend_of, quiet
-from rules.backends.arrays import Array
+from rules.backends.arrays import Array, Known
 from rules.core.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.callbacks import Spec, has_shape, on_host
 from rules.core.calls import Call, Flags
@@ -21,6 +21,7 @@ from rules.core.configs import RuleConfig, frule_via_ad, rrule_via_ad
 from rules.core.nesting import nest, replace, spread
 from rules.core.primitives import primitive
 from rules.core.registry import frule, rrule
+from rules.core.surroundings import recorded, require_same
 from rules.core.tables import Rule, Table, opted_out
 from rules.core.tangents import AbstractZero, Dots, Forward, NoTangent, Reverse, Thunk, add_tangents
 from rules.core.trees import Node, Slot, atoms, flatten, map_leaves, rebuild
@@ -30,26 +31,35 @@ class HostCall(Call):
     __slots__ = ()
 
     def rrule(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
-        outputs = self._through_rules(arrays)
-        return outputs, list(arrays)
+        return self._deferred(arrays)
 
     def pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
         self._refuse_settings(wanted)
-        return _derivative(pullback, list(cotangents), call=self, reverse=True, wanted=wanted)
+        (arrays, before), vs = pullback, list(cotangents)
+        return _derivative(arrays, vs, call=self, reverse=True, wanted=wanted, before=before)
 
     def push(self, arrays: Sequence[Array], tangents: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         self._refuse_settings([t is not None for t in tangents])
         outputs = self._through_rules(arrays)
         wanted = [is_floating(y) for y in outputs]
-        return outputs, _derivative(
-            list(arrays), list(tangents), call=self, reverse=False, wanted=wanted
-        )
+        options: Any = {"reverse": False, "wanted": wanted, "before": recorded(outputs)}
+        return outputs, _derivative(list(arrays), list(tangents), call=self, **options)
 
-    def as_written(self, xs: Sequence[Any], vs: Sequence[Any], reverse: bool, wanted: Flags) -> Any:
+    def as_written(
+        self,
+        xs: Sequence[Any],
+        vs: Sequence[Any],
+        before: Any = (),
+        *,
+        reverse: bool,
+        wanted: Flags,
+    ) -> Any:
         """The derivative by the rules themselves, on any library. What is `wanted` is dense."""
         table: Any = self.table
         call = Call(table.as_written, table.function, self.args, self.kwargs, is_numeric)
         ys, rest = call.rrule(xs) if reverse else call.push(xs, vs)
+        if before:
+            require_same(table.name, _reordered(ys, call.output, self.output), before)
         if reverse:
             ys, rest = list(xs), call.pull(rest, _reordered(vs, self.output, call.output), wanted)
         else:
@@ -121,12 +131,12 @@ def _flat_call(table: Table, args: Any, kwargs: dict[str, Any]) -> tuple[HostCal
 def _rrule(table: Table, /, *args: Any, **kwargs: Any) -> Reverse:
     """For a direct call on a framework's arrays, which may want any cotangent."""
     call, leaves = _flat_call(table, args, kwargs)
-    outputs, _ = call.rrule(leaves)
+    outputs, kept = call.rrule(leaves)
 
     def cotangent(y_bar: Any, i: int) -> Any:
         flat = spread([call.output], [y_bar], [True] * len(outputs))
         wanted = [k == i and is_floating(x) for k, x in enumerate(leaves)]
-        return nest(Slot(i), call.pull(leaves, flat, wanted))
+        return nest(Slot(i), call.pull(kept, flat, wanted))
 
     def pullback(y_bar: Any) -> tuple:
         bars = [Thunk(functools.partial(cotangent, y_bar, i)) for i in range(len(leaves))]
@@ -147,7 +157,9 @@ def _frule(table: Table, dots: Dots, /, *args: Any, **kwargs: Any) -> Forward:
 
 
 @primitive
-def _derivative(xs: list, vs: list, *, call: HostCall, reverse: bool, wanted: Flags) -> list:
+def _derivative(
+    xs: list, vs: list, *, call: HostCall, reverse: bool, wanted: Flags, before: Known = ()
+) -> list:
     """The vjp or the jvp at `xs`. Both `vs` and the result hold None for what is left out."""
     if all(v is None for v in vs) or not any(wanted):
         return [None] * len(wanted)
@@ -155,8 +167,10 @@ def _derivative(xs: list, vs: list, *, call: HostCall, reverse: bool, wanted: Fl
     args, kwargs = call.arguments(xs)
     like = xs if reverse else [y for y in atoms(table.result_like(*args, **kwargs)) if has_shape(y)]
     derivative = quiet(functools.partial(call.as_written, reverse=reverse, wanted=wanted))
+    # The host would not know that a copy in single precision had been rounded to half.
+    before = [None if y is None or y.dtype.itemsize == 2 else y for y in before]
     return on_host(
-        table.name, derivative, (xs, vs), [y if w else None for y, w in zip(like, wanted)]
+        table.name, derivative, (xs, vs, before), [y if w else None for y, w in zip(like, wanted)]
     )
 
 
@@ -184,6 +198,8 @@ def _in(positions: list[int], xs: list, vs: list, call: HostCall, **options: Any
 
 @rrule.register(_derivative)
 def _(config: RuleConfig, xs: list, vs: list, *, call: HostCall, **options: Any) -> Reverse:
+    before = options.pop("before", ())
+
     def in_x(ws: list, i: int) -> Any:
         with _second_order(config, call):
             return rrule_via_ad(config, _in([i], xs, vs, call, **options), xs[i])[1](ws)[1]
@@ -199,13 +215,14 @@ def _(config: RuleConfig, xs: list, vs: list, *, call: HostCall, **options: Any)
         xs_bar = [Thunk(functools.partial(in_x, ws, i)) for i in range(len(xs))]
         return NoTangent(), xs_bar, Thunk(lambda: in_v(ws))
 
-    return _derivative(xs, vs, call=call, **options), pullback
+    return _derivative(xs, vs, call=call, before=before, **options), pullback
 
 
 @frule.register(_derivative)
 def _(
     config: RuleConfig, dots: Dots, xs: list, vs: list, *, call: HostCall, **options: Any
 ) -> Forward:
+    before = options.pop("before", ())
     ws_dot = _derivative(xs, _or_none(dots[2]), call=call, **options)
     ws_dot = [NoTangent() if w is None else w for w in ws_dot]
     if moving := [i for i, dot in enumerate(_or_none(dots[1])) if dot is not None]:
@@ -213,4 +230,4 @@ def _(
         with _second_order(config, call):
             _, in_x = frule_via_ad(config, (NoTangent(), *xs_dot), f, *[xs[i] for i in moving])
         ws_dot = add_tangents(ws_dot, in_x)
-    return _derivative(xs, vs, call=call, **options), ws_dot
+    return _derivative(xs, vs, call=call, before=before, **options), ws_dot

@@ -12,12 +12,13 @@ from rules.core.arguments import (
 )
 from rules.core.dynamo import hide_from_dynamo
 from rules.core.entry import entry_of
-from rules.core.tables import TABLES, Table, call_method
+from rules.core.tables import TABLES, Table, call_method, is_ours
 from rules.core.trees import see_into
 
 
 def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
     traceable = not getattr(kernel, "loops_on_values", False)
+    table.is_foreign = not (traceable and (table.body or is_ours(kernel)))
     hidden = hide_from_dynamo(entry_of(table, kernel), table.name, traceable=traceable)
     function = functools.wraps(kernel)(hidden)
     CARRIERS.add(function)
@@ -68,7 +69,7 @@ def builtin(kernel: F) -> F:
 
 
 def loops_on_values(kernel: F) -> F:
-    """Marks a kernel that `torch.compile` must leave out of its graphs."""
+    """Marks a kernel that `torch.compile` must leave out of its graphs: it loops on a user's code."""
     kernel.__dict__["loops_on_values"] = True
     return kernel
 
@@ -80,5 +81,6 @@ def composite(body: F) -> F:
     everything else through functions that have rules.
     """
     function = builtin(body)
-    TABLES[function].body = quiet(body)
+    table = TABLES[function]
+    table.body, table.is_foreign = quiet(body), False
     return function

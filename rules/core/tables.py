@@ -120,6 +120,8 @@ class Table(ArrayFree):
         self.body: Rule | None = None
         self.opts_out = self.is_constant = False
         self.wrapped: Any = None
+        self.is_foreign = False
+        """Whether the kernel runs a user's code, which may read or change anything."""
 
     def methods(self, mode: str) -> Methods:
         return self.rrules if mode == "rrule" else self.frules

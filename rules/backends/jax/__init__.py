@@ -1,7 +1,7 @@
 """The JAX backend. `rules.backends.numpy` documents the contract."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -57,7 +57,6 @@ xp = jnp
 length = None
 result_type = jnp.result_type
 unit = jnp.sign
-detach = jax.lax.stop_gradient
 
 
 def device(*values: Numeric) -> None:
@@ -88,6 +87,10 @@ def convert(value: Numeric, dtype: Any, device: None) -> Array:
     return jnp.asarray(value, dtype)
 
 
+def from_numpy(x: Array, device: None) -> Array:
+    return jnp.array(x)
+
+
 def to_numpy(x: Array) -> Array:
     return np.asarray(x, np.float32 if x.dtype == jnp.bfloat16 else None)
 
@@ -107,6 +110,16 @@ def defect(x: Array) -> None:
 def is_tracked(x: Array) -> bool:
     # Any tracer counts: what `jit` traces now may be differentiated later.
     return isinstance(x, jax.core.Tracer)
+
+
+def reads_tracked(run: Callable[[], Any]) -> bool:
+    # Under `jit` every result is a tracer, even that of constants.
+    return any(map(is_tracked, jax.make_jaxpr(lambda: (run(), None)[1])().consts))
+
+
+def detach(x: Array) -> Array:
+    # Outside `jit`, a tracer of a NumPy array gives that array back.
+    return jnp.asarray(jax.lax.stop_gradient(x))
 
 
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:

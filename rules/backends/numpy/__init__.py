@@ -80,6 +80,11 @@ def convert(value: Numeric, dtype: Any, device: None) -> Array:
     return np.asarray(value, dtype)
 
 
+def from_numpy(x: Array, device: None) -> Array:
+    """A copy of a NumPy array in this library, with the nearest dtype that it has."""
+    return x.copy()
+
+
 def to_numpy(x: Array) -> Array:
     return np.asarray(x)
 
@@ -92,6 +97,11 @@ def defect(x: Array) -> str | None:
 def is_tracked(x: Array) -> bool:
     """Whether a derivative with respect to this array may be asked for."""
     return False
+
+
+def reads_tracked(run: Callable[[], Any]) -> bool:
+    """Whether `run()`, whose result `is_tracked`, owes that to an array that it reads."""
+    return True
 
 
 def detach(x: Array) -> Array:

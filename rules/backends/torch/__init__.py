@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import array_api_compat.torch as xp
 import numpy as np
@@ -113,6 +114,10 @@ def convert(value: Numeric, dtype: torch.dtype, device: torch.device | None) -> 
     return torch.full((), value, dtype=dtype, device=device)
 
 
+def from_numpy(x: Array, device: torch.device | None) -> Array:
+    return torch.from_numpy(x.copy()).to(device)
+
+
 def to_numpy(x: Array) -> Array:
     return (x.float() if x.dtype is torch.bfloat16 else x).numpy(force=True)
 
@@ -127,6 +132,10 @@ def is_tracked(x: Array) -> bool:
     if (x.requires_grad and torch.is_grad_enabled()) or torch.func.debug_unwrap(x) is not x:
         return True
     return torch.autograd.forward_ad.unpack_dual(x).tangent is not None
+
+
+def reads_tracked(run: Callable[[], object]) -> bool:
+    return True
 
 
 def detach(x: Array) -> Array:

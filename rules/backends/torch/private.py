@@ -18,6 +18,11 @@ try:
     set_forward_grad_enabled = forward_ad._set_fwd_grad_enabled
     assert_async = torch._assert_async
     is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
+    unwrap_once = torch._C._functorch.get_unwrapped
+    _is_tracking = torch._C._functorch.is_gradtrackingtensor
+    _is_dead = torch._C._functorch.is_dead_tensor_wrapper
+    set_grad_enabled = torch._C._set_grad_enabled
+    _version = torch.Tensor._version.__get__
     _top_hooks = torch._C._autograd._top_saved_tensors_default_hooks
     _pop_hooks = torch._C._autograd._pop_saved_tensors_default_hooks
     _push_hooks = torch._C._autograd._push_saved_tensors_default_hooks
@@ -46,6 +51,30 @@ def is_recording() -> bool:
     Modes that trace before dispatch, as `torch.export` does, have a stack of their own.
     """
     return _dispatch_mode_count() > 0 or _is_key_included(_PRE_DISPATCH) or _jit_is_tracing()
+
+
+def is_exporting() -> bool:
+    """Whether `torch.export` or `torch.jit.trace` is at work."""
+    return _jit_is_tracing() or (_is_key_included(_PRE_DISPATCH) and torch.compiler.is_exporting())
+
+
+def is_followed(x: torch.Tensor) -> bool:
+    """Whether the outermost wrapper of `x` belongs to a `grad` or a `jvp` that is still running."""
+    return _is_tracking(x) and not _is_dead(x)
+
+
+def has_tangent(x: torch.Tensor) -> bool:
+    with set_forward_grad_enabled(True):
+        return dual_level_entered() and forward_ad.unpack_dual(x).tangent is not None
+
+
+def versions(tensors: Any) -> list[int]:
+    """How often each tensor has been changed in place. Inference tensors keep no count."""
+    return [_version(x) for x in tensors if not x.is_inference()]
+
+
+def has_saved_tensor_hooks() -> bool:
+    return bool(_top_hooks(True))
 
 
 def is_functionalizing() -> bool:

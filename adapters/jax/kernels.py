@@ -1,0 +1,63 @@
+"""A call's kernel, and asking JAX what it reads.
+
+JAX may run a rule long after the call: `grad` of a `jit` does, and an frule waits for lowering.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rules.backends.arrays import Array
+from rules.core.calls import Call
+from rules.core.surroundings import changed_error, hidden_error, recorded, require_same
+
+Arrays = Sequence[Array]
+
+
+def is_traced(arrays: Arrays) -> bool:
+    return any(isinstance(x, jax.core.Tracer) for x in arrays)
+
+
+def coerce(values: Sequence[Any]) -> list[Array]:
+    """JAX hands a rule literals and NumPy arrays as well as its own arrays."""
+    return [v if isinstance(v, jax.Array) else jnp.asarray(v) for v in values]
+
+
+def _fingerprint(body: Any) -> list[Any]:
+    """Equal for traces of the same arithmetic. The functions in them are made anew each time."""
+    keyless = [c for c in body.consts if not jnp.issubdtype(c.dtype, jax.dtypes.prng_key)]
+    return [re.sub("0x[0-9a-f]+", "", str(body)), *[hash(np.asarray(c).tobytes()) for c in keyless]]
+
+
+class Kernel:
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self._first: dict[Any, Any] = {}
+
+    def __call__(self, *arrays: Array) -> Arrays:
+        return self.call.primal(coerce(arrays))
+
+    def traced(self, arrays: Arrays) -> Any:
+        """The jaxpr, which reads no tracer from outside and is the same every time."""
+        body = jax.make_jaxpr(lambda *xs: self(*xs))(*arrays)
+        if is_traced(body.consts):
+            raise hidden_error(self.call.table.name)
+        if self.call.table.is_foreign:
+            first = self._first.setdefault(tuple(body.in_avals), body)
+            if first is not body and _fingerprint(first) != _fingerprint(body):
+                raise changed_error(self.call.table.name)
+        return body
+
+    def watch(self, arrays: Arrays, outputs: Arrays) -> Callable[[Arrays], Any]:
+        """A check that a later run, whose outputs it is given, is of the function that gave these."""
+        if not self.call.table.is_foreign:
+            return lambda again: None
+        if is_traced([*arrays, *outputs]):
+            avals = self.traced(arrays).in_avals
+            return lambda again: self.traced(avals)
+        name, before = self.call.table.name, recorded(outputs)
+        return lambda again: is_traced(again) or require_same(name, again, before)

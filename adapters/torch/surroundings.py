@@ -1,0 +1,84 @@
+"""Asking torch whether a user's function read a differentiated tensor, or changed an input."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from rules.backends.torch import private
+from rules.core.calls import Call
+from rules.core.surroundings import hidden_error
+from rules.core.trees import atoms
+
+Tensors = Sequence[torch.Tensor]
+
+
+def _tensors(value: Any) -> list[torch.Tensor]:
+    return [x for x in atoms(value) if isinstance(x, torch.Tensor)]
+
+
+class Reads(TorchFunctionMode):
+    """Notes the tensors that operations make, and the others from which they make floating ones."""
+
+    def __init__(self, inputs: Tensors) -> None:
+        self.made = {id(x): x for x in inputs}
+        self.outside: list[torch.Tensor] = []
+
+    def __torch_function__(self, f: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = f(*args, **kwargs or {})
+        given, made = _tensors((args, kwargs)), _tensors(result)
+        detaches = f is torch.Tensor.detach or f == torch.Tensor.data.__get__
+        if not detaches and any(y.is_floating_point() or y.is_complex() for y in made):
+            self.outside += [x for x in given if id(x) not in self.made]
+        # Only what may have a derivative is kept, so that a long loop takes no more memory.
+        self.made.update((id(y), y) for y in made if y.requires_grad or private.is_wrapped(y))
+        self.outside = list({id(x): x for x in self.outside if _may_move(x)}.values())
+        return result
+
+
+def _may_move(x: torch.Tensor) -> bool:
+    return x.requires_grad or private.is_wrapped(x) or private.has_tangent(x)
+
+
+def moves(x: torch.Tensor) -> bool:
+    """Whether autograd or any live transform follows `x`."""
+    while private.is_wrapped(x):
+        if private.is_followed(x) and (x.requires_grad or private.dual_level_entered()):
+            return True
+        x = private.unwrap_once(x)
+    return (x.requires_grad and torch.is_grad_enabled()) or private.has_tangent(x)
+
+
+def _leaves(outputs: Tensors) -> Iterator[torch.Tensor]:
+    nodes = [torch.autograd.graph.get_gradient_edge(y).node for y in outputs if y.requires_grad]
+    seen = set(nodes)
+    for node in nodes:
+        if hasattr(node, "variable"):
+            yield node.variable
+        nodes += (new := {n for n, _ in node.next_functions if n is not None} - seen)
+        seen |= new
+
+
+def unchanging(call: Call, run: Callable[[Tensors], Any], inputs: Tensors) -> Any:
+    """`run(inputs)`, which must leave them as they are."""
+    versions = private.versions(inputs)
+    result = run(inputs)
+    if private.versions(inputs) != versions:
+        raise RuntimeError(
+            f"{call.table.name}: the function changed an argument in place, which no rule can "
+            "follow. Let it work on a copy."
+        )
+    return result
+
+
+def refuse_hidden(call: Call, outputs: Tensors, detached: Tensors) -> None:
+    """The outputs were made with grad mode on, so a history is that of a tensor from outside.
+
+    Unless the kernel made the leaves itself, as one that runs an optimizer does.
+    """
+    if any(y.requires_grad for y in outputs):
+        with torch.enable_grad(), Reads(detached) as reads:
+            outputs = call.primal(detached)
+        if any(id(leaf) not in reads.made for leaf in _leaves(outputs)):
+            raise hidden_error(call.table.name)
