@@ -11,6 +11,7 @@ from adapters.jax.shield import shield
 from rules.backends.arrays import Array
 from rules.backends.jax.control import vary, varying_axes
 from rules.core.calls import Call
+from rules.core.surroundings import hidden_error
 from rules.core.wrapping import wrap
 
 __all__ = ["config", "wrap"]
@@ -38,4 +39,7 @@ def apply(call: Call, arrays: Sequence[Array]) -> Sequence[Array]:
     )
     # Under `shard_map` a cotangent must vary over the same axes as its operand.
     axes = frozenset().union(*(varying_axes(jax.typeof(x)) for x in arrays))
-    return differentiable(*[vary(x, axes) for x in arrays])
+    try:
+        return differentiable(*[vary(x, axes) for x in arrays])
+    except jax.errors.UnexpectedTracerError as error:
+        raise hidden_error(call.table.name) from error

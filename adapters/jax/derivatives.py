@@ -17,6 +17,7 @@ from adapters.jax.linear import linear
 from rules.backends import conj
 from rules.backends.arrays import Array
 from rules.backends.jax.control import vary, varying_axes
+from rules.backends.jax.strictness import lenient
 from rules.core.calls import Call
 from rules.core.nesting import replace
 from rules.core.tables import NoRuleError
@@ -37,11 +38,12 @@ def _zeros(aval: Any) -> Array:
     return vary(jnp.zeros(aval.shape, aval.dtype), varying_axes(aval))
 
 
+@lenient
 def jvp(
     kernel: Kernel, differentiable: Callable[..., Arrays], arrays: Arrays, dots: Arrays
 ) -> tuple[Arrays, Arrays]:
     call, moving = kernel.call, [i for i, dot in enumerate(dots) if not _is_zero(dot)]
-    outputs, vjp = _vjp(call, differentiable, arrays, moving)
+    outputs, vjp = _vjp(kernel, differentiable, arrays, moving)
     unchanged = kernel.watch(arrays, outputs)
     vjp_residuals, vjp_tree = jax.tree.flatten(vjp)
     count = len(arrays)
@@ -51,18 +53,20 @@ def jvp(
     if not (moving and inexact):
         return outputs, zeros
 
+    @lenient
     def push(residuals: Arrays, tangents: Arrays) -> Arrays:
         tangents = replace([None] * count, moving, coerce(tangents))
         again, y_dots = call.push(coerce(residuals[:count]), tangents)
         unchanged(again)
         return [_zeros(avals[i]) if y_dots[i] is None else y_dots[i] for i in inexact]
 
+    @lenient
     def pull(residuals: Arrays, cotangents: Arrays) -> Arrays:
         vjp = vjp_tree.unflatten(residuals[count:])
         cotangents = replace([None] * len(avals), inexact, cotangents)
         if vjp is None:
             # Asking for the missing rule again raises its error.
-            bars = _pull_anew(call, [i in moving for i in range(count)], residuals, cotangents)
+            bars = _pull_anew(kernel, [i in moving for i in range(count)], residuals, cotangents)
             return [bars[i] for i in moving]
         return list(vjp([ad.Zero(aval) if c is None else c for c, aval in zip(cotangents, avals)]))
 
@@ -72,12 +76,12 @@ def jvp(
 
 
 def _vjp(
-    call: Call, differentiable: Callable[..., Arrays], arrays: Arrays, moving: Sequence[int]
+    kernel: Kernel, differentiable: Callable[..., Arrays], arrays: Arrays, moving: Sequence[int]
 ) -> tuple[Arrays, Any]:
     """The outputs and their vjp, which is None if the rrule is missing or has nothing to do."""
     if moving:
         # A `custom_vjp` shared between differentiations remembers which operands moved last time.
-        reverse = _custom_vjp(call, differentiable)
+        reverse = _custom_vjp(kernel, differentiable)
         # It is too early to tell the mode, and forward mode needs no rrule.
         with contextlib.suppress(NoRuleError):
             return jax.vjp(
@@ -86,7 +90,9 @@ def _vjp(
     return differentiable(*arrays), None
 
 
-def _custom_vjp(call: Call, primal: Callable[..., Arrays]) -> Any:
+def _custom_vjp(kernel: Kernel, primal: Callable[..., Arrays]) -> Any:
+    call = kernel.call
+
     def forward(*operands: Any) -> tuple[Arrays, Any]:
         arrays = coerce([operand.value for operand in operands])
         wanted = [operand.perturbed for operand in operands]
@@ -97,7 +103,7 @@ def _custom_vjp(call: Call, primal: Callable[..., Arrays]) -> Any:
 
         if not is_traced([*arrays, *outputs]):
             return outputs, Partial(pull)
-        anew = functools.partial(_pull_anew, call, wanted)
+        anew = functools.partial(_pull_anew, kernel, wanted)
         return outputs, _as_pytree(pull, anew, arrays, outputs)
 
     # `custom_vjp` copies the attributes of its function, and those of a `custom_jvp` would clash.
@@ -114,9 +120,10 @@ def _pull(call: Call, wanted: Sequence[bool], pullback: Any, cotangents: Arrays)
 
 
 def _pull_anew(
-    call: Call, wanted: Sequence[bool], arrays: Arrays, cotangents: Arrays
+    kernel: Kernel, wanted: Sequence[bool], arrays: Arrays, cotangents: Arrays
 ) -> Cotangents:
-    return _pull(call, wanted, call.rrule(coerce(arrays))[1], cotangents)
+    kernel.retrace()
+    return _pull(kernel.call, wanted, kernel.call.rrule(coerce(arrays))[1], cotangents)
 
 
 def _as_pytree(

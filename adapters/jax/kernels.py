@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rules.backends.arrays import Array
+from rules.backends.jax.strictness import lenient
 from rules.core.calls import Call
 from rules.core.surroundings import changed_error, hidden_error, recorded, require_same
 
@@ -38,6 +39,7 @@ class Kernel:
         self.call = call
         self._first: dict[Any, Any] = {}
 
+    @lenient
     def __call__(self, *arrays: Array) -> Arrays:
         return self.call.primal(coerce(arrays))
 
@@ -52,12 +54,17 @@ class Kernel:
                 raise changed_error(self.call.table.name)
         return body
 
+    def retrace(self) -> None:
+        """Raise unless the kernel is still as it was first traced."""
+        for avals in list(self._first):
+            self.traced(avals)
+
     def watch(self, arrays: Arrays, outputs: Arrays) -> Callable[[Arrays], Any]:
-        """A check that a later run, whose outputs it is given, is of the function that gave these."""
+        """A check, on the outputs of a later run, that it is of the function that gave these."""
         if not self.call.table.is_foreign:
             return lambda again: None
         if is_traced([*arrays, *outputs]):
-            avals = self.traced(arrays).in_avals
-            return lambda again: self.traced(avals)
+            self.traced(arrays)
+            return lambda again: self.retrace()
         name, before = self.call.table.name, recorded(outputs)
-        return lambda again: is_traced(again) or require_same(name, again, before)
+        return lambda again: None if is_traced(again) else require_same(name, again, before)

@@ -87,7 +87,9 @@ class _Computed(Stateless):
 def _by_rule(key: str, outputs: Tensors, inputs: Tensors) -> Tensors:
     if private.is_functionalizing():
         return [y.clone() for y in outputs]
-    return list(Transformable.apply(_Computed(key, inputs), *inputs, *outputs))
+    return list(
+        Transformable.apply(_Computed(key, inputs), *inputs, *[y.detach() for y in outputs])
+    )
 
 
 _library = torch.library.Library("chainrules", "FRAGMENT")

@@ -149,7 +149,7 @@ class Override:
 
     def _own_labels(self) -> Labels:
         # A rule may have been registered since, and `split=1` must not pass for True.
-        return _labels(*self._settings, type(self._settings[2]), Methods.edition)
+        return _labels(*self._settings, repr(self._settings[2]), Methods.edition)
 
     def __enter__(self) -> "Override":
         labels = self._own_labels()

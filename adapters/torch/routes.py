@@ -123,7 +123,12 @@ class Route:
                 return f(*args, **kwargs)
         # Detached, since torch may lack the mode that is asked for.
         constant_args, constant_kwargs = map_leaves(torch.Tensor.detach, (args, kwargs), _is_tensor)
-        return self._by_rule(f(*constant_args, **constant_kwargs), tensors, args, kwargs)
+        try:
+            native = f(*constant_args, **constant_kwargs)
+        except RuntimeError:
+            f(*args, **kwargs)  # Of two faults, torch may report the other when it differentiates.
+            raise
+        return self._by_rule(native, tensors, args, kwargs)
 
     def _is_exact(self, args: Args) -> bool:
         """Whether torch's derivatives are right whatever the values."""

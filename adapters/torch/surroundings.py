@@ -21,16 +21,24 @@ def _tensors(value: Any) -> list[torch.Tensor]:
 class Reads(TorchFunctionMode):
     """Notes the tensors that operations make, and the others from which they make floating ones."""
 
-    def __init__(self, inputs: Tensors) -> None:
+    def __init__(self, name: str, inputs: Tensors) -> None:
+        self.name = name
         self.made = {id(x): x for x in inputs}
         self.outside: list[torch.Tensor] = []
+        self.last: list[torch.Tensor] = []
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        super().__exit__(kind, error, traceback)
+        # Under `vmap`, torch fails an assertion on a tensor of a transform that it has left.
+        if kind is RuntimeError and any(map(private.is_followed, self.last)):
+            raise hidden_error(self.name) from error
 
     def __torch_function__(self, f: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = f(*args, **kwargs or {})
-        given, made = _tensors((args, kwargs)), _tensors(result)
+        self.last = [x for x in _tensors((args, kwargs)) if id(x) not in self.made]
+        made = _tensors(result := f(*args, **kwargs or {}))
         detaches = f is torch.Tensor.detach or f == torch.Tensor.data.__get__
         if not detaches and any(y.is_floating_point() or y.is_complex() for y in made):
-            self.outside += [x for x in given if id(x) not in self.made]
+            self.outside += self.last
         # Only what may have a derivative is kept, so that a long loop takes no more memory.
         self.made.update((id(y), y) for y in made if y.requires_grad or private.is_wrapped(y))
         self.outside = list({id(x): x for x in self.outside if _may_move(x)}.values())
@@ -78,7 +86,7 @@ def refuse_hidden(call: Call, outputs: Tensors, detached: Tensors) -> None:
     Unless the kernel made the leaves itself, as one that runs an optimizer does.
     """
     if any(y.requires_grad for y in outputs):
-        with torch.enable_grad(), Reads(detached) as reads:
+        with torch.enable_grad(), Reads(call.table.name, detached) as reads:
             outputs = call.primal(detached)
         if any(id(leaf) not in reads.made for leaf in _leaves(outputs)):
             raise hidden_error(call.table.name)

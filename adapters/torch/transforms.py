@@ -28,7 +28,7 @@ class Stateless:
         if not self.call.table.is_foreign:
             return self.call.primal(inputs)
         # Here torch unwraps the tensors of every transform, and leaves no sign of them.
-        with Reads(inputs) as reads:
+        with Reads(self.call.table.name, inputs) as reads:
             outputs = unchanging(self.call, self.call.primal, inputs)
         self.outside = reads.outside
         return outputs

@@ -17,8 +17,8 @@ _ATOMIC = (
 )
 
 
-CARRIERS: weakref.WeakSet[Any] = weakref.WeakSet()
-"""The primitives."""
+CARRIERS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+"""Each primitive, with a weak reference to the table that it holds."""
 
 
 def is_framework_array(value: object) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rules.backends import backend_of, floating, like
-from rules.backends.arrays import Array, Numeric
+from rules.backends.arrays import Array, F, Numeric
+from rules.core import debugging
 from rules.core.arguments import describe, is_floating, is_framework_array
 from rules.core.nesting import is_wanted, nest, spread
 from rules.core.pullbacks import ProjectedPullback
@@ -28,7 +29,7 @@ class Call(ArrayFree):
     and is known once any method has run the function.
     """
 
-    __slots__ = ("args", "is_output", "kernel", "kwargs", "output", "table")
+    __slots__ = ("args", "is_output", "kernel", "kwargs", "output", "table", "watch")
 
     def __init__(
         self,
@@ -43,6 +44,7 @@ class Call(ArrayFree):
         self.args = args
         self.kwargs = kwargs
         self.is_output = is_output
+        self.watch = debugging.LOCAL.watch
 
     def arguments(self, arrays: Sequence[Array]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         kwargs = self.kwargs and {k: rebuild(v, arrays) for k, v in self.kwargs.items()}
@@ -89,6 +91,10 @@ class Call(ArrayFree):
         complete = table.complete(args)
         return not table.find(other, complete) and bool(table.find(mode, complete))
 
+    def _as_watched(self, run: F) -> F:
+        """A rule may run later and on another thread. It is debugged if the call was."""
+        return run if self.watch is debugging.LOCAL.watch else debugging.watching(self.watch)(run)
+
     def _through_rules(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs, such that differentiating them uses the rules again."""
         args, kwargs = self.arguments(arrays)
@@ -109,7 +115,7 @@ class Call(ArrayFree):
         args, kwargs = self.arguments(arrays)
         if self._has_only("frule", args):
             return self._deferred(arrays)
-        y, pullback = run_rrule(self.table, args, kwargs)
+        y, pullback = self._as_watched(run_rrule)(self.table, args, kwargs)
         return self._outputs(y, arrays), pullback
 
     def pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
@@ -139,7 +145,7 @@ class Call(ArrayFree):
             live = [is_floating(y) for y in outputs]
             return outputs, transposed(self.table.name, "frule", pull, outputs, live, tangents)
         dots = (NoTangent(), *[nest(skeleton, tangents) for skeleton in self.args])
-        y, y_dot = run_frule(self.table, dots, args, kwargs)
+        y, y_dot = self._as_watched(run_frule)(self.table, dots, args, kwargs)
         outputs = self._outputs(y, arrays)
         return outputs, spread([self.output], [y_dot], [True] * len(outputs))
 

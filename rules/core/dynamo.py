@@ -8,17 +8,21 @@ functions travel by key, and a record as its class and its fields.
 """
 
 import sys
+import weakref
 from collections.abc import Callable
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from rules.backends.arrays import F
+from rules.core import debugging
 from rules.core.arguments import CARRIERS, is_framework_array
 from rules.core.trees import Node, Slot, flatten, is_record, map_leaves, new_record, slots_of
 
 _MARK = "chainrules: by key"
 # Dynamo reads an attribute when it gets there, where it would copy a dict beforehand.
 _HELD = SimpleNamespace(plan=None)
+_STEPS: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+"""A step is held only once a graph has it, so that its primitive can be freed until then."""
 
 
 def _constant(f: F) -> F:
@@ -56,7 +60,7 @@ def _slots(cls: type) -> tuple[str, ...] | None:
 @_constant
 def _allow(key: str) -> bool:
     # This waits for tracing, since importing Dynamo takes over a second.
-    sys.modules["torch"].compiler.allow_in_graph(_held(key))
+    sys.modules["torch"].compiler.allow_in_graph(_held(_hold(_STEPS[key])))
     return True
 
 
@@ -147,7 +151,8 @@ def hide_from_dynamo(
         return tuple(tensors)
 
     # Where this is a method, Dynamo cannot tell what a function in the closure is.
-    step = _hold(in_graph)
+    step = _key(in_graph)
+    _STEPS[step] = enter.__dict__["step"] = in_graph
 
     def function(*args: Any, **kwargs: Any) -> Any:
         torch = sys.modules.get("torch")
@@ -159,6 +164,8 @@ def hide_from_dynamo(
         if unfit or not traceable:
             return torch.compiler.disable(enter)(args, kwargs)
         _allow(step)
+        # Reading these guards the graph on them.
+        _ = debugging.LOCAL.watch is not None and bool(debugging.LOCAL.watch.strict)
         tensors = _held(step)(*packed)
         return _follow(_plan(), tensors)
 

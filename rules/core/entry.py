@@ -25,13 +25,14 @@ def _is_numpy_scalar(value: Any) -> bool:
 class _Plan:
     """What the types of a call's arguments decide, if none is a container but a tuple of axes."""
 
-    __slots__ = ("adapter", "arrays", "copies", "defect", "flat", "mixed", "tuples")
+    __slots__ = ("adapter", "arrays", "copies", "defect", "flat", "is_strict", "mixed", "tuples")
 
     def __init__(self, survey: Survey, types: list[type]) -> None:
         self.mixed = any(LIBRARY[cls] == "numpy" for cls in types)
         self.copies = any(issubclass(cls, np.ndarray) for cls in types)
         self.arrays, self.tuples = survey.arrays, survey.nested
-        self.defect = BACKENDS[survey.library].defect
+        backend = BACKENDS[survey.library]
+        self.defect, self.is_strict = backend.defect, backend.is_strict
         self.adapter = None if survey.library == "numpy" else ADAPTERS[survey.library]
         self.flat: Flat | None = None
 
@@ -57,6 +58,9 @@ class _Entry:
         survey, arrays, opaque = inspect_arguments(name, values)
         if opaque and any(map(boxes.is_box, opaque)):
             return boxes.apply(table, args, kwargs)
+        backend = BACKENDS[survey.library]
+        if backend.is_strict and backend.is_strict():
+            return backend.lenient(self.inspect_and_enter)(args, kwargs)
         key = (*map(type, values), *kwargs)
         if key not in self.plans:
             composites.check_arguments(table, args, kwargs)
@@ -80,7 +84,7 @@ class _Entry:
         if table.opts_out and table.find("rrule", table.complete(args)) is opted_out:
             return (self.kernel if table.function in CARRIERS else table.function)(*args, **kwargs)
         if table.body and not (table.has_methods and table.answers(args)):
-            return table.body(*args, **kwargs)
+            return debugging.named(table, table.body)(*args, **kwargs)
         arrays: list[Any] = []
         args, kwargs = snapshot((args, kwargs))
         args = [flatten(a, arrays, is_framework_array) for a in args]
@@ -100,7 +104,7 @@ def entry_of(table: Table, kernel: Callable[..., Any]) -> Callable[..., Any]:
             plan = entry.plans.get((*map(type, values), *kwargs))
         else:
             values, plan = args, entry.plans.get(tuple(map(type, args)))
-        if plan is None:
+        if plan is None or (plan.is_strict and plan.is_strict()):
             return entry.inspect_and_enter(args, kwargs)
         for i in plan.tuples:
             if not {int}.issuperset(map(type, values[i])):

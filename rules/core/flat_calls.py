@@ -50,7 +50,7 @@ class FlatCall(Call):
 
     def __init__(self, flat: Flat, kernel: Callable[..., Any], args: Any, kwargs: Any) -> None:
         self.table, self.kernel, self.kwargs, self.flat = flat.table, kernel, kwargs, flat
-        self.is_output = is_framework_array
+        self.is_output, self.watch = is_framework_array, None
         self.args = args = list(args)
         for i, slot in flat.slots:
             args[i] = slot

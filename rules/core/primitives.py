@@ -1,6 +1,7 @@
 """Functions that carry their rules into a framework."""
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any, overload
 
@@ -12,7 +13,7 @@ from rules.core.arguments import (
 )
 from rules.core.dynamo import hide_from_dynamo
 from rules.core.entry import entry_of
-from rules.core.tables import TABLES, Table, call_method, is_ours
+from rules.core.tables import TABLES, Table, call_method, is_ours, table_of
 from rules.core.trees import see_into
 
 
@@ -21,7 +22,7 @@ def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
     table.is_foreign = not (traceable and (table.body or is_ours(kernel)))
     hidden = hide_from_dynamo(entry_of(table, kernel), table.name, traceable=traceable)
     function = functools.wraps(kernel)(hidden)
-    CARRIERS.add(function)
+    CARRIERS[function] = weakref.ref(table)
     return function
 
 
@@ -59,7 +60,8 @@ def primitive(kernel: Any = None, /, *, host: bool = False, result_like: Any = N
     else:
         table = Table(kernel)
     table.function = carrier(table, kernel)
-    TABLES[table.function] = table
+    if is_ours(kernel) and not host:  # Any other is freed once nothing refers to it.
+        TABLES[table.function] = table
     return table.function
 
 
@@ -69,7 +71,7 @@ def builtin(kernel: F) -> F:
 
 
 def loops_on_values(kernel: F) -> F:
-    """Marks a kernel that `torch.compile` must leave out of its graphs: it loops on a user's code."""
+    """Marks a kernel that loops on a user's code, which `torch.compile` must leave out."""
     kernel.__dict__["loops_on_values"] = True
     return kernel
 
@@ -81,6 +83,6 @@ def composite(body: F) -> F:
     everything else through functions that have rules.
     """
     function = builtin(body)
-    table = TABLES[function]
+    table = table_of(function)
     table.body, table.is_foreign = quiet(body), False
     return function

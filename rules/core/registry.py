@@ -4,11 +4,11 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from rules.backends import quiet
+from rules.backends import backend_of, quiet
 from rules.backends.silence import ERROR_STATE, SILENT
 from rules.core import debugging
 from rules.core.adaptations import for_object, with_config
-from rules.core.arguments import Survey, inspect_arguments
+from rules.core.arguments import CARRIERS, Survey, inspect_arguments
 from rules.core.projection import space_of
 from rules.core.pullbacks import ProjectedPullback, fit
 from rules.core.tables import (
@@ -18,12 +18,14 @@ from rules.core.tables import (
     Table,
     call_method,
     is_ours,
+    known_table,
     load_keys,
     lookup,
     opted_out,
     table_of,
 )
 from rules.core.tangents import Forward, NoTangent, ZeroTangent, is_zero, unthunk
+from rules.core.trees import atoms
 
 F = TypeVar("F", bound=Rule)
 
@@ -34,12 +36,12 @@ def method_for(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
     if rule is opted_out or not (rule or table.body):
         raise table.no_rule(mode, args)
     if rule:
-        return debugging.watched(table.name, mode, rule) if debugging.DEPTH else rule
-    if table.body in TABLES:
-        return method_for(TABLES[table.body], mode, args)
+        return debugging.watched(table, mode, rule) if debugging.DEPTH else rule
+    if inner := known_table(table.body):
+        return debugging.named(table, method_for)(inner, mode, args)
     from rules.core import composites  # It builds on this module.
 
-    return composites.derive(table, mode, args)
+    return debugging.named(table, composites.derive(table, mode, args))
 
 
 def run_rrule(
@@ -95,11 +97,16 @@ def prepare(
 ) -> tuple[Table, tuple[Any, ...], dict[str, Any]]:
     """The table of `f`, and its arguments bound and inspected, after `f` if it is an object."""
     table = lookup(f)
-    if table is None and (table := TABLES.get(call_method(type(f)))):
+    if table is None and (table := known_table(call_method(type(f)))):
         args = (f, *args)
     table = table or Table(f)
     inspect_arguments(table.name, (*args, *kwargs.values()) if kwargs else args)
     return table, *table.bind(args, kwargs)
+
+
+def _strict_backend(args: tuple[Any, ...]) -> Any:
+    backend = backend_of(*atoms(args))
+    return backend if backend.is_strict and backend.is_strict() else None
 
 
 class _Mode:
@@ -143,22 +150,19 @@ class _Reverse(_Mode):
 
     name = "rrule"
 
-    def __init__(self) -> None:
-        self._known: dict[tuple[Any, ...], _Known] = {}
-
-    def _remember(self, key: tuple[Any, ...], table: Table, args: tuple[Any, ...]) -> None:
+    def _remember(self, table: Table, args: tuple[Any, ...]) -> None:
         """On small NumPy arrays, finding the rule again would cost more than running it."""
-        edition = Methods.edition
-        survey, complete = Survey(table.name, key[1:]), table.complete(args)
-        owner = table if table.has_methods else TABLES.get(table.body, table)
+        edition, key = Methods.edition, tuple(map(type, args))
+        survey, complete = Survey(table.name, key), table.complete(args)
+        owner = table if table.has_methods else known_table(table.body) or table
         rule = owner.rrules.by_types.get(tuple(map(type, complete)))
         if rule and survey.library == "numpy" and not survey.nested:
             defaults = complete[len(args) :]
-            self._known[key] = _Known(table.name, edition, rule, defaults, survey.arrays)
+            table.known[key] = _Known(table.name, edition, rule, defaults, survey.arrays)
 
     def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        key = (id(f), *map(type, args))
-        known = None if kwargs or debugging.DEPTH else self._known.get(key)
+        table = None if kwargs or debugging.DEPTH else known_table(f)
+        known = table and table.known.get(tuple(map(type, args)))
         if known and known.edition == Methods.edition:
             for i in known.arrays:
                 if args[i].dtype.kind not in "fciub":
@@ -171,15 +175,19 @@ class _Reverse(_Mode):
                     ERROR_STATE.reset(token)
                 spaces = [*map(space_of, args)]
                 return y, ProjectedPullback(known.name, body, spaces, space_of(y))
-        return self._look_up_and_run(key, f, args, kwargs)
+        return self._look_up_and_run(f, args, kwargs)
 
     @quiet
-    def _look_up_and_run(self, key: Any, f: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    def _look_up_and_run(self, f: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
         plain = not kwargs
         table, args, kwargs = prepare(f, args, kwargs)
-        y, pullback = run_rrule(table, args, kwargs)
+        if (backend := _strict_backend(args)) is not None:
+            y, pullback = backend.lenient(run_rrule)(table, args, kwargs)
+            pullback = backend.lenient(pullback)
+        else:
+            y, pullback = run_rrule(table, args, kwargs)
         if plain and table.function is f:
-            self._remember(key, table, args)
+            self._remember(table, args)
         if args and args[0] is f:
             return y, lambda y_bar, *, lazy=False: pullback(y_bar, lazy=lazy)[1:]
         return y, pullback
@@ -201,7 +209,8 @@ class _Forward(_Mode):
             own = [NoTangent()] if bound and bound[0] is f else []
             by_keyword = len(bound) - len(own) - len(args) if len(dots) == len(args) + 1 else 0
             dots = (*own, *dots, *[ZeroTangent()] * by_keyword)
-        return run_frule(table, dots, bound, kwargs)
+        backend = _strict_backend(bound)
+        return (backend.lenient(run_frule) if backend else run_frule)(table, dots, bound, kwargs)
 
 
 rrule, frule = _Reverse(), _Forward()
@@ -246,9 +255,10 @@ def registered() -> dict[Any, dict[str, list[str]]]:
     The helpers inside this package's own rules are left out.
     """
     load_keys()
+    tables = {**TABLES, **{f: table() for f, table in list(CARRIERS.items())}}
     return {
         f: {mode: table.signatures(mode) for mode in ("rrule", "frule")}
-        for f, table in list(TABLES.items())
+        for f, table in tables.items()
         if f is table.function and (table.body or table.has_methods) and not _is_internal(f)
     }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends import backend_of, detach, namespace, require
+from rules.backends import as_array, backend_of, detach, namespace, require
 from rules.backends.arrays import Array
 from rules.core.arguments import describe, is_floating, is_framework_array
 from rules.core.trees import atoms, opener
@@ -64,7 +64,7 @@ def snapshot(value: Any) -> Any:
 
 def recorded(outputs: Sequence[Array]) -> list[Array | None]:
     """Copies of the floating outputs, for `require_same`."""
-    return [1 * detach(y) if is_floating(y) else None for y in outputs]
+    return [1 * detach(as_array(y)) if is_floating(y) else None for y in outputs]
 
 
 def require_same(name: str, again: Sequence[Any], before: Sequence[Any]) -> None:
@@ -72,7 +72,7 @@ def require_same(name: str, again: Sequence[Any], before: Sequence[Any]) -> None
     for a, b in zip(again, before):
         if a is None or b is None or 0 in b.shape:
             continue
-        xp, a, b = namespace(b), detach(a), detach(b)
+        xp, a, b = namespace(b), detach(as_array(a)), detach(b)
         tolerance = max(1e-4, float(xp.finfo(b.dtype).eps) ** 0.5)
         size = xp.max(xp.where(xp.isfinite(b), xp.abs(b), 0))
         same = (xp.abs(a - b) <= tolerance * size) | ~(xp.isfinite(b) | (abs(a) < xp.inf))

@@ -6,11 +6,11 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from types import UnionType
+from types import FunctionType, UnionType
 from typing import Any, get_args
 
 from rules.backends.arrays import Array, Known, Option
-from rules.core.arguments import describe
+from rules.core.arguments import CARRIERS, describe
 from rules.core.trees import ArrayFree
 
 Rule = Callable[..., Any]
@@ -75,6 +75,7 @@ class Methods:
             if self._dispatcher is None:
                 self._dispatcher = plum.Function(self.rules[0][0])
                 self._dispatcher.__name__ = name
+                plum.Function._instances.remove(self._dispatcher)  # It would live for ever.
             for rule, types in self.rules[self._known :]:
                 self._known += 1
                 if rule is opted_out:
@@ -120,6 +121,8 @@ class Table(ArrayFree):
         self.body: Rule | None = None
         self.opts_out = self.is_constant = False
         self.wrapped: Any = None
+        self.kinks: Sequence[Rule | None] = ()
+        self.known: dict[tuple[type, ...], Any] = {}
         self.is_foreign = False
         """Whether the kernel runs a user's code, which may read or change anything."""
 
@@ -231,14 +234,20 @@ def load_keys() -> None:
             importlib.import_module(keys)
 
 
-def lookup(f: Any) -> Table | None:
+def known_table(f: Any) -> Table | None:
     try:
         table = TABLES.get(f)
     except TypeError:  # Unhashable.
         return None
-    if table is None:
+    if table is None and type(f) is FunctionType and (reference := CARRIERS.get(f)):
+        return reference()
+    return table
+
+
+def lookup(f: Any) -> Table | None:
+    if (table := known_table(f)) is None:
         load_keys()
-        return TABLES.get(f)
+        return known_table(f)
     return table
 
 

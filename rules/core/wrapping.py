@@ -9,7 +9,7 @@ from typing import Any, cast
 from rules.backends.arrays import F
 from rules.core.arguments import CARRIERS
 from rules.core.primitives import carrier
-from rules.core.tables import TABLES, Table, call_method, lookup, table_of
+from rules.core.tables import TABLES, Table, call_method, known_table, lookup, table_of
 from rules.core.trees import ArrayFree
 
 
@@ -43,7 +43,7 @@ def _wrap_named(name: str) -> Any:
 
 def wrap(f: F) -> F:
     """`f`, differentiated by its rules instead of by the framework's own."""
-    if lookup(f) is None and (method := call_method(type(f))) in TABLES:
+    if lookup(f) is None and known_table(method := call_method(type(f))):
         return cast(F, functools.partial(wrap(method), f))
     table = table_of(f)
     if table.function in CARRIERS:

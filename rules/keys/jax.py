@@ -1,5 +1,6 @@
 """JAX's functions."""
 
+import functools
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.core.composites import unboxed
 from rules.core.scalar_rules import elementwise
 from rules.keys import add_constants, add_keys, jax_linalg, same
-from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, along, as_dtype
+from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, Meaning, along, as_dtype
 from rules.keys.scipy_like import SPECIAL
 
 
@@ -59,10 +60,19 @@ def _log_softmax(x: Array, axis: Axes = -1) -> Array:
     return special.log_softmax(x, axis=axis)
 
 
+def _in_single(f: Meaning) -> Meaning:
+    @functools.wraps(f)
+    def meaning(a: Array, *args: Any, **kwargs: Any) -> Array:
+        return f(jax_linalg.at_least_single(a), *args, **kwargs)
+
+    return meaning
+
+
+_TO_REAL = {name: _in_single(FFT[name]) for name in ("hfft", "irfft", "irfft2", "irfftn")}
 _OWN = {"clip": base.clip, "full": _full, "take": _take, "take_along_axis": _take_along_axis}
 
 add_keys("jnp", jnp, _OWN, FUNCTIONS, jax_linalg.FUNCTIONS)
-add_keys("jnp.fft", jnp.fft, FFT)
+add_keys("jnp.fft", jnp.fft, _TO_REAL, FFT)
 add_keys("jnp.linalg", jnp.linalg, jax_linalg.LINALG)
 add_keys("jax.scipy.linalg", jax.scipy.linalg, jax_linalg.SCIPY)
 add_keys("jax.scipy.special", jax.scipy.special, SPECIAL)

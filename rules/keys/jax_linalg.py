@@ -28,6 +28,11 @@ def _at_any_precision(meanings: Meanings) -> Meanings:
     return {name: _with_precision(f) for name, f in meanings.items()}
 
 
+def at_least_single(a: Array) -> Array:
+    """Some of JAX's functions pass through complex numbers, which have no half precision."""
+    return base.astype(a, jnp.float32) if a.dtype in (jnp.float16, jnp.bfloat16) else a
+
+
 def _symmetrized(a: Array) -> Array:
     return a / 2 + adjoint(a) / 2
 
@@ -146,7 +151,7 @@ def _sqrtm(A: Array) -> Array:
 
 
 def _solve_sylvester(A: Array, B: Array, C: Array) -> Array:
-    return linalg.solve_sylvester(A, B, C)
+    return linalg.solve_sylvester(*map(at_least_single, (A, B, C)))
 
 
 def _polar(a: Array, side: str = "right", *, method: str = "qdwh") -> tuple:

@@ -7,7 +7,7 @@ import numpy as np
 from rules import base
 from rules.backends.arrays import Array, Numeric, Option
 from rules.base.rounding import round_to_decimals
-from rules.keys import add_constants, add_keys, uncovered
+from rules.keys import Meanings, add_constants, add_keys, uncovered
 from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, as_dtype, is_whole
 from rules.keys.numpy_linalg import ARRAYS, LINALG, LINALG_PRODUCTS, NUMPY_ONLY, PRODUCTS
 
@@ -33,7 +33,7 @@ def _round(a: Numeric, decimals: Option = 0) -> Array:
     return round_to_decimals(a, decimals)
 
 
-_OWN = {"round around": _round, "clip": _clip, "full": _full, "reciprocal": _reciprocal}
+_OWN: Meanings = {"round around": _round, "clip": _clip, "full": _full, "reciprocal": _reciprocal}
 
 add_keys("np", np, _OWN, FUNCTIONS, PRODUCTS, ARRAYS)
 add_keys("np.fft", np.fft, FFT)

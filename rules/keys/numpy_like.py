@@ -248,9 +248,9 @@ def _over_axes(f: Meaning, default: Axes) -> Meaning:
             s = integers(name, "a length", s)
             axes = range(-len(s), 0) if axes is None else axes
         axes = ordered_axes(name, axes, a.ndim)
-        if not axes and "rfft" not in name:
-            return a
-        if s and axes and s[-1] == -1:  # The input's length, even if that is a half spectrum's.
+        if not axes:  # The libraries differ.
+            uncovered(name, axes=axes)
+        if s and s[-1] == -1:  # The input's length, even if that is a half spectrum's.
             s = (*s[:-1], a.shape[axes[-1]])
         return f(a, s=s, axes=axes, norm=norm or "backward")
 

@@ -102,7 +102,9 @@ def eigh(A: Array, /, *, broadening: float = 0.0, split: bool | float = False) -
     w = moved_apart(w, split)
     turned = V if broadening else turned_hermitian(w, V)
     mark = turned is not V or is_complex(V)
-    w, V, _, *marks = _eigh(A, factors=(w, turned), broadening=float(broadening), mark=mark)
+    # The pullback that `rrule` returns is a linear map, and may be given any part of a cotangent.
+    options: Any = {"broadening": float(broadening), "mark": mark, "phases": unboxed(A) is A}
+    w, V, _, *marks = _eigh(A, factors=(w, turned), **options)
     V = marked(V, *marks) if mark else V
     return EighResult(_narrowed(w, A), _narrowed(V, A))
 
@@ -121,7 +123,9 @@ def eigvalsh(A: Array, /) -> Array:
 
 
 @builtin
-def _eigh(A: Array, *, factors: Known, broadening: float, mark: bool = False) -> tuple[Array, ...]:
+def _eigh(
+    A: Array, *, factors: Known, broadening: float, mark: bool = False, phases: bool = False
+) -> tuple[Array, ...]:
     return _copies(factors, mark)
 
 
@@ -184,7 +188,9 @@ def _judged(
 
 
 @rrule.register(_eigh)
-def _(A: Array, *, factors: Known, broadening: float, mark: bool = False) -> Reverse:
+def _(
+    A: Array, *, factors: Known, broadening: float, mark: bool = False, phases: bool = False
+) -> Reverse:
     w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
 
     def pullback(y_bar: tuple[Any, ...]) -> tuple:
@@ -199,7 +205,7 @@ def _(A: Array, *, factors: Known, broadening: float, mark: bool = False) -> Rev
             turn = _turn(_skew_part(X, norms), w, D, broadening)
             if not broadening:
                 turn, w_bar = _judged(turn, X, norms, w_bar, w, V, hermitian=True, whole=whole)
-                if is_complex(V):
+                if phases and is_complex(V):
                     turn = unless_phased(turn, X, norms, w, whole)
             M = M + turn
         VM = M if is_zero(M) else matmul(V, M)
@@ -211,7 +217,15 @@ def _(A: Array, *, factors: Known, broadening: float, mark: bool = False) -> Rev
 
 
 @frule.register(_eigh)
-def _(dots: Dots, A: Array, *, factors: Known, broadening: float, mark: bool = False) -> Forward:
+def _(
+    dots: Dots,
+    A: Array,
+    *,
+    factors: Known,
+    broadening: float,
+    mark: bool = False,
+    phases: bool = False,
+) -> Forward:
     w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
     M = hermitian_part(matmul(adjoint(V), cast(dots[1], V.dtype), V))
     w_dot = real_part(diagonal_of(M))

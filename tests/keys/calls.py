@@ -179,7 +179,7 @@ FFT = {
         (X, (4, 2), (1, 0), "ortho"),
         (X, (-1, -1), (0, 1)),
         Refused(X, None, (0, 0)),
-        (X, None, ()),
+        Refused(X, None, ()),
     ],
     "fftshift ifftshift": [(X,), (X, 0)],
 }

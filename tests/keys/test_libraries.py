@@ -46,9 +46,12 @@ WIDEN_SINGLES = "det logm norm solve_discrete_lyapunov polygamma multigammaln"
 WIDEN_FOR_NUMBERS = "polyval dot inner vdot outer block einsum clip"
 """NumPy's functions that make a double-precision array of a Python number."""
 NO_ANSWER = {
-    "bool": ("svd", "logm", "solve_discrete_lyapunov"),  # Tied or singular, as booleans.
+    "bool": ("eig", "eigh", "svd", "logm", "solve_discrete_lyapunov"),  # Tied or singular.
     "uint8": ("softmax", "log_softmax"),  # SciPy's x - max(x) wraps around.
 }
+BY_DIFFERENCES = "cho_factor cholesky eigh eigvalsh pinv polar solve"
+"""JAX's gradient is missing, or is not that of its value if it reads a triangle or truncates."""
+DYNAMIC = ("argwhere", "nonzero")
 
 
 def collect():
@@ -159,16 +162,26 @@ class Case:
         assert self.structure(y) == self.structure(expected)
         return self.specified(y), self.specified(expected)
 
-    def gradient(self, f, operands):
-        def floating_parts(*operands):
-            parts = jax.tree.leaves(self.specified(self.bind(f)(*operands)))
-            return [z for z in parts if jnp.issubdtype(jnp.result_type(z), jnp.inexact)]
+    def loss(self, f, operands):
+        parts = jax.tree.leaves(self.specified(self.bind(f)(*operands)))
+        ys = [z for z in parts if jnp.issubdtype(jnp.result_type(z), jnp.inexact)]
+        return sum((y * operand(*y.shape).of(y.dtype.name)).real.sum() for y in ys) + 0.0
 
-        ys, vjp = jax.vjp(floating_parts, *operands)
-        return vjp([operand(*y.shape).of(y.dtype.name) for y in ys])
+    def gradient(self, f, operands):
+        return jax.grad(self.loss, 1)(f, operands)
+
+    def slopes(self, f, operands):
+        """Ours along one direction, and that of JAX's values, by differences of fourth order."""
+        moves, h = [x * operand(*x.shape, seed=5).of("float64") for x in operands], 2e-4
+        ts = h * jnp.array([-2, -1, 1, 2])
+        ys = jax.vmap(lambda t: self.loss(f, [x + t * d for x, d in zip(operands, moves)]))(ts)
+        ours = sum(map(jnp.vdot, self.gradient(wrap(f), operands), moves))
+        return ours, ys @ jnp.array([1, -8, 8, -1]) / (12 * h)
 
     def gradients(self, f, operands):
         """Ours and JAX's, if it has one."""
+        if self.name in BY_DIFFERENCES.split():
+            return self.slopes(f, operands)
         try:
             expected = self.gradient(f, operands)
         except NotImplementedError:
@@ -236,13 +249,14 @@ def test_jax(name):
                 found.append((results, gradients))
         return found
 
-    found = jax.jit(run)([case.operands() for _, case in cases])
+    compiled = run if name.endswith(DYNAMIC) else jax.jit(run)
+    found = compiled([case.operands() for _, case in cases])
     assert any(results for results, _ in found)
     for (number, case), (results, gradients) in zip(cases, found):
         with case.named(number):
             if results:
                 assert_close(*results, coarsest(results))
-            if gradients and all(np.isfinite(x).all() for x in map(np.asarray, gradients[1])):
+            if gradients and all(np.isfinite(x).all() for x in jax.tree.leaves(gradients[1])):
                 assert_close(*gradients, max(coarsest(results), 1e-12))
     for dtypes in TRACED if has_gradient else ():
         case = Case(name, calls[0], dtypes)

@@ -30,7 +30,7 @@ INDICES = np.array([[2, 0, 2], [1, 1, 0]])
 CALLS = {
     "angle": [(X + 1j, True)],
     "round": [(X,), (X, 1), (40 * X, -1)],
-    "unstack": [(X,)],
+    **{name: [(X,)] for name in ("fabs", "rint", "unstack")},
     "nan_to_num": [(X, True, 1.0)],
     "polyval": [(ROW, X)],
     "clip": [(X, -0.5, ROW + 3), (X, None, 0.1)],

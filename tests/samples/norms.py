@@ -19,8 +19,12 @@ for p in (1, 1.5, 3, math.inf):
 sample(cdist, CUBE, values(2, 4, seed=3))
 sample(cdist, EMPTY, X)
 
-sample(pdist, sqdist, values(4, 2))
+sample(pdist, values(4, 2))
 sample(pdist, CUBE, 3)
+
+sample(sqdist, X, values(4, 3))
+sample(sqdist, CUBE, values(2, 4, seed=3))
+sample(sqdist, EMPTY, X)
 
 sample(vector_norm, X, axis=0, ord=3)
 

@@ -30,15 +30,19 @@ from rules.backends.jax.control import (
     with_repair,
 )
 from rules.backends.jax.host import call_on_host
+from rules.backends.jax.strictness import compiling_apart, is_strict, lenient
 
 __all__ = [
     "arithmetic",
     "branch",
     "call_on_host",
+    "compiling_apart",
     "eigen",
     "elementary",
     "fold_true",
     "indexing",
+    "is_strict",
+    "lenient",
     "linalg",
     "map_rows",
     "matrix_functions",

@@ -45,6 +45,9 @@ __all__ = [
 PLACES_ARRAYS = False
 """Whether a new array must be told its device."""
 
+is_strict = None
+"""If the library has checks that formulas would trip, whether they are on. See JAX's `lenient`."""
+
 xp = np
 result_type = np.result_type
 unit = np.sign

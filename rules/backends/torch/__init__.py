@@ -61,6 +61,7 @@ __all__ = [
 ]
 
 PLACES_ARRAYS = True
+is_strict = None
 
 length = torch.linalg.vector_norm
 default_float = torch.get_default_dtype

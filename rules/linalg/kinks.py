@@ -1,0 +1,54 @@
+"""Where the derivatives of linear algebra are conventions, for `debug(strict=True)`."""
+
+import math
+from typing import Any
+
+from rules.backends import eye_like, namespace, widened
+from rules.backends.arrays import Array, Axes, Numeric
+from rules.core.axes import axes_of
+from rules.core.debugging import kinks
+from rules.linalg import distances, eigenvalues, least_squares, matrix_norms, normalization
+from rules.linalg.eigenspaces import is_repeated
+from rules.linalg.norms import norm
+from rules.linalg.singular_kernels import degenerate, negligible, values_only
+from rules.linalg.singular_values import _svd, svdvals
+
+
+def _of_norm(x: Array, p: Numeric, axis: Axes) -> Array:
+    xp, size = namespace(x), norm(x, p, axis=axis, keepdims=True)
+    axes = axes_of("norm", axis, x.ndim)
+    zeros = xp.any(x == 0, axis=axes, keepdims=True)
+    ties = xp.count_nonzero(abs(x) == size, axis=axes, keepdims=True) > 1
+    return (size == 0) | (zeros & (p <= 1)) | (ties & (abs(p) == math.inf))
+
+
+def _of_distances(D: Array, x: Array, y: Array, p: Numeric) -> Array:
+    if 1 < p < math.inf:
+        return D == 0
+    return _of_norm(x[..., :, None, :] - y[..., None, :, :], p, -1)[..., 0]
+
+
+kinks(norm, lambda y, x, p, axis=None, keepdims=False: _of_norm(x, p, axis))
+kinks(normalization._split, lambda y, x, p, axes: _of_norm(x, p, axes))
+kinks(distances.cdist, _of_distances, _of_distances)
+kinks(distances._among, lambda D, x, p: _of_distances(D, x, x, p) & (eye_like(D) == 0))
+
+
+def _of_singular_norm(y: Array, A: Array, *, ord: Any, **known: Any) -> Array:
+    s = values_only("matrix_norm", A)
+    weights = matrix_norms._weights(s, ord)
+    return (weights != 0) & (weights != 1) | (negligible(s) & ((ord != 2) | (y[..., None] == 0)))
+
+
+def _deficient(y: Array, A: Array, *others: Any, rtol: Any = None) -> Array:
+    """A truncation that `rtol` asks for is part of the function."""
+    return rtol is None and least_squares._cut(A, values_only("pinv", widened(A)), None)
+
+
+for f in eigenvalues._eigh, eigenvalues._eig:
+    kinks(f, lambda y, A, **options: is_repeated(y[0]))
+kinks(_svd, lambda y, A, **options: degenerate(widened(y[1])))
+kinks(svdvals, lambda s, A: degenerate(widened(s)))
+kinks(matrix_norms._singular_norm, _of_singular_norm)
+kinks(least_squares.pinv, _deficient)
+kinks(least_squares.lstsq, _deficient)

@@ -1,0 +1,53 @@
+"""Each function under JAX's transforms, given NumPy arrays and with JAX's own checks on."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from rules.base import log
+from tests.flat import Flat, draw
+from tests.samples import SAMPLES
+from tests.test_samples import name_of
+
+
+@pytest.mark.parametrize("f", SAMPLES, ids=name_of)
+def test_numpy_input_under_strict_checks(f):
+    """Outside `jit`, a tracer holds the NumPy array itself. `rrule` on NumPy is the reference."""
+    row, rng = SAMPLES[f][0], np.random.default_rng(0)
+    call = Flat(row, "float64" if "f" in row.kinds else "complex128")
+    outputs, pull = call.reverse([jnp.asarray(x) for x in call.points])
+    live = [i for i, y in enumerate(outputs) if y.dtype.kind in "fc"]
+    y_bars = [draw(rng, y) if i in live else None for i, y in enumerate(outputs)]
+    if "invariant" in row.check:  # A cotangent of arbitrary vectors may have no pullback.
+        y_bars = [
+            None if bar is None else np.asarray(y) * bar.real for y, bar in zip(outputs, y_bars)
+        ]
+    bars = pull(y_bars)
+    expected = [np.zeros_like(call.points[i]) if bars[i] is None else bars[i] for i in call.free]
+
+    def through_jax(*free):
+        def g(*free):
+            given = dict(zip(call.free, free))
+            ys = call.call([given.get(i, x) for i, x in enumerate(call.points)])
+            return [ys[i] for i in live]
+
+        return jax.vjp(g, *free)[1]([np.conj(y_bars[i]) for i in live])
+
+    free = [call.points[i] for i in call.free]
+    with (
+        jax.debug_nans(True),
+        jax.numpy_rank_promotion("raise"),
+        jax.numpy_dtype_promotion("strict"),
+    ):
+        results = through_jax(*free), jax.jit(through_jax)(*free)
+    for found in results:
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_allclose(np.conj(ours), theirs, rtol=1e-9, atol=1e-11)
+
+
+def test_debug_nans_still_sees_a_result_that_is_nan():
+    with jax.debug_nans(True):
+        for f in log, jax.grad(log):
+            with pytest.raises(FloatingPointError):
+                f(jnp.asarray(-1.0))
