@@ -4,17 +4,14 @@ f[a, b] is the quotient (f(b) - f(a)) / (b - a), which cancels when a is near b.
 mean of f' from a to b, which a quadrature gets right just then. How near is near depends on f, so
 the two are compared, and no threshold is put on the gap. Nothing here is differentiated.
 
-The points come as a row, of shape (..., 1, n).
+The points x and the values y come as rows, of shape (..., 1, n), and derivatives at `nodes(x)`.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from rules.backends import matmul, namespace, reusing
 from rules.backends.arrays import Array
 from rules.core.products import scale
-
-Function = Callable[[Array], Array]
 
 # Lobatto's four points are the ends, this one and its mirror image, which a transpose supplies.
 _NODE = (1 - 5**-0.5) / 2
@@ -31,15 +28,22 @@ class Differences(NamedTuple):
     """How far f' is from its chord, at the inner point that is nearer x[i]."""
     ends: Array
     """f'(x), as a row."""
+    near: Array
+    """Whether the value is the quadrature."""
 
 
-def first_differences(f: Function, slope: Function, x: Array) -> Differences:
-    xp, y, gap = namespace(x), f(x), x - x.mT
-    eps, tiny = float(xp.finfo(x.dtype).eps), float(xp.finfo(x.dtype).smallest_normal)
+def nodes(x: Array) -> Array:
+    """Entry i, j lies between x[i] and x[j], and the diagonal is x."""
+    return reusing(_NODE * (x - x.mT), "add", x.mT)
+
+
+def first_differences(x: Array, y: Array, slopes: Array) -> Differences:
+    xp, gap = namespace(x), x - x.mT
+    info = xp.finfo(x.dtype)
+    eps, tiny = float(max(info.eps, xp.finfo(y.dtype).eps)), float(info.smallest_normal)
     # A slope may be finite outside the domain, as 1 / x is for log.
-    ends = xp.where(xp.isfinite(y), slope(x), xp.nan)
-    inner = slope(reusing(_NODE * gap, "add", x.mT))
-    bend = reusing(inner - _NODE * ends, "subtract", (1 - _NODE) * ends.mT)
+    ends = xp.where(xp.isfinite(y), xp.linalg.diagonal(slopes)[..., None, :], xp.nan)
+    bend = reusing(slopes - _NODE * ends, "subtract", (1 - _NODE) * ends.mT)
     half = reusing(bend * (5 / 12), "add", ends / 2)
     quadrature, rise = half + half.mT, y - y.mT
     mismatch = xp.abs(reusing(quadrature * gap, "subtract", rise))
@@ -49,12 +53,12 @@ def first_differences(f: Function, slope: Function, x: Array) -> Differences:
     slack, doubt = eps ** (1 / 3) * xp.abs(ends), 256 * eps * (1 + xp.abs(y) + xp.abs(x * ends))
     straight = (xp.abs(bend) < slack + slack.mT) & (mismatch <= doubt)
     near = (mismatch <= rounding + rounding.mT) | (straight & straight.mT) | (x == x.mT)
-    values = xp.where(near, quadrature, reusing(rise, "divide", gap))
-    return Differences(values, quadrature, bend, ends)
+    values = xp.where(near, quadrature, reusing(rise, "divide", xp.where(near, 1, gap)))
+    return Differences(values, quadrature, bend, ends, near)
 
 
 def second_differences(
-    f: Function, slope: Function, curvature: Function, x: Array, E: Array, G: Array
+    x: Array, y: Array, slopes: Array, curvatures: Array, E: Array, G: Array
 ) -> Array:
     """Entry i, j is the sum over k of f[x[i], x[k], x[j]] (E[i, k] G[k, j] + G[i, k] E[k, j]).
 
@@ -63,7 +67,8 @@ def second_differences(
     H[k, j] + H[i, j] to third order. Either way the sum over k is made of matrix products.
     """
     xp, gap = namespace(x), x - x.mT
-    first, second = first_differences(f, slope, x), first_differences(slope, curvature, x)
+    first = first_differences(x, y, slopes)
+    second = first_differences(x, first.ends, curvatures)
     F, H = first.values, second.values / 4 - (second.ends + second.ends.mT) / 24
     near = _are_near(first, second, gap)
     R = xp.where(near, 0, -1 / gap)

@@ -3,6 +3,9 @@
 In the basis V, the derivative along E has the entries f[w[i], w[j]] E[i, j], and the second
 derivative is a sum over second divided differences (Daleckii and Krein). Neither differentiates
 V, so repeated eigenvalues are no special case. One primitive gives the value and both derivatives.
+
+Where f is finite at 0 and its slope is not, an eigenvalue of 0 is held there: f counts as constant
+about it. Along matrices of constant rank that changes nothing, at either order.
 """
 
 import functools
@@ -12,37 +15,57 @@ from typing import Any
 from rules.backends import (
     backend_of,
     conj,
-    is_complex,
     kind,
     like,
     matmul,
     namespace,
     narrowed,
     promote,
+    widened,
 )
 from rules.backends.arrays import LIBRARY, Array, Known, Numeric, Option
-from rules.base import exp, log, pow, sqrt
+from rules.base import astype, exp, log, pow, sqrt
 from rules.core.composites import unboxed
 from rules.core.primitives import builtin, composite
 from rules.core.products import scale
 from rules.core.registry import frule, has_frule, has_rrule, rrule
-from rules.core.tables import NoRuleError
+from rules.core.scalar_rules import ScalarRule
+from rules.core.tables import is_ours, lookup
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, Thunk, ZeroTangent, is_zero
-from rules.linalg.divided_differences import first_differences, second_differences
+from rules.linalg.divided_differences import first_differences, nodes, second_differences
 from rules.linalg.eigenvalues import hermitian_factors
-from rules.linalg.gaps import resolution
 from rules.linalg.matrices import adjoint, hermitian_part
+from rules.linalg.null_spaces import with_null_space
+from rules.linalg.tabulation import (
+    Table,
+    by_parts,
+    checked,
+    constant,
+    frozen,
+    may_move,
+    slope_of,
+    tabulated,
+    variation,
+)
 
 Function = Callable[..., Array]
 
 
 @composite
 def funmh(A: Array, f: Option, /) -> Array:
-    """f applied to the eigenvalues of (A + Aᴴ) / 2, for an elementwise f that has a rule.
+    """An elementwise f applied to the eigenvalues of (A + Aᴴ) / 2.
 
-    Two orders of derivative are right at repeated and at close eigenvalues. A third raises.
+    Two orders of derivative are right at repeated and at close eigenvalues, in A and in whatever
+    f reads. A third raises. If f is finite at 0 with infinite slope, they are taken at constant
+    rank: in both modes, the part of a perturbation within the null space adds nothing.
+
+    f may use any functions that the array's library differentiates. It is given eigenvalues of
+    shape (..., n), and other points with more leading axes, so a parameter for each matrix of a
+    batch has shape (..., 1).
     """
-    return _function("funmh", A, f)
+    if not callable(f):
+        raise TypeError(f"funmh: f must be a function, not a {type(f).__name__}")
+    return _function("funmh", A, f) if _is_built_in(f, A) else _any_function(A, f)
 
 
 @composite
@@ -61,7 +84,8 @@ def logmh(A: Array, /) -> Array:
 def sqrtmh(A: Array, /) -> Array:
     """The square root of a positive semidefinite matrix, as `funmh` gives it.
 
-    An eigenvalue that is negative only by rounding counts as 0, where the slope is infinite.
+    An eigenvalue that is only rounding error counts as 0. At a singular matrix the derivative is
+    that at constant rank.
     """
     return _function("sqrtmh", A, sqrt)
 
@@ -70,7 +94,8 @@ def sqrtmh(A: Array, /) -> Array:
 def powmh(A: Array, p: Numeric, /) -> Array:
     """A Hermitian matrix to the power p, as `funmh` gives it. p broadcasts against the batch.
 
-    A negative eigenvalue needs a whole p. The derivative in p follows that of `pow`.
+    A negative eigenvalue needs a whole p. The derivative in p follows that of `pow`. At a singular
+    matrix, and for 0 < p < 1, the derivative is that at constant rank.
     """
     batch, shape = tuple(A.shape[:-2]), tuple(getattr(p, "shape", ()))
     if any(1 not in (m, n) and m != n for m, n in zip(batch[::-1], shape[::-1])):
@@ -84,23 +109,42 @@ def _arguments(x: Array, p: Numeric | None) -> tuple[Numeric, ...]:
     return x, like(p, x)[..., None, None] if LIBRARY[type(p)] else p
 
 
+def _at(f: Function, p: Numeric | None) -> Function:
+    return lambda x: f(*_arguments(x, p))
+
+
+def _is_built_in(f: Function, A: Array) -> bool:
+    """Whether f is one of our elementwise functions, which read nothing and so can run later."""
+    table = lookup(f) if is_ours(f) else None
+    rule = table and table.find("rrule", (unboxed(A),))
+    return isinstance(getattr(getattr(rule, "func", None), "__self__", None), ScalarRule)
+
+
 def _function(name: str, A: Array, f: Function, p: Numeric | None = None) -> Array:
     w, V = hermitian_factors(name, A)
-    xp, x = namespace(w), w[..., None, :]
-    args = _arguments(x, unboxed(p))
-    if not (has_frule(f, *args) or has_rrule(f, *args)):
-        raise NoRuleError(f"{name}: f must be an elementwise function that has a rule, not {f!r}")
-    y = f(*args)
-    if p is None and getattr(y, "shape", None) != x.shape:
-        raise ValueError(f"{name}: f must be elementwise, but {f!r} changes its argument's shape")
-    # Rounding can push an eigenvalue of a semidefinite matrix out of f's domain.
-    x = xp.where(xp.isnan(y) & (xp.abs(x) <= resolution(w)), 0, x)
-    return _derivative(A, p, f=f, factors=(x, V))
+    x, fixed = w[..., None, :], unboxed(p)
+    if LIBRARY[type(fixed)]:
+        fixed = constant(p)
+        x = namespace(x).broadcast_arrays(*_arguments(x, fixed))[0]
+    x, held = with_null_space(_at(f, fixed), _at(_partial(f, 0), fixed), widened(constant(A)), x, V)
+    return _derivative(A, p, f=f, factors=(x, V, held))
 
 
-def _by_parts(part: Callable[[complex], Array], y: Array) -> Array:
-    """Reverse mode gives the slopes of a complex function's two parts one at a time."""
-    return part(1) + 1j * part(1j) if is_complex(y) else part(1)
+def _any_function(A: Array, f: Function) -> Array:
+    w, V = hermitian_factors("funmh", A)
+    x = namespace(w).broadcast_to(w, checked(f, w, may_broadcast=True).shape)[..., None, :]
+    f = functools.partial(checked, f)
+
+    def on_rows(g: Function) -> Function:
+        return lambda x: constant(g(x[..., 0, :]))[..., None, :]
+
+    slope = functools.partial(slope_of, f)
+    x, held = with_null_space(on_rows(f), on_rows(slope), widened(constant(A)), x, V)
+    table = tabulated(f, x, held, derivatives=may_move(A))
+    Y = _derivative(A, None, f=frozen(table), factors=(x, V, held))
+    if 0 in x.shape or not may_move(table.values):
+        return Y
+    return Y + astype(variation(A, table, x, V, held), Y.dtype)
 
 
 def _partial(f: Function, position: int) -> Function:
@@ -114,42 +158,52 @@ def _partial(f: Function, position: int) -> Function:
             return xp.zeros_like(y) + y_dot if is_zero(y_dot) else y_dot
         if has_rrule(f, *args):
             y, pullback = rrule(f, *args)
-            return _by_parts(lambda unit: xp.zeros_like(x) + pullback(unit)[1], y)
+            return by_parts(lambda unit: xp.zeros_like(x) + pullback(unit)[1], y)
 
         def moved(t: Array) -> Array:
             return f(*[a + t if i == position else a for i, a in enumerate(args)])
 
         y, by_framework = f(*args), backend_of(x).eigen.slope
         zero = xp.zeros_like(y.real)
-        return _by_parts(lambda unit: by_framework(lambda t: (moved(t) / unit).real, zero), y)
+        return by_parts(lambda unit: by_framework(lambda t: (moved(t) / unit).real, zero), y)
 
     return slope
 
 
+def _table(f: Function | Table, p: Numeric | None, x: Array, order: int) -> Table:
+    if isinstance(f, Table):
+        return f
+    columns, points = [_at(f, p)(x)], nodes(x) if order else x
+    for _ in range(min(order, 2)):
+        f = _partial(f, 0)
+        columns.append(_at(f, p)(points))
+    return Table(*columns)
+
+
 @builtin
-def _derivative(A: Array, p: Any, *directions: Array, f: Function, factors: Known) -> Array:
+def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) -> Array:
     """The derivative of f(A, p) in A along each of the directions, which need not be Hermitian."""
-    if len(directions) > 2:
-        raise NotImplementedError("a function of a Hermitian matrix has no third derivative")
-
-    def at_p(g: Function) -> Function:
-        return lambda x: g(*_arguments(x, p))
-
-    x, V = factors
-    value, slope, curvature = map(at_p, (f, _partial(f, 0), _partial(_partial(f, 0), 0)))
-    V, y, *Es = promote(V, value(x), *directions)
+    x, V, held = factors
+    xp, order = namespace(x), len(directions)
+    y, slopes, curvatures, refusal = _table(f, p, x, order)
+    if order > (1 if curvatures is None else 2):
+        raise NotImplementedError(refusal)
+    V, values, *Es = promote(V, y, *directions)
     if not (Es and x.shape[-1]):
-        return narrowed(matmul(V * y, adjoint(V)), A)
+        return narrowed(matmul(V * values, adjoint(V)), A)
     Es = [matmul(adjoint(V), E, V) for E in Es]
-    if len(Es) == 1:
-        M = scale(Es[0], first_differences(value, slope, x).values)
+    slopes = xp.where(held & held.mT, 0, slopes)
+    if order == 1:
+        M = scale(Es[0], first_differences(x, y, slopes).values)
     else:
-        M = second_differences(value, slope, curvature, x, *Es)
+        # The curvature alone may be infinite, as that of x ** 1.5 is.
+        held = held | ((x == 0) & xp.isinf(xp.linalg.diagonal(curvatures))[..., None, :])
+        M = second_differences(x, y, slopes, xp.where(held & held.mT, 0, curvatures), *Es)
     return matmul(V, M, adjoint(V))
 
 
 @rrule.register(_derivative)
-def _(A: Array, p: Any, *Es: Array, f: Function, factors: Known) -> Reverse:
+def _(A: Array, p: Any, *Es: Array, f: Known, factors: Known) -> Reverse:
     def pullback(Y_bar: Array) -> tuple:
         # tr(Z derivative(E, ...)) is symmetric in Z and the directions.
         def along(*others: Array) -> Array:
@@ -173,7 +227,7 @@ def _(A: Array, p: Any, *Es: Array, f: Function, factors: Known) -> Reverse:
 
 
 @frule.register(_derivative)
-def _(dots: Dots, A: Array, p: Any, *Es: Array, f: Function, factors: Known) -> Forward:
+def _(dots: Dots, A: Array, p: Any, *Es: Array, f: Known, factors: Known) -> Forward:
     _, A_dot, p_dot, *E_dots = dots
     Y, Y_dot = _derivative(A, p, *Es, f=f, factors=factors), ZeroTangent()
     moved = [(hermitian_part(A_dot), *Es)]

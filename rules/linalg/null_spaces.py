@@ -1,0 +1,45 @@
+"""The eigenvalues of a semidefinite matrix that count as 0, for a function that is steep there."""
+
+from collections.abc import Callable
+
+from rules.backends import branch, detach, lasting_branch, matmul, namespace
+from rules.backends.arrays import Array
+from rules.linalg.gaps import resolution
+from rules.linalg.matrices import hermitian_part
+
+Function = Callable[[Array], Array]
+
+
+def _uncertainty(A: Array, x: Array, V: Array) -> Array:
+    """How far each eigenvalue may be off, by the rounding of A's entries and by its residual.
+
+    Both are taken entry by entry, so a small eigenvalue of a graded matrix keeps its digits.
+    """
+    xp, H = namespace(x), hermitian_part(A)
+    rounding = 2 * float(xp.finfo(x.dtype).eps) * matmul(xp.abs(H), xp.abs(V))
+    residual = xp.abs(matmul(H, V) - V * x)
+    return 2 * xp.sum(xp.abs(V) * (rounding + residual), axis=-2, keepdims=True)
+
+
+def with_null_space(
+    f: Function, slope: Function, A: Array, x: Array, V: Array
+) -> tuple[Array, Array]:
+    """The row x of A's eigenvalues with exact zeros, and flags for those that are held at 0.
+
+    They are held where f is finite and its slope is not. Nothing here has a derivative.
+    """
+    xp = namespace(x)
+    small = xp.abs(x) <= resolution(x[..., 0, :])
+
+    def cleaned() -> tuple[Array, Array]:
+        zero = xp.zeros_like(x)
+        steepness = slope(zero)
+        # A function that is smooth at 0 is better served by the eigenvalues as they are.
+        doubtful = small & ~xp.isfinite(steepness)
+        error = lasting_branch(~doubtful, lambda: xp.zeros_like(x), _uncertainty, A, x, V)
+        # Rounding can also push an eigenvalue out of f's domain.
+        is_zero = (doubtful & (xp.abs(x) <= error)) | (small & ~xp.isfinite(f(x)))
+        return xp.where(is_zero, 0, x), is_zero & xp.isinf(steepness) & xp.isfinite(f(zero))
+
+    row, held = branch(~small, lambda: (x, small), cleaned)
+    return detach(row), held
