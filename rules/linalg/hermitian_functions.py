@@ -60,7 +60,7 @@ def funmh(A: Array, f: Option, /) -> Array:
     rank: in both modes, the part of a perturbation within the null space adds nothing.
 
     f may use any functions that the array's library differentiates. It is given eigenvalues of
-    shape (..., n), and other points with more leading axes, so a parameter for each matrix of a
+    shape (..., n), and n² points between them on leading axes, so a parameter for each matrix of a
     batch has shape (..., 1).
     """
     if not callable(f):
@@ -130,10 +130,15 @@ def _function(name: str, A: Array, f: Function, p: Numeric | None = None) -> Arr
     return _derivative(A, p, f=f, factors=(x, V, held))
 
 
-def _any_function(A: Array, f: Function) -> Array:
+def _any_function(A: Array, given: Function) -> Array:
     w, V = hermitian_factors("funmh", A)
-    x = namespace(w).broadcast_to(w, checked(f, w, may_broadcast=True).shape)[..., None, :]
-    f = functools.partial(checked, f)
+    y = given(1 * w)  # It may work in place.
+    if LIBRARY[type(A)] == "numpy" and LIBRARY[type(y)] not in ("numpy", None):
+        return _any_function(backend_of(y).from_numpy(A, backend_of(y).device(y)), given)
+    x = namespace(w).broadcast_to(w, checked(y, w, may_broadcast=True).shape)[..., None, :]
+
+    def f(x: Array) -> Array:
+        return checked(given(1 * x), x)
 
     def on_rows(g: Function) -> Function:
         return lambda x: constant(g(x[..., 0, :]))[..., None, :]

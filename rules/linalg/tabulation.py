@@ -59,9 +59,8 @@ def _not_elementwise(reason: str) -> ValueError:
     )
 
 
-def checked(f: Function, x: Array, *, may_broadcast: bool = False) -> Array:
-    """f(x), as a floating array of x's shape, or of a larger batch."""
-    y = f(1 * x)  # f may work in place.
+def checked(y: Array, x: Array, *, may_broadcast: bool = False) -> Array:
+    """y = f(x), as a floating array of x's shape, or of a larger batch."""
     plain, model = unboxed(y), unboxed(x)
     if LIBRARY[type(plain)] != LIBRARY[type(model)]:
         raise TypeError(
@@ -109,16 +108,17 @@ def _mixes(weighted: Callable[[Any], Array], slope: Array, w: Array) -> Array:
 
 def _is_cut_off(f: Function, w: Array) -> Array:
     """Where f keeps moving although its slope is 0, as it does if it detaches. A step does not."""
-    xp = namespace(w)
-    h = float(xp.finfo(w.dtype).eps) ** (1 / 3) * xp.where(w == 0, 1, w)
+    xp, info = namespace(w), namespace(w).finfo(w.dtype)
+    h = float(info.eps) ** (1 / 3) * xp.where(w == 0, 1, w)
     y, weighted = _linearized(f, xp.stack([w - h, w - 2 * h, w - 3 * h]))
     y, slope = constant(y), constant(weighted(1.0))
-    return xp.all(slope == 0, axis=0) & xp.all(xp.abs(y[1:] - y[:-1]) > 0, axis=0)
+    rounding = 16 * float(info.eps) * xp.abs(y[0]) + float(info.smallest_normal) ** 0.5
+    return xp.all(slope == 0, axis=0) & xp.all(xp.abs(y[1:] - y[:-1]) > rounding, axis=0)
 
 
 def tabulated(f: Function, x: Array, held: Array, *, derivatives: bool) -> Table:
     """The table, in which the values and the slopes still depend on what f reads."""
-    xp, w, n = namespace(x), x[..., 0, :], x.shape[-1]
+    xp, w = namespace(x), x[..., 0, :]
     if 0 in x.shape:
         return Table(f(w)[..., None, :], *[nodes(x)] * 2)
     y, weighted = _linearized(f, w)
@@ -164,7 +164,7 @@ def variation(A: Array, table: Table, x: Array, V: Array, held: Array) -> Array:
 
     It is f(A + E) to first order in E, less the same with the table frozen.
     """
-    xp, fixed, n = namespace(x), frozen(table), x.shape[-1]
+    xp, fixed = namespace(x), frozen(table)
     dy, Vh = table.values - fixed.values, base.conj(V).mT
     Y = matmul(V * dy, Vh)
     if table.slopes is None:
@@ -188,7 +188,7 @@ def variation(A: Array, table: Table, x: Array, V: Array, held: Array) -> Array:
 
 @builtin
 def _unknown_term(*zeros: Array, refusal: str) -> Array:
-    """The product of some zeros and of a coefficient that is unknown, and raises if it is needed."""
+    """Some zeros times an unknown coefficient. A derivative that needs the coefficient raises."""
     return namespace(zeros[0]).zeros_like(zeros[0].real)
 
 

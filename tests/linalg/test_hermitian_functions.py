@@ -330,3 +330,17 @@ def test_a_small_eigenvalue_that_is_not_noise_stays():
 def test_the_logarithm_of_a_singular_matrix_is_not_finite():
     rho = pure_state("numpy", np.linspace(0, 3, 40)[:, None], "float64")[0]
     assert not np.isfinite(logmh(rho + np.eye(4) * 1e-18)).all(axis=(1, 2)).any()
+
+
+def test_a_numpy_matrix_joins_the_library_of_what_f_reads():
+    got = gradient("jit", lambda beta: funmh(E, lambda w: jnp.exp(beta * w)).trace(), np.array(0.0))
+    assert got == pytest.approx(np.trace(E))
+
+
+@pytest.mark.parametrize("f", [torch.nn.SiLU(inplace=True), lambda w: w.cos() ** 2 + w.sin() ** 2])
+def test_a_function_that_works_in_place_or_is_flat_is_not_refused(f):
+    w = np.linspace(-3, 3, 40)
+    got = gradient("autograd", funmh, np.diag(w), f, y_bar=np.eye(40))
+    np.testing.assert_allclose(
+        np.diag(got), gradient("autograd", lambda w: f(1 * w), w), atol=1e-14
+    )
