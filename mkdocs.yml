@@ -3,10 +3,13 @@ exclude_docs: "*.py"
 nav:
   - Using rules: index.md
   - torch: torch.md
+  - Unmodified torch code: override.md
   - JAX: jax.md
   - Writing a rule: writing-rules.md
   - Writing an adapter: writing-adapters.md
+  - Right, or loud: promise.md
   - Conventions at hard points: conventions.md
+  - Repeated values and low rank: repeated-values.md
   - Transforms: transforms.md
   - Coming from ChainRules.jl: chainrules-jl.md
   - Function reference: reference.md

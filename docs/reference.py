@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import rules
-from rules.core.tables import TABLES
+from rules.core.tables import lookup
 
 LIBRARIES = ["jax", "scipy.fft", "scipy.linalg", "scipy.special", "torch"]
 PAGE = Path(__file__).with_suffix(".md")
@@ -40,7 +40,7 @@ def page():
         lines += [f"| `{signature(f)}` | {cell(inspect.getdoc(f))} |" for f in functions]
         ours.update(functions)
     keys, constants = defaultdict(list), defaultdict(list)
-    for table in (TABLES[f] for f in registered if f not in ours):
+    for table in (lookup(f) for f in registered if f not in ours):
         if match := re.fullmatch(r"(.+)\.(\w+)", table.name):
             (keys if table.body else constants)[match[1]].append(match[2])
     for title, text, names in (

@@ -53,6 +53,11 @@ def _remember(value: Any) -> bool:
 
 
 @_constant
+def _is_carrier(f: Any) -> bool:
+    return f in CARRIERS
+
+
+@_constant
 def _slots(cls: type) -> tuple[str, ...] | None:
     return slots_of(cls) if is_record(cls) else None
 
@@ -72,6 +77,11 @@ def _plan() -> Any:
 def _packed_as(how: str, held: Any, names: Any = (), parts: Any = ()) -> tuple[Any, ...]:
     """Taking an `id`, as `_key` does, guards the graph on that object."""
     return _MARK, how, _key(held), tuple(names), tuple(parts)
+
+
+def _is_primitive(f: Any) -> bool:
+    """Dynamo traces this. It cannot hand `_remember` a function that the graph itself defines."""
+    return type(f) is FunctionType and hasattr(f, "__wrapped__") and _is_carrier(f)
 
 
 def _pack(value: Any, unfit: list[Any]) -> Any:
@@ -137,11 +147,12 @@ def _follow(plan: Any, tensors: Any) -> Any:
 
 
 def hide_from_dynamo(
-    enter: Callable[..., Any], name: str, *, traceable: bool = True
+    enter: Callable[..., Any], name: str, *, traceable: bool = True, calls_back: bool = False
 ) -> Callable[..., Any]:
     """A function that calls `enter(args, kwargs)`, and that Dynamo records as one step.
 
-    If it is not `traceable` on fake tensors, it breaks the graph instead.
+    If it is not `traceable` on fake tensors, it breaks the graph instead. So it does if it
+    `calls_back` a function other than a primitive, since no guard would cover what that reads.
     """
 
     def in_graph(*packed: Any) -> Any:
@@ -159,7 +170,9 @@ def hide_from_dynamo(
         if torch is None or not torch.compiler.is_dynamo_compiling():
             return enter(args, kwargs)
         unfit: list[Any] = []
-        if traceable:
+        if calls_back:
+            unfit += [f for f in args if callable(f) and not _is_primitive(f)]
+        if traceable and not unfit:
             packed = _pack((args, kwargs), unfit)
         if unfit or not traceable:
             return torch.compiler.disable(enter)(args, kwargs)

@@ -20,7 +20,8 @@ from rules.core.trees import see_into
 def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
     traceable = not getattr(kernel, "loops_on_values", False)
     table.is_foreign = not (traceable and (table.body or is_ours(kernel)))
-    hidden = hide_from_dynamo(entry_of(table, kernel), table.name, traceable=traceable)
+    options = {"traceable": traceable, "calls_back": getattr(kernel, "calls_back", False)}
+    hidden = hide_from_dynamo(entry_of(table, kernel), table.name, **options)
     function = functools.wraps(kernel)(hidden)
     CARRIERS[function] = weakref.ref(table)
     return function
@@ -73,6 +74,12 @@ def builtin(kernel: F) -> F:
 def loops_on_values(kernel: F) -> F:
     """Marks a kernel that loops on a user's code, which `torch.compile` must leave out."""
     kernel.__dict__["loops_on_values"] = True
+    return kernel
+
+
+def calls_back(kernel: F) -> F:
+    """Marks a kernel whose argument is a function that may read anything."""
+    kernel.__dict__["calls_back"] = True
     return kernel
 
 

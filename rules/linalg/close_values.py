@@ -6,7 +6,10 @@ or K is mere rounding. That is right for a loss of a cluster's subspace and of s
 of its values, which is known by giving those values equal cotangents. For any other loss:
 
 - if it reads one matrix function V f(w) Vᴴ, with cotangent G, then X = 2 G f and b = f' diag G.
-  So the entry G f' is X b / diag X, with no gap in it. Its being Hermitian confirms the form;
+  So the entry G f' is X b / diag X, with no gap in it. Its being Hermitian confirms the form.
+  Three tied values confirm it even beside a symmetric function, such as a log-determinant;
+- if X all but vanishes within the cluster, the loss does not look there, as when data is whitened
+  by its own covariance. The quotient stays dropped;
 - otherwise the quotient is restored, and the gradient is NaN if rounding has spoiled too much.
 
 Everything here is a constant, and runs only behind the test `well_apart`.
@@ -69,6 +72,14 @@ def local_scales(V: Array, w: Array) -> Array:
     return xp.sum(weights * diagonal, axis=-2, keepdims=True)
 
 
+def _line(run: Array, rise: Array) -> tuple[Array, Array]:
+    """For each row, the slope of the best line through the origin, and the largest misfit."""
+    xp = namespace(run)
+    spread = xp.sum(abs(run) ** 2, axis=-1, keepdims=True)
+    slope = xp.sum(rise * conj(run), axis=-1, keepdims=True) / xp.where(spread == 0, 1, spread)
+    return slope, xp.max(abs(rise - slope * run), axis=-1, keepdims=True)
+
+
 class Quotients(NamedTuple):
     """A matrix of quotients K / gap, of which a rule has kept some and dropped the rest."""
 
@@ -110,23 +121,74 @@ class Judge:
         if q.gap.shape[-2] != q.gap.shape[-1]:
             return differs
         # Three or more values show a symmetric function of any curvature, by lying on a line.
-        gap, change = xp.where(tied, gap, 0), xp.where(tied, q.change, 0)
-        spread = xp.sum(abs(gap) ** 2, axis=-1, keepdims=True)
-        slope = xp.sum(change * conj(gap), axis=-1, keepdims=True) / xp.where(
-            spread == 0, 1, spread
-        )
-        straight = xp.all(abs(change - slope * gap) <= rounding, axis=-1, keepdims=True)
+        straight = _line(xp.where(tied, gap, 0), xp.where(tied, q.change, 0))[1] <= rounding
         straight = straight & (xp.count_nonzero(tied, axis=-1, keepdims=True) > 2)
         rows = xp.any(tied & differs, axis=-1, keepdims=True) & ~straight
         return xp.where(tied, (rows | rows.mT) & (q.change != 0), differs)
 
-    def _of_one_function(self, X: Array) -> tuple[Array, Array]:
-        """The entries for a loss of one matrix function, and where they confirm that it is one."""
+    def _of_one_function(self, X: Array, tied: Array) -> tuple[Array, Array, Array]:
+        """The entries for a loss of one matrix function, their error, and where it is one."""
         xp, diagonal = self.xp, real_part(diagonal_of(X))[..., None, :]
         N = X / xp.where(diagonal == 0, xp.inf, diagonal) * self.b
-        return (N + adjoint(N)) / 2, abs(N - adjoint(N)) < self.eps**0.5 / 32 * abs(N)
+        misfit = abs(N - adjoint(N))
+        confirmed = misfit < self.eps**0.5 / 32 * abs(N)
+        # In a large cluster, most pairs vouch for those whose diagonal has cancelled.
+        votes, voters = (
+            xp.count_nonzero(flags, axis=(-2, -1), keepdims=True)
+            for flags in (confirmed & tied, tied)
+        )
+        vouched = tied & (votes > 3 * X.shape[-1]) & (2 * votes > voters) & (N != 0) & (N.mT != 0)
+        return (N + adjoint(N)) / 2, misfit, confirmed | vouched
 
-    def amendment(self, q: Quotients, X: Array | None = None, *, diagonal: bool = False) -> Array:
+    def _with_an_offset(self, X: Array, q: Quotients, tied: Array) -> tuple[Array, Array, Array]:
+        """The same, for a loss that also has a symmetric function of the values.
+
+        That adds one number to a cluster's cotangents, so they lie on a line against diag X.
+        """
+        xp, count = self.xp, self.xp.count_nonzero(tied, axis=-1, keepdims=True)
+        unit = largest(X)
+        X = X / xp.where(unit == 0, 1, unit)
+        run, rise = (xp.where(tied, d, 0) for d in (gaps(real_part(diagonal_of(X))), q.change))
+        slope, misfit = _line(run, rise)
+        # An exact tie may come with a patterned basis, in which only the turn shows a second term.
+        exact = xp.count_nonzero(q.gap == 0, axis=-1, keepdims=True) == count
+        tolerance = xp.where(exact | (count < 5), self.eps**0.5 / 32, 0.01)
+        fits = (count > 2) & (misfit < tolerance * xp.max(abs(rise), axis=-1, keepdims=True))
+        return (X * slope + adjoint(X * slope)) / 2, misfit, tied & fits & fits.mT
+
+    def _is_mute(self, X: Array, q: Quotients, tied: Array) -> Array:
+        """Where a function such as log(1 + w) has rounded to zero, and left no trace of its slope.
+
+        A steep function of the values alone looks alike, but its cotangents keep their order.
+        """
+        xp, b = self.xp, self.b
+        rises, falls = (
+            xp.count_nonzero(tied & (q.gap > 0) & flags, axis=(-2, -1), keepdims=True)
+            for flags in (q.change > 0, q.change < 0)
+        )
+        steady = (rises + falls >= 6) & (rises * falls == 0)
+        mute = xp.all(X == 0, axis=-2, keepdims=True) & (self.w[..., None, :] != 0)
+        mute = mute & (abs(b) > 0.01 * self.size) & (abs(q.change) > 0.01 * abs(b))
+        return (mute | mute.mT) & ~(steady & ((b > 0) == (b.mT > 0)))
+
+    def hollow(self, *terms: Array) -> Array:
+        """The tied pairs whose columns are far smaller within their cluster than outside it."""
+        xp, tied = self.xp, abs(gaps(self.w)) <= self.resolution
+        X = sum(abs(term) for term in terms)
+        empty = column_sizes(xp.where(tied, X, 0)) < self.eps**0.25 * column_sizes(X)
+        # What is left there is rounding, which only a very steep function makes much of.
+        loudest = xp.max(xp.where(tied, abs(self.b.mT), 0), axis=-2, keepdims=True)
+        empty = empty & (loudest < 600 * self.eps**0.5 * self.size)
+        return tied & empty & empty.mT
+
+    def amendment(
+        self,
+        q: Quotients,
+        X: Array | None = None,
+        hollow: Array | None = None,
+        *,
+        diagonal: bool = False,
+    ) -> Array:
         """What to add to the kept quotients, which are off the diagonal unless `diagonal`."""
         xp, eps, distance = self.xp, self.eps, abs(q.gap)
         tied = distance <= self.resolution
@@ -142,15 +204,23 @@ class Judge:
         # Such a loss depends on the basis, which is arbitrary.
         wild = unresolved & (~uneven | (abs(wanted) > 100 * self.size))
         if X is not None:
-            # A function such as log(1 + w) has rounded to zero, and left no trace of its slope.
-            mute = xp.all(X == 0, axis=-2, keepdims=True) & (self.w[..., None, :] != 0)
-            mute = mute & (abs(self.b) > 0.01 * self.size) & (abs(q.change) > 0.01 * abs(self.b))
-            error = xp.where(unresolved & (mute | mute.mT), self.size, error)
+            error = xp.where(unresolved & self._is_mute(X, q, tied), self.size, error)
         error = xp.where(wild | (distance == 0), xp.inf, error)
-        if X is not None:
-            entries, confirmed = self._of_one_function(X)
+        if hollow is not None:
+            # The values' cotangents show how much is dropped. A small cluster shows it poorly.
+            many = xp.count_nonzero(tied, axis=-1, keepdims=True) > 6
+            dropped = abs(self.b) + abs(self.b.mT)
+            dropped = xp.where(many, dropped / 4, dropped)
+            # A null space along the axes has no rounding, so its cotangents mean what they say.
+            hollow = hollow & tied & uneven & (dropped < error) & (q.scales > self.resolution)
+            wanted, error = xp.where(hollow, 0, wanted), xp.where(hollow, dropped, error)
+        forms = (
+            () if X is None else (self._with_an_offset(X, q, tied), self._of_one_function(X, tied))
+        )
+        for entries, misfit, confirmed in forms:
             confirmed = confirmed & uneven & (tied | (error > eps**0.5 / 32 * self.size))
-            wanted, error = xp.where(confirmed, entries, wanted), xp.where(confirmed, 0, error)
+            confirmed = confirmed & (misfit <= error)
+            wanted, error = xp.where(confirmed, entries, wanted), xp.where(confirmed, misfit, error)
         wanted = xp.where(live, wanted, 0)
         self.error = self.error + self._squares(xp.where(live, error, 0))
         self.total = self.total + self._squares(wanted)

@@ -158,7 +158,7 @@ def _amended(
     judge = Judge(w, b, kept, sizes, whole)
     if hermitian:
         M = M + judge.amendment(
-            differences(X * 0.5 - adjoint(X) * 0.5, kept, w, b, sizes, scales), X
+            differences(X * 0.5 - adjoint(X) * 0.5, kept, w, b, sizes, scales), X, judge.hollow(X)
         )
     else:
         # The cotangents of V and of its inverse have cancelled, so X understates its own rounding.

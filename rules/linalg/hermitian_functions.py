@@ -26,7 +26,7 @@ from rules.backends import (
 from rules.backends.arrays import LIBRARY, Array, Known, Numeric, Option
 from rules.base import astype, exp, log, pow, sqrt
 from rules.core.composites import unboxed
-from rules.core.primitives import builtin, composite
+from rules.core.primitives import builtin, calls_back, composite
 from rules.core.products import scale
 from rules.core.registry import frule, has_frule, has_rrule, rrule
 from rules.core.scalar_rules import ScalarRule
@@ -52,6 +52,7 @@ Function = Callable[..., Array]
 
 
 @composite
+@calls_back
 def funmh(A: Array, f: Option, /) -> Array:
     """An elementwise f applied to the eigenvalues of (A + Aᴴ) / 2.
 

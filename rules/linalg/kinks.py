@@ -7,7 +7,14 @@ from rules.backends import eye_like, namespace, widened
 from rules.backends.arrays import Array, Axes, Numeric
 from rules.core.axes import axes_of
 from rules.core.debugging import kinks
-from rules.linalg import distances, eigenvalues, least_squares, matrix_norms, normalization
+from rules.linalg import (
+    distances,
+    eigenvalues,
+    hermitian_functions,
+    least_squares,
+    matrix_norms,
+    normalization,
+)
 from rules.linalg.eigenspaces import is_repeated
 from rules.linalg.norms import norm
 from rules.linalg.singular_kernels import degenerate, negligible, values_only
@@ -50,5 +57,6 @@ for f in eigenvalues._eigh, eigenvalues._eig:
 kinks(_svd, lambda y, A, **options: degenerate(widened(y[1])))
 kinks(svdvals, lambda s, A: degenerate(widened(s)))
 kinks(matrix_norms._singular_norm, _of_singular_norm)
+kinks(hermitian_functions._derivative, lambda Y, *args, f, factors: factors[2])
 kinks(least_squares.pinv, _deficient)
 kinks(least_squares.lstsq, _deficient)

@@ -259,7 +259,9 @@ def _amended(
     across = within._replace(
         K=apart * 0.5 - adjoint(apart) * 0.5, gap=sums(s), kept=G, change=sums(b)
     )
-    P_bar = P_bar + judge.amendment(within, alike) + judge.amendment(across, diagonal=is_complex(U))
+    hollow = judge.hollow(alike, apart)
+    P_bar = P_bar + judge.amendment(within, alike, hollow)
+    P_bar = P_bar + judge.amendment(across, None, hollow, diagonal=is_complex(U))
     divisor = xp.where(negligible(s), xp.inf, factors[1])[..., None, :]
     outer = [R / divisor for R in rest]
     for i, R in enumerate(map(detach, rest)):

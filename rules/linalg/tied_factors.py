@@ -73,7 +73,7 @@ def _turned_general(V: Array, w: Array) -> Array:
     rows = xp.arange(V.shape[-1], device=backend_of(V).device(V))[:, None]
     chosen = rows == xp.argmax(abs(xp.real(V)), axis=-2, keepdims=True)
     pivots = xp.sum(xp.where(chosen, U, 0), axis=-2, keepdims=True)
-    pivots = pivots * xp.sign(xp.real(pivots))
+    pivots = xp.where(xp.real(pivots) < 0, -pivots, pivots)
     U = U * (conj(pivots) / abs(pivots) / xp.linalg.vector_norm(U, axis=-2, keepdims=True))
     return xp.where(xp.any(pairs, axis=-2, keepdims=True), U, V)
 

@@ -71,6 +71,7 @@ CONVENTIONS = [
     (linalg.cdist, EYE, EYE),
     (linalg.pdist, np.array([[1.0, 2], [1, 3]]), 1),
     (linalg.pinv, SINGULAR),
+    (linalg.sqrtmh, SINGULAR),
     (linalg.lstsq, SINGULAR, np.ones(2)),
 ]
 

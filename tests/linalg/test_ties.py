@@ -67,6 +67,42 @@ def test_whitening_at_low_rank(route):
     assert_allclose(got, want, rtol=1e-6)
 
 
+def whitened(h):
+    w, V = eigh(h.T @ h / len(h))
+    return h @ (V * (w + 1e-3) ** -0.5) @ V.T
+
+
+def whitened_by_svd(h):
+    U, s, _ = svd(h.T @ h / len(h))
+    return h @ (U * (s + 1e-3) ** -0.5) @ U.T
+
+
+def likelihood(h):
+    w, V = eigh(h @ h.T)
+    return (V[:7].sum(0) ** 2 / (w + 0.1) + (w + 0.1).log()).sum()
+
+
+def entropy_and_projector(h):
+    U, s, _ = svd(h.T @ h)
+    return (s * (s + 1e-9).log()).sum() + U[:, :2] @ U[:, :2].T
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("f", [whitened, whitened_by_svd, likelihood, entropy_and_projector])
+def test_programs_whose_matrix_always_has_low_rank(f, dtype):
+    x, B, D = (
+        to("torch", values(*shape, seed=i).real)
+        for i, shape in enumerate([(24, 3), (3, 12), (3, 12)])
+    )
+
+    def loss(B):
+        return f(x.to(B.dtype) @ B / 3).sin().sum() if f is not likelihood else f(x.to(B.dtype) @ B)
+
+    want = (loss(B + 1e-6 * D) - loss(B - 1e-6 * D)) / 2e-6
+    got = (torch.func.grad(loss)(B.to(dtype)) * D).sum()
+    assert_allclose(host(got), host(want), rtol=1e-2 if dtype is torch.float32 else 1e-5)
+
+
 @pytest.mark.parametrize("full", [False, True])
 @pytest.mark.parametrize("shape", [(4, 4), (6, 4), (4, 6)])
 def test_svd_rebuilt_at_low_rank(shape, full):

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 import rules
 from adapters.torch import wrap
 from rules.base import cos, getitem, pow, sin, std, var
-from rules.linalg import cdist, det, norm, normalize, slogdet
+from rules.linalg import cdist, det, funmh, norm, normalize, slogdet
 from tests.adapters.torch import cases
 from tests.adapters.torch.cases import REAL, close, diagonal, differences, grad, random, tensor
 
@@ -142,3 +142,23 @@ torch.compile(lambda A: det(A), fullgraph=True, backend="aot_eager")(A).backward
 torch.testing.assert_close(A.grad, torch.diag(torch.tensor([6.0, 0, 0, 0])))
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=200)
+
+
+RATE = {"value": 1.0}
+
+
+def decay(w):
+    return (-RATE["value"] * w).exp()
+
+
+@pytest.mark.parametrize("f", [decay, torch.exp, "local"])
+def test_a_function_given_to_funmh_is_not_frozen(f):
+    def loss(A):
+        rate = RATE["value"]
+        return funmh(A, (lambda w: (-rate * w).exp()) if f == "local" else f).trace()
+
+    torch.compiler.reset()
+    compiled, A = torch.compile(loss, backend="aot_eager"), diagonal(1, 2)
+    for RATE["value"] in 1.0, 3.0:
+        c = 1 if f is torch.exp else -RATE["value"]
+        close(grad(compiled, A), torch.diag(c * (c * A.diagonal()).exp()))
