@@ -218,6 +218,7 @@ def elementwise(
 
     def define(kernel: F) -> F:
         f = builtin(kernel)
+        table_of(f).is_elementwise = True
         hints = types or [Numeric if p else object for p in partials]
         ScalarRule(f, partials, literals).register(hints)
         return f

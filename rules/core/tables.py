@@ -119,7 +119,7 @@ class Table(ArrayFree):
         self.name: str = name or getattr(function, "__name__", type(function).__name__)
         self.rrules, self.frules = Methods(), Methods()
         self.body: Rule | None = None
-        self.opts_out = self.is_constant = False
+        self.opts_out = self.is_constant = self.is_elementwise = False
         self.wrapped: Any = None
         self.kinks: Sequence[Rule | None] = ()
         self.known: dict[tuple[type, ...], Any] = {}

@@ -29,8 +29,7 @@ from rules.core.composites import unboxed
 from rules.core.primitives import builtin, calls_back, composite
 from rules.core.products import scale
 from rules.core.registry import frule, has_frule, has_rrule, rrule
-from rules.core.scalar_rules import ScalarRule
-from rules.core.tables import is_ours, lookup
+from rules.core.tables import lookup
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse, Thunk, ZeroTangent, is_zero
 from rules.linalg.divided_differences import first_differences, nodes, second_differences
 from rules.linalg.eigenvalues import hermitian_factors
@@ -66,7 +65,7 @@ def funmh(A: Array, f: Option, /) -> Array:
     """
     if not callable(f):
         raise TypeError(f"funmh: f must be a function, not a {type(f).__name__}")
-    return _function("funmh", A, f) if _is_built_in(f, A) else _any_function(A, f)
+    return _function("funmh", A, f) if _is_built_in(f) else _any_function(A, f)
 
 
 @composite
@@ -114,11 +113,9 @@ def _at(f: Function, p: Numeric | None) -> Function:
     return lambda x: f(*_arguments(x, p))
 
 
-def _is_built_in(f: Function, A: Array) -> bool:
+def _is_built_in(f: Function) -> bool:
     """Whether f is one of our elementwise functions, which read nothing and so can run later."""
-    table = lookup(f) if is_ours(f) else None
-    rule = table and table.find("rrule", (unboxed(A),))
-    return isinstance(getattr(getattr(rule, "func", None), "__self__", None), ScalarRule)
+    return (table := lookup(f)) is not None and table.is_elementwise
 
 
 def _function(name: str, A: Array, f: Function, p: Numeric | None = None) -> Array:
