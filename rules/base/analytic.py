@@ -17,6 +17,7 @@ from rules.backends.arrays import Array, F, Numeric
 from rules.core.primitives import builtin
 from rules.core.registry import frule, rrule
 from rules.core.scalar_rules import ScalarRule
+from rules.core.tables import table_of
 from rules.core.tangents import Dots, Forward, NoTangent, Reverse
 
 
@@ -91,6 +92,7 @@ def with_differential(differential: Callable[[Array, Array], Array]) -> Callable
 
     def define(kernel: F) -> F:
         f = builtin(kernel)
+        table_of(f).is_elementwise = True
 
         @rrule.register(f)
         def _(x: Numeric) -> Reverse:
