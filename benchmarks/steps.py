@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 import rules
-from rules.core.primitives import composite
-from rules.core.trees import atoms
+from rules.core.primitives.definitions import composite
+from rules.core.values.trees import atoms
 
 
 class Step(NamedTuple):

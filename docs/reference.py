@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import rules
-from rules.core.tables import lookup
+from rules.core.dispatch.tables import lookup
 
 LIBRARIES = ["jax", "scipy.fft", "scipy.linalg", "scipy.special", "torch"]
 PAGE = Path(__file__).with_suffix(".md")

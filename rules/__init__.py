@@ -3,20 +3,27 @@
 import importlib
 from types import ModuleType
 
-from rules import base, fft, linalg, special
+from rules import _released, base, fft, linalg, special
 from rules.backends import namespace
 from rules.backends.arrays import Array, JaxArray, Numeric, NumpyArray, TorchArray
-from rules.core.configs import RuleConfig, frule_via_ad, rrule_via_ad
-from rules.core.constants import ignore_derivatives, non_differentiable
-from rules.core.debugging import debug
-from rules.core.frameworks import register_adapter
-from rules.core.linear_rules import linear_rule
-from rules.core.primitives import primitive
-from rules.core.projection import ProjectTo, zero_tangent
-from rules.core.registry import frule, has_frule, has_rrule, opt_out, registered, rrule
-from rules.core.scalar_rules import scalar_rule
-from rules.core.tables import NoRuleError
-from rules.core.tangents import NoTangent, Tangent, Thunk, ZeroTangent, not_implemented, unthunk
+from rules.core.dispatch.debugging import debug
+from rules.core.dispatch.registry import frule, has_frule, has_rrule, opt_out, registered, rrule
+from rules.core.dispatch.tables import NoRuleError
+from rules.core.frameworks.adapters import register_adapter
+from rules.core.frameworks.configs import RuleConfig, frule_via_ad, rrule_via_ad
+from rules.core.primitives.definitions import primitive
+from rules.core.shorthands.constants import ignore_derivatives, non_differentiable
+from rules.core.shorthands.linear_rules import linear_rule
+from rules.core.shorthands.scalar_rules import scalar_rule
+from rules.core.values.spaces import ProjectTo, zero_tangent
+from rules.core.values.tangents import (
+    NoTangent,
+    Tangent,
+    Thunk,
+    ZeroTangent,
+    not_implemented,
+    unthunk,
+)
 from rules.implicit import fixed_point
 
 __all__ = [
@@ -58,6 +65,8 @@ __all__ = [
     "unthunk",
     "zero_tangent",
 ]
+
+_released.keep_old_paths()
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -12,13 +12,13 @@ from typing import Any
 
 from rules.backends import backend_of, floating, like, namespace, require
 from rules.backends.arrays import LIBRARY, Array
-from rules.core.arguments import is_floating, is_numeric
-from rules.core.configs import RuleConfig, frule_via_ad, rrule_via_ad
-from rules.core.nesting import nest, spread
-from rules.core.primitives import builtin, loops_on_values
-from rules.core.registry import frule, rrule
-from rules.core.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
-from rules.core.trees import atoms, flatten, rebuild
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.frameworks.configs import RuleConfig, frule_via_ad, rrule_via_ad
+from rules.core.primitives.definitions import builtin, loops_on_values
+from rules.core.values.arguments import is_floating, is_numeric
+from rules.core.values.nesting import nest, spread
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
+from rules.core.values.trees import atoms, flatten, rebuild
 
 __all__ = ["fixed_point"]
 

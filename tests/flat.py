@@ -3,9 +3,9 @@
 import numpy as np
 
 import rules
-from rules.core.nesting import nest
-from rules.core.tables import lookup
-from rules.core.trees import Slot, flatten, rebuild
+from rules.core.dispatch.tables import lookup
+from rules.core.values.nesting import nest
+from rules.core.values.trees import Slot, flatten, rebuild
 from rules.testing.problems import is_array, is_perturbable, spelled_out
 
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rules
-from rules.core.nesting import nest
-from rules.core.tables import lookup
-from rules.core.trees import Slot, flatten, rebuild
+from rules.core.dispatch.tables import lookup
+from rules.core.values.nesting import nest
+from rules.core.values.trees import Slot, flatten, rebuild
 from rules.testing.problems import (
     epsilon,
     host,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rules
-from rules.core.trees import map_leaves
+from rules.core.values.trees import map_leaves
 from rules.testing import check_rule
 from tests.libraries import LIBRARIES, to
 from tests.samples import SAMPLES

@@ -10,9 +10,9 @@ from adapters.jax.kernels import Kernel, is_traced
 from adapters.jax.shield import shield
 from rules.backends.arrays import Array
 from rules.backends.jax.control import vary, varying_axes
-from rules.core.calls import Call
-from rules.core.surroundings import hidden_error
-from rules.core.wrapping import wrap
+from rules.core.calls.call import Call
+from rules.core.primitives.wrapping import wrap
+from rules.core.values.surroundings import hidden_error
 
 __all__ = ["config", "wrap"]
 

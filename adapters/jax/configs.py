@@ -4,7 +4,7 @@ import jax
 
 from adapters.jax.kernels import coerce
 from rules.backends import conj
-from rules.core.configs import Arrays, Flat, RuleConfig
+from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
 
 
 class JaxConfig(RuleConfig):

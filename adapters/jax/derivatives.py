@@ -18,9 +18,9 @@ from rules.backends import conj
 from rules.backends.arrays import Array
 from rules.backends.jax.control import vary, varying_axes
 from rules.backends.jax.strictness import lenient
-from rules.core.calls import Call
-from rules.core.nesting import replace
-from rules.core.tables import NoRuleError
+from rules.core.calls.call import Call
+from rules.core.dispatch.tables import NoRuleError
+from rules.core.values.nesting import replace
 
 Arrays = Sequence[Array]
 Cotangents = tuple[Any, ...]

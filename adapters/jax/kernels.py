@@ -13,8 +13,8 @@ import numpy as np
 
 from rules.backends.arrays import Array
 from rules.backends.jax.strictness import lenient
-from rules.core.calls import Call
-from rules.core.surroundings import changed_error, hidden_error, recorded, require_same
+from rules.core.calls.call import Call
+from rules.core.values.surroundings import changed_error, hidden_error, recorded, require_same
 
 Arrays = Sequence[Array]
 

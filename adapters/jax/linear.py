@@ -13,7 +13,7 @@ from jax.extend.core import Primitive, unmapped_aval
 from jax.interpreters import ad, batching, mlir
 
 from rules.backends.arrays import Array
-from rules.core.nesting import replace
+from rules.core.values.nesting import replace
 
 Arrays = Sequence[Array]
 Map = Callable[[Arrays, Arrays], Arrays]

@@ -11,9 +11,9 @@ from adapters.torch.reverse import Reverse
 from adapters.torch.surroundings import moves
 from adapters.torch.transforms import Stateless, Transformable
 from rules.backends.torch import private
-from rules.core.calls import Call
-from rules.core.surroundings import hidden_error
-from rules.core.wrapping import wrap
+from rules.core.calls.call import Call
+from rules.core.primitives.wrapping import wrap
+from rules.core.values.surroundings import hidden_error
 
 __all__ = ["config", "override", "wrap"]
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from rules.core.arguments import CARRIERS
-from rules.core.pullbacks import ProjectedPullback
-from rules.core.tangents import AbstractZero, MissingTangent
-from rules.core.trees import MAX_DEPTH, ArrayFree, Node, Slot, cached_by_type, opener
+from rules.core.values.arguments import CARRIERS
+from rules.core.values.pullbacks import ProjectedPullback
+from rules.core.values.tangents import AbstractZero, MissingTangent
+from rules.core.values.trees import MAX_DEPTH, ArrayFree, Node, Slot, cached_by_type, opener
 
 _TENSOR_FREE = (
     *(int, float, complex, str, range, type, types.NoneType, types.EllipsisType),

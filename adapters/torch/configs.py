@@ -7,7 +7,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from rules.backends.torch import private
-from rules.core.configs import Arrays, Flat, RuleConfig
+from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
 
 _EXITS = {"item", "tolist", "numpy", "__array__", "__float__", "__complex__", "__dlpack__"}
 

@@ -17,8 +17,8 @@ from adapters.torch.batching import Tensors
 from adapters.torch.surroundings import refuse_hidden
 from adapters.torch.transforms import Stateless, Transformable
 from rules.backends.torch import private
-from rules.core.calls import Call
-from rules.core.surroundings import recorded
+from rules.core.calls.call import Call
+from rules.core.values.surroundings import recorded
 
 _CALLS: dict[str, Call] = {}
 _PROCESS = uuid.uuid4().hex

@@ -16,8 +16,8 @@ from adapters.torch.checkpoints import require_kept
 from adapters.torch.routes import RUNS_TWICE, Route
 from rules.backends.arrays import F
 from rules.backends.torch import private
-from rules.core.dynamo import hide_from_dynamo
-from rules.core.tables import Methods, Table
+from rules.core.dispatch.tables import Methods, Table
+from rules.core.primitives.dynamo import hide_from_dynamo
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _LOOKED_INTO = ("torch.nn.functional", "torch.functional")

@@ -7,9 +7,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from rules.backends.torch import private
-from rules.core.calls import Call
-from rules.core.surroundings import hidden_error
-from rules.core.trees import atoms
+from rules.core.calls.call import Call
+from rules.core.values.surroundings import hidden_error
+from rules.core.values.trees import atoms
 
 Tensors = Sequence[torch.Tensor]
 

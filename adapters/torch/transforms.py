@@ -11,8 +11,8 @@ from adapters.torch.batching import Tensors, through_legacy_vmap, vmap_with_none
 from adapters.torch.context import autocast, autocast_state, own, unshared
 from adapters.torch.surroundings import Reads, unchanging
 from rules.backends.torch import private
-from rules.core.calls import Call, Flags
-from rules.core.surroundings import recorded, require_same
+from rules.core.calls.call import Call, Flags
+from rules.core.values.surroundings import recorded, require_same
 
 
 class Stateless:

@@ -4,7 +4,7 @@ import jax.scipy.linalg
 import torch
 
 from benchmarks.workloads.table import matrix, workload
-from rules.linalg.exponential import expm
+from rules.linalg.functions.exponential import expm
 
 workload(
     "expm, 256×256 float64",

@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import torch
 
 from benchmarks.workloads.table import matrix, normal, workload
-from rules.linalg.einstein import einsum
-from rules.linalg.products import matmul
+from rules.linalg.products.einstein import einsum
+from rules.linalg.products.matrix_products import matmul
 
 workload(
     "matmul, 512×512",

@@ -5,10 +5,10 @@ import jax.scipy.linalg
 import torch
 
 from benchmarks.workloads.table import matrix, normal, workload
-from rules.linalg.least_squares import lstsq, pinv
-from rules.linalg.matrix_norms import matrix_norm
-from rules.linalg.polar_factors import polar
-from rules.linalg.singular_values import svd, svdvals
+from rules.linalg.factorizations.least_squares import lstsq, pinv
+from rules.linalg.factorizations.polar_factors import polar
+from rules.linalg.factorizations.singular_values import svd, svdvals
+from rules.linalg.norms.matrix_norms import matrix_norm
 
 
 def at_512(name, inputs, *spellings):

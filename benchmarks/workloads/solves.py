@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from benchmarks.workloads.table import matrix, normal, positive_definite, workload
-from rules.linalg.elimination import cholesky, lu
-from rules.linalg.log_determinants import logdet
-from rules.linalg.orthogonalization import qr
-from rules.linalg.solves import inv, solve
-from rules.linalg.triangular import cho_solve, solve_triangular
+from rules.linalg.determinants.log_determinants import logdet
+from rules.linalg.factorizations.elimination import cholesky, lu
+from rules.linalg.factorizations.orthogonalization import qr
+from rules.linalg.solves.general import inv, solve
+from rules.linalg.solves.triangular import cho_solve, solve_triangular
 
 
 def row(name, *args, targets=(0.9, 0.9)):

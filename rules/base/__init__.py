@@ -1,6 +1,6 @@
 """Elementwise functions, reductions, shapes and indexing."""
 
-from rules.base.arithmetic import (
+from rules.base.elementwise.arithmetic import (
     add,
     divide,
     ldexp,
@@ -12,9 +12,8 @@ from rules.base.arithmetic import (
     square,
     subtract,
 )
-from rules.base.complex_numbers import abs, abs2, angle, complex, conj, imag, real, sign
-from rules.base.copies import pad, repeat, tile
-from rules.base.degrees import (
+from rules.base.elementwise.complex_numbers import abs, abs2, angle, complex, conj, imag, real, sign
+from rules.base.elementwise.degrees import (
     acosd,
     acotd,
     acscd,
@@ -30,9 +29,18 @@ from rules.base.degrees import (
     sind,
     tand,
 )
-from rules.base.exponentials import exp, exp2, exp10, expm1, log, log1p, log2, log10, logaddexp
-from rules.base.extremes import max, median, min
-from rules.base.hyperbolic import (
+from rules.base.elementwise.exponentials import (
+    exp,
+    exp2,
+    exp10,
+    expm1,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+)
+from rules.base.elementwise.hyperbolic import (
     acosh,
     acoth,
     acsch,
@@ -46,15 +54,35 @@ from rules.base.hyperbolic import (
     sinh,
     tanh,
 )
-from rules.base.indexing import getitem, take, take_along_axis
-from rules.base.inverse_trigonometric import acos, acot, acsc, asec, asin, atan, atan2
-from rules.base.joining import block, concat, stack, unstack
-from rules.base.polynomials import polyval
-from rules.base.powers import cbrt, hypot, pow, rsqrt, sqrt
-from rules.base.products import cumulative_prod, prod
-from rules.base.rounding import ceil, floor, floor_divide, fmod, remainder, round, trunc
-from rules.base.selection import astype, clip, copysign, maximum, minimum, nan_to_num, where
-from rules.base.shapes import (
+from rules.base.elementwise.inverse_trigonometric import acos, acot, acsc, asec, asin, atan, atan2
+from rules.base.elementwise.polynomials import polyval
+from rules.base.elementwise.powers import cbrt, hypot, pow, rsqrt, sqrt
+from rules.base.elementwise.rounding import ceil, floor, floor_divide, fmod, remainder, round, trunc
+from rules.base.elementwise.selection import (
+    astype,
+    clip,
+    copysign,
+    maximum,
+    minimum,
+    nan_to_num,
+    where,
+)
+from rules.base.elementwise.trigonometric import (
+    cos,
+    cospi,
+    cot,
+    csc,
+    sec,
+    sin,
+    sinc,
+    sincos,
+    sinpi,
+    tan,
+)
+from rules.base.manipulation.copies import pad, repeat, tile
+from rules.base.manipulation.indexing import getitem, take, take_along_axis
+from rules.base.manipulation.joining import block, concat, stack, unstack
+from rules.base.manipulation.shapes import (
     broadcast_to,
     expand_dims,
     flip,
@@ -67,10 +95,11 @@ from rules.base.shapes import (
     tril,
     triu,
 )
-from rules.base.sorting import partition, sort
-from rules.base.statistics import std, var
-from rules.base.sums import cumulative_sum, diff, mean, sum
-from rules.base.trigonometric import cos, cospi, cot, csc, sec, sin, sinc, sincos, sinpi, tan
+from rules.base.reductions.extremes import max, median, min
+from rules.base.reductions.products import cumulative_prod, prod
+from rules.base.reductions.sorting import partition, sort
+from rules.base.reductions.statistics import std, var
+from rules.base.reductions.sums import cumulative_sum, diff, mean, sum
 
 __all__ = [
     "abs",

@@ -3,10 +3,10 @@
 from typing import Any
 
 from rules.backends.arrays import Array, Option
-from rules.base.layouts import ordered_axes
-from rules.base.shapes import roll
-from rules.core.linear_rules import linear_rule
-from rules.core.primitives import builtin
+from rules.base.manipulation.shapes import roll
+from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.layouts import ordered_axes
+from rules.core.shorthands.linear_rules import linear_rule
 
 
 def _roll_by_half(name: str, x: Array, axes: Any, sign: int) -> Array:

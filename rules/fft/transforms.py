@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from rules.backends import backend_of, is_complex, narrowed, real_part, widened
 from rules.backends.arrays import Array, Option
-from rules.base.layouts import integers, one_axis, ordered_axes
-from rules.core.linear_rules import linear_rule
-from rules.core.primitives import builtin
+from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.layouts import integers, one_axis, ordered_axes
+from rules.core.shorthands.linear_rules import linear_rule
 
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 _FROM_HALF = ("irfft", "irfftn", "hfft")

@@ -8,8 +8,8 @@ it leaves out, or annotates `None`, is refused, never ignored.
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from rules.core.constants import non_differentiable
-from rules.core.tables import TABLES, NoRuleError, Table
+from rules.core.dispatch.tables import TABLES, NoRuleError, Table
+from rules.core.shorthands.constants import non_differentiable
 
 Meanings = Mapping[str, Callable[..., Any]]
 

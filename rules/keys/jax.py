@@ -12,8 +12,8 @@ import numpy as np
 from rules import base, special
 from rules.backends import kind
 from rules.backends.arrays import Array, Axes, Numeric, Option
-from rules.core.composites import unboxed
-from rules.core.scalar_rules import elementwise
+from rules.core.dispatch.composites import unboxed
+from rules.core.shorthands.scalar_rules import elementwise
 from rules.keys import add_constants, add_keys, jax_linalg, same
 from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, Meaning, along, as_dtype
 from rules.keys.scipy_like import SPECIAL

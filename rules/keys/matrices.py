@@ -7,8 +7,8 @@ from typing import Any
 from rules import base, linalg
 from rules.backends import detach, floating, is_complex, namespace
 from rules.backends.arrays import Array
-from rules.base.layouts import ordered_axes
-from rules.core.composites import unboxed
+from rules.core.dispatch.composites import unboxed
+from rules.core.shorthands.layouts import ordered_axes
 
 
 def constant(a: Array) -> Array:

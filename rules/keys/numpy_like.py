@@ -7,9 +7,9 @@ from typing import Any
 from rules import base, fft, special
 from rules.backends import floating, kind
 from rules.backends.arrays import Array, Axes, Numeric, Option
-from rules.base.layouts import integers, ordered_axes
-from rules.base.rounding import round_to_decimals
-from rules.core.composites import unboxed
+from rules.base.elementwise.rounding import round_to_decimals
+from rules.core.dispatch.composites import unboxed
+from rules.core.shorthands.layouts import integers, ordered_axes
 from rules.keys import Meanings, same, uncovered
 
 Meaning = Callable[..., Any]

@@ -7,8 +7,8 @@ import numpy as np
 from rules import base, linalg
 from rules.backends import floating, is_complex, promote
 from rules.backends.arrays import Array, Numeric, Option
-from rules.core.axes import axes_of
-from rules.core.composites import unboxed
+from rules.core.dispatch.composites import unboxed
+from rules.core.shorthands.axes import axes_of
 from rules.keys import Meanings, matrices, same, uncovered
 from rules.keys.matrices import is_lower, mirrored, over_axes
 from rules.keys.numpy_like import ravel

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 
 from rules import base, linalg, special
 from rules.backends.arrays import Numeric
-from rules.core.composites import unboxed
-from rules.core.scalar_rules import elementwise
+from rules.core.dispatch.composites import unboxed
+from rules.core.shorthands.scalar_rules import elementwise
 from rules.keys import add_constants, add_keys, same
 from rules.keys.numpy_like import inexact, is_whole
 

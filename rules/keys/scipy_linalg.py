@@ -11,8 +11,8 @@ import scipy.linalg
 from rules import base, linalg
 from rules.backends import is_complex
 from rules.backends.arrays import Array, Option
-from rules.core.composites import unboxed
-from rules.core.trees import atoms
+from rules.core.dispatch.composites import unboxed
+from rules.core.values.trees import atoms
 from rules.keys import Meanings, add_keys, matrices, numpy_linalg, uncovered
 from rules.keys.matrices import mirrored
 from rules.keys.numpy_like import Meaning, ravel

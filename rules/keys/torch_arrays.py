@@ -13,8 +13,8 @@ import torch
 
 from rules import base, fft, special
 from rules.backends.arrays import Array, Axes, Numeric, Option
-from rules.core.axes import axes_of
-from rules.core.composites import unboxed
+from rules.core.dispatch.composites import unboxed
+from rules.core.shorthands.axes import axes_of
 from rules.keys import Meanings, same, uncovered
 from rules.keys.numpy_like import as_dtype, ravel, swapaxes
 

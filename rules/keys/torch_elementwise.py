@@ -9,7 +9,7 @@ import torch
 from rules import base, special
 from rules.backends import kind
 from rules.backends.arrays import Array, Numeric, Option
-from rules.core.composites import unboxed
+from rules.core.dispatch.composites import unboxed
 from rules.keys import Meanings, same, uncovered
 from rules.keys.numpy_like import rounded
 

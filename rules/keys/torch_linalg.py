@@ -7,10 +7,10 @@ import torch
 from rules import base, linalg
 from rules.backends import branch, eye_like
 from rules.backends.arrays import Array, Option
-from rules.core.composites import unboxed
-from rules.core.primitives import builtin
-from rules.core.registry import frule, rrule
-from rules.core.tangents import Dots, Forward, NoTangent, Reverse
+from rules.core.dispatch.composites import unboxed
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 from rules.keys import Meanings, matrices, same, uncovered
 from rules.keys.matrices import adjoint, constant, is_lower, mirrored
 

@@ -5,20 +5,15 @@ from typing import Any
 
 from rules.backends import eye_like, namespace, widened
 from rules.backends.arrays import Array, Axes, Numeric
-from rules.core.axes import axes_of
-from rules.core.debugging import kinks
-from rules.linalg import (
-    distances,
-    eigenvalues,
-    hermitian_functions,
-    least_squares,
-    matrix_norms,
-    normalization,
-)
-from rules.linalg.eigenspaces import is_repeated
-from rules.linalg.norms import norm
-from rules.linalg.singular_kernels import degenerate, negligible, values_only
-from rules.linalg.singular_values import _svd, svdvals
+from rules.core.dispatch.debugging import kinks
+from rules.core.shorthands.axes import axes_of
+from rules.linalg.factorizations import eigenvalues, least_squares
+from rules.linalg.factorizations.eigenspaces import is_repeated
+from rules.linalg.factorizations.singular_kernels import degenerate, negligible, values_only
+from rules.linalg.factorizations.singular_values import _svd, svdvals
+from rules.linalg.functions import hermitian_functions
+from rules.linalg.norms import distances, matrix_norms, normalization
+from rules.linalg.norms.vector_norms import norm
 
 
 def _of_norm(x: Array, p: Numeric, axis: Axes) -> Array:

@@ -14,9 +14,9 @@ from rules.backends import (
     with_repair,
 )
 from rules.backends.arrays import Array
-from rules.core.products import surely_finite
-from rules.core.tangents import ZeroTangent, is_zero
-from rules.core.trees import ArrayFree
+from rules.core.shorthands.products import surely_finite
+from rules.core.values.tangents import ZeroTangent, is_zero
+from rules.core.values.trees import ArrayFree
 from rules.linalg.matrices import diagonal_of
 
 SMALL = 128

@@ -5,7 +5,7 @@ import math
 
 from rules.backends import backend_of, namespace
 from rules.backends.arrays import Array, Numeric
-from rules.core.scalar_rules import elementwise
+from rules.core.shorthands.scalar_rules import elementwise
 from rules.special.evaluation import evaluate, horner, is_single, library_kernel, require_real
 
 

@@ -5,9 +5,9 @@ import math
 
 from rules.backends import is_complex, namespace, real_part, with_repair
 from rules.backends.arrays import Array, Numeric
-from rules.base.exponentials import log, log1p
-from rules.core.products import shrink
-from rules.core.scalar_rules import elementwise
+from rules.base.elementwise.exponentials import log, log1p
+from rules.core.shorthands.products import shrink
+from rules.core.shorthands.scalar_rules import elementwise
 from rules.special.evaluation import evaluate, horner, is_single, require_real
 
 

@@ -5,9 +5,9 @@ import math
 
 from rules.backends import backend_of, is_complex, namespace, reusing, with_repair
 from rules.backends.arrays import Array, Numeric
-from rules.base.exponentials import exp
-from rules.core.products import scale
-from rules.core.scalar_rules import Over, elementwise
+from rules.base.elementwise.exponentials import exp
+from rules.core.shorthands.products import scale
+from rules.core.shorthands.scalar_rules import Over, elementwise
 from rules.special import faddeeva
 from rules.special.evaluation import evaluate, horner, is_single, library_kernel
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rules.backends import namespace
 from rules.backends.arrays import Array
-from rules.base.exponentials import log1p
+from rules.base.elementwise.exponentials import log1p
 from rules.special.evaluation import horner, is_single
 
 _ERF_SERIES = [2 / math.pi**0.5 * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(18)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from rules.backends import backend_of, kind, like, namespace, promote
 from rules.backends.arrays import LIBRARY, Array, Numeric
-from rules.core.scalar_rules import elementwise
+from rules.core.shorthands.scalar_rules import elementwise
 from rules.special import gamma_kernels
 from rules.special.evaluation import evaluate, library_kernel, require_real
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from rules.backends import namespace, run_eagerly
 from rules.backends.arrays import Array, Numeric
-from rules.core.products import scale, shrink
-from rules.core.scalar_rules import elementwise
+from rules.core.shorthands.products import scale, shrink
+from rules.core.shorthands.scalar_rules import elementwise
 from rules.special import incomplete_gamma_kernels as kernels
 from rules.special.evaluation import evaluate, require_real
 

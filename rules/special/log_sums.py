@@ -16,12 +16,12 @@ from rules.backends import (
     with_repair,
 )
 from rules.backends.arrays import Array, Known, Numeric, Option
-from rules.base.exponentials import excess_over
-from rules.core.axes import Reduction
-from rules.core.primitives import builtin
-from rules.core.products import scale
-from rules.core.registry import frule, rrule
-from rules.core.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
+from rules.base.elementwise.exponentials import excess_over
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.axes import Reduction
+from rules.core.shorthands.products import scale
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
 from rules.special.normalizers import (
     below_peak,
     covariance,

@@ -2,10 +2,10 @@
 
 from rules.backends import backend_of, conj, is_complex, like, namespace, reusing, with_repair
 from rules.backends.arrays import Array, Numeric
-from rules.base.exponentials import log1p
-from rules.base.hyperbolic import tanh
-from rules.core.products import scale
-from rules.core.scalar_rules import Map, Over, elementwise
+from rules.base.elementwise.exponentials import log1p
+from rules.base.elementwise.hyperbolic import tanh
+from rules.core.shorthands.products import scale
+from rules.core.shorthands.scalar_rules import Map, Over, elementwise
 from rules.special.evaluation import evaluate, library_kernel
 from rules.special.faddeeva import principal
 

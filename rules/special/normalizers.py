@@ -20,12 +20,12 @@ from rules.backends import (
     with_repair,
 )
 from rules.backends.arrays import Array, Axes, Numeric, Option
-from rules.base.exponentials import excess_over, log1p
-from rules.core.axes import axes_of
-from rules.core.primitives import builtin
-from rules.core.products import scale
-from rules.core.registry import frule, rrule
-from rules.core.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
+from rules.base.elementwise.exponentials import excess_over, log1p
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.axes import axes_of
+from rules.core.shorthands.products import scale
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
 
 
 def operand(name: str, x: Numeric, axis: Axes) -> tuple[Array, tuple[int, ...]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from rules.backends import quiet
-from rules.core.registry import prepare
+from rules.core.dispatch.registry import prepare
 from rules.testing.first_order import FirstOrder
 from rules.testing.problems import Problem, epsilon
 from rules.testing.references import Reference

@@ -11,10 +11,10 @@ import numpy as np
 
 from rules.backends import BACKENDS, backend_of, kind, namespace
 from rules.backends.arrays import LIBRARY, Array, Numeric
-from rules.core.arguments import inspect_arguments
-from rules.core.nesting import nest, spread
-from rules.core.tables import Table
-from rules.core.trees import flatten, map_leaves, rebuild
+from rules.core.dispatch.tables import Table
+from rules.core.values.arguments import inspect_arguments
+from rules.core.values.nesting import nest, spread
+from rules.core.values.trees import flatten, map_leaves, rebuild
 
 
 def is_array(value: object) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rules.backends import backend_of, widened
 from rules.backends.arrays import Array
-from rules.core.wrapping import wrap
+from rules.core.primitives.wrapping import wrap
 from rules.testing.problems import Problem, host, is_array, shaped_like
 from rules.testing.references import Reference
 from rules.testing.verdicts import Judge

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import rules
-from rules.base.indexing import getitem, take, take_along_axis
+from rules.base.manipulation.indexing import getitem, take, take_along_axis
 from tests.libraries import ROUTES, gradient, hessian, host, to
 from tests.linear import assert_matches
 from tests.samples.table import CUBE

@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rules import NoTangent, frule, rrule, unthunk
-from rules.base import pow, powers, sqrt
+from rules.base import pow, sqrt
+from rules.base.elementwise import powers
 from tests.libraries import ROUTES, gradient, hessian, host, to
 
 EAGER = ["numpy", "torch"]

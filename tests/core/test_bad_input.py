@@ -10,7 +10,7 @@ import torch
 import rules
 from rules import NoTangent, Numeric
 from rules.base import pow, sin
-from rules.core.frameworks import ADAPTERS
+from rules.core.frameworks.adapters import ADAPTERS
 from rules.linalg import cdist, det, norm
 from tests.libraries import to
 

@@ -6,7 +6,7 @@ import pytest
 
 import rules
 from rules import NoTangent, Numeric, Thunk, ZeroTangent
-from rules.core.tables import TABLES
+from rules.core.dispatch.tables import TABLES
 from rules.linalg import norm
 from rules.testing import check_rule
 from tests.libraries import host, to

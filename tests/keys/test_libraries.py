@@ -17,7 +17,7 @@ import pytest
 
 import rules
 from adapters.jax import wrap
-from rules.core.tables import is_ours, lookup
+from rules.core.dispatch.tables import is_ours, lookup
 from tests.keys.calls import CALLS, Operand, Refused, operand
 
 # The dtype of the first operand, and that of the others. A type stands for a Python number.

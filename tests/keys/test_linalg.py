@@ -10,8 +10,8 @@ import torch
 
 import rules
 from adapters.torch import wrap
-from rules.core.tables import lookup
-from rules.core.trees import atoms, map_leaves
+from rules.core.dispatch.tables import lookup
+from rules.core.values.trees import atoms, map_leaves
 from rules.testing import check_rule
 from tests.libraries import host, to
 from tests.samples.table import CUBE, ROW, SQUARE, STACK, X, values

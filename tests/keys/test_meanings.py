@@ -15,8 +15,8 @@ import torch
 
 import rules
 from rules import NoTangent
-from rules.core.tables import lookup
-from rules.core.trees import map_leaves
+from rules.core.dispatch.tables import lookup
+from rules.core.values.trees import map_leaves
 from rules.keys.numpy_like import FFT, FUNCTIONS
 from rules.keys.scipy_like import SPECIAL
 from rules.testing import check_rule

@@ -9,8 +9,8 @@ from torch.testing._internal.common_methods_invocations import op_db
 
 import rules
 from adapters.torch import wrap
-from rules.core.tables import lookup
-from rules.core.trees import atoms, is_atom, map_leaves
+from rules.core.dispatch.tables import lookup
+from rules.core.values.trees import atoms, is_atom, map_leaves
 from tests.keys.op_db_conventions import REFUSED, differs, observed
 
 MOST_SAMPLES = 64

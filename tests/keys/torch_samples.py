@@ -6,8 +6,8 @@ import random
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 
-from rules.core.tables import TABLES, load_keys
-from rules.core.trees import atoms, map_leaves
+from rules.core.dispatch.tables import TABLES, load_keys
+from rules.core.values.trees import atoms, map_leaves
 from rules.keys.torch_overrides import canonical
 
 load_keys()

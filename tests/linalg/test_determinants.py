@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rules import NoTangent, ZeroTangent, frule, rrule
 from rules.backends import BACKENDS
-from rules.core.exponents import times_power_of_two
-from rules.linalg import cofactor, det, determinants, slogdet
+from rules.core.shorthands.exponents import times_power_of_two
+from rules.linalg import cofactor, det, slogdet
+from rules.linalg.determinants import determinant as determinants
 from tests.libraries import ROUTES, gradient, hessian, host, to
 
 EAGER = ["numpy", "torch"]

@@ -8,7 +8,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rules import NoTangent, frule, rrule
-from rules.linalg import cdist, distance_kernels
+from rules.linalg import cdist
+from rules.linalg.norms import distance_kernels
 from tests.libraries import gradient, host, to
 
 ORDERS = [0, 0.5, 1, 1.5, 2, 2.5, 3, math.inf, -1]

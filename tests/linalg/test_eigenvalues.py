@@ -4,9 +4,9 @@ import torch
 from torch.func import jacfwd, jacrev
 
 import rules
-from rules.linalg.eigenvalues import eig, eigh, eigvals, eigvalsh
-from rules.linalg.hermitian_functions import sqrtmh
-from rules.linalg.solves import inv
+from rules.linalg.factorizations.eigenvalues import eig, eigh, eigvals, eigvalsh
+from rules.linalg.functions.hermitian_functions import sqrtmh
+from rules.linalg.solves.general import inv
 from rules.testing import check_rule
 from tests.libraries import gradient, host, to
 from tests.samples.table import values

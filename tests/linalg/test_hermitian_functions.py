@@ -11,7 +11,7 @@ import torch
 import rules
 from rules import base, special
 from rules.linalg import trace
-from rules.linalg.hermitian_functions import expmh, funmh, logmh, powmh, sqrtmh
+from rules.linalg.functions.hermitian_functions import expmh, funmh, logmh, powmh, sqrtmh
 from rules.testing import check_rule
 from tests.libraries import gradient, hessian, host, to
 from tests.samples.table import values

@@ -9,10 +9,10 @@ import torch
 
 import rules
 from rules import NoTangent
-from rules.linalg.diagonals import diag, diagonal, matrix_transpose, trace
-from rules.linalg.einstein import einsum
-from rules.linalg.matrix_powers import matrix_power
-from rules.linalg.products import cross, kron, matmul, outer, tensordot, vecdot
+from rules.linalg.functions.matrix_powers import matrix_power
+from rules.linalg.products.diagonals import diag, diagonal, matrix_transpose, trace
+from rules.linalg.products.einstein import einsum
+from rules.linalg.products.matrix_products import cross, kron, matmul, outer, tensordot, vecdot
 from tests.libraries import ROUTES, gradient, hessian, host, to
 from tests.samples.table import values
 

@@ -11,10 +11,10 @@ import torch
 from numpy.testing import assert_allclose
 
 import rules
-from rules.linalg.least_squares import lstsq, pinv
-from rules.linalg.matrix_norms import matrix_norm
-from rules.linalg.polar_factors import polar
-from rules.linalg.singular_values import svd, svdvals
+from rules.linalg.factorizations.least_squares import lstsq, pinv
+from rules.linalg.factorizations.polar_factors import polar
+from rules.linalg.factorizations.singular_values import svd, svdvals
+from rules.linalg.norms.matrix_norms import matrix_norm
 from rules.testing import check_rule
 from tests.libraries import gradient, hessian, host, to
 from tests.samples.singular_values import rank_ones

@@ -7,12 +7,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rules import NoTangent, frule, rrule, unthunk
 from rules.backends import BACKENDS
-from rules.linalg import slogdet, solves
-from rules.linalg.elimination import cholesky, lu
-from rules.linalg.log_determinants import logdet
-from rules.linalg.orthogonalization import qr
-from rules.linalg.solves import inv, solve
-from rules.linalg.triangular import cho_solve, solve_triangular
+from rules.linalg import slogdet
+from rules.linalg.determinants.log_determinants import logdet
+from rules.linalg.factorizations.elimination import cholesky, lu
+from rules.linalg.factorizations.orthogonalization import qr
+from rules.linalg.solves import general as solves
+from rules.linalg.solves.general import inv, solve
+from rules.linalg.solves.triangular import cho_solve, solve_triangular
 from rules.testing import check_rule
 from tests.libraries import gradient, host, to
 from tests.samples.table import ROW, STACK, values

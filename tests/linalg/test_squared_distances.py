@@ -10,7 +10,8 @@ import torch
 from numpy.testing import assert_allclose
 
 from rules import NoTangent, frule, rrule
-from rules.linalg import distance_kernels, sqdist
+from rules.linalg import sqdist
+from rules.linalg.norms import distance_kernels
 from tests.libraries import host, to
 from tests.linalg.test_distances import normal
 

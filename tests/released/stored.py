@@ -15,6 +15,7 @@ import rules
 import rules.testing
 from rules import linalg
 
+FACTORIZATIONS = "eig", "eigh", "lu", "polar", "qr", "slogdet", "svd"
 PACKAGES = rules, rules.base, linalg, rules.special, rules.fft, rules.testing, adapters.torch
 
 
@@ -33,7 +34,7 @@ def values():
         "tangents": [rules.NoTangent(), rules.ZeroTangent(), rules.Tangent(weight=2.0)],
         "missing": rules.not_implemented("no"),
         "projection": rules.ProjectTo((1.0, {"a": None}, rules.Tangent(z=1j))),
-        "results": [getattr(linalg, f)(A) for f in ["eig", "eigh", "lu", "polar", "qr", "slogdet", "svd"]],
+        "results": [getattr(linalg, f)(A) for f in FACTORIZATIONS],
     }
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 
 from rules.base import abs2, tanh
-from rules.linalg.eigenvalues import eig, eigh, eigvals, eigvalsh
-from rules.linalg.hermitian_functions import expmh, funmh, logmh, powmh, sqrtmh
+from rules.linalg.factorizations.eigenvalues import eig, eigh, eigvals, eigvalsh
+from rules.linalg.functions.hermitian_functions import expmh, funmh, logmh, powmh, sqrtmh
 from tests.samples.table import STACK, sample, values
 
 # Nearly triangular, so that every library finds the eigenvalues in one order. The rows share a

@@ -1,6 +1,6 @@
-from rules.linalg.exponential import expm
-from rules.linalg.roots import logm, sqrtm
-from rules.linalg.sylvester import (
+from rules.linalg.functions.exponential import expm
+from rules.linalg.functions.roots import logm, sqrtm
+from rules.linalg.functions.sylvester import (
     solve_continuous_lyapunov,
     solve_discrete_lyapunov,
     solve_sylvester,

@@ -1,7 +1,7 @@
-from rules.linalg.diagonals import diag, diagonal, matrix_transpose, trace
-from rules.linalg.einstein import einsum
-from rules.linalg.matrix_powers import matrix_power
-from rules.linalg.products import cross, kron, matmul, outer, tensordot, vecdot
+from rules.linalg.functions.matrix_powers import matrix_power
+from rules.linalg.products.diagonals import diag, diagonal, matrix_transpose, trace
+from rules.linalg.products.einstein import einsum
+from rules.linalg.products.matrix_products import cross, kron, matmul, outer, tensordot, vecdot
 from tests.samples.table import CUBE, EMPTY, ROW, SCALAR, SQUARE, STACK, X, Y, sample, values
 
 sample(matmul, X, values(3, 2))

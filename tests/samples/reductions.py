@@ -1,10 +1,10 @@
 import numpy as np
 
-from rules.base.extremes import max, median, min
-from rules.base.products import cumulative_prod, prod
-from rules.base.sorting import partition, sort
-from rules.base.statistics import std, var
-from rules.base.sums import cumulative_sum, diff, mean, sum
+from rules.base.reductions.extremes import max, median, min
+from rules.base.reductions.products import cumulative_prod, prod
+from rules.base.reductions.sorting import partition, sort
+from rules.base.reductions.statistics import std, var
+from rules.base.reductions.sums import cumulative_sum, diff, mean, sum
 from rules.special import log_softmax, logsumexp, softmax
 from tests.samples.table import CUBE, ROW, X, sample
 

@@ -1,7 +1,7 @@
-from rules.linalg.least_squares import lstsq, pinv
-from rules.linalg.matrix_norms import matrix_norm
-from rules.linalg.polar_factors import polar
-from rules.linalg.singular_values import svd, svdvals
+from rules.linalg.factorizations.least_squares import lstsq, pinv
+from rules.linalg.factorizations.polar_factors import polar
+from rules.linalg.factorizations.singular_values import svd, svdvals
+from rules.linalg.norms.matrix_norms import matrix_norm
 from tests.samples.table import sample, values
 
 TALL = values(3, 2)

@@ -1,10 +1,10 @@
 import numpy as np
 
-from rules.linalg.elimination import cholesky, lu
-from rules.linalg.log_determinants import logdet
-from rules.linalg.orthogonalization import qr
-from rules.linalg.solves import inv, solve
-from rules.linalg.triangular import cho_solve, solve_triangular
+from rules.linalg.determinants.log_determinants import logdet
+from rules.linalg.factorizations.elimination import cholesky, lu
+from rules.linalg.factorizations.orthogonalization import qr
+from rules.linalg.solves.general import inv, solve
+from rules.linalg.solves.triangular import cho_solve, solve_triangular
 from tests.samples.table import ROW, STACK, sample, values
 
 # The Hermitian part of each member of STACK is positive definite.

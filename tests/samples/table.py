@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rules.core.trees import map_leaves
+from rules.core.values.trees import map_leaves
 
 
 class Sample(NamedTuple):

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from rules import fixed_point
-from rules.core.trees import atoms, flatten, rebuild
+from rules.core.values.trees import atoms, flatten, rebuild
 from tests.samples import SAMPLES
 
 ROWS = [row for f, rows in SAMPLES.items() for row in rows[:2] if f is not fixed_point]

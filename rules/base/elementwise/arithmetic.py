@@ -1,0 +1,107 @@
+"""Sums, products and quotients."""
+
+import math
+
+from rules.backends import (
+    backend_of,
+    conj,
+    floating,
+    kind,
+    like,
+    namespace,
+    narrowed,
+    promote,
+    reusing,
+    widened,
+)
+from rules.backends.arrays import LIBRARY, Array, Numeric
+from rules.base.elementwise.operands import real_floats
+from rules.core.shorthands.exponents import times_power_of_two
+from rules.core.shorthands.products import scale
+from rules.core.shorthands.scalar_rules import Map, Over, elementwise
+
+
+def _in_one_library(x1: Numeric, x2: Numeric) -> list[Numeric]:
+    """Operands for Python's operators, which leave promotion to the library."""
+    first, second = LIBRARY[type(x1)], LIBRARY[type(x2)]
+    return promote(x1, x2) if first and second and first != second else [x1, x2]
+
+
+@elementwise(lambda y, x1, x2: 1, lambda y, x1, x2: 1)
+def add(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """x1 + x2."""
+    x1, x2 = _in_one_library(x1, x2)
+    return x1 + x2
+
+
+@elementwise(lambda y, x1, x2: 1, lambda y, x1, x2: -1)
+def subtract(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """x1 - x2."""
+    x1, x2 = _in_one_library(x1, x2)
+    return x1 - x2
+
+
+@elementwise(lambda y, x1, x2: x2, lambda y, x1, x2: x1)
+def multiply(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """x1 * x2."""
+    x1, x2 = _in_one_library(x1, x2)
+    return x1 * x2
+
+
+@elementwise(lambda y, x1, x2: Over(x2), lambda y, x1, x2: Over(x2, y, -1))
+def divide(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """x1 / x2. The slope in x2 never forms x2², which may be out of range."""
+    if not LIBRARY[type(x1)]:
+        # Python raises at 0, and torch would multiply by a reciprocal that may overflow.
+        x1, x2 = promote(x1, floating(x2))
+    x1, x2 = _in_one_library(x1, x2)
+    return x1 / x2
+
+
+@elementwise(lambda y, x: -1)
+def negative(x: Numeric, /) -> Numeric:
+    """-x."""
+    return -x
+
+
+@elementwise(lambda y, x: 1)
+def positive(x: Numeric, /) -> Numeric:
+    """+x."""
+    return +x
+
+
+@elementwise(lambda y, x: Over(x, y, -1))
+def reciprocal(x: Numeric, /) -> Numeric:
+    """1 / x. The slope never forms x², which may be out of range."""
+    return namespace(x).reciprocal(floating(x))
+
+
+def twice_scaled(t: Array, x: Array) -> Array:
+    """2 t x. Doubling last needs no second array, and cannot overflow early."""
+    return reusing(scale(t, x), "multiply", 2)
+
+
+@elementwise(lambda y, x: Map(lambda t: twice_scaled(t, x), lambda t: twice_scaled(t, conj(x))))
+def square(x: Numeric, /) -> Numeric:
+    """x * x."""
+    return x * x
+
+
+@elementwise(lambda y, a, b, c: b, lambda y, a, b, c: a, lambda y, a, b, c: 1)
+def muladd(a: Numeric, b: Numeric, c: Numeric, /) -> Numeric:
+    """a * b + c. The product may or may not be rounded."""
+    return add(multiply(a, b), c)
+
+
+@elementwise(lambda y, x1, x2: Map(lambda t: ldexp(t, x2)), None)
+def ldexp(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """x1 * 2^x2 for an integer x2, even where 2^x2 is out of range."""
+    if kind(x2) not in "bi":
+        raise TypeError("ldexp: the exponent must be an integer")
+    (x,) = real_floats("ldexp", x1)
+    if backend_of(x) is not backend_of(x, x2):
+        x = promote(x if LIBRARY[type(x1)] else float(x1), x2)[0]
+    wide = widened(x)
+    if isinstance(x2, int) and abs(x2) < 127:
+        return narrowed(wide * math.ldexp(1, x2), x)
+    return narrowed(times_power_of_two(wide, like(x2, wide)), x)

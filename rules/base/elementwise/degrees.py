@@ -1,0 +1,124 @@
+"""Circular functions of angles in degrees, which are reduced exactly."""
+
+import math
+
+from rules.backends import backend_of, is_complex
+from rules.backends.arrays import Array, Numeric
+from rules.base.elementwise.analytic import from_parts, widening, with_differential
+from rules.base.elementwise.inverse_slopes import asec_slope, asin_slope, atan_differential
+from rules.base.elementwise.inverse_trigonometric import acos, acot, acsc, asec, asin, atan
+from rules.base.elementwise.trigonometric import cos, cot, csc, sec, sin, tan
+from rules.base.elementwise.turns import cosine, sine
+from rules.core.shorthands.products import scale
+from rules.core.shorthands.scalar_rules import elementwise
+
+_DEGREE = math.pi / 180
+_RADIAN = 180 / math.pi
+
+
+def _times(x: Array, factor: float) -> Array:
+    """A complex product would lose signed zeros and infinities."""
+    return from_parts(x.real * factor, x.imag * factor) if is_complex(x) else x * factor
+
+
+def _radians(z: Array) -> Array:
+    """A complex angle, less its whole turns."""
+    return deg2rad(from_parts(backend_of(z).elementary.fmod(z.real, 360), z.imag))
+
+
+@elementwise(lambda y, x: _DEGREE)
+@widening
+def deg2rad(x: Numeric, /) -> Numeric:
+    """Degrees as radians."""
+    return _times(x, _DEGREE)
+
+
+@elementwise(lambda y, x: _RADIAN)
+@widening
+def rad2deg(x: Numeric, /) -> Numeric:
+    """Radians as degrees."""
+    return _times(x, _RADIAN)
+
+
+@elementwise(lambda y, x: _DEGREE * cosd(x))
+@widening
+def sind(x: Numeric, /) -> Numeric:
+    """The sine of x degrees, exactly 0 at multiples of 180."""
+    return sin(_radians(x)) if is_complex(x) else sine(x, 180)
+
+
+@elementwise(lambda y, x: -_DEGREE * sind(x))
+@widening
+def cosd(x: Numeric, /) -> Numeric:
+    """The cosine of x degrees, exactly 0 at odd multiples of 90."""
+    return cos(_radians(x)) if is_complex(x) else cosine(x, 180)
+
+
+@elementwise(lambda y, x: scale(_DEGREE * (s := secd(x)), s))
+@widening
+def tand(x: Numeric, /) -> Numeric:
+    """The tangent of x degrees: inf at 90, and -inf at 270."""
+    return tan(_radians(x)) if is_complex(x) else sind(x) / cosd(x)
+
+
+@elementwise(lambda y, x: scale(_DEGREE * y, tand(x)))
+@widening
+def secd(x: Numeric, /) -> Numeric:
+    """The secant of x degrees."""
+    return sec(_radians(x)) if is_complex(x) else 1 / cosd(x)
+
+
+@elementwise(lambda y, x: scale(-_DEGREE * y, cotd(x)))
+@widening
+def cscd(x: Numeric, /) -> Numeric:
+    """The cosecant of x degrees."""
+    return csc(_radians(x)) if is_complex(x) else 1 / sind(x)
+
+
+@elementwise(lambda y, x: scale(-_DEGREE * (s := cscd(x)), s))
+@widening
+def cotd(x: Numeric, /) -> Numeric:
+    """The cotangent of x degrees."""
+    return cot(_radians(x)) if is_complex(x) else cosd(x) / sind(x)
+
+
+@elementwise(lambda y, x: _RADIAN * asin_slope(x))
+@widening
+def asind(x: Numeric, /) -> Numeric:
+    """The inverse sine, in degrees."""
+    return rad2deg(asin(x))
+
+
+@elementwise(lambda y, x: -_RADIAN * asin_slope(x))
+@widening
+def acosd(x: Numeric, /) -> Numeric:
+    """The inverse cosine, in degrees."""
+    return rad2deg(acos(x))
+
+
+@with_differential(lambda t, x: atan_differential(_RADIAN * t, x))
+@widening
+def atand(x: Numeric, /) -> Numeric:
+    """The inverse tangent, in degrees."""
+    return rad2deg(atan(x))
+
+
+@elementwise(lambda y, x: asec_slope(x, _RADIAN))
+@widening
+def asecd(x: Numeric, /) -> Numeric:
+    """The inverse secant, in degrees."""
+    return rad2deg(asec(x))
+
+
+@elementwise(lambda y, x: asec_slope(x, -_RADIAN))
+@widening
+def acscd(x: Numeric, /) -> Numeric:
+    """The inverse cosecant, in degrees."""
+    return rad2deg(acsc(x))
+
+
+@with_differential(lambda t, x: atan_differential(-_RADIAN * t, x))
+@widening
+def acotd(x: Numeric, /) -> Numeric:
+    """The inverse cotangent, in degrees."""
+    return rad2deg(acot(x))

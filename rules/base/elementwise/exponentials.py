@@ -1,0 +1,130 @@
+"""Exponentials and logarithms."""
+
+import math
+
+from rules.backends import (
+    backend_of,
+    floating,
+    is_complex,
+    like,
+    namespace,
+    promote,
+    reusing,
+    with_repair,
+)
+from rules.backends.arrays import Array, Numeric
+from rules.base.elementwise.analytic import from_parts
+from rules.core.shorthands.products import shrink
+from rules.core.shorthands.scalar_rules import Over, elementwise
+
+_LN2, _LN10 = math.log(2), math.log(10)
+
+
+@elementwise(lambda y, x: y)
+def exp(x: Numeric, /) -> Numeric:
+    """e to the power x."""
+    return namespace(x).exp(floating(x))
+
+
+def _power_slope(y: Array, x: Array, rate: float) -> Array:
+    """rate y, for y = exp(rate x). At an end of the range it may fit where y does not."""
+
+    def guarded(y: Array, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.where((y == 0) | xp.isinf(y), exp(rate * x + math.log(rate)), rate * y)
+
+    return with_repair(lambda y, x: rate * y, guarded, y, x)
+
+
+@elementwise(lambda y, x: _power_slope(exp2(x), x, _LN2))
+def exp2(x: Numeric, /) -> Numeric:
+    """2 to the power x."""
+    return backend_of(x).elementary.exp2(floating(x))
+
+
+@elementwise(lambda y, x: _power_slope(y, x, _LN10))
+def exp10(x: Numeric, /) -> Numeric:
+    """10 to the power x."""
+    return 10.0 ** floating(x)
+
+
+@elementwise(lambda y, x: exp(x))
+def expm1(x: Numeric, /) -> Numeric:
+    """exp(x) - 1, accurate near 0. Its slope is exp x, which keeps the tail that y + 1 loses."""
+    return namespace(x).expm1(floating(x))
+
+
+@elementwise(lambda y, x: Over(x))
+def log(x: Numeric, /) -> Numeric:
+    """The natural logarithm."""
+    return namespace(x).log(floating(x))
+
+
+@elementwise(lambda y, x: Over(1 + x))
+def log1p(x: Numeric, /) -> Numeric:
+    """log(1 + x), accurate near 0."""
+    x, xp = floating(x), namespace(x)
+    if not is_complex(x):
+        return xp.log1p(x)
+    # NumPy's complex log1p rounds 1 + x first.
+    return xp.where(xp.abs(x) < 0.5, 2 * xp.atanh(x / (2 + x)), xp.log1p(x))[()]
+
+
+# The divisor x log 2 would be subnormal for the least normal x.
+@elementwise(lambda y, x: shrink(like(1 / _LN2, x), x))
+def log2(x: Numeric, /) -> Numeric:
+    """The logarithm to base 2."""
+    return namespace(x).log2(floating(x))
+
+
+@elementwise(lambda y, x: Over(_LN10 * x))
+def log10(x: Numeric, /) -> Numeric:
+    """The logarithm to base 10."""
+    return namespace(x).log10(floating(x))
+
+
+def _plain_share(a: Array, b: Array) -> Array:
+    return reusing(reusing(reusing(b - a, "exp"), "add", 1.0), "reciprocal")
+
+
+def _guarded_share(a: Array, b: Array) -> Array:
+    # `torch.compile` would save the mask a == b of its logaddexp, and stores booleans slowly.
+    return namespace(a, b).where(a != b, _plain_share(a, b), 0.5)
+
+
+def excess_over(z: Array, peak: Array) -> Array:
+    """z - peak. Equal infinities tie, and exp(-inf) has no phase."""
+    xp = namespace(z)
+    if not is_complex(z):
+        return xp.where(z == peak, 0, z - peak)
+    im = z.imag - peak.imag if is_complex(peak) else z.imag
+    return from_parts(excess_over(z.real, peak.real), xp.where(z.real == -math.inf, 0, im))
+
+
+def _larger_and_ratio(a: Array, b: Array) -> tuple[Array, Array]:
+    """The one with the larger real part, and the other's exponential over its own."""
+    xp, first = namespace(a, b), a.real >= b.real
+    larger = xp.where(first, a, b)
+    return larger, xp.exp(excess_over(xp.where(first, b, a), larger))
+
+
+@elementwise(lambda y, a, b: y * _share(b, a), lambda y, a, b: -y * _share(b, a))
+def _share(a: Array, b: Array) -> Array:
+    """exp(a) / (exp(a) + exp(b))."""
+    if not is_complex(a):
+        return with_repair(_plain_share, _guarded_share, a, b)
+    _, ratio = _larger_and_ratio(a, b)
+    return namespace(a, b).where(a.real >= b.real, 1, ratio) / (1 + ratio)
+
+
+@elementwise(lambda y, x1, x2: _share(x1, x2), lambda y, x1, x2: _share(x2, x1))
+def logaddexp(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """log(exp(x1) + exp(x2)). Equal infinities split the gradient evenly.
+
+    As in torch, a complex result is on the branch of the argument with the larger real part.
+    """
+    a, b = map(floating, promote(x1, x2))
+    if not is_complex(a):
+        return namespace(a).logaddexp(a, b)
+    larger, ratio = _larger_and_ratio(a, b)
+    return larger + log1p(ratio)

@@ -1,0 +1,136 @@
+"""Hyperbolic functions and their inverses. On a cut, the sign of a zero part picks the side."""
+
+from rules.backends import backend_of, floating, is_complex, like, namespace, reusing, with_repair
+from rules.backends.arrays import Array, Numeric
+from rules.base.elementwise.analytic import (
+    in_quadrant_of,
+    inverse,
+    over_i,
+    times_i,
+    widening,
+    with_differential,
+    with_signs,
+)
+from rules.base.elementwise.inverse_slopes import (
+    acosh_slope,
+    acsch_slope,
+    asin_slope,
+    asinh_slope,
+    atanh_slope,
+)
+from rules.core.shorthands.products import scale, shrink
+from rules.core.shorthands.scalar_rules import elementwise
+
+_FAR = 20
+"""Beyond this real part, exp(-2|x|) is lost beside 1 in double precision."""
+
+
+@elementwise(lambda y, x: cosh(x))
+def sinh(x: Numeric, /) -> Numeric:
+    """The hyperbolic sine."""
+    x, xp = floating(x), namespace(x)
+    # XLA's complex sinh subtracts two exponentials, which cancel near 0.
+    return over_i(xp.sin(times_i(x))) if is_complex(x) else backend_of(x).elementary.sinh(x)
+
+
+@elementwise(lambda y, x: sinh(x))
+def cosh(x: Numeric, /) -> Numeric:
+    """The hyperbolic cosine."""
+    return backend_of(x).elementary.cosh(floating(x))
+
+
+def _plain_tanh_differential(t: Array, x: Array) -> Array:
+    divisor = namespace(x).cosh(x)
+    return reusing(t / divisor, "divide", divisor)
+
+
+def _guarded_tanh_differential(t: Array, x: Array) -> Array:
+    xp = namespace(t, x)
+    s = sech(x) if is_complex(x) else 2 * (e := xp.exp(-xp.abs(x))) / (1 + e * e)
+    return xp.where(t == 0, 0, t * s * s)
+
+
+@elementwise(
+    lambda y, t, x: _tanh_differential(like(1.0, x), x), lambda y, t, x: scale(y, -2 * tanh(x))
+)
+def _tanh_differential(t: Array, x: Array) -> Array:
+    """t sech² x."""
+    return with_repair(_plain_tanh_differential, _guarded_tanh_differential, t, x)
+
+
+@with_differential(_tanh_differential)
+def tanh(x: Numeric, /) -> Numeric:
+    """The hyperbolic tangent. Its slope is sech² x, which keeps the tails that 1 - y² loses."""
+    return namespace(x).tanh(floating(x))
+
+
+@elementwise(lambda y, x: -y * tanh(x))
+@widening
+def sech(x: Numeric, /) -> Numeric:
+    """The hyperbolic secant, 1 / cosh x."""
+    xp, y = namespace(x), 1 / cosh(x)
+    if not is_complex(x):
+        return y
+    # The reciprocal of a complex infinity is NaN.
+    return xp.where(xp.abs(x.real) > _FAR, 2 * xp.exp(-backend_of(x).unit(x.real) * x), y)
+
+
+@elementwise(lambda y, x: scale(-y, coth(x)))
+@widening
+def csch(x: Numeric, /) -> Numeric:
+    """The hyperbolic cosecant, 1 / sinh x."""
+    xp, y = namespace(x), 1 / sinh(x)
+    if not is_complex(x):
+        return y
+    side = backend_of(x).unit(x.real)
+    return xp.where(xp.abs(x.real) > _FAR, 2 * side * xp.exp(-side * x), y)
+
+
+@elementwise(lambda y, x: scale(-(s := csch(x)), s))
+@widening
+def coth(x: Numeric, /) -> Numeric:
+    """The hyperbolic cotangent, 1 / tanh x."""
+    return 1 / tanh(x)
+
+
+@elementwise(lambda y, x: asinh_slope(x))
+def asinh(x: Numeric, /) -> Numeric:
+    """The inverse hyperbolic sine."""
+    x = floating(x)
+    return in_quadrant_of(x, namespace(x).asinh(x))
+
+
+@elementwise(lambda y, x: acosh_slope(x))
+def acosh(x: Numeric, /) -> Numeric:
+    """The inverse hyperbolic cosine. Its slope at 1 is infinite."""
+    x = floating(x)
+    y = namespace(x).acosh(x)
+    return with_signs(y, y.real, x.imag) if is_complex(x) else y
+
+
+@elementwise(lambda y, x: atanh_slope(x))
+def atanh(x: Numeric, /) -> Numeric:
+    """The inverse hyperbolic tangent."""
+    x = floating(x)
+    return in_quadrant_of(x, namespace(x).atanh(x))
+
+
+@elementwise(lambda y, x: shrink(-asin_slope(x), x))
+@widening
+def asech(x: Numeric, /) -> Numeric:
+    """The inverse hyperbolic secant, acosh(1 / x)."""
+    return acosh(inverse(x))
+
+
+@elementwise(lambda y, x: acsch_slope(x))
+@widening
+def acsch(x: Numeric, /) -> Numeric:
+    """The inverse hyperbolic cosecant, asinh(1 / x)."""
+    return asinh(inverse(x))
+
+
+@elementwise(lambda y, x: atanh_slope(x))
+@widening
+def acoth(x: Numeric, /) -> Numeric:
+    """The inverse hyperbolic cotangent, atanh(1 / x)."""
+    return atanh(inverse(x))

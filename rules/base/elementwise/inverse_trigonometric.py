@@ -1,0 +1,68 @@
+"""Inverse circular functions. On a branch cut, the sign of a zero part picks the side."""
+
+from rules.backends import floating, is_complex, namespace
+from rules.backends.arrays import Numeric
+from rules.base.elementwise.analytic import (
+    in_quadrant_of,
+    inverse,
+    widening,
+    with_differential,
+    with_signs,
+)
+from rules.base.elementwise.inverse_slopes import (
+    asec_slope,
+    asin_slope,
+    atan2_slope,
+    atan_differential,
+)
+from rules.base.elementwise.operands import real_floats
+from rules.core.shorthands.scalar_rules import elementwise
+
+
+@elementwise(lambda y, x: asin_slope(x))
+def asin(x: Numeric, /) -> Numeric:
+    """The inverse sine. Its slope at ±1 is infinite."""
+    x = floating(x)
+    return in_quadrant_of(x, namespace(x).asin(x))
+
+
+@elementwise(lambda y, x: -asin_slope(x))
+def acos(x: Numeric, /) -> Numeric:
+    """The inverse cosine. Its slope at ±1 is infinite."""
+    x = floating(x)
+    y = namespace(x).acos(x)
+    return with_signs(y, y.real, -x.imag) if is_complex(x) else y
+
+
+@with_differential(atan_differential)
+def atan(x: Numeric, /) -> Numeric:
+    """The inverse tangent."""
+    x = floating(x)
+    return in_quadrant_of(x, namespace(x).atan(x))
+
+
+@elementwise(lambda y, x1, x2: atan2_slope(x2, x1), lambda y, x1, x2: -atan2_slope(x1, x2))
+def atan2(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """The angle of the real point (x2, x1). Its gradient is 0 at the origin and at infinity."""
+    return namespace(x1, x2).atan2(*real_floats("atan2", x1, x2))
+
+
+@elementwise(lambda y, x: asec_slope(x))
+@widening
+def asec(x: Numeric, /) -> Numeric:
+    """The inverse secant, acos(1 / x)."""
+    return acos(inverse(x))
+
+
+@elementwise(lambda y, x: asec_slope(x, -1.0))
+@widening
+def acsc(x: Numeric, /) -> Numeric:
+    """The inverse cosecant, asin(1 / x)."""
+    return asin(inverse(x))
+
+
+@with_differential(lambda t, x: atan_differential(-t, x))
+@widening
+def acot(x: Numeric, /) -> Numeric:
+    """The inverse cotangent, atan(1 / x). It jumps at 0, where the slope of both sides is -1."""
+    return atan(inverse(x))

@@ -1,0 +1,227 @@
+"""Functions that choose among their arguments. What is not chosen gets 0, even from inf or NaN."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from rules.backends import (
+    as_array,
+    backend_of,
+    detach,
+    is_complex,
+    kind,
+    like,
+    namespace,
+    promote,
+    reusing,
+    scalar_if_0d,
+)
+from rules.backends.arrays import LIBRARY, Array, Numeric, Option
+from rules.base.elementwise.complex_numbers import complex, times_sign
+from rules.base.elementwise.operands import real_floats, real_operands
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.products import surely_finite
+from rules.core.shorthands.scalar_rules import Map, elementwise, flat
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent
+
+
+@elementwise(
+    None,
+    lambda y, condition, x1, x2: Map(lambda t: where(condition, t, 0)),
+    lambda y, condition, x1, x2: Map(lambda t: where(condition, 0, t)),
+)
+def where(condition: Numeric, x1: Numeric, x2: Numeric, /) -> Numeric:
+    """x1 where the condition holds, and x2 elsewhere. No NaN passes from the other side."""
+    backend = backend_of(condition, x1, x2)
+    condition = backend.convert(condition, backend.xp.bool, backend.device(condition, x1, x2))
+    x1, x2 = promote(x1, x2) if backend_of(x1, x2) is backend else promote(x1, x2, condition)[:2]
+    return scalar_if_0d(backend.xp.where(condition, x1, x2))
+
+
+def _fast_share(t: Array, x: Array, low: Array | None, high: Array | None) -> Array:
+    """Arithmetic on signs, which in eager torch is several times faster than masks."""
+    gaps = [a - b for a, b in [(x, low), (high, x)] if a is not None and b is not None]
+    first, *second = [reusing(gap, "sign") for gap in gaps]
+    weight = reusing(first, "add", second[0] if second else 1)
+    if second:
+        weight = reusing(weight, "clip", 0, 2)
+    return reusing(reusing(weight, "multiply", 0.5), "multiply", t)
+
+
+def _robust_share(t: Array, x: Array, low: Array | None, high: Array | None) -> Array:
+    xp, part, unordered = namespace(t), t, x != x
+    for bound, beyond in [(low, operator.lt), (high, operator.gt)]:
+        if bound is not None:
+            part = xp.where(beyond(x, bound), 0, xp.where(x == bound, part / 2, part))
+            unordered = unordered | (bound != bound)
+    if low is not None and high is not None:
+        part = xp.where(low == high, 0, part)
+    return xp.where(unordered & (t != 0), math.nan, part)
+
+
+def _promoted(*values: Numeric | None) -> list[Any]:
+    arrays = iter(real_operands("clip", *[v for v in values if v is not None]))
+    return [None if v is None else next(arrays) for v in values]
+
+
+def _between(x: Numeric | None, low: Numeric | None, high: Numeric | None) -> Any:
+    """The partial 1 where low < x < high, 1/2 at a bound, and 0 beyond. NaN gives NaN."""
+    if x is None:
+        return ZeroTangent()
+    if low is None and high is None:
+        return 1
+    return Map(lambda t: _share(t, x, low, high))
+
+
+@elementwise(lambda y, t, x, low, high: _between(x, low, high), None, None, None)
+def _share(t: Array, x: Any, low: Any, high: Any, /) -> Array:
+    # The comparison is made in the dtype in which the function made it.
+    x, low, high = _promoted(x, low, high)
+    if backend_of(x) is not backend_of(t):
+        x, low, high = (v if v is None else like(v, t) for v in (x, low, high))
+    fast = kind(x) == "f" and all(v is None or surely_finite(v) for v in (t, x, low, high))
+    return (_fast_share if fast else _robust_share)(t, x, low, high)
+
+
+@elementwise(
+    lambda y, x1, x2: _between(x1, x2, None),
+    lambda y, x1, x2: _between(x2, x1, None),
+    literals=[0, 1],
+)
+def maximum(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """The greater of x1 and x2. A tie splits the derivative evenly, and NaN gives NaN to both."""
+    return namespace(x1, x2).maximum(*real_operands("maximum", x1, x2))
+
+
+@elementwise(
+    lambda y, x1, x2: _between(x1, None, x2),
+    lambda y, x1, x2: _between(x2, None, x1),
+    literals=[0, 1],
+)
+def minimum(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """The lesser of x1 and x2. A tie splits the derivative evenly, and NaN gives NaN to both."""
+    return namespace(x1, x2).minimum(*real_operands("minimum", x1, x2))
+
+
+def _clip_in_max(y: Array, x: Numeric, low: Numeric | None, high: Numeric | None) -> Any:
+    if low is None or high is None:
+        return _between(high, None, x)
+    x, low, high = promote(x, low, high)
+    # Where all three are equal the other two partials are 0, and the three must add up to 1.
+    all_equal = (x == low) & (low == high)
+    return Map(lambda t: where(all_equal, t, _share(t, high, None, maximum(x, low))))
+
+
+@elementwise(
+    lambda y, x, low, high: _between(x, low, high),
+    lambda y, x, low, high: _between(low, x, high),
+    _clip_in_max,
+    types=[Numeric, Numeric | None, Numeric | None],
+    literals=[0, 1, 2],
+)
+def clip(x: Numeric, /, min: Numeric | None = None, max: Numeric | None = None) -> Numeric:
+    """minimum(maximum(x, min), max), where a bound may be None.
+
+    On a bound, x and the bound split the derivative evenly. Between equal bounds x has none.
+    """
+    x, low, high = _promoted(x, min, max)
+    if low is None and high is None:
+        return astype(x, x.dtype)
+    return backend_of(x).arithmetic.clip(x, low, high)
+
+
+@elementwise(lambda y, x1, x2: Map(lambda t: times_sign(t, x1) * copysign(1, detach(x2))), flat)
+def copysign(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """|x1| with the sign bit of x2. The slope at x1 = 0 is 0."""
+    return namespace(x1, x2).copysign(*real_floats("copysign", x1, x2))
+
+
+def _finite_parts(t: Array, x: Array) -> Array:
+    if is_complex(x):
+        return complex(_finite_parts(t.real, x.real), _finite_parts(t.imag, x.imag))
+    return t if surely_finite(x) else where(namespace(x).isfinite(x), t, 0)
+
+
+def _replacing(x: Array, test: Callable[[Array], Array]) -> Map:
+    """The partial in the value that replaces the parts of x that pass the test."""
+    if not is_complex(x):
+        return Map(lambda t: where(test(x), t, 0))
+    re, im = test(x.real), test(x.imag)
+    return Map(
+        lambda t: complex(where(re, t, 0), where(im, t, 0)),
+        lambda t: where(re, t.real, 0) + where(im, t.imag, 0),
+    )
+
+
+@elementwise(
+    lambda y, x, copy, nan, posinf, neginf: Map(lambda t: _finite_parts(t, x)),
+    None,
+    lambda y, x, copy, nan, posinf, neginf: _replacing(x, namespace(x).isnan),
+    lambda y, x, copy, nan, posinf, neginf: _replacing(x, lambda v: v == math.inf),
+    lambda y, x, copy, nan, posinf, neginf: _replacing(x, lambda v: v == -math.inf),
+    types=[Numeric, object, Numeric, Numeric | None, Numeric | None],
+)
+def nan_to_num(
+    x: Numeric,
+    copy: Option = True,
+    nan: Numeric = 0.0,
+    posinf: Numeric | None = None,
+    neginf: Numeric | None = None,
+) -> Numeric:
+    """x with NaN and the infinities replaced, the latter by default with the dtype's extremes.
+
+    A replaced entry passes its derivative to its replacement. `copy=False` is refused.
+    """
+    if not copy:
+        raise ValueError("nan_to_num: copy=False would change x in place")
+    if any(map(is_complex, (nan, posinf, neginf))):
+        raise TypeError("nan_to_num: the replacements must be real")
+    if is_complex(x):
+        return complex(*[nan_to_num(v, True, nan, posinf, neginf) for v in (x.real, x.imag)])
+    x = as_array(x)
+    constants = not any(LIBRARY[type(v)] for v in (nan, posinf, neginf))
+    if kind(x) != "f" or (constants and surely_finite(x)):
+        return astype(x, x.dtype)
+    top = float(namespace(x).finfo(x.dtype).max)
+    y = where(x == math.inf, like(top if posinf is None else posinf, x), x)
+    y = where(x == -math.inf, like(-top if neginf is None else neginf, x), y)
+    return where(x != x, like(nan, x), y)
+
+
+@builtin
+def astype(x: Numeric, dtype: Option, /, *, copy: bool = True, device: Any = None) -> Numeric:
+    """x in another dtype of its library, which may be given by name.
+
+    A real dtype takes the real part. Rounding to an integer dtype has derivative 0.
+    """
+    x = as_array(x)
+    if isinstance(dtype, str):
+        dtype = getattr(namespace(x), dtype, dtype)
+    if is_complex(x) and not _is_complex_or_boolean(x, dtype):
+        x = x.real
+    return scalar_if_0d(namespace(x).astype(x, dtype, copy=copy, device=device))
+
+
+def _is_complex_or_boolean(x: Array, dtype: Any) -> bool:
+    return kind(namespace(x).empty((), dtype=dtype)) in "cb"
+
+
+def _keeps_values(x: Numeric, y: Numeric) -> bool:
+    return kind(y) in "fc" or kind(x) == kind(y)
+
+
+@rrule.register(astype)
+def _(x: Numeric, dtype: Any, **options: Any) -> Reverse:
+    y = astype(x, dtype, **options)
+    smooth = _keeps_values(x, y)
+    return y, lambda y_bar: (NoTangent(), y_bar if smooth else ZeroTangent(), NoTangent())
+
+
+@frule.register(astype)
+def _(dots: Dots, x: Numeric, dtype: Any, **options: Any) -> Forward:
+    y = astype(x, dtype, **options)
+    if not _keeps_values(x, y):
+        return y, ZeroTangent()
+    return y, astype(dots[1], dtype, **options) if kind(y) in "fc" else dots[1]

@@ -1,0 +1,133 @@
+"""Circular functions."""
+
+import functools
+import math
+
+from rules.backends import conj, floating, is_complex, namespace, reusing
+from rules.backends.arrays import Array, Numeric
+from rules.base.elementwise.analytic import from_parts, real_or_complex, times_i, widening
+from rules.base.elementwise.hyperbolic import csch, sech
+from rules.base.elementwise.turns import cosine, quick_sine, sine
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.products import scale
+from rules.core.shorthands.scalar_rules import elementwise
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
+
+_SERIES_RADIUS = 0.5
+
+
+@elementwise(lambda y, x: cos(x))
+def sin(x: Numeric, /) -> Numeric:
+    """The sine."""
+    return namespace(x).sin(floating(x))
+
+
+@elementwise(lambda y, x: reusing(sin(x), "negative"))
+def cos(x: Numeric, /) -> Numeric:
+    """The cosine."""
+    return namespace(x).cos(floating(x))
+
+
+# Far from the real axis y tends to ±i, and 1 + y² cancels.
+@real_or_complex(lambda y, x: reusing(y * y, "add", 1.0), lambda y, x: (s := sec(x)) * s)
+def tan(x: Numeric, /) -> Numeric:
+    """The tangent."""
+    return namespace(x).tan(floating(x))
+
+
+@elementwise(lambda y, x: y * tan(x))
+@widening
+def sec(x: Numeric, /) -> Numeric:
+    """The secant, 1 / cos x."""
+    return sech(times_i(x)) if is_complex(x) else 1 / cos(x)
+
+
+@elementwise(lambda y, x: scale(-y, cot(x)))
+@widening
+def csc(x: Numeric, /) -> Numeric:
+    """The cosecant, 1 / sin x."""
+    return times_i(csch(times_i(x))) if is_complex(x) else 1 / sin(x)
+
+
+@real_or_complex(lambda y, x: -1 - scale(y, y), lambda y, x: scale(-(s := csc(x)), s))
+@widening
+def cot(x: Numeric, /) -> Numeric:
+    """The cotangent, 1 / tan x."""
+    return 1 / tan(x)
+
+
+@builtin
+def sincos(x: Numeric, /) -> tuple[Numeric, Numeric]:
+    """The sine and the cosine, each of which serves as the other's slope."""
+    return sin(x), cos(x)
+
+
+@rrule.register(sincos)
+def _(x: Numeric) -> Reverse:
+    s, c = sincos(x)
+    return (s, c), lambda bars: (NoTangent(), scale(bars[0], conj(c)) - scale(bars[1], conj(s)))
+
+
+@frule.register(sincos)
+def _(dots: Dots, x: Numeric) -> Forward:
+    s, c = sincos(x)
+    return (s, c), (scale(dots[1], c), scale(dots[1], -s))
+
+
+@elementwise(lambda y, x: math.pi * cospi(x))
+@widening
+def sinpi(x: Numeric, /) -> Numeric:
+    """sin(πx), with exact argument reduction: it is 0 at every integer."""
+    if not is_complex(x):
+        return sine(x, 1)
+    xp, b = namespace(x), math.pi * x.imag
+    return from_parts(sine(x.real, 1) * xp.cosh(b), cosine(x.real, 1) * xp.sinh(b))
+
+
+@elementwise(lambda y, x: -math.pi * sinpi(x))
+@widening
+def cospi(x: Numeric, /) -> Numeric:
+    """cos(πx), with exact argument reduction: it is 0 halfway between integers."""
+    if not is_complex(x):
+        return cosine(x, 1)
+    xp, b = namespace(x), math.pi * x.imag
+    return from_parts(cosine(x.real, 1) * xp.cosh(b), -sine(x.real, 1) * xp.sinh(b))
+
+
+@elementwise(lambda y, x: _sinc_derivative(x, order=1))
+@widening
+def sinc(x: Numeric, /) -> Numeric:
+    """sin(πx) / (πx), and 1 at 0. Near 0, derivatives of every order come from the series."""
+    return namespace(x).where(x == 0, 1, _wave(x) / (math.pi * x))
+
+
+def _wave(x: Array) -> Array:
+    return sinpi(x) if is_complex(x) else quick_sine(x, 1)
+
+
+@functools.cache
+def _sinc_series(order: int, single: bool) -> list[float]:
+    """The derivative's coefficients in x², highest first, less a factor x if the order is odd."""
+    first = (order + 1) // 2
+    return [
+        (-(math.pi**2)) ** k / ((2 * k + 1) * math.factorial(2 * k - order))
+        for k in reversed(range(first, first + (7 if single else 11)))
+    ]
+
+
+@elementwise(lambda y, x, order: _sinc_derivative(x, order=order + 1))
+def _sinc_derivative(x: Array, *, order: int) -> Array:
+    """Differentiating x f = sin(πx) / π gives x f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = πⁿ⁻¹ sin(πx + nπ/2)."""
+    xp, waves = namespace(x), (_wave(x), cospi(x))
+    far = waves[0] / (math.pi * x)
+    for n in range(1, order + 1):
+        wave = scale(waves[n % 2], (-1) ** (n // 2) * math.pi ** (n - 1))
+        far = reusing(wave - scale(far, n), "divide", x)
+    leading, *others, constant = _sinc_series(order, xp.finfo(x.dtype).bits == 32)
+    square = x * x
+    near = leading * square
+    for coefficient in others:
+        near = reusing(reusing(near, "add", coefficient), "multiply", square)
+    near = reusing(near, "add", constant)
+    return xp.where(xp.abs(x) < _SERIES_RADIUS, near * x if order % 2 else near, far)

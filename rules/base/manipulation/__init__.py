@@ -1,0 +1,1 @@
+"""Moving entries about."""

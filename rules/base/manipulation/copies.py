@@ -1,0 +1,189 @@
+"""Linear maps that copy entries several times. Each adjoint adds the copies' cotangents."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rules.backends import backend_of, is_complex, kind, namespace, widened
+from rules.backends.arrays import LIBRARY, Array, Option
+from rules.base.manipulation.indexing import take
+from rules.base.manipulation.selections import ALL
+from rules.base.manipulation.shapes import reshape
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin, composite
+from rules.core.shorthands.layouts import (
+    one_axis,
+    replaced,
+    require_broadcast,
+    shape_of,
+    sizes,
+    sum_to,
+)
+from rules.core.shorthands.linear_rules import linear_rule
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
+
+Widths = Sequence[Sequence[int]]
+_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+
+
+@builtin
+def _repeat_each(x: Array, count: int, axis: int) -> Array:
+    return namespace(x).repeat(x, count, axis=axis)
+
+
+def _sum_runs(y_bar: Array, x: Any, count: int, axis: int) -> Array:
+    xp, n = namespace(y_bar), x.shape[axis]
+    runs = xp.reshape(y_bar, replaced(x.shape, axis, n, count))
+    return xp.reshape(sum_to(runs, replaced(x.shape, axis, n, 1)), x.shape)
+
+
+linear_rule(_repeat_each, _sum_runs)
+
+
+def _sources(repeats: Any, n: int) -> Array:
+    """For each entry of the result, the position that it copies."""
+    if not LIBRARY[type(repeats)]:
+        repeats = np.array(sizes("repeat", "the repeats", repeats), np.intp)
+    if kind(repeats) != "i":
+        raise TypeError(f"repeat: the repeats must be integers, not {repeats.dtype}")
+    require_broadcast("repeat", repeats.shape, (n,))
+    repeats = backend_of(repeats).indexing.concrete(repeats)
+    if repeats is None:
+        raise TypeError("repeat: traced repeats leave the shape of the result unknown")
+    if LIBRARY[type(repeats)] == "numpy" and (repeats < 0).any():
+        raise ValueError("repeat: the repeats must not be negative")
+    backend = backend_of(repeats)
+    xp, positions = backend.xp, backend.xp.arange(int(n), device=backend.device(repeats))
+    return xp.repeat(positions, xp.astype(repeats, positions.dtype))
+
+
+@composite
+def repeat(x: Array, repeats: Option, /, axis: Option = None) -> Array:
+    """Each entry along an axis, `repeats` times in a row; by default, of the flattened array.
+
+    `repeats` is one count, or a count for each entry.
+    """
+    if axis is None:
+        x, axis = x if x.ndim == 1 else reshape(x, -1), 0
+    axis = one_axis("repeat", axis, x.ndim)
+    if LIBRARY[type(repeats)] or isinstance(repeats, (list, tuple, range)):
+        return take(x, _sources(repeats, x.shape[axis]), axis)
+    return _repeat_each(x, sizes("repeat", "the repeats", repeats)[0], axis)
+
+
+def _tiling(shape: Sequence[int], repetitions: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shape and the counts, with leading ones to make them equally long."""
+    counts = sizes("tile", "the repetitions", repetitions)
+    return (1,) * (len(counts) - len(shape)) + tuple(shape), (1,) * (
+        len(shape) - len(counts)
+    ) + counts
+
+
+@builtin
+def tile(x: Array, repetitions: Option, /) -> Array:
+    """`x` laid side by side with itself, `repetitions[i]` times along each of the last axes."""
+    return namespace(x).tile(x, _tiling(x.shape, repetitions)[1])
+
+
+def _sum_tiles(y_bar: Array, x: Any, repetitions: Any) -> Array:
+    xp, (shape, counts) = namespace(y_bar), _tiling(x.shape, repetitions)
+    # An axis that is not repeated is left whole, since it may be a sharded batch.
+    parts = [(n,) if count == 1 else (count, n) for count, n in zip(counts, shape)]
+    tiles = xp.reshape(y_bar, tuple(m for part in parts for m in part))
+    return xp.reshape(sum_to(tiles, [m for p in parts for m in (1, p[-1])[-len(p) :]]), x.shape)
+
+
+linear_rule(tile, _sum_tiles)
+
+
+def _widths(pad_width: Any, ndim: int) -> Widths:
+    try:
+        widths = np.broadcast_to(np.asarray(pad_width), (ndim, 2)).tolist()
+    except (TypeError, ValueError):
+        raise ValueError(f"pad: {pad_width!r} does not give two widths for {ndim} axes") from None
+    return [sizes("pad", "the widths", pair) for pair in widths]
+
+
+def _interior(shape: Sequence[int], widths: Widths) -> tuple[slice, ...]:
+    return tuple(slice(before, before + n, 1) for n, (before, _) in zip(shape, widths))
+
+
+def _border(n: int, width: Sequence[int], mode: Any) -> Array:
+    """The positions that the padding of one axis copies: those before, then those after."""
+    if not n:
+        raise ValueError(f"pad: an empty axis cannot be extended in mode {mode!r}")
+    i = np.concatenate([np.arange(-width[0], 0), np.arange(n, n + width[1])])
+    if mode == "edge":
+        return np.clip(i, 0, n - 1)
+    if mode == "wrap":
+        return i % n
+    mirror = max(2 * n - 2, 1) if mode == "reflect" else 2 * n - 1
+    i %= mirror + (mode == "symmetric")
+    return np.where(i < n, i, mirror - i)
+
+
+def _pad_with_constants(x: Array, widths: Widths, values: Any) -> Array:
+    backend = backend_of(x)
+    if not (LIBRARY[type(values)] or isinstance(values, (int, float, complex))):
+        values = np.asarray(values)
+    if kind(values) not in ("bifc" if is_complex(x) else "bif"):
+        raise TypeError(f"pad: the constant {values!r} does not fit the dtype {x.dtype}")
+    if not LIBRARY[type(values)]:
+        shape = tuple(n + sum(width) for n, width in zip(x.shape, widths))
+        return backend.indexing.embed(x, shape, _interior(x.shape, widths), values)
+    require_broadcast("pad", shape_of(values), (x.ndim, 2))
+    xp, values = backend.xp, backend.convert(values, x.dtype, backend.device(x))
+    for axis, (width, pair) in enumerate(zip(widths, xp.broadcast_to(values, (x.ndim, 2)))):
+        ends = [xp.broadcast_to(v, replaced(x.shape, axis, m)) for v, m in zip(pair, width)]
+        x = backend.indexing.concat([ends[0], x, ends[1]], axis)
+    return x
+
+
+@builtin
+def pad(
+    x: Array, pad_width: Option, mode: Option = "constant", *, constant_values: Any = None
+) -> Array:
+    """NumPy's `pad`, in the modes "constant", "edge", "reflect", "symmetric" and "wrap".
+
+    `constant_values` is 0 by default, and has no derivative.
+    """
+    if not isinstance(mode, str) or mode not in _MODES:
+        raise ValueError(f"pad: the mode must be one of {_MODES}, not {mode!r}")
+    if mode != "constant" and constant_values is not None:
+        raise ValueError(f"pad: the mode {mode!r} takes no constant_values")
+    if LIBRARY[type(x)] == "numpy" and backend_of(x, constant_values) is not backend_of(x):
+        raise TypeError("pad: a NumPy array cannot be padded with a framework's constant_values")
+    widths, indexing = _widths(pad_width, x.ndim), backend_of(x).indexing
+    if mode == "constant" or not any(map(any, widths)):
+        return _pad_with_constants(x, widths, 0 if constant_values is None else constant_values)
+    for axis, width in enumerate(widths):
+        if any(width):
+            border = indexing.gather(x, (*[ALL] * axis, _border(x.shape[axis], width, mode)))
+            before, after = indexing.split(border, width, axis)
+            x = indexing.concat([before, x, after], axis)
+    return x
+
+
+@frule.register(pad)
+def _(dots: Dots, x: Array, pad_width: Any, mode: Any, *, constant_values: Any = None) -> Forward:
+    return pad(x, pad_width, mode, constant_values=constant_values), pad(dots[1], pad_width, mode)
+
+
+def _fold(y_bar: Array, shape: Sequence[int], widths: Widths, mode: str) -> Array:
+    if mode == "constant":
+        return y_bar[_interior(shape, widths)]
+    indexing = backend_of(y_bar).indexing
+    for axis, (n, width) in enumerate(zip(shape, widths)):
+        if any(width):
+            before, inner, after = indexing.split(widened(y_bar), (width[0], n, width[1]), axis)
+            picks = (*[ALL] * axis, _border(n, width, mode))
+            y_bar = indexing.scatter(inner, picks, indexing.concat([before, after], axis))
+    return y_bar
+
+
+@rrule.register(pad)
+def _(x: Array, pad_width: Any, mode: Any, *, constant_values: Any = None) -> Reverse:
+    y = pad(x, pad_width, mode, constant_values=constant_values)
+    shape, widths = x.shape, _widths(pad_width, x.ndim)
+    return y, lambda y_bar: (NoTangent(), _fold(y_bar, shape, widths, mode), *[NoTangent()] * 2)

@@ -1,0 +1,112 @@
+"""Reading entries. In each adjoint, the cotangents of an entry that was read twice add up.
+
+An index that is out of range raises. A JAX index array is clamped instead, as it is by JAX, and the
+cotangent goes to the entry that was read.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rules.backends import backend_of, namespace, scalar_if_0d, widened
+from rules.backends.arrays import Array, Option
+from rules.base.manipulation.selections import ALL, Selection, index_array, parse, require_in_range
+from rules.base.manipulation.shapes import reshape
+from rules.core.primitives.definitions import builtin, composite
+from rules.core.shorthands.axes import common_shape
+from rules.core.shorthands.layouts import one_axis, replaced, sum_to
+from rules.core.shorthands.linear_rules import linear_rule
+
+
+def _in_library_of(x: Array, *indices: Array) -> Array:
+    """A NumPy table may be read at a framework's indices."""
+    backend = backend_of(x, *indices)
+    if backend is backend_of(x):
+        return x
+    return backend.convert(x, backend.result_type(x), backend.device(*indices))
+
+
+def _shaped(x: Array, shape: tuple[int, ...]) -> Array:
+    return x if x.shape == shape else namespace(x).reshape(x, shape)
+
+
+@builtin
+def _select(x: Array, s: Selection, arrays: Sequence[Any]) -> Array:
+    x = _in_library_of(x, *arrays)
+    backend = backend_of(x)
+    if s.sliced != x.shape:
+        x = x[s.slices]
+    x = _shaped(backend.xp.flip(x, axis=s.flips) if s.flips else x, s.view)
+    if arrays:
+        x = _shaped(backend.indexing.gather(x, s.picks(arrays)), s.shape)
+    return scalar_if_0d(x)
+
+
+def _spread(y_bar: Array, x: Any, s: Selection, arrays: Sequence[Array]) -> Array:
+    backend = backend_of(y_bar)
+    if arrays:
+        values = _shaped(widened(y_bar), s.gathered)
+        zeros = backend.xp.broadcast_to(backend.new_zeros(values, ()), s.view)
+        y_bar = backend.indexing.scatter(zeros, s.picks(arrays), values)
+    y_bar = _shaped(y_bar, s.sliced)
+    if s.flips:
+        y_bar = backend.xp.flip(y_bar, axis=s.flips)
+    return y_bar if s.sliced == x.shape else backend.indexing.embed(y_bar, x.shape, s.slices)
+
+
+linear_rule(_select, _spread)
+
+
+# The index is parsed outside the primitive, where JAX has not yet made a tracer of a known mask.
+@composite
+def getitem(x: Array, index: Option, /) -> Array:
+    """`x[index]`, with NumPy's meaning on every library: slices, masks and integer arrays."""
+    return _select(x, *parse("getitem", x.shape, index))
+
+
+@composite
+def take(x: Array, indices: Option, /, axis: Option = None) -> Array:
+    """The entries at `indices` along an axis; by default, of the flattened array."""
+    if axis is None:
+        x, axis = x if x.ndim == 1 else reshape(x, -1), 0
+    index = (*[ALL] * one_axis("take", axis, x.ndim), index_array("take", indices, "i"))
+    return _select(x, *parse("take", x.shape, index))
+
+
+def _aligned(shape: Sequence[int], indices: Any, axis: Any) -> tuple[Array, int, tuple[int, ...]]:
+    """The indices and the shape, broadcast against each other off the axis, and that axis."""
+    name = "take_along_axis"
+    indices, axis = index_array(name, indices, "i"), one_axis(name, axis, len(shape))
+    if indices.ndim != len(shape):
+        raise ValueError(f"{name}: the indices need {len(shape)} axes, but have {indices.ndim}")
+    full = tuple(shape)
+    if (batch := replaced(shape, axis, 1)) != replaced(indices.shape, axis, 1):
+        batch = common_shape(name, batch, replaced(indices.shape, axis, 1))
+        wanted, full = (
+            replaced(batch, axis, indices.shape[axis]),
+            replaced(batch, axis, shape[axis]),
+        )
+        indices = namespace(indices).broadcast_to(indices, wanted)
+    return indices, axis, full
+
+
+@builtin
+def take_along_axis(x: Array, indices: Option, /, axis: Option = -1) -> Array:
+    """From each line of `x` along an axis, the entries that the same line of `indices` names."""
+    if axis is None:
+        x, axis = reshape(x, -1), 0
+    indices, axis, shape = _aligned(x.shape, indices, axis)
+    require_in_range("take_along_axis", indices, shape[axis])
+    x = _in_library_of(x, indices)
+    backend = backend_of(x)
+    return backend.indexing.gather_along(backend.xp.broadcast_to(x, shape), indices, axis)
+
+
+def _put_along_axis(y_bar: Array, x: Any, indices: Any, axis: Any) -> Array:
+    before = (math.prod(x.shape),) if axis is None else x.shape
+    aligned = _aligned(before, indices, 0 if axis is None else axis)
+    x_bar = backend_of(y_bar).indexing.scatter_along(widened(y_bar), *aligned)
+    return _shaped(sum_to(x_bar, before), x.shape)
+
+
+linear_rule(take_along_axis, _put_along_axis)

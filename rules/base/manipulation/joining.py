@@ -1,0 +1,161 @@
+"""Joining arrays, and taking one apart. The parts may differ in dtype, and are promoted."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rules.backends import as_array, backend_of, floating, namespace, promote
+from rules.backends.arrays import LIBRARY, Array, Option
+from rules.core.dispatch.tables import table_of
+from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.layouts import one_axis, replaced, shape_of
+from rules.core.shorthands.linear_rules import linear_rule
+from rules.core.values.arguments import describe
+from rules.core.values.spaces import ArraySpace
+from rules.core.values.tangents import AbstractZero, Dots, Forward, NoTangent, Reverse
+from rules.core.values.trees import atoms, flatten, is_atom, map_leaves, rebuild
+
+
+def _dense(tangent: Any, shape: tuple[int, ...], model: Array) -> Array:
+    """A tangent, which may be a symbolic zero or a number, as an array like `model`."""
+    backend = backend_of(model, tangent)
+    dtype, device = model.dtype, backend.device(model)
+    if isinstance(tangent, AbstractZero):
+        return backend.xp.zeros(shape, dtype=dtype, device=device)
+    return backend.convert(tangent, dtype, device)
+
+
+def _space(part: Any) -> ArraySpace:
+    return ArraySpace(as_array(part), backend_of(part))
+
+
+def _joining_rule(f: Callable[..., Array], adjoint: Callable[..., Any]) -> None:
+    """`linear_rule`, for a first argument that is a nested sequence of arrays and numbers."""
+
+    def reverse(parts: Any, /, *options: Any) -> Reverse:
+        y, spaces = f(parts, *options), map_leaves(_space, parts, is_atom)
+
+        def pullback(y_bar: Any) -> tuple:
+            bars = adjoint(as_array(y_bar), spaces, *options)
+            return NoTangent(), bars, *[NoTangent()] * len(options)
+
+        return y, pullback
+
+    def forward(dots: Dots, parts: Any, /, *options: Any) -> Forward:
+        y, leaves = f(parts, *options), list[Any]()
+        skeleton, model = flatten(parts, leaves, is_atom), floating(y)
+        dense = [_dense(dot, shape_of(x), model) for dot, x in zip(atoms(dots[1]), leaves)]
+        return y, f(rebuild(skeleton, dense), *options)
+
+    table = table_of(f)
+    table.rrules.add(reverse, None)
+    table.frules.add(forward, None)
+
+
+def _promoted(name: str, parts: Any) -> list[Array]:
+    if not isinstance(parts, (list, tuple)):
+        raise TypeError(f"{name}: expected a list or a tuple of arrays, not {describe(parts)}")
+    if not parts:
+        raise ValueError(f"{name}: there are no arrays to join")
+    for part in parts:
+        if not (LIBRARY[type(part)] or isinstance(part, (int, float, complex))):
+            raise TypeError(f"{name}: each part must be an array or a number, not {describe(part)}")
+    return promote(*parts)
+
+
+def _join(name: str, parts: Sequence[Array], axis: Any) -> Array:
+    first = parts[0]
+    axis = one_axis(name, axis, first.ndim)
+    for x in parts[1:]:
+        if x.ndim != first.ndim or replaced(x.shape, axis) != replaced(first.shape, axis):
+            shapes = f"{tuple(first.shape)} and {tuple(x.shape)}"
+            raise ValueError(f"{name}: the shapes {shapes} cannot be joined along axis {axis}")
+    return backend_of(first).indexing.concat(parts, axis)
+
+
+@builtin
+def concat(arrays: Sequence[Any], /, axis: Option = 0) -> Array:
+    """The arrays joined along an existing axis; with `axis=None`, flattened and then joined."""
+    parts = _promoted("concat", arrays)
+    if axis is None:
+        parts, axis = [namespace(x).reshape(x, (-1,)) for x in parts], 0
+    return _join("concat", parts, axis)
+
+
+def _split(y_bar: Array, parts: Sequence[Any], axis: Any) -> Sequence[Array]:
+    backend = backend_of(y_bar)
+    if axis is not None:
+        return list(backend.indexing.split(y_bar, [x.shape[axis] for x in parts], axis))
+    pieces = backend.indexing.split(y_bar, [math.prod(x.shape) for x in parts], 0)
+    return [backend.xp.reshape(piece, x.shape) for piece, x in zip(pieces, parts)]
+
+
+_joining_rule(concat, _split)
+
+
+@builtin
+def stack(arrays: Sequence[Any], /, axis: Option = 0) -> Array:
+    """Arrays of one shape, joined along a new axis."""
+    first, *rest = parts = _promoted("stack", arrays)
+    for x in rest:
+        if x.shape != first.shape:
+            raise ValueError(f"stack: the shapes {tuple(first.shape)} and {tuple(x.shape)} differ")
+    return namespace(first).stack(parts, axis=one_axis("stack", axis, first.ndim + 1))
+
+
+_joining_rule(stack, lambda y_bar, parts, axis: unstack(y_bar, axis))
+
+
+@builtin
+def unstack(x: Array, /, axis: Option = 0) -> tuple[Array, ...]:
+    """The slices of `x` along an axis, as a tuple."""
+    return tuple(backend_of(x).indexing.unstack(x, axis=one_axis("unstack", axis, x.ndim)))
+
+
+def _restack(y_bars: Sequence[Any], x: Any, axis: int) -> Array:
+    model = next(bar for bar in y_bars if not isinstance(bar, AbstractZero))
+    zero = functools.cache(lambda: namespace(model).zeros_like(model))
+    return stack([zero() if isinstance(bar, AbstractZero) else bar for bar in y_bars], axis)
+
+
+linear_rule(unstack, _restack)
+
+
+def _depth(blocks: Any) -> int:
+    if not isinstance(blocks, (list, tuple)):
+        return 0
+    depths = {_depth(part) for part in blocks}
+    if len(depths) != 1:
+        raise ValueError("block: the lists must not be empty, and must be nested equally deep")
+    return 1 + depths.pop()
+
+
+def _assemble(blocks: Any, depth: int, ndim: int) -> Array:
+    if not depth:
+        return namespace(blocks).reshape(blocks, (*[1] * (ndim - blocks.ndim), *blocks.shape))
+    return _join("block", [_assemble(part, depth - 1, ndim) for part in blocks], -depth)
+
+
+@builtin
+def block(arrays: Any, /) -> Array:
+    """An array from nested lists of blocks. The innermost lists join along the last axis."""
+    depth, leaves = _depth(arrays), list[Any]()
+    skeleton = flatten(arrays, leaves, is_atom)
+    parts = _promoted("block", leaves)
+    if not depth:
+        return backend_of(*parts).indexing.reshape(parts[0], parts[0].shape, True)
+    return _assemble(rebuild(skeleton, parts), depth, max(depth, *[x.ndim for x in parts]))
+
+
+def _disassemble(y_bar: Array, blocks: Any) -> Any:
+    backend, depth = backend_of(y_bar), _depth(blocks)
+    if not depth:
+        return backend.xp.reshape(y_bar, blocks.shape)
+    # The blocks within a part agree along this axis, so its first one speaks for it.
+    firsts = [atoms(part)[0] for part in blocks]
+    lengths = [x.shape[-depth] if x.ndim >= depth else 1 for x in firsts]
+    return list(map(_disassemble, backend.indexing.split(y_bar, lengths, -depth), blocks))
+
+
+_joining_rule(block, _disassemble)

@@ -1,0 +1,152 @@
+"""NumPy's indexing on any library, taken apart into a slice, a flip, a reshape and a gather."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rules.backends import backend_of, kind, namespace
+from rules.backends.arrays import LIBRARY, Array
+from rules.core.shorthands.axes import common_shape
+from rules.core.values.trees import ArrayFree
+
+ALL = slice(None)
+
+
+def index_array(name: str, index: Any, kinds: str) -> Array:
+    """An array or a nested list, as an array whose kind is one of these."""
+    if not LIBRARY[type(index)]:
+        empty = isinstance(index, (list, tuple, range)) and not np.size(index)
+        index = np.asarray(index, np.intp if empty else None)
+    if kind(index) not in kinds:
+        allowed = "integers or booleans" if "b" in kinds else "integers"
+        raise IndexError(f"{name}: indices must be {allowed}, not {index.dtype}")
+    return np.asarray(index) if LIBRARY[type(index)] == "numpy" else index
+
+
+def require_in_range(name: str, index: Any, n: int) -> None:
+    """Checks an index that is on the host. A framework's own are left to it, if any can fit."""
+    if isinstance(index, np.ndarray):
+        for extreme in (index.min(), index.max()) if index.size else ():
+            require_in_range(name, int(extreme), n)
+    elif type(index) is int and not -n <= index < n:
+        raise IndexError(f"{name}: index {index} is out of range for an axis of length {n}")
+    elif n == 0 and LIBRARY[type(index)] and 0 not in index.shape:
+        raise IndexError(f"{name}: every index is out of range for an axis of length 0")
+
+
+def _entry(name: str, entry: Any) -> Any:
+    if entry is None or entry is ... or type(entry) in (int, slice):
+        return entry
+    if not (LIBRARY[type(entry)] or isinstance(entry, bool)) and hasattr(entry, "__index__"):
+        return operator.index(entry)
+    entry = index_array(name, entry, "ib")
+    on_host = isinstance(entry, np.ndarray)
+    return int(entry) if on_host and not entry.ndim and kind(entry) == "i" else entry
+
+
+def _is_mask(entry: Any) -> bool:
+    return bool(LIBRARY[type(entry)]) and kind(entry) == "b"
+
+
+def _axes_consumed(entry: Any) -> int:
+    return 0 if entry is None or entry is ... else entry.ndim if _is_mask(entry) else 1
+
+
+def _positions(name: str, mask: Array, shape: Sequence[int]) -> Sequence[Array]:
+    if tuple(mask.shape) != tuple(shape):
+        raise IndexError(f"{name}: a mask of shape {tuple(mask.shape)} does not fit {tuple(shape)}")
+    mask = backend_of(mask).indexing.concrete(mask)
+    if mask is None:
+        raise TypeError(
+            f"{name}: a traced mask leaves the shape of the result unknown; use `where`"
+        )
+    return namespace(mask).nonzero(mask if mask.ndim else mask[None])
+
+
+class Selection(ArrayFree):
+    """All of an index but its arrays.
+
+    Take `slices`, whose steps are positive, to get the shape `sliced`. Reverse the axes `flips`.
+    Reshape to `view`. Gather along the axes `picked` to get the shape `gathered`. Reshape to
+    `shape`.
+    """
+
+    def __init__(self) -> None:
+        self.slices: tuple[slice, ...] = ()
+        self.sliced: tuple[int, ...] = ()
+        self.flips: tuple[int, ...] = ()
+        self.view: tuple[int, ...] = ()
+        self.picked: tuple[int, ...] = ()
+        self.gathered: tuple[int, ...] = ()
+        self.shape: tuple[int, ...] = ()
+
+    def picks(self, arrays: Sequence[Array]) -> tuple[Any, ...]:
+        by_axis = dict(zip(self.picked, arrays))
+        return tuple(by_axis.get(a, ALL) for a in range(self.picked[-1] + 1))
+
+    def cut(self, entry: slice, n: int) -> int:
+        """Slice the next axis of the input, and return the length that is left."""
+        if entry is ALL:
+            kept, count = slice(0, n, 1), n
+        else:
+            span = range(*entry.indices(n))
+            if span.step < 0 and len(span) > 1:
+                self.flips += (len(self.slices),)
+                span = span[::-1]
+            count, step = len(span), span.step if len(span) > 1 else 1
+            kept = slice(span[0], span[-1] + 1, step) if count else slice(0, 0, 1)
+        self.slices += (kept,)
+        self.sliced += (count,)
+        return count
+
+    def pick(self, length: int) -> None:
+        self.picked += (len(self.view),)
+        self.view += (length,)
+
+
+def parse(name: str, shape: Sequence[int], index: Any) -> tuple[Selection, tuple[Array, ...]]:
+    """What `index` selects from an array of this shape, and its integer arrays."""
+    entries = [_entry(name, e) for e in (index if isinstance(index, tuple) else (index,))]
+    ellipses, spare = sum(e is ... for e in entries), len(shape) - sum(map(_axes_consumed, entries))
+    if ellipses > 1:
+        raise IndexError(f"{name}: an index can have only one ellipsis")
+    if spare < 0:
+        raise IndexError(f"{name}: too many indices for shape {tuple(shape)}")
+    advanced = any(LIBRARY[type(e)] for e in entries)
+    s, arrays, others = Selection(), list[Array](), list[int]()
+    for entry in entries if ellipses else [*entries, ...]:
+        rest = shape[len(s.slices) :]
+        if entry is None or entry is ... or type(entry) is slice:
+            cuts = [ALL] * spare if entry is ... else [] if entry is None else [entry]
+            lengths = [1] if entry is None else [s.cut(c, n) for c, n in zip(cuts, rest)]
+            if not arrays:
+                s.shape += tuple(lengths)
+            others += lengths
+            # Even an ellipsis that stands for no axis separates the arrays on its two sides.
+            s.view += tuple(lengths or [1] * bool(arrays and ellipses))
+        elif _is_mask(entry):
+            arrays += _positions(name, entry, rest[: entry.ndim])
+            for length in [s.cut(ALL, n) for n in rest[: entry.ndim]] or [1]:
+                s.pick(length)
+        else:
+            require_in_range(name, entry, rest[0])
+            if advanced:
+                arrays.append(np.asarray(entry) if type(entry) is int else entry)
+                s.pick(s.cut(ALL, rest[0]))
+            else:
+                s.cut(slice(entry, entry + 1 or None), rest[0])
+    if arrays:
+        _place(s, common_shape(name, *[a.shape for a in arrays]), others)
+    # torch would read a 0-d array as a plain integer, which it places differently from NumPy.
+    return s, tuple(a if a.ndim else a[None] for a in arrays)
+
+
+def _place(s: Selection, common: tuple[int, ...], others: Sequence[int]) -> None:
+    """The arrays' common axes stand where the arrays did if those are adjacent, and else first."""
+    adjacent = s.picked[-1] - s.picked[0] < len(s.picked)
+    at, shown = (s.picked[0], len(s.shape)) if adjacent else (0, 0)
+    rest = [n for a, n in enumerate(s.view) if a not in s.picked]
+    s.gathered = (*rest[:at], *(common or (1,)), *rest[at:])
+    s.shape = (*others[:shown], *common, *others[shown:])

@@ -1,0 +1,1 @@
+"""Sums, products, statistics and order."""

@@ -1,0 +1,159 @@
+"""First derivatives of products along the last axis, by division wherever that is safe.
+
+These run inside `run_eagerly`, on arrays that are not empty, and nothing differentiates them.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+
+from rules.backends import backend_of, branch, cast, is_complex, like, namespace, reusing
+from rules.backends.arrays import Array
+from rules.base.reductions import jets
+from rules.base.reductions.jets import Extended, extended
+
+_SHORT = 16
+"""So few ordinary numbers can be multiplied without leaving the range."""
+
+_MANTISSAS = 64
+"""The same for mantissas."""
+
+_LANES = 32
+"""torch vectorizes a product down columns only in groups of this many."""
+
+
+def _block_products(x: Array, size: int) -> Array:
+    """Fewer entries with the same product, each made of at most `size` factors."""
+    xp, count = namespace(x), x.shape[-1] // size
+    if not count:
+        return xp.prod(x, axis=-1, keepdims=True)
+    if count > _LANES:
+        count -= count % _LANES
+    blocks = xp.prod(xp.reshape(x[..., : count * size], (*x.shape[:-1], size, count)), axis=-2)
+    if count * size == x.shape[-1]:
+        return blocks
+    return xp.concat([blocks, _block_products(x[..., count * size :], size)], axis=-1)
+
+
+def _weighted_product(x: Array, w: Array) -> Extended:
+    xp, (m, e), weight = namespace(x), extended(x), extended(w)
+    total = xp.sum(e, axis=-1, keepdims=True)
+    while m.shape[-1] > 1:
+        m, e = extended(_block_products(m, _MANTISSAS))
+        total = total + xp.sum(e, axis=-1, keepdims=True)
+    return extended(m * weight.m, total + weight.e)
+
+
+def _largest(x: Array) -> Array:
+    xp = namespace(x)
+    if is_complex(x):
+        return xp.max(xp.abs(x), axis=-1, keepdims=True)
+    return xp.maximum(xp.max(x, axis=-1, keepdims=True), -xp.min(x, axis=-1, keepdims=True))
+
+
+def _others_of_any(x: Array, w: Array) -> Array:
+    """Zeros, infinities and NaNs are counted, and the rest is divided as mantissas."""
+    xp = namespace(x)
+    zero, infinite, nan = x == 0, xp.isinf(x), xp.isnan(x)
+    x = xp.where(zero | nan, 1, xp.where(infinite, backend_of(x).unit(x), x))
+    total, own = _weighted_product(x, w), extended(x)
+    g = Extended(total.m / own.m, total.e - own.e).rounded()
+    zero, infinite, nan = (
+        xp.sum(flags, axis=-1, keepdims=True) > flags for flags in (zero, infinite, nan)
+    )
+    g = xp.where(infinite, total.m / own.m * math.inf, xp.where(zero, 0, g))
+    return xp.where(w == 0, 0, xp.where(nan | (zero & infinite), math.nan, g))
+
+
+def others(x: Array, w: Array) -> Array:
+    """`w` times the product of all the other entries."""
+    xp, largest = namespace(x), _largest(x)
+    if is_complex(x):
+        return _others_by_blocks(x, w, largest)
+    y, tiny = xp.prod(x, axis=-1, keepdims=True), float(xp.finfo(x.dtype).smallest_normal)
+    # A product that is above the floor cannot have been subnormal on the way.
+    floor, total = tiny * xp.clip(largest, min=1.0) ** x.shape[-1], w * y
+    safe = (xp.abs(y) >= floor) & xp.isfinite(total) & ((xp.abs(total) >= tiny) | (w == 0))
+    return branch(safe, lambda: total / x, lambda: _others_by_blocks(x, w, largest))
+
+
+def _others_by_blocks(x: Array, w: Array, largest: Array) -> Array:
+    """The same test on short runs of factors, whose products are then multiplied as mantissas."""
+    xp = namespace(x)
+    info, blocks = xp.finfo(x.dtype), _block_products(x, _SHORT)
+    growth = xp.clip(largest, min=1.0) ** (min(_SHORT, x.shape[-1]) - 1)
+    floor, total = float(info.smallest_normal) * growth, _weighted_product(blocks, w)
+    safe = (xp.min(xp.abs(blocks), axis=-1, keepdims=True) >= floor) & xp.isfinite(total.m)
+    limit = math.frexp(info.max)[1] - 4
+    in_range = xp.abs(total.e) <= limit
+    # Below this, no divisor brings the quotient back to a normal number.
+    vanishes = total.e < -2 * limit + math.frexp(info.eps)[1] - 8
+
+    def divided() -> Array:
+        return xp.where(vanishes, 0, total.rounded()) / x
+
+    def divided_then_scaled() -> Array:
+        e = xp.clip(total.e, -limit // 2, limit // 2)
+        rest = xp.clip(total.e - e, -2 * limit, 2 * limit)
+        g = Extended(total.m, e).rounded() / x
+        for part in (rest // 2, rest - rest // 2):
+            # XLA would multiply the two powers together, unless something comes between.
+            g = xp.where(g == 0, g, g * like(2.0, x) ** like(part, x))
+        return g
+
+    if is_complex(x):  # Complex division has a range of its own, which differs by library.
+        in_range = in_range & (largest < 2.0 ** (limit // 4)) & (total.e > -limit // 4)
+        return branch(safe & in_range, divided, lambda: _others_of_any(x, w))
+    return branch(
+        safe & (in_range | vanishes),
+        divided,
+        lambda: branch(safe, divided_then_scaled, lambda: _others_of_any(x, w)),
+    )
+
+
+def _is_clear_of_underflow(t: Array, off: Array | bool = False) -> Array:
+    xp = namespace(t)
+    info = xp.finfo(t.dtype)
+    return xp.all((xp.abs(t) >= float(info.smallest_normal / info.eps)) | off, axis=-1)
+
+
+def _by_division(x: Array, v: Array, forward: bool) -> Array:
+    """y cumsum(v / x), or its transpose; not finite where that cannot be trusted."""
+    backend, xp = backend_of(x), namespace(x)
+    wide = backend.reductions.widest(x)
+    z, u = cast(x, wide), cast(v, wide)
+    y = xp.cumulative_prod(z, axis=-1)
+    terms = u / z if forward else u * y
+    if forward:
+        result = reusing(xp.cumulative_sum(terms, axis=-1), "multiply", y)
+    else:
+        sums = xp.flip(xp.cumulative_sum(xp.flip(terms, axis=-1), axis=-1), axis=-1)
+        result = reusing(sums, "divide", z)
+    result = cast(result, x.dtype)
+    if wide == x.dtype:
+        safe = _is_clear_of_underflow(y) & _is_clear_of_underflow(terms, v == 0)
+        return xp.where(safe[..., None], result, math.nan)
+    # As log|x| < x² / 2e, these rows cannot grow by 2^500. What underflows in double precision
+    # then stays far below the range of single precision.
+    bounded = backend.sum_of_squares(x, (-1,)) < 1800
+
+    def checked() -> Array:
+        return xp.where(bounded | _is_clear_of_underflow(y)[..., None], result, math.nan)
+
+    return branch(bounded, lambda: result, checked)
+
+
+def _running(x: Array, v: Array, robust: Callable[..., Array], forward: bool) -> Array:
+    xp, fast = namespace(x), functools.partial(_by_division, forward=forward)
+    result = backend_of(x).reductions.in_blocks(fast, x, v)
+    return branch(xp.isfinite(xp.sum(result, axis=-1)), lambda: result, lambda: robust(x, v))
+
+
+def push(x: Array, *vs: Array) -> Array:
+    """As `jets.push`."""
+    return _running(x, vs[0], jets.push, forward=True) if len(vs) == 1 else jets.push(x, *vs)
+
+
+def pull(x: Array, w: Array, *vs: Array) -> Array:
+    """As `jets.pull`."""
+    return jets.pull(x, w, *vs) if vs else _running(x, w, jets.pull, forward=False)

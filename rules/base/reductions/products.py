@@ -1,0 +1,225 @@
+"""Products along axes.
+
+Every derivative of a running product is `_push` or `_pull` with some number of directions, and
+those two differentiate into each other. A whole product is the last entry of a running one.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from rules.backends import as_array, cast, conj, namespace, promote, run_eagerly, widened
+from rules.backends.arrays import Array, Axes, Numeric
+from rules.base.reductions import product_kernels
+from rules.base.reductions.sums import accumulate, at_least_1d, with_dtype
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.axes import Reduction, as_rows, axis_of, from_rows, swap_last
+from rules.core.shorthands.products import scale
+from rules.core.values.tangents import (
+    Dots,
+    Forward,
+    NoTangent,
+    Reverse,
+    Thunk,
+    ZeroTangent,
+    is_zero,
+)
+
+
+def _factors(name: str, x: Numeric, dtype: Any, v: Numeric) -> list[Array]:
+    """The factors and a tangent, in the precision in which the rules work."""
+    x, v = promote(widened(with_dtype(name, x, dtype)), widened(v))
+    return [as_array(x), as_array(v)]
+
+
+@builtin
+def prod(x: Numeric, /, *, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Numeric:
+    """The product over the given axes.
+
+    Derivatives of every order take linear time, and are right with any number of zeros. They
+    are in range whenever the true ones are, even if the product itself is not.
+    """
+    over = Reduction("prod", x, axis, keepdims)
+    return over.drop(
+        accumulate("prod", namespace(x).prod, as_rows(as_array(x), over.axes), dtype, axis=-1)
+    )
+
+
+@rrule.register(prod)
+def _(x: Numeric, /, *, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Reverse:
+    over = Reduction("prod", x, axis, keepdims)
+
+    def pullback(y_bar: Numeric) -> tuple:
+        z, w = _factors("prod", x, dtype, over.keep(y_bar))
+        rows = _others(conj(as_rows(z, over.axes)), as_rows(w, over.axes))
+        return NoTangent(), from_rows(rows, over.axes, z.shape)
+
+    return prod(x, axis=axis, dtype=dtype, keepdims=keepdims), pullback
+
+
+@frule.register(prod)
+def _(
+    dots: Dots, x: Numeric, /, *, axis: Axes = None, dtype: Any = None, keepdims: bool = False
+) -> Forward:
+    y = prod(x, axis=axis, dtype=dtype, keepdims=keepdims)
+    over = Reduction("prod", x, axis, keepdims)
+    if not over.count:
+        return y, ZeroTangent()
+    z, v = (as_rows(a, over.axes) for a in _factors("prod", x, dtype, dots[1]))
+    return y, over.drop(_slope(z, v))
+
+
+@builtin
+def cumulative_prod(
+    x: Numeric, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """The running product along an axis, which starts from 1 with `include_initial`.
+
+    Its derivatives have the guarantees of those of `prod`.
+    """
+    x, name = at_least_1d(x), "cumulative_prod"
+    axis = axis_of(name, axis, x.ndim) % x.ndim
+    f = namespace(x).cumulative_prod
+    return accumulate(name, f, x, dtype, axis=axis, include_initial=include_initial)
+
+
+@rrule.register(cumulative_prod)
+def _(
+    x: Numeric, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Reverse:
+    def pullback(y_bar: Array) -> tuple:
+        xp, along = namespace(y_bar), axis_of("cumulative_prod", axis, y_bar.ndim)
+        operands = _factors("cumulative_prod", at_least_1d(x), dtype, y_bar)
+        z, w = (swap_last(a, along) for a in operands)
+        rows = _pull(conj(z), w[..., 1:] if include_initial else w, ())
+        return NoTangent(), xp.reshape(swap_last(rows, along), as_array(x).shape)
+
+    return cumulative_prod(x, axis=axis, dtype=dtype, include_initial=include_initial), pullback
+
+
+@frule.register(cumulative_prod)
+def _(
+    dots: Dots,
+    x: Numeric,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: Any = None,
+    include_initial: bool = False,
+) -> Forward:
+    y = cumulative_prod(x, axis=axis, dtype=dtype, include_initial=include_initial)
+    xp, along = namespace(y), axis_of("cumulative_prod", axis, y.ndim)
+    operands = _factors("cumulative_prod", at_least_1d(x), dtype, at_least_1d(dots[1]))
+    z, v = (swap_last(a, along) for a in operands)
+    rows = _push(z, (v,))
+    if include_initial:
+        rows = xp.concat(
+            [cast(xp.zeros_like(swap_last(y, along)[..., :1]), rows.dtype), rows], axis=-1
+        )
+    return y, swap_last(rows, along)
+
+
+def _like_first(x: Array, *others: Array) -> Array:
+    return namespace(x).empty_like(x)
+
+
+def _run(kernel: Callable[..., Array], x: Array, *others: Array) -> Array:
+    if 0 in x.shape:
+        return namespace(x).zeros_like(x)
+    return run_eagerly(kernel, _like_first, x, *others)
+
+
+@builtin
+def _others(x: Array, w: Array) -> Array:
+    """`w`, which has one entry for a row, times the product of the row's other entries."""
+    return _run(product_kernels.others, x, w)
+
+
+def _slope(x: Array, v: Array) -> Array:
+    """The derivative of each row's product along `v`."""
+    xp = namespace(x)
+    ones = xp.ones_like(xp.sum(x[..., :1], axis=-1, keepdims=True))
+    return xp.sum(scale(v, _others(x, ones)), axis=-1, keepdims=True)
+
+
+def _curvature(x: Array, w: Array, v: Array) -> Array:
+    xp = namespace(x)
+    if 0 in x.shape:
+        return xp.zeros_like(x)
+    return _pull(x, xp.concat([xp.zeros_like(x[..., 1:]), w], axis=-1), (v,))
+
+
+@rrule.register(_others)
+def _(x: Array, w: Array) -> Reverse:
+    def pullback(u: Array) -> tuple:
+        x_bar = Thunk(lambda: _curvature(conj(x), conj(w), u))
+        return NoTangent(), x_bar, Thunk(lambda: _slope(conj(x), u))
+
+    return _others(x, w), pullback
+
+
+@frule.register(_others)
+def _(dots: Dots, x: Array, w: Array) -> Forward:
+    _, x_dot, w_dot = dots
+    in_x = x_dot if is_zero(x_dot) else _curvature(x, w, x_dot)
+    return _others(x, w), in_x + (w_dot if is_zero(w_dot) else _others(x, w_dot))
+
+
+@builtin
+def _push(x: Array, vs: tuple) -> Array:
+    """The derivative of the running product along all the directions `vs`."""
+    return _run(product_kernels.push, x, *vs)
+
+
+@builtin
+def _pull(x: Array, w: Array, vs: tuple) -> Array:
+    """The gradient of Σ w _push(x, vs), with nothing conjugated."""
+    return _run(product_kernels.pull, x, w, *vs)
+
+
+def _without(vs: tuple, i: int) -> tuple:
+    return vs[:i] + vs[i + 1 :]
+
+
+def _moved_directions(vs: tuple, x_dot: Any, vs_dot: Any) -> list[tuple]:
+    """The directions of each term of the product rule. The order within them is immaterial."""
+    pairs = [] if is_zero(vs_dot) else [(_without(vs, i), dot) for i, dot in enumerate(vs_dot)]
+    return [(*rest, dot) for rest, dot in [(vs, x_dot), *pairs] if not is_zero(dot)]
+
+
+@frule.register(_push)
+def _(dots: Dots, x: Array, vs: tuple) -> Forward:
+    terms = [_push(x, moved) for moved in _moved_directions(vs, *dots[1:])]
+    return _push(x, vs), sum(terms, ZeroTangent())
+
+
+@rrule.register(_push)
+def _(x: Array, vs: tuple) -> Reverse:
+    def pullback(u: Array) -> tuple:
+        z, us = conj(x), tuple(map(conj, vs))
+        vs_bar = tuple(Thunk(partial(_pull, z, u, _without(us, i))) for i in range(len(us)))
+        return NoTangent(), Thunk(lambda: _pull(z, u, us)), vs_bar
+
+    return _push(x, vs), pullback
+
+
+@frule.register(_pull)
+def _(dots: Dots, x: Array, w: Array, vs: tuple) -> Forward:
+    _, x_dot, w_dot, vs_dot = dots
+    terms = [_pull(x, w, moved) for moved in _moved_directions(vs, x_dot, vs_dot)]
+    return _pull(x, w, vs), sum(terms, w_dot if is_zero(w_dot) else _pull(x, w_dot, vs))
+
+
+@rrule.register(_pull)
+def _(x: Array, w: Array, vs: tuple) -> Reverse:
+    def pullback(u: Array) -> tuple:
+        z, c, us = conj(x), conj(w), tuple(map(conj, vs))
+        return (
+            NoTangent(),
+            Thunk(lambda: _pull(z, c, (*us, u))),
+            Thunk(lambda: _push(z, (*us, u))),
+            tuple(Thunk(partial(_pull, z, c, (*_without(us, i), u))) for i in range(len(us))),
+        )
+
+    return _pull(x, w, vs), pullback

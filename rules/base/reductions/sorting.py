@@ -1,0 +1,167 @@
+"""Sorting. A tangent is permuted as the values are, then averaged over each run of equal values."""
+
+import math
+from typing import Any
+
+from rules.backends import backend_of, detach, namespace, run_eagerly, widened
+from rules.backends.arrays import Array, Known, Option
+from rules.base.reductions.extremes import ordered
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.axes import axis_of, swap_last
+from rules.core.shorthands.linear_rules import linear_rule
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
+
+
+@builtin
+def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+    """`x` in order along an axis, with NaN as the largest value.
+
+    Equal entries share their cotangents evenly, so the gradient does not depend on `stable`.
+    That of a NaN entry is NaN.
+    """
+    xp, axis = namespace(x), axis_of("sort", axis, x.ndim)
+    x = ordered("sort", x)
+    if not descending:
+        return xp.sort(x, axis=axis, stable=stable)
+    return xp.flip(xp.sort(xp.flip(x, axis=axis), axis=axis, stable=stable), axis=axis)
+
+
+def _rows_and_order(x: Array, axis: int, descending: bool, stable: bool) -> tuple[Array, Array]:
+    xp = namespace(x)
+    rows = swap_last(ordered("sort", x), axis_of("sort", axis, x.ndim))
+    if not descending:
+        return rows, xp.argsort(detach(rows), axis=-1, stable=stable)
+    backwards = xp.argsort(xp.flip(detach(rows), axis=-1), axis=-1, stable=stable)
+    return rows, rows.shape[-1] - 1 - xp.flip(backwards, axis=-1)
+
+
+@rrule.register(sort)
+def _sort_rrule(
+    x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+) -> Reverse:
+    rows, order = _rows_and_order(x, axis, descending, stable)
+    y = swap_last(_arranged(rows, order=order), axis)
+
+    def pullback(y_bar: Array) -> tuple:
+        v, values = swap_last(widened(y_bar), axis), swap_last(y, axis)
+        return NoTangent(), swap_last(_scatter(v, order=order, y=detach(values)), axis)
+
+    return y, pullback
+
+
+@frule.register(sort)
+def _sort_frule(
+    dots: Dots, x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+) -> Forward:
+    rows, order = _rows_and_order(x, axis, descending, stable)
+    y = _arranged(rows, order=order)
+    y_dot = _gather(swap_last(widened(dots[1]), axis), order=order, y=detach(y))
+    return swap_last(y, axis), swap_last(y_dot, axis)
+
+
+def _to_partition(x: Array, kth: Any, axis: int | None) -> tuple[Array, int]:
+    x = ordered("partition", x)
+    if axis is None:
+        x = namespace(x).reshape(x, (math.prod(x.shape),))
+    axis = axis_of("partition", axis, x.ndim)
+    several = isinstance(kth, (tuple, list)) or getattr(kth, "ndim", 0) > 0
+    for k in kth if several else [kth]:
+        if isinstance(k, bool) or not hasattr(k, "__index__"):
+            raise TypeError(f"partition: kth must be an integer or several, not {kth!r}")
+        if 0 not in x.shape and not -x.shape[axis] <= k < x.shape[axis]:
+            raise ValueError(f"partition: kth {k} is out of range for {x.shape[axis]} entries")
+    return x, axis
+
+
+@builtin
+def partition(x: Array, kth: Option, axis: Option = -1) -> Array:
+    """`x` with entry `kth` in its sorted place, none larger before it and none smaller after.
+
+    Each side is sorted too, so that the result and its gradient are the same in every library.
+    """
+    x, axis = _to_partition(x, kth, axis)
+    return sort(x, axis=axis)
+
+
+@rrule.register(partition)
+def _(x: Array, kth: Any, axis: Any) -> Reverse:
+    shape, (x, axis) = x.shape, _to_partition(x, kth, axis)
+    y, pull = _sort_rrule(x, axis=axis)
+
+    def pullback(y_bar: Array) -> tuple:
+        x_bar = namespace(y_bar).reshape(pull(y_bar)[1], shape)
+        return NoTangent(), x_bar, NoTangent(), NoTangent()
+
+    return y, pullback
+
+
+@frule.register(partition)
+def _(dots: Dots, x: Array, kth: Any, axis: Any) -> Forward:
+    x, axis = _to_partition(x, kth, axis)
+    return _sort_frule((dots[0], namespace(x).reshape(dots[1], x.shape)), x, axis=axis)
+
+
+@builtin
+def _arranged(x: Array, *, order: Known) -> Array:
+    """The sorted rows, given their order, so that one sort serves value and derivative."""
+    return backend_of(x).reductions.take_along_rows(x, order)
+
+
+@rrule.register(_arranged)
+def _(x: Array, *, order: Any) -> Reverse:
+    y = _arranged(x, order=order)
+    return y, lambda y_bar: (NoTangent(), _scatter(widened(y_bar), order=order, y=detach(y)))
+
+
+@frule.register(_arranged)
+def _(dots: Dots, x: Array, *, order: Any) -> Forward:
+    y = _arranged(x, order=order)
+    return y, _gather(widened(dots[1]), order=order, y=detach(y))
+
+
+def _run_means(v: Array, y: Array) -> Array:
+    xp, kernels = namespace(v), backend_of(v).reductions
+    # JAX refuses `include_initial` on an explicitly sharded batch.
+    steps = xp.concat(
+        [xp.zeros_like(y[..., :1], dtype=xp.bool), y[..., 1:] != y[..., :-1]], axis=-1
+    )
+    runs = xp.cumulative_sum(steps, axis=-1)
+    lengths = kernels.take_along_rows(kernels.add_along_rows(xp.ones_like(v), runs), runs)
+    means = kernels.take_along_rows(kernels.add_along_rows(v / lengths, runs), runs)
+    return xp.where(xp.isnan(y) & (v != 0), math.nan, means)
+
+
+def _averaged(v: Array, y: Array) -> Array:
+    """`v` averaged over the runs of the sorted `y`. Most rows have none, nor a NaN at one end."""
+    xp = namespace(v)
+    flags = xp.any(y[..., 1:] == y[..., :-1], axis=-1) | xp.isnan(y[..., 0]) | xp.isnan(y[..., -1])
+    return backend_of(v).reductions.amend_rows(flags, _run_means, v, y)
+
+
+def _gather_kernel(v: Array, order: Array, y: Array) -> Array:
+    return _averaged(backend_of(v).reductions.take_along_rows(v, order), y)
+
+
+def _scatter_kernel(v: Array, order: Array, y: Array) -> Array:
+    return backend_of(v).reductions.add_along_rows(_averaged(v, y), order)
+
+
+def _like_first(v: Array, order: Array, y: Array) -> Array:
+    return namespace(v).empty_like(v)
+
+
+@builtin
+def _gather(v: Array, *, order: Known, y: Known) -> Array:
+    """The derivative of the sorted rows `y` along `v`."""
+    return v if 0 in v.shape else run_eagerly(_gather_kernel, _like_first, v, order, y)
+
+
+@builtin
+def _scatter(v: Array, *, order: Known, y: Known) -> Array:
+    """The adjoint of `_gather`."""
+    return v if 0 in v.shape else run_eagerly(_scatter_kernel, _like_first, v, order, y)
+
+
+linear_rule(_gather, lambda y_bar, v, **known: _scatter(y_bar, **known))
+linear_rule(_scatter, lambda y_bar, v, **known: _gather(y_bar, **known))

@@ -1,0 +1,1 @@
+"""`Call`, which is all that an adapter sees."""

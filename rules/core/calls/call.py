@@ -1,0 +1,157 @@
+"""What an adapter sees: a function from a flat list of arrays to a flat list of arrays."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rules.backends import backend_of, floating, like
+from rules.backends.arrays import Array, F, Numeric
+from rules.core.calls.transposition import transposed
+from rules.core.dispatch import debugging
+from rules.core.dispatch.registry import method_for, option_error, run_frule, run_rrule
+from rules.core.dispatch.tables import Table
+from rules.core.values.arguments import describe, is_floating, is_framework_array
+from rules.core.values.nesting import is_wanted, nest, spread
+from rules.core.values.pullbacks import ProjectedPullback
+from rules.core.values.surroundings import attributes, recorded, require_same
+from rules.core.values.tangents import NoTangent
+from rules.core.values.trees import ArrayFree, flatten, is_atom, rebuild
+
+Flags = Sequence[bool]
+
+
+class Call(ArrayFree):
+    """One call of a primitive, minus its arrays. In every list of tangents, None is zero.
+
+    A mode that has no rule is the transpose of the other. `output` is the skeleton of the result,
+    and is known once any method has run the function.
+    """
+
+    __slots__ = ("args", "is_output", "kernel", "kwargs", "output", "table", "watch")
+
+    def __init__(
+        self,
+        table: Table,
+        kernel: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        is_output: Callable[[Any], bool] = is_framework_array,
+    ) -> None:
+        self.table = table
+        self.kernel = kernel
+        self.args = args
+        self.kwargs = kwargs
+        self.is_output = is_output
+        self.watch = debugging.LOCAL.watch
+
+    def arguments(self, arrays: Sequence[Array]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        kwargs = self.kwargs and {k: rebuild(v, arrays) for k, v in self.kwargs.items()}
+        return tuple([rebuild(a, arrays) for a in self.args]), kwargs
+
+    def _outputs(self, y: Any, arrays: Sequence[Array]) -> list[Array]:
+        """The arrays in a result. One that the framework could not follow is given to it."""
+        outputs: list[Array] = []
+        self.output = flatten(y, outputs, self._is_placed)
+        return [x if self.is_output(x) else self._placed(x, arrays) for x in outputs]
+
+    def _is_placed(self, value: Any) -> bool:
+        if self.is_output(value):
+            return True
+        if self.table.is_constant:
+            return False
+        if is_atom(value) and attributes(value):
+            raise TypeError(
+                f"{self.table.name}: the result hides an array in an object of type "
+                f"{describe(value)}, which no rule can reach. Return a tuple, a list, a dict or a "
+                "dataclass."
+            )
+        return is_floating(value)
+
+    def _placed(self, y: Numeric, arrays: Sequence[Array]) -> Array:
+        backend = backend_of(*arrays)
+        if hasattr(y, "dtype"):
+            return backend.from_numpy(np.asarray(y), backend.device(*arrays))
+        return like(y, floating(next(filter(is_floating, arrays), arrays[0])))
+
+    def _refuse_settings(self, moving: Flags) -> None:
+        for name, skeleton in self.kwargs.items():
+            if is_wanted(skeleton, moving) and name not in self.table.parameters.known:
+                raise TypeError(
+                    f"{self.table.name}: the keyword-only argument {name!r} is being "
+                    "differentiated, but only positional parameters have derivatives"
+                )
+        for i in self.table.parameters.options if self.table.has_methods else ():
+            if i < len(self.args) and is_wanted(self.args[i], moving):
+                raise option_error(self.table, i)
+
+    def _has_only(self, mode: str, args: tuple[Any, ...]) -> bool:
+        table, other = self.table, "frule" if mode == "rrule" else "rrule"
+        complete = table.complete(args)
+        return not table.find(other, complete) and bool(table.find(mode, complete))
+
+    def _as_watched(self, run: F) -> F:
+        """A rule may run later and on another thread. It is debugged if the call was."""
+        return run if self.watch is debugging.LOCAL.watch else debugging.watching(self.watch)(run)
+
+    def _through_rules(self, arrays: Sequence[Array]) -> list[Array]:
+        """The outputs, such that differentiating them uses the rules again."""
+        args, kwargs = self.arguments(arrays)
+        return self._outputs(self.table.function(*args, **kwargs), arrays)
+
+    def _deferred(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
+        """The outputs, and for a rule that runs later, the arrays and the value to expect of it."""
+        outputs = self._through_rules(arrays)
+        return outputs, (list(arrays), recorded(outputs) if self.table.is_foreign else [])
+
+    def primal(self, arrays: Sequence[Array]) -> list[Array]:
+        """The outputs."""
+        args, kwargs = self.arguments(arrays)
+        return self._outputs(self.kernel(*args, **kwargs), arrays)
+
+    def rrule(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
+        """The outputs, and a pullback to hand to `pull`."""
+        args, kwargs = self.arguments(arrays)
+        if self._has_only("frule", args):
+            return self._deferred(arrays)
+        y, pullback = self._as_watched(run_rrule)(self.table, args, kwargs)
+        return self._outputs(y, arrays), pullback
+
+    def pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
+        """The cotangents of the arrays that are `wanted`."""
+        self._refuse_settings(wanted)
+        if type(pullback) is not ProjectedPullback:
+            arrays, before = pullback
+            # A trace comes here straight from the call, and need not pay to check at run time.
+            if before and not any(backend_of(x).is_tracked(x) for x in arrays):
+                require_same(self.table.name, self.primal(arrays), before)
+            push = functools.partial(self._push_unprojected, arrays, cotangents)
+            return transposed(self.table.name, "rrule", push, arrays, wanted, cotangents)
+        return spread(self.args, pullback(nest(self.output, cotangents), lazy=True)[1:], wanted)
+
+    def push(self, arrays: Sequence[Array], tangents: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        """The outputs and their tangents."""
+        moving = [t is not None for t in tangents]
+        self._refuse_settings(moving)
+        args, kwargs = self.arguments(arrays)
+        if self._has_only("rrule", args):
+            outputs, pullback = Call.rrule(self, arrays)
+            body = pullback.body
+
+            def pull(cotangents: Sequence[Any]) -> list[Any]:
+                return spread(self.args, body(nest(self.output, cotangents))[1:], moving)
+
+            live = [is_floating(y) for y in outputs]
+            return outputs, transposed(self.table.name, "frule", pull, outputs, live, tangents)
+        dots = (NoTangent(), *[nest(skeleton, tangents) for skeleton in self.args])
+        y, y_dot = self._as_watched(run_frule)(self.table, dots, args, kwargs)
+        outputs = self._outputs(y, arrays)
+        return outputs, spread([self.output], [y_dot], [True] * len(outputs))
+
+    def _push_unprojected(self, arrays: Any, cotangents: Any, tangents: Sequence[Any]) -> list[Any]:
+        args, kwargs = self.arguments(arrays)
+        args, dots = self.table.complete(args), [nest(s, tangents) for s in self.args]
+        dots += [NoTangent()] * (len(args) - len(dots))
+        _, y_dot = method_for(self.table, "frule", args)((NoTangent(), *dots), *args, **kwargs)
+        return spread([self.output], [y_dot], [c is not None for c in cotangents])

@@ -1,0 +1,1 @@
+"""Each function's methods, and `rrule` and `frule`."""

@@ -1,0 +1,270 @@
+"""`rrule` and `frule`: dispatch, with the chores that would otherwise be in every rule."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from rules.backends import backend_of, quiet
+from rules.backends.silence import ERROR_STATE, SILENT
+from rules.core.dispatch import debugging
+from rules.core.dispatch.adaptations import for_object, with_config
+from rules.core.dispatch.tables import (
+    TABLES,
+    Methods,
+    Rule,
+    Table,
+    call_method,
+    is_ours,
+    known_table,
+    load_keys,
+    lookup,
+    opted_out,
+    table_of,
+)
+from rules.core.values.arguments import CARRIERS, Survey, inspect_arguments
+from rules.core.values.pullbacks import ProjectedPullback, fit
+from rules.core.values.spaces import space_of
+from rules.core.values.tangents import Forward, NoTangent, ZeroTangent, is_zero, unthunk
+from rules.core.values.trees import atoms
+
+F = TypeVar("F", bound=Rule)
+
+
+def method_for(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
+    """The rule for the complete arguments."""
+    rule = table.find(mode, args)
+    if rule is opted_out or not (rule or table.body):
+        raise table.no_rule(mode, args)
+    if rule:
+        return debugging.watched(table, mode, rule) if debugging.DEPTH else rule
+    if inner := known_table(table.body):
+        return debugging.named(table, method_for)(inner, mode, args)
+    from rules.core.dispatch import composites  # It builds on this module.
+
+    return debugging.named(table, composites.derive(table, mode, args))
+
+
+def run_rrule(
+    table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, ProjectedPullback]:
+    """`rrule` on arguments that are already bound and inspected."""
+    complete = table.complete(args)
+    y, body = method_for(table, "rrule", complete)(*complete, **kwargs)
+    return y, ProjectedPullback(table.name, body, [*map(space_of, args)], space_of(y))
+
+
+def unprojected_frule(
+    table: Table, dots: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Forward:
+    """What the rule itself returns, for arguments that are already bound and inspected."""
+    complete = table.complete(args)
+    rule = method_for(table, "frule", complete)
+    if not isinstance(dots, (tuple, list)) or len(dots) != len(args) + 1:
+        count = len(dots) if isinstance(dots, (tuple, list)) else f"a {type(dots).__name__}"
+        raise TypeError(
+            f"{table.name}: frule takes a tuple of {len(args) + 1} tangents, the function's own "
+            f"and one per argument, but got {count}"
+        )
+    fitted = [fit(table.name, "tangent", space_of(a).accept, d) for a, d in zip(args, dots[1:])]
+    for i in table.parameters.options:
+        if i < len(args) and not (is_zero(fitted[i]) or _is_literal_zero(fitted[i])):
+            raise option_error(table, i)
+    dots = (unthunk(dots[0]), *fitted, *[space_of(a).zero() for a in complete[len(args) :]])
+    if is_zero(dots):
+        y = table.function(*args, **kwargs) if table.body is None else table.body(*args, **kwargs)
+        return y, space_of(y).zero()
+    return rule(dots, *complete, **kwargs)
+
+
+def _is_literal_zero(tangent: Any) -> bool:
+    return type(tangent) is float and tangent == 0
+
+
+def option_error(table: Table, position: int) -> TypeError:
+    name = table.parameters.names[position]
+    return TypeError(f"{table.name}: the argument {name!r} is a setting, and has no derivative")
+
+
+def run_frule(
+    table: Table, dots: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Forward:
+    y, y_dot = unprojected_frule(table, dots, args, kwargs)
+    return y, fit(table.name, "result of the frule", space_of(y).expand, y_dot)
+
+
+def prepare(
+    f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Table, tuple[Any, ...], dict[str, Any]]:
+    """The table of `f`, and its arguments bound and inspected, after `f` if it is an object."""
+    table = lookup(f)
+    if table is None and (table := known_table(call_method(type(f)))):
+        args = (f, *args)
+    table = table or Table(f)
+    inspect_arguments(table.name, (*args, *kwargs.values()) if kwargs else args)
+    return table, *table.bind(args, kwargs)
+
+
+def _strict_backend(args: tuple[Any, ...]) -> Any:
+    backend = backend_of(*atoms(args))
+    return backend if backend.is_strict and backend.is_strict() else None
+
+
+class _Mode:
+    name: str
+
+    def register(self, f: Any) -> Callable[[F], F]:
+        """A decorator that adds a rule for `f`, or replaces one with the same annotations.
+
+        If `f` is a class whose instances are callable, the rule is for calling one, and takes it
+        before the arguments. A first parameter annotated `RuleConfig` is given the config.
+        """
+        method = call_method(f) if isinstance(f, type) else None
+        methods = table_of(method or f).methods(self.name)
+
+        def add(rule: F) -> F:
+            plain = with_config(rule)
+            methods.add(for_object(f, self.name, plain) if method else plain, None)
+            return rule
+
+        return add
+
+    def __repr__(self) -> str:
+        return f"rules.{self.name}"
+
+
+class _Known(NamedTuple):
+    """The rrule for one signature. It holds until the next registration."""
+
+    name: str
+    edition: int
+    rule: Rule
+    defaults: tuple[Any, ...]
+    arrays: list[int]
+
+
+class _Reverse(_Mode):
+    """`y, pullback = rrule(f, *args, **kwargs)`: evaluate `f`, ready for reverse mode.
+
+    `pullback(y_bar)` returns the cotangent of `f` itself, then one per positional argument.
+    """
+
+    name = "rrule"
+
+    def _remember(self, table: Table, args: tuple[Any, ...]) -> None:
+        """On small NumPy arrays, finding the rule again would cost more than running it."""
+        edition, key = Methods.edition, tuple(map(type, args))
+        survey, complete = Survey(table.name, key), table.complete(args)
+        owner = table if table.has_methods else known_table(table.body) or table
+        rule = owner.rrules.by_types.get(tuple(map(type, complete)))
+        if rule and survey.library == "numpy" and not survey.nested:
+            defaults = complete[len(args) :]
+            table.known[key] = _Known(table.name, edition, rule, defaults, survey.arrays)
+
+    def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        table = None if kwargs or debugging.DEPTH else known_table(f)
+        known = table and table.known.get(tuple(map(type, args)))
+        if known and known.edition == Methods.edition:
+            for i in known.arrays:
+                if args[i].dtype.kind not in "fciub":
+                    break
+            else:
+                token = ERROR_STATE.set(SILENT)  # `quiet`, without the cost of its call.
+                try:
+                    y, body = known.rule(*args, *known.defaults)
+                finally:
+                    ERROR_STATE.reset(token)
+                spaces = [*map(space_of, args)]
+                return y, ProjectedPullback(known.name, body, spaces, space_of(y))
+        return self._look_up_and_run(f, args, kwargs)
+
+    @quiet
+    def _look_up_and_run(self, f: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        plain = not kwargs
+        table, args, kwargs = prepare(f, args, kwargs)
+        if (backend := _strict_backend(args)) is not None:
+            y, pullback = backend.lenient(run_rrule)(table, args, kwargs)
+            pullback = backend.lenient(pullback)
+        else:
+            y, pullback = run_rrule(table, args, kwargs)
+        if plain and table.function is f:
+            self._remember(table, args)
+        if args and args[0] is f:
+            return y, lambda y_bar, *, lazy=False: pullback(y_bar, lazy=lazy)[1:]
+        return y, pullback
+
+
+class _Forward(_Mode):
+    """`y, y_dot = frule(dots, f, *args, **kwargs)`: evaluate `f` and push tangents forward.
+
+    `dots` holds the tangent of `f` itself, then one per positional argument. Those of the
+    arguments given by keyword may follow, and are otherwise zero.
+    """
+
+    name = "frule"
+
+    @quiet
+    def __call__(self, dots: Sequence[Any], f: Any, /, *args: Any, **kwargs: Any) -> Forward:
+        table, bound, kwargs = prepare(f, args, kwargs)
+        if isinstance(dots, (tuple, list)):
+            own = [NoTangent()] if bound and bound[0] is f else []
+            by_keyword = len(bound) - len(own) - len(args) if len(dots) == len(args) + 1 else 0
+            dots = (*own, *dots, *[ZeroTangent()] * by_keyword)
+        backend = _strict_backend(bound)
+        return (backend.lenient(run_frule) if backend else run_frule)(table, dots, bound, kwargs)
+
+
+rrule, frule = _Reverse(), _Forward()
+
+
+def opt_out(f: Any, *types: Any) -> None:
+    """Withdraw the rules of `f` where its leading arguments have these types.
+
+    There `rrule` and `frule` raise NoRuleError, and a framework differentiates `f` by itself.
+    A rule with narrower annotations still applies.
+    """
+    if isinstance(f, type) and (method := call_method(f)):
+        f, types = method, (f, *types)
+    table = table_of(f)
+    table.rrules.add(opted_out, types)
+    table.frules.add(opted_out, (tuple, *types))
+    table.opts_out = True
+
+
+def _has(mode: str, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        table, args, _ = prepare(f, args, kwargs)
+        method_for(table, mode, table.complete(args))
+    except TypeError:
+        return False
+    return True
+
+
+def has_rrule(f: Any, /, *args: Any, **kwargs: Any) -> bool:
+    """Whether `rrule(f, *args, **kwargs)` would find a rule."""
+    return _has("rrule", f, args, kwargs)
+
+
+def has_frule(f: Any, /, *args: Any, **kwargs: Any) -> bool:
+    """Whether `frule(dots, f, *args, **kwargs)` would find a rule."""
+    return _has("frule", f, args, kwargs)
+
+
+def registered() -> dict[Any, dict[str, list[str]]]:
+    """Every function that has a rule, with its signatures under "rrule" and "frule".
+
+    The helpers inside this package's own rules are left out.
+    """
+    load_keys()
+    tables = {**TABLES, **{f: table() for f, table in list(CARRIERS.items())}}
+    return {
+        f: {mode: table.signatures(mode) for mode in ("rrule", "frule")}
+        for f, table in tables.items()
+        if f is table.function and (table.body or table.has_methods) and not _is_internal(f)
+    }
+
+
+def _is_internal(f: Any) -> bool:
+    if not is_ours(f):
+        return False
+    package = sys.modules[".".join(f.__module__.split(".")[:2])]
+    return f.__name__ not in getattr(package, "__all__", ())

@@ -1,0 +1,1 @@
+"""The table of adapters, and calling back into AD."""

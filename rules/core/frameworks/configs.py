@@ -1,0 +1,143 @@
+"""Calling back into whichever system is differentiating."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rules.backends import like, namespace
+from rules.backends.arrays import Array
+from rules.core.frameworks.adapters import ADAPTERS
+from rules.core.values.arguments import inspect_arguments, is_floating, is_framework_array
+from rules.core.values.nesting import nest, replace, spread
+from rules.core.values.spaces import space_of
+from rules.core.values.tangents import Forward, NoTangent, Reverse, Thunk, ZeroTangent, is_zero
+from rules.core.values.trees import ArrayFree, flatten, rebuild
+
+Arrays = Sequence[Array]
+Flat = Callable[[Arrays], Arrays]
+
+
+class RuleConfig(ArrayFree):
+    """What differentiates, for a rule that hands it to `rrule_via_ad` or `frule_via_ad`.
+
+    An adapter defines `vjp`, and may define `jvp`. Both work on a function from a list of floating
+    arrays to another, and on dense tangents in our complex convention.
+    """
+
+    def vjp(self, f: Flat, arrays: Arrays) -> tuple[Arrays, Flat]:
+        """`f(arrays)`, and the function from cotangents of those to cotangents of `arrays`."""
+        raise NotImplementedError(f"{type(self).__name__} has no reverse mode")
+
+    def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
+        """`f(arrays)`, and their tangents."""
+        outputs, pull = self.vjp(f, arrays)
+        return outputs, self.vjp(pull, ones_like(outputs))[1](tangents)
+
+    def follows(self, value: Any) -> bool:
+        """Whether a result may depend on what is being differentiated."""
+        return is_framework_array(value) and is_floating(value)
+
+    def is_cut_off(self, result: Array) -> bool:
+        """Whether a result, inside `vjp`, is known not to depend on the arrays."""
+        return False
+
+    def sealed(self) -> contextlib.AbstractContextManager[Any]:
+        """A context in which taking a differentiated value out of the framework raises."""
+        return contextlib.nullcontext()
+
+
+def ones_like(values: Sequence[Any]) -> list[Array]:
+    """Where to differentiate a linear map. At 0, a guard against 0 × inf could hide its slope."""
+    return [namespace(y).ones_like(y) for y in values]
+
+
+def config_for(name: str, values: Sequence[Any]) -> RuleConfig:
+    library = inspect_arguments(name, values)[0].library
+    if library == "numpy":
+        from rules.core.tracing.tape import TAPE  # It builds on this module.
+
+        return TAPE
+    if not hasattr(ADAPTERS[library], "config"):
+        raise NotImplementedError(f"{name}: the adapter for {library} has no RuleConfig")
+    return ADAPTERS[library].config
+
+
+class _Problem:
+    """`f(*args)` as a function of some of the floating leaves of `args`."""
+
+    def __init__(self, config: Any, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        if not isinstance(config, RuleConfig):
+            raise TypeError(f"expected a RuleConfig first, not a {type(config).__name__}")
+        self.config, self.kwargs, self.leaves = config, kwargs, list[Any]()
+        # A callable dataclass is differentiated like an argument.
+        self.skeletons = [flatten(a, self.leaves, is_floating) for a in (f, *args)]
+        self.own = [i for i, x in enumerate(self.leaves) if config.follows(x)]
+
+    def point(self, moving: Sequence[int]) -> list[Array]:
+        """Numbers and NumPy arrays enter the framework only if they move."""
+        if not self.own:
+            raise TypeError("calling back into AD needs a floating array of the config's library")
+        model = self.leaves[self.own[0]]
+        return [self.leaves[i] if i in self.own else like(self.leaves[i], model) for i in moving]
+
+    def run(self, moving: Sequence[int], arrays: Arrays) -> Arrays:
+        leaves, outputs = replace(self.leaves, moving, arrays), list[Array]()
+        f, *args = [rebuild(skeleton, leaves) for skeleton in self.skeletons]
+        self.output = flatten(f(*args, **self.kwargs), outputs, self.config.follows)
+        return outputs
+
+    def vjp(self, moving: Sequence[int]) -> tuple[Arrays, Flat]:
+        return self.config.vjp(functools.partial(self.run, moving), self.point(moving))
+
+
+class _Pullback:
+    """A class, since the torch adapter must not take a framework's own pullback apart."""
+
+    def __init__(self, problem: _Problem) -> None:
+        self.problem = problem
+        self.outputs, self.pull = problem.vjp(problem.own)
+        self.y = rebuild(problem.output, self.outputs)
+
+    def __call__(self, y_bar: Any, *, lazy: bool = False) -> tuple[Any, ...]:
+        p, count = self.problem, len(self.outputs)
+        flat = spread([p.output], [space_of(self.y).accept(y_bar)], [True] * count)
+        dense = [namespace(y).zeros_like(y) if c is None else c for c, y in zip(flat, self.outputs)]
+
+        def alone(i: int) -> Array:
+            return p.vjp([i])[1](dense)[0]
+
+        bars: list[Any] = [Thunk(functools.partial(alone, i)) for i in range(len(p.leaves))]
+        bars = replace(bars, p.own, self.pull(dense)) if count else [None] * len(bars)
+        spaces = [space_of(rebuild(skeleton, p.leaves)) for skeleton in p.skeletons]
+        nested = [nest(skeleton, bars) for skeleton in p.skeletons]
+        if type(nested[0]) is ZeroTangent:
+            nested[0] = NoTangent()
+        return tuple(s.reduce_lazily(b) if lazy else s.reduce(b) for s, b in zip(spaces, nested))
+
+
+def rrule_via_ad(
+    config: RuleConfig, f: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Reverse:
+    """What `rrule(f, *args, **kwargs)` would return, for any `f` that `config` differentiates."""
+    pullback = _Pullback(_Problem(config, f, args, kwargs))
+    return pullback.y, pullback
+
+
+def frule_via_ad(
+    config: RuleConfig, dots: Sequence[Any], f: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Forward:
+    """What `frule(dots, f, *args, **kwargs)` would return, likewise."""
+    if len(dots) != len(args) + 1:
+        raise TypeError(f"frule_via_ad: expected {len(args) + 1} tangents, not {len(dots)}")
+    if is_zero(dots):
+        y = f(*args, **kwargs)
+        return y, space_of(y).zero()
+    p = _Problem(config, f, args, kwargs)
+    dots = [space_of(a).accept(dot) for a, dot in zip((f, *args), dots)]
+    flat = spread(p.skeletons, dots, [True] * len(p.leaves))
+    moving = [i for i, dot in enumerate(flat) if dot is not None]
+    point = p.point(moving)
+    tangents = [space_of(x).accept(flat[i]) for i, x in zip(moving, point)]
+    outputs, y_dots = config.jvp(functools.partial(p.run, moving), point, tangents)
+    return rebuild(p.output, outputs), nest(p.output, y_dots)

@@ -1,0 +1,95 @@
+"""Functions that carry their rules into a framework."""
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any, overload
+
+from rules.backends import quiet
+from rules.backends.arrays import F
+from rules.core.dispatch.tables import TABLES, Table, call_method, is_ours, table_of
+from rules.core.primitives.dynamo import hide_from_dynamo
+from rules.core.primitives.entry import entry_of
+from rules.core.values.arguments import (
+    CARRIERS,
+    describe,
+)
+from rules.core.values.trees import see_into
+
+
+def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
+    traceable = not getattr(kernel, "loops_on_values", False)
+    table.is_foreign = not (traceable and (table.body or is_ours(kernel)))
+    options = {"traceable": traceable, "calls_back": getattr(kernel, "calls_back", False)}
+    hidden = hide_from_dynamo(entry_of(table, kernel), table.name, **options)
+    function = functools.wraps(kernel)(hidden)
+    CARRIERS[function] = weakref.ref(table)
+    return function
+
+
+@overload
+def primitive(kernel: F, /, *, host: bool = False, result_like: Any = None) -> F: ...
+@overload
+def primitive(*, host: bool = False, result_like: Any = None) -> Callable[[F], F]: ...
+def primitive(kernel: Any = None, /, *, host: bool = False, result_like: Any = None) -> Any:
+    """A function that computes as `kernel`, and that frameworks differentiate by its rules.
+
+    The rules may be registered at any time. A parameter annotated `Array` or `Numeric` is checked.
+    Given a class, it makes a primitive of calling an instance.
+
+    With `host`, the kernel and its rules receive NumPy arrays. The result is one array with the
+    broadcast shape and dtype of the arguments, unless `result_like(*args, **kwargs)` returns other
+    arrays, in any structure, whose shapes and dtypes it has.
+    """
+    if result_like is not None and not (host and callable(result_like)):
+        raise TypeError(
+            "primitive: result_like is a function of the arguments, and needs host=True"
+        )
+    if kernel is None:
+        return functools.partial(primitive, host=host, result_like=result_like)
+    if isinstance(kernel, type) and (method := call_method(kernel)):
+        see_into(kernel)
+        kernel.__call__ = primitive(method, host=host, result_like=result_like)  # type: ignore[method-assign]
+        return kernel
+    if not callable(kernel):
+        raise TypeError(f"primitive: expected a function, not {describe(kernel)}")
+    if host:
+        from rules.core.primitives.host import HostTable  # It builds on this module.
+
+        table: Any = HostTable(kernel, result_like)
+        kernel = functools.wraps(kernel)(functools.partial(table.evaluate))
+    else:
+        table = Table(kernel)
+    table.function = carrier(table, kernel)
+    if is_ours(kernel) and not host:  # Any other is freed once nothing refers to it.
+        TABLES[table.function] = table
+    return table.function
+
+
+def builtin(kernel: F) -> F:
+    """A primitive of this package: on NumPy, as in the frameworks, inf and NaN do not warn."""
+    return primitive(quiet(kernel))
+
+
+def loops_on_values(kernel: F) -> F:
+    """Marks a kernel that loops on a user's code, which `torch.compile` must leave out."""
+    kernel.__dict__["loops_on_values"] = True
+    return kernel
+
+
+def calls_back(kernel: F) -> F:
+    """Marks a kernel whose argument is a function that may read anything."""
+    kernel.__dict__["calls_back"] = True
+    return kernel
+
+
+def composite(body: F) -> F:
+    """A function whose rules follow from those of the primitives that it calls.
+
+    The body sees shapes and dtypes, and may use arithmetic operators and indexing. It must reach
+    everything else through functions that have rules.
+    """
+    function = builtin(body)
+    table = table_of(function)
+    table.body, table.is_foreign = quiet(body), False
+    return function

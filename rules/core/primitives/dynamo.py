@@ -1,0 +1,188 @@
+"""Keeping `torch.compile` out of dispatch.
+
+This is the core's one piece of torch. It cannot live in the adapter, because a program's first
+call may be a compiled one and Dynamo cannot trace an import.
+
+A step of a graph takes and returns only tensors, literals and plain containers. So classes and
+functions travel by key, and a record as its class and its fields.
+"""
+
+import sys
+import weakref
+from collections.abc import Callable
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+from rules.backends.arrays import F
+from rules.core.dispatch import debugging
+from rules.core.values.arguments import CARRIERS, is_framework_array
+from rules.core.values.trees import Node, Slot, flatten, is_record, map_leaves, new_record, slots_of
+
+_MARK = "chainrules: by key"
+# Dynamo reads an attribute when it gets there, where it would copy a dict beforehand.
+_HELD = SimpleNamespace(plan=None)
+_STEPS: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+"""A step is held only once a graph has it, so that its primitive can be freed until then."""
+
+
+def _constant(f: F) -> F:
+    """Dynamo runs a function with this mark instead of tracing it, and keeps the result."""
+    f.__dict__["_dynamo_marked_constant"] = True
+    return f
+
+
+def _key(value: Any) -> str:
+    """A string, since Dynamo would turn an integer that varies into a symbol."""
+    return f"n{id(value)}"
+
+
+def _hold(value: Any) -> str:
+    setattr(_HELD, _key(value), value)
+    return _key(value)
+
+
+def _held(key: str) -> Any:
+    return getattr(_HELD, key)
+
+
+@_constant
+def _remember(value: Any) -> bool:
+    """Whether a graph may hold `value`. Dynamo would not notice a change in a closure."""
+    _hold(value)
+    return isinstance(value, type) or value in CARRIERS or not value.__closure__
+
+
+@_constant
+def _is_carrier(f: Any) -> bool:
+    return f in CARRIERS
+
+
+@_constant
+def _slots(cls: type) -> tuple[str, ...] | None:
+    return slots_of(cls) if is_record(cls) else None
+
+
+@_constant
+def _allow(key: str) -> bool:
+    # This waits for tracing, since importing Dynamo takes over a second.
+    sys.modules["torch"].compiler.allow_in_graph(_held(_hold(_STEPS[key])))
+    return True
+
+
+@_constant
+def _plan() -> Any:
+    return _HELD.plan
+
+
+def _packed_as(how: str, held: Any, names: Any = (), parts: Any = ()) -> tuple[Any, ...]:
+    """Taking an `id`, as `_key` does, guards the graph on that object."""
+    return _MARK, how, _key(held), tuple(names), tuple(parts)
+
+
+def _is_primitive(f: Any) -> bool:
+    """Dynamo traces this. It cannot hand `_remember` a function that the graph itself defines."""
+    return type(f) is FunctionType and hasattr(f, "__wrapped__") and _is_carrier(f)
+
+
+def _pack(value: Any, unfit: list[Any]) -> Any:
+    """Dynamo traces this. A graph would turn lists and dicts into classes of its own."""
+    cls = type(value)
+    if cls is tuple:
+        return tuple([_pack(part, unfit) for part in value])
+    if cls is list:
+        return _MARK, "list", None, (), _pack(tuple(value), unfit)
+    if cls is dict:
+        return _MARK, "dict", None, tuple(value), _pack(tuple(value.values()), unfit)
+    if cls is FunctionType:
+        if not _remember(value):
+            unfit.append(value)
+        return _packed_as("held", value)
+    if isinstance(value, sys.modules["torch"].Tensor) or (slots := _slots(cls)) is None:
+        return value
+    _remember(cls)
+    names = slots or tuple(vars(value))
+    return _packed_as("record", cls, names, [_pack(getattr(value, n), unfit) for n in names])
+
+
+def _build(how: str, key: str, names: Any, parts: list[Any]) -> Any:
+    if how in ("list", "dict"):
+        return parts if how == "list" else dict(zip(names, parts))
+    held = _held(key)
+    if how == "sequence":
+        return held(*parts) if hasattr(held, "_make") else held(parts)
+    if how == "record":
+        return new_record(held, zip(names, parts))
+    return held(zip(names, parts)) if how == "mapping" else held
+
+
+def _is_packed(value: Any) -> bool:
+    if type(value) is tuple:
+        return len(value) == 5 and type(value[0]) is str and value[0] == _MARK
+    return isinstance(value, (sys.modules["torch"].SymInt, sys.modules["torch"].SymFloat))
+
+
+def _unpack(value: Any) -> Any:
+    if type(value) is not tuple:
+        # Rules dispatch on Python numbers. Converting a symbol guards the graph on its value.
+        return int(value) if isinstance(value, sys.modules["torch"].SymInt) else float(value)
+    _, how, key, names, parts = value
+    return _build(how, key, names, map_leaves(_unpack, list(parts), _is_packed))
+
+
+def _as_plan(skeleton: Any) -> Any:
+    if type(skeleton) is Slot:
+        return (skeleton.index,)
+    if type(skeleton) is not Node:
+        return "held", _hold(skeleton), (), ()
+    cls, names = skeleton.layout.cls, tuple(skeleton.layout.keys)
+    how = "record" if is_record(cls) else "mapping" if issubclass(cls, dict) else "sequence"
+    return how, _hold(cls), names, tuple(map(_as_plan, skeleton.children))
+
+
+def _follow(plan: Any, tensors: Any) -> Any:
+    """Dynamo traces this."""
+    if len(plan) == 1:
+        return tensors[plan[0]]
+    return _build(plan[0], plan[1], plan[2], [_follow(part, tensors) for part in plan[3]])
+
+
+def hide_from_dynamo(
+    enter: Callable[..., Any], name: str, *, traceable: bool = True, calls_back: bool = False
+) -> Callable[..., Any]:
+    """A function that calls `enter(args, kwargs)`, and that Dynamo records as one step.
+
+    If it is not `traceable` on fake tensors, it breaks the graph instead. So it does if it
+    `calls_back` a function other than a primitive, since no guard would cover what that reads.
+    """
+
+    def in_graph(*packed: Any) -> Any:
+        args, kwargs = map_leaves(_unpack, packed, _is_packed)
+        tensors: list[Any] = []
+        _HELD.plan = _as_plan(flatten(enter(args, kwargs), tensors, is_framework_array))
+        return tuple(tensors)
+
+    # Where this is a method, Dynamo cannot tell what a function in the closure is.
+    step = _key(in_graph)
+    _STEPS[step] = enter.__dict__["step"] = in_graph
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is None or not torch.compiler.is_dynamo_compiling():
+            return enter(args, kwargs)
+        unfit: list[Any] = []
+        if calls_back:
+            unfit += [f for f in args if callable(f) and not _is_primitive(f)]
+        if traceable and not unfit:
+            packed = _pack((args, kwargs), unfit)
+        if unfit or not traceable:
+            return torch.compiler.disable(enter)(args, kwargs)
+        _allow(step)
+        # Reading these guards the graph on them.
+        _ = debugging.LOCAL.watch is not None and bool(debugging.LOCAL.watch.strict)
+        tensors = _held(step)(*packed)
+        return _follow(_plan(), tensors)
+
+    # Dynamo tells functions apart by their code object. If all primitives shared one, a graph
+    # compiled for `sin` would be reused for `cos`, silently.
+    function.__code__ = function.__code__.replace(co_name=name)
+    return function

@@ -1,0 +1,54 @@
+"""Other callables than primitives, made to carry their rules into a framework."""
+
+import functools
+import pkgutil
+import sys
+from collections.abc import Callable
+from typing import Any, cast
+
+from rules.backends.arrays import F
+from rules.core.dispatch.tables import TABLES, Table, call_method, known_table, lookup, table_of
+from rules.core.primitives.definitions import carrier
+from rules.core.values.arguments import CARRIERS
+from rules.core.values.trees import ArrayFree
+
+
+class _Wrapped(ArrayFree):
+    """What `wrap` returns. Unlike a closure, it can be pickled."""
+
+    def __init__(self, f: Callable[..., Any], table: Table) -> None:
+        functools.update_wrapper(self, table.body or f, updated=())
+        self._key, self._carrier = f, carrier(table, table.body or f)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._carrier(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # JAX's own functions cannot be pickled, though they can be found by name.
+        module, name = (getattr(self._key, a, "") for a in ("__module__", "__name__"))
+        if getattr(sys.modules.get(module), name, None) is self._key:
+            return _wrap_named, (f"{module}:{name}",)
+        return wrap, (self._key,)
+
+    def __deepcopy__(self, memo: Any) -> "_Wrapped":
+        return self
+
+    def __repr__(self) -> str:
+        return f"wrap({self._key!r})"
+
+
+def _wrap_named(name: str) -> Any:
+    return wrap(pkgutil.resolve_name(name))
+
+
+def wrap(f: F) -> F:
+    """`f`, differentiated by its rules instead of by the framework's own."""
+    if lookup(f) is None and known_table(method := call_method(type(f))):
+        return cast(F, functools.partial(wrap(method), f))
+    table = table_of(f)
+    if table.function in CARRIERS:
+        return f
+    if table.wrapped is None:
+        table.wrapped = _Wrapped(table.function, table)
+        TABLES[table.wrapped] = table
+    return cast(F, table.wrapped)

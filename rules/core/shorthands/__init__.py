@@ -1,0 +1,1 @@
+"""Both modes from one formula."""

@@ -1,0 +1,41 @@
+"""Functions and values through which no derivative flows."""
+
+import inspect
+from typing import Any
+
+from rules.backends import detach
+from rules.backends.arrays import F
+from rules.core.dispatch.tables import table_of
+from rules.core.primitives.definitions import composite
+from rules.core.tracing.boxes import unboxed
+from rules.core.values.arguments import is_framework_array
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
+from rules.core.values.trees import map_leaves
+
+
+def non_differentiable(f: F) -> F:
+    """Declare that no derivative flows through `f`, and return it."""
+
+    def reverse(*args: Any, **kwargs: Any) -> Reverse:
+        count = 1 + len(args)
+        return f(*args, **kwargs), lambda y_bar: (NoTangent(),) * count
+
+    def forward(dots: Dots, /, *args: Any, **kwargs: Any) -> Forward:
+        return f(*args, **kwargs), NoTangent()
+
+    table = table_of(f)
+    table.rrules.add(reverse, None)
+    table.frules.add(forward, None)
+    table.is_constant = True
+    return f
+
+
+@composite
+def _detached(x: Any) -> Any:
+    return map_leaves(detach, unboxed(x), is_framework_array)
+
+
+@non_differentiable
+def ignore_derivatives(x: Any) -> Any:
+    """`x` as a constant, whatever structure its arrays are in. A function is called first."""
+    return _detached(x() if inspect.isfunction(x) else x)

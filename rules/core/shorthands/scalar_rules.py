@@ -1,0 +1,231 @@
+"""Both modes of an elementwise function, from its partials."""
+
+import dis
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rules.backends import BACKENDS, backend_of, conj, kind, like, widened
+from rules.backends.arrays import LIBRARY, Array, F, Numeric
+from rules.backends.silence import loud
+from rules.core.dispatch.tables import is_ours, table_of
+from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.products import rescale, scale
+from rules.core.values.arguments import CARRIERS
+from rules.core.values.tangents import (
+    AbstractZero,
+    Dots,
+    Forward,
+    MissingTangent,
+    NoTangent,
+    Reverse,
+    Thunk,
+    ZeroTangent,
+)
+from rules.core.values.trees import ArrayFree
+
+Partial = Callable[..., Any] | None
+_NO_TANGENT = NoTangent()
+
+
+class Over(NamedTuple):
+    """The partial factor * numerator / divisor, where the factor is a real constant.
+
+    Dividing the tangent saves a pass, and cannot overflow before the product.
+    """
+
+    divisor: Array
+    numerator: Array | None = None
+    factor: float = 1
+
+
+class Map(NamedTuple):
+    """A partial given by what it does to a tangent, and by its adjoint if that is another map."""
+
+    push: Callable[[Array], Any]
+    pull: Callable[[Array], Any] | None = None
+
+
+def _push(r: Any, dot: Array) -> Any:
+    if type(r) is Over:
+        return rescale(dot, r.numerator, r.divisor, r.factor)
+    if type(r) is Map:
+        return r.push(dot)
+    if type(r) is MissingTangent:
+        r.refuse()
+    return r if isinstance(r, AbstractZero) else scale(dot, r)
+
+
+def _pull(r: Any, y_bar: Array, kept: Sequence[Any] | None) -> Any:
+    if type(r) is Over:
+        return rescale(y_bar, conj(r.numerator), conj(r.divisor), r.factor)
+    if type(r) is Map:
+        return (r.pull or r.push)(y_bar)
+    return r if isinstance(r, (AbstractZero, MissingTangent)) else scale(y_bar, conj(r), kept)
+
+
+def _parameters_read(partial: Callable[..., Any], count: int) -> list[bool]:
+    """For each of a function's first parameters, whether its body may mention it."""
+    if partial is flat:
+        return [False] * count
+    if not isinstance(partial, FunctionType) or partial.__code__.co_flags & inspect.CO_VARARGS:
+        return [True] * count
+    names: set[Any] = set()
+    for instruction in dis.get_instructions(partial):
+        value = instruction.argval
+        names.update(value if isinstance(value, tuple) else [value])
+    return [name in names for name in partial.__code__.co_varnames[:count]]
+
+
+def _in_precision_of(y: Array, value: Any) -> Any:
+    """A number, an integer array or a narrower one, made fit for a formula that also holds `y`."""
+    if value is None or kind(y) != "c":
+        return value if value is None else like(value, y)
+    backend = backend_of(y)
+    return backend.convert(value, y.dtype, backend.device(y))
+
+
+class ScalarRule(ArrayFree):
+    """The partials of an elementwise function.
+
+    The arguments at the positions in `literals` reach the partials as they were given.
+    """
+
+    def __init__(
+        self, f: Callable[..., Any], partials: Sequence[Partial], literals: Sequence[int] = ()
+    ) -> None:
+        self.f = f
+        self.on_numpy = loud(vars(f)["__wrapped__"]) if is_ours(f) and f in CARRIERS else f
+        self.partials = partials
+        # A user's partial might return an array that lives on.
+        self.overwrites = all(is_ours(p) for p in partials if p)
+        self.is_unary = len(partials) == 1 and partials[0] is not None
+        self.converted = [True, *[bool(p) and i not in literals for i, p in enumerate(partials)]]
+
+    def register(self, types: Sequence[Any]) -> None:
+        table = table_of(self.f)
+        table.rrules.add(_with_arity(self.rrule, len(types)), types)
+        table.frules.add(_with_arity(self.frule, len(types) + 1), [tuple, *types])
+
+    @functools.cached_property
+    def reads(self) -> list[list[bool]]:
+        """For each partial, whether it needs `y`, and each argument."""
+        count = len(self.partials) + 1
+        return [_parameters_read(p, count) if p else [False] * count for p in self.partials]
+
+    @functools.cached_property
+    def unread(self) -> list[int]:
+        """What no partial needs. torch would save what is kept."""
+        return [i for i, column in enumerate(zip(*self.reads)) if not any(column)]
+
+    def _operands(self, values: Sequence[Any], used: Sequence[bool], y: Array) -> list[Any]:
+        cls, dtype, operands = type(y), y.dtype, list[Any]()
+        for value, reads, converted in zip(values, used, self.converted):
+            if not reads:
+                value = None
+            elif converted and not (type(value) is cls and value.dtype == dtype):
+                value = _in_precision_of(y, value)
+            operands.append(value)
+        return operands
+
+    def rrule(self, *args: Any, **options: Any) -> Reverse:
+        f = self.on_numpy if self.is_unary and type(args[0]) is np.ndarray else self.f
+        y = f(*args, **options)
+        if self.is_unary and not options and _are_alike(y, x := args[0]):
+            reads_y, reads_x = self.reads[0]
+            kept = [self, y if reads_y else None, x if reads_x else None]
+            return y, functools.partial(_unary_pullback, *kept)
+        kept = [y, *args]
+        for i in self.unread:
+            kept[i] = None
+        return y, functools.partial(_scalar_pullback, self, options or None, *kept)
+
+    def cotangent(self, i: int, kept: Sequence[Any], options: Any, y_bar: Any) -> Any:
+        partial, y_bar = self.partials[i], widened(y_bar)
+        assert partial is not None
+        r = partial(*self._operands(kept, self.reads[i], y_bar), **options or {})
+        return _pull(r, y_bar, kept if self.overwrites else None)
+
+    def frule(self, dots: Dots, *args: Any, **options: Any) -> Forward:
+        y = self.f(*args, **options)
+        wide, y_dot = widened(y), ZeroTangent()
+        operands = self._operands((y, *args), [any(column) for column in zip(*self.reads)], wide)
+        for partial, dot in zip(self.partials, dots[1:]):
+            if partial and not isinstance(dot, AbstractZero):
+                y_dot = y_dot + _push(partial(*operands, **options), like(dot, wide))
+        return y, y_dot
+
+
+def _are_alike(y: Any, x: Any) -> bool:
+    """Whether these are arrays that a partial can take as they are."""
+    if not ((library := LIBRARY[type(y)]) and LIBRARY[type(x)]):
+        return False
+    dtype = y.dtype
+    return dtype == x.dtype and dtype.itemsize > 2 and BACKENDS[library].kind(dtype) in "fc"
+
+
+def _unary_pullback(rule: Any, y: Array, x: Array, y_bar: Array) -> tuple:
+    r, kept = rule.partials[0](y, x), (y, x) if rule.overwrites else None
+    if type(r) is type(y_bar):
+        return _NO_TANGENT, scale(y_bar, conj(r), kept)
+    return _NO_TANGENT, _pull(r, y_bar, kept)
+
+
+def _scalar_pullback(rule: ScalarRule, options: Any, *values: Any) -> tuple:
+    """`values` are what was kept of y and of the arguments, and then the cotangent."""
+    bars: list[Any] = [_NO_TANGENT]
+    for i, partial in enumerate(rule.partials):
+        lazy = functools.partial(rule.cotangent, i, values, options, values[-1])
+        bars.append(Thunk(lazy) if partial else _NO_TANGENT)
+    return tuple(bars)
+
+
+def scalar_rule(
+    f: Callable[..., Any], *partials: Partial, types: Sequence[Any] | None = None
+) -> None:
+    """Register both rules of an elementwise function.
+
+    `partials[i](y, *args)` is the derivative of `y` in `args[i]`, or None if there is none. It
+    receives arrays in y's precision, and any keyword-only options. `types` are the annotations
+    to dispatch on, by default `Numeric` for each argument that has a partial.
+    """
+    table = table_of(f)
+    if not partials or not all(p is None or callable(p) for p in partials):
+        raise TypeError(f"scalar_rule: give one function or None per argument of {table.name}")
+    ScalarRule(f, partials).register(types or [Numeric if p else object for p in partials])
+
+
+def _with_arity(method: Callable[..., Any], count: int) -> Callable[..., Any]:
+    """plum reads the signature of a rule, and so does the table of a C function."""
+
+    rule: Any = functools.partial(method)
+    rule.__name__ = rule.__qualname__ = method.__name__
+    positional = inspect.Parameter.POSITIONAL_ONLY
+    parameters = [inspect.Parameter(f"x{i}", positional) for i in range(count)]
+    options = inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)
+    rule.__dict__["__signature__"] = inspect.Signature([*parameters, options])
+    return rule
+
+
+def elementwise(
+    *partials: Partial, types: Sequence[Any] | None = None, literals: Sequence[int] = ()
+) -> Callable[[F], F]:
+    """Decorates one of this package's kernels with `builtin` and a `ScalarRule`."""
+
+    def define(kernel: F) -> F:
+        f = builtin(kernel)
+        table_of(f).is_elementwise = True
+        hints = types or [Numeric if p else object for p in partials]
+        ScalarRule(f, partials, literals).register(hints)
+        return f
+
+    return define
+
+
+def flat(y: Array, *args: Any) -> ZeroTangent:
+    """The partial of a function that is constant between its jumps."""
+    return ZeroTangent()

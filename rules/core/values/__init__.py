@@ -1,0 +1,1 @@
+"""Tangents, containers and tangent spaces."""

@@ -1,0 +1,54 @@
+"""Between a value's structured tangent and one flat tangent per array, in which None is zero."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rules.core.values.tangents import AbstractZero, MissingTangent, ZeroTangent, unthunk
+from rules.core.values.trees import Node, Slot
+
+
+def nest(skeleton: Any, tangents: Sequence[Any]) -> Any:
+    """Arrange flat tangents as the skeleton is arranged."""
+    if type(skeleton) is Slot:
+        tangent = tangents[skeleton.index]
+        return ZeroTangent() if tangent is None else tangent
+    if type(skeleton) is Node:
+        return skeleton.layout.build_tangent([nest(c, tangents) for c in skeleton.children])
+    return ZeroTangent()
+
+
+def is_wanted(skeleton: Any, wanted: Sequence[bool]) -> bool:
+    if type(skeleton) is Slot:
+        return wanted[skeleton.index]
+    return type(skeleton) is Node and any(is_wanted(c, wanted) for c in skeleton.children)
+
+
+def unnest(skeleton: Any, tangent: Any, wanted: Sequence[bool], flat: list[Any]) -> None:
+    """The reverse of `nest`, into `flat`. A thunk is forced only if a leaf below it is wanted."""
+    if not is_wanted(skeleton, wanted):
+        return
+    tangent = unthunk(tangent)
+    if isinstance(tangent, AbstractZero):
+        return
+    if type(tangent) is MissingTangent:
+        tangent.refuse()
+    if type(skeleton) is Slot:
+        flat[skeleton.index] = tangent
+    else:
+        for child, part in zip(skeleton.children, skeleton.layout.split_tangent(tangent)):
+            unnest(child, part, wanted, flat)
+
+
+def spread(skeletons: Sequence[Any], tangents: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
+    """`unnest` for several values that share one list of leaves."""
+    flat = [None] * len(wanted)
+    for skeleton, tangent in zip(skeletons, tangents):
+        unnest(skeleton, tangent, wanted, flat)
+    return flat
+
+
+def replace(values: Sequence[Any], positions: Sequence[int], new: Sequence[Any]) -> list[Any]:
+    values = list(values)
+    for position, value in zip(positions, new):
+        values[position] = value
+    return values

@@ -1,0 +1,70 @@
+"""The chores around a rule's pullback: fitting what goes in, and what comes out."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rules.backends import quiet
+from rules.core.values.spaces import Space
+from rules.core.values.tangents import NoTangent, Pullback, Thunk, is_zero, unthunk
+
+
+def fit(name: str, what: str, project: Callable[[Any], Any], tangent: Any) -> Any:
+    """`project(tangent)`, with its complaint attributed to a function."""
+    tangent = unthunk(tangent)
+    try:
+        return project(tangent)
+    except (TypeError, ValueError) as error:
+        if type(error) not in (TypeError, ValueError):
+            raise
+        raise type(error)(f"{name}: wrong {what}: {error}") from None
+
+
+def check_count(name: str, bars: Any, arguments: int) -> None:
+    if not isinstance(bars, (tuple, list)) or len(bars) <= arguments:
+        count = len(bars) if isinstance(bars, (tuple, list)) else "no tuple of"
+        raise TypeError(
+            f"{name}: the pullback returned too few cotangents: {count} values, where it must "
+            f"return {arguments + 1}, the function's own and one per argument"
+        )
+
+
+class ProjectedPullback:
+    """A rule's pullback with the core's chores around it. Only `body` holds arrays."""
+
+    __slots__ = ("body", "inputs", "name", "output")
+
+    def __init__(self, name: str, body: Pullback, inputs: list[Space], output: Space) -> None:
+        self.name = name
+        self.body = body
+        self.inputs = inputs
+        self.output = output
+
+    def with_body(self, body: Any) -> "ProjectedPullback":
+        return ProjectedPullback(self.name, body, self.inputs, self.output)
+
+    def unprojected(self, y_bar: Any) -> Sequence[Any]:
+        """What the rule itself returns."""
+        if not self.output.holds(y_bar):
+            y_bar = fit(self.name, "cotangent", self.output.accept, y_bar)
+            if is_zero(y_bar):
+                return NoTangent(), *[space.zero() for space in self.inputs]
+        bars = self.body(y_bar)
+        if type(bars) is not tuple or len(bars) <= len(self.inputs):
+            check_count(self.name, bars, len(self.inputs))
+        return bars
+
+    @quiet
+    def __call__(self, y_bar: Any, *, lazy: bool = False) -> tuple[Any, ...]:
+        """The function's own cotangent, then one per argument; with `lazy`, perhaps as thunks."""
+        bars = self.unprojected(y_bar)
+        if lazy:
+            return bars[0], *[s.reduce_lazily(bar) for s, bar in zip(self.inputs, bars[1:])]
+        fitted = [bars[0] if type(bars[0]) is NoTangent else unthunk(bars[0])]
+        for space in self.inputs:
+            bar = bars[len(fitted)]
+            if type(bar) is Thunk:
+                bar = bar.compute()
+            if not space.holds(bar):
+                bar = fit(self.name, "result of the pullback", space.reduce, bar)
+            fitted.append(bar)
+        return tuple(fitted)

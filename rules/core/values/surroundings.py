@@ -1,0 +1,79 @@
+"""What a call reads beside its arrays: it must hide no derivative, and must not change."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rules.backends import as_array, backend_of, detach, namespace, require
+from rules.backends.arrays import Array
+from rules.core.values.arguments import describe, is_floating, is_framework_array
+from rules.core.values.trees import atoms, opener
+
+
+def hidden_error(name: str, where: str = "what the function reads from outside") -> TypeError:
+    return TypeError(
+        f"{name}: an array that may be differentiated is hidden in {where}, where no rule can give "
+        "it a derivative. Pass it as an argument, or in a tuple, a list, a dict or a dataclass, or "
+        "else detach it."
+    )
+
+
+def changed_error(name: str) -> RuntimeError:
+    return RuntimeError(
+        f"{name}: a derivative had to run the function again, and it gave another result. "
+        "Something that it reads has changed since the call, or it is random. Pass that as an "
+        "argument."
+    )
+
+
+def attributes(value: object) -> list[Array]:
+    """The floating framework arrays that an object of an unknown class holds directly."""
+    held = () if callable(value) else getattr(value, "__dict__", {}).values()
+    return [x for x in held if is_framework_array(x) and is_floating(x)]
+
+
+def refuse_hidden_attributes(name: str, value: object) -> None:
+    """A kernel that detaches these, as one written in C must, would leave no sign of them."""
+    if any(backend_of(x).is_tracked(x) for x in attributes(value)):
+        raise hidden_error(name, f"an object of type {describe(value)}")
+
+
+def run_on_constants(name: str, kernel: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """The kernel's result, which must be as constant as its arguments are."""
+    run = functools.partial(kernel, *args, **kwargs)
+    y = run()
+    for x in filter(is_framework_array, atoms(y)):
+        if backend_of(x).is_tracked(x):
+            if backend_of(x).reads_tracked(run):
+                raise hidden_error(name)
+            break
+    return y
+
+
+def snapshot(value: Any) -> Any:
+    """`value` with containers and NumPy arrays of its own, which the caller cannot change."""
+    if isinstance(value, np.ndarray):
+        return value.copy("K")
+    if (open_ := opener(type(value))) is None:
+        return value
+    layout, children = open_(value)
+    return layout.build([snapshot(child) for child in children])
+
+
+def recorded(outputs: Sequence[Array]) -> list[Array | None]:
+    """Copies of the floating outputs, for `require_same`."""
+    return [1 * detach(as_array(y)) if is_floating(y) else None for y in outputs]
+
+
+def require_same(name: str, again: Sequence[Any], before: Sequence[Any]) -> None:
+    """Raise unless a second run gave what the first did, as nearly as an iterative solver would."""
+    for a, b in zip(again, before):
+        if a is None or b is None or 0 in b.shape:
+            continue
+        xp, a, b = namespace(b), detach(as_array(a)), detach(b)
+        tolerance = max(1e-4, float(xp.finfo(b.dtype).eps) ** 0.5)
+        size = xp.max(xp.where(xp.isfinite(b), xp.abs(b), 0))
+        same = (xp.abs(a - b) <= tolerance * size) | ~(xp.isfinite(b) | (abs(a) < xp.inf))
+        require(same, changed_error(name))

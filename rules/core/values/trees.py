@@ -1,0 +1,240 @@
+"""Taking nested containers apart, and putting them together around other leaves."""
+
+import dataclasses
+import functools
+import inspect
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from rules.core.values.tangents import Tangent, ZeroTangent
+
+T = TypeVar("T")
+
+MAX_DEPTH = 64
+
+
+class NestingError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"an argument is cyclic, or nested more than {MAX_DEPTH} levels deep")
+
+
+class ArrayFree:
+    """Marks objects that hold no array, so that a pullback may keep one without being searched."""
+
+    __slots__ = ()
+
+
+class Layout:
+    """A container without its contents."""
+
+    __slots__ = ("cls", "keys")
+
+    def __init__(self, cls: type, keys: Sequence[Any]) -> None:
+        self.cls = cls
+        self.keys = keys
+
+    def build(self, children: Sequence[Any]) -> Any:
+        return getattr(self.cls, "_make", self.cls)(children)
+
+    def build_tangent(self, tangents: Sequence[Any]) -> Any:
+        return self.build(tangents)
+
+    def split_tangent(self, tangent: Any) -> Sequence[Any]:
+        """The part of `tangent` that belongs to each child."""
+        if type(tangent) is Tangent and hasattr(self.cls, "_fields"):
+            return _by_name(self.cls, self.cls._fields, vars(tangent))
+        if not isinstance(tangent, (tuple, list)) or len(tangent) != len(self.keys):
+            raise ValueError(f"expected the shape of a sequence of {len(self.keys)} tangents")
+        return tangent
+
+
+class _MappingLayout(Layout):
+    __slots__ = ()
+
+    def build(self, children: Sequence[Any]) -> Any:
+        return self.cls(zip(self.keys, children))
+
+    def split_tangent(self, tangent: Any) -> Sequence[Any]:
+        if not isinstance(tangent, dict) or tangent.keys() != set(self.keys):
+            raise ValueError(f"expected the shape of a dict with the keys {list(self.keys)}")
+        return [tangent[key] for key in self.keys]
+
+
+class _RecordLayout(Layout):
+    __slots__ = ()
+
+    def build(self, children: Sequence[Any]) -> Any:
+        return new_record(self.cls, zip(self.keys, children))
+
+    def build_tangent(self, tangents: Sequence[Any]) -> Any:
+        return Tangent(**dict(zip(self.keys, tangents)))
+
+    def split_tangent(self, tangent: Any) -> Sequence[Any]:
+        if not isinstance(tangent, (Tangent, self.cls)):
+            raise ValueError(f"expected the shape of a Tangent with the fields {list(self.keys)}")
+        return _by_name(self.cls, self.keys, _fields(tangent))
+
+
+def new_record(cls: type, fields: Iterable[tuple[str, Any]]) -> Any:
+    # `__init__` might validate or transform the fields again, and the class may be frozen.
+    record: Any = object.__new__(cls)
+    for name, value in fields:
+        object.__setattr__(record, name, value)
+    return record
+
+
+def slots_of(cls: type) -> tuple[str, ...]:
+    return tuple(name for name, _ in inspect.getmembers(cls, inspect.ismemberdescriptor))
+
+
+def _by_name(cls: type, names: Sequence[str], parts: dict[str, Any]) -> list[Any]:
+    if unknown := parts.keys() - set(names):
+        raise ValueError(f"{cls.__name__} has no field {min(unknown)!r}, only {list(names)}")
+    return [parts.get(name, ZeroTangent()) for name in names]
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    """Every attribute of an object, whether it is in a slot or in `__dict__`."""
+    state: Any = object.__getstate__(record)
+    return {**(state[0] or {}), **state[1]} if type(state) is tuple else state or {}
+
+
+Opened = tuple[Layout, Sequence[Any]]
+
+
+def _open_sequence(value: Sequence[Any]) -> Opened:
+    return Layout(type(value), range(len(value))), value
+
+
+def _open_mapping(value: dict[Any, Any]) -> Opened:
+    return _MappingLayout(type(value), tuple(value)), tuple(value.values())
+
+
+def _open_record(value: Any) -> Opened:
+    fields = _fields(value)
+    return _RecordLayout(type(value), tuple(fields)), tuple(fields.values())
+
+
+_MODULE_STORES = ("_parameters", "_buffers", "_modules")
+
+
+class _ModuleLayout(_RecordLayout):
+    """A torch module keeps the attributes that matter in dicts of its own."""
+
+    __slots__ = ("state",)
+    state: dict[str, Any]
+
+    def build(self, children: Sequence[Any]) -> Any:
+        given, state = dict(zip(self.keys, children)), self.state
+        stores = {store: {name: given[name] for name in state[store]} for store in _MODULE_STORES}
+        return new_record(
+            self.cls, {**{k: given.get(k, v) for k, v in state.items()}, **stores}.items()
+        )
+
+
+def _open_module(module: Any) -> Opened:
+    state = vars(module)
+    # Any attribute may hold a tensor, but for the hooks.
+    fields = {k: v for k, v in state.items() if not ("_hook" in k or k in _MODULE_STORES)}
+    fields.update(item for store in _MODULE_STORES for item in state[store].items())
+    layout = _ModuleLayout(type(module), tuple(fields))
+    layout.state = {k: tuple(v) if k in _MODULE_STORES else v for k, v in state.items()}
+    return layout, tuple(fields.values())
+
+
+_RECORDS: list[type] = [Tangent]
+
+
+def is_record(cls: type) -> bool:
+    return dataclasses.is_dataclass(cls) or issubclass(cls, tuple(_RECORDS))
+
+
+def see_into(cls: type) -> None:
+    """Treat the attributes of this class's instances as those of a dataclass are."""
+    _RECORDS.append(cls)
+    opener.cache_clear()  # type: ignore[attr-defined]
+
+
+def cached_by_type(f: Callable[[type], T]) -> Callable[[type], T]:
+    """`functools.cache`, whose own annotations do not admit a class as a key."""
+    return functools.cache(f)
+
+
+@cached_by_type
+def opener(cls: type) -> Callable[[Any], Opened] | None:
+    """The function that gives a container's layout and children; None for a leaf."""
+    if cls is list or issubclass(cls, tuple):
+        return _open_sequence
+    if cls in (dict, OrderedDict):
+        return _open_mapping
+    if not is_record(cls):
+        return None
+    return _open_module if hasattr(cls, "named_parameters") else _open_record
+
+
+class Slot:
+    """Where a leaf was."""
+
+    __slots__ = ("index",)
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
+class Node:
+    """Where a container was."""
+
+    __slots__ = ("children", "layout")
+
+    def __init__(self, layout: Any, children: list[Any]) -> None:
+        self.layout = layout
+        self.children = children
+
+
+def flatten(value: Any, leaves: list[Any], is_leaf: Callable[[Any], Any], depth: int = 0) -> Any:
+    """Move what `is_leaf` accepts to `leaves`, and return the skeleton that is left."""
+    if is_leaf(value):
+        leaves.append(value)
+        return Slot(len(leaves) - 1)
+    open_ = opener(type(value))
+    if open_ is None:
+        return value
+    if depth > MAX_DEPTH:
+        raise NestingError
+    count = len(leaves)
+    layout, children = open_(value)
+    children = [flatten(child, leaves, is_leaf, depth + 1) for child in children]
+    return Node(layout, children) if len(leaves) > count else value
+
+
+def rebuild(skeleton: Any, leaves: Sequence[Any]) -> Any:
+    cls = type(skeleton)
+    if cls is Slot:
+        return leaves[skeleton.index]
+    if cls is Node:
+        children = skeleton.children.copy()
+        for i, child in enumerate(children):
+            if type(child) is Slot:
+                children[i] = leaves[child.index]
+            elif type(child) is Node:
+                children[i] = rebuild(child, leaves)
+        return skeleton.layout.build(children)
+    return skeleton
+
+
+def map_leaves(f: Callable[[Any], Any], value: Any, is_leaf: Callable[[Any], Any]) -> Any:
+    leaves: list[Any] = []
+    skeleton = flatten(value, leaves, is_leaf)
+    return rebuild(skeleton, [f(leaf) for leaf in leaves])
+
+
+def is_atom(value: object) -> bool:
+    return opener(type(value)) is None
+
+
+def atoms(value: Any) -> list[Any]:
+    """Everything inside `value` that is not a container."""
+    leaves: list[Any] = []
+    flatten(value, leaves, is_atom)
+    return leaves

@@ -1,0 +1,1 @@
+"""Determinants, at any rank."""

@@ -1,0 +1,84 @@
+"""The two steps in the derivative of an eigendecomposition that repeated values affect."""
+
+from rules.backends import branch, cast, conj, detach, is_complex, matmul, namespace, real_part
+from rules.backends.arrays import Array, Known
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
+from rules.linalg.gaps import equal_values, inverse_gaps, means_over_ties, resolution
+from rules.linalg.matrices import adjoint
+
+
+def is_repeated(w: Array) -> Array:
+    xp = namespace(w)
+    return xp.count_nonzero(equal_values(w), axis=-1) > 1
+
+
+def steps_between(w: Array) -> Array:
+    """Steps of which the least is no more than any gap. They cost O(n log n)."""
+    # The line is slanted so that conjugates do not meet on it.
+    line = namespace(w).sort(real_part(w * (0.8 + 0.6j)) if is_complex(w) else w, axis=-1)
+    return line[..., 1:] - line[..., :-1]
+
+
+def surely_apart(w: Array) -> Array:
+    """Flags that are all set only if no value is repeated."""
+    return steps_between(w) > 2 * resolution(w)[..., 0]
+
+
+@builtin
+def split_ties(v: Array, *, w: Known) -> Array:
+    """`v`, a tangent or cotangent of the eigenvalues `w`, averaged over each set of equal ones.
+
+    Its own derivative there is NaN. The Hessian of Σ φ(w) holds (φ'(a) - φ'(b)) / (a - b), whose
+    limit at a = b no rule can read from φ'. A constant cotangent has φ'' = 0, and is not
+    differentiated, so the Hessian of a plain sum stays right.
+    """
+    return branch(surely_apart(w), lambda: 1 * v, lambda: means_over_ties(v, w))
+
+
+def _unless_repeated(v: Array, w: Array) -> Array:
+    xp, repeated = namespace(w), is_repeated(detach(w))
+    return v * cast(xp.where(repeated, xp.nan, xp.ones_like(xp.real(detach(w)))), v.dtype)
+
+
+@rrule.register(split_ties)
+def _(v: Array, *, w: Known) -> Reverse:
+    return split_ties(v, w=w), lambda y_bar: (NoTangent(), _unless_repeated(y_bar, w))
+
+
+@frule.register(split_ties)
+def _(dots: Dots, v: Array, *, w: Known) -> Forward:
+    return split_ties(v, w=w), _unless_repeated(dots[1], w)
+
+
+@builtin
+def over_gaps(M: Array, D: Array, *, w: Known) -> Array:
+    """The X with X Λ - Λ X = M between eigenspaces, and 0 within them, for Λ = diag(w) + D.
+
+    D is zero, but has a derivative. A basis that follows an eigenspace smoothly leaves Λ block
+    diagonal, not diagonal, and higher derivatives must see those blocks.
+    """
+    return M * inverse_gaps(w)
+
+
+@rrule.register(over_gaps)
+def _(M: Array, D: Array, *, w: Known) -> Reverse:
+    X = over_gaps(M, D, w=w)
+
+    def pullback(X_bar: Array) -> tuple:
+        M_bar = over_gaps(X_bar, adjoint(D), w=conj(w))
+        return NoTangent(), M_bar, Thunk(lambda: _commutator(M_bar, adjoint(X)))
+
+    return X, pullback
+
+
+@frule.register(over_gaps)
+def _(dots: Dots, M: Array, D: Array, *, w: Known) -> Forward:
+    _, M_dot, D_dot = dots
+    X = over_gaps(M, D, w=w)
+    return X, over_gaps(M_dot if is_zero(D_dot) else M_dot + _commutator(D_dot, X), D, w=w)
+
+
+def _commutator(A: Array, B: Array) -> Array:
+    return matmul(A, B) - matmul(B, A)

@@ -1,0 +1,193 @@
+"""The Cholesky and LU factorizations.
+
+Dividing a change in A = L U by both factors leaves L⁻¹ L_dot + U_dot U⁻¹, the sum of a lower and an
+upper triangle, from which each is read off. A pullback is those steps transposed.
+"""
+
+from typing import Any, NamedTuple
+
+from rules.backends import (
+    backend_of,
+    cast,
+    detach,
+    eye_like,
+    matmul,
+    namespace,
+    narrowed,
+    real_part,
+    widened,
+)
+from rules.backends.arrays import Array, Option
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
+from rules.linalg.checks import square
+from rules.linalg.factorizations.lost_pivots import nudged, vetted
+from rules.linalg.matrices import (
+    adjoint,
+    diagonal_of,
+    finite_members,
+    hermitian_part,
+    matrix,
+    nan_outside,
+)
+from rules.linalg.solves.general import cholesky_factor
+from rules.linalg.solves.triangular import over_triangle, solve_triangular
+from rules.linalg.systems import (
+    SMALL,
+    half_triangle,
+    in_dtype_of,
+    is_empty,
+    joined,
+    nan_if_singular,
+    nan_unless,
+    product,
+    stands_out,
+    triangle,
+    unless_idle,
+)
+
+
+@builtin
+def cholesky(A: Array, /, *, upper: bool = False) -> Array:
+    """The lower L with L Lᴴ equal to the Hermitian part of A, or Lᴴ if `upper`.
+
+    If that part is not positive definite, the factor and its derivatives are NaN throughout.
+    """
+    L = cholesky_factor(square("cholesky", A))
+    # The product makes torch carry out the conjugation, which it would otherwise only note.
+    return narrowed(nan_if_singular(L, 1 * adjoint(L) if upper else L), A)
+
+
+def _lower_product(L: Array, M: Array) -> Array:
+    """A matrix with the lower triangle of Lᴴ M, for a lower triangular L, in half the work."""
+    h = L.shape[-1] // 2
+    if L.shape[-1] <= SMALL:
+        return matmul(adjoint(L), M)
+    top = joined(matmul(adjoint(L[..., :h]), M[..., :h]), M[..., :h, h:], axis=-1)
+    return joined(top, matmul(adjoint(L[..., h:, h:]), M[..., h:, :]), axis=-2)
+
+
+@rrule.register(cholesky)
+def _(A: Array, *, upper: bool = False) -> Reverse:
+    C = cholesky(widened(A), upper=upper)
+
+    def pullback(C_bar: Array) -> tuple:
+        C_bar = in_dtype_of(C, C_bar)
+        L, L_bar = (adjoint(C), adjoint(C_bar)) if upper else (C, C_bar)
+        F_bar = half_triangle(_lower_product(L, triangle(L_bar, lower=True)), lower=True)
+        A_bar = over_triangle(solve_triangular(L, F_bar, "C", lower=True), L, lower=True)
+        return NoTangent(), hermitian_part(unless_idle(A_bar, L_bar))
+
+    return narrowed(C, A), pullback
+
+
+@frule.register(cholesky)
+def _(dots: Dots, A: Array, *, upper: bool = False) -> Forward:
+    C = cholesky(widened(A), upper=upper)
+    L, A_dot = adjoint(C) if upper else C, hermitian_part(in_dtype_of(C, dots[1]))
+    F = over_triangle(solve_triangular(L, A_dot, lower=True), adjoint(L), lower=False)
+    L_dot = unless_idle(matmul(L, half_triangle(F, lower=True)), A_dot)
+    return narrowed(C, A), adjoint(L_dot) if upper else L_dot
+
+
+class LUResult(NamedTuple):
+    P: Array
+    L: Array
+    U: Array
+
+
+@builtin
+def lu(A: Array, permute_l: Option = False, *, p_indices: bool = False) -> Any:
+    """`P, L, U` with A = P L U by partial pivoting, or `P L, U` if `permute_l`.
+
+    With `p_indices`, P is the indices for which A = L[P] U. The derivative holds P fixed. If
+    elimination divides by a pivot that is zero to within rounding, the gradient is right or NaN,
+    and other derivatives are NaN.
+    """
+    B = matrix("lu", A)
+    if is_empty(B):
+        zeros, k = matmul(B, B.mT), min(B.shape[-2:])
+        P = eye_like(zeros) + zeros
+        L, U = 1 * B[..., :k], 1 * B[..., :k, :]
+    else:
+        # The search for a pivot can pass over NaN, and leave a factor finite and wrong.
+        B, finite = finite_members(B)
+        P, L, U = backend_of(B).solves.plu(B)
+        L, U = nan_outside(finite, L, U)
+    return _arranged(A, cast(P, B.dtype), L, U, permute_l, p_indices)
+
+
+def _indices(P: Array) -> Array:
+    """The column of the one in each row."""
+    xp, ones = namespace(P), real_part(detach(P))
+    return xp.argmax(ones, axis=-1) if P.shape[-1] else xp.sum(ones > 0, axis=-1)
+
+
+def _permuted(P: Array, M: Any) -> Any:
+    """P M, without the arithmetic."""
+    if is_zero(M) or is_empty(M):
+        return M
+    return namespace(M).take_along_axis(M, _indices(P)[..., None], axis=-2)
+
+
+def _arranged(A: Array, P: Array, L: Array, U: Array, permute_l: bool, p_indices: bool) -> Any:
+    L, U = narrowed(L, A), narrowed(U, A)
+    if permute_l:
+        return _permuted(P, L), U
+    return LUResult(_indices(P) if p_indices else narrowed(P, A), L, U)
+
+
+def _leading_squares(L: Array, U: Array) -> tuple[Array, Array, Array]:
+    """Those of both factors, and the size of the terms that each pivot is a sum of."""
+    xp, (m, k) = namespace(L), L.shape[-2:]
+    # The pivot of the last row divides nothing, so it may be zero, and any column serves there.
+    last = xp.arange(k, device=backend_of(L).device(L)) == m - 1
+    L1, U1 = L[..., :k, :], xp.where(last, 1, U[..., :k])
+    return L1, U1, xp.sum(abs(detach(L1) * detach(U1).mT), axis=-1)
+
+
+@rrule.register(lu)
+def _(A: Array, permute_l: Any, *, p_indices: bool = False) -> Reverse:
+    P, L, U = lu(widened(A))
+    (m, k), n = L.shape[-2:], U.shape[-1]
+
+    def pullback(y_bar: tuple) -> tuple:
+        L_given, U_given = in_dtype_of(L, y_bar[-2]), in_dtype_of(U, y_bar[-1])
+        if is_zero((L_given, U_given)) or is_empty(L, U):
+            return NoTangent(), ZeroTangent(), NoTangent()
+        L_bar = _permuted(P.mT, L_given) if permute_l else L_given
+        L_bar = namespace(L).zeros_like(L) if is_zero(L_bar) else triangle(L_bar, True, strict=True)
+        U_bar, (L1, U1, terms) = U_given, _leading_squares(L, U)
+        if m > k:
+            rest = over_triangle(L_bar[..., k:, :], adjoint(U1), lower=True)
+            U_bar = U_bar - matmul(adjoint(L[..., k:, :]), rest)
+        U_bar = triangle(U_bar, lower=False)
+        F_bar = matmul(adjoint(L1), L_bar[..., :k, :]) - product(U_bar, adjoint(U))
+        C_bar = over_triangle(triangle(F_bar, lower=True, strict=True), adjoint(U1), lower=True)
+        if n > k:
+            C_bar = joined(C_bar, namespace(U).zeros_like(U[..., k:]), axis=-1)
+        B_bar = solve_triangular(L1, C_bar + U_bar, "C", lower=True, unit_diagonal=True)
+        if m > k:
+            B_bar = joined(B_bar, rest, axis=-2)
+        B_bar = vetted(B_bar, U, terms[..., : m - 1], L_bar, triangle(U_given, lower=False))
+        return NoTangent(), unless_idle(_permuted(P, B_bar), L_given, U_given), NoTangent()
+
+    return _arranged(A, P, nudged(L, U), U, permute_l, p_indices), pullback
+
+
+@frule.register(lu)
+def _(dots: Dots, A: Array, permute_l: Any, *, p_indices: bool = False) -> Forward:
+    P, L, U = lu(widened(A))
+    (m, k), (L1, U1, terms) = L.shape[-2:], _leading_squares(L, U)
+    U1 = nan_unless(stands_out(diagonal_of(U1), terms), U1)
+    B = _permuted(P.mT, in_dtype_of(L, dots[1]))
+    C = solve_triangular(L1, B[..., :k, :], lower=True, unit_diagonal=True)
+    F = triangle(over_triangle(C[..., :k], U1, lower=False), lower=True, strict=True)
+    L_dot, U_dot = matmul(L1, F), triangle(C - matmul(F, U), lower=False)
+    if m > k:
+        rest = over_triangle(B[..., k:, :] - matmul(L[..., k:, :], U_dot), U1, lower=False)
+        L_dot = joined(L_dot, rest, axis=-2)
+    L_dot, U_dot = unless_idle(L_dot, B), unless_idle(U_dot, B)
+    y_dot = (_permuted(P, L_dot), U_dot) if permute_l else (ZeroTangent(), L_dot, U_dot)
+    return _arranged(A, P, L, U, permute_l, p_indices), y_dot

@@ -1,0 +1,149 @@
+"""The polar decomposition A = Q P, whose derivatives divide by sums of singular values only.
+
+The derivative of Q = U Vh along E, `_turn(A, E)`, is the Hessian of the nuclear norm. So it is its
+own adjoint, and its derivative in A is symmetric in all three directions. That derivative is
+written in terms of `_turn` again, which makes every order right at repeated singular values.
+"""
+
+from typing import Any, NamedTuple
+
+from rules.backends import cast, matmul, namespace, narrowed, widened
+from rules.backends.arrays import Array, Known, Option
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.products import shrink
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
+from rules.linalg.factorizations.singular_kernels import Factors, decompose, spectral_map, sums
+from rules.linalg.matrices import adjoint, hermitian_part
+
+
+class PolarResult(NamedTuple):
+    U: Array
+    P: Array
+
+
+@builtin
+def polar(a: Array, side: Option = "right") -> PolarResult:
+    """`U, P` with a = U P, or a = P U if `side` is "left": U is an isometry and P is Hermitian.
+
+    Every order of derivative is right at repeated singular values. Where one is 0, U jumps and
+    the derivative is NaN.
+    """
+    Q = _isometry(a, factors=decompose("polar", a))
+    return _result(a, Q, side)
+
+
+def _as_right(M: Any, side: str) -> Any:
+    """The left decomposition is the transpose of the right one of the transpose."""
+    return M if side == "right" else M.mT
+
+
+def _result(A: Array, Q: Array, side: str) -> PolarResult:
+    if side not in ("right", "left"):
+        raise ValueError(f"polar: side must be 'right' or 'left', not {side!r}")
+    P = hermitian_part(matmul(adjoint(_as_right(Q, side)), _as_right(widened(A), side)))
+    return PolarResult(narrowed(Q, A), narrowed(_as_right(P, side), A))
+
+
+def _normalized(A: Array, factors: Factors) -> tuple[Array, Factors, Array]:
+    """A over a constant size, whose products with tangents stay in range; its factors; the size."""
+    (U, s, Vh), xp = factors, namespace(A)
+    size = xp.sum(s[..., :1], axis=-1, keepdims=True)
+    size = xp.where(size == 0, 1, size)
+    return widened(A) / size[..., None], (U, s / size, Vh), size[..., None]
+
+
+@rrule.register(polar)
+def _(a: Array, side: str) -> Reverse:
+    factors = decompose("polar", a)
+    Q = _isometry(a, factors=factors)
+
+    def pullback(y_bar: tuple[Any, Any]) -> tuple:
+        (Q_bar, P_bar), (B, unit_factors, size) = y_bar, _normalized(a, factors)
+        if is_zero(P_bar):
+            return NoTangent(), _turn(a, Q_bar, factors=factors), NoTangent()
+        H = _as_right(hermitian_part(cast(P_bar, Q.dtype)), side)
+        BH, QH = [_as_right(matmul(_as_right(M, side), H), side) for M in (B, Q)]
+        return (
+            NoTangent(),
+            _turn(B, shrink(Q_bar, size) + BH, factors=unit_factors) + QH,
+            NoTangent(),
+        )
+
+    return _result(a, Q, side), pullback
+
+
+@frule.register(polar)
+def _(dots: Dots, a: Array, side: str) -> Forward:
+    factors = decompose("polar", a)
+    Q, (B, unit_factors, size) = _isometry(a, factors=factors), _normalized(a, factors)
+    y, E = _result(a, Q, side), cast(dots[1], Q.dtype)
+    D = _turn(B, E, factors=unit_factors)
+    P_dot = _stretch(*[_as_right(M, side) for M in (B, Q, E, D)])
+    return y, (shrink(D, size), _as_right(P_dot, side))
+
+
+def _stretch(A: Array, Q: Array, E: Array, D: Array) -> Array:
+    """The change in P = Qᴴ A when A moves by E and Q by D."""
+    return hermitian_part(matmul(adjoint(D), A) + matmul(adjoint(Q), E))
+
+
+@builtin
+def _isometry(A: Array, *, factors: Known) -> Array:
+    return matmul(factors[0], factors[2])
+
+
+@rrule.register(_isometry)
+def _(A: Array, *, factors: Known) -> Reverse:
+    def pullback(Q_bar: Array) -> tuple:
+        return NoTangent(), _turn(A, Q_bar, factors=factors)
+
+    return _isometry(A, factors=factors), pullback
+
+
+@frule.register(_isometry)
+def _(dots: Dots, A: Array, *, factors: Known) -> Forward:
+    return _isometry(A, factors=factors), _turn(A, dots[1], factors=factors)
+
+
+@builtin
+def _turn(A: Array, E: Array, *, factors: Known) -> Array:
+    (U, s, Vh), xp = factors, namespace(A)
+    singular = xp.any(s == 0, axis=-1, keepdims=True)
+    s = xp.where(singular, 1, s)
+    D = spectral_map(U, Vh, cast(E, U.dtype), None, 2 / sums(s), 1 / s)
+    live = xp.any(E != 0, axis=(-2, -1), keepdims=True)
+    return xp.where(singular[..., None] & live, xp.nan, D)
+
+
+def _bend(A: Array, E: Array, F: Array, factors: Factors) -> Array:
+    """The second derivative of Q along E and F.
+
+    Differentiating Qᴴ Q = I twice gives its part -Q C, with C Hermitian. Differentiating A = Q P
+    twice leaves, for the rest, the equation that `_turn` solves.
+    """
+    U, s, Vh = factors
+    if A.shape[-2] < A.shape[-1]:
+        return _bend(A.mT, E.mT, F.mT, (Vh.mT, s, U.mT)).mT
+    Q, A, E, F = _isometry(A, factors=factors), widened(A), cast(E, U.dtype), cast(F, U.dtype)
+    D_E, D_F = _turn(A, E, factors=factors), _turn(A, F, factors=factors)
+    QC = matmul(Q, hermitian_part(matmul(adjoint(D_E), D_F)))
+    rest = matmul(D_E, _stretch(A, Q, F, D_F)) + matmul(D_F, _stretch(A, Q, E, D_E))
+    return _turn(A, matmul(QC, matmul(adjoint(Q), A)) - rest, factors=factors) - QC
+
+
+@rrule.register(_turn)
+def _(A: Array, E: Array, *, factors: Known) -> Reverse:
+    def pullback(D_bar: Array) -> tuple:
+        A_bar = Thunk(lambda: _bend(A, E, D_bar, factors))
+        return NoTangent(), A_bar, Thunk(lambda: _turn(A, D_bar, factors=factors))
+
+    return _turn(A, E, factors=factors), pullback
+
+
+@frule.register(_turn)
+def _(dots: Dots, A: Array, E: Array, *, factors: Known) -> Forward:
+    _, A_dot, E_dot = dots
+    D_dot = A_dot if is_zero(A_dot) else _bend(A, E, A_dot, factors)
+    D_dot = D_dot + (E_dot if is_zero(E_dot) else _turn(A, E_dot, factors=factors))
+    return _turn(A, E, factors=factors), D_dot

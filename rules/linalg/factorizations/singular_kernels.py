@@ -1,0 +1,94 @@
+"""The singular value decomposition itself, and what its users' rules have in common."""
+
+from rules.backends import branch, detach, matmul, namespace
+from rules.backends.arrays import Array, Known
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
+from rules.linalg.gaps import means_over_ties, resolution
+from rules.linalg.matrices import adjoint, finite_members, matrix, nan_outside
+
+Factors = tuple[Array, Array, Array]
+
+
+def decompose(name: str, A: Array, full: bool = False) -> Factors:
+    """U, s and Vh as constants. They are NaN for a matrix that is not finite."""
+    A, finite = finite_members(detach(matrix(name, A)))
+    U, s, Vh = nan_outside(finite, *namespace(A).linalg.svd(A, full_matrices=full))
+    return U, s, Vh
+
+
+def values_only(name: str, A: Array) -> Array:
+    A, finite = finite_members(detach(matrix(name, A)))
+    return nan_outside(finite, namespace(A).linalg.svdvals(A))[0]
+
+
+def assemble(U: Array, w: Array, Vh: Array) -> Array:
+    return matmul(U * w[..., None, :], Vh)
+
+
+def sums(s: Array) -> Array:
+    """Entry i, j is s[i] + s[j]."""
+    return s[..., None, :] + s[..., :, None]
+
+
+def negligible(s: Array) -> Array:
+    """Which values are zero to rounding."""
+    return s <= resolution(s)[..., 0]
+
+
+def degenerate(s: Array) -> Array:
+    """Whether a value is repeated or zero, along a last axis of length one."""
+    xp, s = namespace(s), detach(s)
+    steps = xp.concat([s[..., :-1] - s[..., 1:], s[..., -1:]], axis=-1)
+    return xp.any(steps <= resolution(s)[..., 0], axis=-1, keepdims=True)
+
+
+def share_ties(w: Array, s: Array) -> Array:
+    """`w`, averaged over each group of equal values in `s`. This map is its own adjoint."""
+    s = detach(s)
+    return branch(~degenerate(s), lambda: w, lambda: means_over_ties(w, s))
+
+
+def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Array) -> Array:
+    """The form of the derivative of any U f(s) Vh along E. It is its own adjoint.
+
+    The Hermitian part of Uᴴ E V is multiplied entrywise by the symmetric `a`, where None is zero,
+    and the skew part by `b`. The part of E outside the span of U or V is multiplied by `c`.
+    """
+    if E.shape[-2] < E.shape[-1]:
+        return spectral_map(Vh.mT, U.mT, E.mT, a, b, c).mT
+    W = matmul(E, adjoint(Vh))
+    P = matmul(adjoint(U), W)
+    core = (P - adjoint(P)) * (b * 0.5)
+    if a is not None:
+        core = core + (P + adjoint(P)) * (a * 0.5)
+    if E.shape[-2] == E.shape[-1]:
+        return matmul(U, core, Vh)
+    return matmul(matmul(U, core - P * c[..., None, :]) + W * c[..., None, :], Vh)
+
+
+@builtin
+def cliff(s: Array, *, where: Known) -> Array:
+    """Zeros shaped like `where`, whose derivative is NaN where that is set.
+
+    A formula in singular vectors and values adds this where it is right but its own derivative
+    is not. Within a group of equal values, a change in the matrix has off-diagonal entries that
+    neither the values nor the vectors carry.
+    """
+    return namespace(s).zeros_like(where, dtype=s.dtype)
+
+
+def _drop(s: Array, where: Array) -> Array:
+    xp = namespace(s)
+    return xp.where(where, xp.nan, xp.zeros_like(where, dtype=s.dtype))
+
+
+@rrule.register(cliff)
+def _(s: Array, *, where: Known) -> Reverse:
+    return cliff(s, where=where), lambda y_bar: (NoTangent(), _drop(s, where) * y_bar + 0 * s)
+
+
+@frule.register(cliff)
+def _(dots: Dots, s: Array, *, where: Known) -> Forward:
+    return cliff(s, where=where), _drop(s, where)

@@ -1,0 +1,300 @@
+"""The singular value decomposition A = U diag(s) Vh.
+
+With H and K the Hermitian and skew parts of P = Uᴴ A_dot V, and entrywise products,
+
+    s_dot = diag H,    Uᴴ U_dot = F H + G K,    Vᴴ V_dot = F H - G K,
+
+where F is 1 / (s[j] - s[i]) and G is 1 / (s[j] + s[i]). Only F is infinite at a repeated value. It
+turns U and V alike, which a loss of the subspaces ignores, so it is dropped there; G stays, and is
+the derivative of U Vh. The part of A_dot V that is outside the span of U adds to U_dot, over s.
+The pullback of `svd` restores what was dropped if the loss needs it, as `close_values` explains.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from rules.backends import (
+    branch,
+    cast,
+    conj,
+    detach,
+    eye_like,
+    is_complex,
+    matmul,
+    namespace,
+    narrowed,
+    real_part,
+)
+from rules.backends.arrays import Array, Known
+from rules.core.dispatch.composites import unboxed
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin, composite
+from rules.core.shorthands.products import shrink
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
+from rules.linalg.factorizations.close_values import (
+    Judge,
+    Quotients,
+    column_norms,
+    column_sizes,
+    differences,
+    local_scales,
+    unshared,
+    well_apart,
+)
+from rules.linalg.factorizations.extra_columns import extend, fold, guard_cotangent, guard_tangent
+from rules.linalg.factorizations.phases import is_whole, marked, unless_phased
+from rules.linalg.factorizations.singular_kernels import (
+    Factors,
+    assemble,
+    cliff,
+    decompose,
+    degenerate,
+    negligible,
+    share_ties,
+    sums,
+    values_only,
+)
+from rules.linalg.factorizations.tied_factors import check_split, moved_apart, turned_singular
+from rules.linalg.gaps import broadened_inverse, inverse_gaps, means_over_ties, resolution
+from rules.linalg.matrices import adjoint, diagonal_of
+
+
+class SVDResult(NamedTuple):
+    U: Array
+    S: Array
+    Vh: Array
+
+
+@composite
+def svd(
+    x: Array, /, *, full_matrices: bool = True, broadening: float = 0.0, split: bool | float = False
+) -> SVDResult:
+    """The singular value decomposition `U, S, Vh`, with `S` descending.
+
+    At repeated or zero values the gradient is right or NaN, and second derivatives are NaN. Forward
+    mode is right there for a symmetric function of `S`, a projector on a whole group, and `U @ Vh`,
+    but not for a matrix rebuilt from all three, unless `split` moves the values apart as in `eigh`.
+    Two or more extra columns have NaN tangents, and a NaN gradient unless only their span is used.
+    A loss that depends on a complex phase has a NaN gradient. `broadening` turns each 1 / d in the
+    derivative into d / (d² + broadening).
+    """
+    if not (isinstance(broadening, (int, float)) and 0 <= broadening < math.inf):
+        raise ValueError(f"svd: broadening must be a finite number, 0 or more, not {broadening!r}")
+    check_split("svd", split)
+    factors = _factors(unboxed(x), bool(full_matrices), broadening, split)
+    # The phases of U and Vh cancel, and the pullback that `rrule` returns may be given one alone.
+    phases = is_complex(factors[0]) and unboxed(x) is x and not broadening
+    U, s, Vh, *marks = _svd(x, factors=factors, broadening=broadening, phases=phases)
+    return (
+        SVDResult(marked(U, marks[0]), s, marked(Vh, marks[1])) if phases else SVDResult(U, s, Vh)
+    )
+
+
+def _factors(A: Array, full: bool, broadening: float, split: bool | float) -> Factors:
+    U, s, Vh = decompose("svd", A, full)
+    if split:
+        flip = namespace(s).flip
+        s = flip(moved_apart(flip(s, axis=-1), split, from_zero=True), axis=-1)
+    return (U, s, Vh) if broadening else turned_singular((U, s, Vh))
+
+
+def _outputs(factors: Factors, A: Array, phases: bool) -> tuple[Array, ...]:
+    """With `phases`, zeros follow the factors, as the marks for `marked`."""
+    parts = tuple(narrowed(part, A) for part in factors)
+    return (*parts, *map(namespace(A).zeros_like, parts[::2])) if phases else parts
+
+
+@builtin
+def _svd(A: Array, *, factors: Known, broadening: float, phases: bool) -> tuple[Array, ...]:
+    return _outputs(attached(A, factors=factors), A, phases)
+
+
+@rrule.register(_svd)
+def _(A: Array, *, factors: Known, broadening: float, phases: bool) -> Reverse:
+    U, s, Vh = attached(A, factors=factors, broadening=broadening)
+
+    def pullback(y_bar: tuple[Any, ...]) -> tuple:
+        U_bar, s_bar, Vh_bar, *mark_bars = y_bar
+        bars = guard_cotangent(U, s, U_bar), s_bar, guard_cotangent(Vh.mT, s, Vh_bar.mT).mT
+        whole = phases and is_whole(mark_bars)
+        return NoTangent(), _pull((U, s, Vh), bars, broadening, judged=True, whole=whole)
+
+    return _outputs((U, s, Vh), A, phases), pullback
+
+
+@frule.register(_svd)
+def _(dots: Dots, A: Array, *, factors: Known, broadening: float, phases: bool) -> Forward:
+    U, s, Vh = attached(A, factors=factors, broadening=broadening)
+    U_dot, s_dot, Vh_dot = _push((U, s, Vh), dots[1], broadening)
+    y_dot = guard_tangent(U, s, U_dot), s_dot, guard_tangent(Vh.mT, s, Vh_dot.mT).mT
+    return _outputs((U, s, Vh), A, phases), (*y_dot, *[ZeroTangent()] * 2 * phases)
+
+
+@builtin
+def attached(A: Array, *, factors: Known, broadening: float = 0.0) -> Factors:
+    """A's factors, which are known already, as a function of A."""
+    U, s, Vh = factors
+    return 1 * U, 1 * s, 1 * Vh
+
+
+@rrule.register(attached)
+def _(A: Array, *, factors: Known, broadening: float = 0.0) -> Reverse:
+    y = attached(A, factors=factors, broadening=broadening)
+    return y, lambda y_bar: (NoTangent(), _pull(y, y_bar, broadening))
+
+
+@frule.register(attached)
+def _(dots: Dots, A: Array, *, factors: Known, broadening: float = 0.0) -> Forward:
+    y = attached(A, factors=factors, broadening=broadening)
+    return y, _push(y, dots[1], broadening)
+
+
+def _over(M: Array, d: Array, broadening: float) -> Array:
+    return M * broadened_inverse(d, broadening) if broadening else shrink(M, d)
+
+
+def _over_sums(M: Array, s: Array, broadening: float) -> Array:
+    """G M. Between two zeros G only turns the null spaces, and is dropped as F is."""
+    xp, d = namespace(s), sums(s)
+    return _over(M, d if broadening else xp.where(d <= 2 * resolution(s), xp.inf, d), broadening)
+
+
+def _over_values(R: Array, U: Array, s: Array, broadening: float) -> Array:
+    """R / s, where R is outside the span of U's first columns."""
+    xp, k = namespace(s), s.shape[-1]
+    if U.shape[-1] > k and not broadening:
+        # A zero is in one group with the extra columns.
+        s = xp.where(negligible(s), xp.inf, s)
+    return _over(R, s[..., None, :], broadening)
+
+
+def _last_order(s: Array, broadening: float = 0.0) -> Any:
+    """Zero, with a NaN derivative wherever that of the rule would be wrong."""
+    return 0 if broadening else cliff(s, where=degenerate(s))
+
+
+def _push(factors: Factors, A_dot: Array, broadening: float) -> Factors:
+    U, s, Vh = factors
+    if U.shape[-2] < Vh.shape[-1]:
+        Vh_dot, s_dot, U_dot = _push((Vh.mT, s, U.mT), A_dot.mT, broadening)
+        return U_dot.mT, s_dot, Vh_dot.mT
+    U1 = U[..., : s.shape[-1]]
+    W = matmul(cast(A_dot, U.dtype), adjoint(Vh))
+    P = matmul(adjoint(U1), W)
+    if not broadening:
+        P = P + _last_order(s)[..., None]
+    FH = (P + adjoint(P)) * 0.5 * inverse_gaps(s, broadening)
+    GK = _over_sums((P - adjoint(P)) * 0.5, s, broadening)
+    U_dot = matmul(U1, FH + GK)
+    if U.shape[-2] > s.shape[-1]:
+        U_dot = extend(U, U_dot + _over_values(W - matmul(U1, P), U, s, broadening))
+    return U_dot, share_ties(real_part(diagonal_of(P)), s), matmul(GK - FH, Vh)
+
+
+def _pull(
+    factors: Factors,
+    bars: tuple[Any, Any, Any],
+    broadening: float,
+    judged: bool = False,
+    whole: Any = False,
+) -> Array:
+    """`judged` is for a user's loss, which may not ignore the choice of vectors.
+
+    Its phases are tested where its cotangent is `whole`.
+    """
+    (U, s, Vh), (U_bar, s_bar, Vh_bar) = factors, bars
+    if U.shape[-2] < Vh.shape[-1]:
+        return _pull((Vh.mT, s, U.mT), (Vh_bar.mT, s_bar, U_bar.mT), broadening, judged, whole).mT
+    xp, k = namespace(s), s.shape[-1]
+    U1 = U[..., :k]
+    b = xp.zeros_like(s) if is_zero(s_bar) else cast(s_bar, s.dtype)
+    if is_zero((U_bar, Vh_bar)):
+        return assemble(U1, share_ties(b, s) + _last_order(s, broadening), Vh)
+    U_bar = U_bar if is_zero(U_bar) else fold(U, cast(U_bar, U.dtype), k)
+    J = U_bar if is_zero(U_bar) else matmul(adjoint(U1), U_bar)
+    L = Vh_bar if is_zero(Vh_bar) else matmul(Vh, adjoint(cast(Vh_bar, U.dtype)))
+    alike, apart = J + L, J - L
+    F = (alike - adjoint(alike)) * inverse_gaps(s, broadening)
+    G = _over_sums(apart - adjoint(apart), s, broadening)
+    P_bar, rest = (F + G) * 0.5, list[Array]()
+    if U.shape[-2] > k and not is_zero(U_bar):
+        rest = [U_bar - matmul(U1, J)]
+    elif U.shape[-2] > k and judged and not broadening:
+        rest = [xp.zeros_like(U1)]
+    norms = column_norms(alike) if judged and k else None
+    if norms is None or broadening:
+        b, rest = share_ties(b, s), [_over_values(R, U, s, broadening) for R in rest]
+    else:
+        known = detach(s)
+        steps = xp.concat([known[..., :-1] - known[..., 1:], known[..., -1:]], axis=-1)
+        P_bar, b, *rest = branch(
+            well_apart(steps, known, 2 * norms, P_bar),
+            lambda: (P_bar, b, *[R / s[..., None, :] for R in rest]),
+            lambda: _amended((U1, s, Vh), b, (alike, apart), (F * 0.5, G * 0.5), rest),
+        )
+    if whole is not False:
+        P_bar = unless_phased(P_bar, alike, column_norms(alike) + column_norms(apart), s, whole)
+    b = b + _last_order(s, broadening)
+    W_bar = matmul(U1, P_bar + eye_like(P_bar, s.dtype) * b[..., None, :])
+    return matmul(W_bar + rest[0] if rest else W_bar, Vh)
+
+
+def _amended(
+    factors: Factors,
+    s_bar: Array,
+    terms: tuple[Array, Array],
+    kept: tuple[Array, Array],
+    rest: list[Array],
+) -> tuple[Array, ...]:
+    """P_bar, the values' cotangent and the part outside U's span, where values are close or small.
+
+    G pairs each value with the negative of another, and the outer part pairs it with zero.
+    """
+    xp, P_bar = namespace(s_bar), kept[0] + kept[1]
+    U, s, Vh, b, alike, apart, F, G = map(detach, (*factors, s_bar, *terms, *kept))
+    sizes = xp.maximum(column_sizes(alike), column_sizes(apart))
+    scales = xp.minimum(local_scales(U, s), local_scales(Vh.mT, s))
+    judge = Judge(s, b, F + G, sizes)
+    within = differences(alike * 0.5 - adjoint(alike) * 0.5, F, s, b, sizes, scales)
+    across = within._replace(
+        K=apart * 0.5 - adjoint(apart) * 0.5, gap=sums(s), kept=G, change=sums(b)
+    )
+    hollow = judge.hollow(alike, apart)
+    P_bar = P_bar + judge.amendment(within, alike, hollow)
+    P_bar = P_bar + judge.amendment(across, None, hollow, diagonal=is_complex(U))
+    divisor = xp.where(negligible(s), xp.inf, factors[1])[..., None, :]
+    outer = [R / divisor for R in rest]
+    for i, R in enumerate(map(detach, rest)):
+        part = Quotients(R, s[..., None, :], detach(outer[i]), sizes, scales, b[..., None, :])
+        outer[i] = (
+            outer[i] + judge.amendment(part, diagonal=True) + cliff(rest[i], where=judge.rough)
+        )
+    P_bar = P_bar + judge.verdict() + cliff(terms[0], where=judge.rough)
+    return P_bar, unshared(judge, s_bar, means_over_ties(s_bar, s)), *outer
+
+
+@builtin
+def svdvals(x: Array, /) -> Array:
+    """The singular values, descending.
+
+    Equal values share their gradient, and one that is exactly 0 has none. Where a value is
+    repeated or zero, second derivatives are NaN; those of `matrix_norm` are not.
+    """
+    return narrowed(values_only("svdvals", x), x)
+
+
+def _least_norm(w: Array, s: Array) -> Array:
+    return namespace(s).where(s == 0, 0, share_ties(cast(w, s.dtype), s)) + _last_order(s)
+
+
+@rrule.register(svdvals)
+def _(x: Array, /) -> Reverse:
+    U, s, Vh = attached(x, factors=decompose("svdvals", x))
+    return narrowed(s, x), lambda s_bar: (NoTangent(), assemble(U, _least_norm(s_bar, s), Vh))
+
+
+@frule.register(svdvals)
+def _(dots: Dots, x: Array, /) -> Forward:
+    U, s, Vh = attached(x, factors=decompose("svdvals", x))
+    terms = conj(U) * matmul(cast(dots[1], U.dtype), adjoint(Vh))
+    return narrowed(s, x), _least_norm(namespace(s).sum(real_part(terms), axis=-2), s)

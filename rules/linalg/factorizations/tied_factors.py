@@ -1,0 +1,117 @@
+"""What `eigh`, `eig` and `svd` do to their factors where values are tied. All are constants.
+
+A pullback learns what a loss is from the cotangents of tied values, which are the diagonal of a
+matrix in the basis of the vectors. LAPACK's basis is often aligned with the axes, where a diagonal
+can be constant by accident. So the basis is turned by √eps, in a generic direction. That leaves it
+orthonormal to rounding, and as good a basis as it was.
+"""
+
+import math
+
+from rules.backends import backend_of, cast, conj, is_complex, lasting_branch, matmul, namespace
+from rules.backends.arrays import Array
+from rules.linalg.factorizations.eigenspaces import surely_apart
+from rules.linalg.factorizations.generic_matrices import generic
+from rules.linalg.factorizations.singular_kernels import Factors, degenerate, negligible
+from rules.linalg.gaps import equal_values, resolution
+from rules.linalg.matrices import adjoint
+
+
+def check_split(name: str, split: object) -> None:
+    if not (isinstance(split, (int, float)) and 0 <= split < math.inf):
+        raise ValueError(
+            f"{name}: split must be a bool or a finite number, 0 or more, not {split!r}"
+        )
+
+
+def moved_apart(w: Array, split: bool | float, *, from_zero: bool = False) -> Array:
+    """The ascending `w`, raised just enough that neighbours are `split` apart."""
+    if not (split and w.shape[-1]):
+        return w
+    xp, step = namespace(w), split
+    if split is True:
+        largest = xp.max(xp.abs(w), axis=-1, keepdims=True)[..., None]
+        step = float(xp.finfo(w.dtype).eps) ** (2 / 3) * xp.where(largest == 0, 1, largest)
+    index = cast(xp.arange(w.shape[-1], device=backend_of(w).device(w)), w.dtype)
+    places = xp.reshape(index[:, None] - index[None, :], (1,) * (w.ndim - 1) + w.shape[-1:] * 2)
+    below = w[..., None, :]
+    if from_zero:
+        below = xp.where(below < step, step, below)
+    return xp.max(xp.where(places >= 0, below + places * step, -xp.inf), axis=-1)
+
+
+def _turn(V: Array, pairs: Array, seed: int = 0) -> Array:
+    """A small skew-Hermitian matrix that is zero outside the symmetric mask `pairs`."""
+    xp = namespace(V)
+    counts = cast(
+        xp.count_nonzero(pairs, axis=-1, keepdims=True), backend_of(V).real_dtype(V.dtype)
+    )
+    angles = xp.sqrt(float(xp.finfo(V.dtype).eps) / xp.clip(xp.maximum(counts, counts.mT), min=1.0))
+    Z = xp.triu(generic(V, V.shape[-1], V.shape[-1], seed))
+    return xp.where(pairs, (Z - adjoint(Z)) * angles, 0)
+
+
+def _others(pairs: Array) -> Array:
+    """The mask, less the diagonal entries of values that are tied to no other."""
+    return pairs & (namespace(pairs).count_nonzero(pairs, axis=-1, keepdims=True) > 1)
+
+
+def _turned_eigenvectors(V: Array, w: Array) -> Array:
+    return V + matmul(V, _turn(V, _others(equal_values(w))))
+
+
+def turned_hermitian(w: Array, V: Array) -> Array:
+    apart = w[..., 1:] - w[..., :-1] > resolution(w)[..., 0]
+    return lasting_branch(apart, lambda: V, _turned_eigenvectors, V, w) if w.shape[-1] > 1 else V
+
+
+def _turned_general(V: Array, w: Array) -> Array:
+    """The matrix of cotangents need not be Hermitian, so the turn is not unitary either."""
+    xp, pairs = namespace(V), _others(equal_values(w))
+    T = xp.real(_turn(V, pairs))
+    U = V + matmul(V, cast(T + xp.triu(T), V.dtype))
+    rows = xp.arange(V.shape[-1], device=backend_of(V).device(V))[:, None]
+    chosen = rows == xp.argmax(abs(xp.real(V)), axis=-2, keepdims=True)
+    pivots = xp.sum(xp.where(chosen, U, 0), axis=-2, keepdims=True)
+    pivots = xp.where(xp.real(pivots) < 0, -pivots, pivots)
+    U = U * (conj(pivots) / abs(pivots) / xp.linalg.vector_norm(U, axis=-2, keepdims=True))
+    return xp.where(xp.any(pairs, axis=-2, keepdims=True), U, V)
+
+
+def turned_general(w: Array, V: Array) -> Array:
+    return (
+        lasting_branch(surely_apart(w), lambda: V, _turned_general, V, w) if w.shape[-1] > 1 else V
+    )
+
+
+def _turned_singular(U: Array, s: Array, seed: int, square: bool) -> Array:
+    """U and V turn alike at a repeated value, and each in its own way at zero."""
+    xp, (m, n), k = namespace(U), U.shape[-2:], s.shape[-1]
+    zero = negligible(s)[..., None, :]
+    both = zero & zero.mT
+    U1 = U[..., :k]
+    T = _turn(U1, _others(equal_values(s) & ~zero & ~zero.mT))
+    T = T + _turn(U1, both if is_complex(U) else _others(both), seed)
+    U1_turned = U1 + matmul(U1, T)
+    if square:
+        return U1_turned
+    # A vector of a zero value may also leave the span of the others.
+    Z = xp.where(zero, generic(U, m, k, seed) * (float(xp.finfo(U.dtype).eps) / m) ** 0.5, 0)
+    Z = Z - matmul(U1, matmul(adjoint(U1), Z))
+    if n == k:
+        return U1_turned + Z
+    extra = U[..., k:] - matmul(U1, matmul(adjoint(Z), U[..., k:]))
+    return xp.concat([U1_turned + Z, extra], axis=-1)
+
+
+def _turned_rows(Vh: Array, s: Array, square: bool) -> Array:
+    return 1 * adjoint(_turned_singular(adjoint(Vh), s, 2, square))
+
+
+def turned_singular(factors: Factors) -> Factors:
+    (U, s, Vh), k = factors, factors[1].shape[-1]
+    if not k:
+        return factors
+    apart = ~degenerate(s)
+    U = lasting_branch(apart, lambda: U, _turned_singular, U, s, seed=1, square=U.shape[-2] == k)
+    return U, s, lasting_branch(apart, lambda: Vh, _turned_rows, Vh, s, square=Vh.shape[-1] == k)

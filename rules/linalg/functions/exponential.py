@@ -1,0 +1,167 @@
+"""The matrix exponential by scaling and squaring, and Al-Mohy and Higham's Fréchet derivative.
+
+exp(A) is r(A / 2^s) squared s times, where r = (V - U)⁻¹ (V + U) is the Padé approximant of degree
+13. The derivative applies the product rule to each step, and reuses the step's terms. Every member
+of a batch has its own s. The squares are kept where s can be read; a traced program has no room
+for an unknown number of them, so there the derivative squares again.
+"""
+
+import math
+from typing import NamedTuple
+
+from rules.backends import (
+    backend_of,
+    cast,
+    detach,
+    eye_like,
+    matmul,
+    namespace,
+    narrowed,
+    run_eagerly,
+    widened,
+)
+from rules.backends.arrays import Array, Known
+from rules.core.primitives.definitions import builtin
+from rules.linalg.checks import square
+from rules.linalg.functions.frechet import first, frechet_rules, largest_entry
+from rules.linalg.matrices import diagonal_of
+
+_B = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
+# The 1-norm up to which the approximant and its derivative are exact in double precision.
+_REACH = 4.74
+
+
+class _Pade(NamedTuple):
+    """U = A W, W = A⁶ W1 + W2 + b1 I and V = A⁶ Z1 + Z2 + I, for the scaled A."""
+
+    A: Array
+    powers: Array
+    W1: Array
+    Z1: Array
+    W: Array
+    lu: Array
+    pivots: Array
+
+
+def _combinations(powers: Array) -> tuple[Array, ...]:
+    """W1, Z1, W2 and Z2 from A², A⁴ and A⁶; or their derivatives, from those of the powers."""
+    backend, xp = backend_of(powers), namespace(powers)
+    rows = [_B[k : k + 5 : 2] for k in (9, 8, 3, 2)]
+    weights = xp.asarray(rows, dtype=powers.dtype, device=backend.device(powers))
+    sums = xp.reshape(matmul(weights, xp.reshape(powers, (3, -1))), (4, *powers.shape[1:]))
+    return tuple(sums[i, ...] for i in range(4))
+
+
+def _pade(A: Array) -> tuple[_Pade, Array, Array, Array]:
+    """The terms, s, the approximant R, and the diagonal of R - I."""
+    backend, xp, n, eye = backend_of(A), namespace(A), A.shape[-1], eye_like(A)
+    # The mean cannot overflow where the 1-norm would.
+    mean = xp.max(xp.sum(xp.abs(A) * (1 / n), axis=-2, keepdims=True), axis=-1, keepdims=True)
+    s = xp.ceil(xp.log2(mean) + math.log2(n / _REACH))
+    s = xp.where(xp.isfinite(s) & (s > 0), s, 0)
+    # 2^-s may be subnormal, which XLA flushes to zero.
+    half = xp.floor(s / 2)
+    A = xp.where(xp.isfinite(mean), 2**-half, xp.nan) * A * 2 ** (half - s)
+    A2 = matmul(A, A)
+    A4 = matmul(A2, A2)
+    A6 = matmul(A4, A2)
+    powers = xp.stack([A2, A4, A6])
+    W1, Z1, W2, Z2 = _combinations(powers)
+    W = matmul(A6, W1) + W2 + _B[1] * eye
+    U, V = matmul(A, W), matmul(A6, Z1) + Z2 + eye
+    lu, pivots = backend.linalg.lu_factor(V - U)
+    excess = backend.solves.lu_solve(lu, pivots, 2 * U, adjoint=False)
+    return _Pade(A, powers, W1, Z1, W, lu, pivots), s, excess + eye, diagonal_of(excess)
+
+
+def _pade_derivative(terms: _Pade, R: Array, E: Array) -> Array:
+    A, powers, W1, Z1, W, lu, pivots = terms
+    A2, A4, A6 = (powers[i, ...] for i in range(3))
+    A2_dot = matmul(A, E) + matmul(E, A)
+    A4_dot = matmul(A2, A2_dot) + matmul(A2_dot, A2)
+    A6_dot = matmul(A4, A2_dot) + matmul(A4_dot, A2)
+    W1_dot, Z1_dot, W2_dot, Z2_dot = _combinations(namespace(A).stack([A2_dot, A4_dot, A6_dot]))
+    U_dot = matmul(A, matmul(A6, W1_dot) + matmul(A6_dot, W1) + W2_dot) + matmul(E, W)
+    V_dot = matmul(A6, Z1_dot) + matmul(A6_dot, Z1) + Z2_dot
+    right = U_dot + V_dot + matmul(U_dot - V_dot, R)
+    return backend_of(A).solves.lu_solve(lu, pivots, right, adjoint=False)
+
+
+def _square(s: Array, R: Array, excess: Array) -> tuple[Array, Array, Array]:
+    """One squaring, of the members that have any left.
+
+    A large entry of A makes s large, and the diagonal of R so near 1 that rounding would erase
+    the rest of A. So `excess`, that diagonal less 1, is squared by itself while it is small.
+    """
+    xp = namespace(R)
+    eye = eye_like(R, xp.bool)
+    excess = excess * (2 + excess) + xp.sum(xp.where(eye, 0, R * R.mT), axis=-1)
+    squared = matmul(R, R)
+    small = xp.abs(excess) < 0.5
+    excess = xp.where(small, excess, diagonal_of(squared) - 1)
+    squared = xp.where(eye & small[..., None], 1 + excess[..., None], squared)
+    return s - 1, xp.where(s > 0, squared, R), excess
+
+
+def _square_derivative(s: Array, R: Array, L: Array) -> Array:
+    """E is halved once per squaring, not all at the start, so that it cannot underflow."""
+    return namespace(L).where(s > 0, (matmul(R, L) + matmul(L, R)) * 0.5, L)
+
+
+def _any_left(s: Array, *state: Array) -> Array:
+    return namespace(s).any(s > 0)
+
+
+def _finish(R: Array, excess: Array, s: Array) -> Array:
+    return backend_of(R).matrix_functions.while_loop(_any_left, _square, s, R, excess)[1]
+
+
+def _finish_derivative(L: Array, R: Array, excess: Array, s: Array) -> Array:
+    def step(s: Array, R: Array, excess: Array, L: Array) -> tuple:
+        return *_square(s, R, excess), _square_derivative(s, R, L)
+
+    return backend_of(L).matrix_functions.while_loop(_any_left, step, s, R, excess, L)[-1]
+
+
+def _factorize(A: Array, _: object = None) -> tuple:
+    """The Padé terms, s, R and the squares of it that are kept, and the last one's excess."""
+    A, backend = detach(square("expm", A)), backend_of(A).matrix_functions
+    if 0 in A.shape:
+        return ()
+    terms, s, R, excess = backend.fused(_pade)(A)
+    squares = [R]
+    for k in range(backend.largest_if_known(s)):
+        _, R, excess = backend.fused(_square)(s - k, R, excess)
+        squares.append(R)
+    return terms, s, tuple(squares), excess
+
+
+@builtin
+def expm(A: Array) -> Array:
+    """The matrix exponential, of a matrix of any norm. It may be defective."""
+    return _expm(A, factors=_factorize(A))
+
+
+@builtin
+def _expm(A: Array, *, factors: Known) -> Array:
+    if not factors:
+        return narrowed(1 * widened(A), A)
+    _, s, (*used, R), excess = factors
+    # The product with 1 keeps a change to the result from reaching the factors.
+    return narrowed(1 * run_eagerly(_finish, first, R, excess, s - len(used)), A)
+
+
+@builtin
+def _expm_derivative(A: Array, E: Array, *, factors: Known) -> Array:
+    if not factors:
+        return 1 * E
+    terms, s, squares, excess = factors
+    fused, E = backend_of(A).matrix_functions.fused, cast(E, excess.dtype)
+    L, (*used, last) = fused(_pade_derivative)(terms, squares[0], E), squares
+    for k, R in enumerate(used):
+        L = fused(_square_derivative)(s - k, R, L)
+    L = run_eagerly(_finish_derivative, first, L, last, excess, s - len(used))
+    return namespace(L).where(largest_entry(E) == 0, 0, L)
+
+
+frechet_rules(expm, _expm, _expm_derivative, _factorize, _factorize)

@@ -1,0 +1,252 @@
+"""Functions of a Hermitian matrix: f(A) = V f(w) Vᴴ.
+
+In the basis V, the derivative along E has the entries f[w[i], w[j]] E[i, j], and the second
+derivative is a sum over second divided differences (Daleckii and Krein). Neither differentiates
+V, so repeated eigenvalues are no special case. One primitive gives the value and both derivatives.
+
+Where f is finite at 0 and its slope is not, an eigenvalue of 0 is held there: f counts as constant
+about it. Along matrices of constant rank that changes nothing, at either order.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from rules.backends import (
+    backend_of,
+    conj,
+    kind,
+    like,
+    matmul,
+    namespace,
+    narrowed,
+    promote,
+    widened,
+)
+from rules.backends.arrays import LIBRARY, Array, Known, Numeric, Option
+from rules.base import astype, exp, log, pow, sqrt
+from rules.core.dispatch.composites import unboxed
+from rules.core.dispatch.registry import frule, has_frule, has_rrule, rrule
+from rules.core.dispatch.tables import lookup
+from rules.core.primitives.definitions import builtin, calls_back, composite
+from rules.core.shorthands.products import scale
+from rules.core.values.tangents import (
+    Dots,
+    Forward,
+    NoTangent,
+    Reverse,
+    Thunk,
+    ZeroTangent,
+    is_zero,
+)
+from rules.linalg.factorizations.eigenvalues import hermitian_factors
+from rules.linalg.functions.divided_differences import first_differences, nodes, second_differences
+from rules.linalg.functions.null_spaces import with_null_space
+from rules.linalg.functions.tabulation import (
+    Table,
+    by_parts,
+    checked,
+    constant,
+    frozen,
+    may_move,
+    slope_of,
+    tabulated,
+    variation,
+)
+from rules.linalg.matrices import adjoint, hermitian_part
+
+Function = Callable[..., Array]
+
+
+@composite
+@calls_back
+def funmh(A: Array, f: Option, /) -> Array:
+    """An elementwise f applied to the eigenvalues of (A + Aᴴ) / 2.
+
+    Two orders of derivative are right at repeated and at close eigenvalues, in A and in whatever
+    f reads. A third raises. If f is finite at 0 with infinite slope, they are taken at constant
+    rank: in both modes, the part of a perturbation within the null space adds nothing.
+
+    f may use any functions that the array's library differentiates. It is given eigenvalues of
+    shape (..., n), and n² points between them on leading axes, so a parameter for each matrix of a
+    batch has shape (..., 1).
+    """
+    if not callable(f):
+        raise TypeError(f"funmh: f must be a function, not a {type(f).__name__}")
+    return _function("funmh", A, f) if _is_built_in(f) else _any_function(A, f)
+
+
+@composite
+def expmh(A: Array, /) -> Array:
+    """The exponential of a Hermitian matrix, as `funmh` gives it."""
+    return _function("expmh", A, exp)
+
+
+@composite
+def logmh(A: Array, /) -> Array:
+    """The logarithm of a positive definite matrix, as `funmh` gives it. Any other gives NaN."""
+    return _function("logmh", A, log)
+
+
+@composite
+def sqrtmh(A: Array, /) -> Array:
+    """The square root of a positive semidefinite matrix, as `funmh` gives it.
+
+    An eigenvalue that is only rounding error counts as 0. At a singular matrix the derivative is
+    that at constant rank.
+    """
+    return _function("sqrtmh", A, sqrt)
+
+
+@composite
+def powmh(A: Array, p: Numeric, /) -> Array:
+    """A Hermitian matrix to the power p, as `funmh` gives it. p broadcasts against the batch.
+
+    A negative eigenvalue needs a whole p. The derivative in p follows that of `pow`. At a singular
+    matrix, and for 0 < p < 1, the derivative is that at constant rank.
+    """
+    batch, shape = tuple(A.shape[:-2]), tuple(getattr(p, "shape", ()))
+    if any(1 not in (m, n) and m != n for m, n in zip(batch[::-1], shape[::-1])):
+        raise ValueError(f"powmh: p of shape {shape} does not broadcast against the batch {batch}")
+    return _function("powmh", A, pow, p)
+
+
+def _arguments(x: Array, p: Numeric | None) -> tuple[Numeric, ...]:
+    if p is None:
+        return (x,)
+    return x, like(p, x)[..., None, None] if LIBRARY[type(p)] else p
+
+
+def _at(f: Function, p: Numeric | None) -> Function:
+    return lambda x: f(*_arguments(x, p))
+
+
+def _is_built_in(f: Function) -> bool:
+    """Whether f is one of our elementwise functions, which read nothing and so can run later."""
+    return (table := lookup(f)) is not None and table.is_elementwise
+
+
+def _function(name: str, A: Array, f: Function, p: Numeric | None = None) -> Array:
+    w, V = hermitian_factors(name, A)
+    x, fixed = w[..., None, :], unboxed(p)
+    if LIBRARY[type(fixed)]:
+        fixed = constant(p)
+        x = namespace(x).broadcast_arrays(*_arguments(x, fixed))[0]
+    x, held = with_null_space(_at(f, fixed), _at(_partial(f, 0), fixed), widened(constant(A)), x, V)
+    return _derivative(A, p, f=f, factors=(x, V, held))
+
+
+def _any_function(A: Array, given: Function) -> Array:
+    w, V = hermitian_factors("funmh", A)
+    y = given(1 * w)  # It may work in place.
+    if LIBRARY[type(A)] == "numpy" and LIBRARY[type(y)] not in ("numpy", None):
+        return _any_function(backend_of(y).from_numpy(A, backend_of(y).device(y)), given)
+    x = namespace(w).broadcast_to(w, checked(y, w, may_broadcast=True).shape)[..., None, :]
+
+    def f(x: Array) -> Array:
+        return checked(given(1 * x), x)
+
+    def on_rows(g: Function) -> Function:
+        return lambda x: constant(g(x[..., 0, :]))[..., None, :]
+
+    slope = functools.partial(slope_of, f)
+    x, held = with_null_space(on_rows(f), on_rows(slope), widened(constant(A)), x, V)
+    table = tabulated(f, x, held, derivatives=may_move(A))
+    Y = _derivative(A, None, f=frozen(table), factors=(x, V, held))
+    if 0 in x.shape or not may_move(table.values):
+        return Y
+    return Y + astype(variation(A, table, x, V, held), Y.dtype)
+
+
+def _partial(f: Function, position: int) -> Function:
+    """The partial derivative of an elementwise function: from its rule, if it has one."""
+
+    def slope(*args: Numeric) -> Array:
+        x, xp = args[0], namespace(*args)
+        if has_frule(f, *args):
+            dots = [1.0 if i == position else ZeroTangent() for i in range(len(args))]
+            y, y_dot = frule((NoTangent(), *dots), f, *args)
+            return xp.zeros_like(y) + y_dot if is_zero(y_dot) else y_dot
+        if has_rrule(f, *args):
+            y, pullback = rrule(f, *args)
+            return by_parts(lambda unit: xp.zeros_like(x) + pullback(unit)[1], y)
+
+        def moved(t: Array) -> Array:
+            return f(*[a + t if i == position else a for i, a in enumerate(args)])
+
+        y, by_framework = f(*args), backend_of(x).eigen.slope
+        zero = xp.zeros_like(y.real)
+        return by_parts(lambda unit: by_framework(lambda t: (moved(t) / unit).real, zero), y)
+
+    return slope
+
+
+def _table(f: Function | Table, p: Numeric | None, x: Array, order: int) -> Table:
+    if isinstance(f, Table):
+        return f
+    columns, points = [_at(f, p)(x)], nodes(x) if order else x
+    for _ in range(min(order, 2)):
+        f = _partial(f, 0)
+        columns.append(_at(f, p)(points))
+    return Table(*columns)
+
+
+@builtin
+def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) -> Array:
+    """The derivative of f(A, p) in A along each of the directions, which need not be Hermitian."""
+    x, V, held = factors
+    xp, order = namespace(x), len(directions)
+    y, slopes, curvatures, refusal = _table(f, p, x, order)
+    if order > (1 if curvatures is None else 2):
+        raise NotImplementedError(refusal)
+    V, values, *Es = promote(V, y, *directions)
+    if not (Es and x.shape[-1]):
+        return narrowed(matmul(V * values, adjoint(V)), A)
+    Es = [matmul(adjoint(V), E, V) for E in Es]
+    slopes = xp.where(held & held.mT, 0, slopes)
+    if order == 1:
+        M = scale(Es[0], first_differences(x, y, slopes).values)
+    else:
+        # The curvature alone may be infinite, as that of x ** 1.5 is.
+        held = held | ((x == 0) & xp.isinf(xp.linalg.diagonal(curvatures))[..., None, :])
+        M = second_differences(x, y, slopes, xp.where(held & held.mT, 0, curvatures), *Es)
+    return matmul(V, M, adjoint(V))
+
+
+@rrule.register(_derivative)
+def _(A: Array, p: Any, *Es: Array, f: Known, factors: Known) -> Reverse:
+    def pullback(Y_bar: Array) -> tuple:
+        # tr(Z derivative(E, ...)) is symmetric in Z and the directions.
+        def along(*others: Array) -> Array:
+            return _derivative(A, p, adjoint(Y_bar), *others, f=f, factors=factors)
+
+        def in_direction(i: int) -> Array:
+            return adjoint(along(*Es[:i], *Es[i + 1 :]))
+
+        def in_p() -> Array:
+            terms = scale(Y_bar, conj(_derivative(A, p, *Es, f=_partial(f, 1), factors=factors)))
+            return namespace(A).sum(terms, axis=(-2, -1))
+
+        return (
+            NoTangent(),
+            Thunk(lambda: hermitian_part(along(*Es))),
+            NoTangent() if p is None or kind(p) in "bi" else Thunk(in_p),
+            *[Thunk(functools.partial(in_direction, i)) for i in range(len(Es))],
+        )
+
+    return _derivative(A, p, *Es, f=f, factors=factors), pullback
+
+
+@frule.register(_derivative)
+def _(dots: Dots, A: Array, p: Any, *Es: Array, f: Known, factors: Known) -> Forward:
+    _, A_dot, p_dot, *E_dots = dots
+    Y, Y_dot = _derivative(A, p, *Es, f=f, factors=factors), ZeroTangent()
+    moved = [(hermitian_part(A_dot), *Es)]
+    moved += [(E_dot, *Es[:i], *Es[i + 1 :]) for i, E_dot in enumerate(E_dots)]
+    for directions in moved:
+        if not is_zero(directions[0]):
+            Y_dot = Y_dot + _derivative(A, p, *directions, f=f, factors=factors)
+    if not (is_zero(p_dot) or kind(p) in "bi"):
+        in_p = _derivative(A, p, *Es, f=_partial(f, 1), factors=factors)
+        Y_dot = Y_dot + scale(like(p_dot, Y)[..., None, None], in_p)
+    return Y, Y_dot

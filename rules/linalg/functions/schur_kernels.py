@@ -1,0 +1,141 @@
+"""The complex Schur form A = Q T Qᴴ, and recurrences on its triangle.
+
+Nothing here is differentiated. A recurrence halves its triangle until it is small, so that most of
+the work is in products, and then goes column by column.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import array_api_extra as xpx
+
+from rules.backends import backend_of, cast, detach, eye_like, matmul, namespace, run_eagerly
+from rules.backends.arrays import Array
+from rules.linalg.functions.frechet import block_triangular, largest_entry
+from rules.linalg.matrices import adjoint, diagonal_of, finite_members
+
+_SMALL = 64
+
+
+class Schur(NamedTuple):
+    T: Array
+    Q: Array
+
+
+def _stacked_like(A: Array) -> Array:
+    A = cast(A, backend_of(A).complex_dtype(A.dtype))
+    return namespace(A).stack([A, A], axis=-3)
+
+
+def stacked_schur(A: Array) -> Array:
+    """T and Q as one array. T is NaN where A is not finite, which LAPACK must not see."""
+    xp, (A, finite) = namespace(A), finite_members(A)
+    T, Q = backend_of(A).matrix_functions.schur(A)
+    return xp.stack([xp.where(finite, T, xp.nan), Q], axis=-3)
+
+
+def schur(A: Array, kernel: Callable[[Array], Array] = stacked_schur) -> Schur:
+    """The detached factors, by `stacked_schur` or by a kernel that goes on from it."""
+    A = detach(A)
+    both = _stacked_like(A) if 0 in A.shape else run_eagerly(kernel, _stacked_like, A)
+    return Schur(both[..., 0, :, :], both[..., 1, :, :])
+
+
+def schur_of_adjoint(factors: Schur) -> Schur:
+    """Reversing the basis makes Tᴴ upper triangular again."""
+    T, Q = factors
+    xp = namespace(T)
+    return Schur(xp.flip(adjoint(T), axis=(-2, -1)), xp.flip(Q, axis=-1))
+
+
+def eigenvalue_rounding(T: Array, Q: Array) -> Array:
+    """The least error to expect in an eigenvalue: none if the matrix was only permuted."""
+    xp = namespace(T)
+    exact = xp.all((Q == 0) | (xp.abs(Q) == 1), axis=(-2, -1), keepdims=True)
+    return xp.where(exact, 0, float(xp.finfo(T.dtype).eps) * largest_entry(T))
+
+
+def solve_upper(T: Array, B: Array) -> Array:
+    """T⁻¹ B, where an unknown with a zero pivot is as good as 0. The caller must check."""
+    xp = namespace(T)
+    T = xp.where(eye_like(T, xp.bool) & (T == 0), float(xp.finfo(T.dtype).max) ** 0.45, T)
+    return backend_of(T).solves.solve_triangular(T, B, lower=False, unit=False)
+
+
+def _by_columns(Y: Array, increment: Callable[[Array, int], Array]) -> Array:
+    """Add `increment(Y, j)` to each column j in turn. Y may be overwritten."""
+    xp, n = namespace(Y), Y.shape[-1]
+
+    def step(j: int, Y: Array) -> tuple:
+        return j + 1, xpx.at(Y)[..., j].add(increment(Y, j)[..., 0], xp=xp)
+
+    return backend_of(Y).matrix_functions.while_loop(lambda j, Y: j < n, step, 0, Y)[1]
+
+
+def triangular_sylvester(T: Array, S: Array, F: Array, discrete: bool = False) -> Array:
+    """Y with T Y + Y S = F, or Y - T Y S = F if `discrete`, after Bartels and Stewart."""
+    xp, k = namespace(T), T.shape[-1] // 2
+    if T.shape[-1] > _SMALL:
+        Y2 = triangular_sylvester(T[..., k:, k:], S, F[..., k:, :], discrete)
+        known = matmul(T[..., :k, k:], Y2)
+        F1 = F[..., :k, :] + (matmul(known, S) if discrete else -known)
+        return xp.concat([triangular_sylvester(T[..., :k, :k], S, F1, discrete), Y2], axis=-2)
+    eye = eye_like(T)
+
+    def column(Y: Array, j: int) -> Array:
+        # The columns of Y from j on are still zero.
+        known, f = matmul(Y, S[..., j][..., None]), F[..., j][..., None]
+        s = S[..., j, j][..., None, None]
+        if discrete:
+            return solve_upper(eye - s * T, f + matmul(T, known))
+        return solve_upper(T + s * eye, f - known)
+
+    return _by_columns(xp.zeros_like(F), column)
+
+
+def triangular_root(T: Array) -> Array:
+    """The U with U² = T whose diagonal is the principal root of T's."""
+    xp, k = namespace(T), T.shape[-1] // 2
+    if T.shape[-1] > _SMALL:
+        U1, U2 = triangular_root(T[..., :k, :k]), triangular_root(T[..., k:, k:])
+        return block_triangular(U1, triangular_sylvester(U1, U2, T[..., :k, k:]), U2)
+    eye, above = eye_like(T), xp.triu(T, k=1)
+
+    def column(U: Array, j: int) -> Array:
+        return solve_upper(U + U[..., j, j][..., None, None] * eye, above[..., j][..., None])
+
+    return _by_columns(xp.sqrt(diagonal_of(T))[..., None] * eye, column)
+
+
+def as_dtype_of(Y: Array, A: Array) -> Array:
+    """A result of complex arithmetic, which is real but for rounding if A is."""
+    return Y if Y.dtype == A.dtype else 1 * namespace(Y).real(Y)
+
+
+def checked_sylvester(
+    C: Array, A: Array, B: Array, T: Array, P: Array, S: Array, Q: Array, discrete: bool
+) -> Array:
+    """X with A X + X B = C, or X - A X B = C, given A = P T Pᴴ and B = Q S Qᴴ; else NaN.
+
+    The residual of a singular equation is small beside its huge X. So the residual is solved for
+    in turn, which both refines X and measures its error.
+    """
+    xp = namespace(C)
+
+    def refine(count: int, X: Array, _: Array) -> tuple:
+        left = X - matmul(A, X, B) if discrete else matmul(A, X) + matmul(X, B)
+        F = matmul(adjoint(P), cast(C - left, P.dtype), Q)
+        change = as_dtype_of(matmul(P, triangular_sylvester(T, S, F, discrete), adjoint(Q)), C)
+        return count + 1, X + change, change
+
+    loop, zero = backend_of(C).matrix_functions.while_loop, xp.zeros_like(C)
+    _, X, error = loop(lambda count, *_: count < 2, refine, 0, zero, zero)
+    eps = float(xp.finfo(C.dtype).eps)
+    t, s = diagonal_of(T)[..., :, None], diagonal_of(S)[..., None, :]
+    t_error, s_error = 2 * eigenvalue_rounding(T, P), 2 * eigenvalue_rounding(S, Q)
+    if discrete:
+        meet = xp.abs(1 - t * s) <= eps + t_error * xp.abs(s) + s_error * xp.abs(t)
+    else:
+        meet = xp.abs(t + s) <= t_error + s_error
+    singular = xp.any(meet, axis=(-2, -1), keepdims=True) & (largest_entry(C) != 0)
+    return xp.where((largest_entry(error) <= eps**0.25 * largest_entry(X)) & ~singular, X, xp.nan)

@@ -1,0 +1,116 @@
+"""Norms of matrices.
+
+One of the singular values is a weighted sum w·s, with gradient U diag(w) Vh. The weights are
+constant nearby and equal on equal values, so the Hessian never divides by the gap between those.
+"""
+
+import math
+
+from rules.backends import cast, conj, namespace, narrowed, real_part, scalar_if_0d
+from rules.backends.arrays import Array, Known
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin, composite
+from rules.core.shorthands.products import scale
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
+from rules.linalg.factorizations.singular_kernels import (
+    Factors,
+    assemble,
+    cliff,
+    decompose,
+    degenerate,
+    negligible,
+    spectral_map,
+    sums,
+    values_only,
+)
+from rules.linalg.factorizations.singular_values import attached
+from rules.linalg.gaps import gaps, resolution
+from rules.linalg.norms.vector_norms import norm
+
+Order = int | float | str
+
+
+@composite
+def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: Order = "fro") -> Array:
+    """The norm of each matrix, where `ord` is "fro", "nuc", ±1, ±2 or ±inf.
+
+    At a kink the gradient is the least-norm one: tied rows, columns or singular values share it,
+    and a singular value that is zero to rounding adds nothing.
+    """
+    if x.ndim < 2:
+        raise ValueError(f"matrix_norm: expected a matrix, or a stack, not shape {tuple(x.shape)}")
+    if ord not in ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf):
+        raise ValueError(f"matrix_norm: ord must be 'fro', 'nuc', ±1, ±2 or ±inf, not {ord!r}")
+    if ord == "fro":
+        return norm(x, axis=(-2, -1), keepdims=keepdims)
+    counts = {-1: x.shape[-1], -2: min(x.shape[-2:]), -math.inf: x.shape[-2]}
+    if counts.get(ord) == 0:  # type: ignore[arg-type]
+        raise ValueError(f"matrix_norm: ord={ord} is a minimum, and the matrix is empty")
+    if isinstance(ord, str) or abs(ord) == 2:
+        y = _singular_norm(x, ord=ord)
+    else:
+        y = norm(norm(x, 1, axis=-2 if abs(ord) == 1 else -1), ord * math.inf, axis=-1)
+    return y[..., None, None] if keepdims else y
+
+
+def _chosen(s: Array, ord: Order) -> Array:
+    return s if ord == "nuc" else s[..., :1] if ord == 2 else s[..., -1:]
+
+
+def _weights(s: Array, ord: Order) -> Array:
+    xp = namespace(s)
+    w = xp.astype(~negligible(s), s.dtype)
+    if ord == "nuc":
+        return w
+    tied = xp.astype(xp.abs(s - _chosen(s, ord)) <= resolution(s)[..., 0], s.dtype)
+    return _chosen(w, ord) * tied / xp.sum(tied, axis=-1, keepdims=True)
+
+
+@builtin
+def _singular_norm(A: Array, *, ord: Order, factors: Known = None) -> Array:
+    s = values_only("matrix_norm", A) if factors is None else factors[1]
+    return scalar_if_0d(narrowed(namespace(s).sum(_chosen(s, ord), axis=-1), A))
+
+
+@rrule.register(_singular_norm)
+def _(A: Array, *, ord: Order, factors: Known = None) -> Reverse:
+    factors = factors or decompose("matrix_norm", A)
+
+    def pullback(y_bar: Array) -> tuple:
+        return NoTangent(), scale(y_bar[..., None, None], _gradient(A, ord=ord, factors=factors))
+
+    return _singular_norm(A, ord=ord, factors=factors), pullback
+
+
+@frule.register(_singular_norm)
+def _(dots: Dots, A: Array, *, ord: Order, factors: Known = None) -> Forward:
+    factors = factors or decompose("matrix_norm", A)
+    terms = real_part(scale(dots[1], conj(_gradient(A, ord=ord, factors=factors))))
+    return _singular_norm(A, ord=ord, factors=factors), namespace(A).sum(terms, axis=(-2, -1))
+
+
+@builtin
+def _gradient(A: Array, *, ord: Order, factors: Known) -> Array:
+    U, s, Vh = factors
+    return assemble(U, _weights(s, ord), Vh)
+
+
+def _hessian_product(A: Array, E: Array, ord: Order, factors: Factors) -> Array:
+    (U, s, Vh), w, xp = attached(A, factors=factors), _weights(factors[1], ord), namespace(A)
+    pairs = (gaps(w), gaps(s)), (sums(w), sums(s)), (w, s)
+    a, b, c = [top / xp.where(top == 0, 1, bottom) for top, bottom in pairs]
+    last_order = cliff(s, where=degenerate(s))[..., None]
+    return spectral_map(U, Vh, cast(E, U.dtype), a + last_order, b, c)
+
+
+@rrule.register(_gradient)
+def _(A: Array, *, ord: Order, factors: Known) -> Reverse:
+    def pullback(G_bar: Array) -> tuple:
+        return NoTangent(), _hessian_product(A, G_bar, ord, factors)
+
+    return _gradient(A, ord=ord, factors=factors), pullback
+
+
+@frule.register(_gradient)
+def _(dots: Dots, A: Array, *, ord: Order, factors: Known) -> Forward:
+    return _gradient(A, ord=ord, factors=factors), _hessian_product(A, dots[1], ord, factors)

@@ -1,0 +1,141 @@
+"""The inverse, and the solution of a square system.
+
+One factorization serves a solution and all its derivatives: the factors travel beside `A` as a
+keyword-only constant, and nothing differentiates through them.
+"""
+
+from typing import Any
+
+from rules.backends import backend_of, detach, matmul, narrowed, widened
+from rules.backends.arrays import Array, Known
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.primitives.definitions import builtin
+from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
+from rules.linalg.checks import square
+from rules.linalg.matrices import adjoint, hermitian_part
+from rules.linalg.systems import (
+    Columns,
+    in_dtype_of,
+    is_empty,
+    nan_if_singular,
+    product,
+    unless_idle,
+)
+
+
+@builtin
+def inv(A: Array, /) -> Array:
+    """The inverse. If elimination meets a zero pivot, it and its derivatives are NaN throughout."""
+    B, linalg = square("inv", A), backend_of(A).linalg
+    if is_empty(B):
+        return narrowed(1 * B, A)
+    lu, pivots = linalg.lu_factor(B)
+    return narrowed(nan_if_singular(lu, linalg.lu_inverse(lu, pivots)), A)
+
+
+def change_in_inverse(X: Array, E: Array) -> Array:
+    """-X E X, by which the inverse X moves when the matrix moves by E."""
+    return unless_idle(matmul(X, -in_dtype_of(X, E), X), E)
+
+
+@rrule.register(inv)
+def _(A: Array) -> Reverse:
+    X = inv(widened(A))
+    return narrowed(X, A), lambda X_bar: (NoTangent(), change_in_inverse(adjoint(X), X_bar))
+
+
+@frule.register(inv)
+def _(dots: Dots, A: Array) -> Forward:
+    X = inv(widened(A))
+    return narrowed(X, A), change_in_inverse(X, dots[1])
+
+
+def is_positive(name: str, assume_a: str) -> bool:
+    if assume_a not in ("gen", "pos"):
+        raise ValueError(f"{name}: assume_a must be 'gen' or 'pos', not {assume_a!r}")
+    return assume_a == "pos"
+
+
+def cholesky_factor(A: Array) -> Array:
+    """The lower factor of A's Hermitian part, as a constant. Failure leaves NaN on its diagonal."""
+    A = detach(A)
+    return 1 * A if is_empty(A) else backend_of(A).solves.cholesky(hermitian_part(A))
+
+
+def _factors(A: Array, assume_a: str) -> tuple[Array, ...]:
+    if is_positive("solve", assume_a):
+        return (cholesky_factor(A),)
+    return backend_of(A).linalg.lu_factor(detach(A))
+
+
+def _part_read(A: Any, assume_a: str) -> Any:
+    return hermitian_part(A) if assume_a == "pos" and not is_zero(A) else A
+
+
+@builtin
+def solve(A: Array, b: Array, /, *, assume_a: str = "gen") -> Array:
+    """The solution of A x = b, where `b` is one vector, or matrices that broadcast against `A`.
+
+    With `assume_a="pos"` it is that for the Hermitian part of A, by Cholesky. A zero pivot, or with
+    "pos" a matrix that is not positive definite, gives NaN throughout, derivatives included.
+    """
+    columns = Columns("solve", A, b)
+    M, B = columns.operands(A, b)
+    X = _solve(M, B, assume_a=assume_a, factors=_factors(M, assume_a), flipped=False)
+    return narrowed(columns.restore(X), A, b)
+
+
+@builtin
+def _solve(A: Array, B: Array, *, assume_a: str, factors: Known, flipped: bool) -> Array:
+    """A⁻¹ B. If `flipped`, the factors are those of Aᴴ."""
+    if is_empty(A, B):
+        return matmul(A, B)
+    solves, T = backend_of(A).solves, factors[0]
+    if assume_a == "pos":
+        Y = solves.solve_triangular(T, B, True, False)
+        X = solves.solve_triangular(adjoint(T), Y, False, False)
+    else:
+        X = solves.lu_solve(*factors, B, flipped)
+    return nan_if_singular(T, X)
+
+
+@rrule.register(solve)
+@rrule.register(_solve)
+def _(
+    A: Array, b: Array, *, assume_a: str = "gen", factors: Known = None, flipped: bool = False
+) -> Reverse:
+    columns = Columns("solve", A, b)
+    M, B = columns.operands(A, b)
+    factors = factors or _factors(M, assume_a)
+    X = _solve(M, B, assume_a=assume_a, factors=factors, flipped=flipped)
+
+    def pullback(x_bar: Array) -> tuple:
+        X_bar = columns.of(in_dtype_of(X, x_bar))
+        B_bar = _solve(adjoint(M), X_bar, assume_a=assume_a, factors=factors, flipped=not flipped)
+        B_bar = unless_idle(B_bar, X_bar)
+        A_bar = Thunk(lambda: _part_read(unless_idle(matmul(-B_bar, adjoint(X)), X_bar), assume_a))
+        return NoTangent(), A_bar, columns.restore(B_bar)
+
+    return narrowed(columns.restore(X), A, b), pullback
+
+
+@frule.register(solve)
+@frule.register(_solve)
+def _(
+    dots: Dots,
+    A: Array,
+    b: Array,
+    *,
+    assume_a: str = "gen",
+    factors: Known = None,
+    flipped: bool = False,
+) -> Forward:
+    columns = Columns("solve", A, b)
+    M, B = columns.operands(A, b)
+    factors = factors or _factors(M, assume_a)
+    X = _solve(M, B, assume_a=assume_a, factors=factors, flipped=flipped)
+    M_dot = _part_read(in_dtype_of(X, dots[1]), assume_a)
+    B_dot = columns.of(in_dtype_of(X, dots[2]))
+    rest = B_dot - product(M_dot, X)
+    X_dot = _solve(M, rest, assume_a=assume_a, factors=factors, flipped=flipped)
+    return narrowed(columns.restore(X), A, b), columns.restore(unless_idle(X_dot, M_dot, B_dot))
