@@ -10,15 +10,35 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import backend_of, floating, like, namespace, require
-from rules.backends.arrays import LIBRARY, Array
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.frameworks.configs import RuleConfig, frule_via_ad, rrule_via_ad
-from rules.core.primitives.definitions import builtin, loops_on_values
-from rules.core.values.arguments import is_floating, is_numeric
-from rules.core.values.nesting import nest, spread
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
-from rules.core.values.trees import atoms, flatten, rebuild
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    Dots,
+    Forward,
+    NoTangent,
+    Reverse,
+    RuleConfig,
+    ZeroTangent,
+    atoms,
+    backend_of,
+    builtin,
+    flatten,
+    floating,
+    frule,
+    frule_via_ad,
+    is_floating,
+    is_numeric,
+    is_zero,
+    like,
+    loops_on_values,
+    namespace,
+    nest,
+    rebuild,
+    require,
+    rrule,
+    rrule_via_ad,
+    spread,
+)
 
 __all__ = ["fixed_point"]
 

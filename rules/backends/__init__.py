@@ -21,6 +21,17 @@ class _Backends(dict[str, ModuleType]):
 BACKENDS = _Backends()
 
 
+def library_of(*values: object) -> str:
+    """The library of the first framework array, in lists and tuples too; else "numpy"."""
+    for value in values:
+        library = LIBRARY[type(value)]
+        if library is None and type(value) in (list, tuple):
+            library = library_of(*value)  # type: ignore[misc]
+        if library and library != "numpy":
+            return library
+    return "numpy"
+
+
 def backend_of(*values: object) -> ModuleType:
     """The backend of the first framework array; NumPy's if there is none."""
     for value in values:
@@ -182,6 +193,22 @@ def narrowed(y: Array, *inputs: Numeric) -> Array:
 
 def cast(x: Array, dtype: Any) -> Array:
     return x if x.dtype == dtype else backend_of(x).convert(x, dtype, None)
+
+
+def real_dtype(x: Array) -> Any:
+    """The real dtype of floating x's precision."""
+    return backend_of(x).real_dtype(x.dtype)
+
+
+def complex_dtype(x: Array) -> Any:
+    """The complex dtype of floating x's precision, and at least single."""
+    return backend_of(x).complex_dtype(x.dtype)
+
+
+def converted(value: Numeric, dtype: Any, *beside: Numeric) -> Array:
+    """`value` as an array of this dtype, in the library and on the device of the others."""
+    backend = backend_of(*beside, value)
+    return backend.convert(value, dtype, backend.device(*beside, value))
 
 
 def like(value: Numeric, x: Array) -> Array:

@@ -3,10 +3,7 @@
 from typing import Any
 
 from rules import base
-from rules.backends import is_complex, namespace
-from rules.backends.arrays import Array, Axes, Numeric
-from rules.core.dispatch.debugging import kinks
-from rules.core.shorthands.axes import as_rows, axes_of
+from rules.authoring import Array, Axes, Numeric, as_rows, axes_of, is_complex, kinks, namespace
 
 
 def _at_zero(y: Array, x: Array, *others: Any) -> Array:

@@ -2,11 +2,8 @@
 
 from typing import Any
 
-from rules.backends.arrays import Array, Option
+from rules.authoring import Array, Option, builtin, linear_rule, ordered_axes
 from rules.base.manipulation.shapes import roll
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.layouts import ordered_axes
-from rules.core.shorthands.linear_rules import linear_rule
 
 
 def _roll_by_half(name: str, x: Array, axes: Any, sign: int) -> Array:

@@ -9,11 +9,21 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from rules.backends import backend_of, is_complex, narrowed, real_part, widened
-from rules.backends.arrays import Array, Option
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.layouts import integers, one_axis, ordered_axes
-from rules.core.shorthands.linear_rules import linear_rule
+from rules.authoring import (
+    Array,
+    Option,
+    backend_of,
+    builtin,
+    integers,
+    is_complex,
+    linear_rule,
+    narrowed,
+    one_axis,
+    ordered_axes,
+    real_part,
+    routines,
+    widened,
+)
 
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 _FROM_HALF = ("irfft", "irfftn", "hfft")
@@ -96,7 +106,7 @@ def _resized(x: Array, shape: Sequence[int]) -> Array:
     shared = tuple(slice(0, min(m, n), 1) for m, n in zip(x.shape, shape))
     if x.shape != shape:
         x = x[shared]
-    return x if x.shape == shape else backend_of(x).indexing.embed(x, shape, shared)
+    return x if x.shape == shape else routines.embed(x, shape, shared)
 
 
 def _fourier_rule(f: Callable[..., Array], inverse: Callable[..., Array]) -> None:

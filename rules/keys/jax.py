@@ -10,9 +10,9 @@ import jax.scipy.special
 import numpy as np
 
 from rules import base, special
+from rules.authoring import untraced
 from rules.backends import kind
 from rules.backends.arrays import Array, Axes, Numeric, Option
-from rules.core.dispatch.composites import unboxed
 from rules.core.shorthands.scalar_rules import elementwise
 from rules.keys import add_constants, add_keys, jax_linalg, same
 from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, Meaning, along, as_dtype
@@ -30,7 +30,7 @@ def _full(shape: Option, fill_value: Numeric, dtype: Any = None) -> Array:
 
 def _filled(y: Array, indices: Array, length: int, places: tuple[int, ...]) -> Array:
     """`y`, with what JAX reads at an index that is out of range, and no derivative there."""
-    dtype, family = y.dtype, kind(unboxed(y))
+    dtype, family = y.dtype, kind(untraced(y))
     if family == "i":
         fill = jnp.iinfo(dtype).min or jnp.iinfo(dtype).max
     else:

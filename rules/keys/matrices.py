@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rules import base, linalg
+from rules.authoring import untraced
 from rules.backends import detach, floating, is_complex, namespace
 from rules.backends.arrays import Array
-from rules.core.dispatch.composites import unboxed
 from rules.core.shorthands.layouts import ordered_axes
 
 
 def constant(a: Array) -> Array:
-    return detach(unboxed(a))
+    return detach(untraced(a))
 
 
 def adjoint(a: Array) -> Array:
-    return linalg.matrix_transpose(base.conj(a) if is_complex(unboxed(a)) else a)
+    return linalg.matrix_transpose(base.conj(a) if is_complex(untraced(a)) else a)
 
 
 def mirrored(name: str, a: Array, lower: bool, hermitian: bool = True) -> Array:
@@ -24,7 +24,7 @@ def mirrored(name: str, a: Array, lower: bool, hermitian: bool = True) -> Array:
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ValueError(f"{name}: expected a square matrix, not shape {tuple(a.shape)}")
     strict = base.tril(a, -1) if lower else base.triu(a, 1)
-    if not (hermitian and is_complex(unboxed(a))):
+    if not (hermitian and is_complex(untraced(a))):
         return (base.tril if lower else base.triu)(a) + linalg.matrix_transpose(strict)
     return strict + adjoint(strict) + base.real(base.tril(base.triu(a)))
 
@@ -36,7 +36,7 @@ def is_lower(name: str, UPLO: Any) -> bool:
 
 
 def epsilon(a: Array) -> float:
-    a = unboxed(a)
+    a = untraced(a)
     return float(namespace(a).finfo(floating(a).dtype).eps)
 
 
@@ -73,7 +73,7 @@ def over_axes(name: str, f: Callable[..., Array], a: Array, axes: Any, **options
 def matrix_norm(x: Array, ord: Any, axes: Any, keepdims: bool) -> Array:
     if len(axes) != 2:
         raise ValueError(f"matrix_norm: expected two axes, not {axes}")
-    y = over_axes("matrix_norm", linalg.matrix_norm, x, axes, ord=unboxed(ord))
+    y = over_axes("matrix_norm", linalg.matrix_norm, x, axes, ord=untraced(ord))
     return base.expand_dims(y, tuple(axes)) if keepdims else y
 
 

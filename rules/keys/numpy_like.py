@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rules import base, fft, special
+from rules.authoring import untraced
 from rules.backends import floating, kind
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.base.elementwise.rounding import round_to_decimals
-from rules.core.dispatch.composites import unboxed
 from rules.core.shorthands.layouts import integers, ordered_axes
 from rules.keys import Meanings, same, uncovered
 
@@ -29,12 +29,12 @@ def as_dtype(a: Numeric, dtype: Any) -> Array:
 
 
 def is_whole(a: Numeric) -> bool:
-    return kind(unboxed(a)) in "bi"
+    return kind(untraced(a)) in "bi"
 
 
 def inexact(a: Numeric) -> Numeric:
     """Integers and booleans as real numbers."""
-    return base.astype(a, floating(unboxed(a)).dtype) if is_whole(a) else a
+    return base.astype(a, floating(untraced(a)).dtype) if is_whole(a) else a
 
 
 def _total(f: Meaning) -> Meaning:
@@ -159,7 +159,7 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
 
 def full_like(a: Array, fill_value: Numeric, dtype: Any = None) -> Array:
     """The template lends its library and device as well as its shape."""
-    a = unboxed(a)
+    a = untraced(a)
     everywhere = (a == a) | (a != a)
     return base.astype(base.where(everywhere, fill_value, a), a.dtype if dtype is None else dtype)
 

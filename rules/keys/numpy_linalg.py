@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from rules import base, linalg
+from rules.authoring import untraced
 from rules.backends import floating, is_complex, promote
 from rules.backends.arrays import Array, Numeric, Option
-from rules.core.dispatch.composites import unboxed
 from rules.core.shorthands.axes import axes_of
 from rules.keys import Meanings, matrices, same, uncovered
 from rules.keys.matrices import is_lower, mirrored, over_axes
@@ -156,7 +156,7 @@ def _lstsq(a: Array, b: Array, rcond: Option = None) -> tuple:
     """NumPy solves in double precision, and its default cut-off is that of double precision."""
     if a.ndim != 2 or b.ndim not in (1, 2):
         raise ValueError(f"lstsq: expected one system, not shapes {a.shape} and {b.shape}")
-    dtype = promote(*map(floating, unboxed((a, b))))[0].dtype
+    dtype = promote(*map(floating, untraced((a, b))))[0].dtype
     a, b = (base.astype(z, np.promote_types(z.dtype, np.float64)) for z in (a, b))
     (m, n), eps, s = a.shape, matrices.epsilon(a), linalg.svdvals(a)
     rtol = eps / 2 if rcond is not None and not 0 < rcond < 1 else rcond
@@ -168,7 +168,7 @@ def _lstsq(a: Array, b: Array, rcond: Option = None) -> tuple:
 
 
 def has_real_spectrum(a: Array, w: Array) -> bool:
-    return not (is_complex(unboxed(a)) or unboxed(w).imag.any())
+    return not (is_complex(untraced(a)) or untraced(w).imag.any())
 
 
 def _drops_imaginary_parts(a: Array, w: Array) -> bool:

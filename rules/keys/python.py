@@ -8,8 +8,8 @@ import operator
 from collections.abc import Callable, Sequence
 
 from rules import base, linalg, special
+from rules.authoring import untraced
 from rules.backends.arrays import Numeric
-from rules.core.dispatch.composites import unboxed
 from rules.core.shorthands.scalar_rules import elementwise
 from rules.keys import add_constants, add_keys, same
 from rules.keys.numpy_like import inexact, is_whole
@@ -22,7 +22,7 @@ def _as_complex(x: Numeric) -> complex:
 
 def _pow(a: Numeric, b: Numeric, /) -> Numeric:
     """On Python numbers, a negative base to a fractional power is complex."""
-    x, p = unboxed((a, b))
+    x, p = untraced((a, b))
     if type(x) in (int, float) and type(p) is float and x < 0 and p % 1:
         return base.pow(_as_complex(a), b)
     return base.pow(a, b)

@@ -9,9 +9,9 @@ import numpy as np
 import scipy.linalg
 
 from rules import base, linalg
+from rules.authoring import untraced
 from rules.backends import is_complex
 from rules.backends.arrays import Array, Option
-from rules.core.dispatch.composites import unboxed
 from rules.core.values.trees import atoms
 from rules.keys import Meanings, add_keys, matrices, numpy_linalg, uncovered
 from rules.keys.matrices import mirrored
@@ -25,7 +25,7 @@ def _checking_finite(name: str, meaning: Meaning) -> Meaning:
     @functools.wraps(meaning)
     def checked(*args: Any, **kwargs: Any) -> Any:
         if signature.bind(*args, **kwargs).arguments.get("check_finite", True):
-            arrays = [x for x in atoms(unboxed((args, kwargs))) if isinstance(x, np.ndarray)]
+            arrays = [x for x in atoms(untraced((args, kwargs))) if isinstance(x, np.ndarray)]
             if not all(np.isfinite(x).all() for x in arrays):
                 raise ValueError(f"scipy.linalg.{name}: array must not contain infs or NaNs")
         return meaning(*args, **kwargs)
@@ -83,7 +83,7 @@ def _cho_solve(
 
 def _lapack_dtype(*arrays: Array) -> Any:
     """The dtype in which SciPy computes, which decides its cut-offs."""
-    return scipy.linalg.find_best_blas_type(unboxed(arrays))[1]
+    return scipy.linalg.find_best_blas_type(untraced(arrays))[1]
 
 
 def _pinv(
@@ -100,7 +100,7 @@ def _pinv(
     inverse = linalg.pinv(a, rtol=cut)
     if not return_rank:
         return inverse
-    return inverse, matrices.rank(linalg.svdvals(unboxed(a)), np.asarray(cut)[..., None])
+    return inverse, matrices.rank(linalg.svdvals(untraced(a)), np.asarray(cut)[..., None])
 
 
 def _lstsq(
@@ -174,7 +174,7 @@ def _eigh(
 def _complex_if_need_be(f: Callable[[Array], Array], A: Array) -> Array:
     """A real matrix with a negative eigenvalue has a complex root and logarithm."""
     y = f(A)
-    if is_complex(unboxed(A)) or not np.isnan(unboxed(y)).any():
+    if is_complex(untraced(A)) or not np.isnan(untraced(y)).any():
         return y
     return f(base.astype(A, np.promote_types(y.dtype, np.complex64)))
 

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 
 from rules import base, fft, special
+from rules.authoring import untraced
 from rules.backends.arrays import Array, Axes, Numeric, Option
-from rules.core.dispatch.composites import unboxed
 from rules.core.shorthands.axes import axes_of
 from rules.keys import Meanings, same, uncovered
 from rules.keys.numpy_like import as_dtype, ravel, swapaxes
@@ -64,12 +64,12 @@ def _extreme(over: Meaning, between: Meaning, native: Meaning) -> Meaning:
     """A tensor in second place is the other operand, unless `keepdim` follows."""
 
     def meaning(input: Array, other: Any = None, keepdim: Any = None, *, dim: Any = None) -> Any:
-        if keepdim is None and isinstance(unboxed(other), torch.Tensor):
+        if keepdim is None and isinstance(untraced(other), torch.Tensor):
             return between(input, other)
         if other is None and dim is None:
             return over(input)
         dim, keepdim = operator.index(other if dim is None else dim), bool(keepdim)
-        found = native(unboxed(input).detach(), dim, keepdim)
+        found = native(untraced(input).detach(), dim, keepdim)
         return type(found)((over(input, axis=axes(input, dim), keepdims=keepdim), found.indices))
 
     return meaning
@@ -81,11 +81,11 @@ def _median(input: Array, dim: int | None = None, keepdim: bool = False) -> Any:
         if 0 in input.shape:
             uncovered("torch.median", shape=input.shape)
         # Asking `median` for indices raises on CUDA in deterministic mode.
-        x = unboxed(input).detach().flatten()
+        x = untraced(input).detach().flatten()
         middle = x.median()
         place = ((x == middle) | x.isnan()).to(torch.uint8).argmax(0, keepdim=True)
         return base.reshape(base.take(ravel(input), place, axis=0), ())
-    found = torch.median(unboxed(input).detach(), dim, keepdim)
+    found = torch.median(untraced(input).detach(), dim, keepdim)
     if not input.ndim:
         return type(found)((1 * input, found.indices))
     places = found.indices if keepdim else found.indices.unsqueeze(dim)
@@ -94,7 +94,7 @@ def _median(input: Array, dim: int | None = None, keepdim: bool = False) -> Any:
 
 
 def _sort(input: Array, dim: int = -1, descending: bool = False, *, stable: Any = False) -> Any:
-    found = torch.sort(unboxed(input).detach(), dim=dim, descending=descending, stable=stable)
+    found = torch.sort(untraced(input).detach(), dim=dim, descending=descending, stable=stable)
     return type(found)((_on_a_line(base.sort, input, dim, descending=descending), found.indices))
 
 
@@ -192,7 +192,7 @@ def pad(input: Array, pad: Sequence[int], mode: str = "constant", value: Option 
 
 
 def full_like(input: Array, fill_value: Numeric, *, dtype: Any = None) -> Array:
-    template = torch.zeros_like(unboxed(input), dtype=dtype)
+    template = torch.zeros_like(untraced(input), dtype=dtype)
     return base.astype(template + fill_value, template.dtype)
 
 

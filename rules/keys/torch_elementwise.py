@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from rules import base, special
+from rules.authoring import untraced
 from rules.backends import kind
 from rules.backends.arrays import Array, Numeric, Option
-from rules.core.dispatch.composites import unboxed
 from rules.keys import Meanings, same, uncovered
 from rules.keys.numpy_like import rounded
 
@@ -18,7 +18,7 @@ def _scaled(input: Numeric, other: Numeric, alpha: Numeric) -> Numeric:
     """`alpha` multiplies after promotion."""
     if not hasattr(other, "dtype"):
         return alpha * other
-    return alpha * _widened(other, torch.result_type(unboxed(input), unboxed(other)))
+    return alpha * _widened(other, torch.result_type(untraced(input), untraced(other)))
 
 
 def _widened(x: Array, dtype: Any) -> Array:
@@ -30,7 +30,7 @@ def _combination(f: Any) -> Any:
     def meaning(input: Numeric, other: Numeric, *, alpha: Numeric = 1) -> Array:
         if alpha == 1:
             return f(input, other)
-        dtype = torch.result_type(unboxed(input), unboxed(other))
+        dtype = torch.result_type(untraced(input), untraced(other))
         return base.astype(f(input, _scaled(input, other, alpha)), dtype)
 
     return meaning
@@ -45,7 +45,7 @@ def _round(input: Array, *, decimals: int = 0) -> Array:
 def _divide(input: Numeric, other: Numeric, *, rounding_mode: str | None = None) -> Array:
     if rounding_mode == "floor":
         return base.floor_divide(input, other)
-    if rounding_mode == "trunc" and kind(unboxed(input)) == "f":
+    if rounding_mode == "trunc" and kind(untraced(input)) == "f":
         return base.trunc(base.divide(input, other))
     if rounding_mode is not None:
         uncovered("torch.div", rounding_mode=rounding_mode)
@@ -60,14 +60,14 @@ def _nan_to_num(
 
 def _ldexp(input: Array, other: Array) -> Array:
     """torch takes a floating exponent too."""
-    return input * base.exp2(other) if kind(unboxed(other)) in "fc" else base.ldexp(input, other)
+    return input * base.exp2(other) if kind(untraced(other)) in "fc" else base.ldexp(input, other)
 
 
 def _logit(input: Array, eps: Option = None) -> Array:
     """On a bound, the derivative is the one from inside."""
     if eps is None or eps < 0:
         return special.logit(input)
-    x = unboxed(input).detach()
+    x = untraced(input).detach()
     clamped = torch.where(x < eps, eps, x.clamp(max=1 - eps))
     return special.logit(base.where(clamped == x, input, clamped))
 
@@ -75,14 +75,14 @@ def _logit(input: Array, eps: Option = None) -> Array:
 def softplus(input: Array, beta: Option = 1.0, threshold: Option = 20.0) -> Array:
     """torch's is the identity beyond the threshold."""
     smooth = special.softplus(input) if beta == 1 else special.softplus(beta * input) / beta
-    return base.where(beta * unboxed(input) > threshold, input, smooth)
+    return base.where(beta * untraced(input) > threshold, input, smooth)
 
 
 def _multigammaln(input: Array, p: Option) -> Array:
     """torch continues the sum below (p - 1) / 2, where ours is NaN."""
     if (p := operator.index(p)) < 1:
         raise ValueError(f"torch.mvlgamma: p must be at least 1, not {p}")
-    dtype = torch.result_type(unboxed(input), 1.0)
+    dtype = torch.result_type(untraced(input), 1.0)
     x = _widened(input, dtype)
     total = sum((special.gammaln(x - j / 2) for j in range(1, p)), special.gammaln(x))
     return base.astype(total + p * (p - 1) / 4 * math.log(math.pi), dtype)
@@ -90,7 +90,7 @@ def _multigammaln(input: Array, p: Option) -> Array:
 
 def _complex(real: Numeric, imag: Numeric) -> Array:
     if getattr(real, "dtype", None) in (torch.float16, torch.bfloat16):
-        uncovered("torch.complex", dtype=unboxed(real).dtype)
+        uncovered("torch.complex", dtype=untraced(real).dtype)
     return base.complex(real, imag)
 
 

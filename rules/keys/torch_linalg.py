@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from rules import base, linalg
+from rules.authoring import untraced
 from rules.backends import branch, eye_like
 from rules.backends.arrays import Array, Option
-from rules.core.dispatch.composites import unboxed
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.primitives.definitions import builtin
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
@@ -79,7 +79,7 @@ def _cholesky_solve(input: Array, input2: Array, upper: bool = False) -> Array:
 
 
 def _cholesky_inverse(input: Array, upper: bool = False) -> Array:
-    return linalg.cho_solve((input, not upper), eye_like(unboxed(input)))
+    return linalg.cho_solve((input, not upper), eye_like(untraced(input)))
 
 
 def _pinv(
@@ -93,7 +93,7 @@ def _pinv(
     """The larger tolerance holds. The default for `rtol` applies only where `atol` is 0."""
     if rcond is not None and (atol is not None or rtol is not None):
         raise ValueError("torch.linalg.pinv: give rcond, or atol and rtol, not both")
-    if any(getattr(unboxed(tol), "requires_grad", False) for tol in (rcond, atol, rtol)):
+    if any(getattr(untraced(tol), "requires_grad", False) for tol in (rcond, atol, rtol)):
         uncovered("torch.linalg.pinv", tolerance="a tensor that requires grad")
     A = _assumed_hermitian(input, name="pinv", lower=True) if hermitian else input
     rtol = rtol if rcond is None else rcond

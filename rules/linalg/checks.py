@@ -1,7 +1,6 @@
 """What the functions of a matrix require of it."""
 
-from rules.backends import widened
-from rules.backends.arrays import Array
+from rules.authoring import Array, widened
 
 
 def square(name: str, A: Array) -> Array:

@@ -1,7 +1,6 @@
 """The gaps between eigenvalues or singular values, by which the derivatives of vectors divide."""
 
-from rules.backends import cast, detach, namespace
-from rules.backends.arrays import Array
+from rules.authoring import Array, cast, detach, namespace
 
 EQUAL_WITHIN = 32
 """Values this many times eps·max|w| apart, or closer, differ by a factorization's rounding only."""

@@ -3,10 +3,7 @@
 import math
 from typing import Any
 
-from rules.backends import eye_like, namespace, widened
-from rules.backends.arrays import Array, Axes, Numeric
-from rules.core.dispatch.debugging import kinks
-from rules.core.shorthands.axes import axes_of
+from rules.authoring import Array, Axes, Numeric, axes_of, eye_like, kinks, namespace, widened
 from rules.linalg.factorizations import eigenvalues, least_squares
 from rules.linalg.factorizations.eigenspaces import is_repeated
 from rules.linalg.factorizations.singular_kernels import degenerate, negligible, values_only

@@ -1,7 +1,6 @@
 """Small operations on stacks of matrices, for the bodies of rules."""
 
-from rules.backends import conj, namespace, widened
-from rules.backends.arrays import Array
+from rules.authoring import Array, conj, namespace, widened
 
 
 def matrix(name: str, A: Array) -> Array:

@@ -3,20 +3,21 @@
 import math
 from typing import Any
 
-from rules.backends import (
-    backend_of,
+from rules.authoring import (
+    Array,
+    ArrayFree,
+    ZeroTangent,
     cast,
+    is_zero,
     matmul,
     namespace,
     promote,
     reusing,
+    routines,
+    surely_finite,
     widened,
     with_repair,
 )
-from rules.backends.arrays import Array
-from rules.core.shorthands.products import surely_finite
-from rules.core.values.tangents import ZeroTangent, is_zero
-from rules.core.values.trees import ArrayFree
 from rules.linalg.matrices import diagonal_of
 
 SMALL = 128
@@ -74,7 +75,7 @@ def product(A: Any, B: Any) -> Any:
 
 
 def joined(first: Array, second: Array, axis: int) -> Array:
-    return backend_of(first).indexing.concat([first, second], axis)
+    return routines.concat([first, second], axis)
 
 
 def triangle(A: Any, lower: bool, strict: bool = False) -> Any:

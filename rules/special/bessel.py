@@ -3,9 +3,7 @@
 import functools
 import math
 
-from rules.backends import backend_of, namespace
-from rules.backends.arrays import Array, Numeric
-from rules.core.shorthands.scalar_rules import elementwise
+from rules.authoring import Array, Numeric, elementwise, namespace, routines
 from rules.special.evaluation import evaluate, horner, is_single, library_kernel, require_real
 
 
@@ -89,4 +87,4 @@ def _scaled_derivative(x: Array, *, order: int, n: int) -> Array:
         near = near + math.cos(order * t) * w**n / count * xp.exp(size * w)
     far = horner(_asymptotic_series(order, n, limit), 1 / size) * size ** -(n + 0.5)
     y = xp.where(size < limit, near, far)
-    return y * backend_of(x).unit(x) if (order + n) % 2 else y
+    return y * routines.unit(x) if (order + n) % 2 else y

@@ -3,11 +3,17 @@
 import itertools
 import math
 
-from rules.backends import is_complex, namespace, real_part, with_repair
-from rules.backends.arrays import Array, Numeric
+from rules.authoring import (
+    Array,
+    Numeric,
+    elementwise,
+    is_complex,
+    namespace,
+    real_part,
+    shrink,
+    with_repair,
+)
 from rules.base.elementwise.exponentials import log, log1p
-from rules.core.shorthands.products import shrink
-from rules.core.shorthands.scalar_rules import elementwise
 from rules.special.evaluation import evaluate, horner, is_single, require_real
 
 

@@ -3,11 +3,19 @@
 import functools
 import math
 
-from rules.backends import backend_of, is_complex, namespace, reusing, with_repair
-from rules.backends.arrays import Array, Numeric
+from rules.authoring import (
+    Array,
+    Numeric,
+    Over,
+    elementwise,
+    is_complex,
+    namespace,
+    reusing,
+    routines,
+    scale,
+    with_repair,
+)
 from rules.base.elementwise.exponentials import exp
-from rules.core.shorthands.products import scale
-from rules.core.shorthands.scalar_rules import Over, elementwise
 from rules.special import faddeeva
 from rules.special.evaluation import evaluate, horner, is_single, library_kernel
 
@@ -109,7 +117,7 @@ def _inverse_mills(x: Array) -> Array:
     """The normal density over the distribution function."""
     xp = namespace(x)
     if not is_complex(x):
-        y = math.sqrt(2 / math.pi) / backend_of(x).special.erfcx(x * -_ROOT_HALF)
+        y = math.sqrt(2 / math.pi) / routines.erfcx(x * -_ROOT_HALF)
         # At the end of the range erfcx is subnormal.
         return with_repair(lambda y, x: y, lambda y, x: xp.where(x < -1e10, -x, y), y, x)
     # A complex quotient by an overflowed erfcx would be NaN.

@@ -3,8 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.backends import backend_of, is_complex, narrowed, promote, scalar_if_0d, widened
-from rules.backends.arrays import Array, Numeric
+from rules.authoring import (
+    Array,
+    Numeric,
+    backend_of,
+    is_complex,
+    narrowed,
+    promote,
+    scalar_if_0d,
+    widened,
+)
 
 
 def evaluate(formula: Callable[..., Array], *args: Numeric, **options: Any) -> Array:

@@ -5,8 +5,7 @@ import math
 
 import numpy as np
 
-from rules.backends import namespace
-from rules.backends.arrays import Array
+from rules.authoring import Array, namespace
 from rules.base.elementwise.exponentials import log1p
 from rules.special.evaluation import horner, is_single
 

@@ -5,9 +5,17 @@ import operator
 
 import numpy as np
 
-from rules.backends import backend_of, kind, like, namespace, promote
-from rules.backends.arrays import LIBRARY, Array, Numeric
-from rules.core.shorthands.scalar_rules import elementwise
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    Numeric,
+    backend_of,
+    elementwise,
+    kind,
+    like,
+    namespace,
+    promote,
+)
 from rules.special import gamma_kernels
 from rules.special.evaluation import evaluate, library_kernel, require_real
 

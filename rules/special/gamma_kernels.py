@@ -4,8 +4,17 @@ import functools
 import math
 from collections.abc import Sequence
 
-from rules.backends import backend_of, is_complex, namespace, real_part, with_repair
-from rules.backends.arrays import LIBRARY, Array, Numeric
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    Numeric,
+    backend_of,
+    is_complex,
+    namespace,
+    real_part,
+    routines,
+    with_repair,
+)
 from rules.special.evaluation import horner, is_single
 
 _BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510]
@@ -42,7 +51,7 @@ def complex_digamma(z: Array) -> Array:
 def _root_of_factorial(n: Numeric) -> Numeric:
     """c with c^(n+1) = n!. Powers of c / x stay in range when n! and x^n do not."""
     if LIBRARY[type(n)]:
-        return namespace(n).exp(backend_of(n).special.gammaln(n + 1) / (n + 1))
+        return namespace(n).exp(routines.gammaln(n + 1) / (n + 1))
     return math.exp(math.lgamma(n + 1) / (n + 1))
 
 
@@ -61,7 +70,7 @@ def _power_sum(x: Array, n: Numeric) -> Array:
 
 
 def _positive_trigamma(x: Array) -> Array:
-    return backend_of(x).special.trigamma(x, functools.partial(_power_sum, n=1))
+    return routines.trigamma(x, functools.partial(_power_sum, n=1))
 
 
 def _trigamma(x: Array) -> Array:

@@ -4,10 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import namespace, run_eagerly
-from rules.backends.arrays import Array, Numeric
-from rules.core.shorthands.products import scale, shrink
-from rules.core.shorthands.scalar_rules import elementwise
+from rules.authoring import Array, Numeric, elementwise, namespace, run_eagerly, scale, shrink
 from rules.special import incomplete_gamma_kernels as kernels
 from rules.special.evaluation import evaluate, require_real
 

@@ -11,8 +11,7 @@ import math
 
 import numpy as np
 
-from rules.backends import backend_of, like, namespace
-from rules.backends.arrays import Array, Numeric
+from rules.authoring import Array, Numeric, backend_of, like, namespace, routines
 from rules.special.evaluation import horner, is_single
 from rules.special.gamma_kernels import (
     digamma_remainder,
@@ -145,7 +144,7 @@ def _by_series(a: Array, x: Array, n: int, upper: bool) -> Array:
     total = bell[n] * (1 + rest)
     for j in range(1, n + 1):
         total = total + math.comb(n, j) * bell[n - j] * derivative_of_sum(j)
-    large = xp.exp(-backend_of(a).special.gammaln(1 + a))
+    large = xp.exp(-routines.gammaln(1 + a))
     half = x ** (a / 2)
     factor = half * xp.where(a < stirling_limit(a), 1 / _factorial(a), large)
     lower = xp.where(factor == 0, 0, factor * total * half)

@@ -3,25 +3,34 @@
 import math
 from typing import Any
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Numeric,
+    Option,
+    Reduction,
+    Reverse,
+    Thunk,
     backend_of,
+    builtin,
     conj,
     detach,
+    frule,
     is_complex,
+    is_zero,
     like,
     namespace,
     narrowed,
     reusing,
+    rrule,
+    scale,
     widened,
     with_repair,
 )
-from rules.backends.arrays import Array, Known, Numeric, Option
 from rules.base.elementwise.exponentials import excess_over
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.axes import Reduction
-from rules.core.shorthands.products import scale
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
 from rules.special.normalizers import (
     below_peak,
     covariance,

@@ -1,11 +1,22 @@
 """The logistic function and its relatives."""
 
-from rules.backends import backend_of, conj, is_complex, like, namespace, reusing, with_repair
-from rules.backends.arrays import Array, Numeric
+from rules.authoring import (
+    Array,
+    Map,
+    Numeric,
+    Over,
+    conj,
+    elementwise,
+    is_complex,
+    like,
+    namespace,
+    reusing,
+    routines,
+    scale,
+    with_repair,
+)
 from rules.base.elementwise.exponentials import log1p
 from rules.base.elementwise.hyperbolic import tanh
-from rules.core.shorthands.products import scale
-from rules.core.shorthands.scalar_rules import Map, Over, elementwise
 from rules.special.evaluation import evaluate, library_kernel
 from rules.special.faddeeva import principal
 
@@ -47,7 +58,7 @@ def _times_slope(t: Array, x: Array) -> Array:
 
 def _expit_slope(x: Array) -> Array:
     if not is_complex(x):
-        return backend_of(x).special.expit_slope(x)
+        return routines.expit_slope(x)
     e = _decaying(x)
     return e / ((1 + e) * (1 + e))
 

@@ -7,25 +7,35 @@ error, which it removes.
 
 from typing import Any
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Axes,
+    Dots,
+    Forward,
+    NoTangent,
+    Numeric,
+    Option,
+    Reverse,
+    Thunk,
+    axes_of,
     backend_of,
     branch,
+    builtin,
     conj,
+    frule,
     is_complex,
+    is_zero,
     like,
     namespace,
     narrowed,
     real_part,
+    routines,
+    rrule,
+    scale,
     widened,
     with_repair,
 )
-from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.base.elementwise.exponentials import excess_over, log1p
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.axes import axes_of
-from rules.core.shorthands.products import scale
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
 
 
 def operand(name: str, x: Numeric, axis: Axes) -> tuple[Array, tuple[int, ...]]:
@@ -34,7 +44,7 @@ def operand(name: str, x: Numeric, axis: Axes) -> tuple[Array, tuple[int, ...]]:
 
 
 def total_of(x: Array, axes: tuple[int, ...]) -> Array:
-    return backend_of(x).accurate_sum(x, axes)
+    return routines.accurate_sum(x, axes)
 
 
 def below_peak(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
@@ -110,7 +120,7 @@ def _(dots: Dots, x: Numeric, axis: Any) -> Forward:
 
 
 def _plain_covariance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
-    return backend_of(p).reductions.softmax_product(p, v, axes)
+    return routines.softmax_product(p, v, axes)
 
 
 def _careful_covariance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:

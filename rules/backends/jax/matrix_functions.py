@@ -28,7 +28,7 @@ def schur(A: Array) -> tuple[Array, Array]:
     )
 
 
-def while_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:
+def eager_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:
     # Under `shard_map` the ends of a loop must vary over the same axes.
     axes = frozenset().union(*[varying_axes(jax.typeof(x)) for x in state])
     state = tuple(vary(jnp.asarray(x), axes) for x in state)

@@ -1,6 +1,6 @@
 """The NumPy backend, which also serves Python numbers.
 
-Its docstrings state the contract that every backend keeps.
+`rules.backends.routines` states the contract, but for what only the core calls.
 """
 
 import cmath
@@ -51,7 +51,6 @@ is_strict = None
 xp = np
 result_type = np.result_type
 unit = np.sign
-"""x / |x|, and 0 at 0. NaN may give 0."""
 
 
 def device(*values: Numeric) -> None:
@@ -98,7 +97,6 @@ def defect(x: Array) -> str | None:
 
 
 def is_tracked(x: Array) -> bool:
-    """Whether a derivative with respect to this array may be asked for."""
     return False
 
 
@@ -112,12 +110,10 @@ def detach(x: Array) -> Array:
 
 
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
-    """Zeros like `x` but for their shape, into which values like `x` may be written."""
     return np.zeros(shape, x.dtype)
 
 
 def scatter_add(target: Array, positions: Array, values: Array) -> Array:
-    """Add `values[k]` to `target[positions[k]]`, repeats included. May change `target`."""
     np.add.at(target, positions, values)
     return target
 
@@ -127,24 +123,20 @@ def reusing(temporary: Array, operation: str, others: Sequence[Numeric]) -> Arra
 
 
 def accurate_sum(x: Array, axes: tuple[int, ...]) -> Array:
-    """A sum that keeps its axes, and whose error barely grows with their length."""
     # NumPy sums pairwise only along the axis that is contiguous in memory.
     wide = np.promote_types(x.dtype, np.float64)
     return np.add.reduce(x, axes, wide, keepdims=True).astype(x.dtype)
 
 
 def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
-    """`accurate_sum` of |x|²."""
     return accurate_sum(x.real**2 + x.imag**2 if x.dtype.kind == "c" else x * x, axes)
 
 
 def number(x: Array) -> float | None:
-    """A real scalar's value, if reading it is cheap and loses no derivative or trace."""
     return float(x)
 
 
 def length(x: Array) -> Array:
-    """The 2-norm of a few real entries, with no guard against overflow or underflow."""
     x = x.ravel()
     return x.dtype.type(math.sqrt(x.dot(x)))
 

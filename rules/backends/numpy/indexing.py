@@ -1,9 +1,4 @@
-"""Moving entries about. These docstrings state the contract for every backend.
-
-A `picks` tuple holds, for each leading axis, `slice(None)` or an integer array that is not 0-d.
-An index may be negative. One that is out of range raises, or else is clamped alike in a gather and
-in its scatter. Index arrays belong to the library, or to NumPy.
-"""
+"""Moving entries about."""
 
 import itertools
 from collections.abc import Sequence
@@ -18,12 +13,10 @@ unstack = np.unstack
 
 
 def concrete(x: Array) -> Array | None:
-    """`x` in a form whose values may decide a shape; None if they are unknown."""
     return x
 
 
 def full(shape: tuple[int, ...], value: Array, dtype: Any, device: Any) -> Array:
-    """`value` broadcast into fresh memory."""
     return np.full(shape, value, dtype, device=device)
 
 
@@ -36,10 +29,6 @@ def split(x: Array, sizes: Sequence[int], axis: int) -> Sequence[Array]:
 
 
 def embed(x: Array, shape: tuple[int, ...], slices: tuple[slice, ...], fill: Number = 0) -> Array:
-    """An array that is `x` at `slices`, and `fill` elsewhere.
-
-    There is a slice for each axis, with a start and a positive step.
-    """
     y = (
         np.zeros(shape, x.dtype)
         if type(fill) is int and not fill
@@ -54,19 +43,16 @@ def gather(x: Array, picks: tuple[Any, ...]) -> Array:
 
 
 def scatter(target: Array, picks: tuple[Any, ...], values: Array) -> Array:
-    """A copy of `target` with `values` added at `picks`, repeats included."""
     y = np.array(target, order="C")
     np.add.at(y, picks, values)
     return y
 
 
 def gather_along(x: Array, indices: Array, axis: int) -> Array:
-    """`take_along_axis`, for shapes that agree off the axis, which is not negative."""
     return np.take_along_axis(x, indices, axis)
 
 
 def scatter_along(values: Array, indices: Array, axis: int, shape: tuple[int, ...]) -> Array:
-    """The adjoint of `gather_along` on an array of this shape."""
     picks: list[Any] = list(np.indices(values.shape, sparse=True))
     picks[axis] = indices
     y = np.zeros(shape, values.dtype)

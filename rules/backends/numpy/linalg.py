@@ -20,7 +20,6 @@ def lapack(name: str, A: Array) -> Callable[..., Any]:
 
 
 def lu_factor(A: Array) -> tuple[Array, Array]:
-    """Packed LU factors and zero-based row swaps. Singular input is not an error."""
     getrf = lapack("getrf", A)
     factor = np.vectorize(lambda a: getrf(a)[:2], [A.dtype, np.int32], signature="(m,n)->(m,n),(k)")
     if A.size == 0:
@@ -29,7 +28,6 @@ def lu_factor(A: Array) -> tuple[Array, Array]:
 
 
 def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
-    """A⁻¹ B, or A⁻ᴴ B, from the results of `lu_factor(A)`."""
     getrs = lapack("getrs", lu)
 
     def solve(a: Array, p: Array, b: Array) -> Array:
@@ -40,14 +38,12 @@ def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
 
 
 def lu_inverse(lu: Array, pivots: Array) -> Array:
-    """The inverse from `lu_factor`'s results. It is not finite if a pivot is zero."""
     if lu.size == 0:
         return lu
     return lu_solve(lu, pivots, eye(lu.shape[-1], dtype=lu.dtype), False)
 
 
 def entries(A: Array) -> list[list[Array]]:
-    """The entries of small matrices, each laid out for fast arithmetic across the batch."""
     return [list(row) for row in np.ascontiguousarray(np.moveaxis(A, (-2, -1), (0, 1)))]
 
 

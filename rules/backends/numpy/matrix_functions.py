@@ -9,7 +9,6 @@ from rules.backends.arrays import Array
 
 
 def schur(A: Array) -> tuple[Array, Array]:
-    """A complex upper triangular T and a unitary Q with A = Q T Qᴴ. A is finite and not empty."""
     import scipy.linalg
 
     def factor(a: Array) -> tuple[Array, Array]:
@@ -19,15 +18,13 @@ def schur(A: Array) -> tuple[Array, Array]:
     return np.vectorize(factor, [A.dtype] * 2, signature="(n,n)->(n,n),(n,n)")(A)
 
 
-def while_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:
-    """`state = step(*state)` while `going(*state)`. The caller runs under `run_eagerly`."""
+def eager_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:
     while going(*state):
         state = step(*state)
     return state
 
 
 def largest_if_known(counts: Array) -> int:
-    """The largest of some whole numbers, or 0 where a tracer or a batch hides their values."""
     return int(counts.max())
 
 

@@ -1,8 +1,4 @@
-"""Factorizations and the solves that use them, on NumPy. SciPy is imported on first use.
-
-The arrays of one call are not empty, share a dtype, and have batch axes that broadcast. A solve
-with a zero pivot may return anything.
-"""
+"""Factorizations and the solves that use them, on NumPy. SciPy is imported on first use."""
 
 import numpy as np
 
@@ -12,7 +8,6 @@ from rules.backends.numpy.linalg import lu_solve as lu_solve
 
 
 def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
-    """A⁻¹ B. It reads one triangle of A, and not its diagonal if `unit`."""
     trtrs = lapack("trtrs", A)
     return np.vectorize(
         lambda a, b: trtrs(a, b, lower=lower, unitdiag=unit)[0], signature="(n,n),(n,k)->(n,k)"
@@ -20,7 +15,6 @@ def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
 
 
 def cholesky(A: Array) -> Array:
-    """The lower factor of a Hermitian matrix. Failure leaves a NaN on its diagonal."""
     potrf = lapack("potrf", A)
 
     def factor(a: Array) -> Array:
@@ -31,14 +25,12 @@ def cholesky(A: Array) -> Array:
 
 
 def cholesky_inverse(L: Array) -> Array:
-    """(L Lᴴ)⁻¹, for an L that is zero above its diagonal."""
     potri = lapack("potri", L)
     X = np.vectorize(lambda a: potri(a, lower=True)[0], signature="(n,n)->(n,n)")(L)
     return X + np.tril(X, -1).conj().mT
 
 
 def plu(A: Array) -> tuple[Array, Array, Array]:
-    """P, L and U with A = P L U. P may be real for a complex A."""
     from scipy.linalg import lu
 
     return lu(A, check_finite=False)

@@ -26,11 +26,9 @@ def softplus(x: Array) -> Array:
 
 
 def expit_slope(x: Array) -> Array:
-    """expit(x) expit(-x), accurate in both tails."""
     e = np.exp(-np.abs(x))
     return e / (1 + e) ** 2
 
 
 def trigamma(x: Array, series: Callable[[Array], Array]) -> Array:
-    """`series(x)` for positive x, unless the library has a kernel as accurate and faster."""
     return series(x)

@@ -4,21 +4,27 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import (
-    backend_of,
+from rules.authoring import (
+    Array,
+    Dots,
+    F,
+    Forward,
+    NoTangent,
+    Numeric,
+    Reverse,
+    ScalarRule,
+    builtin,
     conj,
+    frule,
     is_complex,
     like,
     namespace,
     narrowed,
+    routines,
+    rrule,
+    table_of,
     widened,
 )
-from rules.backends.arrays import Array, F, Numeric
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.dispatch.tables import table_of
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.scalar_rules import ScalarRule
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 
 
 def widening(kernel: Callable[[Array], Array]) -> Callable[[Numeric], Numeric]:
@@ -32,7 +38,7 @@ def widening(kernel: Callable[[Array], Array]) -> Callable[[Numeric], Numeric]:
 
 
 def from_parts(re: Array, im: Array) -> Array:
-    return backend_of(re).arithmetic.from_parts(re, im)
+    return routines.from_parts(re, im)
 
 
 def times_i(z: Array) -> Array:

@@ -2,9 +2,15 @@
 
 import math
 
-from rules.backends import (
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    Map,
+    Numeric,
+    Over,
     backend_of,
     conj,
+    elementwise,
     floating,
     kind,
     like,
@@ -12,13 +18,11 @@ from rules.backends import (
     narrowed,
     promote,
     reusing,
+    scale,
+    times_power_of_two,
     widened,
 )
-from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.base.elementwise.operands import real_floats
-from rules.core.shorthands.exponents import times_power_of_two
-from rules.core.shorthands.products import scale
-from rules.core.shorthands.scalar_rules import Map, Over, elementwise
 
 
 def _in_one_library(x1: Numeric, x2: Numeric) -> list[Numeric]:

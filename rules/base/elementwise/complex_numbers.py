@@ -4,25 +4,31 @@ import math
 from typing import Any
 
 from rules import backends
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Map,
+    Numeric,
+    Option,
+    ZeroTangent,
     as_array,
     backend_of,
     detach,
+    elementwise,
     floating,
     is_complex,
     kind,
     namespace,
     real_part,
+    rescale,
     reusing,
+    routines,
+    scale,
+    surely_finite,
     widened,
 )
-from rules.backends.arrays import Array, Numeric, Option
 from rules.base.elementwise.arithmetic import twice_scaled
 from rules.base.elementwise.operands import real_floats
 from rules.base.elementwise.powers import direction_cosine, nonzero_length
-from rules.core.shorthands.products import rescale, scale, surely_finite
-from rules.core.shorthands.scalar_rules import Map, elementwise
-from rules.core.values.tangents import ZeroTangent
 
 
 @elementwise(lambda y, x: Map(real_part, lambda t: t))
@@ -60,7 +66,7 @@ def complex(re: Numeric, im: Numeric, /) -> Numeric:
 def times_sign(t: Array, x: Array) -> Array:
     """t sign(x) for real arrays."""
     if surely_finite(x):
-        return reusing(backend_of(x).unit(detach(x)), "multiply", t)
+        return reusing(routines.unit(detach(x)), "multiply", t)
     xp, x = namespace(x), detach(x)
     # Inductor's `sign` goes through integers, which is slower than choosing.
     return scale(t, xp.where(x > 0, 1, xp.where(x < 0, -1, x)))
@@ -119,7 +125,7 @@ def sign(x: Numeric, /) -> Numeric:
         return complex(direction_cosine(re, im, length), direction_cosine(im, re, length))
     if kind(x) == "b":
         return x
-    y = backend_of(x).unit(x)
+    y = routines.unit(x)
     return (
         y
         if kind(x) == "i" or surely_finite(x)

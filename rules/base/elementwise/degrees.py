@@ -2,15 +2,12 @@
 
 import math
 
-from rules.backends import backend_of, is_complex
-from rules.backends.arrays import Array, Numeric
+from rules.authoring import Array, Numeric, elementwise, is_complex, routines, scale
 from rules.base.elementwise.analytic import from_parts, widening, with_differential
 from rules.base.elementwise.inverse_slopes import asec_slope, asin_slope, atan_differential
 from rules.base.elementwise.inverse_trigonometric import acos, acot, acsc, asec, asin, atan
 from rules.base.elementwise.trigonometric import cos, cot, csc, sec, sin, tan
 from rules.base.elementwise.turns import cosine, sine
-from rules.core.shorthands.products import scale
-from rules.core.shorthands.scalar_rules import elementwise
 
 _DEGREE = math.pi / 180
 _RADIAN = 180 / math.pi
@@ -23,7 +20,7 @@ def _times(x: Array, factor: float) -> Array:
 
 def _radians(z: Array) -> Array:
     """A complex angle, less its whole turns."""
-    return deg2rad(from_parts(backend_of(z).elementary.fmod(z.real, 360), z.imag))
+    return deg2rad(from_parts(routines.fmod(z.real, 360), z.imag))
 
 
 @elementwise(lambda y, x: _DEGREE)

@@ -2,20 +2,22 @@
 
 import math
 
-from rules.backends import (
-    backend_of,
+from rules.authoring import (
+    Array,
+    Numeric,
+    Over,
+    elementwise,
     floating,
     is_complex,
     like,
     namespace,
     promote,
     reusing,
+    routines,
+    shrink,
     with_repair,
 )
-from rules.backends.arrays import Array, Numeric
 from rules.base.elementwise.analytic import from_parts
-from rules.core.shorthands.products import shrink
-from rules.core.shorthands.scalar_rules import Over, elementwise
 
 _LN2, _LN10 = math.log(2), math.log(10)
 
@@ -39,7 +41,7 @@ def _power_slope(y: Array, x: Array, rate: float) -> Array:
 @elementwise(lambda y, x: _power_slope(exp2(x), x, _LN2))
 def exp2(x: Numeric, /) -> Numeric:
     """2 to the power x."""
-    return backend_of(x).elementary.exp2(floating(x))
+    return routines.exp2(floating(x))
 
 
 @elementwise(lambda y, x: _power_slope(y, x, _LN10))

@@ -1,7 +1,19 @@
 """Hyperbolic functions and their inverses. On a cut, the sign of a zero part picks the side."""
 
-from rules.backends import backend_of, floating, is_complex, like, namespace, reusing, with_repair
-from rules.backends.arrays import Array, Numeric
+from rules.authoring import (
+    Array,
+    Numeric,
+    elementwise,
+    floating,
+    is_complex,
+    like,
+    namespace,
+    reusing,
+    routines,
+    scale,
+    shrink,
+    with_repair,
+)
 from rules.base.elementwise.analytic import (
     in_quadrant_of,
     inverse,
@@ -18,8 +30,6 @@ from rules.base.elementwise.inverse_slopes import (
     asinh_slope,
     atanh_slope,
 )
-from rules.core.shorthands.products import scale, shrink
-from rules.core.shorthands.scalar_rules import elementwise
 
 _FAR = 20
 """Beyond this real part, exp(-2|x|) is lost beside 1 in double precision."""
@@ -30,13 +40,13 @@ def sinh(x: Numeric, /) -> Numeric:
     """The hyperbolic sine."""
     x, xp = floating(x), namespace(x)
     # XLA's complex sinh subtracts two exponentials, which cancel near 0.
-    return over_i(xp.sin(times_i(x))) if is_complex(x) else backend_of(x).elementary.sinh(x)
+    return over_i(xp.sin(times_i(x))) if is_complex(x) else routines.sinh(x)
 
 
 @elementwise(lambda y, x: sinh(x))
 def cosh(x: Numeric, /) -> Numeric:
     """The hyperbolic cosine."""
-    return backend_of(x).elementary.cosh(floating(x))
+    return routines.cosh(floating(x))
 
 
 def _plain_tanh_differential(t: Array, x: Array) -> Array:
@@ -72,7 +82,7 @@ def sech(x: Numeric, /) -> Numeric:
     if not is_complex(x):
         return y
     # The reciprocal of a complex infinity is NaN.
-    return xp.where(xp.abs(x.real) > _FAR, 2 * xp.exp(-backend_of(x).unit(x.real) * x), y)
+    return xp.where(xp.abs(x.real) > _FAR, 2 * xp.exp(-routines.unit(x.real) * x), y)
 
 
 @elementwise(lambda y, x: scale(-y, coth(x)))
@@ -82,7 +92,7 @@ def csch(x: Numeric, /) -> Numeric:
     xp, y = namespace(x), 1 / sinh(x)
     if not is_complex(x):
         return y
-    side = backend_of(x).unit(x.real)
+    side = routines.unit(x.real)
     return xp.where(xp.abs(x.real) > _FAR, 2 * side * xp.exp(-side * x), y)
 
 

@@ -4,11 +4,18 @@ They are primitives, so that a kernel can avoid overflow and pick the side of a 
 the next derivative stays a short product with nothing to cancel.
 """
 
-from rules.backends import is_complex, like, namespace, reusing, with_repair
-from rules.backends.arrays import Array
+from rules.authoring import (
+    Array,
+    elementwise,
+    is_complex,
+    like,
+    namespace,
+    reusing,
+    scale,
+    shrink,
+    with_repair,
+)
 from rules.base.elementwise.analytic import from_parts, times_i
-from rules.core.shorthands.products import scale, shrink
-from rules.core.shorthands.scalar_rules import elementwise
 
 
 def _root(re: Array, im: Array) -> Array:

@@ -1,7 +1,6 @@
 """Inverse circular functions. On a branch cut, the sign of a zero part picks the side."""
 
-from rules.backends import floating, is_complex, namespace
-from rules.backends.arrays import Numeric
+from rules.authoring import Numeric, elementwise, floating, is_complex, namespace
 from rules.base.elementwise.analytic import (
     in_quadrant_of,
     inverse,
@@ -16,7 +15,6 @@ from rules.base.elementwise.inverse_slopes import (
     atan_differential,
 )
 from rules.base.elementwise.operands import real_floats
-from rules.core.shorthands.scalar_rules import elementwise
 
 
 @elementwise(lambda y, x: asin_slope(x))

@@ -1,7 +1,6 @@
 """The arguments of elementwise functions that have no complex form."""
 
-from rules.backends import as_array, floating, is_complex, kind, promote
-from rules.backends.arrays import LIBRARY, Array, Numeric
+from rules.authoring import LIBRARY, Array, Numeric, as_array, floating, is_complex, kind, promote
 
 
 def real_operands(name: str, *values: Numeric) -> list[Array]:

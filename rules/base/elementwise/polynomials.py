@@ -4,32 +4,34 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import (
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    Dots,
+    Forward,
+    NoTangent,
+    Numeric,
+    Option,
+    ProjectTo,
+    Reverse,
+    Thunk,
+    ZeroTangent,
+    atoms,
     backend_of,
+    builtin,
     conj,
+    frule,
+    is_zero,
     like,
     namespace,
     narrowed,
     promote,
     reusing,
+    rrule,
     scalar_if_0d,
+    scale,
     widened,
 )
-from rules.backends.arrays import LIBRARY, Array, Numeric, Option
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.products import scale
-from rules.core.values.spaces import ProjectTo
-from rules.core.values.tangents import (
-    Dots,
-    Forward,
-    NoTangent,
-    Reverse,
-    Thunk,
-    ZeroTangent,
-    is_zero,
-)
-from rules.core.values.trees import atoms
 
 
 def _stacked(c: Any, x: Array) -> Array:

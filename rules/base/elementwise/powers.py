@@ -1,24 +1,35 @@
 """Powers and roots."""
 
-from rules.backends import (
-    backend_of,
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    Dots,
+    Forward,
+    Number,
+    Numeric,
+    Over,
+    Reverse,
+    ScalarRule,
+    builtin,
+    elementwise,
     floating,
+    frule,
     is_complex,
     kind,
     like,
     namespace,
     promote,
     reusing,
+    routines,
+    rrule,
+    scalar_rule,
+    scale,
+    shrink,
+    surely_finite,
     with_repair,
 )
-from rules.backends.arrays import LIBRARY, Array, Number, Numeric
 from rules.base.elementwise.exponentials import log
 from rules.base.elementwise.operands import real_floats
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.products import scale, shrink, surely_finite
-from rules.core.shorthands.scalar_rules import Over, ScalarRule, elementwise, scalar_rule
-from rules.core.values.tangents import Dots, Forward, Reverse
 
 
 @elementwise(lambda y, x: Over(y, factor=0.5))
@@ -30,13 +41,13 @@ def sqrt(x: Numeric, /) -> Numeric:
 @elementwise(lambda y, x: Over(x, y, -0.5))
 def rsqrt(x: Numeric, /) -> Numeric:
     """1 / sqrt(x). Its slope at 0 is infinite."""
-    return backend_of(x).arithmetic.rsqrt(floating(x))
+    return routines.rsqrt(floating(x))
 
 
 @elementwise(lambda y, x: Over(y * y, factor=1 / 3))
 def cbrt(x: Numeric, /) -> Numeric:
     """The real cube root. Its slope at 0 is infinite."""
-    return backend_of(x).arithmetic.cbrt(*real_floats("cbrt", x))
+    return routines.cbrt(*real_floats("cbrt", x))
 
 
 @elementwise(
@@ -60,7 +71,7 @@ def _fast_cosine(a: Array, b: Array, h: Array) -> Array:
 def _robust_cosine(a: Array, b: Array, h: Array) -> Array:
     xp = namespace(a, b)
     size = nonzero_length(xp.maximum(xp.abs(a), xp.abs(b)))
-    a, b = (xp.where(xp.abs(v) == size, backend_of(v).unit(v), v / size) for v in (a, b))
+    a, b = (xp.where(xp.abs(v) == size, routines.unit(v), v / size) for v in (a, b))
     return a / nonzero_length(xp.sqrt(a * a + b * b))
 
 

@@ -1,10 +1,20 @@
 """Rounding to whole numbers, and remainders. The derivative at a jump is that beside it."""
 
-from rules.backends import detach, is_complex, kind, namespace, promote, widened
-from rules.backends.arrays import Array, Numeric, Option
+from rules.authoring import (
+    Array,
+    Numeric,
+    Option,
+    detach,
+    elementwise,
+    flat,
+    is_complex,
+    kind,
+    namespace,
+    promote,
+    widened,
+)
 from rules.base.elementwise.complex_numbers import complex
 from rules.base.elementwise.operands import real_operands
-from rules.core.shorthands.scalar_rules import elementwise, flat
 
 
 def _rounded(name: str, x: Numeric) -> Array:

@@ -5,26 +5,37 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import (
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    Dots,
+    Forward,
+    Map,
+    NoTangent,
+    Numeric,
+    Option,
+    Reverse,
+    ZeroTangent,
     as_array,
     backend_of,
+    builtin,
     detach,
+    elementwise,
+    flat,
+    frule,
     is_complex,
     kind,
     like,
     namespace,
     promote,
     reusing,
+    routines,
+    rrule,
     scalar_if_0d,
+    surely_finite,
 )
-from rules.backends.arrays import LIBRARY, Array, Numeric, Option
 from rules.base.elementwise.complex_numbers import complex, times_sign
 from rules.base.elementwise.operands import real_floats, real_operands
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.products import surely_finite
-from rules.core.shorthands.scalar_rules import Map, elementwise, flat
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent
 
 
 @elementwise(
@@ -129,7 +140,7 @@ def clip(x: Numeric, /, min: Numeric | None = None, max: Numeric | None = None) 
     x, low, high = _promoted(x, min, max)
     if low is None and high is None:
         return astype(x, x.dtype)
-    return backend_of(x).arithmetic.clip(x, low, high)
+    return routines.clip(x, low, high)
 
 
 @elementwise(lambda y, x1, x2: Map(lambda t: times_sign(t, x1) * copysign(1, detach(x2))), flat)

@@ -3,16 +3,27 @@
 import functools
 import math
 
-from rules.backends import conj, floating, is_complex, namespace, reusing
-from rules.backends.arrays import Array, Numeric
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    NoTangent,
+    Numeric,
+    Reverse,
+    builtin,
+    conj,
+    elementwise,
+    floating,
+    frule,
+    is_complex,
+    namespace,
+    reusing,
+    rrule,
+    scale,
+)
 from rules.base.elementwise.analytic import from_parts, real_or_complex, times_i, widening
 from rules.base.elementwise.hyperbolic import csch, sech
 from rules.base.elementwise.turns import cosine, quick_sine, sine
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.products import scale
-from rules.core.shorthands.scalar_rules import elementwise
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 
 _SERIES_RADIUS = 0.5
 

@@ -5,8 +5,7 @@ Whole half turns are removed exactly, before anything is multiplied by π.
 
 import math
 
-from rules.backends import backend_of, namespace, reusing
-from rules.backends.arrays import Array
+from rules.authoring import Array, namespace, reusing, routines
 
 
 def _reduced(x: Array, half: int) -> tuple[Array, Array]:
@@ -16,7 +15,7 @@ def _reduced(x: Array, half: int) -> tuple[Array, Array]:
         k = xp.round(x)
         rest = x - k
     else:
-        x = backend_of(x).elementary.fmod(x, 2 * half)
+        x = routines.fmod(x, 2 * half)
         k = xp.round(x / half)
         rest = x - k * half
     turns = reusing(k, "multiply", 0.5)

@@ -5,23 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends import backend_of, is_complex, kind, namespace, widened
-from rules.backends.arrays import LIBRARY, Array, Option
-from rules.base.manipulation.indexing import take
-from rules.base.manipulation.selections import ALL
-from rules.base.manipulation.shapes import reshape
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin, composite
-from rules.core.shorthands.layouts import (
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    Dots,
+    Forward,
+    NoTangent,
+    Option,
+    Reverse,
+    backend_of,
+    builtin,
+    composite,
+    frule,
+    is_complex,
+    kind,
+    linear_rule,
+    namespace,
     one_axis,
     replaced,
     require_broadcast,
+    routines,
+    rrule,
     shape_of,
     sizes,
     sum_to,
+    widened,
 )
-from rules.core.shorthands.linear_rules import linear_rule
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
+from rules.base.manipulation.indexing import take
+from rules.base.manipulation.selections import ALL
+from rules.base.manipulation.shapes import reshape
 
 Widths = Sequence[Sequence[int]]
 _MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
@@ -48,7 +60,7 @@ def _sources(repeats: Any, n: int) -> Array:
     if kind(repeats) != "i":
         raise TypeError(f"repeat: the repeats must be integers, not {repeats.dtype}")
     require_broadcast("repeat", repeats.shape, (n,))
-    repeats = backend_of(repeats).indexing.concrete(repeats)
+    repeats = routines.concrete(repeats)
     if repeats is None:
         raise TypeError("repeat: traced repeats leave the shape of the result unknown")
     if LIBRARY[type(repeats)] == "numpy" and (repeats < 0).any():

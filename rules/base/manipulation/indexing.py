@@ -8,14 +8,24 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rules.backends import backend_of, namespace, scalar_if_0d, widened
-from rules.backends.arrays import Array, Option
+from rules.authoring import (
+    Array,
+    Option,
+    backend_of,
+    builtin,
+    common_shape,
+    composite,
+    linear_rule,
+    namespace,
+    one_axis,
+    replaced,
+    routines,
+    scalar_if_0d,
+    sum_to,
+    widened,
+)
 from rules.base.manipulation.selections import ALL, Selection, index_array, parse, require_in_range
 from rules.base.manipulation.shapes import reshape
-from rules.core.primitives.definitions import builtin, composite
-from rules.core.shorthands.axes import common_shape
-from rules.core.shorthands.layouts import one_axis, replaced, sum_to
-from rules.core.shorthands.linear_rules import linear_rule
 
 
 def _in_library_of(x: Array, *indices: Array) -> Array:
@@ -105,7 +115,7 @@ def take_along_axis(x: Array, indices: Option, /, axis: Option = -1) -> Array:
 def _put_along_axis(y_bar: Array, x: Any, indices: Any, axis: Any) -> Array:
     before = (math.prod(x.shape),) if axis is None else x.shape
     aligned = _aligned(before, indices, 0 if axis is None else axis)
-    x_bar = backend_of(y_bar).indexing.scatter_along(widened(y_bar), *aligned)
+    x_bar = routines.scatter_along(widened(y_bar), *aligned)
     return _shaped(sum_to(x_bar, before), x.shape)
 
 

@@ -5,16 +5,35 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.backends import as_array, backend_of, floating, namespace, promote
-from rules.backends.arrays import LIBRARY, Array, Option
-from rules.core.dispatch.tables import table_of
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.layouts import one_axis, replaced, shape_of
-from rules.core.shorthands.linear_rules import linear_rule
-from rules.core.values.arguments import describe
-from rules.core.values.spaces import ArraySpace
-from rules.core.values.tangents import AbstractZero, Dots, Forward, NoTangent, Reverse
-from rules.core.values.trees import atoms, flatten, is_atom, map_leaves, rebuild
+from rules.authoring import (
+    LIBRARY,
+    AbstractZero,
+    Array,
+    ArraySpace,
+    Dots,
+    Forward,
+    NoTangent,
+    Option,
+    Reverse,
+    as_array,
+    atoms,
+    backend_of,
+    builtin,
+    describe,
+    flatten,
+    floating,
+    is_atom,
+    linear_rule,
+    map_leaves,
+    namespace,
+    one_axis,
+    promote,
+    rebuild,
+    replaced,
+    routines,
+    shape_of,
+    table_of,
+)
 
 
 def _dense(tangent: Any, shape: tuple[int, ...], model: Array) -> Array:
@@ -110,7 +129,7 @@ _joining_rule(stack, lambda y_bar, parts, axis: unstack(y_bar, axis))
 @builtin
 def unstack(x: Array, /, axis: Option = 0) -> tuple[Array, ...]:
     """The slices of `x` along an axis, as a tuple."""
-    return tuple(backend_of(x).indexing.unstack(x, axis=one_axis("unstack", axis, x.ndim)))
+    return tuple(routines.unstack(x, axis=one_axis("unstack", axis, x.ndim)))
 
 
 def _restack(y_bars: Sequence[Any], x: Any, axis: int) -> Array:

@@ -6,10 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends import backend_of, kind, namespace
-from rules.backends.arrays import LIBRARY, Array
-from rules.core.shorthands.axes import common_shape
-from rules.core.values.trees import ArrayFree
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    ArrayFree,
+    common_shape,
+    kind,
+    namespace,
+    routines,
+)
 
 ALL = slice(None)
 
@@ -57,7 +62,7 @@ def _axes_consumed(entry: Any) -> int:
 def _positions(name: str, mask: Array, shape: Sequence[int]) -> Sequence[Array]:
     if tuple(mask.shape) != tuple(shape):
         raise IndexError(f"{name}: a mask of shape {tuple(mask.shape)} does not fit {tuple(shape)}")
-    mask = backend_of(mask).indexing.concrete(mask)
+    mask = routines.concrete(mask)
     if mask is None:
         raise TypeError(
             f"{name}: a traced mask leaves the shape of the result unknown; use `where`"

@@ -4,22 +4,35 @@ import math
 import operator
 from typing import Any
 
-from rules.backends import as_array, backend_of, is_complex, kind, namespace
-from rules.backends.arrays import LIBRARY, Array, Numeric, Option
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.layouts import (
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    Dots,
+    Forward,
+    NoTangent,
+    Numeric,
+    Option,
+    Reverse,
+    ZeroTangent,
+    as_array,
+    builtin,
+    frule,
     integers,
+    is_complex,
+    is_zero,
+    kind,
+    linear_rule,
     listed,
+    namespace,
     one_axis,
     ordered_axes,
     require_broadcast,
+    routines,
+    rrule,
     shape_of,
     sizes,
     sum_to,
 )
-from rules.core.shorthands.linear_rules import linear_rule
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
 
 
 def _reshape_back(y_bar: Array, x: Any, *options: Any) -> Array:
@@ -34,7 +47,7 @@ def reshape(x: Numeric, /, shape: Option, *, copy: bool | None = None) -> Array:
     fits = known > 0 and size % known == 0 if -1 in shape else known == size
     if not fits or shape.count(-1) > 1 or any(n < -1 for n in shape):
         raise ValueError(f"reshape: shape {tuple(x.shape)} cannot become {shape}")
-    return backend_of(x).indexing.reshape(x, shape, copy)
+    return routines.reshape(x, shape, copy)
 
 
 # `linear_rule` would pass on `copy=False`, which a tangent with other strides cannot honour.
@@ -173,7 +186,7 @@ def full(shape: Option, fill_value: Numeric, *, dtype: Any = None, device: Any =
     """
     shape, value = sizes("full", "the shape", shape), as_array(fill_value)
     require_broadcast("full", value.shape, shape)
-    y = backend_of(value).indexing.full(shape, value, dtype, device)
+    y = routines.full(shape, value, dtype, device)
     if is_complex(value) and not is_complex(y):
         raise TypeError(f"full: a complex value does not fit the dtype {y.dtype}")
     return y

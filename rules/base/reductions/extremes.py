@@ -4,22 +4,31 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Axes,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Numeric,
+    Option,
+    Reduction,
+    Reverse,
     as_array,
+    as_rows,
     backend_of,
+    builtin,
     cast,
     detach,
+    frule,
     is_complex,
     namespace,
     narrowed,
+    rrule,
+    shrink,
     widened,
 )
-from rules.backends.arrays import Array, Axes, Known, Numeric, Option
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.axes import Reduction, as_rows
-from rules.core.shorthands.products import shrink
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 
 
 def ordered(name: str, x: Numeric) -> Array:

@@ -9,9 +9,7 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rules.backends import backend_of, cast, is_complex, like, namespace
-from rules.backends.arrays import Array
-from rules.core.shorthands.exponents import times_power_of_two
+from rules.authoring import Array, backend_of, cast, is_complex, like, namespace, times_power_of_two
 
 
 class Extended(NamedTuple):

@@ -7,8 +7,17 @@ import functools
 import math
 from collections.abc import Callable
 
-from rules.backends import backend_of, branch, cast, is_complex, like, namespace, reusing
-from rules.backends.arrays import Array
+from rules.authoring import (
+    Array,
+    backend_of,
+    branch,
+    cast,
+    is_complex,
+    like,
+    namespace,
+    reusing,
+    routines,
+)
 from rules.base.reductions import jets
 from rules.base.reductions.jets import Extended, extended
 
@@ -55,7 +64,7 @@ def _others_of_any(x: Array, w: Array) -> Array:
     """Zeros, infinities and NaNs are counted, and the rest is divided as mantissas."""
     xp = namespace(x)
     zero, infinite, nan = x == 0, xp.isinf(x), xp.isnan(x)
-    x = xp.where(zero | nan, 1, xp.where(infinite, backend_of(x).unit(x), x))
+    x = xp.where(zero | nan, 1, xp.where(infinite, routines.unit(x), x))
     total, own = _weighted_product(x, w), extended(x)
     g = Extended(total.m / own.m, total.e - own.e).rounded()
     zero, infinite, nan = (
@@ -145,7 +154,7 @@ def _by_division(x: Array, v: Array, forward: bool) -> Array:
 
 def _running(x: Array, v: Array, robust: Callable[..., Array], forward: bool) -> Array:
     xp, fast = namespace(x), functools.partial(_by_division, forward=forward)
-    result = backend_of(x).reductions.in_blocks(fast, x, v)
+    result = routines.in_blocks(fast, x, v)
     return branch(xp.isfinite(xp.sum(result, axis=-1)), lambda: result, lambda: robust(x, v))
 
 

@@ -8,23 +8,36 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from rules.backends import as_array, cast, conj, namespace, promote, run_eagerly, widened
-from rules.backends.arrays import Array, Axes, Numeric
-from rules.base.reductions import product_kernels
-from rules.base.reductions.sums import accumulate, at_least_1d, with_dtype
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.axes import Reduction, as_rows, axis_of, from_rows, swap_last
-from rules.core.shorthands.products import scale
-from rules.core.values.tangents import (
+from rules.authoring import (
+    Array,
+    Axes,
     Dots,
     Forward,
     NoTangent,
+    Numeric,
+    Reduction,
     Reverse,
     Thunk,
     ZeroTangent,
+    as_array,
+    as_rows,
+    axis_of,
+    builtin,
+    cast,
+    conj,
+    from_rows,
+    frule,
     is_zero,
+    namespace,
+    promote,
+    rrule,
+    run_eagerly,
+    scale,
+    swap_last,
+    widened,
 )
+from rules.base.reductions import product_kernels
+from rules.base.reductions.sums import accumulate, at_least_1d, with_dtype
 
 
 def _factors(name: str, x: Numeric, dtype: Any, v: Numeric) -> list[Array]:

@@ -3,14 +3,28 @@
 import math
 from typing import Any
 
-from rules.backends import backend_of, detach, namespace, run_eagerly, widened
-from rules.backends.arrays import Array, Known, Option
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Option,
+    Reverse,
+    axis_of,
+    backend_of,
+    builtin,
+    detach,
+    frule,
+    linear_rule,
+    namespace,
+    routines,
+    rrule,
+    run_eagerly,
+    swap_last,
+    widened,
+)
 from rules.base.reductions.extremes import ordered
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.axes import axis_of, swap_last
-from rules.core.shorthands.linear_rules import linear_rule
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 
 
 @builtin
@@ -105,7 +119,7 @@ def _(dots: Dots, x: Array, kth: Any, axis: Any) -> Forward:
 @builtin
 def _arranged(x: Array, *, order: Known) -> Array:
     """The sorted rows, given their order, so that one sort serves value and derivative."""
-    return backend_of(x).reductions.take_along_rows(x, order)
+    return routines.take_along_rows(x, order)
 
 
 @rrule.register(_arranged)
@@ -136,15 +150,15 @@ def _averaged(v: Array, y: Array) -> Array:
     """`v` averaged over the runs of the sorted `y`. Most rows have none, nor a NaN at one end."""
     xp = namespace(v)
     flags = xp.any(y[..., 1:] == y[..., :-1], axis=-1) | xp.isnan(y[..., 0]) | xp.isnan(y[..., -1])
-    return backend_of(v).reductions.amend_rows(flags, _run_means, v, y)
+    return routines.amend_rows(flags, _run_means, v, y)
 
 
 def _gather_kernel(v: Array, order: Array, y: Array) -> Array:
-    return _averaged(backend_of(v).reductions.take_along_rows(v, order), y)
+    return _averaged(routines.take_along_rows(v, order), y)
 
 
 def _scatter_kernel(v: Array, order: Array, y: Array) -> Array:
-    return backend_of(v).reductions.add_along_rows(_averaged(v, y), order)
+    return routines.add_along_rows(_averaged(v, y), order)
 
 
 def _like_first(v: Array, order: Array, y: Array) -> Array:

@@ -6,25 +6,34 @@ With d the deviations from the mean and k the degrees of freedom, the gradient o
 
 import math
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Axes,
+    Dots,
+    Forward,
+    NoTangent,
+    Numeric,
+    Reduction,
+    Reverse,
+    along,
     backend_of,
+    builtin,
     conj,
+    frule,
     lasting_branch,
     like,
+    linear_rule,
+    log2_size,
     namespace,
     narrowed,
     real_part,
     reusing,
+    routines,
+    rrule,
+    scale,
+    shrink,
     widened,
 )
-from rules.backends.arrays import Array, Axes, Numeric
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.axes import Reduction, along
-from rules.core.shorthands.exponents import log2_size
-from rules.core.shorthands.linear_rules import linear_rule
-from rules.core.shorthands.products import scale, shrink
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 
 
 def _count(x: Array, axes: tuple[int, ...]) -> int:
@@ -32,7 +41,7 @@ def _count(x: Array, axes: tuple[int, ...]) -> int:
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
-    return backend_of(x).accurate_sum(x, axes) / _count(x, axes)
+    return routines.accurate_sum(x, axes) / _count(x, axes)
 
 
 def _shifted(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
@@ -91,7 +100,7 @@ def _weight(name: str, over: Reduction, correction: float) -> float:
 
 
 def _inner(v: Array, g: Array, axes: tuple[int, ...]) -> Array:
-    return backend_of(g).accurate_sum(real_part(scale(v, conj(g))), axes)
+    return routines.accurate_sum(real_part(scale(v, conj(g))), axes)
 
 
 def _rescaled_deviations(x: Array, axes: tuple[int, ...]) -> Array:

@@ -4,22 +4,28 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Axes,
+    Dots,
+    Forward,
+    Numeric,
+    Reduction,
+    along,
     as_array,
+    axis_of,
     backend_of,
+    builtin,
     cast,
+    frule,
     kind,
+    linear_rule,
     namespace,
     narrowed,
     promote,
+    routines,
     widened,
 )
-from rules.backends.arrays import Array, Axes, Numeric
-from rules.core.dispatch.registry import frule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.axes import Reduction, along, axis_of
-from rules.core.shorthands.linear_rules import linear_rule
-from rules.core.values.tangents import Dots, Forward
 
 
 def with_dtype(name: str, x: Numeric, dtype: Any) -> Array:
@@ -162,7 +168,7 @@ def _diff_adjoint(
 ) -> Array:
     axis, start = axis_of("diff", axis, x.ndim), 0
     if not y_bar.shape[axis]:
-        return backend_of(y_bar).new_zeros(y_bar, x.shape)
+        return routines.new_zeros(y_bar, x.shape)
     if n and prepend is not None:
         start = prepend.shape[axis] if getattr(prepend, "ndim", 0) else 1
     for _ in range(n):

@@ -8,13 +8,13 @@ import functools
 from typing import Any
 
 from rules.core.dispatch.tables import NoRuleError, Rule, Table, format_hint
-from rules.core.tracing.boxes import Box, gather, is_box, is_data, unboxed
+from rules.core.tracing.boxes import Box, gather, is_box, is_data, untraced
 from rules.core.values.arguments import describe, is_floating
 from rules.core.values.nesting import nest, spread
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk
 from rules.core.values.trees import Node, Slot, flatten, rebuild
 
-__all__ = ["check_arguments", "derive", "unboxed"]
+__all__ = ["check_arguments", "derive", "untraced"]
 
 
 def _is_array_or_floating(value: Any) -> bool:

@@ -143,6 +143,11 @@ class Table(ArrayFree):
         rule = next(rule for rule, _ in methods.rules if rule is not opted_out)
         return Parameters(inspect.Signature([*inspect.signature(rule).parameters.values()][skip:]))
 
+    def declared_type(self, position: int) -> Any:
+        """The annotation of a primitive's parameter if it admits arrays, else `object`."""
+        kernel = getattr(self.function, "__wrapped__", None)
+        return (kernel and Parameters(inspect.signature(kernel)).array_hint(position)) or object
+
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Move the keywords that can be positional into `args`, up to the last one given."""
         if not (self.body or (kwargs and self.has_methods)):

@@ -7,7 +7,7 @@ from rules.backends import detach
 from rules.backends.arrays import F
 from rules.core.dispatch.tables import table_of
 from rules.core.primitives.definitions import composite
-from rules.core.tracing.boxes import unboxed
+from rules.core.tracing.boxes import untraced
 from rules.core.values.arguments import is_framework_array
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 from rules.core.values.trees import map_leaves
@@ -32,7 +32,7 @@ def non_differentiable(f: F) -> F:
 
 @composite
 def _detached(x: Any) -> Any:
-    return map_leaves(detach, unboxed(x), is_framework_array)
+    return map_leaves(detach, untraced(x), is_framework_array)
 
 
 @non_differentiable

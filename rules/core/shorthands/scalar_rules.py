@@ -1,10 +1,7 @@
 """Both modes of an elementwise function, from its partials."""
 
-import dis
 import functools
-import inspect
 from collections.abc import Callable, Sequence
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +11,7 @@ from rules.backends.arrays import LIBRARY, Array, F, Numeric
 from rules.backends.silence import loud
 from rules.core.dispatch.tables import is_ours, table_of
 from rules.core.primitives.definitions import builtin
+from rules.core.shorthands.partials import Map, Partial, parameters_read, with_arity
 from rules.core.shorthands.products import rescale, scale
 from rules.core.values.arguments import CARRIERS
 from rules.core.values.tangents import (
@@ -28,7 +26,6 @@ from rules.core.values.tangents import (
 )
 from rules.core.values.trees import ArrayFree
 
-Partial = Callable[..., Any] | None
 _NO_TANGENT = NoTangent()
 
 
@@ -41,13 +38,6 @@ class Over(NamedTuple):
     divisor: Array
     numerator: Array | None = None
     factor: float = 1
-
-
-class Map(NamedTuple):
-    """A partial given by what it does to a tangent, and by its adjoint if that is another map."""
-
-    push: Callable[[Array], Any]
-    pull: Callable[[Array], Any] | None = None
 
 
 def _push(r: Any, dot: Array) -> Any:
@@ -68,24 +58,11 @@ def _pull(r: Any, y_bar: Array, kept: Sequence[Any] | None) -> Any:
     return r if isinstance(r, (AbstractZero, MissingTangent)) else scale(y_bar, conj(r), kept)
 
 
-def _parameters_read(partial: Callable[..., Any], count: int) -> list[bool]:
-    """For each of a function's first parameters, whether its body may mention it."""
-    if partial is flat:
-        return [False] * count
-    if not isinstance(partial, FunctionType) or partial.__code__.co_flags & inspect.CO_VARARGS:
-        return [True] * count
-    names: set[Any] = set()
-    for instruction in dis.get_instructions(partial):
-        value = instruction.argval
-        names.update(value if isinstance(value, tuple) else [value])
-    return [name in names for name in partial.__code__.co_varnames[:count]]
-
-
 def _in_precision_of(y: Array, value: Any) -> Any:
     """A number, an integer array or a narrower one, made fit for a formula that also holds `y`."""
     if value is None or kind(y) != "c":
         return value if value is None else like(value, y)
-    backend = backend_of(y)
+    backend = backend_of(y, value)
     return backend.convert(value, y.dtype, backend.device(y))
 
 
@@ -108,14 +85,14 @@ class ScalarRule(ArrayFree):
 
     def register(self, types: Sequence[Any]) -> None:
         table = table_of(self.f)
-        table.rrules.add(_with_arity(self.rrule, len(types)), types)
-        table.frules.add(_with_arity(self.frule, len(types) + 1), [tuple, *types])
+        table.rrules.add(with_arity(self.rrule, len(types)), types)
+        table.frules.add(with_arity(self.frule, len(types) + 1), [tuple, *types])
 
     @functools.cached_property
     def reads(self) -> list[list[bool]]:
         """For each partial, whether it needs `y`, and each argument."""
         count = len(self.partials) + 1
-        return [_parameters_read(p, count) if p else [False] * count for p in self.partials]
+        return [parameters_read(p, count) for p in self.partials]
 
     @functools.cached_property
     def unread(self) -> list[int]:
@@ -197,18 +174,6 @@ def scalar_rule(
     if not partials or not all(p is None or callable(p) for p in partials):
         raise TypeError(f"scalar_rule: give one function or None per argument of {table.name}")
     ScalarRule(f, partials).register(types or [Numeric if p else object for p in partials])
-
-
-def _with_arity(method: Callable[..., Any], count: int) -> Callable[..., Any]:
-    """plum reads the signature of a rule, and so does the table of a C function."""
-
-    rule: Any = functools.partial(method)
-    rule.__name__ = rule.__qualname__ = method.__name__
-    positional = inspect.Parameter.POSITIONAL_ONLY
-    parameters = [inspect.Parameter(f"x{i}", positional) for i in range(count)]
-    options = inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)
-    rule.__dict__["__signature__"] = inspect.Signature([*parameters, options])
-    return rule
 
 
 def elementwise(

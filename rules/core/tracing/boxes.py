@@ -30,7 +30,7 @@ def _both_ways(op: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[...
 
 
 def _comparison(op: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, other: op(self.value, unboxed(other))
+    return lambda self, other: op(self.value, untraced(other))
 
 
 class Box:
@@ -91,7 +91,7 @@ def is_box(value: object) -> bool:
     return type(value) is Box
 
 
-def unboxed(value: Any) -> Any:
+def untraced(value: Any) -> Any:
     """What a composite's body may inspect. No derivative flows through it."""
     return map_leaves(lambda box: box.value, value, is_box)
 
@@ -130,13 +130,13 @@ def apply(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return table.body(*args, **kwargs)
     args, kwargs = table.bind(args, kwargs)
     if not table.has_methods:
-        raise table.no_rule("rrule", unboxed(args))
-    args = tuple(unboxed(a) if i in table.parameters.options else a for i, a in enumerate(args))
+        raise table.no_rule("rrule", untraced(args))
+    args = tuple(untraced(a) if i in table.parameters.options else a for i, a in enumerate(args))
     boxes: list[Box] = []
     skeletons = [flatten(a, boxes, is_box) for a in args]
-    call = Call(table, table.function, skeletons, unboxed(kwargs), is_data)
+    call = Call(table, table.function, skeletons, untraced(kwargs), is_data)
     values = [box.value for box in boxes]
-    prepare(table.function, unboxed(args), call.kwargs)
+    prepare(table.function, untraced(args), call.kwargs)
     if not boxes:
         return table.function(*args, **call.kwargs)
     trace = boxes[0].trace

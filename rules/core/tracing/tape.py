@@ -4,7 +4,7 @@ from typing import Any
 
 from rules.backends import namespace
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
-from rules.core.tracing.boxes import Box, gather, is_box, unboxed
+from rules.core.tracing.boxes import Box, gather, is_box, untraced
 from rules.core.values.arguments import is_floating
 
 
@@ -17,7 +17,7 @@ def _dense(tangent: Any, x: Any) -> Any:
 def _values(trace: object, results: Arrays) -> Arrays:
     if any(is_box(y) and (y.trace is not trace or is_box(y.value)) for y in results):
         raise NotImplementedError("nested differentiation needs torch or JAX")
-    return unboxed(list(results))
+    return untraced(list(results))
 
 
 class _Tape(RuleConfig):

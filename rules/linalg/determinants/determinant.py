@@ -8,31 +8,31 @@ symmetric and holomorphic, so a pullback is the same map between conjugates.
 
 from typing import Any, NamedTuple
 
-from rules.backends import (
-    backend_of,
-    cast,
-    conj,
-    detach,
-    is_complex,
-    namespace,
-    narrowed,
-    real_part,
-    scalar_if_0d,
-    widened,
-    with_repair,
-)
-from rules.backends.arrays import Array, Known
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.products import scale
-from rules.core.values.tangents import (
+from rules.authoring import (
+    Array,
     Dots,
     Forward,
+    Known,
     NoTangent,
     Reverse,
     Thunk,
     ZeroTangent,
+    builtin,
+    cast,
+    conj,
+    detach,
+    frule,
+    is_complex,
     is_zero,
+    namespace,
+    narrowed,
+    real_part,
+    routines,
+    rrule,
+    scalar_if_0d,
+    scale,
+    widened,
+    with_repair,
 )
 from rules.linalg.checks import square
 from rules.linalg.determinants import determinant_kernels as kernels
@@ -49,7 +49,7 @@ class SlogdetResult(NamedTuple):
 
 
 def _lu(name: str, A: Array) -> Factors:
-    return backend_of(A).linalg.lu_factor(detach(square(name, A)))
+    return routines.lu_factor(detach(square(name, A)))
 
 
 def _factors(name: str, A: Array) -> Factors:

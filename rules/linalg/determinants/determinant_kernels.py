@@ -6,9 +6,7 @@ that a singular neighbour changes nobody else's digits. `u` stands for the signe
 
 import math
 
-from rules.backends import backend_of, like, namespace, reusing
-from rules.backends.arrays import Array
-from rules.core.shorthands.exponents import times_power_of_two
+from rules.authoring import Array, backend_of, like, namespace, reusing, times_power_of_two
 from rules.linalg.determinants.singular_frame import Equilibrated, SingularFrame, split_product
 from rules.linalg.systems import nan_if_singular, nan_unless
 

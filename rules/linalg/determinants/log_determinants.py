@@ -1,20 +1,25 @@
 """The logarithm of the determinant, whose gradient is the inverse from the same factors."""
 
-from rules.backends import (
-    backend_of,
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    builtin,
     detach,
+    frule,
     is_complex,
     namespace,
     narrowed,
     real_part,
+    routines,
+    rrule,
     scalar_if_0d,
+    scale,
     widened,
 )
-from rules.backends.arrays import Array, Known
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.products import scale
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 from rules.linalg.checks import square
 from rules.linalg.determinants.determinant import (
     Factors,
@@ -30,7 +35,7 @@ def _factors(A: Array, assume_a: str) -> Factors:
     A = square("logdet", A)
     if is_positive("logdet", assume_a):
         return (cholesky_factor(A),)
-    return backend_of(A).linalg.lu_factor(detach(A))
+    return routines.lu_factor(detach(A))
 
 
 @builtin
@@ -91,7 +96,7 @@ def _positive_inverse(A: Array, *, L: Known) -> Array:
     """The inverse of A's Hermitian part, which is L Lᴴ."""
     if is_empty(L):
         return 1 * L
-    return nan_if_singular(L, backend_of(L).solves.cholesky_inverse(L))
+    return nan_if_singular(L, routines.cholesky_inverse(L))
 
 
 @rrule.register(_positive_inverse)

@@ -7,9 +7,16 @@ nonzero values over those in the minor, provided that the minor takes every zero
 divided by zero, and nothing cancels.
 """
 
-from rules.backends import backend_of, conj, eye_like, matmul, namespace
-from rules.backends.arrays import Array
-from rules.core.shorthands.exponents import log2_size, times_power_of_two
+from rules.authoring import (
+    Array,
+    backend_of,
+    conj,
+    eye_like,
+    log2_size,
+    matmul,
+    namespace,
+    times_power_of_two,
+)
 
 
 def split_product(x: Array) -> tuple[Array, Array]:

@@ -3,9 +3,7 @@
 Nothing here is differentiated. Each reports as NaN the members that need a factorization.
 """
 
-from rules.backends import backend_of, namespace, with_repair
-from rules.backends.arrays import Array
-from rules.core.shorthands.exponents import times_power_of_two
+from rules.authoring import Array, backend_of, namespace, routines, times_power_of_two, with_repair
 from rules.linalg.determinants.determinant_kernels import det_rescaled
 from rules.linalg.determinants.singular_frame import Equilibrated
 
@@ -24,7 +22,7 @@ def _minor_terms(a: list[list[Array]], b: list[list[Array]]) -> list[list[tuple[
 
 
 def det_closed(A: Array) -> Array:
-    xp, a = namespace(A), backend_of(A).linalg.entries(A)
+    xp, a = namespace(A), routines.entries(A)
     info = xp.finfo(A.dtype)
     floor = info.smallest_normal / info.eps
     if len(a) == 2:
@@ -65,7 +63,7 @@ def second(A: Array, E: Array) -> Array:
 
 
 def _second_closed(A: Array, E: Array) -> Array:
-    a, e = backend_of(A).linalg.entries(A), backend_of(A).linalg.entries(E)
+    a, e = routines.entries(A), backend_of(A).linalg.entries(E)
     return _minors(a, e) + _minors(e, a)
 
 

@@ -17,8 +17,7 @@ Everything here is a constant, and runs only behind the test `well_apart`.
 
 from typing import Any, NamedTuple
 
-from rules.backends import cast, conj, detach, eye_like, namespace, real_part
-from rules.backends.arrays import Array
+from rules.authoring import Array, cast, conj, detach, eye_like, namespace, real_part
 from rules.linalg.gaps import gaps, resolution
 from rules.linalg.matrices import adjoint, diagonal_of
 

@@ -1,10 +1,26 @@
 """The two steps in the derivative of an eigendecomposition that repeated values affect."""
 
-from rules.backends import branch, cast, conj, detach, is_complex, matmul, namespace, real_part
-from rules.backends.arrays import Array, Known
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    Thunk,
+    branch,
+    builtin,
+    cast,
+    conj,
+    detach,
+    frule,
+    is_complex,
+    is_zero,
+    matmul,
+    namespace,
+    real_part,
+    rrule,
+)
 from rules.linalg.gaps import equal_values, inverse_gaps, means_over_ties, resolution
 from rules.linalg.matrices import adjoint
 

@@ -8,24 +8,33 @@ itself travels beside A as a constant. With `mark`, another zero follows D, for 
 
 from typing import Any, NamedTuple
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    ZeroTangent,
     backend_of,
     branch,
+    builtin,
     cast,
+    composite,
     conj,
     detach,
+    frule,
     is_complex,
+    is_zero,
     matmul,
     namespace,
     narrowed,
     real_part,
+    routines,
+    rrule,
+    untraced,
 )
-from rules.backends.arrays import Array, Known
 from rules.base import astype
-from rules.core.dispatch.composites import unboxed
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin, composite
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
 from rules.linalg.checks import square
 from rules.linalg.factorizations.close_values import (
     Judge,
@@ -68,7 +77,7 @@ class EigResult(NamedTuple):
 
 
 def _constant(name: str, A: Array) -> Array:
-    return detach(square(name, unboxed(A)))
+    return detach(square(name, untraced(A)))
 
 
 def hermitian_factors(name: str, A: Array) -> tuple[Array, Array]:
@@ -79,11 +88,11 @@ def hermitian_factors(name: str, A: Array) -> tuple[Array, Array]:
 
 
 def _may_be_differentiated(A: Array) -> bool:
-    return unboxed(A) is not A or backend_of(A).is_tracked(A)
+    return untraced(A) is not A or routines.is_tracked(A)
 
 
 def _narrowed(y: Array, A: Array) -> Array:
-    return astype(y, A.dtype) if narrowed(unboxed(y), unboxed(A)).dtype != y.dtype else y
+    return astype(y, A.dtype) if narrowed(untraced(y), untraced(A)).dtype != y.dtype else y
 
 
 def _copies(factors: tuple[Array, Array], mark: bool) -> tuple[Array, ...]:
@@ -114,7 +123,7 @@ def eigh(A: Array, /, *, broadening: float = 0.0, split: bool | float = False) -
     turned = V if broadening else turned_hermitian(w, V)
     mark = turned is not V or is_complex(V)
     # The pullback that `rrule` returns is a linear map, and may be given any part of a cotangent.
-    options: Any = {"broadening": float(broadening), "mark": mark, "phases": unboxed(A) is A}
+    options: Any = {"broadening": float(broadening), "mark": mark, "phases": untraced(A) is A}
     w, V, _, *marks = _eigh(A, factors=(w, turned), **options)
     V = marked(V, *marks) if mark else V
     return EighResult(_narrowed(w, A), _narrowed(V, A))
@@ -296,7 +305,7 @@ def _pivots(V: Array) -> Array:
     xp = namespace(V)
     if not V.shape[-1]:
         return V
-    rows = xp.arange(V.shape[-1], device=backend_of(V).device(V))[:, None]
+    rows = xp.arange(V.shape[-1], device=routines.device(V))[:, None]
     chosen = rows == xp.argmax(xp.abs(xp.real(detach(V))), axis=-2, keepdims=True)
     return xp.where(chosen, 1 / conj(xp.sum(xp.where(chosen, V, 0), axis=-2, keepdims=True)), 0)
 

@@ -6,21 +6,28 @@ upper triangle, from which each is read off. A pullback is those steps transpose
 
 from typing import Any, NamedTuple
 
-from rules.backends import (
-    backend_of,
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    NoTangent,
+    Option,
+    Reverse,
+    ZeroTangent,
+    builtin,
     cast,
     detach,
     eye_like,
+    frule,
+    is_zero,
     matmul,
     namespace,
     narrowed,
     real_part,
+    routines,
+    rrule,
     widened,
 )
-from rules.backends.arrays import Array, Option
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
 from rules.linalg.checks import square
 from rules.linalg.factorizations.lost_pivots import nudged, vetted
 from rules.linalg.matrices import (
@@ -113,7 +120,7 @@ def lu(A: Array, permute_l: Option = False, *, p_indices: bool = False) -> Any:
     else:
         # The search for a pivot can pass over NaN, and leave a factor finite and wrong.
         B, finite = finite_members(B)
-        P, L, U = backend_of(B).solves.plu(B)
+        P, L, U = routines.plu(B)
         L, U = nan_outside(finite, L, U)
     return _arranged(A, cast(P, B.dtype), L, U, permute_l, p_indices)
 
@@ -142,7 +149,7 @@ def _leading_squares(L: Array, U: Array) -> tuple[Array, Array, Array]:
     """Those of both factors, and the size of the terms that each pivot is a sum of."""
     xp, (m, k) = namespace(L), L.shape[-2:]
     # The pivot of the last row divides nothing, so it may be zero, and any column serves there.
-    last = xp.arange(k, device=backend_of(L).device(L)) == m - 1
+    last = xp.arange(k, device=routines.device(L)) == m - 1
     L1, U1 = L[..., :k, :], xp.where(last, 1, U[..., :k])
     return L1, U1, xp.sum(abs(detach(L1) * detach(U1).mT), axis=-1)
 

@@ -9,10 +9,17 @@ singular values is judged by the pullback itself.
 import math
 from typing import Any
 
-from rules.backends import backend_of, cast, detach, matmul, namespace
-from rules.backends.arrays import Array
-from rules.core.shorthands.products import scale
-from rules.core.values.tangents import is_zero
+from rules.authoring import (
+    Array,
+    backend_of,
+    cast,
+    detach,
+    is_zero,
+    matmul,
+    namespace,
+    routines,
+    scale,
+)
 from rules.linalg.factorizations.singular_kernels import negligible
 from rules.linalg.matrices import adjoint
 
@@ -55,7 +62,7 @@ def guard_cotangent(U: Array, s: Array, U_bar: Any) -> Any:
         return U_bar
     N, N_bar = [cast(detach(M[..., k:]), U.dtype) for M in (U, U_bar)]
     # One generic vector tests the symmetry without the cubic cost of the product.
-    index = xp.arange(N.shape[-1], dtype=s.dtype, device=backend_of(U).device(U))
+    index = xp.arange(N.shape[-1], dtype=s.dtype, device=routines.device(U))
     z = cast(xp.cos(index * index), U.dtype)[:, None]
     skew = matmul(adjoint(N), matmul(N_bar, z)) - matmul(adjoint(N_bar), matmul(N, z))
     skew, size = [xp.max(xp.abs(M), axis=(-2, -1), keepdims=True) for M in (skew, N_bar)]

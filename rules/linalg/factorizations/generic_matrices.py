@@ -1,7 +1,6 @@
 """A fixed matrix with no structure, where a random one would need state."""
 
-from rules.backends import backend_of, cast, is_complex, namespace
-from rules.backends.arrays import Array
+from rules.authoring import Array, backend_of, cast, is_complex, namespace
 
 
 def generic(like: Array, m: int, n: int, seed: int = 0) -> Array:

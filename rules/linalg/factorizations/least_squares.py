@@ -8,22 +8,30 @@ travel beside `A` as constants.
 
 from typing import Any
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Numeric,
+    Reverse,
+    Thunk,
     backend_of,
+    builtin,
     cast,
     detach,
+    frule,
     is_complex,
+    is_zero,
     like,
     matmul,
     namespace,
     narrowed,
     promote,
+    rrule,
     widened,
 )
-from rules.backends.arrays import Array, Known, Numeric
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
 from rules.linalg.factorizations.singular_kernels import (
     Factors,
     assemble,

@@ -7,9 +7,7 @@ cotangent, and the quotient is accurate.
 
 from typing import Any
 
-from rules.backends import branch, cast, detach, namespace
-from rules.backends.arrays import Array
-from rules.core.values.tangents import is_zero
+from rules.authoring import Array, branch, cast, detach, is_zero, namespace
 from rules.linalg.factorizations.close_values import SPOILED, column_sizes, largest
 from rules.linalg.factorizations.generic_matrices import generic
 from rules.linalg.factorizations.singular_kernels import cliff

@@ -7,11 +7,25 @@ a wide matrix, and those of a complete Q, follow from the leading ones.
 
 from typing import Any, NamedTuple
 
-from rules.backends import detach, eye_like, is_complex, matmul, namespace, narrowed, widened
-from rules.backends.arrays import Array
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    NoTangent,
+    Reverse,
+    ZeroTangent,
+    builtin,
+    detach,
+    eye_like,
+    frule,
+    is_complex,
+    is_zero,
+    matmul,
+    namespace,
+    narrowed,
+    rrule,
+    widened,
+)
 from rules.linalg.factorizations.lost_pivots import nudged, vetted
 from rules.linalg.matrices import adjoint, diagonal_of, matrix
 from rules.linalg.solves.general import inv

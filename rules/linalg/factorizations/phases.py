@@ -6,11 +6,20 @@ decomposition twice, and give each run a part that alone fails the test. `marked
 
 from typing import Any
 
-from rules.backends import detach, namespace
-from rules.backends.arrays import Array
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    NoTangent,
+    Reverse,
+    ZeroTangent,
+    builtin,
+    detach,
+    frule,
+    is_zero,
+    namespace,
+    rrule,
+)
 from rules.linalg.factorizations.close_values import stray
 from rules.linalg.matrices import diagonal_of
 from rules.linalg.systems import nan_unless

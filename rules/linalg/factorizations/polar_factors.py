@@ -7,12 +7,26 @@ written in terms of `_turn` again, which makes every order right at repeated sin
 
 from typing import Any, NamedTuple
 
-from rules.backends import cast, matmul, namespace, narrowed, widened
-from rules.backends.arrays import Array, Known, Option
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.products import shrink
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Option,
+    Reverse,
+    Thunk,
+    builtin,
+    cast,
+    frule,
+    is_zero,
+    matmul,
+    namespace,
+    narrowed,
+    rrule,
+    shrink,
+    widened,
+)
 from rules.linalg.factorizations.singular_kernels import Factors, decompose, spectral_map, sums
 from rules.linalg.matrices import adjoint, hermitian_part
 

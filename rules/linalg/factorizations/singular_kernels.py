@@ -1,10 +1,20 @@
 """The singular value decomposition itself, and what its users' rules have in common."""
 
-from rules.backends import branch, detach, matmul, namespace
-from rules.backends.arrays import Array, Known
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    branch,
+    builtin,
+    detach,
+    frule,
+    matmul,
+    namespace,
+    rrule,
+)
 from rules.linalg.gaps import means_over_ties, resolution
 from rules.linalg.matrices import adjoint, finite_members, matrix, nan_outside
 

@@ -13,24 +13,32 @@ The pullback of `svd` restores what was dropped if the loss needs it, as `close_
 import math
 from typing import Any, NamedTuple
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    ZeroTangent,
     branch,
+    builtin,
     cast,
+    composite,
     conj,
     detach,
     eye_like,
+    frule,
     is_complex,
+    is_zero,
     matmul,
     namespace,
     narrowed,
     real_part,
+    rrule,
+    shrink,
+    untraced,
 )
-from rules.backends.arrays import Array, Known
-from rules.core.dispatch.composites import unboxed
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin, composite
-from rules.core.shorthands.products import shrink
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, ZeroTangent, is_zero
 from rules.linalg.factorizations.close_values import (
     Judge,
     Quotients,
@@ -81,9 +89,9 @@ def svd(
     if not (isinstance(broadening, (int, float)) and 0 <= broadening < math.inf):
         raise ValueError(f"svd: broadening must be a finite number, 0 or more, not {broadening!r}")
     check_split("svd", split)
-    factors = _factors(unboxed(x), bool(full_matrices), broadening, split)
+    factors = _factors(untraced(x), bool(full_matrices), broadening, split)
     # The phases of U and Vh cancel, and the pullback that `rrule` returns may be given one alone.
-    phases = is_complex(factors[0]) and unboxed(x) is x and not broadening
+    phases = is_complex(factors[0]) and untraced(x) is x and not broadening
     U, s, Vh, *marks = _svd(x, factors=factors, broadening=broadening, phases=phases)
     return (
         SVDResult(marked(U, marks[0]), s, marked(Vh, marks[1])) if phases else SVDResult(U, s, Vh)

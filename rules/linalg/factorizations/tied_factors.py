@@ -8,8 +8,17 @@ orthonormal to rounding, and as good a basis as it was.
 
 import math
 
-from rules.backends import backend_of, cast, conj, is_complex, lasting_branch, matmul, namespace
-from rules.backends.arrays import Array
+from rules.authoring import (
+    Array,
+    backend_of,
+    cast,
+    conj,
+    is_complex,
+    lasting_branch,
+    matmul,
+    namespace,
+    routines,
+)
 from rules.linalg.factorizations.eigenspaces import surely_apart
 from rules.linalg.factorizations.generic_matrices import generic
 from rules.linalg.factorizations.singular_kernels import Factors, degenerate, negligible
@@ -32,7 +41,7 @@ def moved_apart(w: Array, split: bool | float, *, from_zero: bool = False) -> Ar
     if split is True:
         largest = xp.max(xp.abs(w), axis=-1, keepdims=True)[..., None]
         step = float(xp.finfo(w.dtype).eps) ** (2 / 3) * xp.where(largest == 0, 1, largest)
-    index = cast(xp.arange(w.shape[-1], device=backend_of(w).device(w)), w.dtype)
+    index = cast(xp.arange(w.shape[-1], device=routines.device(w)), w.dtype)
     places = xp.reshape(index[:, None] - index[None, :], (1,) * (w.ndim - 1) + w.shape[-1:] * 2)
     below = w[..., None, :]
     if from_zero:
@@ -70,7 +79,7 @@ def _turned_general(V: Array, w: Array) -> Array:
     xp, pairs = namespace(V), _others(equal_values(w))
     T = xp.real(_turn(V, pairs))
     U = V + matmul(V, cast(T + xp.triu(T), V.dtype))
-    rows = xp.arange(V.shape[-1], device=backend_of(V).device(V))[:, None]
+    rows = xp.arange(V.shape[-1], device=routines.device(V))[:, None]
     chosen = rows == xp.argmax(abs(xp.real(V)), axis=-2, keepdims=True)
     pivots = xp.sum(xp.where(chosen, U, 0), axis=-2, keepdims=True)
     pivots = xp.where(xp.real(pivots) < 0, -pivots, pivots)

@@ -9,9 +9,7 @@ The points x and the values y come as rows, of shape (..., 1, n), and derivative
 
 from typing import NamedTuple
 
-from rules.backends import matmul, namespace, reusing
-from rules.backends.arrays import Array
-from rules.core.shorthands.products import scale
+from rules.authoring import Array, matmul, namespace, reusing, scale
 
 # Lobatto's four points are the ends, this one and its mirror image, which a transpose supplies.
 _NODE = (1 - 5**-0.5) / 2

@@ -9,19 +9,21 @@ for an unknown number of them, so there the derivative squares again.
 import math
 from typing import NamedTuple
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Known,
     backend_of,
+    builtin,
     cast,
     detach,
     eye_like,
     matmul,
     namespace,
     narrowed,
+    routines,
     run_eagerly,
     widened,
 )
-from rules.backends.arrays import Array, Known
-from rules.core.primitives.definitions import builtin
 from rules.linalg.checks import square
 from rules.linalg.functions.frechet import first, frechet_rules, largest_entry
 from rules.linalg.matrices import diagonal_of
@@ -113,14 +115,14 @@ def _any_left(s: Array, *state: Array) -> Array:
 
 
 def _finish(R: Array, excess: Array, s: Array) -> Array:
-    return backend_of(R).matrix_functions.while_loop(_any_left, _square, s, R, excess)[1]
+    return routines.eager_loop(_any_left, _square, s, R, excess)[1]
 
 
 def _finish_derivative(L: Array, R: Array, excess: Array, s: Array) -> Array:
     def step(s: Array, R: Array, excess: Array, L: Array) -> tuple:
         return *_square(s, R, excess), _square_derivative(s, R, L)
 
-    return backend_of(L).matrix_functions.while_loop(_any_left, step, s, R, excess, L)[-1]
+    return routines.eager_loop(_any_left, step, s, R, excess, L)[-1]
 
 
 def _factorize(A: Array, _: object = None) -> tuple:

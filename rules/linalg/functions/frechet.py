@@ -7,11 +7,23 @@ L([[A, F], [0, A]], [[E, 0], [0, E]]), so only the second and higher orders doub
 
 from collections.abc import Callable
 
-from rules.backends import cast, detach, namespace, widened
-from rules.backends.arrays import Array, Known
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.shorthands.exponents import log2_size
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    Thunk,
+    cast,
+    detach,
+    frule,
+    is_zero,
+    log2_size,
+    namespace,
+    rrule,
+    widened,
+)
 from rules.linalg.matrices import adjoint
 
 

@@ -12,33 +12,41 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import (
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Numeric,
+    Option,
+    Reverse,
+    Thunk,
+    ZeroTangent,
     backend_of,
+    builtin,
+    calls_back,
+    composite,
     conj,
+    frule,
+    has_frule,
+    has_rrule,
+    is_zero,
     kind,
     like,
+    lookup,
     matmul,
     namespace,
     narrowed,
     promote,
+    routines,
+    rrule,
+    scale,
+    untraced,
     widened,
 )
-from rules.backends.arrays import LIBRARY, Array, Known, Numeric, Option
 from rules.base import astype, exp, log, pow, sqrt
-from rules.core.dispatch.composites import unboxed
-from rules.core.dispatch.registry import frule, has_frule, has_rrule, rrule
-from rules.core.dispatch.tables import lookup
-from rules.core.primitives.definitions import builtin, calls_back, composite
-from rules.core.shorthands.products import scale
-from rules.core.values.tangents import (
-    Dots,
-    Forward,
-    NoTangent,
-    Reverse,
-    Thunk,
-    ZeroTangent,
-    is_zero,
-)
 from rules.linalg.factorizations.eigenvalues import hermitian_factors
 from rules.linalg.functions.divided_differences import first_differences, nodes, second_differences
 from rules.linalg.functions.null_spaces import with_null_space
@@ -128,7 +136,7 @@ def _is_built_in(f: Function) -> bool:
 
 def _function(name: str, A: Array, f: Function, p: Numeric | None = None) -> Array:
     w, V = hermitian_factors(name, A)
-    x, fixed = w[..., None, :], unboxed(p)
+    x, fixed = w[..., None, :], untraced(p)
     if LIBRARY[type(fixed)]:
         fixed = constant(p)
         x = namespace(x).broadcast_arrays(*_arguments(x, fixed))[0]
@@ -140,7 +148,7 @@ def _any_function(A: Array, given: Function) -> Array:
     w, V = hermitian_factors("funmh", A)
     y = given(1 * w)  # It may work in place.
     if LIBRARY[type(A)] == "numpy" and LIBRARY[type(y)] not in ("numpy", None):
-        return _any_function(backend_of(y).from_numpy(A, backend_of(y).device(y)), given)
+        return _any_function(backend_of(y).from_numpy(A, routines.device(y)), given)
     x = namespace(w).broadcast_to(w, checked(y, w, may_broadcast=True).shape)[..., None, :]
 
     def f(x: Array) -> Array:

@@ -1,11 +1,7 @@
 """Integer powers of a matrix."""
 
 from rules import base
-from rules.backends import eye_like, namespace
-from rules.backends.arrays import Array, Option
-from rules.core.dispatch.composites import unboxed
-from rules.core.primitives.definitions import composite
-from rules.core.shorthands.layouts import integers
+from rules.authoring import Array, Option, composite, eye_like, integers, namespace, untraced
 from rules.linalg.checks import square
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import inv
@@ -14,7 +10,7 @@ from rules.linalg.solves.general import inv
 @composite
 def matrix_power(x: Array, n: Option, /) -> Array:
     """Each matrix to an integer power, by repeated squaring. A negative power inverts it first."""
-    A, (n,) = unboxed(x), integers("matrix_power", "the exponent", [n])
+    A, (n,) = untraced(x), integers("matrix_power", "the exponent", [n])
     square("matrix_power", A)
     if n == 0:
         # Passing over `x` keeps the result in its graph, with derivative 0.

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from rules.backends import branch, detach, lasting_branch, matmul, namespace
-from rules.backends.arrays import Array
+from rules.authoring import Array, branch, detach, lasting_branch, matmul, namespace
 from rules.linalg.gaps import resolution
 from rules.linalg.matrices import hermitian_part
 

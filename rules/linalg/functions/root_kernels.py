@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rules.backends import backend_of, cast, eye_like, is_complex, matmul, namespace
-from rules.backends.arrays import Array
+from rules.authoring import Array, backend_of, cast, eye_like, is_complex, matmul, namespace
 from rules.linalg.functions.frechet import largest_entry
 from rules.linalg.functions.schur_kernels import (
     as_dtype_of,
@@ -103,7 +102,7 @@ def _take_roots(T: Array, Y: Array, update: Callable[[Array, Array], Array]) -> 
         far, root = _far_from_identity(T), triangular_root(T)
         return xp.where(far, root, T), xp.where(far, update(root, Y), Y)
 
-    loop = backend_of(T).matrix_functions.while_loop
+    loop = backend_of(T).matrix_functions.eager_loop
     T, Y = loop(lambda T, Y: xp.any(_far_from_identity(T)), step, T, Y)
     return T - eye_like(T), Y
 
@@ -118,7 +117,7 @@ def _integral(R: Array, integrand: Callable[[Array], Array]) -> Array:
     def step(j: int, total: Array) -> tuple:
         return j + 1, total + weights[j] * integrand(solve_upper(eye + nodes[j] * R, eye))
 
-    loop = backend.matrix_functions.while_loop
+    loop = backend.matrix_functions.eager_loop
     return loop(lambda j, _: j < _NODES, step, 0, xp.zeros_like(R))[1]
 
 

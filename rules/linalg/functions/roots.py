@@ -3,11 +3,23 @@
 X² = A gives X X_dot + X_dot X = A_dot, a Sylvester equation whose Schur forms are the root's own.
 """
 
-from rules.backends import backend_of, cast, matmul, narrowed, run_eagerly, widened
-from rules.backends.arrays import Array, Known
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    backend_of,
+    builtin,
+    cast,
+    frule,
+    matmul,
+    narrowed,
+    rrule,
+    run_eagerly,
+    widened,
+)
 from rules.linalg.checks import square
 from rules.linalg.functions import root_kernels as kernels
 from rules.linalg.functions.frechet import block_triangular, first, frechet_rules

@@ -9,8 +9,17 @@ from typing import NamedTuple
 
 import array_api_extra as xpx
 
-from rules.backends import backend_of, cast, detach, eye_like, matmul, namespace, run_eagerly
-from rules.backends.arrays import Array
+from rules.authoring import (
+    Array,
+    backend_of,
+    cast,
+    detach,
+    eye_like,
+    matmul,
+    namespace,
+    routines,
+    run_eagerly,
+)
 from rules.linalg.functions.frechet import block_triangular, largest_entry
 from rules.linalg.matrices import adjoint, diagonal_of, finite_members
 
@@ -30,7 +39,7 @@ def _stacked_like(A: Array) -> Array:
 def stacked_schur(A: Array) -> Array:
     """T and Q as one array. T is NaN where A is not finite, which LAPACK must not see."""
     xp, (A, finite) = namespace(A), finite_members(A)
-    T, Q = backend_of(A).matrix_functions.schur(A)
+    T, Q = routines.schur(A)
     return xp.stack([xp.where(finite, T, xp.nan), Q], axis=-3)
 
 
@@ -59,7 +68,7 @@ def solve_upper(T: Array, B: Array) -> Array:
     """T⁻¹ B, where an unknown with a zero pivot is as good as 0. The caller must check."""
     xp = namespace(T)
     T = xp.where(eye_like(T, xp.bool) & (T == 0), float(xp.finfo(T.dtype).max) ** 0.45, T)
-    return backend_of(T).solves.solve_triangular(T, B, lower=False, unit=False)
+    return routines.solve_triangular(T, B, lower=False, unit=False)
 
 
 def _by_columns(Y: Array, increment: Callable[[Array, int], Array]) -> Array:
@@ -69,7 +78,7 @@ def _by_columns(Y: Array, increment: Callable[[Array, int], Array]) -> Array:
     def step(j: int, Y: Array) -> tuple:
         return j + 1, xpx.at(Y)[..., j].add(increment(Y, j)[..., 0], xp=xp)
 
-    return backend_of(Y).matrix_functions.while_loop(lambda j, Y: j < n, step, 0, Y)[1]
+    return backend_of(Y).matrix_functions.eager_loop(lambda j, Y: j < n, step, 0, Y)[1]
 
 
 def triangular_sylvester(T: Array, S: Array, F: Array, discrete: bool = False) -> Array:
@@ -128,7 +137,7 @@ def checked_sylvester(
         change = as_dtype_of(matmul(P, triangular_sylvester(T, S, F, discrete), adjoint(Q)), C)
         return count + 1, X + change, change
 
-    loop, zero = backend_of(C).matrix_functions.while_loop, xp.zeros_like(C)
+    loop, zero = backend_of(C).matrix_functions.eager_loop, xp.zeros_like(C)
     _, X, error = loop(lambda count, *_: count < 2, refine, 0, zero, zero)
     eps = float(xp.finfo(C.dtype).eps)
     t, s = diagonal_of(T)[..., :, None], diagonal_of(S)[..., None, :]

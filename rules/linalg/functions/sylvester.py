@@ -9,20 +9,29 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import cast, matmul, namespace, narrowed, promote, run_eagerly, widened
-from rules.backends.arrays import Array, Known, Option
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.axes import common_shape
-from rules.core.values.tangents import (
+from rules.authoring import (
+    Array,
     Dots,
     Forward,
+    Known,
     NoTangent,
+    Option,
     Reverse,
     Thunk,
     ZeroTangent,
+    builtin,
+    cast,
+    common_shape,
+    frule,
     is_zero,
+    matmul,
+    namespace,
+    narrowed,
+    promote,
+    rrule,
+    run_eagerly,
     unthunk,
+    widened,
 )
 from rules.linalg.checks import square
 from rules.linalg.functions.frechet import first

@@ -12,21 +12,30 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rules import base
-from rules.backends import backend_of, cast, detach, is_complex, kind, like, namespace, require
-from rules.backends.arrays import LIBRARY, Array
-from rules.core.dispatch.composites import unboxed
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.frameworks.configs import config_for
-from rules.core.primitives.definitions import builtin
-from rules.core.shorthands.products import scale
-from rules.core.values.tangents import (
+from rules.authoring import (
+    LIBRARY,
+    Array,
     Dots,
     Forward,
     NoTangent,
     Reverse,
     Thunk,
     ZeroTangent,
+    builtin,
+    cast,
+    config_for,
+    detach,
+    frule,
+    is_complex,
     is_zero,
+    kind,
+    like,
+    namespace,
+    require,
+    routines,
+    rrule,
+    scale,
+    untraced,
 )
 from rules.linalg.functions.divided_differences import first_differences, nodes
 from rules.linalg.products.diagonals import diagonal
@@ -48,11 +57,11 @@ class Table(NamedTuple):
 
 
 def constant(x: Any) -> Any:
-    return x if x is None else detach(unboxed(x))
+    return x if x is None else detach(untraced(x))
 
 
 def may_move(x: Array) -> bool:
-    return unboxed(x) is not x or backend_of(x).is_tracked(x)
+    return untraced(x) is not x or routines.is_tracked(x)
 
 
 def by_parts(part: Callable[[complex], Array], y: Array) -> Array:
@@ -69,7 +78,7 @@ def _not_elementwise(reason: str) -> ValueError:
 
 def checked(y: Array, x: Array, *, may_broadcast: bool = False) -> Array:
     """y = f(x), as a floating array of x's shape, or of a larger batch."""
-    plain, model = unboxed(y), unboxed(x)
+    plain, model = untraced(y), untraced(x)
     if LIBRARY[type(plain)] != LIBRARY[type(model)]:
         raise TypeError(
             f"funmh: f must return a {LIBRARY[type(model)]} array, not a {type(plain).__name__}"
@@ -83,8 +92,8 @@ def checked(y: Array, x: Array, *, may_broadcast: bool = False) -> Array:
 
 def _linearized(f: Function, x: Array) -> tuple[Array, Callable[[Any], Array]]:
     """f(x), and the map from real weights to their product with the Jacobian."""
-    (y,), pull = config_for("funmh", [unboxed(x)]).vjp(lambda xs: [f(xs[0])], [x])
-    ones = namespace(unboxed(y)).ones_like(unboxed(y))
+    (y,), pull = config_for("funmh", [untraced(x)]).vjp(lambda xs: [f(xs[0])], [x])
+    ones = namespace(untraced(y)).ones_like(untraced(y))
 
     def weighted(weights: Any) -> Array:
         return by_parts(lambda unit: pull([ones * like(weights, ones) * unit])[0], ones)
@@ -97,7 +106,7 @@ def slope_of(f: Function, x: Array) -> Array:
 
 
 def _differ(a: Array, b: Array, tolerance: float, floor: float) -> Array:
-    xp, a, b = namespace(unboxed(b)), constant(a), constant(b)
+    xp, a, b = namespace(untraced(b)), constant(a), constant(b)
     size = xp.max(xp.where(xp.isfinite(b), xp.abs(b), 0), axis=-1, keepdims=True)
     return xp.abs(a - b) > tolerance * size + floor
 
@@ -105,7 +114,7 @@ def _differ(a: Array, b: Array, tolerance: float, floor: float) -> Array:
 def _mixes(weighted: Callable[[Any], Array], slope: Array, w: Array) -> Array:
     """Whether the Jacobian is not diagonal. Powers of two pass through one without rounding."""
     xp, n = namespace(w), w.shape[-1]
-    k = xp.reshape(xp.arange(math.prod(w.shape), device=backend_of(w).device(w)), w.shape)
+    k = xp.reshape(xp.arange(math.prod(w.shape), device=routines.device(w)), w.shape)
     weights = cast(1 << (k % n % 7 + k // n % 5), w.dtype)
     info = xp.finfo(w.dtype)
     unweighted = constant(weighted(weights)) / weights
@@ -150,7 +159,7 @@ def tabulated(f: Function, x: Array, held: Array, *, derivatives: bool) -> Table
         return base.moveaxis(table[..., 0], (0, 1), (-2, -1))
 
     at_points, weighted = _linearized(f, points)
-    slopes, eps = as_matrices(weighted(1.0)), float(xp.finfo(unboxed(y).dtype).eps)
+    slopes, eps = as_matrices(weighted(1.0)), float(xp.finfo(untraced(y).dtype).eps)
     for again, before in (as_matrices(at_points), y), (slopes, slope):
         differ = _differ(xp.linalg.diagonal(constant(again)), before, eps ** (1 / 3), 256 * eps)
         require(~differ | held[..., 0, :], mixes)

@@ -21,7 +21,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Numeric,
     backend_of,
     branch,
     conj,
@@ -31,9 +33,9 @@ from rules.backends import (
     namespace,
     real_part,
     reusing,
+    routines,
+    scale,
 )
-from rules.backends.arrays import Array, Numeric
-from rules.core.shorthands.products import scale
 from rules.linalg.norms.norm_kernels import gradient, magnitude
 
 BLOCK = 1 << 19
@@ -50,7 +52,7 @@ def by_rows(f: Callable[..., Array], x: Array, y: Array, *others: Array) -> Arra
         return f(x[..., :, None, :] - y[..., None, :, :], *others)
 
     size = max(1, BLOCK // max(1, math.prod(y.shape)))
-    return backend_of(x).map_rows(block, (x, *others), size)
+    return routines.map_rows(block, (x, *others), size)
 
 
 def _use_products(x: Array, y: Array, p: Numeric) -> bool:

@@ -10,33 +10,36 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Numeric,
+    Option,
+    Reverse,
+    Thunk,
+    ZeroTangent,
+    builtin,
     cast,
+    common_shape,
+    composite,
     detach,
     floating,
+    frule,
+    is_zero,
     like,
     namespace,
     narrowed,
     promote,
+    rrule,
     run_eagerly,
+    scale,
+    untraced,
     widened,
 )
-from rules.backends.arrays import Array, Known, Numeric, Option
 from rules.base import astype, reshape, take
-from rules.core.dispatch.composites import unboxed
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin, composite
-from rules.core.shorthands.axes import common_shape
-from rules.core.shorthands.products import scale
-from rules.core.values.tangents import (
-    Dots,
-    Forward,
-    NoTangent,
-    Reverse,
-    Thunk,
-    ZeroTangent,
-    is_zero,
-)
 from rules.linalg.norms import distance_kernels as kernels
 from rules.linalg.norms.norm_kernels import order
 from rules.linalg.norms.vector_norms import hessian_product, inner
@@ -120,7 +123,7 @@ def pdist(x: Array, p: Option = 2) -> Array:
     """
     if x.ndim < 2:
         raise ValueError(f"pdist: expected points of shape (..., n, d), not {tuple(x.shape)}")
-    (*batch, n, _), dtype = x.shape, floating(unboxed(x)).dtype
+    (*batch, n, _), dtype = x.shape, floating(untraced(x)).dtype
     above = np.flatnonzero(~np.tri(n, dtype=bool))
     y = take(reshape(_among(x, p), (*batch, n * n)), above, axis=-1)
     return astype(y, dtype) if dtype.itemsize == 2 else y

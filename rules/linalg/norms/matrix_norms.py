@@ -6,12 +6,25 @@ constant nearby and equal on equal values, so the Hessian never divides by the g
 
 import math
 
-from rules.backends import cast, conj, namespace, narrowed, real_part, scalar_if_0d
-from rules.backends.arrays import Array, Known
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin, composite
-from rules.core.shorthands.products import scale
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    builtin,
+    cast,
+    composite,
+    conj,
+    frule,
+    namespace,
+    narrowed,
+    real_part,
+    rrule,
+    scalar_if_0d,
+    scale,
+)
 from rules.linalg.factorizations.singular_kernels import (
     Factors,
     assemble,

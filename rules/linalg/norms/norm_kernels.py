@@ -6,8 +6,11 @@ precision, and a norm keeps its axes.
 
 import math
 
-from rules.backends import (
+from rules.authoring import (
     BACKENDS,
+    LIBRARY,
+    Array,
+    Numeric,
     as_array,
     backend_of,
     is_complex,
@@ -16,9 +19,9 @@ from rules.backends import (
     like,
     namespace,
     reusing,
+    routines,
     with_repair,
 )
-from rules.backends.arrays import LIBRARY, Array, Numeric
 
 _STEEP = 16
 """The gradient multiplies the rounding error of the norm by p. Past this, it does without it."""
@@ -166,7 +169,7 @@ def _scaled_gradient(x: Array, w: Array, y: Array, p: Numeric, axes: tuple[int, 
     s = _sum_of_powers(_ratio(a, m), p, axes)
     # Below p = 2 the power of x itself is in range, while x / m might underflow.
     k = xp.where((m > 0) & (p > 0) & (p < 2), 1, m)
-    g = xp.where(a == 0, 0, backend_of(x).unit(x) * _ratio(a, k) ** (p - 1))
+    g = xp.where(a == 0, 0, routines.unit(x) * _ratio(a, k) ** (p - 1))
     g = g * (xp.where(k == m, 1, m) ** (1 - p) * s ** (1 / p - 1))
     return xp.where((y == 0) | (w == 0) | (p == 0), 0, xp.where(xp.isnan(y), y, w) * g)
 

@@ -10,23 +10,34 @@ All of it is done on z = s x, where the constant s is 1 unless r is near an end 
 import math
 from typing import Any
 
-from rules.backends import detach, floating, kind, lasting_branch, like, namespace, reusing
-from rules.backends.arrays import Array, Axes, Numeric
-from rules.base import astype
-from rules.core.dispatch.composites import unboxed
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin, composite
-from rules.core.shorthands.axes import axes_of
-from rules.core.shorthands.products import scale, shrink
-from rules.core.values.tangents import (
+from rules.authoring import (
+    Array,
+    Axes,
     Dots,
     Forward,
     NoTangent,
+    Numeric,
     Reverse,
     Thunk,
     ZeroTangent,
+    axes_of,
+    builtin,
+    composite,
+    detach,
+    floating,
+    frule,
     is_zero,
+    kind,
+    lasting_branch,
+    like,
+    namespace,
+    reusing,
+    rrule,
+    scale,
+    shrink,
+    untraced,
 )
+from rules.base import astype
 from rules.linalg.norms.norm_kernels import magnitude
 from rules.linalg.norms.vector_norms import inner, norm_operands, slope_in_p, unit_gradient
 
@@ -35,7 +46,7 @@ from rules.linalg.norms.vector_norms import inner, norm_operands, slope_in_p, un
 def normalize(x: Array, p: Numeric = 2, *, axis: Axes = None) -> Array:
     """`x` over its entrywise p-norm. A zero vector stays zero, and has derivative 0."""
     u = _split(x, p, axes=axes_of("normalize", axis, x.ndim))[0]
-    dtype = floating(unboxed(x)).dtype
+    dtype = floating(untraced(x)).dtype
     return astype(u, dtype) if dtype.itemsize == 2 else u
 
 

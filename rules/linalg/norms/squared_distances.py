@@ -12,18 +12,26 @@ two again, or a plain matrix product.
 
 from typing import Any
 
-from rules.backends import conj, detach, like, namespace, narrowed, real_part, run_eagerly
-from rules.backends.arrays import Array, Known
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.values.tangents import (
+from rules.authoring import (
+    Array,
     Dots,
     Forward,
+    Known,
     NoTangent,
     Reverse,
     Thunk,
     ZeroTangent,
+    builtin,
+    conj,
+    detach,
+    frule,
     is_zero,
+    like,
+    namespace,
+    narrowed,
+    real_part,
+    rrule,
+    run_eagerly,
 )
 from rules.linalg.norms import distance_kernels as kernels
 from rules.linalg.norms.distances import as_move, points

@@ -10,35 +10,41 @@ and with e the sum of |u|^p log|u|, dy/dp = y e / p and dg/dp = g (log|u| - (p -
 import math
 from typing import Any
 
-from rules.backends import (
+from rules.authoring import (
+    Array,
+    Axes,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Numeric,
+    Reduction,
+    Reverse,
+    Thunk,
+    ZeroTangent,
     as_array,
+    axes_of,
     backend_of,
+    builtin,
+    composite,
     conj,
     detach,
+    frule,
     is_complex,
+    is_zero,
     kind,
     like,
     namespace,
     narrowed,
     promote,
     real_part,
+    routines,
+    rrule,
+    scale,
+    shrink,
     widened,
 )
-from rules.backends.arrays import Array, Axes, Known, Numeric
 from rules.base import log, pow
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin, composite
-from rules.core.shorthands.axes import Reduction, axes_of
-from rules.core.shorthands.products import scale, shrink
-from rules.core.values.tangents import (
-    Dots,
-    Forward,
-    NoTangent,
-    Reverse,
-    Thunk,
-    ZeroTangent,
-    is_zero,
-)
 from rules.linalg.norms import norm_kernels
 
 
@@ -111,7 +117,7 @@ def _(dots: Dots, x: Numeric, p: Numeric, *, axis: Axes = None, keepdims: bool =
 
 def inner(v: Array, g: Array, axes: tuple[int, ...]) -> Array:
     """Re<g, v>, to which a zero in `v` adds nothing."""
-    return backend_of(g).accurate_sum(real_part(scale(v, conj(g))), axes)
+    return routines.accurate_sum(real_part(scale(v, conj(g))), axes)
 
 
 @builtin
@@ -169,7 +175,7 @@ class _Normalized:
         a = xp.abs(self.u)
         a = xp.where(a == 0, 1, a)
         logs = log(a)
-        return logs, backend_of(a).accurate_sum(scale(pow(a, self.p), logs), axes)
+        return logs, routines.accurate_sum(scale(pow(a, self.p), logs), axes)
 
 
 def slope_in_p(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:

@@ -8,18 +8,27 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from rules.backends import cast, conj, kind, matmul, namespace, promote, scalar_if_0d, widened
-from rules.backends.arrays import Array, Numeric
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.values.tangents import (
+from rules.authoring import (
+    Array,
     Dots,
     Forward,
     NoTangent,
+    Numeric,
     Reverse,
     Thunk,
     ZeroTangent,
+    builtin,
+    cast,
+    conj,
+    frule,
     is_zero,
+    kind,
+    matmul,
+    namespace,
+    promote,
+    rrule,
+    scalar_if_0d,
+    widened,
 )
 
 Labels = Sequence[Hashable]

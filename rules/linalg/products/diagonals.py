@@ -3,11 +3,16 @@
 from typing import Any
 
 from rules import base
-from rules.backends import backend_of, namespace
-from rules.backends.arrays import Array, Option
-from rules.core.primitives.definitions import builtin, composite
-from rules.core.shorthands.layouts import integers
-from rules.core.shorthands.linear_rules import linear_rule
+from rules.authoring import (
+    Array,
+    Option,
+    backend_of,
+    builtin,
+    composite,
+    integers,
+    linear_rule,
+    namespace,
+)
 
 
 def _require_matrix(name: str, x: Array) -> None:

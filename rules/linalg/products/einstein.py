@@ -8,12 +8,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from rules import base
-from rules.backends import as_array, backend_of
-from rules.backends.arrays import LIBRARY, Array, Numeric
-from rules.core.dispatch.composites import unboxed
-from rules.core.primitives.definitions import composite
-from rules.core.shorthands.layouts import integers, shape_of
-from rules.core.values.arguments import describe
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    Numeric,
+    as_array,
+    backend_of,
+    composite,
+    describe,
+    integers,
+    shape_of,
+    untraced,
+)
 from rules.linalg.products.contractions import contract
 from rules.linalg.products.diagonals import diagonal
 
@@ -122,7 +128,7 @@ def _next_pair(terms: list[Term], result: Term, size: dict[Any, int]) -> tuple[i
 
 def _in_one_dtype(operands: Sequence[Any]) -> list[Any]:
     """Promoted at the start, so that no partial sum is taken in a narrower dtype."""
-    values = unboxed(operands)
+    values = untraced(operands)
     for x in values:
         if not (LIBRARY[type(x)] or isinstance(x, (int, float, complex))):
             raise TypeError(f"einsum: an operand must be a dense array, not {describe(x)}")

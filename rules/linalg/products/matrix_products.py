@@ -4,15 +4,30 @@ import itertools
 from typing import Any
 
 from rules import base
-from rules.backends import backend_of, conj, is_complex, kind, namespace, narrowed, promote, widened
-from rules.backends import matmul as full_precision_matmul
-from rules.backends.arrays import Array, Option
-from rules.core.dispatch.composites import unboxed
-from rules.core.dispatch.registry import rrule
-from rules.core.primitives.definitions import builtin, composite
-from rules.core.shorthands.axes import axis_of, common_shape
-from rules.core.shorthands.layouts import integers, ordered_axes
-from rules.core.values.tangents import NoTangent, Reverse, Thunk
+from rules.authoring import (
+    Array,
+    NoTangent,
+    Option,
+    Reverse,
+    Thunk,
+    axis_of,
+    backend_of,
+    builtin,
+    common_shape,
+    composite,
+    conj,
+    integers,
+    is_complex,
+    kind,
+    namespace,
+    narrowed,
+    ordered_axes,
+    promote,
+    rrule,
+    untraced,
+    widened,
+)
+from rules.authoring import matmul as full_precision_matmul
 from rules.linalg.products.contractions import contract, product_rule
 
 
@@ -88,7 +103,7 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
         for x, kept in ((x1, first), (x2, second))
     )
     result = tuple(a for a in range(-len(shape), 0) if a != axis)
-    x1 = base.conj(x1) if is_complex(unboxed(x1)) else x1
+    x1 = base.conj(x1) if is_complex(untraced(x1)) else x1
     return contract(x1, x2, labels=(first, second, result))
 
 

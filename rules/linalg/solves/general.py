@@ -6,11 +6,25 @@ keyword-only constant, and nothing differentiates through them.
 
 from typing import Any
 
-from rules.backends import backend_of, detach, matmul, narrowed, widened
-from rules.backends.arrays import Array, Known
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk, is_zero
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    Thunk,
+    backend_of,
+    builtin,
+    detach,
+    frule,
+    is_zero,
+    matmul,
+    narrowed,
+    routines,
+    rrule,
+    widened,
+)
 from rules.linalg.checks import square
 from rules.linalg.matrices import adjoint, hermitian_part
 from rules.linalg.systems import (
@@ -59,13 +73,13 @@ def is_positive(name: str, assume_a: str) -> bool:
 def cholesky_factor(A: Array) -> Array:
     """The lower factor of A's Hermitian part, as a constant. Failure leaves NaN on its diagonal."""
     A = detach(A)
-    return 1 * A if is_empty(A) else backend_of(A).solves.cholesky(hermitian_part(A))
+    return 1 * A if is_empty(A) else routines.cholesky(hermitian_part(A))
 
 
 def _factors(A: Array, assume_a: str) -> tuple[Array, ...]:
     if is_positive("solve", assume_a):
         return (cholesky_factor(A),)
-    return backend_of(A).linalg.lu_factor(detach(A))
+    return routines.lu_factor(detach(A))
 
 
 def _part_read(A: Any, assume_a: str) -> Any:

@@ -2,11 +2,22 @@
 
 from typing import Any
 
-from rules.backends import backend_of, matmul, narrowed
-from rules.backends.arrays import Array, Option
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin, composite
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    NoTangent,
+    Option,
+    Reverse,
+    Thunk,
+    builtin,
+    composite,
+    frule,
+    matmul,
+    narrowed,
+    routines,
+    rrule,
+)
 from rules.linalg.matrices import adjoint
 from rules.linalg.systems import (
     Columns,
@@ -47,7 +58,7 @@ def solve_triangular(
     if is_empty(T, B):
         X = matmul(T, B)
     else:
-        X = backend_of(T).solves.solve_triangular(T, B, low, bool(unit_diagonal))
+        X = routines.solve_triangular(T, B, low, bool(unit_diagonal))
         X = X if unit_diagonal else nan_if_singular(T, X)
     return narrowed(columns.restore(X), A, b)
 

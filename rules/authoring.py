@@ -1,0 +1,82 @@
+"""What a rule needs."""
+# ruff: noqa: F401
+
+from rules.backends import (
+    BACKENDS,
+    as_array,
+    backend_of,
+    branch,
+    cast,
+    complex_dtype,
+    conj,
+    converted,
+    detach,
+    eye_like,
+    floating,
+    is_complex,
+    kind,
+    lasting_branch,
+    library_of,
+    like,
+    matmul,
+    namespace,
+    narrowed,
+    promote,
+    real_dtype,
+    real_part,
+    require,
+    reusing,
+    routines,
+    run_eagerly,
+    scalar_if_0d,
+    widened,
+    with_repair,
+)
+from rules.backends.arrays import LIBRARY, Array, Axes, F, Known, Number, Numeric, Option
+from rules.core.dispatch.composites import untraced
+from rules.core.dispatch.debugging import kinks
+from rules.core.dispatch.registry import frule, has_frule, has_rrule, rrule
+from rules.core.dispatch.tables import lookup, table_of
+from rules.core.frameworks.configs import RuleConfig, config_for, frule_via_ad, rrule_via_ad
+from rules.core.primitives.definitions import builtin, calls_back, composite, loops_on_values
+from rules.core.shorthands.axes import (
+    Reduction,
+    along,
+    as_rows,
+    axes_of,
+    axis_of,
+    common_shape,
+    from_rows,
+    swap_last,
+)
+from rules.core.shorthands.exponents import log2_size, times_power_of_two
+from rules.core.shorthands.layouts import (
+    integers,
+    listed,
+    one_axis,
+    ordered_axes,
+    replaced,
+    require_broadcast,
+    shape_of,
+    sizes,
+    sum_to,
+)
+from rules.core.shorthands.linear_rules import linear_rule
+from rules.core.shorthands.partials import Map, partials
+from rules.core.shorthands.products import rescale, scale, shrink, surely_finite
+from rules.core.shorthands.scalar_rules import Over, ScalarRule, elementwise, flat, scalar_rule
+from rules.core.values.arguments import describe, is_floating, is_numeric
+from rules.core.values.nesting import nest, spread
+from rules.core.values.spaces import ArraySpace, ProjectTo
+from rules.core.values.tangents import (
+    AbstractZero,
+    Dots,
+    Forward,
+    NoTangent,
+    Reverse,
+    Thunk,
+    ZeroTangent,
+    is_zero,
+    unthunk,
+)
+from rules.core.values.trees import ArrayFree, atoms, flatten, is_atom, map_leaves, rebuild

@@ -1,0 +1,391 @@
+"""What each library supplies beyond the array API, declared once with its contract.
+
+A call goes to the library of any array among its arguments, since any one may be the traced one.
+
+- Special functions take real float32 or float64.
+- The arrays of one solve are not empty, share a dtype, and have batch axes that broadcast. With a
+  zero pivot it may return anything.
+- A `picks` tuple holds, for each leading axis, `slice(None)` or an integer array that is not 0-d.
+  An index may be negative. One that is out of range raises, or else is clamped alike in a gather
+  and in its scatter. Index arrays belong to the library, or to NumPy.
+"""
+# mypy: disable-error-code="empty-body"
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+from rules.backends import BACKENDS, library_of
+from rules.backends.arrays import Array, F, Number, Numeric
+from rules.backends.scans import Combine
+
+
+def per_library(group: str | None = None) -> Callable[[F], F]:
+    """The declared function is that of the same name in a backend, or in its module `group`."""
+
+    def declare(contract: F) -> F:
+        name = contract.__name__
+
+        @functools.wraps(contract)
+        def routine(*args: Any, **kwargs: Any) -> Any:
+            backend = BACKENDS[library_of(*args)]
+            return getattr(getattr(backend, group) if group else backend, name)(*args, **kwargs)
+
+        return cast(F, routine)
+
+    return declare
+
+
+def fused(f: F) -> F:
+    """`f`, as one program in a library that would otherwise compile each of its operations."""
+    return cast(F, lambda *args: BACKENDS[library_of(*args)].matrix_functions.fused(f)(*args))
+
+
+@per_library()
+def unit(x: Array) -> Array:
+    """x / |x|, and 0 at 0. NaN may give 0."""
+
+
+@per_library()
+def result_type(*values: Numeric) -> Any:
+    """The dtype to which these promote. Python numbers do not widen."""
+
+
+@per_library()
+def map_rows(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Array:
+    """Apply `f` to `size` rows of the arrays at a time, and put the results one above another."""
+
+
+@per_library()
+def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int) -> Any:
+    """`state = f(state, positions)` over the flat positions where `mask` holds, `size` at a time.
+
+    `f` may change the state in place. A tracing backend pads the positions with `mask.size`, and
+    its `scatter_add` drops what is out of range.
+    """
+
+
+@per_library()
+def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:
+    """`state = step(state)` while `going(state)`. Under `vmap`, finished members may step on."""
+
+
+@per_library()
+def device(*values: Numeric) -> Any:
+    """Where to make an array that will meet these values."""
+
+
+@per_library()
+def is_tracked(x: Array) -> bool:
+    """Whether a derivative with respect to this array may be asked for."""
+
+
+@per_library()
+def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
+    """Zeros like `x` but for their shape, into which values like `x` may be written."""
+
+
+@per_library()
+def scatter_add(target: Array, positions: Array, values: Array) -> Array:
+    """Add `values[k]` to `target[positions[k]]`, repeats included. May change `target`."""
+
+
+@per_library()
+def accurate_sum(x: Array, axes: tuple[int, ...]) -> Array:
+    """A sum that keeps its axes, and whose error barely grows with their length."""
+
+
+@per_library()
+def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
+    """`accurate_sum` of |x|²."""
+
+
+@per_library()
+def number(x: Array) -> float | None:
+    """A real scalar's value, if reading it is cheap and loses no derivative or trace."""
+
+
+@per_library()
+def length(x: Array) -> Array:
+    """The 2-norm of a few real entries, with no guard against overflow or underflow."""
+
+
+@per_library("arithmetic")
+def cbrt(x: Array) -> Array:
+    """The real cube root."""
+
+
+@per_library("arithmetic")
+def clip(x: Array, low: Array | None, high: Array | None) -> Array:
+    """In one pass, for arrays of one dtype. One bound may be None."""
+
+
+@per_library("arithmetic")
+def rsqrt(x: Array) -> Array:
+    """1 / sqrt(x)."""
+
+
+@per_library("arithmetic")
+def from_parts(re: Array, im: Array) -> Array:
+    """re + i im for real arrays of one dtype. Unlike the sum, it keeps infinite parts apart."""
+
+
+@per_library("elementary")
+def cosh(x: Array) -> Array:
+    """Finite wherever the true value is."""
+
+
+@per_library("elementary")
+def sinh(x: Array) -> Array:
+    """Finite wherever the true value is."""
+
+
+@per_library("elementary")
+def exp2(x: Array) -> Array:
+    """2 to the power x."""
+
+
+@per_library("elementary")
+def fmod(x1: Array, x2: Array) -> Array:
+    """The exact remainder, with the sign of the dividend."""
+
+
+@per_library("special")
+def erf(x: Array) -> Array:
+    """As SciPy's `erf`."""
+
+
+@per_library("special")
+def erfc(x: Array) -> Array:
+    """As SciPy's `erfc`."""
+
+
+@per_library("special")
+def erfcx(x: Array) -> Array:
+    """As SciPy's `erfcx`."""
+
+
+@per_library("special")
+def erfinv(x: Array) -> Array:
+    """As SciPy's `erfinv`."""
+
+
+@per_library("special")
+def log_ndtr(x: Array) -> Array:
+    """As SciPy's `log_ndtr`."""
+
+
+@per_library("special")
+def ndtri(x: Array) -> Array:
+    """As SciPy's `ndtri`."""
+
+
+@per_library("special")
+def expit(x: Array) -> Array:
+    """As SciPy's `expit`."""
+
+
+@per_library("special")
+def gammaln(x: Array) -> Array:
+    """As SciPy's `gammaln`."""
+
+
+@per_library("special")
+def digamma(x: Array) -> Array:
+    """As SciPy's `digamma`."""
+
+
+@per_library("special")
+def i0e(x: Array) -> Array:
+    """As SciPy's `i0e`."""
+
+
+@per_library("special")
+def i1e(x: Array) -> Array:
+    """As SciPy's `i1e`."""
+
+
+@per_library("special")
+def softplus(x: Array) -> Array:
+    """log(1 + exp(x)), in range."""
+
+
+@per_library("special")
+def expit_slope(x: Array) -> Array:
+    """expit(x) expit(-x), accurate in both tails."""
+
+
+@per_library("special")
+def trigamma(x: Array, series: Callable[[Array], Array]) -> Array:
+    """`series(x)` for positive x, unless the library has a kernel as accurate and faster."""
+
+
+@per_library("indexing")
+def concat(arrays: Sequence[Array], axis: int) -> Array:
+    """For arrays of one dtype."""
+
+
+@per_library("indexing")
+def unstack(x: Array, *, axis: int) -> Sequence[Array]:
+    """The slices along an axis."""
+
+
+@per_library("indexing")
+def concrete(x: Array) -> Array | None:
+    """`x` in a form whose values may decide a shape; None if they are unknown."""
+
+
+@per_library("indexing")
+def full(shape: tuple[int, ...], value: Array, dtype: Any, device: Any) -> Array:
+    """`value` broadcast into fresh memory."""
+
+
+@per_library("indexing")
+def reshape(x: Array, shape: tuple[int, ...], copy: bool | None) -> Array:
+    """As the array API's."""
+
+
+@per_library("indexing")
+def split(x: Array, sizes: Sequence[int], axis: int) -> Sequence[Array]:
+    """Pieces of these lengths along an axis."""
+
+
+@per_library("indexing")
+def embed(x: Array, shape: Sequence[int], slices: tuple[slice, ...], fill: Number = 0) -> Array:
+    """An array that is `x` at `slices`, and `fill` elsewhere.
+
+    There is a slice for each axis, with a start and a positive step.
+    """
+
+
+@per_library("indexing")
+def gather(x: Array, picks: tuple[Any, ...]) -> Array:
+    """`x[picks]`."""
+
+
+@per_library("indexing")
+def scatter(target: Array, picks: tuple[Any, ...], values: Array) -> Array:
+    """A copy of `target` with `values` added at `picks`, repeats included."""
+
+
+@per_library("indexing")
+def gather_along(x: Array, indices: Array, axis: int) -> Array:
+    """`take_along_axis`, for shapes that agree off the axis, which is not negative."""
+
+
+@per_library("indexing")
+def scatter_along(values: Array, indices: Array, axis: int, shape: tuple[int, ...]) -> Array:
+    """The adjoint of `gather_along` on an array of this shape."""
+
+
+@per_library("reductions")
+def frexp(x: Array) -> tuple[Array, Array]:
+    """Mantissas and exponents."""
+
+
+@per_library("reductions")
+def widest(x: Array) -> Any:
+    """The dtype of floating x's kind with the most range that is cheap where `x` is."""
+
+
+@per_library("reductions")
+def scan(combine: Combine, parts: list[Array]) -> list[Array]:
+    """The running `combine(earlier, later)` along the last axis, inside `run_eagerly`.
+
+    An element is a list of entries, one from each of the parts, which have one shape.
+    """
+
+
+@per_library("reductions")
+def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
+    """`f(*arrays)`, perhaps a few rows at a time. All have one shape, as does the result."""
+
+
+@per_library("reductions")
+def amend_rows(flags: Array, f: Callable[..., Array], v: Array, *others: Array) -> Array:
+    """`f(v, *others)`, inside `run_eagerly`, for an `f` that changes only the flagged rows."""
+
+
+@per_library("reductions")
+def add_along_rows(v: Array, positions: Array) -> Array:
+    """Zeros like `v`, with `v[..., k]` added at `[..., positions[..., k]]`, repeats included."""
+
+
+@per_library("reductions")
+def take_along_rows(v: Array, positions: Array) -> Array:
+    """`take_along_axis` on the last axis, for positions that are in range and not negative."""
+
+
+@per_library("reductions")
+def middle_pair(x: Array) -> tuple[Array, Array]:
+    """The lower and the upper median along the last axis, which is kept. NaN may give anything."""
+
+
+@per_library("reductions")
+def softmax(x: Array, axes: tuple[int, ...]) -> Array:
+    """The textbook softmax, which is NaN where the largest entry is not finite."""
+
+
+@per_library("reductions")
+def softmax_product(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
+    """p (v - Σ p v)."""
+
+
+@per_library("linalg")
+def lu_factor(A: Array) -> tuple[Array, Array]:
+    """Packed LU factors and zero-based row swaps. Singular input is not an error."""
+
+
+@per_library("linalg")
+def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
+    """A⁻¹ B, or A⁻ᴴ B, from the results of `lu_factor(A)`."""
+
+
+@per_library("linalg")
+def lu_inverse(lu: Array, pivots: Array) -> Array:
+    """The inverse from `lu_factor`'s results. It is not finite if a pivot is zero."""
+
+
+@per_library("linalg")
+def entries(A: Array) -> list[list[Array]]:
+    """The entries of small matrices, each laid out for fast arithmetic across the batch."""
+
+
+@per_library("linalg")
+def from_entries(rows: list[list[Array]]) -> Array:
+    """The reverse of `entries`."""
+
+
+@per_library("solves")
+def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
+    """A⁻¹ B. It reads one triangle of A, and not its diagonal if `unit`."""
+
+
+@per_library("solves")
+def cholesky(A: Array) -> Array:
+    """The lower factor of a Hermitian matrix. Failure leaves a NaN on its diagonal."""
+
+
+@per_library("solves")
+def cholesky_inverse(L: Array) -> Array:
+    """(L Lᴴ)⁻¹, for an L that is zero above its diagonal."""
+
+
+@per_library("solves")
+def plu(A: Array) -> tuple[Array, Array, Array]:
+    """P, L and U with A = P L U. P may be real for a complex A."""
+
+
+@per_library("matrix_functions")
+def schur(A: Array) -> tuple[Array, Array]:
+    """A complex upper triangular T and a unitary Q with A = Q T Qᴴ. A is finite and not empty."""
+
+
+@per_library("matrix_functions")
+def eager_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:
+    """`state = step(*state)` while `going(*state)`. The caller runs under `run_eagerly`."""
+
+
+@per_library("matrix_functions")
+def largest_if_known(counts: Array) -> int:
+    """The largest of some whole numbers, or 0 where a tracer or a batch hides their values."""
