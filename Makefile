@@ -4,7 +4,7 @@ DEVICE ?= cpu
 BIN := .venv/bin
 READY := .venv/.ready
 WORKERS ?= 2
-CORE := tests/core tests/backends tests/extending tests/keys tests/testing tests/test_samples.py
+CORE := tests/core tests/backends tests/adapters/test_transforms.py tests/keys tests/testing tests/test_samples.py
 PYTEST := -m pytest -n $(WORKERS) -q
 TEST_TOOLS := autograd expecttest hypothesis mpmath pytest pytest-timeout pytest-xdist
 

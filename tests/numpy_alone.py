@@ -3,7 +3,7 @@
 import importlib.util
 
 from rules.testing import check_rule
-from tests.samples import SAMPLES
+from tests.support.samples import SAMPLES
 
 if __name__ == "__main__":
     assert not any(map(importlib.util.find_spec, ("torch", "jax")))

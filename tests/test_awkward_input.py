@@ -14,10 +14,9 @@ import torch
 
 from rules import namespace
 from rules.base import nan_to_num
-from tests.flat import Flat, draw, is_data
-from tests.libraries import host, to
-from tests.samples import SAMPLES
-from tests.test_samples import DTYPES, name_of
+from tests.support.flat import Flat, draw, is_data
+from tests.support.libraries import host, to
+from tests.support.samples import DTYPES, SAMPLES, name_of
 
 LIBRARIES = os.environ.get("AWKWARD_LIBRARIES", "numpy torch").split()
 pytestmark = [

@@ -9,13 +9,11 @@ import rules
 from rules.base import prod, std
 from rules.linalg import norm
 from rules.testing import check_rule
-from tests.adapters.torch import cases
-from tests.adapters.torch.cases import close, differences, random, tensor
-from tests.flat import Flat, is_data
-from tests.libraries import to
-from tests.samples import SAMPLES
-from tests.test_devices import results
-from tests.test_samples import DTYPES, name_of
+from tests.support import torch_cases as cases
+from tests.support.flat import Flat, is_data
+from tests.support.libraries import to
+from tests.support.samples import DTYPES, SAMPLES, name_of
+from tests.support.torch_cases import close, differences, random, results, tensor
 
 pytestmark = pytest.mark.skipif(torch.get_default_device().type != "cuda", reason="needs CUDA")
 

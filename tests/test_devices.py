@@ -10,18 +10,10 @@ from torch.overrides import TorchFunctionMode
 from rules import fixed_point
 from rules.base import astype
 from rules.linalg import cdist, det, norm
-from tests.flat import Flat, is_data
-from tests.libraries import to
-from tests.samples import SAMPLES
-from tests.test_samples import DTYPES, name_of
-
-
-def results(call, inputs):
-    outputs, pull = call.reverse(inputs)
-    x_bars = pull([torch.ones_like(y) if is_data(y) else None for y in outputs])
-    x_dots = [torch.ones_like(x) if i in call.free else None for i, x in enumerate(inputs)]
-    again, y_dots = call.forward(inputs, x_dots)
-    return [x for x in (*outputs, *x_bars, *again, *y_dots) if isinstance(x, torch.Tensor)]
+from tests.support.flat import Flat, is_data
+from tests.support.libraries import to
+from tests.support.samples import DTYPES, SAMPLES, name_of
+from tests.support.torch_cases import results
 
 
 @pytest.mark.parametrize("f", [f for f in SAMPLES if f is not fixed_point], ids=name_of)

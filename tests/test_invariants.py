@@ -18,9 +18,8 @@ from rules.testing.problems import (
     shaped_like,
     spelled_out,
 )
-from tests.libraries import to
-from tests.samples import SAMPLES
-from tests.test_samples import DTYPES, name_of
+from tests.support.libraries import to
+from tests.support.samples import DTYPES, SAMPLES, name_of
 
 
 def is_data(x):

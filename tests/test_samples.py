@@ -6,14 +6,8 @@ import pytest
 import rules
 from rules.core.values.trees import map_leaves
 from rules.testing import check_rule
-from tests.libraries import LIBRARIES, to
-from tests.samples import SAMPLES
-
-DTYPES = {"f": ["float64", "float32"], "c": ["complex128", "complex64"]}
-
-
-def name_of(f):
-    return f"{f.__module__.split('.')[1]}.{f.__name__}"
+from tests.support.libraries import LIBRARIES, to
+from tests.support.samples import DTYPES, SAMPLES, name_of
 
 
 def cases():

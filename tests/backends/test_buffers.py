@@ -7,10 +7,9 @@ import torch
 import rules
 import rules.backends.numpy
 import rules.backends.torch.buffers
-from tests.flat import Flat, draw, is_data
-from tests.libraries import to
-from tests.samples import SAMPLES
-from tests.test_samples import DTYPES, name_of
+from tests.support.flat import Flat, draw, is_data
+from tests.support.libraries import to
+from tests.support.samples import DTYPES, SAMPLES, name_of
 
 MODULES = {"numpy": rules.backends.numpy, "torch": rules.backends.torch.buffers}
 

@@ -9,8 +9,8 @@ from rules.backends.jax.matrix_functions import schur_on_host
 from rules.base import maximum
 from rules.linalg import eigh, expm, inv, lu, solve, sqrtm
 from rules.special import i0e
-from tests.libraries import host, to
-from tests.samples.table import STACK
+from tests.support.libraries import host, to
+from tests.support.samples.table import STACK
 
 A = STACK.real
 

@@ -12,7 +12,7 @@ from rules import NoTangent, Numeric
 from rules.base import pow, sin
 from rules.core.frameworks.adapters import ADAPTERS
 from rules.linalg import cdist, det, norm
-from tests.libraries import to
+from tests.support.libraries import to
 
 
 def test_no_rule_lists_the_signatures():

@@ -14,8 +14,8 @@ from examples import autograd_adapter, bessel, kepler
 from rules.base import pow, prod, tanh
 from rules.linalg import cdist, det, norm
 from rules.testing import check_rule
-from tests.extending.kinds import KINDS
-from tests.libraries import host, to
+from tests.support.kinds import KINDS
+from tests.support.libraries import host, to
 
 
 @pytest.mark.parametrize("framework", [kepler.in_torch, kepler.in_jax])

@@ -4,9 +4,9 @@ import scipy.fft
 
 import rules
 from rules import fft
-from tests.libraries import gradient, host, to
-from tests.linear import assert_matches
-from tests.samples.table import CUBE, X, values
+from tests.support.libraries import gradient, host, to
+from tests.support.linear import assert_matches
+from tests.support.samples.table import CUBE, X, values
 
 ONE_AXIS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 SEVERAL = ["fftn", "ifftn", "rfftn", "irfftn"]

@@ -18,7 +18,7 @@ import pytest
 import rules
 from adapters.jax import wrap
 from rules.core.dispatch.tables import is_ours, lookup
-from tests.keys.calls import CALLS, Operand, Refused, operand
+from tests.support.calls import CALLS, Operand, Refused, operand
 
 # The dtype of the first operand, and that of the others. A type stands for a Python number.
 SAME = "float64 float32 float16 complex128 complex64 int64 int32 int8 uint8 bool"

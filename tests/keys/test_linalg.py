@@ -13,8 +13,8 @@ from adapters.torch import wrap
 from rules.core.dispatch.tables import lookup
 from rules.core.values.trees import atoms, map_leaves
 from rules.testing import check_rule
-from tests.libraries import host, to
-from tests.samples.table import CUBE, ROW, SQUARE, STACK, X, values
+from tests.support.libraries import host, to
+from tests.support.samples.table import CUBE, ROW, SQUARE, STACK, X, values
 
 # Neither is Hermitian, so it matters which triangle is read. Either one is positive definite.
 A, REAL = SQUARE, SQUARE.real

@@ -20,9 +20,9 @@ from rules.core.values.trees import map_leaves
 from rules.keys.numpy_like import FFT, FUNCTIONS
 from rules.keys.scipy_like import SPECIAL
 from rules.testing import check_rule
-from tests.libraries import host, to
-from tests.samples import SAMPLES
-from tests.samples.table import CUBE, ROW, X
+from tests.support.libraries import host, to
+from tests.support.samples import SAMPLES
+from tests.support.samples.table import CUBE, ROW, X
 
 X, ROW, CUBE = X.real, ROW.real, CUBE.real
 INDICES = np.array([[2, 0, 2], [1, 1, 0]])

@@ -10,7 +10,7 @@ import torch
 
 import rules
 from rules.testing import check_rule
-from tests.libraries import host, to
+from tests.support.libraries import host, to
 
 A = np.array([[1.0, 2.0], [3.0, 4.0]])
 KEYS = [("numpy", np.linalg.norm), ("jax", jnp.linalg.norm), ("torch", torch.linalg.norm)]

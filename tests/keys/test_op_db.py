@@ -11,7 +11,7 @@ import rules
 from adapters.torch import wrap
 from rules.core.dispatch.tables import lookup
 from rules.core.values.trees import atoms, is_atom, map_leaves
-from tests.keys.op_db_conventions import REFUSED, differs, observed
+from tests.support.op_db_conventions import REFUSED, differs, observed
 
 MOST_SAMPLES = 64
 """For one function and dtype. A few have hundreds, which differ little."""

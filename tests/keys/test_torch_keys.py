@@ -8,7 +8,7 @@ import torch
 
 import rules
 from adapters.torch import wrap
-from tests.keys.torch_samples import (
+from tests.support.torch_samples import (
     KEYS,
     assert_same_values,
     grouped,

@@ -5,7 +5,7 @@ import pytest
 
 import rules
 from rules.special import log_softmax, logsumexp, softmax
-from tests.libraries import LIBRARIES, gradient, hessian, host, to
+from tests.support.libraries import LIBRARIES, gradient, hessian, host, to
 
 ROUTES = ["numpy", "autograd", "jit"]
 INF, NAN = np.inf, np.nan

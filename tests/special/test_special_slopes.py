@@ -7,7 +7,7 @@ import torch
 from mpmath import mp
 
 from rules import special
-from tests.libraries import gradient, hessian, to
+from tests.support.libraries import gradient, hessian, to
 
 ROUTES = ["numpy", "autograd", "jit"]
 

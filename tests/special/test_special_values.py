@@ -7,7 +7,7 @@ import scipy.special
 
 import rules
 from rules import special
-from tests.libraries import host, to
+from tests.support.libraries import host, to
 
 SIZES = np.array([1e-30, 1e-9, 0.01, 0.3, 0.499, 0.9, 2.6, 5.5, 9.3, 26.6, 91.1, 712.5, 1e30])
 LINE = np.concatenate([SIZES, -SIZES, [0, 1, np.inf, -np.inf, np.nan]])

@@ -8,7 +8,7 @@ import pytest
 import rules
 from rules import NoTangent, Numeric
 from rules.testing import check_frule, check_rrule, check_rule
-from tests.libraries import to
+from tests.support.libraries import to
 
 REAL = np.array([[0.3, -1.2], [0.8, 1.7]])
 COMPLEX = REAL + 1j * REAL.T[::-1]

@@ -1,7 +1,7 @@
 import jax
 import pytest
 
-from tests.adapters.jax.cases import close, cube, over, times
+from tests.support.jax_cases import close, cube, over, times
 
 
 @over("user", "norm_at_zero", "small_det")

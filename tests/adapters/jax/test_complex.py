@@ -6,7 +6,7 @@ import pytest
 
 from rules.base import sin
 from rules.linalg import det, norm
-from tests.adapters.jax.cases import close, cube, times
+from tests.support.jax_cases import close, cube, times
 
 Z, V = 0.5 - 1.5j, 2 + 1j
 

@@ -1,19 +1,9 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from rules.linalg import slogdet
-from tests.adapters.jax.cases import always_run, close, cube, over, times
-
-
-def scanned(f):
-    return lambda x: jax.lax.scan(lambda total, x: (total + f(x), None), 0.0, x[None])[0]
-
-
-def branched(f):
-    # `cond` lets residuals of one shape share a slot, whether or not they are constants.
-    return lambda x: jax.lax.cond(x.sum() < 1e3, f, lambda x: (jnp.sin(x) * jnp.cos(x)).sum(), x)
+from tests.support.jax_cases import always_run, branched, close, cube, over, scanned, times
 
 
 def looped(f):

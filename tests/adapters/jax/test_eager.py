@@ -1,7 +1,7 @@
 import jax
 import pytest
 
-from tests.adapters.jax.cases import close, over
+from tests.support.jax_cases import close, over
 
 
 @pytest.fixture

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from rules.base import log
-from tests.flat import Flat, draw
-from tests.samples import SAMPLES
-from tests.test_samples import name_of
+from tests.support.flat import Flat, draw
+from tests.support.samples import SAMPLES, name_of
 
 
 @pytest.mark.parametrize("f", SAMPLES, ids=name_of)

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from tests.adapters.jax.cases import X, close, cube, over
+from tests.support.jax_cases import X, close, cube, over
 
 
 @over("user", "sin", "norm", "norm_at_zero", "singular_det")

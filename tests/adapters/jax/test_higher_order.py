@@ -3,7 +3,7 @@ import itertools
 import jax
 import pytest
 
-from tests.adapters.jax.cases import close, cube, over, times
+from tests.support.jax_cases import close, cube, over, times
 
 MODES = {"f": jax.jacfwd, "r": jax.jacrev}
 SCALAR_MODES = {"f": lambda f: lambda x: jax.jvp(f, (x,), (1.0,))[1], "r": jax.grad}

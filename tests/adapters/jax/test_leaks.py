@@ -6,8 +6,7 @@ import jax.numpy as jnp
 import pytest
 
 from rules.linalg import slogdet
-from tests.adapters.jax.cases import X, cube, over
-from tests.adapters.jax.test_control_flow import branched, scanned
+from tests.support.jax_cases import X, branched, cube, over, scanned
 
 TRANSFORMS = {
     "grad_of_jit": lambda f: jax.grad(jax.jit(f)),

@@ -9,7 +9,7 @@ import rules
 from rules import NoTangent, Numeric
 from rules.base import pow, sin, sqrt
 from rules.linalg import det, norm
-from tests.adapters.jax.cases import X, close, cube, over, times
+from tests.support.jax_cases import X, close, cube, over, times
 
 eager_and_jit = pytest.mark.parametrize("stage", [lambda f: f, jax.jit], ids=["eager", "jit"])
 both_modes = pytest.mark.parametrize("mode", [jax.jacfwd, jax.jacrev])

@@ -5,7 +5,7 @@ import pytest
 
 import rules
 from rules import NoTangent, Numeric, Thunk
-from tests.adapters.jax.cases import X, close, cube, over, times
+from tests.support.jax_cases import X, close, cube, over, times
 
 eager_and_jit = pytest.mark.parametrize("stage", [lambda f: f, jax.jit], ids=["eager", "jit"])
 

@@ -5,7 +5,7 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
 from rules.linalg import cdist
-from tests.adapters.jax.cases import CASES, X, close, over, times
+from tests.support.jax_cases import CASES, X, close, over, times
 
 
 def sharded(f, *specs):

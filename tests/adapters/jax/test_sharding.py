@@ -8,7 +8,7 @@ import rules
 from rules.base import cos, diff, prod, sort, take, tanh, tile
 from rules.linalg import cdist, det, norm, solve, vecdot
 from rules.special import logsumexp
-from tests.extending.kinds import KINDS
+from tests.support.kinds import KINDS
 
 X = np.random.default_rng(0).normal(size=(4, 3, 3))
 X[0] = 0

@@ -5,7 +5,7 @@ import pytest
 
 from rules.backends import with_repair
 from rules.linalg import det
-from tests.adapters.jax.cases import X, always_run, close, det_case, over, times
+from tests.support.jax_cases import X, always_run, close, det_case, over, times
 
 
 @over("user", "cdist")

@@ -5,7 +5,7 @@ import pytest
 
 import rules
 from adapters.jax import wrap
-from tests.adapters.jax.cases import CASES, X, close
+from tests.support.jax_cases import CASES, X, close
 
 
 def test_det_at_a_singular_matrix():

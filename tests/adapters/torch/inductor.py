@@ -6,7 +6,7 @@ import torch
 
 from rules import fixed_point
 from rules.core.values.trees import atoms, flatten, rebuild
-from tests.samples import SAMPLES
+from tests.support.samples import SAMPLES
 
 ROWS = [row for f, rows in SAMPLES.items() for row in rows[:2] if f is not fixed_point]
 ROWS = [row for row in ROWS if "f" in row.kinds]

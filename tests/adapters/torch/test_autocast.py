@@ -3,7 +3,7 @@ import torch
 
 from rules import NoTangent
 from rules.linalg import cdist, det, norm, slogdet
-from tests.adapters.torch.cases import close, differences, random, with_rrule
+from tests.support.torch_cases import close, differences, random, with_rrule
 
 DEVICE = torch.get_default_device().type
 

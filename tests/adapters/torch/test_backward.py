@@ -7,8 +7,8 @@ import rules
 from rules import NoTangent, Thunk
 from rules.base import pow, sin, sqrt
 from rules.linalg import det, norm
-from tests.adapters.torch import cases
-from tests.adapters.torch.cases import close, diagonal, grad, tensor, with_rrule
+from tests.support import torch_cases as cases
+from tests.support.torch_cases import close, diagonal, grad, tensor, with_rrule
 
 
 def test_hard_points():

@@ -6,7 +6,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from rules.backends import with_repair
 from rules.base import sqrt
-from tests.adapters.torch.cases import close, grad, tensor
+from tests.support.torch_cases import close, grad, tensor
 
 REPAIRS = []
 

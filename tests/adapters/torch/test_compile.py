@@ -11,8 +11,8 @@ import rules
 from adapters.torch import wrap
 from rules.base import cos, getitem, pow, sin, std, var
 from rules.linalg import cdist, det, funmh, norm, normalize, slogdet
-from tests.adapters.torch import cases
-from tests.adapters.torch.cases import REAL, close, diagonal, differences, grad, random, tensor
+from tests.support import torch_cases as cases
+from tests.support.torch_cases import REAL, close, diagonal, differences, grad, random, tensor
 
 
 @pytest.fixture(autouse=True)

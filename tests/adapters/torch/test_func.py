@@ -6,8 +6,8 @@ from torch.autograd import forward_ad
 import rules
 from rules.base import sin, sqrt
 from rules.linalg import cdist, det, norm, slogdet
-from tests.adapters.torch import cases
-from tests.adapters.torch.cases import REAL, close, diagonal, differences, each, random, tensor
+from tests.support import torch_cases as cases
+from tests.support.torch_cases import REAL, close, diagonal, differences, each, random, tensor
 
 
 @each(REAL)

@@ -1,6 +1,6 @@
 from torch.autograd import gradcheck, gradgradcheck
 
-from tests.adapters.torch.cases import COMPLEX, REAL, each
+from tests.support.torch_cases import COMPLEX, REAL, each
 
 
 @each(REAL | COMPLEX)

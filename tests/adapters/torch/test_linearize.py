@@ -6,10 +6,9 @@ import torch
 from rules import fixed_point
 from rules.backends.torch import buffers
 from rules.linalg import lu
-from tests.flat import Flat, is_data
-from tests.libraries import to
-from tests.samples import SAMPLES
-from tests.test_samples import name_of
+from tests.support.flat import Flat, is_data
+from tests.support.libraries import to
+from tests.support.samples import SAMPLES, name_of
 
 
 @pytest.mark.filterwarnings("ignore:Attempted to insert a get_attr")

@@ -11,7 +11,7 @@ import rules
 from adapters.torch import override
 from adapters.torch.checkpoints import require_kept
 from rules.core.dispatch.tables import TABLES, Table
-from tests.adapters.torch.cases import close, diagonal, grad, tensor
+from tests.support.torch_cases import close, diagonal, grad, tensor
 
 SINGULAR, COFACTORS = diagonal(0, 1, 2, 3), diagonal(6, 0, 0, 0)
 

@@ -7,7 +7,7 @@ import torch
 
 from adapters.torch import override
 from rules.keys.torch_overrides import overridden
-from tests.keys.torch_samples import (
+from tests.support.torch_samples import (
     KEYS,
     assert_same_values,
     bad_samples,

@@ -12,8 +12,8 @@ from torch.utils.checkpoint import checkpoint
 from rules import NoTangent
 from rules.base import exp, pow, sin
 from rules.linalg import cdist, det, norm, slogdet
-from tests.adapters.torch import cases
-from tests.adapters.torch.cases import REAL, close, differences, each, random, tensor
+from tests.support import torch_cases as cases
+from tests.support.torch_cases import REAL, close, differences, each, random, tensor
 
 
 def _nested(y):

@@ -5,7 +5,7 @@ import torch
 
 import rules
 from adapters.torch import wrap
-from tests.adapters.torch.cases import close, diagonal, grad, tensor
+from tests.support.torch_cases import close, diagonal, grad, tensor
 
 
 @pytest.mark.parametrize("det", [torch.det, torch.linalg.det])

@@ -1,0 +1,188 @@
+import math
+import tracemalloc
+
+import jax
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+
+from rules import NoTangent, frule, rrule
+from rules.linalg import cdist
+from rules.linalg.norms import distance_kernels
+from tests.support.libraries import gradient, host, to
+from tests.support.samples.table import normal
+
+ORDERS = [0, 0.5, 1, 1.5, 2, 2.5, 3, math.inf, -1]
+EAGER = ["numpy", "torch"]
+
+
+def everything(x, y, W, u, v, p=2):
+    D, pullback = rrule(cdist, x, y, p)
+    return D, *pullback(W)[1:3], frule((NoTangent(), u, v, NoTangent()), cdist, x, y, p)[1]
+
+
+JITTED = jax.jit(everything, static_argnames="p")
+
+
+def textbook(x, y, W, u, v, p):
+    """The same from the whole array of differences, in double precision."""
+    x, y = (z.astype(np.result_type(z, float)) for z in (x, y))
+    delta = x[..., :, None, :] - y[..., None, :, :]
+    with np.errstate(all="ignore"):
+        D = np.linalg.norm(delta, p, axis=-1, keepdims=True)
+        g = np.where((delta == 0) | (D == 0), 0, np.sign(delta) * (abs(delta) / D) ** (p - 1))
+    g = g * (p != 0) / (np.maximum(1, np.sum(g != 0, -1, keepdims=True)) if math.isinf(p) else 1)
+    moves = u[..., :, None, :] - v[..., None, :, :]
+    weighted = W[..., None] * g
+    return D[..., 0], weighted.sum(-2), -weighted.sum(-3), (g.conj() * moves).real.sum(-1)
+
+
+def check(route, x, y, p=2, weight=1):
+    W = (weight * normal(*x.shape[:-1], y.shape[-2])).astype(x.real.dtype)
+    u, v = ((weight * normal(*z.shape, seed=5, complex=z.dtype.kind == "c")) for z in (x, y))
+    args = x, y, W, u.astype(x.dtype), v.astype(x.dtype)
+    got = JITTED(*args, p=p) if route == "jit" else everything(*[to(route, a) for a in args], p)
+    (D, *slopes), (want, *wanted) = map(host, got), textbook(*args, p)
+    tolerance = 100 * np.finfo(x.dtype).eps
+    assert D.dtype == x.real.dtype
+    assert_allclose(D, np.where(want > np.finfo(x.dtype).max, np.inf, want), rtol=tolerance)
+    for a, b in zip(slopes, wanted):
+        assert_allclose(a, b, rtol=0, atol=tolerance * abs(b).max())
+
+
+def clouds():
+    x, y = normal(60, 8), normal(50, 8)
+    side = np.where(np.arange(60) % 2, 1e3, -1e3)[:, None]
+    yield "plain", x, y
+    yield "far from the origin", x + 1e4, y + 1e4
+    yield "two clusters", x + side, y + side[:50]
+    yield "near copies", x, x[:50] + 1e-5 * y
+    yield "duplicates", x[np.arange(60) % 7], x[np.arange(50) % 5]
+    yield "all equal", 0 * x + 0.1, 0 * y + 0.1
+    yield "outlier", x, np.vstack([y[1:], np.full(8, 1e20)])
+    yield "huge", x * 1e25, y * 1e25
+    yield "tiny", x * 1e-25, y * 1e-25
+    yield "overflowing", np.tanh(x) * 1.6e38, y * 1e30
+    yield "tiny beside a large constant", *[np.c_[z[:, 1:] * 1e-25, z[:, 0] ** 0] for z in (x, y)]
+
+
+@pytest.mark.parametrize("route", [*EAGER, "jit"])
+@pytest.mark.parametrize(("x", "y"), [pytest.param(x, y, id=name) for name, x, y in clouds()])
+def test_products_are_as_accurate_as_differences(route, x, y):
+    assert x.size * len(y) > distance_kernels._SMALL
+    check(route, np.float32(x), np.float32(y))
+
+
+@pytest.mark.parametrize("route", [*EAGER, "jit"])
+@pytest.mark.parametrize("weight", [1e36, 1e-30])
+def test_extreme_tangents(route, weight):
+    x, y = np.float32(normal(60, 8)), np.float32(normal(50, 8))
+    x[0] = 1e5
+    check(route, x, y, weight=weight)
+
+
+@pytest.mark.parametrize("route", EAGER)
+@pytest.mark.parametrize("p", ORDERS)
+@pytest.mark.parametrize("complex", [False, True])
+def test_batches_in_several_blocks(route, p, complex, monkeypatch):
+    monkeypatch.setattr(distance_kernels, "BLOCK", 4000)
+    x, y = normal(2, 41, 8, complex=complex), normal(2, 30, 8, complex=complex)
+    y[1, :20] = x[1, 5:25]
+    check(route, x, y, p)
+
+
+@pytest.mark.parametrize("p", [2, 3])
+def test_complex_batches_under_jit(p, monkeypatch):
+    monkeypatch.setattr(distance_kernels, "BLOCK", 4000)
+    x, y = normal(2, 41, 8, complex=True), normal(2, 30, 8, complex=True)
+    y[1, :20] = x[1, 5:25]
+    check("jit", x, y, p)
+
+
+@pytest.mark.parametrize("route", ["numpy", "autograd"])
+@pytest.mark.parametrize("p", ORDERS)
+def test_a_set_against_its_copy(route, p):
+    x = np.float32(normal(1, 27, 32))
+    assert not np.diagonal(cdist(x, x.copy(), p)[0]).any()
+    assert np.isfinite(gradient(route, cdist, x, x.copy(), p)).all()
+    assert not gradient(route, cdist, x, x.copy(), p, y_bar=np.eye(27, dtype="f")[None]).any()
+
+
+@pytest.mark.parametrize("route", [*EAGER, "jit"])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_point_spoils_only_its_own_distances(route, bad):
+    x, y, W = np.float32(normal(60, 8)), np.float32(normal(50, 8)), np.ones((60, 50), "f")
+    W[:, 3] = 0
+    want = textbook(x, y, W, x, y, 2)
+    args = [x, y.copy(), W, x, y]
+    args[1][3, 1] = want[0][:, 3] = bad
+    got = JITTED(*args, p=2) if route == "jit" else everything(*[to(route, a) for a in args])
+    for a, b in zip(got[:3], want):
+        assert_allclose(host(a), b, rtol=1e-5, atol=1e-5)
+    assert_allclose(np.delete(host(got[3]), 3, 1), np.delete(want[3], 3, 1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", EAGER)
+@pytest.mark.parametrize("p", [0, 2, 3, math.inf])
+@pytest.mark.parametrize("shape", [(1, 0, 4, 3), (1, 4, 0, 3), (1, 4, 5, 0), (0, 4, 5, 3)])
+def test_empty(name, p, shape):
+    b, n, m, d = shape
+    x, y, W = (to(name, np.ones(s)) for s in [(b, n, d), (b, m, d), (b, n, m)])
+    for got, like in zip(everything(x, y, W, x, y, p), [W, x, y, W]):
+        assert_array_equal(host(got), np.zeros(like.shape), strict=True)
+
+
+@pytest.mark.parametrize("route", ["numpy", "autograd"])
+@pytest.mark.parametrize("p", [2, 3, np.array(2.0), np.array(3)])
+def test_broadcast_batches_and_array_p(route, p):
+    x, y, W = normal(2, 1, 30, 8), normal(3, 20, 8), normal(2, 3, 30, 20)
+    _, x_bar, y_bar, _ = textbook(x, y, W, x, y, float(p))
+    for wrt, want in enumerate([x_bar.sum(1, keepdims=True), y_bar.sum(0)]):
+        assert_allclose(gradient(route, cdist, x, y, p, wrt=wrt, y_bar=W), want, atol=1e-12)
+
+
+def test_differentiating_p_raises():
+    with pytest.raises(TypeError, match="'p'"):
+        gradient("autograd", cdist, normal(3, 2), normal(4, 2), np.array(2.5), wrt=2)
+
+
+@pytest.mark.parametrize("p", [2, 3, math.inf])
+@pytest.mark.parametrize("size", [1, 3e4])
+def test_half_precision(p, size):
+    x, y = np.float16(size * np.tanh(normal(60, 8))), np.float16(size * np.tanh(normal(50, 8)))
+    W = np.float16(np.eye(60, 50))
+    got = gradient("autograd", cdist, x, y, p, y_bar=W)
+    assert got.dtype == np.float16
+    assert_allclose(got, textbook(x, y, W, x, y, p)[1], atol=2e-3)
+
+
+@pytest.mark.parametrize(("framework", "p"), [("torch", 2), ("torch", 3), ("jax", 2)])
+def test_hessian_product_of_a_set_against_itself(framework, p):
+    x, u, W = normal(48, 8), normal(48, 8, seed=1), normal(48, 48)
+
+    def slope(x):
+        return sum(textbook(x, x, W, x, x, p)[1:3])
+
+    def f(x):
+        return (cdist(x, x, p) * to(framework, W)).sum()
+
+    if framework == "torch":
+        got = torch.autograd.functional.vhp(f, to("torch", x), to("torch", u))[1]
+    else:
+        got = jax.jit(lambda x: jax.jvp(jax.grad(f), (x,), (u,))[1])(x)
+    assert_allclose(host(got), (slope(x + 1e-6 * u) - slope(x - 1e-6 * u)) / 2e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("p", [1, 2, 3, math.inf])
+@pytest.mark.parametrize("distinct", [256, 2])
+def test_the_differences_are_never_held_at_once(p, distinct, monkeypatch):
+    monkeypatch.setattr(distance_kernels, "BLOCK", 1 << 16)
+    x = np.float32(normal(256, 96))[np.arange(256) % distinct]
+    tracemalloc.start()
+    try:
+        rrule(cdist, x, x, p)[1](1.0)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < len(x) * x.nbytes / 5

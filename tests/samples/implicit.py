@@ -1,5 +1,0 @@
-from rules import fixed_point
-from rules.base import cos
-from tests.samples.table import UNIT, sample
-
-sample(fixed_point, lambda x, p: cos(x) / 8 + p, 0.0, UNIT, half=False, check={"wrt": [2]})

@@ -1,0 +1,28 @@
+import numpy as np
+
+from rules import special
+from tests.support.samples.table import EMPTY, POSITIVE, ROW, SCALAR, UNIT, X, sample, values
+
+SHAPES = values(3, low=0.3, high=8.0, seed=3)
+PROBABILITIES = values(2, 3, low=0.1, high=0.9)
+
+for name in "erf erfc erfcx ndtr log_ndtr expit log_expit softplus exprel".split():  # noqa: SIM905
+    sample(getattr(special, name), X)
+for f in (special.i0, special.i0e, special.i1, special.i1e):
+    sample(f, 2 * X, kinds="f")
+for f in (special.gammaln, special.entr):
+    sample(f, POSITIVE, kinds="f")
+for f in (special.betaln, special.gammainc, special.gammaincc):
+    sample(f, SHAPES, POSITIVE, kinds="f")
+for f in (special.xlogy, special.xlog1py):
+    sample(f, ROW, POSITIVE)
+
+sample(special.erfinv, UNIT, kinds="f")
+sample(special.ndtri, PROBABILITIES, kinds="f")
+sample(special.logit, PROBABILITIES)
+sample(special.digamma, POSITIVE)
+sample(special.polygamma, 2, POSITIVE)
+sample(special.polygamma, np.array([0, 1, 3]), POSITIVE, kinds="f")
+sample(special.multigammaln, POSITIVE + 1, 3, kinds="f")
+sample(special.xlogy, 2.0, SCALAR, kinds="f")
+sample(special.gammainc, 2.5, EMPTY, kinds="f")
