@@ -12,6 +12,7 @@ from rules.base.elementwise.arithmetic import (
     square,
     subtract,
 )
+from rules.base.elementwise.casts import astype
 from rules.base.elementwise.complex_numbers import abs, abs2, angle, complex, conj, imag, real, sign
 from rules.base.elementwise.degrees import (
     acosd,
@@ -56,10 +57,10 @@ from rules.base.elementwise.hyperbolic import (
 )
 from rules.base.elementwise.inverse_trigonometric import acos, acot, acsc, asec, asin, atan, atan2
 from rules.base.elementwise.polynomials import polyval
-from rules.base.elementwise.powers import cbrt, hypot, pow, rsqrt, sqrt
+from rules.base.elementwise.powers import pow
+from rules.base.elementwise.roots import cbrt, hypot, rsqrt, sqrt
 from rules.base.elementwise.rounding import ceil, floor, floor_divide, fmod, remainder, round, trunc
 from rules.base.elementwise.selection import (
-    astype,
     clip,
     copysign,
     maximum,

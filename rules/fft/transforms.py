@@ -12,15 +12,17 @@ from typing import Any, NamedTuple
 from rules.authoring import (
     Array,
     Option,
-    backend_of,
     builtin,
+    complex_dtype,
     integers,
     is_complex,
+    like,
     linear_rule,
+    namespace,
     narrowed,
     one_axis,
     ordered_axes,
-    real_part,
+    real_dtype,
     routines,
     widened,
 )
@@ -68,12 +70,12 @@ def _call(name: str, f: Callable[..., Array], x: Array, plan: _Plan, norm: Any) 
 
 def _of_nothing(name: str, x: Array, plan: _Plan) -> Array:
     """The transform of an empty array, which torch refuses."""
-    backend, lengths = backend_of(x), dict(zip(plan.axes, plan.lengths))
+    lengths = dict(zip(plan.axes, plan.lengths))
     if name in _TO_HALF:
         lengths[plan.axes[-1]] = plan.lengths[-1] // 2 + 1
-    dtype = (backend.real_dtype if name in _FROM_HALF else backend.complex_dtype)(x.dtype)
+    dtype = real_dtype(x) if name in _FROM_HALF else complex_dtype(x)
     shape = tuple(lengths.get(a, n) for a, n in enumerate(x.shape))
-    return backend.xp.zeros(shape, dtype=dtype, device=backend.device(x))
+    return namespace(x).zeros(shape, dtype=dtype, device=routines.device(x))
 
 
 def _transform(name: str, x: Array, s: Any, axes: Any, norm: Any) -> Array:
@@ -81,11 +83,11 @@ def _transform(name: str, x: Array, s: Any, axes: Any, norm: Any) -> Array:
         raise ValueError(f"{name}: norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
     if name in _TO_HALF and is_complex(x):
         raise TypeError(f"{name}: the input must be real, not {x.dtype}")
-    backend, plan, wide = backend_of(x), _plan(name, x.shape, s, axes), widened(x)
+    plan, wide = _plan(name, x.shape, s, axes), widened(x)
     if not plan.axes:
-        return backend.indexing.full(x.shape, wide, backend.complex_dtype(wide.dtype), None)
+        return routines.full(x.shape, wide, complex_dtype(wide), None)
     if math.prod(x.shape):
-        y = _call(name, getattr(backend.xp.fft, name), wide, plan, norm or "backward")
+        y = _call(name, getattr(namespace(x).fft, name), wide, plan, norm or "backward")
     else:
         y = _of_nothing(name, wide, plan)
     return y if is_complex(y) else narrowed(y, x)
@@ -93,11 +95,10 @@ def _transform(name: str, x: Array, s: Any, axes: Any, norm: Any) -> Array:
 
 def _weighted(half: Array, plan: _Plan, weight: float) -> Array:
     """A half spectrum, with `weight` on every frequency other than 0 and Nyquist's."""
-    backend, n, axis = backend_of(half), plan.lengths[-1], plan.axes[-1]
-    xp, count = backend.xp, (n - 1) // 2
-    value = backend.convert(weight, backend.real_dtype(half.dtype), backend.device(half))
-    interior = xp.broadcast_to(value, (count,))
-    weights = backend.indexing.embed(interior, (n // 2 + 1,), (slice(1, 1 + count, 1),), 1)
+    xp, n, axis = namespace(half), plan.lengths[-1], plan.axes[-1]
+    count = (n - 1) // 2
+    interior = xp.broadcast_to(like(weight, half), (count,))
+    weights = routines.embed(interior, (n // 2 + 1,), (slice(1, 1 + count, 1),), 1)
     return half * xp.reshape(weights, (-1, *[1] * (half.ndim - 1 - axis)))
 
 
@@ -119,7 +120,7 @@ def _fourier_rule(f: Callable[..., Array], inverse: Callable[..., Array]) -> Non
         x_bar = _call(name, inverse, y_bar, plan, _OPPOSITE[norm])
         if name in _FROM_HALF:
             x_bar = _weighted(x_bar, plan, 2.0)
-        return _resized(x_bar if x.backend.kind(x.dtype) == "c" else real_part(x_bar), x.shape)
+        return _resized(x_bar, x.shape)
 
     linear_rule(f, adjoint)
 

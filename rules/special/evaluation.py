@@ -6,10 +6,10 @@ from typing import Any
 from rules.authoring import (
     Array,
     Numeric,
-    backend_of,
     is_complex,
     narrowed,
     promote,
+    routines,
     scalar_if_0d,
     widened,
 )
@@ -27,11 +27,11 @@ def require_real(name: str, *args: Numeric) -> None:
 
 
 def library_kernel(name: str, x: Numeric, if_complex: Callable[..., Array] | None = None) -> Array:
-    """The backend's function of this name, which is for real input."""
+    """The routine of this name, which is for real input."""
     if if_complex and is_complex(x):
         return evaluate(if_complex, x)
     require_real(name, x)
-    return evaluate(getattr(backend_of(x).special, name), x)
+    return evaluate(getattr(routines, name), x)
 
 
 def is_single(x: Array) -> bool:

@@ -9,9 +9,9 @@ from rules.authoring import (
     LIBRARY,
     Array,
     Numeric,
-    backend_of,
     elementwise,
     kind,
+    library_of,
     like,
     namespace,
     promote,
@@ -81,7 +81,7 @@ def _multigammaln(a: Array, d: int) -> Array:
 
 def _beside(x: Numeric, n: Array) -> Array:
     """`x` in the library of the orders, which never widen it."""
-    return x if backend_of(x, n) is backend_of(x) else promote(x, n)[0]
+    return x if library_of(x, n) == library_of(x) else promote(x, n)[0]
 
 
 def _polygamma_of_orders(x: Array, n: Array) -> Array:

@@ -8,7 +8,6 @@ from rules.authoring import (
     LIBRARY,
     Array,
     Numeric,
-    backend_of,
     is_complex,
     namespace,
     real_part,
@@ -128,7 +127,7 @@ def polygamma_drop(a: Array, b: Array, n: int) -> Array:
 
 def log_beta(a: Array, b: Array) -> Array:
     """With the large terms of Stirling's series cancelled by hand, for one argument or both."""
-    xp, gammaln, limit = namespace(a), backend_of(a).special.gammaln, stirling_limit(a)
+    xp, gammaln, limit = namespace(a), routines.gammaln, stirling_limit(a)
     p, q, s = xp.minimum(a, b), xp.maximum(a, b), a + b
     growth, log_gamma_p = xp.log1p(p / q), gammaln(p)
     shared = stirling_remainder(q) - stirling_remainder(s) - (q - 0.5) * growth

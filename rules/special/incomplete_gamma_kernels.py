@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from rules.authoring import Array, Numeric, backend_of, like, namespace, routines
+from rules.authoring import Array, Numeric, like, namespace, routines
 from rules.special.evaluation import horner, is_single
 from rules.special.gamma_kernels import (
     digamma_remainder,
@@ -205,4 +205,4 @@ def integral(a: Array, x: Array, n: int, upper: bool) -> Array:
         return _in_domain(y, a, x)
 
     columns = [xp.reshape(v, (math.prod(a.shape), 1)) for v in (a, x)]
-    return xp.reshape(backend_of(a).map_rows(block, columns, _BLOCK), a.shape)
+    return xp.reshape(routines.map_rows(block, columns, _BLOCK), a.shape)

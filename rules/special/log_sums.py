@@ -14,7 +14,6 @@ from rules.authoring import (
     Reduction,
     Reverse,
     Thunk,
-    backend_of,
     builtin,
     conj,
     detach,
@@ -25,6 +24,7 @@ from rules.authoring import (
     namespace,
     narrowed,
     reusing,
+    routines,
     rrule,
     scale,
     widened,
@@ -127,7 +127,7 @@ def _(dots: Dots, a: Numeric, axis: Any, *, keepdims: bool = False, sums: Known 
 @builtin
 def _shares(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Array:
     """w softmax(x), for real `x`, in one temporary."""
-    (peak, total), fused = sums, backend_of(x).reductions.softmax
+    peak, total = sums
 
     def guarded(x: Array, w: Array) -> Array:
         # XLA still shares these terms with `_total`. Without the broadcast `torch.compile` would
@@ -135,7 +135,9 @@ def _shares(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Array:
         xp = namespace(x)
         return xp.where(w == 0, 0, _terms(x, xp.broadcast_to(peak, x.shape)) * (w / total))
 
-    return with_repair(lambda x, w: reusing(fused(x, axes), "multiply", w), guarded, x, w)
+    return with_repair(
+        lambda x, w: reusing(routines.softmax(x, axes), "multiply", w), guarded, x, w
+    )
 
 
 @rrule.register(_shares)

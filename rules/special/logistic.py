@@ -2,10 +2,8 @@
 
 from rules.authoring import (
     Array,
-    Map,
     Numeric,
     Over,
-    conj,
     elementwise,
     is_complex,
     like,
@@ -15,13 +13,14 @@ from rules.authoring import (
     scale,
     with_repair,
 )
+from rules.base.elementwise.analytic import with_differential
 from rules.base.elementwise.exponentials import log1p
 from rules.base.elementwise.hyperbolic import tanh
 from rules.special.evaluation import evaluate, library_kernel
 from rules.special.faddeeva import principal
 
 
-@elementwise(lambda y, x: Map(lambda t: _times_slope(t, x), lambda t: _times_slope(t, conj(x))))
+@with_differential(lambda t, x: _times_slope(t, x))
 def expit(x: Numeric, /) -> Numeric:
     """1 / (1 + exp(-x)). The slope comes from x, since y (1 - y) is 0 once y rounds to 1."""
     return library_kernel("expit", x, _complex_expit)

@@ -12,22 +12,21 @@ from rules.authoring import (
     Axes,
     Dots,
     Forward,
+    Map,
     NoTangent,
     Numeric,
     Option,
     Reverse,
-    Thunk,
     axes_of,
-    backend_of,
     branch,
     builtin,
     conj,
     frule,
     is_complex,
-    is_zero,
     like,
     namespace,
     narrowed,
+    partials,
     real_part,
     routines,
     rrule,
@@ -76,8 +75,7 @@ def softmax(x: Numeric, axis: Option = None) -> Numeric:
     z, axes = operand("softmax", x, axis)
     if 0 in z.shape or not axes or is_complex(z):
         return narrowed(_careful_softmax(z, () if 0 in z.shape else axes), x)
-    fast = backend_of(z).reductions.softmax
-    return narrowed(with_repair(fast, _careful_softmax, z, axes=axes), x)
+    return narrowed(with_repair(routines.softmax, _careful_softmax, z, axes=axes), x)
 
 
 def expectation(v: Array, p: Array, axes: tuple[int, ...]) -> Array:
@@ -119,10 +117,6 @@ def _(dots: Dots, x: Numeric, axis: Any) -> Forward:
     return y, covariance(p, like(dots[1], p), axes=axes)
 
 
-def _plain_covariance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
-    return routines.softmax_product(p, v, axes)
-
-
 def _careful_covariance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
     return scale(_centered(v, p, axes), p)
 
@@ -134,26 +128,25 @@ def covariance(p: Array, v: Array, *, axes: tuple[int, ...]) -> Array:
         return _careful_covariance(p, v, axes)
     unsaturated = namespace(p).max(p, axis=axes) < 0.875
     return branch(
-        unsaturated, lambda: _plain_covariance(p, v, axes), lambda: _careful_covariance(p, v, axes)
+        unsaturated,
+        lambda: routines.softmax_product(p, v, axes),
+        lambda: _careful_covariance(p, v, axes),
     )
 
 
-@rrule.register(covariance)
-def _(p: Array, v: Array, *, axes: tuple[int, ...]) -> Reverse:
-    def pullback(u: Array) -> tuple:
-        q = conj(p)
-        p_bar = Thunk(lambda: scale(_centered(u, q, axes), _centered(conj(v), q, axes)))
-        return NoTangent(), p_bar, Thunk(lambda: covariance(q, u, axes=axes))
-
-    return covariance(p, v, axes=axes), pullback
+def _covariance_in_p(y: Array, p: Array, v: Array, *, axes: tuple[int, ...]) -> Map:
+    centered = _centered(v, p, axes)
+    return Map(
+        lambda p_dot: _balanced(scale(p_dot, centered), p, axes),
+        lambda y_bar: scale(_centered(y_bar, conj(p), axes), conj(centered)),
+    )
 
 
-@frule.register(covariance)
-def _(dots: Dots, p: Array, v: Array, *, axes: tuple[int, ...]) -> Forward:
-    _, p_dot, v_dot = dots
-    in_p = p_dot if is_zero(p_dot) else _balanced(scale(p_dot, _centered(v, p, axes)), p, axes)
-    in_v = v_dot if is_zero(v_dot) else covariance(p, v_dot, axes=axes)
-    return covariance(p, v, axes=axes), in_p + in_v
+def _covariance_in_v(y: Array, p: Array, v: Array, *, axes: tuple[int, ...]) -> Map:
+    return Map(lambda u: covariance(p, u, axes=axes), lambda u: covariance(conj(p), u, axes=axes))
+
+
+partials(covariance, _covariance_in_p, _covariance_in_v)
 
 
 @builtin
@@ -166,16 +159,13 @@ def log_softmax(x: Numeric, axis: Option = None) -> Numeric:
     return narrowed(s - log_total(s, axes), x)
 
 
-@rrule.register(log_softmax)
-def _(x: Numeric, axis: Any) -> Reverse:
-    def pullback(y_bar: Numeric) -> tuple:
-        z, axes = operand("log_softmax", x, axis)
-        return NoTangent(), _balanced(like(y_bar, z), conj(softmax(z, axes)), axes), NoTangent()
-
-    return log_softmax(x, axis), pullback
-
-
-@frule.register(log_softmax)
-def _(dots: Dots, x: Numeric, axis: Any) -> Forward:
+def _log_softmax_map(y: Array, x: Numeric, axis: Axes) -> Map:
+    """y moves by v - Σ p v when x moves by v."""
     z, axes = operand("log_softmax", x, axis)
-    return log_softmax(x, axis), _centered(like(dots[1], z), softmax(z, axes), axes)
+    p = softmax(z, axes)
+    return Map(
+        lambda v: _centered(like(v, z), p, axes), lambda v: _balanced(like(v, z), conj(p), axes)
+    )
+
+
+partials(log_softmax, _log_softmax_map, None)

@@ -9,22 +9,23 @@ from rules.authoring import (
     Dots,
     F,
     Forward,
-    NoTangent,
+    Map,
     Numeric,
     Reverse,
     ScalarRule,
     builtin,
     conj,
+    elementwise,
     frule,
     is_complex,
-    like,
     namespace,
     narrowed,
     routines,
     rrule,
-    table_of,
     widened,
 )
+
+from_parts = routines.from_parts
 
 
 def widening(kernel: Callable[[Array], Array]) -> Callable[[Numeric], Numeric]:
@@ -35,10 +36,6 @@ def widening(kernel: Callable[[Array], Array]) -> Callable[[Numeric], Numeric]:
         return narrowed(kernel(widened(x)), x)
 
     return wide
-
-
-def from_parts(re: Array, im: Array) -> Array:
-    return routines.from_parts(re, im)
 
 
 def times_i(z: Array) -> Array:
@@ -95,24 +92,6 @@ def with_differential(differential: Callable[[Array, Array], Array]) -> Callable
 
     f' commutes with conjugation.
     """
-
-    def define(kernel: F) -> F:
-        f = builtin(kernel)
-        table_of(f).is_elementwise = True
-
-        @rrule.register(f)
-        def _(x: Numeric) -> Reverse:
-            def pullback(y_bar: Numeric) -> tuple:
-                t = widened(y_bar)
-                return NoTangent(), differential(t, conj(like(x, t)))
-
-            return f(x), pullback
-
-        @frule.register(f)
-        def _(dots: Dots, x: Numeric) -> Forward:
-            wide = widened(x)
-            return f(x), differential(like(dots[1], wide), wide)
-
-        return f
-
-    return define
+    return elementwise(
+        lambda y, x: Map(lambda t: differential(t, x), lambda t: differential(t, conj(x)))
+    )

@@ -8,11 +8,10 @@ from rules.authoring import (
     Map,
     Numeric,
     Over,
-    backend_of,
-    conj,
     elementwise,
     floating,
     kind,
+    library_of,
     like,
     namespace,
     narrowed,
@@ -22,6 +21,7 @@ from rules.authoring import (
     times_power_of_two,
     widened,
 )
+from rules.base.elementwise.analytic import with_differential
 from rules.base.elementwise.operands import real_floats
 
 
@@ -85,7 +85,7 @@ def twice_scaled(t: Array, x: Array) -> Array:
     return reusing(scale(t, x), "multiply", 2)
 
 
-@elementwise(lambda y, x: Map(lambda t: twice_scaled(t, x), lambda t: twice_scaled(t, conj(x))))
+@with_differential(twice_scaled)
 def square(x: Numeric, /) -> Numeric:
     """x * x."""
     return x * x
@@ -103,7 +103,7 @@ def ldexp(x1: Numeric, x2: Numeric, /) -> Numeric:
     if kind(x2) not in "bi":
         raise TypeError("ldexp: the exponent must be an integer")
     (x,) = real_floats("ldexp", x1)
-    if backend_of(x) is not backend_of(x, x2):
+    if library_of(x) != library_of(x, x2):
         x = promote(x if LIBRARY[type(x1)] else float(x1), x2)[0]
     wide = widened(x)
     if isinstance(x2, int) and abs(x2) < 127:

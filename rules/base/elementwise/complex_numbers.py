@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from rules import backends
+from rules import authoring
 from rules.authoring import (
     Array,
     Map,
@@ -11,7 +11,6 @@ from rules.authoring import (
     Option,
     ZeroTangent,
     as_array,
-    backend_of,
     detach,
     elementwise,
     floating,
@@ -22,13 +21,14 @@ from rules.authoring import (
     rescale,
     reusing,
     routines,
+    scalar_if_0d,
     scale,
     surely_finite,
     widened,
 )
 from rules.base.elementwise.arithmetic import twice_scaled
 from rules.base.elementwise.operands import real_floats
-from rules.base.elementwise.powers import direction_cosine, nonzero_length
+from rules.base.elementwise.roots import direction_cosine, nonzero_length
 
 
 @elementwise(lambda y, x: Map(real_part, lambda t: t))
@@ -45,13 +45,13 @@ def _imaginary(t: Array) -> Array:
 @elementwise(lambda y, x: Map(imag, _imaginary))
 def imag(x: Numeric, /) -> Numeric:
     """The imaginary part, which is 0 for real input."""
-    return x.imag if is_complex(x) else backends.scalar_if_0d(namespace(x).zeros_like(x))
+    return x.imag if is_complex(x) else scalar_if_0d(namespace(x).zeros_like(x))
 
 
 @elementwise(lambda y, x: Map(conj))
 def conj(x: Numeric, /) -> Numeric:
     """The complex conjugate."""
-    return backends.conj(x)
+    return authoring.conj(x)
 
 
 @elementwise(
@@ -60,7 +60,7 @@ def conj(x: Numeric, /) -> Numeric:
 )
 def complex(re: Numeric, im: Numeric, /) -> Numeric:
     """re + i im, for real re and im. Half precision gives complex64."""
-    return backend_of(re, im).arithmetic.from_parts(*map(widened, real_floats("complex", re, im)))
+    return routines.from_parts(*map(widened, real_floats("complex", re, im)))
 
 
 def times_sign(t: Array, x: Array) -> Array:
@@ -74,7 +74,7 @@ def times_sign(t: Array, x: Array) -> Array:
 
 def _with_gradient(g: Array, times: Any = scale) -> Map:
     """The partial of a real function whose gradient `times` applies."""
-    return Map(lambda t: real_part(times(t, backends.conj(g))), lambda t: times(t, g))
+    return Map(lambda t: real_part(times(t, authoring.conj(g))), lambda t: times(t, g))
 
 
 @elementwise(
@@ -126,8 +126,4 @@ def sign(x: Numeric, /) -> Numeric:
     if kind(x) == "b":
         return x
     y = routines.unit(x)
-    return (
-        y
-        if kind(x) == "i" or surely_finite(x)
-        else backends.scalar_if_0d(xp.where(xp.isnan(x), x, y))
-    )
+    return y if kind(x) == "i" or surely_finite(x) else scalar_if_0d(xp.where(xp.isnan(x), x, y))

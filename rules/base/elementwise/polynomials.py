@@ -17,7 +17,6 @@ from rules.authoring import (
     Thunk,
     ZeroTangent,
     atoms,
-    backend_of,
     builtin,
     conj,
     frule,
@@ -26,7 +25,9 @@ from rules.authoring import (
     namespace,
     narrowed,
     promote,
+    real_dtype,
     reusing,
+    routines,
     rrule,
     scalar_if_0d,
     scale,
@@ -92,8 +93,7 @@ def _times_slope(t: Array, x: Array, C: Array, tensor: bool) -> Any:
     degree = C.shape[0] - 1
     if not degree:
         return ZeroTangent()
-    xp, backend = namespace(x), backend_of(x)
-    powers = xp.arange(1, degree + 1, dtype=backend.real_dtype(x.dtype), device=backend.device(x))
+    powers = namespace(x).arange(1, degree + 1, dtype=real_dtype(x), device=routines.device(x))
     return scale(t, polyval(x, C[1:] * powers[(..., *[None] * (C.ndim - 1))], tensor))
 
 

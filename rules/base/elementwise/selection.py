@@ -8,32 +8,27 @@ from typing import Any
 from rules.authoring import (
     LIBRARY,
     Array,
-    Dots,
-    Forward,
     Map,
-    NoTangent,
     Numeric,
     Option,
-    Reverse,
     ZeroTangent,
     as_array,
-    backend_of,
-    builtin,
+    converted,
     detach,
     elementwise,
     flat,
-    frule,
     is_complex,
     kind,
+    library_of,
     like,
     namespace,
     promote,
     reusing,
     routines,
-    rrule,
     scalar_if_0d,
     surely_finite,
 )
+from rules.base.elementwise.casts import astype
 from rules.base.elementwise.complex_numbers import complex, times_sign
 from rules.base.elementwise.operands import real_floats, real_operands
 
@@ -45,10 +40,10 @@ from rules.base.elementwise.operands import real_floats, real_operands
 )
 def where(condition: Numeric, x1: Numeric, x2: Numeric, /) -> Numeric:
     """x1 where the condition holds, and x2 elsewhere. No NaN passes from the other side."""
-    backend = backend_of(condition, x1, x2)
-    condition = backend.convert(condition, backend.xp.bool, backend.device(condition, x1, x2))
-    x1, x2 = promote(x1, x2) if backend_of(x1, x2) is backend else promote(x1, x2, condition)[:2]
-    return scalar_if_0d(backend.xp.where(condition, x1, x2))
+    xp, alike = namespace(condition, x1, x2), library_of(x1, x2) == library_of(condition, x1, x2)
+    condition = converted(condition, xp.bool, x1, x2)
+    x1, x2 = promote(x1, x2) if alike else promote(x1, x2, condition)[:2]
+    return scalar_if_0d(xp.where(condition, x1, x2))
 
 
 def _fast_share(t: Array, x: Array, low: Array | None, high: Array | None) -> Array:
@@ -90,7 +85,7 @@ def _between(x: Numeric | None, low: Numeric | None, high: Numeric | None) -> An
 def _share(t: Array, x: Any, low: Any, high: Any, /) -> Array:
     # The comparison is made in the dtype in which the function made it.
     x, low, high = _promoted(x, low, high)
-    if backend_of(x) is not backend_of(t):
+    if library_of(x) != library_of(t):
         x, low, high = (v if v is None else like(v, t) for v in (x, low, high))
     fast = kind(x) == "f" and all(v is None or surely_finite(v) for v in (t, x, low, high))
     return (_fast_share if fast else _robust_share)(t, x, low, high)
@@ -199,40 +194,3 @@ def nan_to_num(
     y = where(x == math.inf, like(top if posinf is None else posinf, x), x)
     y = where(x == -math.inf, like(-top if neginf is None else neginf, x), y)
     return where(x != x, like(nan, x), y)
-
-
-@builtin
-def astype(x: Numeric, dtype: Option, /, *, copy: bool = True, device: Any = None) -> Numeric:
-    """x in another dtype of its library, which may be given by name.
-
-    A real dtype takes the real part. Rounding to an integer dtype has derivative 0.
-    """
-    x = as_array(x)
-    if isinstance(dtype, str):
-        dtype = getattr(namespace(x), dtype, dtype)
-    if is_complex(x) and not _is_complex_or_boolean(x, dtype):
-        x = x.real
-    return scalar_if_0d(namespace(x).astype(x, dtype, copy=copy, device=device))
-
-
-def _is_complex_or_boolean(x: Array, dtype: Any) -> bool:
-    return kind(namespace(x).empty((), dtype=dtype)) in "cb"
-
-
-def _keeps_values(x: Numeric, y: Numeric) -> bool:
-    return kind(y) in "fc" or kind(x) == kind(y)
-
-
-@rrule.register(astype)
-def _(x: Numeric, dtype: Any, **options: Any) -> Reverse:
-    y = astype(x, dtype, **options)
-    smooth = _keeps_values(x, y)
-    return y, lambda y_bar: (NoTangent(), y_bar if smooth else ZeroTangent(), NoTangent())
-
-
-@frule.register(astype)
-def _(dots: Dots, x: Numeric, dtype: Any, **options: Any) -> Forward:
-    y = astype(x, dtype, **options)
-    if not _keeps_values(x, y):
-        return y, ZeroTangent()
-    return y, astype(dots[1], dtype, **options) if kind(y) in "fc" else dots[1]

@@ -13,12 +13,13 @@ from rules.authoring import (
     NoTangent,
     Option,
     Reverse,
-    backend_of,
     builtin,
     composite,
+    converted,
     frule,
     is_complex,
     kind,
+    library_of,
     linear_rule,
     namespace,
     one_axis,
@@ -65,8 +66,8 @@ def _sources(repeats: Any, n: int) -> Array:
         raise TypeError("repeat: traced repeats leave the shape of the result unknown")
     if LIBRARY[type(repeats)] == "numpy" and (repeats < 0).any():
         raise ValueError("repeat: the repeats must not be negative")
-    backend = backend_of(repeats)
-    xp, positions = backend.xp, backend.xp.arange(int(n), device=backend.device(repeats))
+    xp = namespace(repeats)
+    positions = xp.arange(int(n), device=routines.device(repeats))
     return xp.repeat(positions, xp.astype(repeats, positions.dtype))
 
 
@@ -87,9 +88,8 @@ def repeat(x: Array, repeats: Option, /, axis: Option = None) -> Array:
 def _tiling(shape: Sequence[int], repetitions: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The shape and the counts, with leading ones to make them equally long."""
     counts = sizes("tile", "the repetitions", repetitions)
-    return (1,) * (len(counts) - len(shape)) + tuple(shape), (1,) * (
-        len(shape) - len(counts)
-    ) + counts
+    extra = len(counts) - len(shape)
+    return (1,) * extra + tuple(shape), (1,) * -extra + counts
 
 
 @builtin
@@ -136,19 +136,18 @@ def _border(n: int, width: Sequence[int], mode: Any) -> Array:
 
 
 def _pad_with_constants(x: Array, widths: Widths, values: Any) -> Array:
-    backend = backend_of(x)
     if not (LIBRARY[type(values)] or isinstance(values, (int, float, complex))):
         values = np.asarray(values)
     if kind(values) not in ("bifc" if is_complex(x) else "bif"):
         raise TypeError(f"pad: the constant {values!r} does not fit the dtype {x.dtype}")
     if not LIBRARY[type(values)]:
         shape = tuple(n + sum(width) for n, width in zip(x.shape, widths))
-        return backend.indexing.embed(x, shape, _interior(x.shape, widths), values)
+        return routines.embed(x, shape, _interior(x.shape, widths), values)
     require_broadcast("pad", shape_of(values), (x.ndim, 2))
-    xp, values = backend.xp, backend.convert(values, x.dtype, backend.device(x))
+    xp, values = namespace(x), converted(values, x.dtype, x)
     for axis, (width, pair) in enumerate(zip(widths, xp.broadcast_to(values, (x.ndim, 2)))):
         ends = [xp.broadcast_to(v, replaced(x.shape, axis, m)) for v, m in zip(pair, width)]
-        x = backend.indexing.concat([ends[0], x, ends[1]], axis)
+        x = routines.concat([ends[0], x, ends[1]], axis)
     return x
 
 
@@ -164,16 +163,16 @@ def pad(
         raise ValueError(f"pad: the mode must be one of {_MODES}, not {mode!r}")
     if mode != "constant" and constant_values is not None:
         raise ValueError(f"pad: the mode {mode!r} takes no constant_values")
-    if LIBRARY[type(x)] == "numpy" and backend_of(x, constant_values) is not backend_of(x):
+    if library_of(x) == "numpy" != library_of(constant_values):
         raise TypeError("pad: a NumPy array cannot be padded with a framework's constant_values")
-    widths, indexing = _widths(pad_width, x.ndim), backend_of(x).indexing
+    widths = _widths(pad_width, x.ndim)
     if mode == "constant" or not any(map(any, widths)):
         return _pad_with_constants(x, widths, 0 if constant_values is None else constant_values)
     for axis, width in enumerate(widths):
         if any(width):
-            border = indexing.gather(x, (*[ALL] * axis, _border(x.shape[axis], width, mode)))
-            before, after = indexing.split(border, width, axis)
-            x = indexing.concat([before, x, after], axis)
+            border = routines.gather(x, (*[ALL] * axis, _border(x.shape[axis], width, mode)))
+            before, after = routines.split(border, width, axis)
+            x = routines.concat([before, x, after], axis)
     return x
 
 
@@ -185,12 +184,11 @@ def _(dots: Dots, x: Array, pad_width: Any, mode: Any, *, constant_values: Any =
 def _fold(y_bar: Array, shape: Sequence[int], widths: Widths, mode: str) -> Array:
     if mode == "constant":
         return y_bar[_interior(shape, widths)]
-    indexing = backend_of(y_bar).indexing
     for axis, (n, width) in enumerate(zip(shape, widths)):
         if any(width):
-            before, inner, after = indexing.split(widened(y_bar), (width[0], n, width[1]), axis)
+            before, inner, after = routines.split(widened(y_bar), (width[0], n, width[1]), axis)
             picks = (*[ALL] * axis, _border(n, width, mode))
-            y_bar = indexing.scatter(inner, picks, indexing.concat([before, after], axis))
+            y_bar = routines.scatter(inner, picks, routines.concat([before, after], axis))
     return y_bar
 
 

@@ -10,30 +10,35 @@ from typing import Any
 
 from rules.authoring import (
     Array,
+    Dots,
+    Forward,
+    NoTangent,
     Option,
-    backend_of,
+    Reverse,
     builtin,
     common_shape,
     composite,
+    converted,
+    frule,
+    is_zero,
+    library_of,
     linear_rule,
     namespace,
     one_axis,
     replaced,
     routines,
+    rrule,
     scalar_if_0d,
     sum_to,
     widened,
 )
 from rules.base.manipulation.selections import ALL, Selection, index_array, parse, require_in_range
-from rules.base.manipulation.shapes import reshape
+from rules.base.manipulation.shapes import Outline, reshape
 
 
 def _in_library_of(x: Array, *indices: Array) -> Array:
     """A NumPy table may be read at a framework's indices."""
-    backend = backend_of(x, *indices)
-    if backend is backend_of(x):
-        return x
-    return backend.convert(x, backend.result_type(x), backend.device(*indices))
+    return x if library_of(x) == library_of(x, *indices) else converted(x, None, *indices)
 
 
 def _shaped(x: Array, shape: tuple[int, ...]) -> Array:
@@ -41,27 +46,26 @@ def _shaped(x: Array, shape: tuple[int, ...]) -> Array:
 
 
 @builtin
-def _select(x: Array, s: Selection, arrays: Sequence[Any]) -> Array:
-    x = _in_library_of(x, *arrays)
-    backend = backend_of(x)
+def _select(x: Array, s: Selection, *arrays: Array) -> Array:
+    if arrays:
+        x = _in_library_of(x, *arrays)
     if s.sliced != x.shape:
         x = x[s.slices]
-    x = _shaped(backend.xp.flip(x, axis=s.flips) if s.flips else x, s.view)
+    x = _shaped(namespace(x).flip(x, axis=s.flips) if s.flips else x, s.view)
     if arrays:
-        x = _shaped(backend.indexing.gather(x, s.picks(arrays)), s.shape)
+        x = _shaped(routines.gather(x, s.picks(arrays)), s.shape)
     return scalar_if_0d(x)
 
 
-def _spread(y_bar: Array, x: Any, s: Selection, arrays: Sequence[Array]) -> Array:
-    backend = backend_of(y_bar)
+def _spread(y_bar: Array, x: Any, s: Selection, *arrays: Array) -> Array:
     if arrays:
         values = _shaped(widened(y_bar), s.gathered)
-        zeros = backend.xp.broadcast_to(backend.new_zeros(values, ()), s.view)
-        y_bar = backend.indexing.scatter(zeros, s.picks(arrays), values)
+        zeros = namespace(values).broadcast_to(routines.new_zeros(values, ()), s.view)
+        y_bar = routines.scatter(zeros, s.picks(arrays), values)
     y_bar = _shaped(y_bar, s.sliced)
     if s.flips:
-        y_bar = backend.xp.flip(y_bar, axis=s.flips)
-    return y_bar if s.sliced == x.shape else backend.indexing.embed(y_bar, x.shape, s.slices)
+        y_bar = namespace(y_bar).flip(y_bar, axis=s.flips)
+    return y_bar if s.sliced == x.shape else routines.embed(y_bar, x.shape, s.slices)
 
 
 linear_rule(_select, _spread)
@@ -72,6 +76,22 @@ linear_rule(_select, _spread)
 def getitem(x: Array, index: Option, /) -> Array:
     """`x[index]`, with NumPy's meaning on every library: slices, masks and integer arrays."""
     return _select(x, *parse("getitem", x.shape, index))
+
+
+# An integer or a slice hides no mask, and is read faster than the body can be followed.
+@rrule.register(getitem)
+def _(x: Array, index: int | slice) -> Reverse:
+    outline, parts = Outline(x), parse("getitem", x.shape, index)
+
+    def pullback(y_bar: Array) -> tuple:
+        return NoTangent(), _spread(y_bar, outline, *parts), NoTangent()
+
+    return _select(x, *parts), pullback
+
+
+@frule.register(getitem)
+def _(dots: Dots, x: Array, index: int | slice) -> Forward:
+    return getitem(x, index), dots[1] if is_zero(dots[1]) else getitem(dots[1], index)
 
 
 @composite
@@ -108,8 +128,7 @@ def take_along_axis(x: Array, indices: Option, /, axis: Option = -1) -> Array:
     indices, axis, shape = _aligned(x.shape, indices, axis)
     require_in_range("take_along_axis", indices, shape[axis])
     x = _in_library_of(x, indices)
-    backend = backend_of(x)
-    return backend.indexing.gather_along(backend.xp.broadcast_to(x, shape), indices, axis)
+    return routines.gather_along(namespace(x).broadcast_to(x, shape), indices, axis)
 
 
 def _put_along_axis(y_bar: Array, x: Any, indices: Any, axis: Any) -> Array:

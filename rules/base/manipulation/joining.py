@@ -9,7 +9,6 @@ from rules.authoring import (
     LIBRARY,
     AbstractZero,
     Array,
-    ArraySpace,
     Dots,
     Forward,
     NoTangent,
@@ -17,8 +16,8 @@ from rules.authoring import (
     Reverse,
     as_array,
     atoms,
-    backend_of,
     builtin,
+    converted,
     describe,
     flatten,
     floating,
@@ -34,29 +33,24 @@ from rules.authoring import (
     shape_of,
     table_of,
 )
+from rules.base.manipulation.shapes import Outline
 
 
 def _dense(tangent: Any, shape: tuple[int, ...], model: Array) -> Array:
     """A tangent, which may be a symbolic zero or a number, as an array like `model`."""
-    backend = backend_of(model, tangent)
-    dtype, device = model.dtype, backend.device(model)
     if isinstance(tangent, AbstractZero):
-        return backend.xp.zeros(shape, dtype=dtype, device=device)
-    return backend.convert(tangent, dtype, device)
-
-
-def _space(part: Any) -> ArraySpace:
-    return ArraySpace(as_array(part), backend_of(part))
+        return namespace(model).zeros(shape, dtype=model.dtype, device=routines.device(model))
+    return converted(tangent, model.dtype, model)
 
 
 def _joining_rule(f: Callable[..., Array], adjoint: Callable[..., Any]) -> None:
     """`linear_rule`, for a first argument that is a nested sequence of arrays and numbers."""
 
     def reverse(parts: Any, /, *options: Any) -> Reverse:
-        y, spaces = f(parts, *options), map_leaves(_space, parts, is_atom)
+        y, outlines = f(parts, *options), map_leaves(Outline, parts, is_atom)
 
         def pullback(y_bar: Any) -> tuple:
-            bars = adjoint(as_array(y_bar), spaces, *options)
+            bars = adjoint(as_array(y_bar), outlines, *options)
             return NoTangent(), bars, *[NoTangent()] * len(options)
 
         return y, pullback
@@ -90,7 +84,7 @@ def _join(name: str, parts: Sequence[Array], axis: Any) -> Array:
         if x.ndim != first.ndim or replaced(x.shape, axis) != replaced(first.shape, axis):
             shapes = f"{tuple(first.shape)} and {tuple(x.shape)}"
             raise ValueError(f"{name}: the shapes {shapes} cannot be joined along axis {axis}")
-    return backend_of(first).indexing.concat(parts, axis)
+    return routines.concat(parts, axis)
 
 
 @builtin
@@ -103,11 +97,10 @@ def concat(arrays: Sequence[Any], /, axis: Option = 0) -> Array:
 
 
 def _split(y_bar: Array, parts: Sequence[Any], axis: Any) -> Sequence[Array]:
-    backend = backend_of(y_bar)
     if axis is not None:
-        return list(backend.indexing.split(y_bar, [x.shape[axis] for x in parts], axis))
-    pieces = backend.indexing.split(y_bar, [math.prod(x.shape) for x in parts], 0)
-    return [backend.xp.reshape(piece, x.shape) for piece, x in zip(pieces, parts)]
+        return list(routines.split(y_bar, [x.shape[axis] for x in parts], axis))
+    pieces = routines.split(y_bar, [math.prod(x.shape) for x in parts], 0)
+    return [namespace(piece).reshape(piece, x.shape) for piece, x in zip(pieces, parts)]
 
 
 _joining_rule(concat, _split)
@@ -163,18 +156,18 @@ def block(arrays: Any, /) -> Array:
     skeleton = flatten(arrays, leaves, is_atom)
     parts = _promoted("block", leaves)
     if not depth:
-        return backend_of(*parts).indexing.reshape(parts[0], parts[0].shape, True)
+        return routines.reshape(parts[0], parts[0].shape, True)
     return _assemble(rebuild(skeleton, parts), depth, max(depth, *[x.ndim for x in parts]))
 
 
 def _disassemble(y_bar: Array, blocks: Any) -> Any:
-    backend, depth = backend_of(y_bar), _depth(blocks)
+    depth = _depth(blocks)
     if not depth:
-        return backend.xp.reshape(y_bar, blocks.shape)
+        return namespace(y_bar).reshape(y_bar, blocks.shape)
     # The blocks within a part agree along this axis, so its first one speaks for it.
     firsts = [atoms(part)[0] for part in blocks]
-    lengths = [x.shape[-depth] if x.ndim >= depth else 1 for x in firsts]
-    return list(map(_disassemble, backend.indexing.split(y_bar, lengths, -depth), blocks))
+    lengths = [x.shape[-depth] if len(x.shape) >= depth else 1 for x in firsts]
+    return list(map(_disassemble, routines.split(y_bar, lengths, -depth), blocks))
 
 
 _joining_rule(block, _disassemble)

@@ -6,15 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rules.authoring import (
-    LIBRARY,
-    Array,
-    ArrayFree,
-    common_shape,
-    kind,
-    namespace,
-    routines,
-)
+from rules.authoring import LIBRARY, Array, ArrayFree, common_shape, kind, namespace, routines
 
 ALL = slice(None)
 
@@ -78,14 +70,13 @@ class Selection(ArrayFree):
     `shape`.
     """
 
-    def __init__(self) -> None:
-        self.slices: tuple[slice, ...] = ()
-        self.sliced: tuple[int, ...] = ()
-        self.flips: tuple[int, ...] = ()
-        self.view: tuple[int, ...] = ()
-        self.picked: tuple[int, ...] = ()
-        self.gathered: tuple[int, ...] = ()
-        self.shape: tuple[int, ...] = ()
+    slices: tuple[slice, ...] = ()
+    sliced: tuple[int, ...] = ()
+    flips: tuple[int, ...] = ()
+    view: tuple[int, ...] = ()
+    picked: tuple[int, ...] = ()
+    gathered: tuple[int, ...] = ()
+    shape: tuple[int, ...] = ()
 
     def picks(self, arrays: Sequence[Array]) -> tuple[Any, ...]:
         by_axis = dict(zip(self.picked, arrays))
@@ -106,14 +97,33 @@ class Selection(ArrayFree):
         self.sliced += (count,)
         return count
 
+    def fix(self, name: str, i: int, n: int) -> None:
+        """Keep one entry of the next axis of the input."""
+        require_in_range(name, i, n)
+        start = i + n if i < 0 else i
+        self.slices += (slice(start, start + 1, 1),)
+        self.sliced += (1,)
+
     def pick(self, length: int) -> None:
         self.picked += (len(self.view),)
         self.view += (length,)
 
 
-def parse(name: str, shape: Sequence[int], index: Any) -> tuple[Selection, tuple[Array, ...]]:
-    """What `index` selects from an array of this shape, and its integer arrays."""
-    entries = [_entry(name, e) for e in (index if isinstance(index, tuple) else (index,))]
+def parse(name: str, shape: Sequence[int], index: Any) -> tuple[Any, ...]:
+    """The `Selection` that `index` makes from an array of this shape, then its integer arrays."""
+    entries = index if isinstance(index, tuple) else (index,)
+    if len(entries) > len(shape) or not {int, slice}.issuperset(map(type, entries)):
+        return _parse_any(name, shape, [_entry(name, e) for e in entries])
+    s = Selection()
+    for entry, n in zip(entries + (ALL,) * (len(shape) - len(entries)), shape):
+        if type(entry) is slice:
+            s.view += (s.cut(entry, n),)
+        else:
+            s.fix(name, entry, n)
+    return (s,)
+
+
+def _parse_any(name: str, shape: Sequence[int], entries: list[Any]) -> tuple[Any, ...]:
     ellipses, spare = sum(e is ... for e in entries), len(shape) - sum(map(_axes_consumed, entries))
     if ellipses > 1:
         raise IndexError(f"{name}: an index can have only one ellipsis")
@@ -135,17 +145,16 @@ def parse(name: str, shape: Sequence[int], index: Any) -> tuple[Selection, tuple
             arrays += _positions(name, entry, rest[: entry.ndim])
             for length in [s.cut(ALL, n) for n in rest[: entry.ndim]] or [1]:
                 s.pick(length)
-        else:
+        elif advanced:
             require_in_range(name, entry, rest[0])
-            if advanced:
-                arrays.append(np.asarray(entry) if type(entry) is int else entry)
-                s.pick(s.cut(ALL, rest[0]))
-            else:
-                s.cut(slice(entry, entry + 1 or None), rest[0])
+            arrays.append(np.asarray(entry) if type(entry) is int else entry)
+            s.pick(s.cut(ALL, rest[0]))
+        else:
+            s.fix(name, entry, rest[0])
     if arrays:
         _place(s, common_shape(name, *[a.shape for a in arrays]), others)
     # torch would read a 0-d array as a plain integer, which it places differently from NumPy.
-    return s, tuple(a if a.ndim else a[None] for a in arrays)
+    return s, *[a if a.ndim else a[None] for a in arrays]
 
 
 def _place(s: Selection, common: tuple[int, ...], others: Sequence[int]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from rules.authoring import (
     LIBRARY,
     Array,
+    ArrayFree,
     Dots,
     Forward,
     NoTangent,
@@ -35,6 +36,13 @@ from rules.authoring import (
 )
 
 
+class Outline(ArrayFree):
+    """All that an adjoint needs of an array or a number, which can then be freed."""
+
+    def __init__(self, x: Numeric) -> None:
+        self.shape = shape_of(x)
+
+
 def _reshape_back(y_bar: Array, x: Any, *options: Any) -> Array:
     return namespace(y_bar).reshape(y_bar, x.shape)
 
@@ -43,9 +51,9 @@ def _reshape_back(y_bar: Array, x: Any, *options: Any) -> Array:
 def reshape(x: Numeric, /, shape: Option, *, copy: bool | None = None) -> Array:
     """The entries of `x` in row-major order, in a new shape. One length may be -1."""
     x, shape = as_array(x), integers("reshape", "the shape", shape)
-    size, known = math.prod(x.shape), math.prod(n for n in shape if n != -1)
-    fits = known > 0 and size % known == 0 if -1 in shape else known == size
-    if not fits or shape.count(-1) > 1 or any(n < -1 for n in shape):
+    size, known, free = math.prod(x.shape), abs(math.prod(shape)), shape.count(-1)
+    fits = known > 0 and size % known == 0 if free else known == size
+    if not fits or free > 1 or min(shape, default=0) < -1:
         raise ValueError(f"reshape: shape {tuple(x.shape)} cannot become {shape}")
     return routines.reshape(x, shape, copy)
 

@@ -17,7 +17,6 @@ from rules.authoring import (
     Reverse,
     as_array,
     as_rows,
-    backend_of,
     builtin,
     cast,
     detach,
@@ -25,6 +24,7 @@ from rules.authoring import (
     is_complex,
     namespace,
     narrowed,
+    routines,
     rrule,
     shrink,
     widened,
@@ -104,7 +104,7 @@ def _middle_pair(x: Numeric, over: Reduction) -> dict[str, Any]:
     xp = namespace(rows)
     if over.count:
         unknown = xp.any(xp.isnan(rows), axis=-1, keepdims=True)
-        pair = [xp.where(unknown, math.nan, v) for v in backend_of(x).reductions.middle_pair(rows)]
+        pair = [xp.where(unknown, math.nan, v) for v in routines.middle_pair(rows)]
     else:
         pair = [xp.sum(rows, axis=-1) * math.nan] * 2
     low, high = (xp.reshape(value, over.kept) for value in pair)

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rules.authoring import Array, backend_of, cast, is_complex, like, namespace, times_power_of_two
+from rules.authoring import Array, cast, is_complex, like, namespace, routines, times_power_of_two
 
 
 class Extended(NamedTuple):
@@ -31,11 +31,11 @@ def _ldexp(m: Array, e: Array) -> Array:
 
 def extended(x: Array, e: Array | int = 0) -> Extended:
     """x 2^e, with a mantissa whose size is between 1/2 and 2 unless it is 0 or not finite."""
-    xp, frexp = namespace(x), backend_of(x).reductions.frexp
+    xp = namespace(x)
     if not is_complex(x):
-        m, shift = frexp(x)
+        m, shift = routines.frexp(x)
         return Extended(m, shift + e)
-    shift = frexp(xp.maximum(xp.abs(x.real), xp.abs(x.imag)))[1]
+    shift = routines.frexp(xp.maximum(xp.abs(x.real), xp.abs(x.imag)))[1]
     return Extended(_ldexp(x, -shift), shift + e)
 
 
@@ -80,7 +80,7 @@ def _running_product(jet: Jet) -> Jet:
     def combine(earlier: list[Array], later: list[Array]) -> list[Array]:
         return _parts(_times(_from_parts(earlier), _from_parts(later)))
 
-    return _from_parts(backend_of(jet[0].m).reductions.scan(combine, _parts(jet)))
+    return _from_parts(routines.scan(combine, _parts(jet)))
 
 
 def _compose(earlier: list[Array], later: list[Array]) -> list[Array]:
@@ -108,9 +108,9 @@ def pull(x: Array, w: Array, *vs: Array) -> Array:
 
     Entry i is the product of the factors before i, times s_i = w_i + x_(i+1) s_(i+1).
     """
-    backend, flip = backend_of(x), functools.partial(namespace(x).flip, axis=-1)
+    flip = functools.partial(namespace(x).flip, axis=-1)
     before = _running_product(_delayed(x, vs))
     maps = _delayed(flip(x), [flip(v) for v in vs]) + _jet(flip(w), (), len(vs))
-    composed = backend.reductions.scan(_compose, _parts(maps))
+    composed = routines.scan(_compose, _parts(maps))
     s = _from_parts([flip(part) for part in composed[len(maps) :]])
     return cast(_coefficient(before, s, len(s) - 1, weighted=True).rounded(), x.dtype)

@@ -7,17 +7,7 @@ import functools
 import math
 from collections.abc import Callable
 
-from rules.authoring import (
-    Array,
-    backend_of,
-    branch,
-    cast,
-    is_complex,
-    like,
-    namespace,
-    reusing,
-    routines,
-)
+from rules.authoring import Array, branch, cast, is_complex, like, namespace, reusing, routines
 from rules.base.reductions import jets
 from rules.base.reductions.jets import Extended, extended
 
@@ -128,8 +118,7 @@ def _is_clear_of_underflow(t: Array, off: Array | bool = False) -> Array:
 
 def _by_division(x: Array, v: Array, forward: bool) -> Array:
     """y cumsum(v / x), or its transpose; not finite where that cannot be trusted."""
-    backend, xp = backend_of(x), namespace(x)
-    wide = backend.reductions.widest(x)
+    xp, wide = namespace(x), routines.widest(x)
     z, u = cast(x, wide), cast(v, wide)
     y = xp.cumulative_prod(z, axis=-1)
     terms = u / z if forward else u * y
@@ -144,7 +133,7 @@ def _by_division(x: Array, v: Array, forward: bool) -> Array:
         return xp.where(safe[..., None], result, math.nan)
     # As log|x| < x² / 2e, these rows cannot grow by 2^500. What underflows in double precision
     # then stays far below the range of single precision.
-    bounded = backend.sum_of_squares(x, (-1,)) < 1800
+    bounded = routines.sum_of_squares(x, (-1,)) < 1800
 
     def checked() -> Array:
         return xp.where(bounded | _is_clear_of_underflow(y)[..., None], result, math.nan)

@@ -13,6 +13,7 @@ from rules.authoring import (
     Axes,
     Dots,
     Forward,
+    Map,
     NoTangent,
     Numeric,
     Reduction,
@@ -29,6 +30,7 @@ from rules.authoring import (
     frule,
     is_zero,
     namespace,
+    partials,
     promote,
     rrule,
     run_eagerly,
@@ -163,20 +165,11 @@ def _curvature(x: Array, w: Array, v: Array) -> Array:
     return _pull(x, xp.concat([xp.zeros_like(x[..., 1:]), w], axis=-1), (v,))
 
 
-@rrule.register(_others)
-def _(x: Array, w: Array) -> Reverse:
-    def pullback(u: Array) -> tuple:
-        x_bar = Thunk(lambda: _curvature(conj(x), conj(w), u))
-        return NoTangent(), x_bar, Thunk(lambda: _slope(conj(x), u))
-
-    return _others(x, w), pullback
-
-
-@frule.register(_others)
-def _(dots: Dots, x: Array, w: Array) -> Forward:
-    _, x_dot, w_dot = dots
-    in_x = x_dot if is_zero(x_dot) else _curvature(x, w, x_dot)
-    return _others(x, w), in_x + (w_dot if is_zero(w_dot) else _others(x, w_dot))
+partials(
+    _others,
+    lambda y, x, w: Map(partial(_curvature, x, w), lambda u: _curvature(conj(x), conj(w), u)),
+    lambda y, x, w: Map(partial(_others, x), lambda u: _slope(conj(x), u)),
+)
 
 
 @builtin

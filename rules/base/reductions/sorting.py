@@ -8,16 +8,17 @@ from rules.authoring import (
     Dots,
     Forward,
     Known,
+    Map,
     NoTangent,
     Option,
     Reverse,
     axis_of,
-    backend_of,
     builtin,
     detach,
     frule,
     linear_rule,
     namespace,
+    partials,
     routines,
     rrule,
     run_eagerly,
@@ -122,27 +123,23 @@ def _arranged(x: Array, *, order: Known) -> Array:
     return routines.take_along_rows(x, order)
 
 
-@rrule.register(_arranged)
-def _(x: Array, *, order: Any) -> Reverse:
-    y = _arranged(x, order=order)
-    return y, lambda y_bar: (NoTangent(), _scatter(widened(y_bar), order=order, y=detach(y)))
+def _arranged_map(y: Array, x: Array, *, order: Known) -> Map:
+    known = {"order": order, "y": detach(y)}
+    return Map(lambda v: _gather(v, **known), lambda v: _scatter(v, **known))
 
 
-@frule.register(_arranged)
-def _(dots: Dots, x: Array, *, order: Any) -> Forward:
-    y = _arranged(x, order=order)
-    return y, _gather(widened(dots[1]), order=order, y=detach(y))
+partials(_arranged, _arranged_map)
 
 
 def _run_means(v: Array, y: Array) -> Array:
-    xp, kernels = namespace(v), backend_of(v).reductions
+    xp = namespace(v)
     # JAX refuses `include_initial` on an explicitly sharded batch.
     steps = xp.concat(
         [xp.zeros_like(y[..., :1], dtype=xp.bool), y[..., 1:] != y[..., :-1]], axis=-1
     )
     runs = xp.cumulative_sum(steps, axis=-1)
-    lengths = kernels.take_along_rows(kernels.add_along_rows(xp.ones_like(v), runs), runs)
-    means = kernels.take_along_rows(kernels.add_along_rows(v / lengths, runs), runs)
+    lengths = routines.take_along_rows(routines.add_along_rows(xp.ones_like(v), runs), runs)
+    means = routines.take_along_rows(routines.add_along_rows(v / lengths, runs), runs)
     return xp.where(xp.isnan(y) & (v != 0), math.nan, means)
 
 

@@ -1,5 +1,6 @@
 """Sums and differences along axes."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,8 +14,8 @@ from rules.authoring import (
     Reduction,
     along,
     as_array,
+    axes_of,
     axis_of,
-    backend_of,
     builtin,
     cast,
     frule,
@@ -33,22 +34,25 @@ def with_dtype(name: str, x: Numeric, dtype: Any) -> Array:
     x = as_array(x)
     if dtype is None:
         return x
-    backend = backend_of(x)
     try:
-        dtype = backend.xp.empty((), dtype=dtype, device=backend.device(x)).dtype
+        empty = namespace(x).empty((), dtype=dtype, device=routines.device(x))
     except TypeError:
         raise TypeError(f"{name}: {dtype!r} is not a dtype of this array's library") from None
-    if "bifc".find(backend.kind(dtype)) < "bifc".index(kind(x)):
-        raise TypeError(f"{name}: {x.dtype} values do not fit dtype={dtype}")
-    return cast(x, dtype)
+    if "bifc".find(kind(empty)) < "bifc".index(kind(x)):
+        raise TypeError(f"{name}: {x.dtype} values do not fit dtype={empty.dtype}")
+    return cast(x, empty.dtype)
 
 
 def accumulate(name: str, f: Callable[..., Array], x: Numeric, dtype: Any, **options: Any) -> Array:
     """`f(x, **options)` with the standard's `dtype`. Half precision accumulates in float32."""
     x = with_dtype(name, x, dtype)
-    if kind(x) in "bi":
+    if x.dtype.itemsize > 2 or kind(x) in "bi":
         return f(x, dtype=dtype, **options)
     return narrowed(f(widened(x), **options), x)
+
+
+def count_along(x: Any, axes: tuple[int, ...]) -> int:
+    return math.prod(map(x.shape.__getitem__, axes))
 
 
 def at_least_1d(x: Numeric) -> Array:
@@ -59,15 +63,16 @@ def at_least_1d(x: Numeric) -> Array:
 @builtin
 def sum(x: Numeric, /, *, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Numeric:
     """The sum over the given axes."""
-    over = Reduction("sum", x, axis, keepdims)
-    return accumulate("sum", namespace(x).sum, x, dtype, axis=over.axes, keepdims=keepdims)
+    axes = axes_of("sum", axis, getattr(x, "ndim", 0))
+    return accumulate("sum", namespace(x).sum, x, dtype, axis=axes, keepdims=keepdims)
 
 
 def _sum_adjoint(
     y_bar: Numeric, x: Any, *, axis: Axes = None, dtype: Any = None, keepdims: bool = False
 ) -> Array:
-    kept = Reduction("sum", x, axis, keepdims).keep(y_bar)
-    return namespace(kept).broadcast_to(kept, x.shape)
+    if axis is not None and not keepdims:
+        y_bar = Reduction("sum", x, axis, keepdims).keep(y_bar)
+    return namespace(y_bar).broadcast_to(y_bar, x.shape)
 
 
 linear_rule(sum, _sum_adjoint)
@@ -76,13 +81,14 @@ linear_rule(sum, _sum_adjoint)
 @builtin
 def mean(x: Numeric, /, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
     """The arithmetic mean over the given axes; NaN if they are empty."""
-    over = Reduction("mean", x, axis, keepdims)
-    total = namespace(x).sum(widened(x), axis=over.axes, keepdims=keepdims)
-    return narrowed(total / over.count, x)
+    wide = widened(x)
+    axes = axes_of("mean", axis, wide.ndim)
+    total = namespace(x).sum(wide, axis=axes, keepdims=keepdims)
+    return narrowed(total / count_along(wide, axes), x)
 
 
 def _mean_adjoint(y_bar: Numeric, x: Any, *, axis: Axes = None, keepdims: bool = False) -> Array:
-    share = widened(y_bar) / Reduction("mean", x, axis, keepdims).count
+    share = widened(y_bar) / count_along(x, axes_of("mean", axis, x.ndim))
     return _sum_adjoint(narrowed(share, y_bar), x, axis=axis, keepdims=keepdims)
 
 
@@ -156,7 +162,7 @@ def diff(
         x, *edges = promote(x, *edges)
         parts = [_edge(edge, x, axis) for edge in edges]
         parts.insert(prepend is not None, x)
-        x = backend_of(x).indexing.concat(parts, axis)
+        x = routines.concat(parts, axis)
     subtract = operator.ne if kind(x) == "b" else operator.sub
     for _ in range(n):
         x = subtract(along(x, axis, 1, None), along(x, axis, None, -1))

@@ -1,0 +1,70 @@
+"""Roots, and the length of a pair."""
+
+from rules.authoring import (
+    Array,
+    Numeric,
+    Over,
+    elementwise,
+    floating,
+    namespace,
+    reusing,
+    routines,
+    surely_finite,
+    with_repair,
+)
+from rules.base.elementwise.operands import real_floats
+
+
+@elementwise(lambda y, x: Over(y, factor=0.5))
+def sqrt(x: Numeric, /) -> Numeric:
+    """The square root. Its slope at 0 is infinite."""
+    return namespace(x).sqrt(floating(x))
+
+
+@elementwise(lambda y, x: Over(x, y, -0.5))
+def rsqrt(x: Numeric, /) -> Numeric:
+    """1 / sqrt(x). Its slope at 0 is infinite."""
+    return routines.rsqrt(floating(x))
+
+
+@elementwise(lambda y, x: Over(y * y, factor=1 / 3))
+def cbrt(x: Numeric, /) -> Numeric:
+    """The real cube root. Its slope at 0 is infinite."""
+    return routines.cbrt(*real_floats("cbrt", x))
+
+
+@elementwise(
+    lambda y, x1, x2: direction_cosine(x1, x2, y), lambda y, x1, x2: direction_cosine(x2, x1, y)
+)
+def hypot(x1: Numeric, x2: Numeric, /) -> Numeric:
+    """sqrt(x1² + x2²), without overflow. Its gradient and Hessian at the origin are 0."""
+    return namespace(x1, x2).hypot(*real_floats("hypot", x1, x2))
+
+
+def nonzero_length(h: Array) -> Array:
+    """A divisor for numerators that vanish with the length `h`."""
+    return namespace(h).where(h == 0, 1, h)
+
+
+def _fast_cosine(a: Array, b: Array, h: Array) -> Array:
+    # The reciprocal overflows, and so reports, a length too small to have all its digits.
+    return reusing(namespace(h).reciprocal(h), "multiply", a)
+
+
+def _robust_cosine(a: Array, b: Array, h: Array) -> Array:
+    xp = namespace(a, b)
+    size = nonzero_length(xp.maximum(xp.abs(a), xp.abs(b)))
+    a, b = (xp.where(xp.abs(v) == size, routines.unit(v), v / size) for v in (a, b))
+    return a / nonzero_length(xp.sqrt(a * a + b * b))
+
+
+@elementwise(
+    lambda c, a, b, h: Over(nonzero_length(h), direction_cosine(b, a, h) ** 2),
+    lambda c, a, b, h: Over(nonzero_length(h), c * direction_cosine(b, a, h), -1),
+    None,
+)
+def direction_cosine(a: Array, b: Array, h: Array, /) -> Array:
+    """a / h, given h = hypot(a, b): 0 at the origin, and right where h is out of range."""
+    if surely_finite(h):
+        return with_repair(_fast_cosine, _robust_cosine, a, b, h)
+    return _robust_cosine(a, b, h)
