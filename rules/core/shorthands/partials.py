@@ -79,17 +79,19 @@ class _Partials(ArrayFree):
         return [any(column) for column in zip(*reads)]
 
     def _evaluate(self, args: Sequence[Any], options: Any) -> tuple[Any, list[Any]]:
-        """The result, and what the maps are given."""
+        """The result, and what to keep for the maps. An argument is widened again when read."""
         wide = [_wide(x) if m else x for x, m in zip(args, self.maps)]
         y = result = self.f(*wide, **options)
         if any(w is not x for w, x in zip(wide, args)):
             data = [x for x, m in zip(args, self.maps) if m and x is not None]
             result = map_leaves(lambda part: narrowed(part, *data), y, is_floating)
-        return result, [x if flag else None for x, flag in zip((y, *wide), self.needed)]
+        return result, [x if flag else None for x, flag in zip((y, *args), self.needed)]
 
     def partial(self, i: int, given: Sequence[Any], options: Any) -> Any:
         y, *args = given
-        args = [widened(x) if m and LIBRARY[type(x)] else x for x, m in zip(args, self.maps)]
+        args = [
+            (widened if LIBRARY[type(x)] else _wide)(x) if m else x for x, m in zip(args, self.maps)
+        ]
         return self.maps[i](y, *args, **options)  # type: ignore[misc]
 
     def rrule(self, *args: Any, **options: Any) -> Reverse:
