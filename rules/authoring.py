@@ -67,7 +67,7 @@ from rules.core.shorthands.products import rescale, scale, shrink, surely_finite
 from rules.core.shorthands.scalar_rules import Over, ScalarRule, elementwise, flat, scalar_rule
 from rules.core.values.arguments import describe, is_floating, is_numeric
 from rules.core.values.nesting import nest, spread
-from rules.core.values.spaces import ArraySpace, ProjectTo
+from rules.core.values.spaces import ProjectTo
 from rules.core.values.tangents import (
     AbstractZero,
     Dots,

@@ -3,9 +3,9 @@ import numpy as np
 import torch
 
 from benchmarks.workloads.table import normal, rows, vector, workload
-from rules.base.manipulation.copies import pad
 from rules.base.manipulation.indexing import getitem
 from rules.base.manipulation.joining import concat
+from rules.base.manipulation.padding import pad
 from rules.fft.transforms import fft, rfft
 
 SLICES = np.s_[1:, ::2]

@@ -80,9 +80,10 @@ from rules.base.elementwise.trigonometric import (
     sinpi,
     tan,
 )
-from rules.base.manipulation.copies import pad, repeat, tile
+from rules.base.manipulation.copies import repeat, tile
 from rules.base.manipulation.indexing import getitem, take, take_along_axis
 from rules.base.manipulation.joining import block, concat, stack, unstack
+from rules.base.manipulation.padding import pad
 from rules.base.manipulation.shapes import (
     broadcast_to,
     expand_dims,
@@ -96,11 +97,13 @@ from rules.base.manipulation.shapes import (
     tril,
     triu,
 )
-from rules.base.reductions.extremes import max, median, min
+from rules.base.reductions.differences import diff
+from rules.base.reductions.extremes import max, min
+from rules.base.reductions.medians import median
 from rules.base.reductions.products import cumulative_prod, prod
 from rules.base.reductions.sorting import partition, sort
 from rules.base.reductions.statistics import std, var
-from rules.base.reductions.sums import cumulative_sum, diff, mean, sum
+from rules.base.reductions.sums import cumulative_sum, mean, sum
 
 __all__ = [
     "abs",

@@ -31,12 +31,10 @@ from rules.base.elementwise.exponentials import log
 def pow(x1: Numeric, x2: Numeric, /) -> Numeric:
     """x1 to the power x2.
 
-    For y = x^p the slope in the base is p x^(p-1), and that in the exponent is y log x.
+    For y = x^p the slope in the base is p x^(p-1). It is 0 wherever p is 0, even at x = 0.
 
-    - Where p is 0 the slope in the base is 0, even at x = 0.
-    - Where x is 0 the slope in the exponent is 0.
-    - A real power of a negative x has the slope y log |x| in the exponent.
-    - An integer exponent has no derivative.
+    The slope in the exponent is y log x, or y log |x| if the power is real. It is 0 where x is 0.
+    An integer exponent has no derivative.
     """
     return kernels.power(x1, x2)
 

@@ -21,6 +21,7 @@ from rules.authoring import (
     describe,
     flatten,
     floating,
+    frule,
     is_atom,
     linear_rule,
     map_leaves,
@@ -30,8 +31,8 @@ from rules.authoring import (
     rebuild,
     replaced,
     routines,
+    rrule,
     shape_of,
-    table_of,
 )
 from rules.base.manipulation.shapes import Outline
 
@@ -46,7 +47,8 @@ def _dense(tangent: Any, shape: tuple[int, ...], model: Array) -> Array:
 def _joining_rule(f: Callable[..., Array], adjoint: Callable[..., Any]) -> None:
     """`linear_rule`, for a first argument that is a nested sequence of arrays and numbers."""
 
-    def reverse(parts: Any, /, *options: Any) -> Reverse:
+    @rrule.register(f)
+    def _(parts: Any, /, *options: Any) -> Reverse:
         y, outlines = f(parts, *options), map_leaves(Outline, parts, is_atom)
 
         def pullback(y_bar: Any) -> tuple:
@@ -55,15 +57,12 @@ def _joining_rule(f: Callable[..., Array], adjoint: Callable[..., Any]) -> None:
 
         return y, pullback
 
-    def forward(dots: Dots, parts: Any, /, *options: Any) -> Forward:
+    @frule.register(f)
+    def _(dots: Dots, parts: Any, /, *options: Any) -> Forward:
         y, leaves = f(parts, *options), list[Any]()
         skeleton, model = flatten(parts, leaves, is_atom), floating(y)
         dense = [_dense(dot, shape_of(x), model) for dot, x in zip(atoms(dots[1]), leaves)]
         return y, f(rebuild(skeleton, dense), *options)
-
-    table = table_of(f)
-    table.rrules.add(reverse, None)
-    table.frules.add(forward, None)
 
 
 def _promoted(name: str, parts: Any) -> list[Array]:

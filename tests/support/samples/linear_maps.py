@@ -1,8 +1,9 @@
 import numpy as np
 
-from rules.base.manipulation.copies import pad, repeat, tile
+from rules.base.manipulation.copies import repeat, tile
 from rules.base.manipulation.indexing import getitem, take, take_along_axis
 from rules.base.manipulation.joining import block, concat, stack, unstack
+from rules.base.manipulation.padding import pad
 from rules.base.manipulation.shapes import (
     broadcast_to,
     expand_dims,

@@ -1,10 +1,12 @@
 import numpy as np
 
-from rules.base.reductions.extremes import max, median, min
+from rules.base.reductions.differences import diff
+from rules.base.reductions.extremes import max, min
+from rules.base.reductions.medians import median
 from rules.base.reductions.products import cumulative_prod, prod
 from rules.base.reductions.sorting import partition, sort
 from rules.base.reductions.statistics import std, var
-from rules.base.reductions.sums import cumulative_sum, diff, mean, sum
+from rules.base.reductions.sums import cumulative_sum, mean, sum
 from rules.special import log_softmax, logsumexp, softmax
 from tests.support.samples.table import CUBE, ROW, X, sample
 
