@@ -5,7 +5,7 @@ import jax.scipy.linalg
 import torch
 
 from benchmarks.workloads.table import matrix, normal, workload
-from rules.linalg.factorizations.least_squares import lstsq, pinv
+from rules.linalg import lstsq, pinv
 from rules.linalg.factorizations.polar_factors import polar
 from rules.linalg.factorizations.singular_values import svd, svdvals
 from rules.linalg.norms.matrix_norms import matrix_norm

@@ -336,7 +336,7 @@ def lu_factor(A: Array) -> tuple[Array, Array]:
     """Packed LU factors and zero-based row swaps. Singular input is not an error."""
 
 
-@per_library("linalg")
+@per_library("solves")
 def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
     """A⁻¹ B, or A⁻ᴴ B, from the results of `lu_factor(A)`."""
 

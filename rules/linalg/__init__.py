@@ -4,9 +4,10 @@ from rules.linalg.determinants.determinant import cofactor, det, slogdet
 from rules.linalg.determinants.log_determinants import logdet
 from rules.linalg.factorizations.eigenvalues import eig, eigh, eigvals, eigvalsh
 from rules.linalg.factorizations.elimination import cholesky, lu
-from rules.linalg.factorizations.least_squares import lstsq, pinv
+from rules.linalg.factorizations.least_squares import lstsq
 from rules.linalg.factorizations.orthogonalization import qr
 from rules.linalg.factorizations.polar_factors import polar
+from rules.linalg.factorizations.pseudoinverse import pinv
 from rules.linalg.factorizations.singular_values import svd, svdvals
 from rules.linalg.functions.exponential import expm
 from rules.linalg.functions.hermitian_functions import expmh, funmh, logmh, powmh, sqrtmh

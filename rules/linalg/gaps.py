@@ -1,6 +1,7 @@
 """The gaps between eigenvalues or singular values, by which the derivatives of vectors divide."""
 
 from rules.authoring import Array, cast, detach, namespace
+from rules.linalg.matrices import epsilon
 
 EQUAL_WITHIN = 32
 """Values this many times eps·max|w| apart, or closer, differ by a factorization's rounding only."""
@@ -15,7 +16,7 @@ def resolution(w: Array) -> Array:
     """The largest gap that counts as none, with two trailing axes of length one."""
     xp, size = namespace(w), namespace(w).abs(detach(w))[..., None]
     largest = xp.max(size, axis=-2, keepdims=True) if w.shape[-1] else size
-    return EQUAL_WITHIN * float(xp.finfo(size.dtype).eps) * largest
+    return EQUAL_WITHIN * epsilon(size) * largest
 
 
 def equal_values(w: Array) -> Array:
@@ -27,7 +28,7 @@ def means_over_ties(v: Array, w: Array) -> Array:
     """`v`, averaged over each set of equal values in `w`. This map is its own adjoint."""
     xp = namespace(w)
     # Small values of a graded matrix can be equal beside the largest and yet known to differ.
-    digits = float(xp.finfo(w.dtype).eps) ** 0.5
+    digits = epsilon(w) ** 0.5
     tied = equal_values(w) & (xp.abs(gaps(w)) <= digits * xp.abs(w[..., None] + w[..., None, :]))
     counts = xp.sum(cast(tied, xp.abs(w).dtype), axis=-1, keepdims=True)
     # These weights keep constants and sums even where equality is not transitive.

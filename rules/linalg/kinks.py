@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from rules.authoring import Array, Axes, Numeric, axes_of, eye_like, kinks, namespace, widened
-from rules.linalg.factorizations import eigenvalues, least_squares
+from rules.linalg.factorizations import eigenvalues, least_squares, pseudoinverse
 from rules.linalg.factorizations.eigenspaces import is_repeated
 from rules.linalg.factorizations.singular_kernels import degenerate, negligible, values_only
 from rules.linalg.factorizations.singular_values import _svd, svdvals
@@ -41,7 +41,7 @@ def _of_singular_norm(y: Array, A: Array, *, ord: Any, **known: Any) -> Array:
 
 def _deficient(y: Array, A: Array, *others: Any, rtol: Any = None) -> Array:
     """A truncation that `rtol` asks for is part of the function."""
-    return rtol is None and least_squares._cut(A, values_only("pinv", widened(A)), None)
+    return rtol is None and pseudoinverse._cut(A, values_only("pinv", widened(A)), None)
 
 
 for f in eigenvalues._eigh, eigenvalues._eig:
@@ -50,5 +50,5 @@ kinks(_svd, lambda y, A, **options: degenerate(widened(y[1])))
 kinks(svdvals, lambda s, A: degenerate(widened(s)))
 kinks(matrix_norms._singular_norm, _of_singular_norm)
 kinks(hermitian_functions._derivative, lambda Y, *args, f, factors: factors[2])
-kinks(least_squares.pinv, _deficient)
+kinks(pseudoinverse.pinv, _deficient)
 kinks(least_squares.lstsq, _deficient)

@@ -1,31 +1,21 @@
-"""Small operations on stacks of matrices, for the bodies of rules."""
+"""Small operations on stacks of matrices, for the bodies of rules.
 
-from rules.authoring import Array, conj, namespace, widened
+Where an argument is annotated `Any` it may be a symbolic zero, which stays one.
+"""
 
+from typing import Any
 
-def matrix(name: str, A: Array) -> Array:
-    """A stack of matrices, in a precision that LAPACK has."""
-    if A.ndim < 2:
-        raise ValueError(f"{name}: expected a matrix, or a stack, not shape {tuple(A.shape)}")
-    return widened(A)
-
-
-def finite_members(A: Array) -> tuple[Array, Array]:
-    """A with zeros for each matrix that is not finite, and flags of shape (..., 1, 1) for the rest.
-
-    LAPACK may raise or hang on such a matrix, or turn its NaN into numbers.
-    """
-    xp = namespace(A)
-    finite = xp.all(xp.isfinite(A), axis=(-2, -1), keepdims=True)
-    return xp.where(finite, A, 0), finite
-
-
-def nan_outside(finite: Array, *parts: Array) -> tuple[Array, ...]:
-    """Stacks of vectors or of matrices, with NaN for the members that `finite_members` replaced."""
-    xp = namespace(finite)
-    return tuple(
-        xp.where(finite if x.ndim == finite.ndim else finite[..., 0], x, xp.nan) for x in parts
-    )
+from rules.authoring import (
+    Array,
+    ZeroTangent,
+    cast,
+    conj,
+    is_zero,
+    matmul,
+    namespace,
+    reusing,
+    routines,
+)
 
 
 def adjoint(A: Array) -> Array:
@@ -41,3 +31,46 @@ def hermitian_part(A: Array) -> Array:
 
 def diagonal_of(A: Array) -> Array:
     return namespace(A).linalg.diagonal(A)
+
+
+def largest_entry(A: Array) -> Array:
+    """The largest magnitude in each matrix, with both axes kept."""
+    xp = namespace(A)
+    return xp.max(xp.abs(A), axis=(-2, -1), keepdims=True)
+
+
+def epsilon(x: Array) -> float:
+    """The machine epsilon of x's precision."""
+    return float(namespace(x).finfo(x.dtype).eps)
+
+
+def in_dtype_of(A: Array, tangent: Any) -> Any:
+    return tangent if is_zero(tangent) else cast(tangent, A.dtype)
+
+
+def product(A: Any, B: Any) -> Any:
+    return ZeroTangent() if is_zero(A) or is_zero(B) else matmul(A, B)
+
+
+def joined(first: Array, second: Array, axis: int) -> Array:
+    return routines.concat([first, second], axis)
+
+
+def triangle(A: Any, lower: bool, strict: bool = False) -> Any:
+    if is_zero(A):
+        return A
+    xp = namespace(A)
+    return xp.tril(A, k=-int(strict)) if lower else xp.triu(A, k=int(strict))
+
+
+def half_triangle(A: Array, lower: bool) -> Array:
+    """One triangle with its diagonal halved. For a Hermitian A, it and its adjoint add up to A."""
+    twice = reusing(triangle(A, lower), "add", triangle(A, lower, strict=True))
+    return reusing(twice, "multiply", 0.5)
+
+
+def block_triangular(A: Array, B: Array, D: Array) -> Array:
+    """[[A, B], [0, D]]."""
+    xp = namespace(A)
+    rows = xp.concat([A, B], axis=-1), xp.concat([xp.zeros_like(B.mT), D], axis=-1)
+    return xp.concat(rows, axis=-2)

@@ -19,19 +19,10 @@ from typing import Any, NamedTuple
 
 from rules.authoring import Array, cast, conj, detach, eye_like, namespace, real_part
 from rules.linalg.gaps import gaps, resolution
-from rules.linalg.matrices import adjoint, diagonal_of
+from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
 
 SPOILED = 0.08
 """The estimated share of rounding error in a gradient beyond which it is NaN."""
-
-
-def _eps(x: Array) -> float:
-    return float(namespace(x).finfo(x.dtype).eps)
-
-
-def largest(M: Array) -> Array:
-    """The largest magnitude in each matrix, with two trailing axes of length one."""
-    return namespace(M).max(abs(M), axis=(-2, -1), keepdims=True)
 
 
 def column_norms(X: Array) -> Array:
@@ -51,7 +42,7 @@ def well_apart(steps: Array, w: Array, norms: Array, M: Array) -> Array:
     """Flags that no step is a tie, or makes the rounding in columns a visible part of M."""
     xp = namespace(M)
     size = xp.linalg.vector_norm(detach(M), axis=(-2, -1))[..., None]
-    return (steps > resolution(w)[..., 0]) & (4000 * _eps(w) * norms <= size * steps)
+    return (steps > resolution(w)[..., 0]) & (4000 * epsilon(w) * norms <= size * steps)
 
 
 def stray(w: Array, whole: Any) -> Array:
@@ -60,7 +51,7 @@ def stray(w: Array, whole: Any) -> Array:
     It may be all rounding, as at a minimum. If it is not `whole`, another part may undo any of it.
     """
     xp = namespace(w)
-    size = xp.clip(8 * resolution(w), min=256 * _eps(w), max=1e-2)
+    size = xp.clip(8 * resolution(w), min=256 * epsilon(w), max=1e-2)
     return xp.where((size > 0) & whole, size, xp.inf)
 
 
@@ -98,12 +89,12 @@ class Judge:
 
     def __init__(self, w: Array, b: Array, kept: Array, sizes: Array, whole: Any = True) -> None:
         self.xp = xp = namespace(w)
-        self.w, self.b, self.eps = w, b[..., None, :], _eps(w)
+        self.w, self.b, self.eps = w, b[..., None, :], epsilon(w)
         self.resolution = resolution(w)
-        self.size = xp.maximum(largest(self.b), largest(kept))
+        self.size = xp.maximum(largest_entry(self.b), largest_entry(kept))
         self.unit = xp.where(self.size == 0, 1, self.size)
         # The loss may have been computed in the next lower precision.
-        self.loud = 1.5 * self.eps**0.25 * largest(sizes) + stray(w, whole)
+        self.loud = 1.5 * self.eps**0.25 * largest_entry(sizes) + stray(w, whole)
         self.error: Any = 0
         self.total: Any = self._squares(self.b)
         self.rough: Any = self.size < 0
@@ -145,7 +136,7 @@ class Judge:
         That adds one number to a cluster's cotangents, so they lie on a line against diag X.
         """
         xp, count = self.xp, self.xp.count_nonzero(tied, axis=-1, keepdims=True)
-        unit = largest(X)
+        unit = largest_entry(X)
         X = X / xp.where(unit == 0, 1, unit)
         run, rise = (xp.where(tied, d, 0) for d in (gaps(real_part(diagonal_of(X))), q.change))
         slope, misfit = _line(run, rise)

@@ -5,6 +5,7 @@ from rules.authoring import (
     Dots,
     Forward,
     Known,
+    Map,
     NoTangent,
     Reverse,
     Thunk,
@@ -18,6 +19,7 @@ from rules.authoring import (
     is_zero,
     matmul,
     namespace,
+    partials,
     real_part,
     rrule,
 )
@@ -58,14 +60,7 @@ def _unless_repeated(v: Array, w: Array) -> Array:
     return v * cast(xp.where(repeated, xp.nan, xp.ones_like(xp.real(detach(w)))), v.dtype)
 
 
-@rrule.register(split_ties)
-def _(v: Array, *, w: Known) -> Reverse:
-    return split_ties(v, w=w), lambda y_bar: (NoTangent(), _unless_repeated(y_bar, w))
-
-
-@frule.register(split_ties)
-def _(dots: Dots, v: Array, *, w: Known) -> Forward:
-    return split_ties(v, w=w), _unless_repeated(dots[1], w)
+partials(split_ties, lambda y, v, w: Map(lambda t: _unless_repeated(t, w)))
 
 
 @builtin

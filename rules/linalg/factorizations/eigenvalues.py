@@ -16,10 +16,10 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     ZeroTangent,
-    backend_of,
     branch,
     builtin,
     cast,
+    complex_dtype,
     composite,
     conj,
     detach,
@@ -41,7 +41,6 @@ from rules.linalg.factorizations.close_values import (
     column_norms,
     column_sizes,
     differences,
-    largest,
     local_scales,
     unshared,
     well_apart,
@@ -62,8 +61,9 @@ from rules.linalg.factorizations.tied_factors import (
     turned_hermitian,
 )
 from rules.linalg.gaps import equal_values, gaps, inverse_gaps
-from rules.linalg.matrices import adjoint, diagonal_of, finite_members, hermitian_part, nan_outside
+from rules.linalg.matrices import adjoint, diagonal_of, epsilon, hermitian_part, largest_entry
 from rules.linalg.solves.general import inv, solve
+from rules.linalg.systems import finite_members, nan_outside
 
 
 class EighResult(NamedTuple):
@@ -157,7 +157,7 @@ def _skew_part(M: Array, norms: Array) -> Array:
     """(M - Mᴴ) / 2, less the entries that are mere rounding, which a small gap would magnify."""
     xp, half = namespace(M), 0.5 * M
     K = half - adjoint(half)
-    noise = 2 * float(xp.finfo(M.dtype).eps) * norms
+    noise = 2 * epsilon(M) * norms
     noise = xp.where(xp.isinf(noise), 0, noise)
     rounding = xp.abs(detach(K)) < noise[..., None] + noise[..., None, :]
     return K - xp.where(rounding, detach(K), 0)
@@ -182,7 +182,7 @@ def _amended(
         )
     else:
         # The cotangents of V and of its inverse have cancelled, so X understates its own rounding.
-        sizes = 4 * (largest(sizes) + abs(b * w)[..., None, :])
+        sizes = 4 * (largest_entry(sizes) + abs(b * w)[..., None, :])
         M = M + judge.amendment(differences(X, kept, conj(w), b, sizes, scales))
     M = M + judge.verdict() + cliff(given, where=judge.rough)
     return M, w_bar if is_zero(w_bar) else unshared(judge, w_bar, split_ties(w_bar, w=w))
@@ -260,7 +260,7 @@ def _(
 
 def _general_factors(name: str, A: Array) -> tuple[Array, ...]:
     B, finite = finite_members(_constant(name, A))
-    dtype = backend_of(B).complex_dtype(B.dtype)
+    dtype = complex_dtype(B)
     return nan_outside(finite, *[cast(part, dtype) for part in namespace(B).linalg.eig(B)])
 
 
@@ -294,7 +294,7 @@ def _basis(w: Array, V: Array) -> Array:
     ones = xp.ones_like(w.real)
 
     def nan_if_lacking() -> Array:
-        sound = xp.sum(xp.abs(inv(U)), axis=-1) < float(xp.finfo(V.dtype).eps) ** -0.5
+        sound = xp.sum(xp.abs(inv(U)), axis=-1) < epsilon(V) ** -0.5
         return xp.where(xp.all(sound | ~is_repeated(w), axis=-1, keepdims=True), ones, xp.nan)
 
     return V * branch(surely_apart(w), lambda: ones, nan_if_lacking)[..., None]

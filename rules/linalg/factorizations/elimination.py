@@ -10,6 +10,7 @@ from rules.authoring import (
     Array,
     Dots,
     Forward,
+    Map,
     NoTangent,
     Option,
     Reverse,
@@ -23,36 +24,38 @@ from rules.authoring import (
     matmul,
     namespace,
     narrowed,
+    partials,
     real_part,
     routines,
     rrule,
     widened,
 )
-from rules.linalg.checks import square
+from rules.linalg.checks import matrix, square
 from rules.linalg.factorizations.lost_pivots import nudged, vetted
 from rules.linalg.matrices import (
     adjoint,
     diagonal_of,
-    finite_members,
+    half_triangle,
     hermitian_part,
-    matrix,
-    nan_outside,
+    in_dtype_of,
+    joined,
+    product,
+    triangle,
 )
 from rules.linalg.solves.general import cholesky_factor
 from rules.linalg.solves.triangular import over_triangle, solve_triangular
 from rules.linalg.systems import (
-    SMALL,
-    half_triangle,
-    in_dtype_of,
+    finite_members,
     is_empty,
-    joined,
     nan_if_singular,
+    nan_outside,
     nan_unless,
-    product,
     stands_out,
-    triangle,
     unless_idle,
 )
+
+_SMALL = 128
+"""The size up to which working by halves, to skip a block of zeros, costs more than it saves."""
 
 
 @builtin
@@ -69,33 +72,35 @@ def cholesky(A: Array, /, *, upper: bool = False) -> Array:
 def _lower_product(L: Array, M: Array) -> Array:
     """A matrix with the lower triangle of Lᴴ M, for a lower triangular L, in half the work."""
     h = L.shape[-1] // 2
-    if L.shape[-1] <= SMALL:
+    if L.shape[-1] <= _SMALL:
         return matmul(adjoint(L), M)
     top = joined(matmul(adjoint(L[..., :h]), M[..., :h]), M[..., :h, h:], axis=-1)
     return joined(top, matmul(adjoint(L[..., h:, h:]), M[..., h:, :]), axis=-2)
 
 
-@rrule.register(cholesky)
-def _(A: Array, *, upper: bool = False) -> Reverse:
-    C = cholesky(widened(A), upper=upper)
+def _cholesky_map(C: Array, A: Array, *, upper: bool = False) -> Map:
+    """L_dot = L Φ(L⁻¹ A_dot L⁻ᴴ), where Φ keeps the lower triangle and halves its diagonal."""
 
-    def pullback(C_bar: Array) -> tuple:
-        C_bar = in_dtype_of(C, C_bar)
-        L, L_bar = (adjoint(C), adjoint(C_bar)) if upper else (C, C_bar)
+    def as_lower(M: Array) -> Array:
+        return adjoint(M) if upper else M
+
+    L = as_lower(C)
+
+    def push(E: Array) -> Array:
+        A_dot = hermitian_part(in_dtype_of(L, E))
+        F = over_triangle(solve_triangular(L, A_dot, lower=True), adjoint(L), lower=False)
+        return as_lower(unless_idle(matmul(L, half_triangle(F, lower=True)), A_dot))
+
+    def pull(C_bar: Array) -> Array:
+        L_bar = as_lower(in_dtype_of(L, C_bar))
         F_bar = half_triangle(_lower_product(L, triangle(L_bar, lower=True)), lower=True)
         A_bar = over_triangle(solve_triangular(L, F_bar, "C", lower=True), L, lower=True)
-        return NoTangent(), hermitian_part(unless_idle(A_bar, L_bar))
+        return hermitian_part(unless_idle(A_bar, L_bar))
 
-    return narrowed(C, A), pullback
+    return Map(push, pull)
 
 
-@frule.register(cholesky)
-def _(dots: Dots, A: Array, *, upper: bool = False) -> Forward:
-    C = cholesky(widened(A), upper=upper)
-    L, A_dot = adjoint(C) if upper else C, hermitian_part(in_dtype_of(C, dots[1]))
-    F = over_triangle(solve_triangular(L, A_dot, lower=True), adjoint(L), lower=False)
-    L_dot = unless_idle(matmul(L, half_triangle(F, lower=True)), A_dot)
-    return narrowed(C, A), adjoint(L_dot) if upper else L_dot
+partials(cholesky, _cholesky_map)
 
 
 class LUResult(NamedTuple):
@@ -154,31 +159,48 @@ def _leading_squares(L: Array, U: Array) -> tuple[Array, Array, Array]:
     return L1, U1, xp.sum(abs(detach(L1) * detach(U1).mT), axis=-1)
 
 
+def _push(L: Array, U: Array, B_dot: Array) -> tuple[Array, Array]:
+    """For B = L U. With L1 and U1 the leading squares, C = L1⁻¹ B_dot and F = L1⁻¹ L1_dot."""
+    (m, k), (L1, U1, terms) = L.shape[-2:], _leading_squares(L, U)
+    U1 = nan_unless(stands_out(diagonal_of(U1), terms), U1)
+    C = solve_triangular(L1, B_dot[..., :k, :], lower=True, unit_diagonal=True)
+    F = triangle(over_triangle(C[..., :k], U1, lower=False), lower=True, strict=True)
+    L_dot, U_dot = matmul(L1, F), triangle(C - matmul(F, U), lower=False)
+    if m > k:
+        rest = over_triangle(B_dot[..., k:, :] - matmul(L[..., k:, :], U_dot), U1, lower=False)
+        L_dot = joined(L_dot, rest, axis=-2)
+    return unless_idle(L_dot, B_dot), unless_idle(U_dot, B_dot)
+
+
+def _pull(L: Array, U: Array, L_bar: Any, U_given: Any) -> Array:
+    """The steps of `_push`, transposed."""
+    (m, k), n, xp = L.shape[-2:], U.shape[-1], namespace(L)
+    L_bar = xp.zeros_like(L) if is_zero(L_bar) else triangle(L_bar, lower=True, strict=True)
+    U_bar, (L1, U1, terms) = U_given, _leading_squares(L, U)
+    if m > k:
+        rest = over_triangle(L_bar[..., k:, :], adjoint(U1), lower=True)
+        U_bar = U_bar - matmul(adjoint(L[..., k:, :]), rest)
+    U_bar = triangle(U_bar, lower=False)
+    F_bar = matmul(adjoint(L1), L_bar[..., :k, :]) - product(U_bar, adjoint(U))
+    C_bar = over_triangle(triangle(F_bar, lower=True, strict=True), adjoint(U1), lower=True)
+    if n > k:
+        C_bar = joined(C_bar, xp.zeros_like(U[..., k:]), axis=-1)
+    B_bar = solve_triangular(L1, C_bar + U_bar, "C", lower=True, unit_diagonal=True)
+    if m > k:
+        B_bar = joined(B_bar, rest, axis=-2)
+    return vetted(B_bar, U, terms[..., : m - 1], L_bar, triangle(U_given, lower=False))
+
+
 @rrule.register(lu)
 def _(A: Array, permute_l: Any, *, p_indices: bool = False) -> Reverse:
     P, L, U = lu(widened(A))
-    (m, k), n = L.shape[-2:], U.shape[-1]
 
     def pullback(y_bar: tuple) -> tuple:
-        L_given, U_given = in_dtype_of(L, y_bar[-2]), in_dtype_of(U, y_bar[-1])
-        if is_zero((L_given, U_given)) or is_empty(L, U):
+        L_bar, U_bar = given = in_dtype_of(L, y_bar[-2]), in_dtype_of(U, y_bar[-1])
+        if is_zero(given) or is_empty(L, U):
             return NoTangent(), ZeroTangent(), NoTangent()
-        L_bar = _permuted(P.mT, L_given) if permute_l else L_given
-        L_bar = namespace(L).zeros_like(L) if is_zero(L_bar) else triangle(L_bar, True, strict=True)
-        U_bar, (L1, U1, terms) = U_given, _leading_squares(L, U)
-        if m > k:
-            rest = over_triangle(L_bar[..., k:, :], adjoint(U1), lower=True)
-            U_bar = U_bar - matmul(adjoint(L[..., k:, :]), rest)
-        U_bar = triangle(U_bar, lower=False)
-        F_bar = matmul(adjoint(L1), L_bar[..., :k, :]) - product(U_bar, adjoint(U))
-        C_bar = over_triangle(triangle(F_bar, lower=True, strict=True), adjoint(U1), lower=True)
-        if n > k:
-            C_bar = joined(C_bar, namespace(U).zeros_like(U[..., k:]), axis=-1)
-        B_bar = solve_triangular(L1, C_bar + U_bar, "C", lower=True, unit_diagonal=True)
-        if m > k:
-            B_bar = joined(B_bar, rest, axis=-2)
-        B_bar = vetted(B_bar, U, terms[..., : m - 1], L_bar, triangle(U_given, lower=False))
-        return NoTangent(), unless_idle(_permuted(P, B_bar), L_given, U_given), NoTangent()
+        B_bar = _pull(L, U, _permuted(P.mT, L_bar) if permute_l else L_bar, U_bar)
+        return NoTangent(), unless_idle(_permuted(P, B_bar), *given), NoTangent()
 
     return _arranged(A, P, nudged(L, U), U, permute_l, p_indices), pullback
 
@@ -186,15 +208,6 @@ def _(A: Array, permute_l: Any, *, p_indices: bool = False) -> Reverse:
 @frule.register(lu)
 def _(dots: Dots, A: Array, permute_l: Any, *, p_indices: bool = False) -> Forward:
     P, L, U = lu(widened(A))
-    (m, k), (L1, U1, terms) = L.shape[-2:], _leading_squares(L, U)
-    U1 = nan_unless(stands_out(diagonal_of(U1), terms), U1)
-    B = _permuted(P.mT, in_dtype_of(L, dots[1]))
-    C = solve_triangular(L1, B[..., :k, :], lower=True, unit_diagonal=True)
-    F = triangle(over_triangle(C[..., :k], U1, lower=False), lower=True, strict=True)
-    L_dot, U_dot = matmul(L1, F), triangle(C - matmul(F, U), lower=False)
-    if m > k:
-        rest = over_triangle(B[..., k:, :] - matmul(L[..., k:, :], U_dot), U1, lower=False)
-        L_dot = joined(L_dot, rest, axis=-2)
-    L_dot, U_dot = unless_idle(L_dot, B), unless_idle(U_dot, B)
+    L_dot, U_dot = _push(L, U, _permuted(P.mT, in_dtype_of(L, dots[1])))
     y_dot = (_permuted(P, L_dot), U_dot) if permute_l else (ZeroTangent(), L_dot, U_dot)
     return _arranged(A, P, L, U, permute_l, p_indices), y_dot

@@ -11,7 +11,6 @@ from typing import Any
 
 from rules.authoring import (
     Array,
-    backend_of,
     cast,
     detach,
     is_zero,
@@ -21,7 +20,7 @@ from rules.authoring import (
     scale,
 )
 from rules.linalg.factorizations.singular_kernels import negligible
-from rules.linalg.matrices import adjoint
+from rules.linalg.matrices import adjoint, joined
 
 
 def extend(U: Array, thin_dot: Array) -> Array:
@@ -30,7 +29,7 @@ def extend(U: Array, thin_dot: Array) -> Array:
     if k == U.shape[-1]:
         return thin_dot
     extra_dot = -matmul(U[..., :k], matmul(adjoint(thin_dot), U[..., k:]))
-    return backend_of(U).indexing.concat([thin_dot, extra_dot], -1)
+    return joined(thin_dot, extra_dot, axis=-1)
 
 
 def fold(U: Array, U_bar: Array, k: int) -> Array:

@@ -1,12 +1,11 @@
 """A fixed matrix with no structure, where a random one would need state."""
 
-from rules.authoring import Array, backend_of, cast, is_complex, namespace
+from rules.authoring import Array, cast, is_complex, namespace, real_dtype, routines
 
 
 def generic(like: Array, m: int, n: int, seed: int = 0) -> Array:
     """Of the dtype and device of `like`. Real and imaginary parts are 1/3 to 1 in size."""
-    xp, backend = namespace(like), backend_of(like)
-    real, device = backend.real_dtype(like.dtype), backend.device(like)
+    xp, real, device = namespace(like), real_dtype(like), routines.device(like)
     i, j = [xp.arange(1, size + 1, dtype=real, device=device) for size in (m, n)]
     i, j = i[:, None], j[None, :]
 

@@ -8,27 +8,29 @@ cotangent, and the quotient is accurate.
 from typing import Any
 
 from rules.authoring import Array, branch, cast, detach, is_zero, namespace
-from rules.linalg.factorizations.close_values import SPOILED, column_sizes, largest
+from rules.linalg.factorizations.close_values import SPOILED, column_sizes
 from rules.linalg.factorizations.generic_matrices import generic
 from rules.linalg.factorizations.singular_kernels import cliff
-from rules.linalg.matrices import adjoint, diagonal_of
+from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
 from rules.linalg.solves.triangular import over_triangle
 from rules.linalg.systems import stands_out
 
 
 def _verdict(A_bar: Array, right: Array, lost: Array, left_bar: Any, right_bar: Any) -> Array:
     """0, or NaN for each matrix whose gradient is spoiled."""
-    xp, d, unit = namespace(A_bar), lost.shape[-1], largest(right)
+    xp, d, unit = namespace(A_bar), lost.shape[-1], largest_entry(right)
     rows = column_sizes(right.mT) * right.shape[-1] ** 0.5
     lefts = xp.zeros_like(rows) if is_zero(left_bar) else column_sizes(detach(left_bar))
     rights = xp.zeros_like(rows) if is_zero(right_bar) else column_sizes(detach(right_bar).mT)
     # A few generic rows, of the size of the rounding, show what the division makes of it.
-    noise = float(xp.finfo(right.dtype).eps) * (lefts + largest(rights) * rows)[..., :d]
+    noise = epsilon(right) * (lefts + largest_entry(rights) * rows)[..., :d]
     errors = over_triangle(noise * generic(right, 4, d), adjoint(right[..., :d, :d]), lower=True)
     error, size = [column_sizes(column_sizes(M).mT) for M in (errors, A_bar)]
     # A loss of the factors beyond the rank, which are arbitrary, has a pole or a kink here.
-    pole = size > 100 * (largest(rights) + largest(lefts) / xp.where(unit == 0, 1, unit))
-    kink = ((lefts == 0) & (rights > 0.01 * largest(rights)))[..., :d]
+    pole = size > 100 * (
+        largest_entry(rights) + largest_entry(lefts) / xp.where(unit == 0, 1, unit)
+    )
+    kink = ((lefts == 0) & (rights > 0.01 * largest_entry(rights)))[..., :d]
     smooth = ~xp.any(lost & (pole | kink), axis=-1, keepdims=True)
     return xp.where(smooth & (error <= SPOILED * size), xp.zeros_like(size), xp.nan)
 
@@ -61,7 +63,7 @@ def nudged(left: Array, right: Array) -> Array:
     sound = diagonal_of(detach(right)) != 0
 
     def moved() -> Array:
-        Z = xp.tril(generic(left, m, k), k=-1) * float(xp.finfo(left.dtype).eps) ** 2
+        Z = xp.tril(generic(left, m, k), k=-1) * epsilon(left) ** 2
         return left + xp.where(sound[..., None, :], 0, Z)
 
     return branch(sound, lambda: left, moved)

@@ -26,21 +26,20 @@ from rules.authoring import (
     rrule,
     widened,
 )
+from rules.linalg.checks import matrix
 from rules.linalg.factorizations.lost_pivots import nudged, vetted
-from rules.linalg.matrices import adjoint, diagonal_of, matrix
-from rules.linalg.solves.general import inv
-from rules.linalg.solves.triangular import over_triangle
-from rules.linalg.systems import (
+from rules.linalg.matrices import (
+    adjoint,
+    diagonal_of,
     half_triangle,
     in_dtype_of,
-    is_empty,
     joined,
-    nan_unless,
     product,
-    stands_out,
     triangle,
-    unless_idle,
 )
+from rules.linalg.solves.general import inv
+from rules.linalg.solves.triangular import over_triangle
+from rules.linalg.systems import is_empty, nan_unless, stands_out, unless_idle
 
 
 class QRResult(NamedTuple):
@@ -64,6 +63,7 @@ def qr(A: Array, /, *, mode: str = "reduced") -> QRResult:
 
 
 def _terms(R: Array) -> Array:
+    """The size of the terms that each pivot is a sum of."""
     return namespace(R).max(abs(detach(R)), axis=-2)
 
 
@@ -73,6 +73,7 @@ def _divisor(R: Array) -> Array:
 
 
 def _push(Q: Array, R: Array, A_dot: Array) -> tuple[Array, Array]:
+    """For a square R. With C = A_dot R⁻¹ and T = R_dot R⁻¹, Q_dot is C - Q T."""
     C = over_triangle(A_dot, _divisor(R), lower=False)
     S = matmul(adjoint(Q), C)
     T = half_triangle(S + adjoint(S), lower=False)
@@ -80,6 +81,7 @@ def _push(Q: Array, R: Array, A_dot: Array) -> tuple[Array, Array]:
 
 
 def _pull_tall(Q: Array, R: Array, Q_bar: Any, R_bar: Any) -> Array:
+    """The steps of `_push`, transposed."""
     T_bar = half_triangle(product(R_bar, adjoint(R)) - product(adjoint(Q), Q_bar), lower=False)
     C_bar = Q_bar + matmul(Q, T_bar + adjoint(T_bar))
     return vetted(over_triangle(C_bar, adjoint(R), lower=True), R, _terms(R), Q_bar, R_bar)
@@ -92,8 +94,7 @@ def _pull_square(Q: Array, R: Array, Q_bar: Any, R_bar: Any) -> Array:
     E, R1 = half_triangle(S - adjoint(S), lower=True), R[..., :d, :d]
     B_bar = over_triangle(E[..., :d], adjoint(R1), lower=True)
     B_bar = joined(B_bar, namespace(R).zeros_like(R[..., d:]), axis=-1)
-    terms = _terms(R[..., :d])
-    return vetted(matmul(Q, B_bar + R_bar), R, terms, Q_bar, R_bar)
+    return vetted(matmul(Q, B_bar + R_bar), R, _terms(R[..., :d]), Q_bar, R_bar)
 
 
 def _completion(Q: Array) -> tuple[Array, Array, Array]:

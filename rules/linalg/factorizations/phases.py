@@ -8,17 +8,13 @@ from typing import Any
 
 from rules.authoring import (
     Array,
-    Dots,
-    Forward,
-    NoTangent,
-    Reverse,
+    Map,
     ZeroTangent,
     builtin,
     detach,
-    frule,
     is_zero,
     namespace,
-    rrule,
+    partials,
 )
 from rules.linalg.factorizations.close_values import stray
 from rules.linalg.matrices import diagonal_of
@@ -41,14 +37,7 @@ def marked(V: Array, mark: Array) -> Array:
     return 1 * V
 
 
-@rrule.register(marked)
-def _(V: Array, mark: Array) -> Reverse:
-    return marked(V, mark), lambda V_bar: (NoTangent(), V_bar + mark, ZeroTangent())
-
-
-@frule.register(marked)
-def _(dots: Dots, V: Array, mark: Array) -> Forward:
-    return marked(V, mark), dots[1] if is_zero(dots[1]) else dots[1] + mark
+partials(marked, lambda y, V, mark: Map(lambda E: E + mark), lambda y, V, mark: ZeroTangent())
 
 
 def is_whole(mark_bars: Any) -> Any:

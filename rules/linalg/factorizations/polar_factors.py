@@ -12,10 +12,10 @@ from rules.authoring import (
     Dots,
     Forward,
     Known,
+    Map,
     NoTangent,
     Option,
     Reverse,
-    Thunk,
     builtin,
     cast,
     frule,
@@ -23,6 +23,7 @@ from rules.authoring import (
     matmul,
     namespace,
     narrowed,
+    partials,
     rrule,
     shrink,
     widened,
@@ -43,8 +44,7 @@ def polar(a: Array, side: Option = "right") -> PolarResult:
     Every order of derivative is right at repeated singular values. Where one is 0, U jumps and
     the derivative is NaN.
     """
-    Q = _isometry(a, factors=decompose("polar", a))
-    return _result(a, Q, side)
+    return _result(a, _isometry(widened(a), factors=decompose("polar", a)), side)
 
 
 def _as_right(M: Any, side: str) -> Any:
@@ -70,19 +70,17 @@ def _normalized(A: Array, factors: Factors) -> tuple[Array, Factors, Array]:
 @rrule.register(polar)
 def _(a: Array, side: str) -> Reverse:
     factors = decompose("polar", a)
-    Q = _isometry(a, factors=factors)
+    Q = _isometry(widened(a), factors=factors)
 
     def pullback(y_bar: tuple[Any, Any]) -> tuple:
-        (Q_bar, P_bar), (B, unit_factors, size) = y_bar, _normalized(a, factors)
+        Q_bar, P_bar = y_bar
         if is_zero(P_bar):
-            return NoTangent(), _turn(a, Q_bar, factors=factors), NoTangent()
+            return NoTangent(), _turn(widened(a), Q_bar, factors=factors), NoTangent()
+        B, unit_factors, size = _normalized(a, factors)
         H = _as_right(hermitian_part(cast(P_bar, Q.dtype)), side)
         BH, QH = [_as_right(matmul(_as_right(M, side), H), side) for M in (B, Q)]
-        return (
-            NoTangent(),
-            _turn(B, shrink(Q_bar, size) + BH, factors=unit_factors) + QH,
-            NoTangent(),
-        )
+        a_bar = _turn(B, shrink(Q_bar, size) + BH, factors=unit_factors) + QH
+        return NoTangent(), a_bar, NoTangent()
 
     return _result(a, Q, side), pullback
 
@@ -90,7 +88,7 @@ def _(a: Array, side: str) -> Reverse:
 @frule.register(polar)
 def _(dots: Dots, a: Array, side: str) -> Forward:
     factors = decompose("polar", a)
-    Q, (B, unit_factors, size) = _isometry(a, factors=factors), _normalized(a, factors)
+    Q, (B, unit_factors, size) = _isometry(widened(a), factors=factors), _normalized(a, factors)
     y, E = _result(a, Q, side), cast(dots[1], Q.dtype)
     D = _turn(B, E, factors=unit_factors)
     P_dot = _stretch(*[_as_right(M, side) for M in (B, Q, E, D)])
@@ -104,24 +102,20 @@ def _stretch(A: Array, Q: Array, E: Array, D: Array) -> Array:
 
 @builtin
 def _isometry(A: Array, *, factors: Known) -> Array:
+    """Q = U Vh. Here and below, A has at least single precision."""
     return matmul(factors[0], factors[2])
 
 
-@rrule.register(_isometry)
-def _(A: Array, *, factors: Known) -> Reverse:
-    def pullback(Q_bar: Array) -> tuple:
-        return NoTangent(), _turn(A, Q_bar, factors=factors)
-
-    return _isometry(A, factors=factors), pullback
+def _turn_map(A: Array, factors: Factors) -> Map:
+    return Map(lambda E: _turn(A, E, factors=factors))
 
 
-@frule.register(_isometry)
-def _(dots: Dots, A: Array, *, factors: Known) -> Forward:
-    return _isometry(A, factors=factors), _turn(A, dots[1], factors=factors)
+partials(_isometry, lambda Q, A, factors: _turn_map(A, factors))
 
 
 @builtin
 def _turn(A: Array, E: Array, *, factors: Known) -> Array:
+    """The derivative of Q along E. At a singular A it is NaN, unless E is zero."""
     (U, s, Vh), xp = factors, namespace(A)
     singular = xp.any(s == 0, axis=-1, keepdims=True)
     s = xp.where(singular, 1, s)
@@ -139,25 +133,15 @@ def _bend(A: Array, E: Array, F: Array, factors: Factors) -> Array:
     U, s, Vh = factors
     if A.shape[-2] < A.shape[-1]:
         return _bend(A.mT, E.mT, F.mT, (Vh.mT, s, U.mT)).mT
-    Q, A, E, F = _isometry(A, factors=factors), widened(A), cast(E, U.dtype), cast(F, U.dtype)
+    Q, E, F = _isometry(A, factors=factors), cast(E, U.dtype), cast(F, U.dtype)
     D_E, D_F = _turn(A, E, factors=factors), _turn(A, F, factors=factors)
     QC = matmul(Q, hermitian_part(matmul(adjoint(D_E), D_F)))
     rest = matmul(D_E, _stretch(A, Q, F, D_F)) + matmul(D_F, _stretch(A, Q, E, D_E))
     return _turn(A, matmul(QC, matmul(adjoint(Q), A)) - rest, factors=factors) - QC
 
 
-@rrule.register(_turn)
-def _(A: Array, E: Array, *, factors: Known) -> Reverse:
-    def pullback(D_bar: Array) -> tuple:
-        A_bar = Thunk(lambda: _bend(A, E, D_bar, factors))
-        return NoTangent(), A_bar, Thunk(lambda: _turn(A, D_bar, factors=factors))
-
-    return _turn(A, E, factors=factors), pullback
-
-
-@frule.register(_turn)
-def _(dots: Dots, A: Array, E: Array, *, factors: Known) -> Forward:
-    _, A_dot, E_dot = dots
-    D_dot = A_dot if is_zero(A_dot) else _bend(A, E, A_dot, factors)
-    D_dot = D_dot + (E_dot if is_zero(E_dot) else _turn(A, E_dot, factors=factors))
-    return _turn(A, E, factors=factors), D_dot
+partials(
+    _turn,
+    lambda D, A, E, factors: Map(lambda F: _bend(A, E, F, factors)),
+    lambda D, A, E, factors: _turn_map(A, factors),
+)

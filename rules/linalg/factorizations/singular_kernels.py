@@ -2,21 +2,19 @@
 
 from rules.authoring import (
     Array,
-    Dots,
-    Forward,
     Known,
-    NoTangent,
-    Reverse,
+    Map,
     branch,
     builtin,
     detach,
-    frule,
     matmul,
     namespace,
-    rrule,
+    partials,
 )
+from rules.linalg.checks import matrix
 from rules.linalg.gaps import means_over_ties, resolution
-from rules.linalg.matrices import adjoint, finite_members, matrix, nan_outside
+from rules.linalg.matrices import adjoint
+from rules.linalg.systems import finite_members, nan_outside
 
 Factors = tuple[Array, Array, Array]
 
@@ -89,16 +87,10 @@ def cliff(s: Array, *, where: Known) -> Array:
     return namespace(s).zeros_like(where, dtype=s.dtype)
 
 
-def _drop(s: Array, where: Array) -> Array:
+def _cliff_map(y: Array, s: Array, *, where: Array) -> Map:
     xp = namespace(s)
-    return xp.where(where, xp.nan, xp.zeros_like(where, dtype=s.dtype))
+    drop = xp.where(where, xp.nan, xp.zeros_like(where, dtype=s.dtype))
+    return Map(lambda s_dot: drop, lambda y_bar: drop * y_bar + 0 * s)
 
 
-@rrule.register(cliff)
-def _(s: Array, *, where: Known) -> Reverse:
-    return cliff(s, where=where), lambda y_bar: (NoTangent(), _drop(s, where) * y_bar + 0 * s)
-
-
-@frule.register(cliff)
-def _(dots: Dots, s: Array, *, where: Known) -> Forward:
-    return cliff(s, where=where), _drop(s, where)
+partials(cliff, _cliff_map)

@@ -10,20 +10,20 @@ import math
 
 from rules.authoring import (
     Array,
-    backend_of,
     cast,
     conj,
     is_complex,
     lasting_branch,
     matmul,
     namespace,
+    real_dtype,
     routines,
 )
 from rules.linalg.factorizations.eigenspaces import surely_apart
 from rules.linalg.factorizations.generic_matrices import generic
 from rules.linalg.factorizations.singular_kernels import Factors, degenerate, negligible
 from rules.linalg.gaps import equal_values, resolution
-from rules.linalg.matrices import adjoint
+from rules.linalg.matrices import adjoint, epsilon
 
 
 def check_split(name: str, split: object) -> None:
@@ -40,7 +40,7 @@ def moved_apart(w: Array, split: bool | float, *, from_zero: bool = False) -> Ar
     xp, step = namespace(w), split
     if split is True:
         largest = xp.max(xp.abs(w), axis=-1, keepdims=True)[..., None]
-        step = float(xp.finfo(w.dtype).eps) ** (2 / 3) * xp.where(largest == 0, 1, largest)
+        step = epsilon(w) ** (2 / 3) * xp.where(largest == 0, 1, largest)
     index = cast(xp.arange(w.shape[-1], device=routines.device(w)), w.dtype)
     places = xp.reshape(index[:, None] - index[None, :], (1,) * (w.ndim - 1) + w.shape[-1:] * 2)
     below = w[..., None, :]
@@ -52,10 +52,8 @@ def moved_apart(w: Array, split: bool | float, *, from_zero: bool = False) -> Ar
 def _turn(V: Array, pairs: Array, seed: int = 0) -> Array:
     """A small skew-Hermitian matrix that is zero outside the symmetric mask `pairs`."""
     xp = namespace(V)
-    counts = cast(
-        xp.count_nonzero(pairs, axis=-1, keepdims=True), backend_of(V).real_dtype(V.dtype)
-    )
-    angles = xp.sqrt(float(xp.finfo(V.dtype).eps) / xp.clip(xp.maximum(counts, counts.mT), min=1.0))
+    counts = cast(xp.count_nonzero(pairs, axis=-1, keepdims=True), real_dtype(V))
+    angles = xp.sqrt(epsilon(V) / xp.clip(xp.maximum(counts, counts.mT), min=1.0))
     Z = xp.triu(generic(V, V.shape[-1], V.shape[-1], seed))
     return xp.where(pairs, (Z - adjoint(Z)) * angles, 0)
 
@@ -105,7 +103,7 @@ def _turned_singular(U: Array, s: Array, seed: int, square: bool) -> Array:
     if square:
         return U1_turned
     # A vector of a zero value may also leave the span of the others.
-    Z = xp.where(zero, generic(U, m, k, seed) * (float(xp.finfo(U.dtype).eps) / m) ** 0.5, 0)
+    Z = xp.where(zero, generic(U, m, k, seed) * (epsilon(U) / m) ** 0.5, 0)
     Z = Z - matmul(U1, matmul(adjoint(U1), Z))
     if n == k:
         return U1_turned + Z

@@ -10,6 +10,7 @@ The points x and the values y come as rows, of shape (..., 1, n), and derivative
 from typing import NamedTuple
 
 from rules.authoring import Array, matmul, namespace, reusing, scale
+from rules.linalg.matrices import epsilon
 
 # Lobatto's four points are the ends, this one and its mirror image, which a transpose supplies.
 _NODE = (1 - 5**-0.5) / 2
@@ -88,7 +89,7 @@ def second_differences(
 def _are_near(first: Differences, second: Differences, gap: Array) -> Array:
     """Whether taking f'' for a parabola loses less than dividing by the gap would."""
     xp, bend = namespace(gap), second.bend
-    eps = float(xp.finfo(gap.dtype).eps)
+    eps = epsilon(gap)
     # A kink or a step of f shows only as the failure of a quadrature.
     kink, step = (xp.abs(d.values - d.quadrature) for d in (second, first))
     error = xp.abs(gap) * xp.abs(bend - bend.mT)

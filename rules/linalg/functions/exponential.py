@@ -12,9 +12,7 @@ from typing import NamedTuple
 from rules.authoring import (
     Array,
     Known,
-    backend_of,
     builtin,
-    cast,
     detach,
     eye_like,
     matmul,
@@ -25,8 +23,8 @@ from rules.authoring import (
     widened,
 )
 from rules.linalg.checks import square
-from rules.linalg.functions.frechet import first, frechet_rules, largest_entry
-from rules.linalg.matrices import diagonal_of
+from rules.linalg.functions.frechet import first, frechet_rules
+from rules.linalg.matrices import diagonal_of, largest_entry
 
 _B = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
 # The 1-norm up to which the approximant and its derivative are exact in double precision.
@@ -47,16 +45,16 @@ class _Pade(NamedTuple):
 
 def _combinations(powers: Array) -> tuple[Array, ...]:
     """W1, Z1, W2 and Z2 from A², A⁴ and A⁶; or their derivatives, from those of the powers."""
-    backend, xp = backend_of(powers), namespace(powers)
+    xp = namespace(powers)
     rows = [_B[k : k + 5 : 2] for k in (9, 8, 3, 2)]
-    weights = xp.asarray(rows, dtype=powers.dtype, device=backend.device(powers))
+    weights = xp.asarray(rows, dtype=powers.dtype, device=routines.device(powers))
     sums = xp.reshape(matmul(weights, xp.reshape(powers, (3, -1))), (4, *powers.shape[1:]))
     return tuple(sums[i, ...] for i in range(4))
 
 
 def _pade(A: Array) -> tuple[_Pade, Array, Array, Array]:
     """The terms, s, the approximant R, and the diagonal of R - I."""
-    backend, xp, n, eye = backend_of(A), namespace(A), A.shape[-1], eye_like(A)
+    xp, n, eye = namespace(A), A.shape[-1], eye_like(A)
     # The mean cannot overflow where the 1-norm would.
     mean = xp.max(xp.sum(xp.abs(A) * (1 / n), axis=-2, keepdims=True), axis=-1, keepdims=True)
     s = xp.ceil(xp.log2(mean) + math.log2(n / _REACH))
@@ -71,8 +69,8 @@ def _pade(A: Array) -> tuple[_Pade, Array, Array, Array]:
     W1, Z1, W2, Z2 = _combinations(powers)
     W = matmul(A6, W1) + W2 + _B[1] * eye
     U, V = matmul(A, W), matmul(A6, Z1) + Z2 + eye
-    lu, pivots = backend.linalg.lu_factor(V - U)
-    excess = backend.solves.lu_solve(lu, pivots, 2 * U, adjoint=False)
+    lu, pivots = routines.lu_factor(V - U)
+    excess = routines.lu_solve(lu, pivots, 2 * U, adjoint=False)
     return _Pade(A, powers, W1, Z1, W, lu, pivots), s, excess + eye, diagonal_of(excess)
 
 
@@ -86,7 +84,7 @@ def _pade_derivative(terms: _Pade, R: Array, E: Array) -> Array:
     U_dot = matmul(A, matmul(A6, W1_dot) + matmul(A6_dot, W1) + W2_dot) + matmul(E, W)
     V_dot = matmul(A6, Z1_dot) + matmul(A6_dot, Z1) + Z2_dot
     right = U_dot + V_dot + matmul(U_dot - V_dot, R)
-    return backend_of(A).solves.lu_solve(lu, pivots, right, adjoint=False)
+    return routines.lu_solve(lu, pivots, right, adjoint=False)
 
 
 def _square(s: Array, R: Array, excess: Array) -> tuple[Array, Array, Array]:
@@ -127,13 +125,13 @@ def _finish_derivative(L: Array, R: Array, excess: Array, s: Array) -> Array:
 
 def _factorize(A: Array, _: object = None) -> tuple:
     """The Padé terms, s, R and the squares of it that are kept, and the last one's excess."""
-    A, backend = detach(square("expm", A)), backend_of(A).matrix_functions
+    A = detach(square("expm", A))
     if 0 in A.shape:
         return ()
-    terms, s, R, excess = backend.fused(_pade)(A)
+    terms, s, R, excess = routines.fused(_pade)(A)
     squares = [R]
-    for k in range(backend.largest_if_known(s)):
-        _, R, excess = backend.fused(_square)(s - k, R, excess)
+    for k in range(routines.largest_if_known(s)):
+        _, R, excess = routines.fused(_square)(s - k, R, excess)
         squares.append(R)
     return terms, s, tuple(squares), excess
 
@@ -158,10 +156,10 @@ def _expm_derivative(A: Array, E: Array, *, factors: Known) -> Array:
     if not factors:
         return 1 * E
     terms, s, squares, excess = factors
-    fused, E = backend_of(A).matrix_functions.fused, cast(E, excess.dtype)
-    L, (*used, last) = fused(_pade_derivative)(terms, squares[0], E), squares
+    *used, last = squares
+    L = routines.fused(_pade_derivative)(terms, squares[0], E)
     for k, R in enumerate(used):
-        L = fused(_square_derivative)(s - k, R, L)
+        L = routines.fused(_square_derivative)(s - k, R, L)
     L = run_eagerly(_finish_derivative, first, L, last, excess, s - len(used))
     return namespace(L).where(largest_entry(E) == 0, 0, L)
 

@@ -29,6 +29,7 @@ from rules.authoring import (
     calls_back,
     composite,
     conj,
+    converted,
     frule,
     has_frule,
     has_rrule,
@@ -40,7 +41,6 @@ from rules.authoring import (
     namespace,
     narrowed,
     promote,
-    routines,
     rrule,
     scale,
     untraced,
@@ -148,7 +148,7 @@ def _any_function(A: Array, given: Function) -> Array:
     w, V = hermitian_factors("funmh", A)
     y = given(1 * w)  # It may work in place.
     if LIBRARY[type(A)] == "numpy" and LIBRARY[type(y)] not in ("numpy", None):
-        return _any_function(backend_of(y).from_numpy(A, routines.device(y)), given)
+        return _any_function(converted(A, None, y), given)
     x = namespace(w).broadcast_to(w, checked(y, w, may_broadcast=True).shape)[..., None, :]
 
     def f(x: Array) -> Array:

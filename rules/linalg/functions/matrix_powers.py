@@ -2,7 +2,7 @@
 
 from rules import base
 from rules.authoring import Array, Option, composite, eye_like, integers, namespace, untraced
-from rules.linalg.checks import square
+from rules.linalg.checks import require_square
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import inv
 
@@ -11,7 +11,7 @@ from rules.linalg.solves.general import inv
 def matrix_power(x: Array, n: Option, /) -> Array:
     """Each matrix to an integer power, by repeated squaring. A negative power inverts it first."""
     A, (n,) = untraced(x), integers("matrix_power", "the exponent", [n])
-    square("matrix_power", A)
+    require_square("matrix_power", A)
     if n == 0:
         # Passing over `x` keeps the result in its graph, with derivative 0.
         return base.where(namespace(A).ones_like(A, dtype=namespace(A).bool), eye_like(A), x)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rules.authoring import Array, branch, detach, lasting_branch, matmul, namespace
 from rules.linalg.gaps import resolution
-from rules.linalg.matrices import hermitian_part
+from rules.linalg.matrices import epsilon, hermitian_part
 
 Function = Callable[[Array], Array]
 
@@ -15,7 +15,7 @@ def _uncertainty(A: Array, x: Array, V: Array) -> Array:
     Both are taken entry by entry, so a small eigenvalue of a graded matrix keeps its digits.
     """
     xp, H = namespace(x), hermitian_part(A)
-    rounding = 2 * float(xp.finfo(x.dtype).eps) * matmul(xp.abs(H), xp.abs(V))
+    rounding = 2 * epsilon(x) * matmul(xp.abs(H), xp.abs(V))
     residual = xp.abs(matmul(H, V) - V * x)
     return 2 * xp.sum(xp.abs(V) * (rounding + residual), axis=-2, keepdims=True)
 

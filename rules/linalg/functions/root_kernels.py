@@ -4,8 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rules.authoring import Array, backend_of, cast, eye_like, is_complex, matmul, namespace
-from rules.linalg.functions.frechet import largest_entry
+from rules.authoring import (
+    Array,
+    cast,
+    converted,
+    eye_like,
+    is_complex,
+    matmul,
+    namespace,
+    routines,
+)
 from rules.linalg.functions.schur_kernels import (
     as_dtype_of,
     eigenvalue_rounding,
@@ -14,7 +22,7 @@ from rules.linalg.functions.schur_kernels import (
     triangular_root,
     triangular_sylvester,
 )
-from rules.linalg.matrices import adjoint, diagonal_of
+from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
 
 # log(I + R) is the integral of (I + t R)⁻¹ R over (0, 1). Gauss's rule with 8 nodes is its Padé
 # approximant, which with its derivatives is exact in double precision up to this norm of R.
@@ -55,7 +63,7 @@ def _principal_schur(A: Array) -> tuple[Array, Array, Array]:
     zero = sizes <= xp.where(left, 32 * rounding, 2 * rounding)
     zero = zero | (singular & (sizes == xp.min(sizes, axis=-2, keepdims=True)))
     # A large entry above the diagonal is no reason to move an eigenvalue far.
-    reach = float(xp.finfo(A.dtype).eps) ** 0.5 * largest_entry(values)
+    reach = epsilon(A) ** 0.5 * largest_entry(values)
     on_cut = left & (xp.abs(xp.imag(values)) <= xp.minimum(32 * rounding, reach))
     values = xp.where(on_cut, cast(xp.real(values), T.dtype), values)
     T = xp.where(eye_like(T, xp.bool), xp.where(zero & (sizes <= reach), 0, values), T)
@@ -75,7 +83,7 @@ def schur_of_root(A: Array) -> Array:
     xp, (T, Q, singular) = namespace(A), _principal_schur(A)
     U = triangular_root(T)
     X = from_schur(A, U, Q)
-    eps, size = float(xp.finfo(A.dtype).eps), largest_entry(A)
+    eps, size = epsilon(A), largest_entry(A)
     fits = largest_entry(matmul(X, X) - A) <= eps ** (1 / 3) * size
     # Rounding turns a defective zero eigenvalue, which has no root, into a pair with a huge one.
     spurious = singular & (largest_entry(X) * eps ** (1 / 8) > xp.sqrt(size))
@@ -102,23 +110,21 @@ def _take_roots(T: Array, Y: Array, update: Callable[[Array, Array], Array]) -> 
         far, root = _far_from_identity(T), triangular_root(T)
         return xp.where(far, root, T), xp.where(far, update(root, Y), Y)
 
-    loop = backend_of(T).matrix_functions.eager_loop
-    T, Y = loop(lambda T, Y: xp.any(_far_from_identity(T)), step, T, Y)
+    T, Y = routines.eager_loop(lambda T, Y: xp.any(_far_from_identity(T)), step, T, Y)
     return T - eye_like(T), Y
 
 
 def _integral(R: Array, integrand: Callable[[Array], Array]) -> Array:
     """The integral of `integrand((I + t R)⁻¹)` over (0, 1)."""
-    backend, xp = backend_of(R), namespace(R)
+    xp = namespace(R)
     x, w = np.polynomial.legendre.leggauss(_NODES)
-    nodes, weights = (backend.convert(v / 2, R.dtype, backend.device(R)) for v in (x + 1, w))
+    nodes, weights = (converted(v / 2, R.dtype, R) for v in (x + 1, w))
     eye = xp.broadcast_to(eye_like(R), R.shape)
 
     def step(j: int, total: Array) -> tuple:
         return j + 1, total + weights[j] * integrand(solve_upper(eye + nodes[j] * R, eye))
 
-    loop = backend.matrix_functions.eager_loop
-    return loop(lambda j, _: j < _NODES, step, 0, xp.zeros_like(R))[1]
+    return routines.eager_loop(lambda j, _: j < _NODES, step, 0, xp.zeros_like(R))[1]
 
 
 def logarithm(A: Array, T: Array, Q: Array) -> Array:

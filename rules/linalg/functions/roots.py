@@ -5,27 +5,21 @@ X² = A gives X X_dot + X_dot X = A_dot, a Sylvester equation whose Schur forms 
 
 from rules.authoring import (
     Array,
-    Dots,
-    Forward,
     Known,
-    NoTangent,
-    Reverse,
-    backend_of,
     builtin,
     cast,
-    frule,
     matmul,
     narrowed,
-    rrule,
+    routines,
     run_eagerly,
     widened,
 )
 from rules.linalg.checks import square
 from rules.linalg.functions import root_kernels as kernels
-from rules.linalg.functions.frechet import block_triangular, first, frechet_rules
+from rules.linalg.functions.frechet import Linear, first, first_order_rules, frechet_rules
 from rules.linalg.functions.schur_kernels import Schur, schur
 from rules.linalg.functions.sylvester import sylvester_from_factors
-from rules.linalg.matrices import adjoint
+from rules.linalg.matrices import adjoint, block_triangular
 
 
 def _root_factors(A: Array) -> Schur:
@@ -44,33 +38,20 @@ def sqrtm(A: Array) -> Array:
 
 @builtin
 def _sqrtm(A: Array, *, factors: Known) -> Array:
-    return backend_of(A).matrix_functions.fused(kernels.from_schur)(A, *factors)
+    return routines.fused(kernels.from_schur)(A, *factors)
 
 
-def _root_derivative(X: Array, E: Array, factors: Schur) -> Array:
-    return sylvester_from_factors(
-        X, X, cast(E, X.dtype), factors=(factors, factors), discrete=False
-    )
-
-
-@rrule.register(sqrtm)
-@rrule.register(_sqrtm)
-def _(A: Array, *, factors: Known = None) -> Reverse:
-    factors = factors or _root_factors(A)
+def _linearized_root(A: Array, factors: Schur) -> tuple[Array, Linear]:
     X = _sqrtm(widened(A), factors=factors)
 
-    def pullback(X_bar: Array) -> tuple:
-        return NoTangent(), adjoint(_root_derivative(X, adjoint(X_bar), factors))
+    def L(E: Array) -> Array:
+        C = cast(E, X.dtype)
+        return sylvester_from_factors(X, X, C, factors=(factors, factors), discrete=False)
 
-    return narrowed(X, A), pullback
+    return narrowed(X, A), L
 
 
-@frule.register(sqrtm)
-@frule.register(_sqrtm)
-def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
-    factors = factors or _root_factors(A)
-    X = _sqrtm(widened(A), factors=factors)
-    return narrowed(X, A), _root_derivative(X, dots[1], factors)
+first_order_rules(sqrtm, _sqrtm, _root_factors, _linearized_root)
 
 
 def _log_factors(A: Array) -> Schur:
@@ -96,14 +77,12 @@ def logm(A: Array) -> Array:
 @builtin
 def _logm(A: Array, *, factors: Known) -> Array:
     B = widened(A)
-    return narrowed(
-        1 * B if 0 in B.shape else run_eagerly(kernels.logarithm, first, B, *factors), A
-    )
+    Y = 1 * B if 0 in B.shape else run_eagerly(kernels.logarithm, first, B, *factors)
+    return narrowed(Y, A)
 
 
 @builtin
 def _logm_derivative(A: Array, E: Array, *, factors: Known) -> Array:
-    E = cast(E, widened(A).dtype)
     return 1 * E if 0 in E.shape else run_eagerly(kernels.logarithm_derivative, first, E, *factors)
 
 

@@ -11,8 +11,8 @@ import array_api_extra as xpx
 
 from rules.authoring import (
     Array,
-    backend_of,
     cast,
+    complex_dtype,
     detach,
     eye_like,
     matmul,
@@ -20,8 +20,8 @@ from rules.authoring import (
     routines,
     run_eagerly,
 )
-from rules.linalg.functions.frechet import block_triangular, largest_entry
-from rules.linalg.matrices import adjoint, diagonal_of, finite_members
+from rules.linalg.matrices import adjoint, block_triangular, diagonal_of, epsilon, largest_entry
+from rules.linalg.systems import finite_members
 
 _SMALL = 64
 
@@ -32,7 +32,7 @@ class Schur(NamedTuple):
 
 
 def _stacked_like(A: Array) -> Array:
-    A = cast(A, backend_of(A).complex_dtype(A.dtype))
+    A = cast(A, complex_dtype(A))
     return namespace(A).stack([A, A], axis=-3)
 
 
@@ -61,7 +61,7 @@ def eigenvalue_rounding(T: Array, Q: Array) -> Array:
     """The least error to expect in an eigenvalue: none if the matrix was only permuted."""
     xp = namespace(T)
     exact = xp.all((Q == 0) | (xp.abs(Q) == 1), axis=(-2, -1), keepdims=True)
-    return xp.where(exact, 0, float(xp.finfo(T.dtype).eps) * largest_entry(T))
+    return xp.where(exact, 0, epsilon(T) * largest_entry(T))
 
 
 def solve_upper(T: Array, B: Array) -> Array:
@@ -78,7 +78,7 @@ def _by_columns(Y: Array, increment: Callable[[Array, int], Array]) -> Array:
     def step(j: int, Y: Array) -> tuple:
         return j + 1, xpx.at(Y)[..., j].add(increment(Y, j)[..., 0], xp=xp)
 
-    return backend_of(Y).matrix_functions.eager_loop(lambda j, Y: j < n, step, 0, Y)[1]
+    return routines.eager_loop(lambda j, Y: j < n, step, 0, Y)[1]
 
 
 def triangular_sylvester(T: Array, S: Array, F: Array, discrete: bool = False) -> Array:
@@ -137,9 +137,9 @@ def checked_sylvester(
         change = as_dtype_of(matmul(P, triangular_sylvester(T, S, F, discrete), adjoint(Q)), C)
         return count + 1, X + change, change
 
-    loop, zero = backend_of(C).matrix_functions.eager_loop, xp.zeros_like(C)
-    _, X, error = loop(lambda count, *_: count < 2, refine, 0, zero, zero)
-    eps = float(xp.finfo(C.dtype).eps)
+    zero = xp.zeros_like(C)
+    _, X, error = routines.eager_loop(lambda count, *_: count < 2, refine, 0, zero, zero)
+    eps = epsilon(C)
     t, s = diagonal_of(T)[..., :, None], diagonal_of(S)[..., None, :]
     t_error, s_error = 2 * eigenvalue_rounding(T, P), 2 * eigenvalue_rounding(S, Q)
     if discrete:

@@ -1,8 +1,9 @@
 """Sylvester and Lyapunov equations, with SciPy's signs.
 
 All are A X + X B = C or X - A X B = C. The tangent solves the same equation with another right
-side. The adjoint equation, conjugated and transposed, is the one with A and B exchanged. So the
-Schur forms of the primal serve every derivative.
+side: C_dot - A_dot X - X B_dot, or C_dot + A_dot X B + A X B_dot. The adjoint equation, conjugated
+and transposed, is the one with A and B exchanged. So the Schur forms of the primal serve every
+derivative.
 """
 
 import functools
@@ -18,7 +19,6 @@ from rules.authoring import (
     Option,
     Reverse,
     Thunk,
-    ZeroTangent,
     builtin,
     cast,
     common_shape,
@@ -33,10 +33,10 @@ from rules.authoring import (
     unthunk,
     widened,
 )
-from rules.linalg.checks import square
+from rules.linalg.checks import matrix, square
 from rules.linalg.functions.frechet import first
 from rules.linalg.functions.schur_kernels import checked_sylvester, schur, schur_of_adjoint
-from rules.linalg.matrices import adjoint, matrix
+from rules.linalg.matrices import adjoint, in_dtype_of
 
 
 @builtin
@@ -71,13 +71,13 @@ def _forward(
     dots: Dots, A: Array, B: Array, C: Array, *, factors: Known, discrete: bool
 ) -> Forward:
     X = sylvester_from_factors(A, B, C, factors=factors, discrete=discrete)
-    A_dot, B_dot, right = [dot if is_zero(dot) else cast(dot, X.dtype) for dot in dots[1:]]
+    A_dot, B_dot, right = [in_dtype_of(X, dot) for dot in dots[1:]]
     if not is_zero(A_dot):
         right = right + matmul(A_dot, matmul(X, B) if discrete else -X)
     if not is_zero(B_dot):
         right = right + matmul(matmul(A, X) if discrete else -X, B_dot)
     if is_zero(right):
-        return X, ZeroTangent()
+        return X, right
     return X, sylvester_from_factors(A, B, right, factors=factors, discrete=discrete)
 
 
@@ -134,7 +134,7 @@ def _lyapunov_reverse(a: Array, q: Array, discrete: bool) -> Reverse:
 
 def _lyapunov_forward(dots: Dots, a: Array, q: Array, discrete: bool) -> Forward:
     f_dot, a_dot, q_dot = dots[:3]
-    dots = f_dot, a_dot, a_dot if is_zero(a_dot) else adjoint(a_dot), q_dot
+    dots = f_dot, a_dot, adjoint(a_dot), q_dot
     X, X_dot = _lyapunov(functools.partial(_forward, dots), a, q, discrete)
     return narrowed(X, a, q), X_dot
 

@@ -38,6 +38,7 @@ from rules.authoring import (
     untraced,
 )
 from rules.linalg.functions.divided_differences import first_differences, nodes
+from rules.linalg.matrices import epsilon
 from rules.linalg.products.diagonals import diagonal
 from rules.linalg.products.matrix_products import matmul
 
@@ -196,7 +197,7 @@ def variation(A: Array, table: Table, x: Array, V: Array, held: Array) -> Array:
     half = (diagonal(inner)[..., None, :] + 5 * inner) / 12
     # That a quadrature suits f over a wide gap says little of f's derivative in a parameter.
     size = 1 + xp.maximum(xp.abs(x), xp.abs(x.mT))
-    narrow = xp.abs(gap) <= float(xp.finfo(x.dtype).eps) ** 0.25 * size
+    narrow = xp.abs(gap) <= epsilon(x) ** 0.25 * size
     near = first_differences(x, fixed.values, xp.where(both, 0, fixed.slopes)).near & narrow
     dF = base.where(near, half + half.mT, (dy - dy.mT) / xp.where(near, 1, gap))
     E = matmul(matmul(Vh, (E + base.conj(E).mT) / 2), V)

@@ -1,5 +1,9 @@
 """The inverse, and the solution of a square system.
 
+Differentiating A X = B gives
+
+    X_dot = A⁻¹ (B_dot - A_dot X),    B_bar = A⁻ᴴ X_bar,    A_bar = -B_bar Xᴴ.
+
 One factorization serves a solution and all its derivatives: the factors travel beside `A` as a
 keyword-only constant, and nothing differentiates through them.
 """
@@ -11,40 +15,34 @@ from rules.authoring import (
     Dots,
     Forward,
     Known,
+    Map,
     NoTangent,
     Reverse,
     Thunk,
-    backend_of,
     builtin,
     detach,
     frule,
     is_zero,
     matmul,
     narrowed,
+    partials,
     routines,
     rrule,
-    widened,
 )
 from rules.linalg.checks import square
-from rules.linalg.matrices import adjoint, hermitian_part
-from rules.linalg.systems import (
-    Columns,
-    in_dtype_of,
-    is_empty,
-    nan_if_singular,
-    product,
-    unless_idle,
-)
+from rules.linalg.matrices import adjoint, hermitian_part, in_dtype_of, product
+from rules.linalg.solves.columns import Columns
+from rules.linalg.systems import is_empty, nan_if_singular, unless_idle
 
 
 @builtin
 def inv(A: Array, /) -> Array:
     """The inverse. If elimination meets a zero pivot, it and its derivatives are NaN throughout."""
-    B, linalg = square("inv", A), backend_of(A).linalg
+    B = square("inv", A)
     if is_empty(B):
         return narrowed(1 * B, A)
-    lu, pivots = linalg.lu_factor(B)
-    return narrowed(nan_if_singular(lu, linalg.lu_inverse(lu, pivots)), A)
+    lu, pivots = routines.lu_factor(B)
+    return narrowed(nan_if_singular(lu, routines.lu_inverse(lu, pivots)), A)
 
 
 def change_in_inverse(X: Array, E: Array) -> Array:
@@ -52,16 +50,14 @@ def change_in_inverse(X: Array, E: Array) -> Array:
     return unless_idle(matmul(X, -in_dtype_of(X, E), X), E)
 
 
-@rrule.register(inv)
-def _(A: Array) -> Reverse:
-    X = inv(widened(A))
-    return narrowed(X, A), lambda X_bar: (NoTangent(), change_in_inverse(adjoint(X), X_bar))
+def inverse_map(X: Array, A: Array, **factors: Known) -> Map:
+    """X = A⁻¹ moves by -X E X when A moves by E."""
+    return Map(
+        lambda E: change_in_inverse(X, E), lambda X_bar: change_in_inverse(adjoint(X), X_bar)
+    )
 
 
-@frule.register(inv)
-def _(dots: Dots, A: Array) -> Forward:
-    X = inv(widened(A))
-    return narrowed(X, A), change_in_inverse(X, dots[1])
+partials(inv, inverse_map)
 
 
 def is_positive(name: str, assume_a: str) -> bool:
@@ -104,12 +100,12 @@ def _solve(A: Array, B: Array, *, assume_a: str, factors: Known, flipped: bool) 
     """A⁻¹ B. If `flipped`, the factors are those of Aᴴ."""
     if is_empty(A, B):
         return matmul(A, B)
-    solves, T = backend_of(A).solves, factors[0]
+    T = factors[0]
     if assume_a == "pos":
-        Y = solves.solve_triangular(T, B, True, False)
-        X = solves.solve_triangular(adjoint(T), Y, False, False)
+        Y = routines.solve_triangular(T, B, lower=True, unit=False)
+        X = routines.solve_triangular(adjoint(T), Y, lower=False, unit=False)
     else:
-        X = solves.lu_solve(*factors, B, flipped)
+        X = routines.lu_solve(*factors, B, flipped)
     return nan_if_singular(T, X)
 
 

@@ -1,4 +1,9 @@
-"""Solves with a triangular matrix, or with a Cholesky factor."""
+"""Solves with a triangular matrix, or with a Cholesky factor.
+
+For T X = B, and with tri keeping the entries of T that are read,
+
+    X_dot = T⁻¹ (B_dot - tri(T_dot) X),    B_bar = T⁻ᴴ X_bar,    T_bar = -tri(B_bar Xᴴ).
+"""
 
 from typing import Any
 
@@ -18,16 +23,9 @@ from rules.authoring import (
     routines,
     rrule,
 )
-from rules.linalg.matrices import adjoint
-from rules.linalg.systems import (
-    Columns,
-    in_dtype_of,
-    is_empty,
-    nan_if_singular,
-    product,
-    triangle,
-    unless_idle,
-)
+from rules.linalg.matrices import adjoint, in_dtype_of, product, triangle
+from rules.linalg.solves.columns import Columns
+from rules.linalg.systems import is_empty, nan_if_singular, unless_idle
 
 _PLAIN = (0, "N")
 
