@@ -13,8 +13,9 @@ from rules.core.primitives import wrapping
 from rules.core.values import spaces, tangents, trees
 from rules.linalg.determinants import determinant
 from rules.linalg.factorizations import (
-    eigenvalues,
     elimination,
+    general_eigenvalues,
+    hermitian_eigenvalues,
     orthogonalization,
     polar_factors,
     singular_values,
@@ -88,7 +89,7 @@ _PRIVATE: dict[str, list[Any]] = {
     "core.trees": [trees.Layout, trees._MappingLayout, trees._RecordLayout],
     "core.wrapping": [wrapping.wrap, wrapping._wrap_named],
     "linalg.determinants": [determinant.SlogdetResult],
-    "linalg.eigenvalues": [eigenvalues.EigResult, eigenvalues.EighResult],
+    "linalg.eigenvalues": [general_eigenvalues.EigResult, hermitian_eigenvalues.EighResult],
     "linalg.elimination": [elimination.LUResult],
     "linalg.orthogonalization": [orthogonalization.QRResult],
     "linalg.polar_factors": [polar_factors.PolarResult],

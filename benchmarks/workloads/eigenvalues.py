@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.workloads.table import matrix, positive_definite, workload
 from rules.base import tanh
-from rules.linalg.factorizations.eigenvalues import eig, eigh, eigvals, eigvalsh
+from rules.linalg import eig, eigh, eigvals, eigvalsh
 from rules.linalg.functions.hermitian_functions import expmh, funmh, logmh, powmh, sqrtmh
 
 TARGETS = 0.9, 0.9

@@ -2,8 +2,9 @@
 
 from rules.linalg.determinants.determinant import cofactor, det, slogdet
 from rules.linalg.determinants.log_determinants import logdet
-from rules.linalg.factorizations.eigenvalues import eig, eigh, eigvals, eigvalsh
 from rules.linalg.factorizations.elimination import cholesky, lu
+from rules.linalg.factorizations.general_eigenvalues import eig, eigvals
+from rules.linalg.factorizations.hermitian_eigenvalues import eigh, eigvalsh
 from rules.linalg.factorizations.least_squares import lstsq
 from rules.linalg.factorizations.orthogonalization import qr
 from rules.linalg.factorizations.polar_factors import polar

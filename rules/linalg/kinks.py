@@ -4,7 +4,12 @@ import math
 from typing import Any
 
 from rules.authoring import Array, Axes, Numeric, axes_of, eye_like, kinks, namespace, widened
-from rules.linalg.factorizations import eigenvalues, least_squares, pseudoinverse
+from rules.linalg.factorizations import (
+    general_eigenvalues,
+    hermitian_eigenvalues,
+    least_squares,
+    pseudoinverse,
+)
 from rules.linalg.factorizations.eigenspaces import is_repeated
 from rules.linalg.factorizations.singular_kernels import degenerate, negligible, values_only
 from rules.linalg.factorizations.singular_values import _svd, svdvals
@@ -44,7 +49,7 @@ def _deficient(y: Array, A: Array, *others: Any, rtol: Any = None) -> Array:
     return rtol is None and pseudoinverse._cut(A, values_only("pinv", widened(A)), None)
 
 
-for f in eigenvalues._eigh, eigenvalues._eig:
+for f in hermitian_eigenvalues._eigh, general_eigenvalues._eig:
     kinks(f, lambda y, A, **options: is_repeated(y[0]))
 kinks(_svd, lambda y, A, **options: degenerate(widened(y[1])))
 kinks(svdvals, lambda s, A: degenerate(widened(s)))

@@ -12,164 +12,47 @@ of its values, which is known by giving those values equal cotangents. For any o
   by its own covariance. The quotient stays dropped;
 - otherwise the quotient is restored, and the gradient is NaN if rounding has spoiled too much.
 
-Everything here is a constant, and runs only behind the test `well_apart`.
+`loss_forms` recognizes these cases. Everything here is a constant, and runs only behind the test
+`well_apart`.
 """
 
 from typing import Any, NamedTuple
 
-from rules.authoring import Array, cast, conj, detach, eye_like, namespace, real_part
-from rules.linalg.gaps import gaps, resolution
-from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
-
-SPOILED = 0.08
-"""The estimated share of rounding error in a gradient beyond which it is NaN."""
-
-
-def column_norms(X: Array) -> Array:
-    return namespace(X).linalg.vector_norm(detach(X), axis=-2)
-
-
-def column_sizes(X: Array) -> Array:
-    """The root mean square of each column, as a row, at any scale."""
-    xp = namespace(X)
-    unit = xp.max(abs(X), axis=-2, keepdims=True)
-    return unit * xp.sqrt(
-        xp.mean(abs(X / xp.where(unit == 0, 1, unit)) ** 2, axis=-2, keepdims=True)
-    )
-
-
-def well_apart(steps: Array, w: Array, norms: Array, M: Array) -> Array:
-    """Flags that no step is a tie, or makes the rounding in columns a visible part of M."""
-    xp = namespace(M)
-    size = xp.linalg.vector_norm(detach(M), axis=(-2, -1))[..., None]
-    return (steps > resolution(w)[..., 0]) & (4000 * epsilon(w) * norms <= size * steps)
-
-
-def stray(w: Array, whole: Any) -> Array:
-    """The size of a cotangent that says nothing about the loss.
-
-    It may be all rounding, as at a minimum. If it is not `whole`, another part may undo any of it.
-    """
-    xp = namespace(w)
-    size = xp.clip(8 * resolution(w), min=256 * epsilon(w), max=1e-2)
-    return xp.where((size > 0) & whole, size, xp.inf)
-
-
-def local_scales(V: Array, w: Array) -> Array:
-    """The size of the entries that each vector meets, as a row. In a graded matrix it is small."""
-    xp, weights = namespace(V), abs(V) ** 2
-    diagonal = xp.sum(weights * abs(w)[..., None, :], axis=-1, keepdims=True)
-    return xp.sum(weights * diagonal, axis=-2, keepdims=True)
-
-
-def _line(run: Array, rise: Array) -> tuple[Array, Array]:
-    """For each row, the slope of the best line through the origin, and the largest misfit."""
-    xp = namespace(run)
-    spread = xp.sum(abs(run) ** 2, axis=-1, keepdims=True)
-    slope = xp.sum(rise * conj(run), axis=-1, keepdims=True) / xp.where(spread == 0, 1, spread)
-    return slope, xp.max(abs(rise - slope * run), axis=-1, keepdims=True)
-
-
-class Quotients(NamedTuple):
-    """A matrix of quotients K / gap, of which a rule has kept some and dropped the rest."""
-
-    K: Array
-    gap: Array
-    kept: Array
-    sizes: Array
-    """Of the terms from which K was summed."""
-    scales: Array
-    """Of the entries from which the gap was computed."""
-    change: Array
-    """The difference in the values' cotangents across the gap."""
+from rules.authoring import Array, cast, conj, detach, eye_like, namespace
+from rules.linalg.factorizations.loss_forms import (
+    close_fit,
+    is_mute,
+    is_uneven,
+    of_one_function,
+    with_an_offset,
+)
+from rules.linalg.factorizations.quotients import Quotients, Values
+from rules.linalg.factorizations.rounding import SPOILED, stray
+from rules.linalg.gaps import EQUAL_WITHIN, resolution
+from rules.linalg.matrices import count_in_rows, epsilon, largest_entry
 
 
 class Judge:
-    """Restores quotients for one cotangent, and adds up their error."""
+    """Restores the quotients of one cotangent, and adds up their error.
+
+    Ask for the `amendment` of each matrix of quotients first, and then for the `verdict`.
+    """
 
     def __init__(self, w: Array, b: Array, kept: Array, sizes: Array, whole: Any = True) -> None:
-        self.xp = xp = namespace(w)
-        self.w, self.b, self.eps = w, b[..., None, :], epsilon(w)
-        self.resolution = resolution(w)
-        self.size = xp.maximum(largest_entry(self.b), largest_entry(kept))
-        self.unit = xp.where(self.size == 0, 1, self.size)
-        # The loss may have been computed in the next lower precision.
-        self.loud = 1.5 * self.eps**0.25 * largest_entry(sizes) + stray(w, whole)
+        xp, b, eps = namespace(w), b[..., None, :], epsilon(w)
+        size = xp.maximum(largest_entry(b), largest_entry(kept))
+        self.values = Values(w, b, size, resolution(w), eps)
+        self.unit = xp.where(size == 0, 1, size)
+        # The most that rounding puts into K. The loss may have used the next lower precision.
+        self.loud = 1.5 * eps**0.25 * largest_entry(sizes) + stray(w, whole)
+        # The squared norms of the cotangent's error and of the cotangent, in that unit.
         self.error: Any = 0
-        self.total: Any = self._squares(self.b)
-        self.rough: Any = self.size < 0
+        self.total: Any = self._squares(b)
+        # Whether a quotient has been restored at a tie, where it has no derivative.
+        self.rough: Any = size < 0
 
     def _squares(self, M: Array) -> Array:
-        return self.xp.sum(abs(M / self.unit) ** 2, axis=(-2, -1), keepdims=True)
-
-    def _uneven(self, q: Quotients, tied: Array) -> Array:
-        """Where the values' cotangents differ by more than a symmetric function would make them."""
-        xp, rounding = self.xp, self.eps**0.75 * self.size
-        gap = q.gap / xp.where(self.resolution == 0, 1, self.resolution)
-        curvature = 32 * self.eps ** (2 / 3) * abs(self.b) * xp.clip(abs(gap), max=1.0)
-        differs = abs(q.change) > rounding + curvature
-        if q.gap.shape[-2] != q.gap.shape[-1]:
-            return differs
-        # Three or more values show a symmetric function of any curvature, by lying on a line.
-        straight = _line(xp.where(tied, gap, 0), xp.where(tied, q.change, 0))[1] <= rounding
-        straight = straight & (xp.count_nonzero(tied, axis=-1, keepdims=True) > 2)
-        rows = xp.any(tied & differs, axis=-1, keepdims=True) & ~straight
-        return xp.where(tied, (rows | rows.mT) & (q.change != 0), differs)
-
-    def _of_one_function(self, X: Array, tied: Array) -> tuple[Array, Array, Array]:
-        """The entries for a loss of one matrix function, their error, and where it is one."""
-        xp, diagonal = self.xp, real_part(diagonal_of(X))[..., None, :]
-        N = X / xp.where(diagonal == 0, xp.inf, diagonal) * self.b
-        misfit = abs(N - adjoint(N))
-        confirmed = misfit < self.eps**0.5 / 32 * abs(N)
-        # In a large cluster, most pairs vouch for those whose diagonal has cancelled.
-        votes, voters = (
-            xp.count_nonzero(flags, axis=(-2, -1), keepdims=True)
-            for flags in (confirmed & tied, tied)
-        )
-        vouched = tied & (votes > 3 * X.shape[-1]) & (2 * votes > voters) & (N != 0) & (N.mT != 0)
-        return (N + adjoint(N)) / 2, misfit, confirmed | vouched
-
-    def _with_an_offset(self, X: Array, q: Quotients, tied: Array) -> tuple[Array, Array, Array]:
-        """The same, for a loss that also has a symmetric function of the values.
-
-        That adds one number to a cluster's cotangents, so they lie on a line against diag X.
-        """
-        xp, count = self.xp, self.xp.count_nonzero(tied, axis=-1, keepdims=True)
-        unit = largest_entry(X)
-        X = X / xp.where(unit == 0, 1, unit)
-        run, rise = (xp.where(tied, d, 0) for d in (gaps(real_part(diagonal_of(X))), q.change))
-        slope, misfit = _line(run, rise)
-        # An exact tie may come with a patterned basis, in which only the turn shows a second term.
-        exact = xp.count_nonzero(q.gap == 0, axis=-1, keepdims=True) == count
-        tolerance = xp.where(exact | (count < 5), self.eps**0.5 / 32, 0.01)
-        fits = (count > 2) & (misfit < tolerance * xp.max(abs(rise), axis=-1, keepdims=True))
-        return (X * slope + adjoint(X * slope)) / 2, misfit, tied & fits & fits.mT
-
-    def _is_mute(self, X: Array, q: Quotients, tied: Array) -> Array:
-        """Where a function such as log(1 + w) has rounded to zero, and left no trace of its slope.
-
-        A steep function of the values alone looks alike, but its cotangents keep their order.
-        """
-        xp, b = self.xp, self.b
-        rises, falls = (
-            xp.count_nonzero(tied & (q.gap > 0) & flags, axis=(-2, -1), keepdims=True)
-            for flags in (q.change > 0, q.change < 0)
-        )
-        steady = (rises + falls >= 6) & (rises * falls == 0)
-        mute = xp.all(X == 0, axis=-2, keepdims=True) & (self.w[..., None, :] != 0)
-        mute = mute & (abs(b) > 0.01 * self.size) & (abs(q.change) > 0.01 * abs(b))
-        return (mute | mute.mT) & ~(steady & ((b > 0) == (b.mT > 0)))
-
-    def hollow(self, *terms: Array) -> Array:
-        """The tied pairs whose columns are far smaller within their cluster than outside it."""
-        xp, tied = self.xp, abs(gaps(self.w)) <= self.resolution
-        X = sum(abs(term) for term in terms)
-        empty = column_sizes(xp.where(tied, X, 0)) < self.eps**0.25 * column_sizes(X)
-        # What is left there is rounding, which only a very steep function makes much of.
-        loudest = xp.max(xp.where(tied, abs(self.b.mT), 0), axis=-2, keepdims=True)
-        empty = empty & (loudest < 600 * self.eps**0.5 * self.size)
-        return tied & empty & empty.mT
+        return namespace(M).sum(abs(M / self.unit) ** 2, axis=(-2, -1), keepdims=True)
 
     def amendment(
         self,
@@ -179,62 +62,100 @@ class Judge:
         *,
         diagonal: bool = False,
     ) -> Array:
-        """What to add to the kept quotients, which are off the diagonal unless `diagonal`."""
-        xp, eps, distance = self.xp, self.eps, abs(q.gap)
-        tied = distance <= self.resolution
-        uneven = self._uneven(q, tied)
-        unresolved = tied & (distance <= eps**0.5 * q.scales)
-        faint = xp.where(tied, eps**0.5, 4 * eps * q.K.shape[-2] ** 0.5) * q.sizes
-        live = uneven | (abs(q.K) > xp.where(unresolved, self.loud, faint))
+        """What to add to the kept quotients, which are off the diagonal unless `diagonal`.
+
+        Given X, it looks for a loss of one matrix function. `hollow` is from `is_hollow`.
+        """
+        xp, values, eps = namespace(q.K), self.values, self.values.eps
+        pairs = _classified(values, q)
+        # A quotient counts if the values' cotangents call for it, or K is more than rounding.
+        faint = xp.where(pairs.tied, eps**0.5, 4 * eps * q.K.shape[-2] ** 0.5) * q.sizes
+        live = pairs.uneven | (abs(q.K) > xp.where(pairs.unresolved, self.loud, faint))
         if not diagonal:
-            live = live & (eye_like(q.K, distance.dtype) == 0)
-        divisor = xp.where(distance == 0, 1, distance)
-        # A complex quotient would square the gap.
-        wanted, error = q.K / divisor * conj(q.gap / divisor), eps * q.sizes / divisor
-        # Such a loss depends on the basis, which is arbitrary.
-        wild = unresolved & (~uneven | (abs(wanted) > 100 * self.size))
-        if X is not None:
-            error = xp.where(unresolved & self._is_mute(X, q, tied), self.size, error)
-        error = xp.where(wild | (distance == 0), xp.inf, error)
+            live = live & (eye_like(q.K, pairs.distance.dtype) == 0)
+
+        entries, error = _divided(values, q, pairs, X)
         if hollow is not None:
-            # The values' cotangents show how much is dropped. A small cluster shows it poorly.
-            many = xp.count_nonzero(tied, axis=-1, keepdims=True) > 6
-            dropped = abs(self.b) + abs(self.b.mT)
-            dropped = xp.where(many, dropped / 4, dropped)
-            # A null space along the axes has no rounding, so its cotangents mean what they say.
-            hollow = hollow & tied & uneven & (dropped < error) & (q.scales > self.resolution)
-            wanted, error = xp.where(hollow, 0, wanted), xp.where(hollow, dropped, error)
-        forms = (
-            () if X is None else (self._with_an_offset(X, q, tied), self._of_one_function(X, tied))
-        )
-        for entries, misfit, confirmed in forms:
-            confirmed = confirmed & uneven & (tied | (error > eps**0.5 / 32 * self.size))
-            confirmed = confirmed & (misfit <= error)
-            wanted, error = xp.where(confirmed, entries, wanted), xp.where(confirmed, misfit, error)
-        wanted = xp.where(live, wanted, 0)
+            entries, error = _unless_hollow(values, q, pairs, hollow, entries, error)
+        if X is not None:
+            entries, error = _unless_one_function(values, q, pairs, X, entries, error)
+        entries = xp.where(live, entries, 0)
+
         self.error = self.error + self._squares(xp.where(live, error, 0))
-        self.total = self.total + self._squares(wanted)
-        self.rough = self.rough | xp.any(live & tied, axis=(-2, -1), keepdims=True)
-        return wanted - q.kept
+        self.total = self.total + self._squares(entries)
+        self.rough = self.rough | xp.any(live & pairs.tied, axis=(-2, -1), keepdims=True)
+        return entries - q.kept
 
     def verdict(self) -> Array:
         """0, or NaN for each matrix whose gradient is spoiled."""
-        xp, top = self.xp, self.resolution / (32 * self.eps)
+        w, _, size, resolution, eps = self.values
+        xp, largest = namespace(w), resolution / (EQUAL_WITHIN * eps)
         # At a minimum the whole gradient is rounding, and no part of it is worse than the rest.
-        idle = self.size * xp.maximum(top, 1 / xp.where(top == 0, 1, top)) < max(
-            8 * self.eps, 1e-10
-        )
+        reach = xp.maximum(largest, 1 / xp.where(largest == 0, 1, largest))
+        idle = size * reach < max(8 * eps, 1e-10)
         spoiled = xp.isinf(self.error) | ((self.error > SPOILED**2 * self.total) & ~idle)
-        return xp.where(spoiled, xp.nan, xp.zeros_like(self.size))
+        return xp.where(spoiled, xp.nan, xp.zeros_like(size))
+
+    def unshared(self, b: Array, shared: Array) -> Array:
+        """The values' cotangent b in place of its mean over ties, where quotients are restored."""
+        difference = cast(detach(b - shared), shared.dtype)
+        return shared + namespace(shared).where(self.rough[..., 0], difference, 0)
 
 
-def differences(
-    K: Array, kept: Array, w: Array, b: Array, sizes: Array, scales: Array
-) -> Quotients:
-    """The quotients by w[j] - w[i]. `sizes` and `scales` are rows, with one entry a vector."""
-    return Quotients(K, gaps(w), kept, (sizes + sizes.mT) / 2, scales + scales.mT, gaps(b))
+class _Pairs(NamedTuple):
+    """What is known of each pair of values."""
+
+    distance: Array
+    tied: Array
+    """The gap is rounding beside the largest value."""
+    unresolved: Array
+    """It is also small beside the entries that gave it, as it need not be in a graded matrix."""
+    uneven: Array
+    """The loss tells the two values apart."""
 
 
-def unshared(judge: Judge, b: Array, shared: Array) -> Array:
-    """The values' own cotangent in place of its mean over ties, where quotients are restored."""
-    return shared + judge.xp.where(judge.rough[..., 0], cast(detach(b - shared), shared.dtype), 0)
+def _classified(values: Values, q: Quotients) -> _Pairs:
+    distance = abs(q.gap)
+    tied = distance <= values.resolution
+    unresolved = tied & (distance <= values.eps**0.5 * q.scales)
+    return _Pairs(distance, tied, unresolved, is_uneven(values, q, tied))
+
+
+def _divided(values: Values, q: Quotients, pairs: _Pairs, X: Array | None) -> tuple[Array, Array]:
+    """The plain quotients K / gap, and their errors."""
+    xp, (distance, tied, unresolved, uneven) = namespace(q.K), pairs
+    divisor = xp.where(distance == 0, 1, distance)
+    # A complex quotient would square the gap.
+    entries, error = q.K / divisor * conj(q.gap / divisor), values.eps * q.sizes / divisor
+    if X is not None:
+        error = xp.where(unresolved & is_mute(values, q, X, tied), values.size, error)
+    # Such a loss depends on the basis, which is arbitrary.
+    wild = unresolved & (~uneven | (abs(entries) > 100 * values.size))
+    return entries, xp.where(wild | (distance == 0), xp.inf, error)
+
+
+def _unless_hollow(
+    values: Values, q: Quotients, pairs: _Pairs, hollow: Array, entries: Array, error: Array
+) -> tuple[Array, Array]:
+    """Zero in place of each entry where the loss does not look, if that errs less."""
+    xp, b = namespace(entries), values.b
+    # The values' cotangents show how much is dropped. A small cluster shows it poorly.
+    dropped = abs(b) + abs(b.mT)
+    dropped = xp.where(count_in_rows(pairs.tied) > 6, dropped / 4, dropped)
+    # A null space along the axes has no rounding, so its cotangents mean what they say.
+    rounded = q.scales > values.resolution
+    better = hollow & pairs.tied & pairs.uneven & (dropped < error) & rounded
+    return xp.where(better, 0, entries), xp.where(better, dropped, error)
+
+
+def _unless_one_function(
+    values: Values, q: Quotients, pairs: _Pairs, X: Array, entries: Array, error: Array
+) -> tuple[Array, Array]:
+    """The entries for a loss of one matrix function, where it shows that form and they err less."""
+    xp, tied = namespace(entries), pairs.tied
+    for form in with_an_offset(values, q, X, tied), of_one_function(values, X, tied):
+        needed = pairs.uneven & (tied | (error > close_fit(values.eps) * values.size))
+        better = form.confirmed & needed & (form.error <= error)
+        entries = xp.where(better, form.entries, entries)
+        error = xp.where(better, form.error, error)
+    return entries, error

@@ -1,4 +1,12 @@
-"""The two steps in the derivative of an eigendecomposition that repeated values affect."""
+"""The steps in the derivative of an eigendecomposition that repeated values affect.
+
+With A V = V Λ and M = V⁻¹ A_dot V, the part of M within eigenspaces moves Λ, and the part between
+them turns the vectors: V_dot = V X, where X Λ - Λ X = M. Beside w and V, the primitives behind
+`eigh` and `eig` return D, the change in Λ, which is zero and is there for `over_gaps` to
+differentiate. The decomposition itself travels beside A as a constant.
+"""
+
+from typing import Any
 
 from rules.authoring import (
     Array,
@@ -27,6 +35,19 @@ from rules.linalg.gaps import equal_values, inverse_gaps, means_over_ties, resol
 from rules.linalg.matrices import adjoint
 
 
+def outputs(factors: tuple[Array, Array], mark: bool) -> tuple[Array, ...]:
+    """w, V and D. With `mark` another zero follows, for `phases.marked`.
+
+    They are copies, since an adapter must be able to tell them from the constants.
+    """
+    w, V = factors
+    return 1 * w, 1 * V, *[namespace(V).zeros_like(V) for _ in range(1 + mark)]
+
+
+def within_eigenspaces(M: Any, w: Array) -> Any:
+    return M if is_zero(M) else namespace(w).where(equal_values(w), M, 0)
+
+
 def is_repeated(w: Array) -> Array:
     xp = namespace(w)
     return xp.count_nonzero(equal_values(w), axis=-1) > 1
@@ -53,6 +74,10 @@ def split_ties(v: Array, *, w: Known) -> Array:
     differentiated, so the Hessian of a plain sum stays right.
     """
     return branch(surely_apart(w), lambda: 1 * v, lambda: means_over_ties(v, w))
+
+
+def shared(w_bar: Any, w: Array) -> Any:
+    return w_bar if is_zero(w_bar) else split_ties(w_bar, w=w)
 
 
 def _unless_repeated(v: Array, w: Array) -> Array:

@@ -8,8 +8,8 @@ cotangent, and the quotient is accurate.
 from typing import Any
 
 from rules.authoring import Array, branch, cast, detach, is_zero, namespace
-from rules.linalg.factorizations.close_values import SPOILED, column_sizes
 from rules.linalg.factorizations.generic_matrices import generic
+from rules.linalg.factorizations.rounding import SPOILED, column_sizes
 from rules.linalg.factorizations.singular_kernels import cliff
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
 from rules.linalg.solves.triangular import over_triangle

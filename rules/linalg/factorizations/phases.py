@@ -16,7 +16,7 @@ from rules.authoring import (
     namespace,
     partials,
 )
-from rules.linalg.factorizations.close_values import stray
+from rules.linalg.factorizations.rounding import stray
 from rules.linalg.matrices import diagonal_of
 from rules.linalg.systems import nan_unless
 

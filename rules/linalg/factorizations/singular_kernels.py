@@ -45,11 +45,15 @@ def negligible(s: Array) -> Array:
     return s <= resolution(s)[..., 0]
 
 
+def steps_down(s: Array) -> Array:
+    """From each of the descending values to the next, and from the last to zero."""
+    return namespace(s).concat([s[..., :-1] - s[..., 1:], s[..., -1:]], axis=-1)
+
+
 def degenerate(s: Array) -> Array:
     """Whether a value is repeated or zero, along a last axis of length one."""
     xp, s = namespace(s), detach(s)
-    steps = xp.concat([s[..., :-1] - s[..., 1:], s[..., -1:]], axis=-1)
-    return xp.any(steps <= resolution(s)[..., 0], axis=-1, keepdims=True)
+    return xp.any(steps_down(s) <= resolution(s)[..., 0], axis=-1, keepdims=True)
 
 
 def share_ties(w: Array, s: Array) -> Array:

@@ -21,12 +21,10 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     ZeroTangent,
-    branch,
     builtin,
     cast,
     composite,
     conj,
-    detach,
     eye_like,
     frule,
     is_complex,
@@ -39,18 +37,12 @@ from rules.authoring import (
     shrink,
     untraced,
 )
-from rules.linalg.factorizations.close_values import (
-    Judge,
-    Quotients,
-    column_norms,
-    column_sizes,
-    differences,
-    local_scales,
-    unshared,
-    well_apart,
-)
+from rules.linalg.factorizations.close_singular_values import judged_singular
 from rules.linalg.factorizations.extra_columns import extend, fold, guard_cotangent, guard_tangent
 from rules.linalg.factorizations.phases import is_whole, marked, unless_phased
+from rules.linalg.factorizations.rounding import (
+    column_norms,
+)
 from rules.linalg.factorizations.singular_kernels import (
     Factors,
     assemble,
@@ -63,7 +55,7 @@ from rules.linalg.factorizations.singular_kernels import (
     values_only,
 )
 from rules.linalg.factorizations.tied_factors import check_split, moved_apart, turned_singular
-from rules.linalg.gaps import broadened_inverse, inverse_gaps, means_over_ties, resolution
+from rules.linalg.gaps import broadened_inverse, inverse_gaps, resolution
 from rules.linalg.matrices import adjoint, diagonal_of
 
 
@@ -91,11 +83,12 @@ def svd(
     check_split("svd", split)
     factors = _factors(untraced(x), bool(full_matrices), broadening, split)
     # The phases of U and Vh cancel, and the pullback that `rrule` returns may be given one alone.
-    phases = is_complex(factors[0]) and untraced(x) is x and not broadening
+    through_adapter = untraced(x) is x
+    phases = is_complex(factors[0]) and through_adapter and not broadening
     U, s, Vh, *marks = _svd(x, factors=factors, broadening=broadening, phases=phases)
-    return (
-        SVDResult(marked(U, marks[0]), s, marked(Vh, marks[1])) if phases else SVDResult(U, s, Vh)
-    )
+    if phases:
+        U, Vh = marked(U, marks[0]), marked(Vh, marks[1])
+    return SVDResult(U, s, Vh)
 
 
 def _factors(A: Array, full: bool, broadening: float, split: bool | float) -> Factors:
@@ -224,61 +217,21 @@ def _pull(
     alike, apart = J + L, J - L
     F = (alike - adjoint(alike)) * inverse_gaps(s, broadening)
     G = _over_sums(apart - adjoint(apart), s, broadening)
-    P_bar, rest = (F + G) * 0.5, list[Array]()
+    guarded, rest = judged and k and not broadening, list[Array]()
     if U.shape[-2] > k and not is_zero(U_bar):
         rest = [U_bar - matmul(U1, J)]
-    elif U.shape[-2] > k and judged and not broadening:
+    elif U.shape[-2] > k and guarded:
         rest = [xp.zeros_like(U1)]
-    norms = column_norms(alike) if judged and k else None
-    if norms is None or broadening:
-        b, rest = share_ties(b, s), [_over_values(R, U, s, broadening) for R in rest]
+    if guarded:
+        P_bar, b, *rest = judged_singular((U1, s, Vh), b, (alike, apart), (F, G), rest)
     else:
-        known = detach(s)
-        steps = xp.concat([known[..., :-1] - known[..., 1:], known[..., -1:]], axis=-1)
-        P_bar, b, *rest = branch(
-            well_apart(steps, known, 2 * norms, P_bar),
-            lambda: (P_bar, b, *[R / s[..., None, :] for R in rest]),
-            lambda: _amended((U1, s, Vh), b, (alike, apart), (F * 0.5, G * 0.5), rest),
-        )
+        P_bar, b = (F + G) * 0.5, share_ties(b, s)
+        rest = [_over_values(R, U, s, broadening) for R in rest]
     if whole is not False:
         P_bar = unless_phased(P_bar, alike, column_norms(alike) + column_norms(apart), s, whole)
     b = b + _last_order(s, broadening)
     W_bar = matmul(U1, P_bar + eye_like(P_bar, s.dtype) * b[..., None, :])
     return matmul(W_bar + rest[0] if rest else W_bar, Vh)
-
-
-def _amended(
-    factors: Factors,
-    s_bar: Array,
-    terms: tuple[Array, Array],
-    kept: tuple[Array, Array],
-    rest: list[Array],
-) -> tuple[Array, ...]:
-    """P_bar, the values' cotangent and the part outside U's span, where values are close or small.
-
-    G pairs each value with the negative of another, and the outer part pairs it with zero.
-    """
-    xp, P_bar = namespace(s_bar), kept[0] + kept[1]
-    U, s, Vh, b, alike, apart, F, G = map(detach, (*factors, s_bar, *terms, *kept))
-    sizes = xp.maximum(column_sizes(alike), column_sizes(apart))
-    scales = xp.minimum(local_scales(U, s), local_scales(Vh.mT, s))
-    judge = Judge(s, b, F + G, sizes)
-    within = differences(alike * 0.5 - adjoint(alike) * 0.5, F, s, b, sizes, scales)
-    across = within._replace(
-        K=apart * 0.5 - adjoint(apart) * 0.5, gap=sums(s), kept=G, change=sums(b)
-    )
-    hollow = judge.hollow(alike, apart)
-    P_bar = P_bar + judge.amendment(within, alike, hollow)
-    P_bar = P_bar + judge.amendment(across, None, hollow, diagonal=is_complex(U))
-    divisor = xp.where(negligible(s), xp.inf, factors[1])[..., None, :]
-    outer = [R / divisor for R in rest]
-    for i, R in enumerate(map(detach, rest)):
-        part = Quotients(R, s[..., None, :], detach(outer[i]), sizes, scales, b[..., None, :])
-        outer[i] = (
-            outer[i] + judge.amendment(part, diagonal=True) + cliff(rest[i], where=judge.rough)
-        )
-    P_bar = P_bar + judge.verdict() + cliff(terms[0], where=judge.rough)
-    return P_bar, unshared(judge, s_bar, means_over_ties(s_bar, s)), *outer
 
 
 @builtin

@@ -12,6 +12,7 @@ from rules.authoring import (
     Array,
     cast,
     conj,
+    detach,
     is_complex,
     lasting_branch,
     matmul,
@@ -23,7 +24,7 @@ from rules.linalg.factorizations.eigenspaces import surely_apart
 from rules.linalg.factorizations.generic_matrices import generic
 from rules.linalg.factorizations.singular_kernels import Factors, degenerate, negligible
 from rules.linalg.gaps import equal_values, resolution
-from rules.linalg.matrices import adjoint, epsilon
+from rules.linalg.matrices import adjoint, count_in_rows, epsilon
 
 
 def check_split(name: str, split: object) -> None:
@@ -52,7 +53,7 @@ def moved_apart(w: Array, split: bool | float, *, from_zero: bool = False) -> Ar
 def _turn(V: Array, pairs: Array, seed: int = 0) -> Array:
     """A small skew-Hermitian matrix that is zero outside the symmetric mask `pairs`."""
     xp = namespace(V)
-    counts = cast(xp.count_nonzero(pairs, axis=-1, keepdims=True), real_dtype(V))
+    counts = cast(count_in_rows(pairs), real_dtype(V))
     angles = xp.sqrt(epsilon(V) / xp.clip(xp.maximum(counts, counts.mT), min=1.0))
     Z = xp.triu(generic(V, V.shape[-1], V.shape[-1], seed))
     return xp.where(pairs, (Z - adjoint(Z)) * angles, 0)
@@ -60,7 +61,7 @@ def _turn(V: Array, pairs: Array, seed: int = 0) -> Array:
 
 def _others(pairs: Array) -> Array:
     """The mask, less the diagonal entries of values that are tied to no other."""
-    return pairs & (namespace(pairs).count_nonzero(pairs, axis=-1, keepdims=True) > 1)
+    return pairs & (count_in_rows(pairs) > 1)
 
 
 def _turned_eigenvectors(V: Array, w: Array) -> Array:
@@ -72,23 +73,28 @@ def turned_hermitian(w: Array, V: Array) -> Array:
     return lasting_branch(apart, lambda: V, _turned_eigenvectors, V, w) if w.shape[-1] > 1 else V
 
 
+def real_entries(V: Array) -> Array:
+    """Flags for the entry of each eigenvector that LAPACK made real."""
+    xp = namespace(V)
+    rows = xp.arange(V.shape[-1], device=routines.device(V))[:, None]
+    return rows == xp.argmax(abs(xp.real(detach(V))), axis=-2, keepdims=True)
+
+
 def _turned_general(V: Array, w: Array) -> Array:
     """The matrix of cotangents need not be Hermitian, so the turn is not unitary either."""
     xp, pairs = namespace(V), _others(equal_values(w))
     T = xp.real(_turn(V, pairs))
     U = V + matmul(V, cast(T + xp.triu(T), V.dtype))
-    rows = xp.arange(V.shape[-1], device=routines.device(V))[:, None]
-    chosen = rows == xp.argmax(abs(xp.real(V)), axis=-2, keepdims=True)
-    pivots = xp.sum(xp.where(chosen, U, 0), axis=-2, keepdims=True)
+    pivots = xp.sum(xp.where(real_entries(V), U, 0), axis=-2, keepdims=True)
     pivots = xp.where(xp.real(pivots) < 0, -pivots, pivots)
     U = U * (conj(pivots) / abs(pivots) / xp.linalg.vector_norm(U, axis=-2, keepdims=True))
     return xp.where(xp.any(pairs, axis=-2, keepdims=True), U, V)
 
 
 def turned_general(w: Array, V: Array) -> Array:
-    return (
-        lasting_branch(surely_apart(w), lambda: V, _turned_general, V, w) if w.shape[-1] > 1 else V
-    )
+    if w.shape[-1] < 2:
+        return V
+    return lasting_branch(surely_apart(w), lambda: V, _turned_general, V, w)
 
 
 def _turned_singular(U: Array, s: Array, seed: int, square: bool) -> Array:

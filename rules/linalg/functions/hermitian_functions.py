@@ -47,7 +47,7 @@ from rules.authoring import (
     widened,
 )
 from rules.base import astype, exp, log, pow, sqrt
-from rules.linalg.factorizations.eigenvalues import hermitian_factors
+from rules.linalg.factorizations.hermitian_eigenvalues import hermitian_factors
 from rules.linalg.functions.divided_differences import first_differences, nodes, second_differences
 from rules.linalg.functions.null_spaces import with_null_space
 from rules.linalg.functions.tabulation import (

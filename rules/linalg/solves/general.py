@@ -105,7 +105,7 @@ def _solve(A: Array, B: Array, *, assume_a: str, factors: Known, flipped: bool) 
         Y = routines.solve_triangular(T, B, lower=True, unit=False)
         X = routines.solve_triangular(adjoint(T), Y, lower=False, unit=False)
     else:
-        X = routines.lu_solve(*factors, B, flipped)
+        X = routines.lu_solve(T, factors[1], B, adjoint=flipped)
     return nan_if_singular(T, X)
 
 

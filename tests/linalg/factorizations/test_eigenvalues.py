@@ -4,7 +4,7 @@ import torch
 from torch.func import jacfwd, jacrev
 
 import rules
-from rules.linalg.factorizations.eigenvalues import eig, eigh, eigvals, eigvalsh
+from rules.linalg import eig, eigh, eigvals, eigvalsh
 from rules.linalg.functions.hermitian_functions import sqrtmh
 from rules.linalg.solves.general import inv
 from rules.testing import check_rule

@@ -1,7 +1,7 @@
 import numpy as np
 
 from rules.base import abs2, tanh
-from rules.linalg.factorizations.eigenvalues import eig, eigh, eigvals, eigvalsh
+from rules.linalg import eig, eigh, eigvals, eigvalsh
 from rules.linalg.functions.hermitian_functions import expmh, funmh, logmh, powmh, sqrtmh
 from tests.support.samples.table import STACK, sample, values
 

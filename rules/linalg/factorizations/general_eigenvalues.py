@@ -1,0 +1,149 @@
+"""The eigenvalues w and eigenvectors V of a general matrix.
+
+With M = V⁻¹ A_dot V, and F[i, j] = 1 / (w[j] - w[i]) multiplying entrywise,
+
+    w_dot = diag M,    V_dot = V (F M) + V diag(c),
+
+where c keeps the length and the phase of each column. `eigenspaces` covers repeated values.
+"""
+
+from typing import Any, NamedTuple
+
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    ZeroTangent,
+    branch,
+    builtin,
+    cast,
+    complex_dtype,
+    composite,
+    conj,
+    detach,
+    frule,
+    is_zero,
+    matmul,
+    namespace,
+    rrule,
+    untraced,
+)
+from rules.linalg.checks import square
+from rules.linalg.factorizations.close_eigenvalues import judged_general
+from rules.linalg.factorizations.eigenspaces import (
+    is_repeated,
+    outputs,
+    over_gaps,
+    shared,
+    split_ties,
+    surely_apart,
+    within_eigenspaces,
+)
+from rules.linalg.factorizations.phases import is_whole, marked
+from rules.linalg.factorizations.tied_factors import real_entries, turned_general
+from rules.linalg.gaps import gaps
+from rules.linalg.matrices import adjoint, diagonal_of, epsilon
+from rules.linalg.solves.general import inv, solve
+from rules.linalg.systems import finite_members, nan_outside
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+def _general_factors(name: str, A: Array) -> tuple[Array, ...]:
+    B, finite = finite_members(detach(square(name, untraced(A))))
+    dtype = complex_dtype(B)
+    return nan_outside(finite, *[cast(part, dtype) for part in namespace(B).linalg.eig(B)])
+
+
+@composite
+def eig(A: Array, /) -> EigResult:
+    """The eigenvalues, in no set order, and unit right eigenvectors as columns. Both are complex.
+
+    Each vector's largest entry stays real. Repeated eigenvalues behave as in `eigh`, and at a
+    defective matrix the derivatives are NaN.
+    """
+    w, V = _general_factors("eig", A)
+    turned = turned_general(w, V)
+    w, V, _, *marks = _eig(A, factors=(w, turned), mark=turned is not V)
+    return EigResult(w, marked(V, *marks) if marks else V)
+
+
+@composite
+def eigvals(A: Array, /) -> Array:
+    """The eigenvalues of `eig`, in the same order."""
+    return _eig(A, factors=_general_factors("eigvals", A))[0]
+
+
+@builtin
+def _eig(A: Array, *, factors: Known, mark: bool = False) -> tuple[Array, ...]:
+    return outputs(factors, mark)
+
+
+def _basis(w: Array, V: Array) -> Array:
+    """V, or NaN if a repeated eigenvalue lacks vectors, for which LAPACK gives parallel ones."""
+    xp, w, U = namespace(V), detach(w), detach(V)
+    ones = xp.ones_like(w.real)
+
+    def nan_if_lacking() -> Array:
+        sound = xp.sum(xp.abs(inv(U)), axis=-1) < epsilon(V) ** -0.5
+        return xp.where(xp.all(sound | ~is_repeated(w), axis=-1, keepdims=True), ones, xp.nan)
+
+    return V * branch(surely_apart(w), lambda: ones, nan_if_lacking)[..., None]
+
+
+def _pivots(V: Array) -> Array:
+    """1 / conj(v) at the entry v of each column that LAPACK made real, and 0 elsewhere."""
+    if not V.shape[-1]:
+        return V
+    xp, chosen = namespace(V), real_entries(V)
+    return xp.where(chosen, 1 / conj(xp.sum(xp.where(chosen, V, 0), axis=-2, keepdims=True)), 0)
+
+
+def _inner(U: Array, V: Array) -> Array:
+    return namespace(V).sum(conj(U) * V, axis=-2)
+
+
+@rrule.register(_eig)
+def _(A: Array, *, factors: Known, mark: bool = False) -> Reverse:
+    w, V, D, *_ = y = _eig(A, factors=factors, mark=mark)
+
+    def pullback(y_bar: tuple[Any, ...]) -> tuple:
+        w_bar, V_bar, D_bar, *mark_bars = y_bar
+        whole = is_zero(D_bar) and is_whole(mark_bars)
+        c_bar: Any = ZeroTangent() if is_zero(V_bar) else _inner(V, V_bar)
+        if not is_zero(D_bar):
+            c_bar = c_bar + _inner(D, D_bar) - _inner(D.mT, D_bar.mT)
+        M = within_eigenspaces(D_bar, w)
+        if is_zero(c_bar):
+            w_bar = shared(w_bar, w)
+        else:
+            c_bar = c_bar[..., None, :]
+            U_bar = V_bar - V * c_bar.real - _pivots(V) * (1j * c_bar.imag)
+            X = matmul(adjoint(V), U_bar)
+            turn = over_gaps(X, adjoint(D), w=conj(w))
+            turn, w_bar = judged_general(turn, w_bar, X, w, V, whole)
+            M = M + turn
+        MV = M if is_zero(M) else matmul(M, adjoint(V))
+        if not is_zero(w_bar):
+            MV = MV + w_bar[..., None] * adjoint(V)
+        return NoTangent(), solve(adjoint(_basis(w, V)), MV)
+
+    return y, pullback
+
+
+@frule.register(_eig)
+def _(dots: Dots, A: Array, *, factors: Known, mark: bool = False) -> Forward:
+    w, V, D, *_ = y = _eig(A, factors=factors, mark=mark)
+    M = solve(_basis(w, V), matmul(cast(dots[1], V.dtype), V))
+    U = matmul(V, over_gaps(M, D, w=w))
+    # Each column also grows at the rate c that keeps its length, and the phase of its pivot.
+    c = -_inner(V, U).real - 1j * _inner(_pivots(V), U).imag
+    D_dot = within_eigenspaces(M, w) + D * gaps(c)
+    w_dot, V_dot = split_ties(diagonal_of(M), w=w), U + V * c[..., None, :]
+    return y, (w_dot, V_dot, D_dot, *[ZeroTangent()] * mark)

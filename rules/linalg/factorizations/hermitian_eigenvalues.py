@@ -1,0 +1,174 @@
+"""The eigenvalues w and eigenvectors V of a Hermitian matrix.
+
+With M = Vᴴ A_dot V, and F[i, j] = 1 / (w[j] - w[i]) multiplying entrywise,
+
+    w_dot = diag M,    V_dot = V (F M),    A_bar = V (diag(w_bar) + F skew(Vᴴ V_bar)) Vᴴ.
+
+`eigenspaces` covers repeated values, and `close_eigenvalues` guards the pullback near them.
+"""
+
+from typing import Any, NamedTuple
+
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    ZeroTangent,
+    builtin,
+    cast,
+    composite,
+    detach,
+    frule,
+    is_complex,
+    is_zero,
+    matmul,
+    namespace,
+    narrowed,
+    real_part,
+    routines,
+    rrule,
+    untraced,
+)
+from rules.base import astype
+from rules.linalg.checks import square
+from rules.linalg.factorizations.close_eigenvalues import judged_hermitian, skew_part
+from rules.linalg.factorizations.eigenspaces import (
+    outputs,
+    over_gaps,
+    shared,
+    split_ties,
+    within_eigenspaces,
+)
+from rules.linalg.factorizations.phases import is_whole, marked, unless_phased
+from rules.linalg.factorizations.rounding import (
+    column_norms,
+)
+from rules.linalg.factorizations.tied_factors import (
+    check_split,
+    moved_apart,
+    turned_hermitian,
+)
+from rules.linalg.gaps import inverse_gaps
+from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
+from rules.linalg.systems import finite_members, nan_outside
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+def hermitian_factors(name: str, A: Array) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of A's Hermitian part, without derivatives."""
+    H, finite = finite_members(hermitian_part(detach(square(name, untraced(A)))))
+    w, V = nan_outside(finite, *namespace(H).linalg.eigh(H))
+    return w, V
+
+
+def _may_be_differentiated(A: Array) -> bool:
+    return untraced(A) is not A or routines.is_tracked(A)
+
+
+def _narrowed(y: Array, A: Array) -> Array:
+    return astype(y, A.dtype) if narrowed(untraced(y), untraced(A)).dtype != y.dtype else y
+
+
+@composite
+def eigh(A: Array, /, *, broadening: float = 0.0, split: bool | float = False) -> EighResult:
+    """The ascending eigenvalues, and the eigenvectors as columns, of (A + Aᴴ) / 2.
+
+    At repeated eigenvalues the gradient is right or NaN, and it is NaN for a loss that depends on
+    a complex phase. Forward mode holds the basis of an eigenspace fixed, which is wrong for a
+    function of A rebuilt from the result: use `funmh`, or `split`, which moves tied values apart
+    by eps^(2/3) times the largest, or by the number given. `broadening` replaces each 1 / gap by
+    gap / (gap² + broadening).
+    """
+    if not (isinstance(broadening, (int, float)) and broadening >= 0):
+        raise ValueError(f"eigh: broadening must be a Python number, 0 or more, not {broadening!r}")
+    check_split("eigh", split)
+    w, V = hermitian_factors("eigh", A)
+    w = moved_apart(w, split)
+    turned = V if broadening else turned_hermitian(w, V)
+    mark = turned is not V or is_complex(V)
+    # The pullback that `rrule` returns is a linear map, and may be given any part of a cotangent.
+    phases = untraced(A) is A
+    w, V, _, *marks = _eigh(
+        A, factors=(w, turned), broadening=float(broadening), mark=mark, phases=phases
+    )
+    V = marked(V, *marks) if mark else V
+    return EighResult(_narrowed(w, A), _narrowed(V, A))
+
+
+@composite
+def eigvalsh(A: Array, /) -> Array:
+    """The ascending eigenvalues of (A + Aᴴ) / 2.
+
+    Equal ones split their derivatives evenly. Their second derivatives are NaN, except for a plain
+    sum of them when reverse mode comes first.
+    """
+    if _may_be_differentiated(A):
+        return _narrowed(_eigh(A, factors=hermitian_factors("eigvalsh", A), broadening=0.0)[0], A)
+    H, finite = finite_members(hermitian_part(square("eigvalsh", A)))
+    return narrowed(nan_outside(finite, namespace(H).linalg.eigvalsh(H))[0], A)
+
+
+@builtin
+def _eigh(
+    A: Array, *, factors: Known, broadening: float, mark: bool = False, phases: bool = False
+) -> tuple[Array, ...]:
+    return outputs(factors, mark)
+
+
+def _turn(M: Array, w: Array, D: Array, broadening: float) -> Array:
+    """F M."""
+    return M * inverse_gaps(w, broadening) if broadening else over_gaps(M, D, w=w)
+
+
+@rrule.register(_eigh)
+def _(
+    A: Array, *, factors: Known, broadening: float, mark: bool = False, phases: bool = False
+) -> Reverse:
+    w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
+
+    def pullback(y_bar: tuple[Any, ...]) -> tuple:
+        w_bar, V_bar, D_bar, *mark_bars = y_bar
+        whole = is_zero(D_bar) and is_whole(mark_bars)
+        M = within_eigenspaces(D_bar, w)
+        if is_zero(V_bar):
+            w_bar = w_bar if broadening else shared(w_bar, w)
+        else:
+            X = matmul(adjoint(V), V_bar)
+            norms = column_norms(X)
+            turn = _turn(skew_part(X, norms), w, D, broadening)
+            if not broadening:
+                turn, w_bar = judged_hermitian(turn, w_bar, X, norms, w, V, whole)
+                if phases and is_complex(V):
+                    turn = unless_phased(turn, X, norms, w, whole)
+            M = M + turn
+        VM = M if is_zero(M) else matmul(V, M)
+        if not is_zero(w_bar):
+            VM = VM + V * w_bar[..., None, :]
+        return NoTangent(), hermitian_part(matmul(VM, adjoint(V)))
+
+    return y, pullback
+
+
+@frule.register(_eigh)
+def _(
+    dots: Dots,
+    A: Array,
+    *,
+    factors: Known,
+    broadening: float,
+    mark: bool = False,
+    phases: bool = False,
+) -> Forward:
+    w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
+    M = hermitian_part(matmul(adjoint(V), cast(dots[1], V.dtype), V))
+    w_dot = real_part(diagonal_of(M))
+    w_dot = w_dot if broadening else split_ties(w_dot, w=w)
+    V_dot = matmul(V, _turn(M, w, D, broadening))
+    return y, (w_dot, V_dot, within_eigenspaces(M, w), *[ZeroTangent()] * mark)

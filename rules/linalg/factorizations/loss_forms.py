@@ -1,0 +1,109 @@
+"""Recognizing the form of a loss from its cotangents at tied values.
+
+X is Vᴴ V_bar, b is the cotangent of the values, and `tied` flags the pairs of values that are
+equal to rounding. `close_values` says what follows from each form.
+"""
+
+from typing import NamedTuple
+
+from rules.authoring import Array, conj, namespace, real_part
+from rules.linalg.factorizations.quotients import Quotients, Values
+from rules.linalg.factorizations.rounding import column_sizes
+from rules.linalg.gaps import gaps
+from rules.linalg.matrices import adjoint, count_in_rows, diagonal_of, largest_entry
+
+
+class Estimate(NamedTuple):
+    """Entries for the cotangent of the matrix, if the loss has a certain form."""
+
+    entries: Array
+    error: Array
+    confirmed: Array
+    """Where the loss shows that form."""
+
+
+def close_fit(eps: float) -> float:
+    """The relative misfit below which a fit is no accident."""
+    return eps**0.5 / 32
+
+
+def _count(flags: Array) -> Array:
+    return namespace(flags).count_nonzero(flags, axis=(-2, -1), keepdims=True)
+
+
+def _line(run: Array, rise: Array) -> tuple[Array, Array]:
+    """For each row, the slope of the best line through the origin, and the largest misfit."""
+    xp = namespace(run)
+    spread = xp.sum(abs(run) ** 2, axis=-1, keepdims=True)
+    slope = xp.sum(rise * conj(run), axis=-1, keepdims=True) / xp.where(spread == 0, 1, spread)
+    return slope, xp.max(abs(rise - slope * run), axis=-1, keepdims=True)
+
+
+def is_uneven(values: Values, q: Quotients, tied: Array) -> Array:
+    """Where the values' cotangents differ by more than a symmetric function would make them."""
+    _, b, size, resolution, eps = values
+    xp, rounding = namespace(tied), eps**0.75 * size
+    gap = q.gap / xp.where(resolution == 0, 1, resolution)
+    curvature = 32 * eps ** (2 / 3) * abs(b) * xp.clip(abs(gap), max=1.0)
+    differs = abs(q.change) > rounding + curvature
+    if q.gap.shape[-2] != q.gap.shape[-1]:
+        return differs
+    # Three or more values show a symmetric function of any curvature, by lying on a line.
+    _, misfit = _line(xp.where(tied, gap, 0), xp.where(tied, q.change, 0))
+    straight = (misfit <= rounding) & (count_in_rows(tied) > 2)
+    rows = xp.any(tied & differs, axis=-1, keepdims=True) & ~straight
+    return xp.where(tied, (rows | rows.mT) & (q.change != 0), differs)
+
+
+def of_one_function(values: Values, X: Array, tied: Array) -> Estimate:
+    """For a loss of one matrix function the entries are N = X b / diag X, which is Hermitian."""
+    xp, diagonal = namespace(X), real_part(diagonal_of(X))[..., None, :]
+    N = X / xp.where(diagonal == 0, xp.inf, diagonal) * values.b
+    misfit = abs(N - adjoint(N))
+    confirmed = misfit < close_fit(values.eps) * abs(N)
+    # In a large cluster, most pairs vouch for those whose diagonal has cancelled.
+    votes, voters = _count(confirmed & tied), _count(tied)
+    vouched = tied & (votes > 3 * X.shape[-1]) & (2 * votes > voters) & (N != 0) & (N.mT != 0)
+    return Estimate((N + adjoint(N)) / 2, misfit, confirmed | vouched)
+
+
+def with_an_offset(values: Values, q: Quotients, X: Array, tied: Array) -> Estimate:
+    """The same, for a loss that also has a symmetric function of the values.
+
+    That adds one number to a cluster's cotangents, so they lie on a line against diag X, and its
+    slope takes the place of b / diag X.
+    """
+    xp, count, unit = namespace(X), count_in_rows(tied), largest_entry(X)
+    X = X / xp.where(unit == 0, 1, unit)
+    run, rise = xp.where(tied, gaps(real_part(diagonal_of(X))), 0), xp.where(tied, q.change, 0)
+    slope, misfit = _line(run, rise)
+    # An exact tie may come with a patterned basis, in which only the turn shows a second term.
+    exact = count_in_rows(q.gap == 0) == count
+    tolerance = xp.where(exact | (count < 5), close_fit(values.eps), 0.01)
+    fits = (count > 2) & (misfit < tolerance * xp.max(abs(rise), axis=-1, keepdims=True))
+    N = X * slope
+    return Estimate((N + adjoint(N)) / 2, misfit, tied & fits & fits.mT)
+
+
+def is_mute(values: Values, q: Quotients, X: Array, tied: Array) -> Array:
+    """Where a function such as log(1 + w) has rounded to zero, and left no trace of its slope.
+
+    A steep function of the values alone looks alike, but its cotangents keep their order.
+    """
+    xp, b, ascending = namespace(X), values.b, tied & (q.gap > 0)
+    rises, falls = _count(ascending & (q.change > 0)), _count(ascending & (q.change < 0))
+    in_order = (rises + falls >= 6) & (rises * falls == 0) & ((b > 0) == (b.mT > 0))
+    no_trace = xp.all(X == 0, axis=-2, keepdims=True) & (values.w[..., None, :] != 0)
+    mute = no_trace & (abs(b) > 0.01 * values.size) & (abs(q.change) > 0.01 * abs(b))
+    return (mute | mute.mT) & ~in_order
+
+
+def is_hollow(values: Values, *terms: Array) -> Array:
+    """The tied pairs whose columns of X are far smaller within their cluster than outside it."""
+    w, b, size, resolution, eps = values
+    xp, tied, X = namespace(w), abs(gaps(w)) <= resolution, sum(abs(term) for term in terms)
+    empty = column_sizes(xp.where(tied, X, 0)) < eps**0.25 * column_sizes(X)
+    # What is left there is rounding, which only a very steep function makes much of.
+    loudest = xp.max(xp.where(tied, abs(b.mT), 0), axis=-2, keepdims=True)
+    empty = empty & (loudest < 600 * eps**0.5 * size)
+    return tied & empty & empty.mT

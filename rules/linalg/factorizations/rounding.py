@@ -1,0 +1,47 @@
+"""Estimates of the rounding error in the pullback of a factorization. All are constants."""
+
+from typing import Any
+
+from rules.authoring import Array, detach, namespace
+from rules.linalg.gaps import resolution
+from rules.linalg.matrices import epsilon
+
+SPOILED = 0.08
+"""The estimated share of rounding error in a gradient beyond which it is NaN."""
+
+
+def column_norms(X: Array) -> Array:
+    return namespace(X).linalg.vector_norm(detach(X), axis=-2)
+
+
+def column_sizes(X: Array) -> Array:
+    """The root mean square of each column, as a row, at any scale."""
+    xp = namespace(X)
+    unit = xp.max(abs(X), axis=-2, keepdims=True)
+    return unit * xp.sqrt(
+        xp.mean(abs(X / xp.where(unit == 0, 1, unit)) ** 2, axis=-2, keepdims=True)
+    )
+
+
+def well_apart(steps: Array, w: Array, norms: Array, M: Array) -> Array:
+    """Flags that no step is a tie, or makes the rounding in columns a visible part of M."""
+    xp = namespace(M)
+    size = xp.linalg.vector_norm(detach(M), axis=(-2, -1))[..., None]
+    return (steps > resolution(w)[..., 0]) & (4000 * epsilon(w) * norms <= size * steps)
+
+
+def stray(w: Array, whole: Any) -> Array:
+    """The size of a cotangent that says nothing about the loss.
+
+    It may be all rounding, as at a minimum. If it is not `whole`, another part may undo any of it.
+    """
+    xp = namespace(w)
+    size = xp.clip(8 * resolution(w), min=256 * epsilon(w), max=1e-2)
+    return xp.where((size > 0) & whole, size, xp.inf)
+
+
+def local_scales(V: Array, w: Array) -> Array:
+    """The size of the entries that each vector meets, as a row. In a graded matrix it is small."""
+    xp, weights = namespace(V), abs(V) ** 2
+    diagonal = xp.sum(weights * abs(w)[..., None, :], axis=-1, keepdims=True)
+    return xp.sum(weights * diagonal, axis=-2, keepdims=True)
