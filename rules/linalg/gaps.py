@@ -15,7 +15,7 @@ def gaps(w: Array) -> Array:
 def resolution(w: Array) -> Array:
     """The largest gap that counts as none, with two trailing axes of length one."""
     xp, size = namespace(w), namespace(w).abs(detach(w))[..., None]
-    largest = xp.max(size, axis=-2, keepdims=True) if w.shape[-1] else size
+    largest = (xp.max if w.shape[-1] else xp.sum)(size, axis=-2, keepdims=True)
     return EQUAL_WITHIN * epsilon(size) * largest
 
 
