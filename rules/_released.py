@@ -11,7 +11,7 @@ from typing import Any
 
 from rules.core.primitives import wrapping
 from rules.core.values import spaces, tangents, trees
-from rules.linalg.determinants import determinant
+from rules.linalg.determinants import log_determinants
 from rules.linalg.factorizations import (
     elimination,
     general_eigenvalues,
@@ -88,7 +88,7 @@ _PRIVATE: dict[str, list[Any]] = {
     "core.tangents": [tangents.MissingTangent],
     "core.trees": [trees.Layout, trees._MappingLayout, trees._RecordLayout],
     "core.wrapping": [wrapping.wrap, wrapping._wrap_named],
-    "linalg.determinants": [determinant.SlogdetResult],
+    "linalg.determinants": [log_determinants.SlogdetResult],
     "linalg.eigenvalues": [general_eigenvalues.EigResult, hermitian_eigenvalues.EighResult],
     "linalg.elimination": [elimination.LUResult],
     "linalg.orthogonalization": [orthogonalization.QRResult],

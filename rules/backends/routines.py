@@ -106,8 +106,8 @@ def number(x: Array) -> float | None:
 
 
 @per_library()
-def length(x: Array) -> Array:
-    """The 2-norm of a few real entries, with no guard against overflow or underflow."""
+def length(x: Array) -> Array | None:
+    """The unguarded 2-norm of a few real entries; None in a library that has no `number`."""
 
 
 @per_library("arithmetic")

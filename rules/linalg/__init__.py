@@ -1,7 +1,7 @@
 """Products, norms, solves, factorizations and functions of matrices."""
 
-from rules.linalg.determinants.determinant import cofactor, det, slogdet
-from rules.linalg.determinants.log_determinants import logdet
+from rules.linalg.determinants.determinant import cofactor, det
+from rules.linalg.determinants.log_determinants import logdet, slogdet
 from rules.linalg.factorizations.elimination import cholesky, lu
 from rules.linalg.factorizations.general_eigenvalues import eig, eigvals
 from rules.linalg.factorizations.hermitian_eigenvalues import eigh, eigvalsh

@@ -58,7 +58,6 @@ __all__ = [
 PLACES_ARRAYS = False
 
 xp = jnp
-length = None
 result_type = jnp.result_type
 unit = jnp.sign
 
@@ -97,6 +96,10 @@ def from_numpy(x: Array, device: None) -> Array:
 
 def to_numpy(x: Array) -> Array:
     return np.asarray(x, np.float32 if x.dtype == jnp.bfloat16 else None)
+
+
+def length(x: Array) -> None:
+    return None
 
 
 def number(x: Array) -> None:

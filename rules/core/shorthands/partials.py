@@ -33,14 +33,22 @@ class Map(NamedTuple):
     pull: Callable[[Array], Any] | None = None
 
 
+def _mentioned(f: FunctionType) -> set[Any]:
+    values = (instruction.argval for instruction in dis.get_instructions(f))
+    return {name for value in values for name in (value if isinstance(value, tuple) else [value])}
+
+
+def _reads_option(partial: Partial, name: str) -> bool:
+    if not isinstance(partial, FunctionType):
+        return partial is not None
+    return bool({name, inspect.getfullargspec(partial).varkw or name} & _mentioned(partial))
+
+
 def parameters_read(partial: Partial, count: int) -> list[bool]:
     """For each of a function's first parameters, whether its body may mention it."""
     if not isinstance(partial, FunctionType):
         return [partial is not None] * count
-    code, names = partial.__code__, set[Any]()
-    for instruction in dis.get_instructions(partial):
-        value = instruction.argval
-        names.update(value if isinstance(value, tuple) else [value])
+    code, names = partial.__code__, _mentioned(partial)
     places = [*code.co_varnames[: code.co_argcount]]
     if code.co_flags & inspect.CO_VARARGS:
         places += [code.co_varnames[code.co_argcount + code.co_kwonlyargcount]] * count
@@ -78,6 +86,12 @@ class _Partials(ArrayFree):
         reads = [parameters_read(m, len(self.maps) + 1) for m in self.maps]
         return [any(column) for column in zip(*reads)]
 
+    @functools.cached_property
+    def unread(self) -> list[str]:
+        """The `Known` options that no map reads."""
+        known = table_of(self.f).parameters.known
+        return [name for name in known if not any(_reads_option(m, name) for m in self.maps)]
+
     def _evaluate(self, args: Sequence[Any], options: Any) -> tuple[Any, list[Any]]:
         """The result, and what to keep for the maps. An argument is widened again when read."""
         wide = [_wide(x) if m else x for x, m in zip(args, self.maps)]
@@ -96,6 +110,7 @@ class _Partials(ArrayFree):
 
     def rrule(self, *args: Any, **options: Any) -> Reverse:
         y, given = self._evaluate(args, options)
+        options.update(dict.fromkeys(self.unread))
         return y, functools.partial(_pullback, self, options, given)
 
     def frule(self, dots: Dots, *args: Any, **options: Any) -> Forward:

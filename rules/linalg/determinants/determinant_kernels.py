@@ -1,115 +1,65 @@
-"""The determinant, the inverse and the cofactors from one LU, with repairs where it fails.
+"""The determinant and its derivatives, each by the method that suits the matrix's size.
 
-Nothing here is differentiated. A repair replaces only the members of a batch that need it, so
-that a singular neighbour changes nobody else's digits. `u` stands for the signed pivots.
+Nothing here is differentiated. `A` is in a precision that LAPACK has.
 """
 
-import math
+from rules.authoring import Array, cast, detach, namespace, real_part, routines, with_repair
+from rules.linalg.checks import square
+from rules.linalg.determinants import lu_determinants as lu
+from rules.linalg.determinants import small_determinants as small
+from rules.linalg.determinants.singular_frame import SingularFrame
+from rules.linalg.matrices import diagonal_of
 
-from rules.authoring import Array, backend_of, like, namespace, reusing, times_power_of_two
-from rules.linalg.determinants.singular_frame import Equilibrated, SingularFrame, split_product
-from rules.linalg.systems import nan_if_singular, nan_unless
-
-
-def signed_pivots(lu: Array, pivots: Array) -> Array:
-    """The diagonal of U, negated where rows were exchanged. Its product is the determinant."""
-    backend, xp = backend_of(lu), namespace(lu)
-    diagonal = xp.linalg.diagonal(lu)
-    rows = xp.arange(lu.shape[-1], dtype=pivots.dtype, device=backend.device(lu))
-    return xp.where(pivots == rows, diagonal, -diagonal)
+Factors = tuple[Array, ...]
 
 
-def _is_moderate(x: Array) -> Array:
-    limit, sizes = math.sqrt(namespace(x).finfo(x.dtype).max) / 16, abs(x)
-    return (sizes > 1 / limit) & (sizes < limit)
+def factors(name: str, A: Array) -> Factors:
+    """The LU factors as constants, or none where there is a closed form."""
+    A = square(name, A)
+    return () if A.shape[-1] in (0, 1, *small.SIZES) else routines.lu_factor(detach(A))
 
 
-def _if_sound(value: Array, u: Array) -> Array:
-    """`value`, or NaN if a pivot is so extreme that a multiplier may have underflowed."""
-    xp = namespace(u)
-    return xp.where(xp.all(_is_moderate(u), axis=-1), value, xp.nan)
+def determinant(A: Array, factors: Factors) -> Array:
+    if A.shape[-1] < 2:
+        return namespace(A).prod(diagonal_of(A), axis=-1)
+    if factors:
+        return with_repair(lu.det_by_lu, lu.det_repaired, A, lu.signed_pivots(*factors), heavy=True)
+    return with_repair(small.det_closed, small.det_repaired, A, heavy=True)
 
 
-def _is_singular(A: Array, u: Array) -> Array:
-    """Whether a pivot is zero with no underflow to blame.
-
-    Rescaling changes the order of the pivots, and could leave rounding error in place of that zero.
-    """
-    xp = namespace(A)
-    moderate = xp.all(_is_moderate(A) | (A == 0), axis=(-2, -1))
-    return moderate & xp.any(u == 0, axis=-1)
+def cofactors(A: Array, factors: Factors) -> Array:
+    if A.shape[-1] < 2:
+        return namespace(A).ones_like(A)
+    if factors:
+        return with_repair(lu.cofactor_by_lu, lu.cofactor_repaired, A, *factors, heavy=True)
+    return with_repair(small.cofactor_closed, small.cofactor_repaired, A, heavy=True)
 
 
-def _mended(fast: Array, slow: Array, axes: tuple[int, ...]) -> Array:
-    xp = namespace(fast)
-    sound = xp.isfinite(fast)
-    return xp.where(xp.all(sound, axis=axes, keepdims=True) if axes else sound, fast, slow)
+def second(A: Array, E: Array) -> Array:
+    E = cast(E, A.dtype)
+    if A.shape[-1] < 2:
+        return 0 * E
+    return small.second(A, E) if A.shape[-1] in small.SIZES else SingularFrame(A, E).second(E)
 
 
-def _rescaled_split_det(A: Array) -> tuple[Array, Array]:
-    scaled = Equilibrated(A)
-    mantissa, exponent = split_product(signed_pivots(*backend_of(A).linalg.lu_factor(scaled.B)))
-    xp = namespace(A)
-    # LAPACK skips a column without a pivot, and with it any NaN there.
-    return xp.where(xp.any(xp.isnan(A), axis=(-2, -1)), xp.nan, mantissa), exponent + scaled.total
+def third(A: Array, E: Array, F: Array) -> Array:
+    E, F = cast(E, A.dtype), cast(F, A.dtype)
+    if A.shape[-1] < 3:
+        return 0 * E * F
+    return small.second(E, F) if A.shape[-1] == 3 else SingularFrame(A, E, F).third(E, F)
 
 
-def det_by_lu(A: Array, u: Array) -> Array:
-    mantissa, exponent = split_product(u)
-    return times_power_of_two(_if_sound(mantissa, u), exponent)
+def sign_and_log(A: Array, factors: Factors) -> tuple[Array, Array]:
+    if A.shape[-1] == 0:
+        one = determinant(A, factors)
+        return one, 0 * real_part(one)
+    u = lu.signed_pivots(*factors)
+    both = with_repair(lu.slogdet_by_lu, lu.slogdet_repaired, A, u, heavy=True)
+    return 1 * both[..., 0], 1 * real_part(both[..., 1])
 
 
-def det_rescaled(A: Array) -> Array:
-    return times_power_of_two(*_rescaled_split_det(A))
-
-
-def det_repaired(A: Array, u: Array) -> Array:
-    return _mended(det_by_lu(A, u), det_rescaled(A), ())
-
-
-def _sign_and_log(mantissa: Array, exponent: Array) -> Array:
-    """Both along a last axis, since a repair handles one array."""
-    backend, xp = backend_of(mantissa), namespace(mantissa)
-    size = xp.log(xp.abs(mantissa)) + exponent * math.log(2)
-    sign = xp.where(xp.isnan(mantissa), xp.nan, backend.unit(mantissa))
-    return xp.stack([sign, xp.astype(size, sign.dtype)], axis=-1)
-
-
-def slogdet_by_lu(A: Array, u: Array) -> Array:
-    mantissa, exponent = split_product(u)
-    return _sign_and_log(_if_sound(mantissa, u), exponent)
-
-
-def slogdet_repaired(A: Array, u: Array) -> Array:
-    mantissa, exponent = _rescaled_split_det(A)
-    mantissa = namespace(A).where(_is_singular(A, u), 0, mantissa)
-    return _mended(slogdet_by_lu(A, u), _sign_and_log(mantissa, exponent), (-1,))
-
-
-def transposed_inverse_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
-    """LAPACK stores by columns, and a branch in XLA copies its result unless that is by rows."""
-    one = _if_sound(like(1.0, A), namespace(A).linalg.diagonal(lu))
-    return reusing(backend_of(A).linalg.lu_inverse(lu, pivots).mT, "multiply", one[..., None, None])
-
-
-def transposed_inverse_repaired(A: Array, lu: Array, pivots: Array) -> Array:
-    """It is NaN throughout if A is singular."""
-    linalg, scaled = backend_of(A).linalg, Equilibrated(A)
-    factors = linalg.lu_factor(scaled.B)
-    slow = times_power_of_two(linalg.lu_inverse(*factors).mT, -scaled.exponents)
-    singular = _is_singular(A, namespace(A).linalg.diagonal(lu))
-    slow = nan_unless(~singular[..., None], nan_if_singular(factors[0], slow))
-    return _mended(transposed_inverse_by_lu(A, lu, pivots), slow, (-2, -1))
-
-
-def cofactor_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
-    """det(A) times the inverse's transpose, which stays accurate as A nears singularity."""
-    xp = namespace(A)
-    d = det_by_lu(A, signed_pivots(lu, pivots))
-    # A determinant that underflowed would give finite, wrong cofactors.
-    d = xp.where(xp.abs(d) < xp.finfo(A.dtype).smallest_normal, xp.nan, d)
-    return d[..., None, None] * backend_of(A).linalg.lu_inverse(lu, pivots).mT
-
-
-def cofactor_repaired(A: Array, lu: Array, pivots: Array) -> Array:
-    return _mended(cofactor_by_lu(A, lu, pivots), SingularFrame(A).cofactor(), (-2, -1))
+def inverse(A: Array, factors: Factors) -> Array:
+    if A.shape[-1] == 0:
+        return 1 * A
+    fast, robust = lu.transposed_inverse_by_lu, lu.transposed_inverse_repaired
+    return with_repair(fast, robust, A, *factors, heavy=True).mT

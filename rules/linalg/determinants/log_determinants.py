@@ -1,18 +1,32 @@
-"""The logarithm of the determinant, whose gradient is the inverse from the same factors."""
+"""Logarithms of the determinant.
+
+With X = A⁻¹, which comes from the same factors as the value, y = log det A has
+
+    y_dot = tr(X A_dot)        A_bar = y_bar Xᴴ
+
+The real part of y is `logabsdet`, and its imaginary part is the angle of `sign`.
+"""
+
+from typing import Any, NamedTuple
 
 from rules.authoring import (
     Array,
     Dots,
     Forward,
     Known,
+    Map,
     NoTangent,
     Reverse,
+    ZeroTangent,
     builtin,
+    conj,
     detach,
     frule,
     is_complex,
+    is_zero,
     namespace,
     narrowed,
+    partials,
     real_part,
     routines,
     rrule,
@@ -21,21 +35,69 @@ from rules.authoring import (
     widened,
 )
 from rules.linalg.checks import square
-from rules.linalg.determinants.determinant import (
-    Factors,
-    inverse_from_factors,
-    slogdet_from_factors,
-)
+from rules.linalg.determinants import determinant_kernels as kernels
+from rules.linalg.determinants.determinant_kernels import Factors
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
-from rules.linalg.solves.general import change_in_inverse, cholesky_factor, is_positive
+from rules.linalg.solves.general import change_in_inverse, cholesky_factor, inverse_map, is_positive
 from rules.linalg.systems import is_empty, nan_if_singular, nan_unless
 
 
-def _factors(A: Array, assume_a: str) -> Factors:
-    A = square("logdet", A)
-    if is_positive("logdet", assume_a):
-        return (cholesky_factor(A),)
-    return routines.lu_factor(detach(A))
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+def _factors(name: str, A: Array, assume_a: str = "gen") -> Factors:
+    A = square(name, A)
+    return (cholesky_factor(A),) if is_positive(name, assume_a) else routines.lu_factor(detach(A))
+
+
+def _trace_of_product(X: Array, A_dot: Array) -> Array:
+    return namespace(X).sum(scale(A_dot, X.mT), axis=(-2, -1))
+
+
+@builtin
+def slogdet(A: Array, /) -> SlogdetResult:
+    """The sign, or phase, of the determinant and the logarithm of its magnitude.
+
+    At a singular matrix they are 0 and -inf, and the gradient is NaN.
+    """
+    return _slogdet(A, factors=_factors("slogdet", A))
+
+
+@builtin
+def _slogdet(A: Array, *, factors: Known) -> SlogdetResult:
+    parts = kernels.sign_and_log(widened(A), factors)
+    return SlogdetResult(*[scalar_if_0d(narrowed(part, A)) for part in parts])
+
+
+@rrule.register(slogdet)
+@rrule.register(_slogdet)
+def _(A: Array, *, factors: Known = None) -> Reverse:
+    factors = factors or _factors("slogdet", A)
+    result = _slogdet(A, factors=factors)
+    sign = result.sign if is_complex(A) else None
+
+    def pullback(bars: tuple[Any, Any]) -> tuple:
+        sign_bar, y_bar = bars
+        if sign is not None:
+            y_bar = y_bar + (sign_bar * conj(sign)).imag * 1j
+        if is_zero(y_bar):
+            return NoTangent(), y_bar
+        X = _inverse(widened(A), factors=factors)
+        return NoTangent(), scale(y_bar[..., None, None], adjoint(X))
+
+    return result, pullback
+
+
+@frule.register(slogdet)
+@frule.register(_slogdet)
+def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
+    factors = factors or _factors("slogdet", A)
+    result, X = _slogdet(A, factors=factors), _inverse(widened(A), factors=factors)
+    y_dot = _trace_of_product(X, dots[1])
+    sign_dot = y_dot.imag * 1j * result.sign if is_complex(A) else ZeroTangent()
+    return result, (sign_dot, real_part(y_dot))
 
 
 @builtin
@@ -45,7 +107,7 @@ def logdet(A: Array, /, *, assume_a: str = "gen") -> Array:
     A complex matrix gets the principal logarithm. With `assume_a="pos"` it is the real logarithm
     for the Hermitian part of A, by Cholesky, and NaN unless that is positive definite.
     """
-    return _logdet(A, assume_a=assume_a, factors=_factors(A, assume_a))
+    return _logdet(A, assume_a=assume_a, factors=_factors("logdet", A, assume_a))
 
 
 @builtin
@@ -54,29 +116,28 @@ def _logdet(A: Array, *, assume_a: str, factors: Known) -> Array:
     if assume_a == "pos":
         y = 2 * xp.sum(xp.log(real_part(diagonal_of(factors[0]))), axis=-1)
     else:
-        sign, y = slogdet_from_factors(widened(A), factors=factors)
-        y = (
-            y + xp.log(xp.where(sign == 0, 1, sign))
-            if is_complex(A)
-            else xp.where(sign < 0, xp.nan, y)
-        )
+        sign, y = kernels.sign_and_log(widened(A), factors)
+        if is_complex(A):
+            y = y + xp.log(xp.where(sign == 0, 1, sign))
+        else:
+            y = xp.where(sign < 0, xp.nan, y)
     return scalar_if_0d(narrowed(y, A))
 
 
-def _inverse(A: Array, y: Array, assume_a: str, factors: Factors) -> Array:
+def _inverse_unless_nan(y: Array, A: Array, assume_a: str, factors: Factors) -> Array:
     if assume_a == "pos":
-        return _positive_inverse(A, L=factors[0])
-    return nan_unless(~namespace(y).isnan(y)[..., None], inverse_from_factors(A, factors=factors))
+        return _positive_inverse(widened(A), L=factors[0])
+    return nan_unless(~namespace(y).isnan(y)[..., None], _inverse(widened(A), factors=factors))
 
 
 @rrule.register(logdet)
 @rrule.register(_logdet)
 def _(A: Array, *, assume_a: str = "gen", factors: Known = None) -> Reverse:
-    factors = factors or _factors(A, assume_a)
+    factors = factors or _factors("logdet", A, assume_a)
     y = _logdet(A, assume_a=assume_a, factors=factors)
 
     def pullback(y_bar: Array) -> tuple:
-        X = _inverse(A, y, assume_a, factors)
+        X = _inverse_unless_nan(y, A, assume_a, factors)
         return NoTangent(), scale(y_bar[..., None, None], adjoint(X))
 
     return y, pullback
@@ -85,27 +146,22 @@ def _(A: Array, *, assume_a: str = "gen", factors: Known = None) -> Reverse:
 @frule.register(logdet)
 @frule.register(_logdet)
 def _(dots: Dots, A: Array, *, assume_a: str = "gen", factors: Known = None) -> Forward:
-    factors = factors or _factors(A, assume_a)
+    factors = factors or _factors("logdet", A, assume_a)
     y = _logdet(A, assume_a=assume_a, factors=factors)
-    y_dot = namespace(A).sum(scale(dots[1], _inverse(A, y, assume_a, factors).mT), axis=(-2, -1))
+    y_dot = _trace_of_product(_inverse_unless_nan(y, A, assume_a, factors), dots[1])
     return y, y_dot if is_complex(y) else real_part(y_dot)
+
+
+@builtin
+def _inverse(A: Array, *, factors: Known) -> Array:
+    return kernels.inverse(A, factors)
 
 
 @builtin
 def _positive_inverse(A: Array, *, L: Known) -> Array:
     """The inverse of A's Hermitian part, which is L Lᴴ."""
-    if is_empty(L):
-        return 1 * L
-    return nan_if_singular(L, routines.cholesky_inverse(L))
+    return 1 * L if is_empty(L) else nan_if_singular(L, routines.cholesky_inverse(L))
 
 
-@rrule.register(_positive_inverse)
-def _(A: Array, *, L: Array) -> Reverse:
-    X = _positive_inverse(A, L=L)
-    return X, lambda X_bar: (NoTangent(), change_in_inverse(X, hermitian_part(X_bar)))
-
-
-@frule.register(_positive_inverse)
-def _(dots: Dots, A: Array, *, L: Array) -> Forward:
-    X = _positive_inverse(A, L=L)
-    return X, change_in_inverse(X, hermitian_part(dots[1]))
+partials(_inverse, inverse_map)
+partials(_positive_inverse, lambda X, A, L: Map(lambda E: change_in_inverse(X, hermitian_part(E))))

@@ -9,12 +9,12 @@ divided by zero, and nothing cancels.
 
 from rules.authoring import (
     Array,
-    backend_of,
     conj,
     eye_like,
     log2_size,
     matmul,
     namespace,
+    routines,
     times_power_of_two,
 )
 
@@ -99,7 +99,7 @@ class SingularFrame:
         zero = s < xp.finfo(A.dtype).eps ** 1.5
         s = xp.where(zero, 1, s)
         mantissa, exponent = split_product(s)
-        phase = backend_of(A).unit(xp.linalg.det(matmul(self.U, self.Vh)))
+        phase = routines.unit(xp.linalg.det(matmul(self.U, self.Vh)))
         self.factor = xp.where(finite, (phase * mantissa)[..., None, None], xp.nan)
         self.exponent = (exponent + self.scaled.total)[..., None, None]
         self.w, self.zero = 1 / s[..., None], xp.astype(zero, s.dtype)[..., None]

@@ -3,8 +3,8 @@
 Nothing here is differentiated. Each reports as NaN the members that need a factorization.
 """
 
-from rules.authoring import Array, backend_of, namespace, routines, times_power_of_two, with_repair
-from rules.linalg.determinants.determinant_kernels import det_rescaled
+from rules.authoring import Array, namespace, routines, times_power_of_two, with_repair
+from rules.linalg.determinants.lu_determinants import det_rescaled
 from rules.linalg.determinants.singular_frame import Equilibrated
 
 SIZES = (2, 3)
@@ -43,16 +43,14 @@ def det_repaired(A: Array) -> Array:
 
 
 def cofactor_closed(A: Array) -> Array:
-    linalg = backend_of(A).linalg
-    a = linalg.entries(A)
+    a = routines.entries(A)
     if len(a) == 2:
-        return linalg.from_entries([[a[1][1], -a[1][0]], [-a[0][1], a[0][0]]])
+        return routines.from_entries([[a[1][1], -a[1][0]], [-a[0][1], a[0][0]]])
     return _minors(a, a)
 
 
 def _minors(a: list[list[Array]], b: list[list[Array]]) -> Array:
-    linalg = backend_of(a[0][0]).linalg
-    return linalg.from_entries([[p - q for p, q in row] for row in _minor_terms(a, b)])
+    return routines.from_entries([[p - q for p, q in row] for row in _minor_terms(a, b)])
 
 
 def second(A: Array, E: Array) -> Array:
@@ -63,7 +61,7 @@ def second(A: Array, E: Array) -> Array:
 
 
 def _second_closed(A: Array, E: Array) -> Array:
-    a, e = routines.entries(A), backend_of(A).linalg.entries(E)
+    a, e = routines.entries(A), routines.entries(E)
     return _minors(a, e) + _minors(e, a)
 
 

@@ -24,17 +24,20 @@ from typing import Any
 from rules.authoring import (
     Array,
     Numeric,
-    backend_of,
     branch,
+    common_shape,
     conj,
     eye_like,
     is_complex,
     matmul,
     namespace,
+    promote,
     real_part,
     reusing,
     routines,
+    run_eagerly,
     scale,
+    widened,
 )
 from rules.linalg.norms.norm_kernels import gradient, magnitude
 
@@ -43,6 +46,27 @@ BLOCK = 1 << 19
 
 _SMALL = 1 << 14
 _LAST = (-1,)
+
+
+def points(name: str, x: Array, y: Array) -> list[Array]:
+    """Both sets in one floating dtype, with the same batch axes."""
+    if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
+        raise ValueError(
+            f"{name}: expected points of shapes (..., n, d) and (..., m, d), "
+            f"not {tuple(x.shape)} and {tuple(y.shape)}"
+        )
+    x, y = map(widened, promote(x, y))
+    if x.shape[:-2] == y.shape[:-2]:
+        return [x, y]
+    batch = common_shape(name, x.shape[:-2], y.shape[:-2])
+    return [namespace(x).broadcast_to(z, (*batch, *z.shape[-2:])) for z in (x, y)]
+
+
+def run(f: Callable[..., Array], result: Callable[..., Array], p: Numeric, *arrays: Array) -> Array:
+    """`run_eagerly`, to which `p` is an option if it is a number, and else a last array."""
+    if type(p) is float:
+        return run_eagerly(f, result, *arrays, p=p)
+    return run_eagerly(f, result, *arrays, namespace(p).reshape(p, (1,) * (arrays[0].ndim + 1)))
 
 
 def by_rows(f: Callable[..., Array], x: Array, y: Array, *others: Array) -> Array:
@@ -61,6 +85,12 @@ def _use_products(x: Array, y: Array, p: Numeric) -> bool:
 
 def _as_real(x: Array) -> Array:
     return namespace(x).concat([x.real, x.imag], axis=-1) if is_complex(x) else x
+
+
+def _from_real(z: Array, x: Array) -> Array:
+    """The reverse of `_as_real`, for points like `x`."""
+    d = x.shape[-1]
+    return z[..., :d] + 1j * z[..., d:] if is_complex(x) else z
 
 
 class _Centred:
@@ -83,6 +113,14 @@ class _Centred:
         self.xx = xp.sum(self.x * self.x, axis=-1, keepdims=True)
         # Beyond this, (|x| + |y|)² is at most 81 times the squared distance.
         self.near = xp.sqrt(self.xx) / 4 + info.eps
+
+    def summed(self, W: Array) -> Array:
+        """Σ_j W_ij (x_i - y_j)."""
+        return self.x * namespace(W).sum(W, axis=-1, keepdims=True) - matmul(W, self.y)
+
+    def projected(self, v: Array) -> Array:
+        """<x_i - y_j, v_i>."""
+        return namespace(v).sum(v * self.x, axis=-1, keepdims=True) - matmul(v, self.y.mT)
 
     def mend(self, D: Array, result: Callable[..., Array], redo: Callable[..., Array]) -> Array:
         """`result(keep)` if no pair is doubtful; else `redo(result(keep), doubtful)`.
@@ -109,18 +147,18 @@ def _add_pairs(
     by_row: bool = False,
 ) -> Array:
     """Add `term(x_i - y_j, row, pair)` for each doubtful pair, to its row or its own entry."""
-    backend, xp = backend_of(x), namespace(x)
+    xp = namespace(x)
     (n, d), m = x.shape[-2:], y.shape[-2]
     x, y = xp.reshape(x, (-1, d)), xp.reshape(y, (-1, d))
 
     def step(flat: Array, pair: Array) -> Array:
         row, column = pair // m, pair // (n * m) * m + pair % m
         values = term(x[row] - y[column], row, pair)
-        return backend.scatter_add(flat, row if by_row else pair, values)
+        return routines.scatter_add(flat, row if by_row else pair, values)
 
     flat = xp.reshape(total, (-1, d if by_row else 1))
     size = max(1, BLOCK // 4 // d)
-    return xp.reshape(backend.fold_true(step, flat, doubtful, size), total.shape)
+    return xp.reshape(routines.fold_true(step, flat, doubtful, size), total.shape)
 
 
 def _column(Z: Array) -> Array:
@@ -163,13 +201,11 @@ def pulled(x: Array, y: Array, W: Array, D: Array, p: Any) -> Array:
 
     if not _use_products(x, y, p):
         return by_rows(block, x, y, W, D)
-    c, d = _Centred(x, y), x.shape[-1]
+    c = _Centred(x, y)
     scaled = D * c.per_unit
 
     def result(keep: Callable[[Array], Array]) -> Array:
-        R = keep(reusing(reusing(scaled, "reciprocal"), "multiply", W))
-        z = c.x * xp.sum(R, axis=-1, keepdims=True) - matmul(R, c.y)
-        return z[..., :d] + 1j * z[..., d:] if is_complex(x) else z
+        return _from_real(c.summed(keep(reusing(reusing(scaled, "reciprocal"), "multiply", W))), x)
 
     def redo(rest: Array, doubtful: Array) -> Array:
         weights, lengths = _column(W), _column(D)
@@ -198,8 +234,7 @@ def pushed(x: Array, y: Array, u: Array, D: Array, p: Any) -> Array:
     # Each move is in units of its own size, or its products with small coordinates could underflow.
     least = xp.finfo(x.dtype).smallest_normal
     size = xp.clip(xp.max(xp.abs(v), axis=-1, keepdims=True), float(least), float(1 / least))
-    v = v / size
-    slopes = (xp.sum(v * c.x, axis=-1, keepdims=True) - matmul(v, c.y.mT)) / scaled * size
+    slopes = c.projected(v / size) / scaled * size
 
     def redo(rest: Array, doubtful: Array) -> Array:
         moves, lengths = xp.reshape(u, (-1, u.shape[-1])), _column(D)
@@ -218,7 +253,7 @@ def _dot(delta: Array, u: Array) -> Array:
 
 def squares(x: Array, y: Array) -> Array:
     if not _use_products(x, y, 2.0):
-        return by_rows(lambda delta: backend_of(x).sum_of_squares(delta, _LAST)[..., 0], x, y)
+        return by_rows(lambda delta: routines.sum_of_squares(delta, _LAST)[..., 0], x, y)
     D = distances(x, y, 2.0)
     return reusing(D, "multiply", D)
 
@@ -235,12 +270,7 @@ def summed(x: Array, y: Array, W: Array, S: Array) -> Array:
     xp = namespace(x)
     if not _use_products(x, y, 2.0):
         return by_rows(lambda delta, W: xp.sum(scale(W[..., None], delta), axis=-2), x, y, W)
-    c, d = _Centred(x, y), x.shape[-1]
-
-    def result(keep: Callable[[Array], Array]) -> Array:
-        R = keep(W)
-        z = (c.x * xp.sum(R, axis=-1, keepdims=True) - matmul(R, c.y)) * c.unit
-        return z[..., :d] + 1j * z[..., d:] if is_complex(x) else z
+    c = _Centred(x, y)
 
     def redo(rest: Array, doubtful: Array) -> Array:
         weights = _column(W)
@@ -248,15 +278,15 @@ def summed(x: Array, y: Array, W: Array, S: Array) -> Array:
             rest, doubtful, x, y, lambda delta, _, pair: scale(weights[pair], delta), by_row=True
         )
 
-    return c.mend(_separations(c, S), result, redo)
+    return c.mend(_separations(c, S), lambda keep: _from_real(c.summed(keep(W)) * c.unit, x), redo)
 
 
 def projected(x: Array, y: Array, u: Array, S: Array) -> Array:
     xp = namespace(x)
     if not _use_products(x, y, 2.0):
         return by_rows(lambda delta, u: _dot(delta, u[..., None, :])[..., 0], x, y, u)
-    c, v = _Centred(x, y), _as_real(u)
-    products = (xp.sum(v * c.x, axis=-1, keepdims=True) - matmul(v, c.y.mT)) * c.unit
+    c = _Centred(x, y)
+    products = c.projected(_as_real(u)) * c.unit
 
     def redo(rest: Array, doubtful: Array) -> Array:
         moves = xp.reshape(u, (-1, u.shape[-1]))
@@ -266,8 +296,7 @@ def projected(x: Array, y: Array, u: Array, S: Array) -> Array:
 
 
 def distances_like(x: Array, y: Array, *others: Array, p: Any = None) -> Array:
-    backend = backend_of(x)
-    return backend.new_zeros(real_part(x), (*x.shape[:-1], y.shape[-2]))
+    return routines.new_zeros(real_part(x), (*x.shape[:-1], y.shape[-2]))
 
 
 def points_like(x: Array, *others: Array, p: Any = None) -> Array:

@@ -11,6 +11,7 @@ from rules.authoring import (
     Dots,
     Forward,
     Known,
+    Map,
     NoTangent,
     Reverse,
     builtin,
@@ -20,10 +21,12 @@ from rules.authoring import (
     frule,
     namespace,
     narrowed,
+    partials,
     real_part,
     rrule,
     scalar_if_0d,
     scale,
+    widened,
 )
 from rules.linalg.factorizations.singular_kernels import (
     Factors,
@@ -90,7 +93,8 @@ def _(A: Array, *, ord: Order, factors: Known = None) -> Reverse:
     factors = factors or decompose("matrix_norm", A)
 
     def pullback(y_bar: Array) -> tuple:
-        return NoTangent(), scale(y_bar[..., None, None], _gradient(A, ord=ord, factors=factors))
+        G = _gradient(widened(A), ord=ord, factors=factors)
+        return NoTangent(), scale(y_bar[..., None, None], G)
 
     return _singular_norm(A, ord=ord, factors=factors), pullback
 
@@ -98,7 +102,8 @@ def _(A: Array, *, ord: Order, factors: Known = None) -> Reverse:
 @frule.register(_singular_norm)
 def _(dots: Dots, A: Array, *, ord: Order, factors: Known = None) -> Forward:
     factors = factors or decompose("matrix_norm", A)
-    terms = real_part(scale(dots[1], conj(_gradient(A, ord=ord, factors=factors))))
+    G = _gradient(widened(A), ord=ord, factors=factors)
+    terms = real_part(scale(dots[1], conj(G)))
     return _singular_norm(A, ord=ord, factors=factors), namespace(A).sum(terms, axis=(-2, -1))
 
 
@@ -116,14 +121,4 @@ def _hessian_product(A: Array, E: Array, ord: Order, factors: Factors) -> Array:
     return spectral_map(U, Vh, cast(E, U.dtype), a + last_order, b, c)
 
 
-@rrule.register(_gradient)
-def _(A: Array, *, ord: Order, factors: Known) -> Reverse:
-    def pullback(G_bar: Array) -> tuple:
-        return NoTangent(), _hessian_product(A, G_bar, ord, factors)
-
-    return _gradient(A, ord=ord, factors=factors), pullback
-
-
-@frule.register(_gradient)
-def _(dots: Dots, A: Array, *, ord: Order, factors: Known) -> Forward:
-    return _gradient(A, ord=ord, factors=factors), _hessian_product(A, dots[1], ord, factors)
+partials(_gradient, lambda G, A, **options: Map(lambda E: _hessian_product(A, E, **options)))

@@ -7,19 +7,22 @@ precision, and a norm keeps its axes.
 import math
 
 from rules.authoring import (
-    BACKENDS,
     LIBRARY,
     Array,
     Numeric,
     as_array,
-    backend_of,
     is_complex,
     kind,
     lasting_branch,
+    library_of,
     like,
     namespace,
+    promote,
+    real_dtype,
     reusing,
     routines,
+    shrink,
+    widened,
     with_repair,
 )
 
@@ -37,22 +40,29 @@ def order(name: str, p: Numeric, x: Array) -> Numeric:
     return float(p) if library in (None, "numpy") else like(p, x)
 
 
+def operands(name: str, x: Numeric, p: Numeric) -> tuple[Array, Numeric]:
+    """`x` and `p` as these kernels take them."""
+    x = widened(x)
+    if library_of(x, p) != library_of(x):
+        x = promote(x, p)[0]
+    return x, order(name, p, x)
+
+
 def signed_power(x: Array, q: Numeric) -> Array:
     """sign(x) |x|^q, and 0 at 0."""
-    backend, xp = backend_of(x), namespace(x)
+    xp = namespace(x)
     if type(q) is float:
         if q in (0, 1, 2):
-            return backend.unit(x) if q == 0 else x if q == 1 else x * xp.abs(x)
+            return routines.unit(x) if q == 0 else x if q == 1 else x * xp.abs(x)
         if q > 0 and not is_complex(x):
             return xp.copysign(xp.abs(x) ** q, x)
-    return xp.where(x == 0, 0, backend.unit(x) * xp.abs(x) ** q)
+    return xp.where(x == 0, 0, routines.unit(x) * xp.abs(x) ** q)
 
 
 def _sum_of_powers(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
-    backend = backend_of(x)
     if type(p) is float and p == 2:
-        return backend.sum_of_squares(x, axes)
-    return backend.accurate_sum(reusing(backend.xp.abs(x), "pow", p), axes)
+        return routines.sum_of_squares(x, axes)
+    return routines.accurate_sum(reusing(namespace(x).abs(x), "pow", p), axes)
 
 
 def _root(s: Array, p: Numeric) -> Array:
@@ -96,7 +106,7 @@ def _ratio(a: Array, m: Array) -> Array:
 
 def _count(x: Array, axes: tuple[int, ...]) -> Array:
     xp = namespace(x)
-    return xp.astype(xp.sum(x != 0, axis=axes, keepdims=True), backend_of(x).real_dtype(x.dtype))
+    return xp.astype(xp.sum(x != 0, axis=axes, keepdims=True), real_dtype(x))
 
 
 def _unscaled_norm(x: Array, p: float, axes: tuple[int, ...]) -> Array:
@@ -123,20 +133,16 @@ _LOW, _HIGH = 1e-12, 1e12
 
 def short_length(x: Numeric, p: Numeric) -> Array | None:
     """The 2-norm of a short real vector of ordinary size, where guards would cost the most."""
-    library = LIBRARY[type(x)]
-    if library and type(p) in (int, float) and p == 2 and x.ndim == 1 and x.shape[0] <= 64:
-        backend = BACKENDS[library]
-        if backend.length and backend.kind(x.dtype) == "f" and x.dtype.itemsize > 2:
-            y = backend.length(x)
-            return y if _LOW < (backend.number(y) or 0) < _HIGH else None
+    if LIBRARY[type(x)] and type(p) in (int, float) and p == 2 and x.ndim == 1 and x.shape[0] <= 64:
+        y = routines.length(x) if kind(x) == "f" and x.dtype.itemsize > 2 else None
+        return y if y is not None and _LOW < (routines.number(y) or 0) < _HIGH else None
     return None
 
 
-def short_factor(x: Numeric, p: int, y: Array, w: Array) -> float | None:
+def short_ratio(w: Array, y: Array, x: Numeric, p: Numeric) -> float | None:
     """w / y as a number, if `x` times that is the gradient and nothing will differentiate it."""
-    if p == 2 and (library := LIBRARY[type(x)]) and not y.ndim and y.dtype.itemsize > 2:
-        number = BACKENDS[library].number
-        length, weight = number(y) or 0, number(w) or 0
+    if type(p) is int and p == 2 and LIBRARY[type(x)] and not y.ndim and y.dtype.itemsize > 2:
+        length, weight = routines.number(y) or 0, routines.number(w) or 0
         if _LOW < length < _HIGH and _LOW < abs(weight) < _HIGH and y.dtype == x.dtype:
             return weight / length
     return None
@@ -144,7 +150,7 @@ def short_factor(x: Numeric, p: int, y: Array, w: Array) -> float | None:
 
 def magnitude(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     """The p-norm."""
-    backend, xp = backend_of(x), namespace(x)
+    xp = namespace(x)
     if 0 in x.shape:
         zeros = _count(x, axes)
         return xp.where((zeros == 0) & (p < 0), xp.inf, zeros)
@@ -153,7 +159,7 @@ def magnitude(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     if p == 0:
         return _count(x, axes)
     if p == 1:
-        return backend.accurate_sum(xp.abs(x), axes)
+        return routines.accurate_sum(xp.abs(x), axes)
     if math.isinf(p):
         return _extreme(x, p, axes)
     return with_repair(_unscaled_norm, _scaled_norm, as_array(x), heavy=True, p=p, axes=axes)
@@ -204,3 +210,23 @@ def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) ->
         return signed_power(x if plain else x / safe_y, p - 1) * factor
 
     return lasting_branch(ordinary, unscaled, _scaled_gradient, x, w, y, p=p, axes=axes)
+
+
+def _rescaled(x: Array, s: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+    return magnitude(x * s, p, axes)
+
+
+def split(x: Array, p: Numeric, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    """u of unit norm, r and s, with s x = r u. For a zero vector r is 1 and s is 0."""
+    xp, r = namespace(x), magnitude(x, p, axes)
+    info = xp.finfo(x.dtype)
+    low, far = float(info.smallest_normal / info.eps), 2.0 ** (math.frexp(info.max)[1] // 2)
+    s = xp.where(r < low, far, xp.where(r > 1 / low, 1 / far, xp.ones_like(r)))
+    arrays, options = ((x, s), {"p": p}) if type(p) is float else ((x, s, p), {})
+    r = lasting_branch((s == 1) | (r == 0), lambda: r, _rescaled, *arrays, axes=axes, **options)
+    zero = r == 0
+    if type(p) is float and p >= 0:
+        u = reusing(x * s, "divide", xp.where(zero, 1, r))
+    else:  # One zero entry makes a negative order's norm zero, and the other entries infinite.
+        u = shrink(x * s, r)
+    return u, xp.where(zero, 1, r), xp.where(zero, 0, s)

@@ -6,12 +6,12 @@ from rules import base
 from rules.authoring import (
     Array,
     Option,
-    backend_of,
     builtin,
     composite,
     integers,
     linear_rule,
     namespace,
+    routines,
 )
 
 
@@ -40,10 +40,10 @@ def diagonal(x: Array, /, offset: Option = 0) -> Array:
 @builtin
 def on_diagonal(v: Array, shape: Option, offset: Option) -> Array:
     """Matrices of this shape that are `v` on a diagonal, and zero elsewhere."""
-    backend, (*batch, count), (n, m) = backend_of(v), v.shape, shape
+    (*batch, count), (n, m) = v.shape, shape
     start = max(offset, -offset * m) if count else 0
     places = *[slice(0, k, 1) for k in batch], slice(start, start + count * (m + 1), m + 1)
-    return backend.xp.reshape(backend.indexing.embed(v, (*batch, n * m), places), (*batch, n, m))
+    return namespace(v).reshape(routines.embed(v, (*batch, n * m), places), (*batch, n, m))
 
 
 linear_rule(diagonal, lambda y_bar, x, offset: on_diagonal(y_bar, tuple(x.shape[-2:]), offset))

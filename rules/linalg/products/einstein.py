@@ -13,10 +13,11 @@ from rules.authoring import (
     Array,
     Numeric,
     as_array,
-    backend_of,
     composite,
     describe,
     integers,
+    library_of,
+    routines,
     shape_of,
     untraced,
 )
@@ -132,10 +133,9 @@ def _in_one_dtype(operands: Sequence[Any]) -> list[Any]:
     for x in values:
         if not (LIBRARY[type(x)] or isinstance(x, (int, float, complex))):
             raise TypeError(f"einsum: an operand must be a dense array, not {describe(x)}")
-    backend = backend_of(*values)
-    dtype = backend.result_type(*values)
+    library, dtype = library_of(*values), routines.result_type(*values)
     return [
-        base.astype(x, dtype) if backend_of(v) is backend and as_array(v).dtype != dtype else x
+        base.astype(x, dtype) if library_of(v) == library and as_array(v).dtype != dtype else x
         for x, v in zip(operands, values)
     ]
 

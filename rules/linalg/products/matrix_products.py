@@ -6,12 +6,12 @@ from typing import Any
 from rules import base
 from rules.authoring import (
     Array,
+    Map,
     NoTangent,
     Option,
     Reverse,
     Thunk,
     axis_of,
-    backend_of,
     builtin,
     common_shape,
     composite,
@@ -22,7 +22,9 @@ from rules.authoring import (
     namespace,
     narrowed,
     ordered_axes,
+    partials,
     promote,
+    routines,
     rrule,
     untraced,
     widened,
@@ -156,22 +158,19 @@ def cross(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     axis = _vector_axis("cross", x1, x2, axis)
     if x1.shape[axis] != 3:
         raise _mismatch("cross", x1, x2, f"vectors of length 3 along axis {axis}")
-    backend, factors = backend_of(x1, x2), promote(x1, x2)
     u, v = (
-        backend.indexing.unstack(widened(x) if kind(x) == "f" else x, axis=axis) for x in factors
+        routines.unstack(widened(x) if kind(x) == "f" else x, axis=axis) for x in promote(x1, x2)
     )
     entries = [u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))]
-    return narrowed(backend.xp.stack(entries, axis=axis), x1, x2)
+    return narrowed(namespace(x1, x2).stack(entries, axis=axis), x1, x2)
 
 
-product_rule(cross)
-
-
-@rrule.register(cross)
-def _(x1: Array, x2: Array, *, axis: int = -1) -> Reverse:
-    def pullback(y_bar: Array) -> tuple:
-        x1_bar = Thunk(lambda: cross(conj(x2), y_bar, axis=from_end))
-        return NoTangent(), x1_bar, Thunk(lambda: cross(y_bar, conj(x1), axis=from_end))
-
-    from_end = _vector_axis("cross", x1, x2, axis)
-    return cross(x1, x2, axis=axis), pullback
+partials(
+    cross,
+    lambda y, x1, x2, axis=-1: Map(
+        lambda x1_dot: cross(x1_dot, x2, axis=axis), lambda y_bar: cross(conj(x2), y_bar, axis=axis)
+    ),
+    lambda y, x1, x2, axis=-1: Map(
+        lambda x2_dot: cross(x1, x2_dot, axis=axis), lambda y_bar: cross(y_bar, conj(x1), axis=axis)
+    ),
+)

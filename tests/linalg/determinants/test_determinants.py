@@ -139,7 +139,7 @@ def test_directions_that_are_not_scaled_like_the_matrix(powers):
     S, corner = 2.0 ** np.array(powers), np.diag([0.0, 0, 0, 1])
     for A, U in itertools.product([B * S, B * S[:, None]], [E, corner]):
         assert_close(determinants._second(A, U), exact(A, U))
-        assert_close(determinants._third_derivative_of_det(A, U, F), exact(A, U, F))
+        assert_close(determinants._third(A, U, F), exact(A, U, F))
 
 
 def test_a_fourth_derivative_raises():
@@ -155,7 +155,7 @@ def test_a_fourth_derivative_raises():
 def test_the_third_derivative_is_differentiable_in_its_directions(n):
     A, E, F = (to("torch", of_rank(n, n - 1, True, seed)) for seed in range(3))
     inputs = A.requires_grad_(n == 3), E.requires_grad_(), F.requires_grad_()
-    f = determinants._third_derivative_of_det
+    f = determinants._third
     assert torch.autograd.gradcheck(f, inputs, check_forward_ad=True, fast_mode=True)
 
 

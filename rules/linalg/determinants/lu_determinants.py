@@ -1,0 +1,122 @@
+"""The determinant, the inverse and the cofactors from one LU, with repairs where it fails.
+
+Nothing here is differentiated. A repair replaces only the members of a batch that need it, so
+that a singular neighbour changes nobody else's digits. `u` stands for the signed pivots.
+"""
+
+import math
+
+from rules.authoring import (
+    Array,
+    like,
+    namespace,
+    reusing,
+    routines,
+    times_power_of_two,
+)
+from rules.linalg.determinants.singular_frame import Equilibrated, SingularFrame, split_product
+from rules.linalg.systems import nan_if_singular, nan_unless
+
+
+def signed_pivots(lu: Array, pivots: Array) -> Array:
+    """The diagonal of U, negated where rows were exchanged. Its product is the determinant."""
+    xp = namespace(lu)
+    diagonal = xp.linalg.diagonal(lu)
+    rows = xp.arange(lu.shape[-1], dtype=pivots.dtype, device=routines.device(lu))
+    return xp.where(pivots == rows, diagonal, -diagonal)
+
+
+def _is_moderate(x: Array) -> Array:
+    limit, sizes = math.sqrt(namespace(x).finfo(x.dtype).max) / 16, abs(x)
+    return (sizes > 1 / limit) & (sizes < limit)
+
+
+def _if_sound(value: Array, u: Array) -> Array:
+    """`value`, or NaN if a pivot is so extreme that a multiplier may have underflowed."""
+    xp = namespace(u)
+    return xp.where(xp.all(_is_moderate(u), axis=-1), value, xp.nan)
+
+
+def _is_singular(A: Array, u: Array) -> Array:
+    """Whether a pivot is zero with no underflow to blame.
+
+    Rescaling changes the order of the pivots, and could leave rounding error in place of that zero.
+    """
+    xp = namespace(A)
+    moderate = xp.all(_is_moderate(A) | (A == 0), axis=(-2, -1))
+    return moderate & xp.any(u == 0, axis=-1)
+
+
+def _mended(fast: Array, slow: Array, axes: tuple[int, ...]) -> Array:
+    xp = namespace(fast)
+    sound = xp.isfinite(fast)
+    return xp.where(xp.all(sound, axis=axes, keepdims=True) if axes else sound, fast, slow)
+
+
+def _rescaled_split_det(A: Array) -> tuple[Array, Array]:
+    scaled = Equilibrated(A)
+    mantissa, exponent = split_product(signed_pivots(*routines.lu_factor(scaled.B)))
+    xp = namespace(A)
+    # LAPACK skips a column without a pivot, and with it any NaN there.
+    return xp.where(xp.any(xp.isnan(A), axis=(-2, -1)), xp.nan, mantissa), exponent + scaled.total
+
+
+def det_by_lu(A: Array, u: Array) -> Array:
+    mantissa, exponent = split_product(u)
+    return times_power_of_two(_if_sound(mantissa, u), exponent)
+
+
+def det_rescaled(A: Array) -> Array:
+    return times_power_of_two(*_rescaled_split_det(A))
+
+
+def det_repaired(A: Array, u: Array) -> Array:
+    return _mended(det_by_lu(A, u), det_rescaled(A), ())
+
+
+def _sign_and_log(mantissa: Array, exponent: Array) -> Array:
+    """Both along a last axis, since a repair handles one array."""
+    xp = namespace(mantissa)
+    size = xp.log(xp.abs(mantissa)) + exponent * math.log(2)
+    sign = xp.where(xp.isnan(mantissa), xp.nan, routines.unit(mantissa))
+    return xp.stack([sign, xp.astype(size, sign.dtype)], axis=-1)
+
+
+def slogdet_by_lu(A: Array, u: Array) -> Array:
+    mantissa, exponent = split_product(u)
+    return _sign_and_log(_if_sound(mantissa, u), exponent)
+
+
+def slogdet_repaired(A: Array, u: Array) -> Array:
+    mantissa, exponent = _rescaled_split_det(A)
+    mantissa = namespace(A).where(_is_singular(A, u), 0, mantissa)
+    return _mended(slogdet_by_lu(A, u), _sign_and_log(mantissa, exponent), (-1,))
+
+
+def transposed_inverse_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
+    """LAPACK stores by columns, and a branch in XLA copies its result unless that is by rows."""
+    one = _if_sound(like(1.0, A), namespace(A).linalg.diagonal(lu))
+    return reusing(routines.lu_inverse(lu, pivots).mT, "multiply", one[..., None, None])
+
+
+def transposed_inverse_repaired(A: Array, lu: Array, pivots: Array) -> Array:
+    """It is NaN throughout if A is singular."""
+    scaled = Equilibrated(A)
+    factors = routines.lu_factor(scaled.B)
+    slow = times_power_of_two(routines.lu_inverse(*factors).mT, -scaled.exponents)
+    singular = _is_singular(A, namespace(A).linalg.diagonal(lu))
+    slow = nan_unless(~singular[..., None], nan_if_singular(factors[0], slow))
+    return _mended(transposed_inverse_by_lu(A, lu, pivots), slow, (-2, -1))
+
+
+def cofactor_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
+    """det(A) times the inverse's transpose, which stays accurate as A nears singularity."""
+    xp = namespace(A)
+    d = det_by_lu(A, signed_pivots(lu, pivots))
+    # A determinant that underflowed would give finite, wrong cofactors.
+    d = xp.where(xp.abs(d) < xp.finfo(A.dtype).smallest_normal, xp.nan, d)
+    return d[..., None, None] * routines.lu_inverse(lu, pivots).mT
+
+
+def cofactor_repaired(A: Array, lu: Array, pivots: Array) -> Array:
+    return _mended(cofactor_by_lu(A, lu, pivots), SingularFrame(A).cofactor(), (-2, -1))
