@@ -6,9 +6,10 @@ READY := .venv/.ready
 WORKERS ?= 2
 CORE := tests/core tests/backends tests/adapters/test_transforms.py tests/keys tests/testing tests/test_samples.py
 PYTEST := -m pytest -n $(WORKERS) -q
+PYTEST_ALL := $(PYTEST) -m ''
 TEST_TOOLS := autograd expecttest hypothesis mpmath pytest pytest-timeout pytest-xdist
 
-.PHONY: demo test lint bench accuracy endurance docs test-inductor test-versions
+.PHONY: demo test test-all lint bench accuracy endurance docs test-inductor test-versions
 .PHONY: test-numpy-alone test-newest-jax test-newest-torch test-oldest
 
 demo: $(READY)
@@ -16,6 +17,9 @@ demo: $(READY)
 
 test: $(READY)
 	DEVICE=$(DEVICE) $(BIN)/python $(PYTEST)
+
+test-all: $(READY)
+	DEVICE=$(DEVICE) $(BIN)/python $(PYTEST_ALL)
 
 test-inductor: $(READY)
 	$(BIN)/python $(PYTEST) tests/adapters/torch/inductor.py
@@ -41,14 +45,14 @@ test-numpy-alone: .venv-numpy-alone/.ready
 	$(<D)/bin/python -m tests.numpy_alone
 
 test-newest-jax: .venv-newest-jax/.ready
-	$(<D)/bin/python $(PYTEST) tests/adapters/jax
+	$(<D)/bin/python $(PYTEST_ALL) tests/adapters/jax
 
 test-newest-torch: .venv-newest-torch/.ready
-	$(<D)/bin/python $(PYTEST) tests/adapters/torch
+	$(<D)/bin/python $(PYTEST_ALL) tests/adapters/torch
 
 # Every dependency, torch and JAX included, at its lower bound in pyproject.toml.
 test-oldest: .venv-oldest/.ready
-	$(<D)/bin/python $(PYTEST) $(CORE) tests/adapters/torch
+	$(<D)/bin/python $(PYTEST_ALL) $(CORE) tests/adapters/torch
 
 .venv-numpy-alone/.ready: pyproject.toml
 	$(NEWER) -m venv $(@D)

@@ -44,8 +44,17 @@ class Elsewhere(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-HEAVY = "cumulative_prod fixed_point logsumexp partition prod softmax sort std var"
-"""Outside linear algebra, the functions that may read a value on the host to choose a path."""
+SYNCING = """
+    cumulative_prod partition prod sort std var fixed_point logsumexp softmax
+    cdist pdist norm normalize vector_norm cofactor det logdet slogdet
+    eig eigh eigvals eigvalsh lu qr svd svdvals expm logm sqrtm expmh funmh logmh powmh sqrtmh
+    solve_continuous_lyapunov solve_discrete_lyapunov solve_sylvester
+"""
+"""Exactly the functions that read a value on the host to choose a path."""
+
+
+def test_only_functions_are_listed_as_syncing():
+    assert set(SYNCING.split()) <= {f.__name__ for f in SAMPLES}
 
 
 @pytest.mark.parametrize("f", SAMPLES, ids=name_of)
@@ -54,6 +63,7 @@ def test_eagerly_away_from_the_default_device(f):
 
     An array that is made without `device=` lands on "meta". Zeros send a rule down its repair.
     """
+    syncs = 0
     for row in SAMPLES[f]:
         for kind, factor in zip(row.kinds[0] + row.kinds[-1], (0, 1)):
             call = Flat(row, DTYPES[kind][1])
@@ -62,7 +72,8 @@ def test_eagerly_away_from_the_default_device(f):
                 got = results(call, inputs)
             for x, y in zip(got, results(call, inputs), strict=True):
                 assert x.is_cpu and torch.allclose(x, y, 1e-4, 1e-5, equal_nan=True)
-            assert not mode.syncs or f.__name__ in HEAVY.split() or "linalg" in name_of(f)
+            syncs += mode.syncs
+    assert bool(syncs) == (f.__name__ in SYNCING.split())
 
 
 class Apple(TorchFunctionMode):

@@ -46,9 +46,10 @@ def test_numpy_alone_is_enough_and_loads_nothing_else():
     assert run(sys.executable, "-c", program).split() == ["[]", "6.0"]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout(source, tmp_path):
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.exhaustive)])
+def test_installed_outside_the_checkout(source, tmp_path, monkeypatch):
     """The new environment borrows the dependencies, but not the editable install."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     copy, python = tmp_path / "source", tmp_path / "env/bin/python"
     for name in ("rules", "adapters"):
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))

@@ -11,10 +11,12 @@ import rules
 from adapters.torch import wrap
 from rules.core.dispatch.tables import lookup
 from rules.core.values.trees import atoms, is_atom, map_leaves
-from tests.support.op_db_conventions import REFUSED, differs, observed
+from tests.support.op_db_conventions import LEFT_OUT, differs, observed
 
 MOST_SAMPLES = 64
 """For one function and dtype. A few have hundreds, which differ little."""
+FEWEST_SAMPLES = 3
+"""Of those with a gradient to compare. Where torch ships fewer, they are drawn again."""
 
 OPS = [op for op in op_db if op.supports_autograd and getattr(lookup(op.op), "body", None)]
 CASES = [
@@ -63,20 +65,28 @@ def check_direct_call(op, sample):
         torch.testing.assert_close(torch.zeros_like(x) + x_bar, expected, equal_nan=True)
 
 
+def drawn_samples(op, dtype):
+    samples = []
+    while len(samples) < 2 * FEWEST_SAMPLES:
+        drawn = list(op.sample_inputs_func(op, "cpu", dtype, True))
+        assert drawn
+        samples += drawn
+    return random.Random(str(dtype)).sample(samples, min(len(samples), MOST_SAMPLES))
+
+
 @pytest.mark.parametrize(("op", "dtype"), CASES)
 def test_agrees_with_torch(op, dtype):
     torch.manual_seed(0)
     warnings.simplefilter("ignore", UserWarning)
-    compared = refused = 0
-    samples = list(op.sample_inputs_func(op, "cpu", dtype, True))
-    for sample in random.Random(str(dtype)).sample(samples, min(len(samples), MOST_SAMPLES)):
+    compared = with_gradient = 0
+    samples = drawn_samples(op, dtype)
+    for sample in samples:
         if differs(op.name, sample):
             continue
         try:
             values, bars = value_and_gradient(op, wrap(op.op), sample)
         except rules.NoRuleError as error:
             assert "no rule covers" in str(error)
-            refused += 1
             continue
         native_values, native_bars = value_and_gradient(op, op.op, sample)
         close = {"rtol": 1e-6, "atol": 1e-8, "equal_nan": True}
@@ -87,7 +97,10 @@ def test_agrees_with_torch(op, dtype):
             torch.testing.assert_close(bar.where(native.isfinite(), native), native, **close)
         check_direct_call(op, sample)
         compared += 1
-    assert compared and refused <= REFUSED.get(op.name, 0) * (compared + refused)
+        with_gradient += any(native.isfinite().any() for native in native_bars)
+    assert compared >= (1 - LEFT_OUT.get(op.name, 0)) * len(samples)
+    # In linear algebra, two thirds of the samples are empty.
+    assert with_gradient >= max(FEWEST_SAMPLES, compared / 4)
 
 
 def test_most_keys_are_compared():

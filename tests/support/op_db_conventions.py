@@ -1,7 +1,7 @@
 """Where our conventions and torch's differ, so that their gradients cannot be compared."""
 
-REFUSED = {"nn.functional.pad": 0.5, "repeat_interleave": 0.25}
-"""The largest share of a function's samples that may have an option which no rule covers."""
+LEFT_OUT = {"linalg.norm": 0.2, "nn.functional.pad": 0.5, "repeat_interleave": 0.25}
+"""The largest share of a function's samples that may differ, or have an option with no rule."""
 
 
 def differs(name, sample):

@@ -7,15 +7,24 @@ import pytest
 
 from rules.base import log
 from tests.support.flat import Flat, draw
+from tests.support.rotation import case, one_in, usual_values
 from tests.support.samples import SAMPLES, name_of
 
+CASES = [
+    case(f, jit, id=f"{name_of(f)}-{'jit' if jit else 'eager'}", usual=jit or one_in(4, name_of(f)))
+    for f in SAMPLES
+    for jit in (False, True)
+]
 
-@pytest.mark.parametrize("f", SAMPLES, ids=name_of)
-def test_numpy_input_under_strict_checks(f):
+
+@pytest.mark.parametrize(("f", "jit"), CASES)
+def test_numpy_input_under_strict_checks(f, jit):
     """Outside `jit`, a tracer holds the NumPy array itself. `rrule` on NumPy is the reference."""
     row, rng = SAMPLES[f][0], np.random.default_rng(0)
     call = Flat(row, "float64" if "f" in row.kinds else "complex128")
-    outputs, pull = call.reverse([jnp.asarray(x) for x in call.points])
+    # Where signs and phases are free, the reference has to make JAX's choice of them.
+    move = jnp.asarray if "invariant" in row.check else np.asarray
+    outputs, pull = call.reverse([move(x) for x in call.points])
     live = [i for i, y in enumerate(outputs) if y.dtype.kind in "fc"]
     y_bars = [draw(rng, y) if i in live else None for i, y in enumerate(outputs)]
     if "invariant" in row.check:  # A cotangent of arbitrary vectors may have no pullback.
@@ -39,10 +48,13 @@ def test_numpy_input_under_strict_checks(f):
         jax.numpy_rank_promotion("raise"),
         jax.numpy_dtype_promotion("strict"),
     ):
-        results = through_jax(*free), jax.jit(through_jax)(*free)
-    for found in results:
-        for ours, theirs in zip(found, expected, strict=True):
-            np.testing.assert_allclose(np.conj(ours), theirs, rtol=1e-9, atol=1e-11)
+        found = (jax.jit(through_jax) if jit else through_jax)(*free)
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(np.conj(ours), theirs, rtol=1e-9, atol=1e-11)
+
+
+def test_the_usual_cases_compile_every_function():
+    assert [f for f, jit in usual_values(CASES) if jit] == list(SAMPLES)
 
 
 def test_debug_nans_still_sees_a_result_that_is_nan():

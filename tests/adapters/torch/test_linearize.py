@@ -8,11 +8,16 @@ from rules.backends.torch import buffers
 from rules.linalg import lu
 from tests.support.flat import Flat, is_data
 from tests.support.libraries import to
+from tests.support.rotation import case, one_in
 from tests.support.samples import SAMPLES, name_of
+
+CASES = [
+    case(f, id=name_of(f), usual=one_in(6, name_of(f))) for f in SAMPLES if f is not fixed_point
+]
 
 
 @pytest.mark.filterwarnings("ignore:Attempted to insert a get_attr")
-@pytest.mark.parametrize("f", [f for f in SAMPLES if f is not fixed_point], ids=name_of)
+@pytest.mark.parametrize("f", CASES)
 def test_a_linearized_value_and_gradient_can_be_called_twice(f, monkeypatch):
     monkeypatch.setattr(buffers, "_WORTHWHILE", 0)
     row = SAMPLES[f][0]

@@ -81,6 +81,16 @@ def test_views_can_still_be_changed_in_place():
         close(grad(f, tensor([1.0, 1.0])), tensor([3.0, 1.0]))
 
 
+def node_names(node):
+    """The names in the graph that ends at this node."""
+    seen, waiting = set(), [node]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return {node.name() for node in seen}
+
+
 def test_a_network_trains_as_before():
     torch.manual_seed(0)
     layer = torch.nn.TransformerEncoderLayer(8, 2, 16, 0, torch.tanh, dtype=torch.float64)
@@ -95,7 +105,16 @@ def test_a_network_trains_as_before():
     assert grad(through_a_dead_end, x).isnan().all()
     with override():
         ours = grad(through_a_dead_end, x)
+        our_loss = loss(x)
     close(ours, grad(loss, x))
+
+    native_loss, weights = loss(x), list(layer.parameters())
+    replaced = {"TanhBackward0", "SoftmaxBackward0"}
+    assert replaced <= node_names(native_loss.grad_fn)
+    assert not replaced & node_names(our_loss.grad_fn)
+    torch.testing.assert_close(
+        torch.autograd.grad(our_loss, weights), torch.autograd.grad(native_loss, weights)
+    )
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
