@@ -12,10 +12,12 @@ from rules.core.dispatch.tables import NoRuleError
 from rules.core.frameworks.adapters import register_adapter
 from rules.core.frameworks.configs import RuleConfig, frule_via_ad, rrule_via_ad
 from rules.core.primitives.definitions import primitive
+from rules.core.primitives.wrapping import wrap
 from rules.core.shorthands.constants import ignore_derivatives, non_differentiable
 from rules.core.shorthands.linear_rules import linear_rule
 from rules.core.shorthands.scalar_rules import scalar_rule
-from rules.core.values.spaces import ProjectTo, zero_tangent
+from rules.core.tracing.gradients import grad, hessian, jacobian, value_and_grad
+from rules.core.values.spaces import ProjectTo, Space, tangent_space, zero_tangent
 from rules.core.values.tangents import (
     NoTangent,
     Tangent,
@@ -24,6 +26,7 @@ from rules.core.values.tangents import (
     not_implemented,
     unthunk,
 )
+from rules.core.values.trees import register_container
 from rules.implicit import fixed_point
 
 __all__ = [
@@ -35,6 +38,7 @@ __all__ = [
     "NumpyArray",
     "ProjectTo",
     "RuleConfig",
+    "Space",
     "Tangent",
     "Thunk",
     "TorchArray",
@@ -45,9 +49,12 @@ __all__ = [
     "fixed_point",
     "frule",
     "frule_via_ad",
+    "grad",
     "has_frule",
     "has_rrule",
+    "hessian",
     "ignore_derivatives",
+    "jacobian",
     "linalg",
     "linear_rule",
     "namespace",
@@ -56,13 +63,17 @@ __all__ = [
     "opt_out",
     "primitive",
     "register_adapter",
+    "register_container",
     "registered",
     "rrule",
     "rrule_via_ad",
     "scalar_rule",
     "special",
+    "tangent_space",
     "testing",
     "unthunk",
+    "value_and_grad",
+    "wrap",
     "zero_tangent",
 ]
 

@@ -33,7 +33,6 @@ from rules.backends import (
     with_repair,
 )
 from rules.backends.arrays import LIBRARY, Array, Axes, F, Known, Number, Numeric, Option
-from rules.core.dispatch.composites import untraced
 from rules.core.dispatch.debugging import kinks
 from rules.core.dispatch.registry import frule, has_frule, has_rrule, rrule
 from rules.core.dispatch.tables import lookup, table_of
@@ -65,6 +64,7 @@ from rules.core.shorthands.linear_rules import linear_rule
 from rules.core.shorthands.partials import Map, partials
 from rules.core.shorthands.products import rescale, scale, shrink, surely_finite
 from rules.core.shorthands.scalar_rules import Over, ScalarRule, elementwise, flat, scalar_rule
+from rules.core.tracing.adapter import is_chained, untraced
 from rules.core.values.arguments import describe, is_floating, is_numeric
 from rules.core.values.nesting import nest, spread
 from rules.core.values.spaces import ProjectTo

@@ -1,9 +1,12 @@
 """Calling back into JAX."""
 
+from collections.abc import Callable
+
 import jax
 
 from adapters.jax.kernels import coerce
 from rules.backends import conj
+from rules.backends.arrays import Array
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
 
 
@@ -16,3 +19,6 @@ class JaxConfig(RuleConfig):
     def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
         outputs, dots = jax.jvp(lambda *xs: list(f(xs)), list(arrays), list(tangents))
         return coerce(outputs), coerce(dots)
+
+    def stacked(self, f: Callable[[Array], Arrays], rows: Array) -> Arrays:
+        return jax.vmap(f)(rows)

@@ -48,7 +48,7 @@ class Kernel:
         body = jax.make_jaxpr(lambda *xs: self(*xs))(*arrays)
         if is_traced(body.consts):
             raise hidden_error(self.call.table.name)
-        if self.call.table.is_foreign:
+        if self.call.is_foreign:
             first = self._first.setdefault(tuple(body.in_avals), body)
             if first is not body and _fingerprint(first) != _fingerprint(body):
                 raise changed_error(self.call.table.name)
@@ -61,7 +61,7 @@ class Kernel:
 
     def watch(self, arrays: Arrays, outputs: Arrays) -> Callable[[Arrays], Any]:
         """A check, on the outputs of a later run, that it is of the function that gave these."""
-        if not self.call.table.is_foreign:
+        if not self.call.is_foreign:
             return lambda again: None
         if is_traced([*arrays, *outputs]):
             self.traced(arrays)

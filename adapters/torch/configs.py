@@ -43,6 +43,9 @@ class TorchConfig(RuleConfig):
         arrays = tuple(x.contiguous() for x in arrays)
         return torch.func.jvp(lambda *xs: list(f(xs)), arrays, tuple(tangents))
 
+    def stacked(self, f: Callable[[torch.Tensor], Arrays], rows: torch.Tensor) -> Arrays:
+        return torch.vmap(f)(rows)
+
     def is_cut_off(self, result: torch.Tensor) -> bool:
         return not result.requires_grad
 

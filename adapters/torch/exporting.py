@@ -40,7 +40,7 @@ def _key(call: Call, count: int) -> str:
 def capture(call: Call, inputs: Tensors) -> Tensors:
     key, _inside.kernel = _key(call, len(inputs)), True
     try:
-        if call.table.is_foreign and torch.compiler.is_exporting():
+        if call.is_foreign and torch.compiler.is_exporting():
             detached = [x.detach() for x in inputs]
             refuse_hidden(call, call.primal(detached), detached)
         outputs = call.primal(inputs)
@@ -65,7 +65,7 @@ class _Computed(Stateless):
 
     def record(self, outputs: Tensors) -> Tensors:
         # This also finds a kernel that read a weight, once training has changed it.
-        return recorded(outputs) if self.call and self.call.table.is_foreign else []
+        return recorded(outputs) if self.call and self.call.is_foreign else []
 
     def vjp(self, tensors: Tensors, before: Tensors, cotangents: Tensors, wanted: Any) -> Tensors:
         n = self._inputs()

@@ -16,8 +16,9 @@ from adapters.torch.checkpoints import require_kept
 from adapters.torch.routes import RUNS_TWICE, Route
 from rules.backends.arrays import F
 from rules.backends.torch import private
-from rules.core.dispatch.tables import Methods, Table
+from rules.core.dispatch.tables import Table
 from rules.core.primitives.dynamo import hide_from_dynamo
+from rules.core.values.edition import Edition
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _LOOKED_INTO = ("torch.nn.functional", "torch.functional")
@@ -149,7 +150,7 @@ class Override:
 
     def _own_labels(self) -> Labels:
         # A rule may have been registered since, and `split=1` must not pass for True.
-        return _labels(*self._settings, repr(self._settings[2]), Methods.edition)
+        return _labels(*self._settings, repr(self._settings[2]), Edition.number)
 
     def __enter__(self) -> "Override":
         labels = self._own_labels()

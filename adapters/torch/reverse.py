@@ -22,7 +22,7 @@ class Reverse(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Call, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         given: Tensors = inputs
-        if call.table.is_foreign:
+        if call.is_foreign:
             given = [x.detach() for x in inputs]
             private.set_grad_enabled(True)  # Autograd restores the mode if this raises.
             raw_outputs, pullback = unchanging(call, call.rrule, given)
@@ -68,7 +68,7 @@ class Reverse(torch.autograd.Function):
 
 def _keep_whole(call: Call, pullback: Any, outputs: Tensors) -> tuple[Any, list[Any], Any]:
     """The skeleton, the residuals and the outputs, for a pullback that may hide a tensor."""
-    if not call.table.is_foreign or private.is_recording():
+    if not call.is_foreign or private.is_recording():
         return _RUN_AGAIN, [], outputs
     if private.has_saved_tensor_hooks():  # They would not see what it holds.
         return _RUN_AGAIN, recorded(outputs), outputs
@@ -102,7 +102,7 @@ def _with_history(
 
     def pull(vectors: Tensors) -> Tensors:
         bars = call.pull(second, vectors, wanted)
-        if call.table.is_foreign:
+        if call.is_foreign:
             with torch.no_grad():
                 require_same(call.table.name, bars, call.pull(first, vectors, wanted))
         return bars

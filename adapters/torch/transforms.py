@@ -25,7 +25,7 @@ class Stateless:
         """What a user's kernel read beside its inputs."""
 
     def primal(self, inputs: Tensors) -> Tensors:
-        if not self.call.table.is_foreign:
+        if not self.call.is_foreign:
             return self.call.primal(inputs)
         # Here torch unwraps the tensors of every transform, and leaves no sign of them.
         with Reads(self.call.table.name, inputs) as reads:
@@ -35,7 +35,7 @@ class Stateless:
 
     def record(self, outputs: Tensors) -> Tensors:
         """What the rule, which runs later, must reproduce."""
-        foreign = self.call.table.is_foreign and not private.is_recording()
+        foreign = self.call.is_foreign and not private.is_recording()
         return recorded(outputs) if foreign else []
 
     def vjp(self, inputs: Tensors, before: Tensors, cotangents: Tensors, wanted: Flags) -> Tensors:

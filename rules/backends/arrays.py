@@ -18,6 +18,9 @@ def _is_dense_numpy(cls: type) -> bool:
     return issubclass(cls, (np.ndarray, np.generic)) and not issubclass(cls, special)
 
 
+TRACED = "traced"
+"""The library of the tracers with which NumPy code is differentiated."""
+
 PLUGGED_IN: dict[str, tuple[type, ...]] = {}
 """The array types of each framework that another package has added."""
 
@@ -73,6 +76,7 @@ else:
         @classmethod
         def __subclasshook__(cls, candidate: type) -> bool:
             library = LIBRARY[candidate]
+            library = "numpy" if library == TRACED else library
             return bool(library and (cls is Array or library == cls.library)) or NotImplemented
 
     class NumpyArray(Array):

@@ -9,15 +9,21 @@ from rules.backends import quiet
 from rules.backends.arrays import Array, Numeric
 
 
-class _Namespace:
-    def __init__(self, fallback: Any, given: Any) -> None:
-        self._fallback, self._given = fallback, given
+class _Overlay:
+    """A module of NumPy's backend, in which a function of one of the `given` objects comes first."""
+
+    def __init__(self, module: Any, *given: Any) -> None:
+        self._module, self._given = module, given
 
     def __getattr__(self, name: str) -> Any:
-        fallback, given = getattr(self._fallback, name, None), getattr(self._given, name, None)
-        if given is None:
-            return getattr(self._fallback, name)
-        return _Namespace(fallback, given) if name == "linalg" else given
+        own = getattr(self._module, name, None)
+        found = [x for source in self._given if (x := getattr(source, name, None)) is not None]
+        if isinstance(own, ModuleType) and own.__name__.startswith(numpy_backend.__name__):
+            value = _Overlay(own, *found, *self._given)
+        else:
+            value = found[0] if found else getattr(self._module, name)
+        setattr(self, name, value)
+        return value
 
 
 class PluggedIn(ModuleType):
@@ -25,10 +31,11 @@ class PluggedIn(ModuleType):
 
     def __init__(self, name: str, given: Any) -> None:
         super().__init__(name)
-        self._names = _Namespace(numpy_backend, given)
+        self._names = _Overlay(numpy_backend, given)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._names, name)
+        setattr(self, name, value := getattr(self._names, name))
+        return value
 
     def is_tracked(self, x: Array) -> bool:
         return True

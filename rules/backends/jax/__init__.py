@@ -129,6 +129,14 @@ def detach(x: Array) -> Array:
     return jnp.asarray(jax.lax.stop_gradient(x))
 
 
+def _one_level(x: Any) -> tuple[Any, Any]:
+    return jax.tree.flatten(x, is_leaf=lambda part: part is not x)
+
+
+def pytree_functions(cls: type) -> tuple[Any, Any] | None:
+    return (_one_level, jax.tree.unflatten) if jax.tree_util.is_tree_node(cls) else None
+
+
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
     return jnp.zeros(shape, x.dtype)
 

@@ -33,7 +33,7 @@ from rules.backends.torch.branching import (
 from rules.backends.torch.buffers import reusing
 from rules.backends.torch.host import call_on_host
 from rules.backends.torch.loops import fold_true, map_rows
-from rules.backends.torch.private import is_recording
+from rules.backends.torch.private import is_recording, pytree_functions
 
 __all__ = [
     "arithmetic",
@@ -49,6 +49,7 @@ __all__ = [
     "map_rows",
     "matrix_functions",
     "number",
+    "pytree_functions",
     "reductions",
     "require",
     "reusing",

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
-from torch.utils import checkpoint
+from torch.utils import _pytree, checkpoint
 
 try:
     transforms_active = torch._C._are_functorch_transforms_active
@@ -43,6 +43,11 @@ except AttributeError as error:
         f"chainrules does not support torch {torch.__version__}, which lacks the private name "
         f"{error.name!r}"
     ) from error
+
+
+def pytree_functions(cls: type) -> tuple[Any, Any] | None:
+    node = _pytree.SUPPORTED_NODES.get(cls)
+    return node and (node.flatten_fn, lambda static, children: node.unflatten_fn(children, static))
 
 
 def is_recording() -> bool:

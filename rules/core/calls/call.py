@@ -29,7 +29,7 @@ class Call(ArrayFree):
     and is known once any method has run the function.
     """
 
-    __slots__ = ("args", "is_output", "kernel", "kwargs", "output", "table", "watch")
+    __slots__ = ("args", "is_foreign", "is_output", "kernel", "kwargs", "output", "table", "watch")
 
     def __init__(
         self,
@@ -44,6 +44,8 @@ class Call(ArrayFree):
         self.args = args
         self.kwargs = kwargs
         self.is_output = is_output
+        self.is_foreign = table.is_foreign
+        """Whether the kernel runs a user's code, which may read or change anything."""
         self.watch = debugging.LOCAL.watch
 
     def arguments(self, arrays: Sequence[Array]) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -86,6 +88,14 @@ class Call(ArrayFree):
             if i < len(self.args) and is_wanted(self.args[i], moving):
                 raise option_error(self.table, i)
 
+    def settings(self, count: int) -> list[bool]:
+        """Which of the arrays are in keyword-only arguments or in options."""
+        options = self.table.parameters.options if self.table.has_methods else ()
+        fixed = [*self.kwargs.values(), *[a for i, a in enumerate(self.args) if i in options]]
+        return [
+            any(is_wanted(s, [i == k for i in range(count)]) for s in fixed) for k in range(count)
+        ]
+
     def _has_only(self, mode: str, args: tuple[Any, ...]) -> bool:
         table, other = self.table, "frule" if mode == "rrule" else "rrule"
         complete = table.complete(args)
@@ -103,7 +113,7 @@ class Call(ArrayFree):
     def _deferred(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
         """The outputs, and for a rule that runs later, the arrays and the value to expect of it."""
         outputs = self._through_rules(arrays)
-        return outputs, (list(arrays), recorded(outputs) if self.table.is_foreign else [])
+        return outputs, (list(arrays), recorded(outputs) if self.is_foreign else [])
 
     def primal(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs."""
@@ -120,15 +130,27 @@ class Call(ArrayFree):
 
     def pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
         """The cotangents of the arrays that are `wanted`."""
-        self._refuse_settings(wanted)
+        return self.pull_lazily(pullback, cotangents)(wanted)
+
+    def pull_lazily(self, pullback: Any, cotangents: Sequence[Any]) -> Callable[[Flags], list[Any]]:
+        """`pull` as a function of what is wanted, whose calls share one run of the pullback."""
         if type(pullback) is not ProjectedPullback:
-            arrays, before = pullback
-            # A trace comes here straight from the call, and need not pay to check at run time.
-            if before and not any(backend_of(x).is_tracked(x) for x in arrays):
-                require_same(self.table.name, self.primal(arrays), before)
-            push = functools.partial(self._push_unprojected, arrays, cotangents)
-            return transposed(self.table.name, "rrule", push, arrays, wanted, cotangents)
-        return spread(self.args, pullback(nest(self.output, cotangents), lazy=True)[1:], wanted)
+            return functools.partial(self._pull_by_frule, *pullback, cotangents)
+        bars = pullback(nest(self.output, cotangents), lazy=True)[1:]
+
+        def pull(wanted: Flags) -> list[Any]:
+            self._refuse_settings(wanted)
+            return spread(self.args, bars, wanted)
+
+        return pull
+
+    def _pull_by_frule(self, arrays: Any, before: Any, cotangents: Any, wanted: Flags) -> list[Any]:
+        self._refuse_settings(wanted)
+        # A trace comes here straight from the call, and need not pay to check at run time.
+        if before and not any(backend_of(x).is_tracked(x) for x in arrays):
+            require_same(self.table.name, self.primal(arrays), before)
+        push = functools.partial(self._push_unprojected, arrays, cotangents)
+        return transposed(self.table.name, "rrule", push, arrays, wanted, cotangents)
 
     def push(self, arrays: Sequence[Array], tangents: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         """The outputs and their tangents."""

@@ -1,73 +1,67 @@
-"""A shorter way for the commonest call: arrays by position, and one array back.
+"""A shorter way for the commonest call: its rrule is known, and gives one array.
 
 On small arrays the bookkeeping of a `Call` would cost more than the arithmetic.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from rules.backends.arrays import LIBRARY, Array
 from rules.core.calls.call import Call, Flags
-from rules.core.dispatch import debugging
-from rules.core.dispatch.tables import Table, opted_out
+from rules.core.dispatch.methods import Rule
+from rules.core.dispatch.resolutions import Resolution
+from rules.core.dispatch.tables import Table
 from rules.core.values.arguments import is_framework_array
-from rules.core.values.nesting import replace
-from rules.core.values.pullbacks import ProjectedPullback, check_count, fit
+from rules.core.values.nesting import is_wanted, unnest
+from rules.core.values.pullbacks import ProjectedPullback, check_count, fitted_cotangent
 from rules.core.values.spaces import space_of
-from rules.core.values.tangents import AbstractZero, MissingTangent, unthunk
-from rules.core.values.trees import Slot
+from rules.core.values.trees import Node, Slot, rebuild
 
-_ONLY = Slot(0)
-
-
-class Flat:
-    """The rrule for one signature. It holds until `rules` is replaced by a registration."""
-
-    __slots__ = ("defaults", "positions", "rule", "rules", "slots", "table")
-
-    def __init__(self, table: Table, args: tuple[Any, ...], positions: list[int]) -> None:
-        complete = table.complete(args)
-        self.table, self.rules, self.positions = table, table.rrules.by_types, positions
-        self.rule: Any = self.rules.get(tuple(map(type, complete)))
-        self.defaults = complete[len(args) :]
-        self.slots = [(i, Slot(k)) for k, i in enumerate(positions)]
-
-    @classmethod
-    def of(cls, table: Table, args: Any, kwargs: Any, positions: list[int]) -> "Flat | None":
-        if table.call_type or debugging.DEPTH or not table.rrules.by_types:
-            return None
-        parameters = table.parameters
-        if positions[-1] >= len(args) or not kwargs.keys() <= parameters.keywords:
-            return None
-        flat = cls(table, args, positions)
-        fits = flat.rule not in (None, opted_out) and set(positions).isdisjoint(parameters.options)
-        return flat if fits else None
+_SLOTS = [Slot(k) for k in range(16)]
+"""No longer signature is resolved ahead."""
 
 
 class FlatCall(Call):
-    __slots__ = ("flat", "spaces")
+    __slots__ = ("found", "spaces")
     spaces: Any
 
-    def __init__(self, flat: Flat, kernel: Callable[..., Any], args: Any, kwargs: Any) -> None:
-        self.table, self.kernel, self.kwargs, self.flat = flat.table, kernel, kwargs, flat
+    def __init__(
+        self, table: Table, kernel: Rule, args: Any, kwargs: Any, found: Resolution
+    ) -> None:
+        self.table, self.kernel, self.args, self.kwargs = table, kernel, args, kwargs
+        self.found, self.is_foreign = found, table.is_foreign
         self.is_output, self.watch = is_framework_array, None
-        self.args = args = list(args)
-        for i, slot in flat.slots:
+
+    @classmethod
+    def by_position(
+        cls, table: Table, kernel: Rule, args: Any, kwargs: Any, found: Resolution
+    ) -> "FlatCall":
+        """From arguments that hold nothing to copy, and no array but at `found.arrays`."""
+        args = list(args)
+        for i, slot in zip(found.arrays, _SLOTS):
             args[i] = slot
+        return cls(table, kernel, args, kwargs, found)
 
     def rrule(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
-        flat = self.flat
-        args = replace(self.args, flat.positions, arrays)
-        y, body = flat.rule(*args, *flat.defaults, **self.kwargs)
-        if type(y) is not type(arrays[0]) and LIBRARY[type(y)] != LIBRARY[type(arrays[0])]:
-            pullback = ProjectedPullback(self.table.name, body, [*map(space_of, args)], space_of(y))
-            self.spaces = None
-            return self._outputs(y, arrays), pullback
-        self.output, self.spaces = _ONLY, [*map(space_of, arrays)]
-        return [y], body
+        args, self.spaces = self.args.copy(), []
+        for i, skeleton in enumerate(args):
+            if type(skeleton) is Slot:
+                args[i] = x = arrays[skeleton.index]
+            elif type(skeleton) is Node:
+                args[i] = x = rebuild(skeleton, arrays)
+            else:
+                continue
+            self.spaces.append((i, skeleton, space_of(x)))
+        found: Any = self.found
+        y, body = found.rrule(*args, *found.defaults, **self.kwargs)
+        if type(y) is type(arrays[0]) or LIBRARY[type(y)] == LIBRARY[type(arrays[0])]:
+            self.output = _SLOTS[0]
+            return [y], body
+        pullback = ProjectedPullback(self.table.name, body, [*map(space_of, args)], space_of(y))
+        return self._outputs(y, arrays), pullback
 
     def pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
-        if self.spaces is None:
+        if self.output is not _SLOTS[0] and type(pullback) is ProjectedPullback:
             return super().pull(pullback, cotangents, wanted)
         flat: list[Any] = [None] * len(wanted)
         if cotangents[0] is None:
@@ -75,14 +69,10 @@ class FlatCall(Call):
         bars = pullback(cotangents[0])
         if type(bars) is not tuple or len(bars) <= len(self.args):
             check_count(self.table.name, bars, len(self.args))
-        for k, i in enumerate(self.flat.positions):
-            if wanted[k]:
-                bar = unthunk(bars[i + 1])
-                if not self.spaces[k].holds(bar):
-                    bar = fit(self.table.name, "result of the pullback", self.spaces[k].reduce, bar)
-                    if type(bar) is MissingTangent:
-                        bar.refuse()
-                    if isinstance(bar, AbstractZero):
-                        continue
-                flat[k] = bar
+        for i, skeleton, space in self.spaces:
+            if type(skeleton) is Slot:
+                if wanted[k := skeleton.index]:
+                    flat[k] = fitted_cotangent(self.table.name, space, bars[i + 1])
+            elif is_wanted(skeleton, wanted):
+                unnest(skeleton, space.reduce_lazily(bars[i + 1]), wanted, flat)
         return flat

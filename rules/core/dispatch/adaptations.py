@@ -4,7 +4,7 @@ import functools
 import inspect
 from typing import Any
 
-from rules.core.dispatch.tables import Rule
+from rules.core.dispatch.methods import Rule
 from rules.core.frameworks.configs import RuleConfig, config_for
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 from rules.core.values.trees import see_into

@@ -1,20 +1,30 @@
 """Rules for a function that is written in terms of other functions with rules.
 
-A framework differentiates such a function by itself, primitive by primitive. `rrule` and `frule`
-have no framework to lean on, so they run the body on boxes, which chain the primitives' rules.
+A framework differentiates such a body by itself, primitive by primitive. So does `rrule`, through
+the config of the arguments. Our own bodies call nothing but primitives, so the tracer chains their
+rules on any library's arrays, which is quicker and keeps each cotangent lazy.
 """
 
 import functools
 from typing import Any
 
-from rules.core.dispatch.tables import NoRuleError, Rule, Table, format_hint
-from rules.core.tracing.boxes import Box, gather, is_box, is_data, untraced
-from rules.core.values.arguments import describe, is_floating
+from rules.backends import floating
+from rules.backends.arrays import LIBRARY
+from rules.core.dispatch.methods import Rule
+from rules.core.dispatch.tables import Table, is_ours
+from rules.core.frameworks.adapters import ADAPTERS, TRACED
+from rules.core.frameworks.configs import config_for, frule_via_ad, rrule_via_ad
+from rules.core.values.arguments import describe, is_data, is_floating
 from rules.core.values.nesting import nest, spread
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse, Thunk
-from rules.core.values.trees import Node, Slot, flatten, rebuild
-
-__all__ = ["check_arguments", "derive", "untraced"]
+from rules.core.values.tangents import (
+    Dots,
+    Forward,
+    NoTangent,
+    Reverse,
+    is_zero,
+    not_implemented,
+)
+from rules.core.values.trees import Node, Slot, atoms, flatten, rebuild
 
 
 def _is_array_or_floating(value: Any) -> bool:
@@ -32,59 +42,77 @@ def _flatten_data(table: Table, args: tuple[Any, ...]) -> tuple[list[Any], list[
     return skeletons, leaves
 
 
-def _run(table: Table, skeletons: list[Any], boxes: list[Box], kwargs: dict[str, Any]) -> Any:
-    """The result, its skeleton, and its boxes."""
-    assert table.body is not None
-    outputs: list[Box] = []
-    skeleton = flatten(
-        table.body(*[rebuild(s, boxes) for s in skeletons], **kwargs), outputs, is_box
-    )
-    return rebuild(skeleton, [box.value for box in outputs]), skeleton, outputs
+class _Body:
+    """A call of one of our bodies, as a function between flat lists."""
+
+    def __init__(self, table: Table, body: Rule, args: Any, kwargs: dict[str, Any]) -> None:
+        self.body, self.kwargs = body, kwargs
+        self.skeletons, self.leaves = _flatten_data(table, args)
+
+    def __call__(self, leaves: list[Any]) -> list[Any]:
+        outputs: list[Any] = []
+        y = self.body(*[rebuild(s, leaves) for s in self.skeletons], **self.kwargs)
+        self.output = flatten(y, outputs, lambda x: LIBRARY[type(x)] == TRACED)
+        return outputs
 
 
-def _rrule(table: Table, /, *args: Any, **kwargs: Any) -> Reverse:
-    skeletons, leaves = _flatten_data(table, args)
-    trace, uses = object(), [list[Any]() for _ in leaves]
-    boxes = [Box(trace, x, uses=u) for x, u in zip(leaves, uses)]
-    y, skeleton, outputs = _run(table, skeletons, boxes, kwargs)
-    count = len(outputs)
-    for i, box in enumerate(outputs):
-        box.uses.append(lambda sweep, i=i: sweep[trace][i])
+def _chained_rrule(table: Table, body: Rule, /, *args: Any, **kwargs: Any) -> Reverse:
+    f = _Body(table, body, args, kwargs)
+    outputs, pull = ADAPTERS[TRACED].chain_rrules(f, f.leaves)
+    output, skeletons, count = f.output, f.skeletons, len(outputs)
 
     def pullback(y_bar: Any) -> tuple[Any, ...]:
-        sweep = {trace: spread([skeleton], [y_bar], [True] * count)}
-        bars = [Thunk(lambda u=u: nest(Slot(0), [gather(u, sweep)])) for u in uses]  # type: ignore[misc]
+        bars = pull(spread([output], [y_bar], [True] * count))
         return NoTangent(), *[
             nest(s, bars) if type(s) in (Slot, Node) else NoTangent() for s in skeletons
         ]
 
-    return y, pullback
+    return rebuild(output, outputs), pullback
 
 
-def _frule(table: Table, dots: Dots, /, *args: Any, **kwargs: Any) -> Forward:
-    skeletons, leaves = _flatten_data(table, args)
-    trace, flat = object(), spread(skeletons, dots[1:], [True] * len(leaves))
-    boxes = [x if dot is None else Box(trace, x, dot=dot) for x, dot in zip(leaves, flat)]
-    y, skeleton, outputs = _run(table, skeletons, boxes, kwargs)
-    return y, nest(skeleton, [box.dot for box in outputs])
+def _chained_frule(table: Table, body: Rule, dots: Dots, /, *args: Any, **kwargs: Any) -> Forward:
+    f = _Body(table, body, args, kwargs)
+    tangents = spread(f.skeletons, dots[1:], [True] * len(f.leaves))
+    outputs, y_dots = ADAPTERS[TRACED].chain_frules(f, f.leaves, tangents)
+    return rebuild(f.output, outputs), nest(f.output, y_dots)
 
 
-def check_arguments(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """Raise if a parameter that is annotated as an array, or as None, is given something else."""
-    if not (table.body or table.has_methods):
-        return
-    for i, value in enumerate(table.bind(args, kwargs)[0]):
-        hint = table.parameters.array_hint(i)
-        if value is not None and table.parameters.annotations[i : i + 1] == [None]:
-            raise NoRuleError(f"{table.name}: no rule covers {table.parameters.names[i]}=")
-        if hint and not isinstance(value, hint):
-            raise NoRuleError(
-                f"{table.name}: the argument {table.parameters.names[i]!r} must be a dense array "
-                f"({format_hint(hint)}), not {describe(value)}"
+def _unreachable(table: Table, value: Any) -> Any:
+    """What stands for the tangent of an argument that has arrays in an object of unknown layout."""
+    for x in atoms(value):
+        held = () if callable(x) or LIBRARY[type(x)] else getattr(x, "__dict__", {}).values()
+        if any(LIBRARY[type(v)] and is_floating(v) for v in held):
+            return not_implemented(
+                f"{table.name} cannot see into a {describe(x)}. Make it a dataclass, or call "
+                "`register_container`."
             )
+    return None
 
 
-def derive(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
-    """The rule that follows from the table's body."""
-    check_arguments(table, args, {})
-    return functools.partial(_rrule if mode == "rrule" else _frule, table)
+def _as_real(table: Table, args: tuple[Any, ...]) -> list[Any]:
+    """A framework gives integer data no derivative."""
+    hints = map(table.parameters.array_hint, range(len(args)))
+    return [
+        floating(x) if h and LIBRARY[type(x)] and is_data(x) else x for x, h in zip(args, hints)
+    ]
+
+
+def _rrule_by_config(table: Table, body: Rule, /, *args: Any, **kwargs: Any) -> Reverse:
+    y, pull = rrule_via_ad(config_for(table.name, args), body, *_as_real(table, args), **kwargs)
+    missing = [None, *[_unreachable(table, x) for x in args]]
+    return y, lambda y_bar: tuple(m or bar for m, bar in zip(missing, pull(y_bar, lazy=True)))
+
+
+def _frule_by_config(table: Table, body: Rule, dots: Dots, /, *args: Any, **kwargs: Any) -> Forward:
+    for x, dot in zip(args, dots[1:]):
+        if not is_zero(dot) and (missing := _unreachable(table, x)):
+            missing.refuse()
+    config = config_for(table.name, args)
+    return frule_via_ad(config, dots, body, *_as_real(table, args), **kwargs)
+
+
+def derive(table: Table, body: Rule, mode: str) -> Rule:
+    """The rule that follows from a body."""
+    if is_ours(body):
+        return functools.partial(_chained_rrule if mode == "rrule" else _chained_frule, table, body)
+    return functools.partial(_rrule_by_config if mode == "rrule" else _frule_by_config, table, body)

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rules.backends import BACKENDS, as_array, detach, namespace, require
-from rules.core.dispatch.tables import Rule, Table, is_ours, table_of
+from rules.core.dispatch.methods import Rule
+from rules.core.dispatch.tables import Table, is_ours, table_of
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.tangents import Dots, Forward, Reverse, Thunk, is_zero, unthunk
 from rules.core.values.trees import atoms, map_leaves

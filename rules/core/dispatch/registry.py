@@ -2,26 +2,27 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from rules.backends import backend_of, quiet
 from rules.backends.silence import ERROR_STATE, SILENT
 from rules.core.dispatch import debugging
 from rules.core.dispatch.adaptations import for_object, with_config
+from rules.core.dispatch.composites import derive
+from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.tables import (
     TABLES,
-    Methods,
-    Rule,
+    NoRuleError,
     Table,
     call_method,
     is_ours,
     known_table,
     load_keys,
     lookup,
-    opted_out,
     table_of,
 )
-from rules.core.values.arguments import CARRIERS, Survey, inspect_arguments
+from rules.core.values.arguments import CARRIERS, inspect_arguments
+from rules.core.values.edition import Edition
 from rules.core.values.pullbacks import ProjectedPullback, fit
 from rules.core.values.spaces import space_of
 from rules.core.values.tangents import Forward, NoTangent, ZeroTangent, is_zero, unthunk
@@ -33,15 +34,16 @@ F = TypeVar("F", bound=Rule)
 def method_for(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
     """The rule for the complete arguments."""
     rule = table.find(mode, args)
-    if rule is opted_out or not (rule or table.body):
-        raise table.no_rule(mode, args)
-    if rule:
+    if rule and rule is not opted_out:
         return debugging.watched(table, mode, rule) if debugging.DEPTH else rule
-    if inner := known_table(table.body):
-        return debugging.named(table, method_for)(inner, mode, args)
-    from rules.core.dispatch import composites  # It builds on this module.
-
-    return debugging.named(table, composites.derive(table, mode, args))
+    found = table.resolve(args)
+    if rule or not (body := found.kernel or table.body):
+        raise table.no_rule(mode, args)
+    if alias := known_table(body):
+        return debugging.named(table, method_for)(alias, mode, alias.complete(args))
+    if found.refusal:
+        raise NoRuleError(found.refusal)
+    return debugging.named(table, derive(table, body, mode))
 
 
 def run_rrule(
@@ -71,7 +73,7 @@ def unprojected_frule(
             raise option_error(table, i)
     dots = (unthunk(dots[0]), *fitted, *[space_of(a).zero() for a in complete[len(args) :]])
     if is_zero(dots):
-        y = table.function(*args, **kwargs) if table.body is None else table.body(*args, **kwargs)
+        y = (table.resolve(complete).kernel or table.body or table.function)(*args, **kwargs)
         return y, space_of(y).zero()
     return rule(dots, *complete, **kwargs)
 
@@ -132,16 +134,6 @@ class _Mode:
         return f"rules.{self.name}"
 
 
-class _Known(NamedTuple):
-    """The rrule for one signature. It holds until the next registration."""
-
-    name: str
-    edition: int
-    rule: Rule
-    defaults: tuple[Any, ...]
-    arrays: list[int]
-
-
 class _Reverse(_Mode):
     """`y, pullback = rrule(f, *args, **kwargs)`: evaluate `f`, ready for reverse mode.
 
@@ -150,44 +142,34 @@ class _Reverse(_Mode):
 
     name = "rrule"
 
-    def _remember(self, table: Table, args: tuple[Any, ...]) -> None:
-        """On small NumPy arrays, finding the rule again would cost more than running it."""
-        edition, key = Methods.edition, tuple(map(type, args))
-        survey, complete = Survey(table.name, key), table.complete(args)
-        owner = table if table.has_methods else known_table(table.body) or table
-        rule = owner.rrules.by_types.get(tuple(map(type, complete)))
-        if rule and survey.library == "numpy" and not survey.nested:
-            defaults = complete[len(args) :]
-            table.known[key] = _Known(table.name, edition, rule, defaults, survey.arrays)
-
     def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        # On small NumPy arrays, the checks that types settle would cost more than the rule.
         table = None if kwargs or debugging.DEPTH else known_table(f)
-        known = table and table.known.get(tuple(map(type, args)))
-        if known and known.edition == Methods.edition:
-            for i in known.arrays:
-                if args[i].dtype.kind not in "fciub":
-                    break
-            else:
-                token = ERROR_STATE.set(SILENT)  # `quiet`, without the cost of its call.
-                try:
-                    y, body = known.rule(*args, *known.defaults)
-                finally:
-                    ERROR_STATE.reset(token)
-                spaces = [*map(space_of, args)]
-                return y, ProjectedPullback(known.name, body, spaces, space_of(y))
-        return self._look_up_and_run(f, args, kwargs)
+        found = table and table.resolutions.get(tuple(map(type, args)))
+        if not (
+            found
+            and found.rrule
+            and found.edition == Edition.number
+            and found.library == "numpy"
+            and not (found.nested or found.defect_in(args))
+        ):
+            return self._look_up_and_run(f, args, kwargs)
+        token = ERROR_STATE.set(SILENT)  # `quiet`, without the cost of its call.
+        try:
+            y, body = found.rrule(*args, *found.defaults)
+        finally:
+            ERROR_STATE.reset(token)
+        return y, ProjectedPullback(table.name, body, [*map(space_of, args)], space_of(y))  # type: ignore[union-attr]
 
     @quiet
     def _look_up_and_run(self, f: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
-        plain = not kwargs
         table, args, kwargs = prepare(f, args, kwargs)
         if (backend := _strict_backend(args)) is not None:
             y, pullback = backend.lenient(run_rrule)(table, args, kwargs)
             pullback = backend.lenient(pullback)
         else:
             y, pullback = run_rrule(table, args, kwargs)
-        if plain and table.function is f:
-            self._remember(table, args)
+        table.resolve(args).chosen(table, args)
         if args and args[0] is f:
             return y, lambda y_bar, *, lazy=False: pullback(y_bar, lazy=lazy)[1:]
         return y, pullback
@@ -259,7 +241,7 @@ def registered() -> dict[Any, dict[str, list[str]]]:
     return {
         f: {mode: table.signatures(mode) for mode in ("rrule", "frule")}
         for f, table in tables.items()
-        if f is table.function and (table.body or table.has_methods) and not _is_internal(f)
+        if f is table.function and table.is_declared and not _is_internal(f)
     }
 
 

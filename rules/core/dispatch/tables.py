@@ -4,24 +4,20 @@ import functools
 import importlib
 import inspect
 import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import FunctionType, UnionType
 from typing import Any, get_args
 
-from rules.backends.arrays import Array, Known, Option
+from rules.backends.arrays import Array, F, Known, Option
+from rules.core.dispatch.methods import Methods, Rule, opted_out
+from rules.core.dispatch.resolutions import Resolution, format_hint
 from rules.core.values.arguments import CARRIERS, describe
+from rules.core.values.edition import Edition
 from rules.core.values.trees import ArrayFree
-
-Rule = Callable[..., Any]
 
 
 class NoRuleError(TypeError):
     """No rule matches the function and the types of its arguments."""
-
-
-def opted_out(*args: Any) -> None:
-    """The method that stands where a function has no rule on purpose."""
 
 
 class Parameters:
@@ -47,63 +43,6 @@ class Parameters:
         return hint if Array in members else None
 
 
-class Methods:
-    """The rules of one function in one mode."""
-
-    _lock = threading.RLock()
-    edition = 0
-    """How many rules have been registered, for any function."""
-
-    def __init__(self) -> None:
-        self.rules: list[tuple[Rule, Sequence[Any] | None]] = []
-        self.by_types: dict[tuple[type, ...], Rule | None] = {}
-        self._dispatcher: Any = None
-        self._known = 0
-        self.any = False
-
-    def add(self, rule: Rule, types: Sequence[Any] | None) -> None:
-        with self._lock:
-            self.rules.append((rule, types))
-            self.by_types = {}
-            Methods.edition += 1
-            self.any |= rule is not opted_out
-
-    def dispatcher(self, name: str) -> Any:
-        import plum  # It takes longer to import than all the rest.
-
-        with self._lock:
-            if self._dispatcher is None:
-                self._dispatcher = plum.Function(self.rules[0][0])
-                self._dispatcher.__name__ = name
-                plum.Function._instances.remove(self._dispatcher)  # It would live for ever.
-            for rule, types in self.rules[self._known :]:
-                self._known += 1
-                if rule is opted_out:
-                    signature = plum.Signature(*types or (), varargs=object, precedence=1)
-                elif types:
-                    signature = plum.Signature(*types)
-                else:
-                    signature = plum.Signature.from_callable(rule)
-                self._dispatcher.register(rule, signature)
-            return self._dispatcher
-
-    def resolve(self, name: str, args: tuple[Any, ...]) -> Rule | None:
-        """The most specific rule. It is cached unless some annotation depends on values."""
-        if not self.rules:
-            return None
-        import plum
-
-        with self._lock:
-            dispatcher = self.dispatcher(name)
-            try:
-                rule = dispatcher.resolve_method(args)[0]
-            except plum.NotFoundLookupError:
-                return None
-            if all(method.signature.is_faithful for method in dispatcher.methods):
-                self.by_types[tuple(map(type, args))] = rule
-            return rule
-
-
 class Table(ArrayFree):
     """The rules of one function.
 
@@ -117,12 +56,12 @@ class Table(ArrayFree):
     def __init__(self, function: Any, name: str | None = None) -> None:
         self.function = function
         self.name: str = name or getattr(function, "__name__", type(function).__name__)
-        self.rrules, self.frules = Methods(), Methods()
+        self.rrules, self.frules, self.kernels = (Methods(self.name) for _ in range(3))
         self.body: Rule | None = None
         self.opts_out = self.is_constant = self.is_elementwise = False
         self.wrapped: Any = None
         self.kinks: Sequence[Rule | None] = ()
-        self.known: dict[tuple[type, ...], Any] = {}
+        self.resolutions: dict[tuple[Any, ...], Resolution] = {}
         self.is_foreign = False
         """Whether the kernel runs a user's code, which may read or change anything."""
 
@@ -133,13 +72,19 @@ class Table(ArrayFree):
     def has_methods(self) -> bool:
         return self.rrules.any or self.frules.any
 
+    @property
+    def is_declared(self) -> bool:
+        """Whether there is anything to say what the parameters are."""
+        return bool(self.body or self.rrules.any or self.frules.any or self.kernels.any)
+
     @functools.cached_property
     def parameters(self) -> Parameters:
         """Those of the function. A C function has none, or has `out`, so its first rule's serve."""
         source = self.body or self.function
         if inspect.isfunction(inspect.unwrap(source)):
             return Parameters(inspect.signature(source))
-        methods, skip = (self.rrules, 0) if self.rrules.any else (self.frules, 1)
+        methods = next(m for m in (self.rrules, self.frules, self.kernels) if m.any)
+        skip = int(methods is self.frules)
         rule = next(rule for rule, _ in methods.rules if rule is not opted_out)
         return Parameters(inspect.Signature([*inspect.signature(rule).parameters.values()][skip:]))
 
@@ -150,7 +95,7 @@ class Table(ArrayFree):
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Move the keywords that can be positional into `args`, up to the last one given."""
-        if not (self.body or (kwargs and self.has_methods)):
+        if not (self.body or (kwargs and self.is_declared)):
             return args, kwargs
         parameters = self.parameters
         names = parameters.names
@@ -169,32 +114,52 @@ class Table(ArrayFree):
 
     def complete(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """Append the defaults, so that a rule always sees every positional parameter."""
-        if not (self.body or self.has_methods) or len(args) < self.parameters.required:
+        if not self.is_declared or len(args) < self.parameters.required:
             return args
         return args + self.parameters.defaults[len(args) :]
 
+    def resolve(self, args: tuple[Any, ...], kwargs: dict[str, Any] = {}) -> Resolution:  # noqa: B006
+        key = (*map(type, args), *map(type, kwargs.values()), *kwargs)
+        found = self.resolutions.get(key)
+        if found is None or found.edition != Edition.number:
+            found = Resolution(self, args, kwargs)
+            if len(key) <= 16:  # Calls of every length would fill the table.
+                self.resolutions[key] = found
+        return found
+
     def find(self, mode: str, args: tuple[Any, ...]) -> Rule | None:
         """The method for the complete arguments, if any."""
-        methods = self.methods(mode)
-        if mode == "frule":
-            args = ((), *args)
-        return methods.by_types.get(tuple(map(type, args))) or methods.resolve(self.name, args)
+        return self.resolve(args).chosen(self, args)[mode]
 
     def answers(self, args: tuple[Any, ...]) -> bool:
         """Whether a method of either mode matches."""
         args = self.complete(args)
         return bool(self.find("rrule", args) or self.find("frule", args))
 
+    def alias(self) -> "Table | None":
+        """That of the primitive which this function is another name for."""
+        return known_table(self.body)
+
+    def add_kernel(self, kernel: F) -> F:
+        """Compute the function by `kernel` where the arguments have the types of its annotations.
+
+        A kernel that is written with operators and functions that have rules needs no rule.
+        """
+        if not inspect.isfunction(kernel):
+            raise TypeError(f"{self.name}.register: expected a function, not a {describe(kernel)}")
+        self.kernels.add(*_completed(self, kernel))
+        return kernel
+
     def signatures(self, mode: str) -> list[str]:
-        methods = self.methods(mode)
         found = [
-            _format(self.name, m.signature.types[mode == "frule" :], m.signature.has_varargs)
-            for m in (methods.dispatcher(self.name).methods if methods.rules else ())
+            _format(self.name, m.signature.types[skip:], m.signature.has_varargs)
+            for methods, skip in ((self.methods(mode), mode == "frule"), (self.kernels, False))
+            for m in methods.listed()
             if m.implementation is not opted_out
         ]
         if self.body:
             found.append(f"{self.name}({', '.join(self.parameters.signature.parameters)})")
-        return found
+        return list(dict.fromkeys(found))
 
     def no_rule(self, mode: str, args: tuple[Any, ...]) -> NoRuleError:
         known = self.signatures(mode)
@@ -204,11 +169,23 @@ class Table(ArrayFree):
         )
 
 
-def format_hint(hint: Any) -> str:
-    if members := get_args(hint):
-        names = " | ".join(sorted(map(format_hint, members)))
-        return names.replace("Array | complex | float | int", "Numeric").replace("NoneType", "None")
-    return getattr(hint, "__name__", str(hint))
+def _completed(table: Table, kernel: Rule) -> tuple[Rule, list[Any] | None]:
+    """A kernel that may leave out the last parameters, as one that takes them or not."""
+    own = Parameters(inspect.signature(kernel, eval_str=True))
+    source = table.body or table.function
+    if own.variadic or not inspect.isfunction(inspect.unwrap(source)):
+        return kernel, None
+    count, defaults = len(own.names), table.parameters.defaults
+
+    @functools.wraps(kernel)
+    def complete(*args: Any, **kwargs: Any) -> Any:
+        for name, x, default in [*zip(table.parameters.names, args, defaults)][count:]:
+            if type(x) is not type(default) or x != default:
+                raise NoRuleError(f"{table.name}: the kernel for these types takes no {name!r}")
+        return kernel(*(*args, *defaults[len(args) :])[:count], **kwargs)
+
+    hints = [object if hint is inspect.Parameter.empty else hint for hint in own.annotations]
+    return complete, hints + [object] * (len(defaults) - count)
 
 
 def _format(name: str, hints: Sequence[Any], varargs: bool) -> str:
@@ -216,7 +193,7 @@ def _format(name: str, hints: Sequence[Any], varargs: bool) -> str:
 
 
 def is_ours(f: Any) -> bool:
-    return str(getattr(f, "__module__", "")).startswith("rules.")
+    return str(getattr(f, "__module__", "")).partition(".")[0] == "rules"
 
 
 TABLES: dict[Any, Table] = {}

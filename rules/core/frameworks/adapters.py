@@ -11,7 +11,9 @@ from typing import Any
 
 from rules.backends import BACKENDS
 from rules.backends.arrays import LIBRARY, PLUGGED_IN, Array, load_adapter
-from rules.core.values.arguments import forget_surveys
+from rules.backends.arrays import TRACED as TRACED
+from rules.backends.plugged_in import PluggedIn
+from rules.core.values.edition import Edition
 
 
 class _Adapters(dict[str, Any]):
@@ -35,9 +37,7 @@ def register_adapter(
     `backend` has the array namespace `xp`, and whichever functions of NumPy's backend do not work
     on these arrays.
     """
-    from rules.backends.plugged_in import PluggedIn
-
-    if name in ("numpy", "torch", "jax"):
+    if name in ("numpy", "torch", "jax") or (name == TRACED and name in ADAPTERS):
         raise ValueError(f"register_adapter: {name!r} is built in")
     if not (hasattr(adapter, "is_active") and hasattr(adapter, "apply") and hasattr(backend, "xp")):
         raise TypeError(
@@ -46,6 +46,6 @@ def register_adapter(
     PLUGGED_IN[name], ADAPTERS[name] = tuple(array_types), adapter
     BACKENDS[name] = PluggedIn(name, backend)
     LIBRARY.clear()
-    forget_surveys()
+    Edition.advance()
     for cls in array_types:
         Array.register(cls)

@@ -7,7 +7,7 @@ from typing import Any
 
 from rules.backends import like, namespace
 from rules.backends.arrays import Array
-from rules.core.frameworks.adapters import ADAPTERS
+from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.values.arguments import inspect_arguments, is_floating, is_framework_array
 from rules.core.values.nesting import nest, replace, spread
 from rules.core.values.spaces import space_of
@@ -34,6 +34,10 @@ class RuleConfig(ArrayFree):
         outputs, pull = self.vjp(f, arrays)
         return outputs, self.vjp(pull, ones_like(outputs))[1](tangents)
 
+    def stacked(self, f: Callable[[Array], Arrays], rows: Array) -> Arrays:
+        """The results of `f` for each of the rows, stacked."""
+        return [namespace(*parts).stack(parts) for parts in zip(*map(f, rows))]
+
     def follows(self, value: Any) -> bool:
         """Whether a result may depend on what is being differentiated."""
         return is_framework_array(value) and is_floating(value)
@@ -54,10 +58,7 @@ def ones_like(values: Sequence[Any]) -> list[Array]:
 
 def config_for(name: str, values: Sequence[Any]) -> RuleConfig:
     library = inspect_arguments(name, values)[0].library
-    if library == "numpy":
-        from rules.core.tracing.tape import TAPE  # It builds on this module.
-
-        return TAPE
+    library = TRACED if library == "numpy" else library
     if not hasattr(ADAPTERS[library], "config"):
         raise NotImplementedError(f"{name}: the adapter for {library} has no RuleConfig")
     return ADAPTERS[library].config

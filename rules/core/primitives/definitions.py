@@ -23,6 +23,7 @@ def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
     options = {"traceable": traceable, "calls_back": getattr(kernel, "calls_back", False)}
     hidden = hide_from_dynamo(entry_of(table, kernel), table.name, **options)
     function = functools.wraps(kernel)(hidden)
+    function.__dict__["register"] = table.add_kernel
     CARRIERS[function] = weakref.ref(table)
     return function
 

@@ -9,125 +9,119 @@ from rules.backends import BACKENDS
 from rules.backends.arrays import LIBRARY, PLUGGED_IN
 from rules.backends.silence import ERROR_STATE, SILENT, loud
 from rules.core.calls.call import Call
-from rules.core.calls.flat_call import Flat, FlatCall
-from rules.core.dispatch import composites, debugging
-from rules.core.dispatch.tables import Table, opted_out
-from rules.core.frameworks.adapters import ADAPTERS
-from rules.core.tracing import boxes
-from rules.core.values.arguments import CARRIERS, Survey, inspect_arguments, is_framework_array
+from rules.core.calls.flat_call import FlatCall
+from rules.core.dispatch import debugging
+from rules.core.dispatch.methods import Rule, opted_out
+from rules.core.dispatch.resolutions import Resolution
+from rules.core.dispatch.tables import NoRuleError, Table, is_ours
+from rules.core.frameworks.adapters import ADAPTERS, TRACED
+from rules.core.values.arguments import CARRIERS, inspect_arguments, is_data, is_framework_array
+from rules.core.values.edition import Edition
 from rules.core.values.surroundings import refuse_hidden_attributes, run_on_constants, snapshot
-from rules.core.values.trees import Slot, flatten, map_leaves, rebuild
+from rules.core.values.trees import Slot, map_leaves, rebuild
+
+Args, Kwargs = tuple[Any, ...], dict[str, Any]
 
 
 def _is_numpy_scalar(value: Any) -> bool:
     return isinstance(value, (np.generic, np.ndarray)) and value.ndim == 0
 
 
-class _Plan:
-    """What the types of a call's arguments decide, if none is a container but a tuple of axes."""
-
-    __slots__ = ("adapter", "arrays", "copies", "defect", "flat", "is_strict", "mixed", "tuples")
-
-    def __init__(self, survey: Survey, types: list[type]) -> None:
-        self.mixed = any(LIBRARY[cls] == "numpy" for cls in types)
-        self.copies = any(issubclass(cls, np.ndarray) for cls in types)
-        self.arrays, self.tuples = survey.arrays, survey.nested
-        backend = BACKENDS[survey.library]
-        self.defect, self.is_strict = backend.defect, backend.is_strict
-        self.adapter = None if survey.library == "numpy" else ADAPTERS[survey.library]
-        self.flat: Flat | None = None
-
-
-class _Entry:
-    def __init__(self, table: Table, kernel: Callable[..., Any]) -> None:
-        self.table, self.kernel = table, kernel
-        self.loud = loud(kernel)
-        self.plans: dict[tuple[Any, ...], _Plan | None] = {}
-
-    def _plan(self, values: tuple[Any, ...]) -> _Plan | None:
-        types = list(map(type, values))
-        survey = Survey(self.table.name, types)
-        plain = not (survey.numbers_only or survey.library in PLUGGED_IN)
-        return (
-            _Plan(survey, types)
-            if plain and all(type(values[i]) is tuple for i in survey.nested)
-            else None
-        )
-
-    def inspect_and_enter(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        table, name, values = self.table, self.table.name, (*args, *kwargs.values())
-        survey, arrays, opaque = inspect_arguments(name, values)
-        if opaque and any(map(boxes.is_box, opaque)):
-            return boxes.apply(table, args, kwargs)
-        backend = BACKENDS[survey.library]
-        if backend.is_strict and backend.is_strict():
-            return backend.lenient(self.inspect_and_enter)(args, kwargs)
-        key = (*map(type, values), *kwargs)
-        if key not in self.plans:
-            composites.check_arguments(table, args, kwargs)
-            self.plans[key] = self._plan(values)
-        for value in opaque:
-            refuse_hidden_attributes(name, value)
-        if survey.library == "numpy" or not ADAPTERS[survey.library].is_active(arrays):
-            if table.is_foreign and (opaque or any(map(callable, values))):
-                y = run_on_constants(name, self.kernel, args, kwargs)
-            else:
-                y = self.kernel(*args, **kwargs)
-            return map_leaves(lambda y: y.item(), y, _is_numpy_scalar) if survey.numbers_only else y
-        # A framework that another package adds unwraps its arrays before it runs a rule.
-        is_output = boxes.is_data if survey.library in PLUGGED_IN else is_framework_array
-        return self.differentiate(ADAPTERS[survey.library], is_output, args, kwargs)
-
-    def differentiate(self, adapter: Any, is_output: Any, args: Any, kwargs: Any) -> Any:
-        table = self.table
-        if table.has_methods:
-            args, kwargs = table.bind(args, kwargs)
-        if table.opts_out and table.find("rrule", table.complete(args)) is opted_out:
-            return (self.kernel if table.function in CARRIERS else table.function)(*args, **kwargs)
-        if table.body and not (table.has_methods and table.answers(args)):
-            return debugging.named(table, table.body)(*args, **kwargs)
-        arrays: list[Any] = []
-        args, kwargs = snapshot((args, kwargs))
-        args = [flatten(a, arrays, is_framework_array) for a in args]
-        kwargs = {k: flatten(v, arrays, is_framework_array) for k, v in kwargs.items()}
-        call = (table.call_type or Call)(table, self.kernel, args, kwargs, is_output)
-        outputs = adapter.apply(call, arrays)
-        return rebuild(call.output, outputs)
+def _inspect_and_enter(table: Table, kernel: Rule, args: Args, kwargs: Kwargs) -> Any:
+    """The way for any arguments."""
+    found, name, values = table.resolve(args, kwargs), table.name, (*args, *kwargs.values())
+    survey, arrays, opaque = inspect_arguments(name, values, found)
+    backend = BACKENDS[survey.library]
+    if backend.is_strict and backend.is_strict():
+        return backend.lenient(_inspect_and_enter)(table, kernel, args, kwargs)
+    if found.refusal:
+        raise NoRuleError(found.refusal)
+    if found.kernel:
+        args, kwargs = table.bind(args, kwargs)
+        kernel = found.kernel
+        if not any(found.chosen(table, args).values()):
+            return kernel(*args, **kwargs)
+    for value in opaque:
+        refuse_hidden_attributes(name, value)
+    if survey.library != "numpy" and ADAPTERS[survey.library].is_active(arrays):
+        return _differentiate(table, kernel, found, survey.library, args, kwargs)
+    if (table.is_foreign or found.kernel) and (opaque or any(map(callable, values))):
+        y = run_on_constants(name, kernel, args, kwargs)
+    else:
+        y = kernel(*args, **kwargs)
+    return map_leaves(lambda y: y.item(), y, _is_numpy_scalar) if survey.numbers_only else y
 
 
-def entry_of(table: Table, kernel: Callable[..., Any]) -> Callable[..., Any]:
+def _differentiate(
+    table: Table, kernel: Rule, found: Resolution, library: str, args: Args, kwargs: Kwargs
+) -> Any:
+    given = args, kwargs
+    if found.binds:
+        args, kwargs = table.bind(args, kwargs)
+    rules = found.chosen(table, args)
+    if table.opts_out and table.find("rrule", table.complete(args)) is opted_out:
+        return (kernel if table.function in CARRIERS else table.function)(*args, **kwargs)
+    # Another package's arrays are unwrapped before a rule runs, and their values choose it.
+    unwraps = library in PLUGGED_IN
+    if found.body and not (table.has_methods if unwraps else any(rules.values())):
+        return debugging.named(table, found.body)(*given[0], **given[1])
+    arrays: list[Any] = []
+    skeletons = [snapshot(a, arrays, library) for a in args]
+    count = len(arrays)
+    keywords = {k: snapshot(v, arrays, library) for k, v in kwargs.items()}
+    special = unwraps or table.call_type or debugging.DEPTH or count < len(arrays)
+    if found.rrule and not (special or table.parameters.options):
+        call: Call = FlatCall(table, kernel, skeletons, keywords, found)
+    else:
+        kind = (library != TRACED and table.call_type) or Call
+        call = kind(table, kernel, skeletons, keywords, is_data if unwraps else is_framework_array)
+    call.is_foreign = table.is_foreign or bool(found.kernel and not is_ours(found.kernel))
+    outputs = ADAPTERS[library].apply(call, arrays)
+    return rebuild(call.output, outputs)
+
+
+def entry_of(table: Table, kernel: Rule) -> Callable[[Args, Kwargs], Any]:
     """A plain function, since Dynamo cannot always look at a bound method."""
-    entry = _Entry(table, kernel)
+    resolutions, bare = table.resolutions, loud(kernel)
 
-    def enter(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def enter(args: Args, kwargs: Kwargs) -> Any:
         if kwargs:
             values = (*args, *kwargs.values())
-            plan = entry.plans.get((*map(type, values), *kwargs))
+            found = resolutions.get((*map(type, values), *kwargs))
         else:
-            values, plan = args, entry.plans.get(tuple(map(type, args)))
-        if plan is None or (plan.is_strict and plan.is_strict()):
-            return entry.inspect_and_enter(args, kwargs)
-        for i in plan.tuples:
-            if not {int}.issuperset(map(type, values[i])):
-                return entry.inspect_and_enter(args, kwargs)
+            values, found = args, resolutions.get(tuple(map(type, args)))
+        if (
+            found is None
+            or found.edition != Edition.number
+            or not found.is_plain
+            or (found.is_strict and found.is_strict())
+        ):
+            return _inspect_and_enter(table, kernel, args, kwargs)
+        for i in found.nested:
+            for part in values[i]:
+                if LIBRARY[type(part)] or type(part) not in _INDICES:
+                    return _inspect_and_enter(table, kernel, args, kwargs)
         arrays = []
-        for i in plan.arrays:
-            if plan.defect(values[i]):
-                return entry.inspect_and_enter(args, kwargs)
+        for i in found.arrays:
+            if found.defect(values[i]):
+                return _inspect_and_enter(table, kernel, args, kwargs)
             arrays.append(values[i])
         # Most calls come from inside a rule and differentiate nothing, so ask before building.
-        if plan.adapter is None:
-            return (entry.loud if ERROR_STATE.get(None) is SILENT else entry.kernel)(
-                *args, **kwargs
-            )
-        if not plan.adapter.is_active(arrays):
-            return (entry.kernel if plan.mixed else entry.loud)(*args, **kwargs)
-        flat = plan.flat
-        if flat is None or flat.rules is not entry.table.rrules.by_types or debugging.DEPTH:
-            plan.flat = None if plan.copies else Flat.of(entry.table, args, kwargs, plan.arrays)
-            return entry.differentiate(plan.adapter, is_framework_array, args, kwargs)
-        call = FlatCall(flat, entry.kernel, args, kwargs)
-        outputs = plan.adapter.apply(call, arrays)
+        if (library := found.library) == "numpy":
+            return (bare if ERROR_STATE.get(None) is SILENT else kernel)(*args, **kwargs)
+        adapter = ADAPTERS[library]
+        if library == TRACED:
+            if (y := adapter.follow(table, args, kwargs)) is not NotImplemented:
+                return y
+        elif not adapter.is_active(arrays):
+            return (kernel if found.mixed else bare)(*args, **kwargs)
+        if not found.is_flat or debugging.DEPTH:
+            return _differentiate(table, kernel, found, library, args, kwargs)
+        call = FlatCall.by_position(table, kernel, args, kwargs, found)
+        outputs = adapter.apply(call, arrays)
         return outputs[0] if type(call.output) is Slot else rebuild(call.output, outputs)
 
     return enter
+
+
+_INDICES = {int, slice, type(None), type(...)}

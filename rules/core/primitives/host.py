@@ -15,8 +15,9 @@ import numpy as np
 from rules.backends import backend_of, quiet
 from rules.backends.arrays import Array, Known
 from rules.core.calls.call import Call, Flags
+from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.registry import frule, rrule
-from rules.core.dispatch.tables import Rule, Table, opted_out
+from rules.core.dispatch.tables import Table
 from rules.core.frameworks.configs import RuleConfig, frule_via_ad, rrule_via_ad
 from rules.core.primitives.callbacks import Spec, has_shape, on_host
 from rules.core.primitives.definitions import primitive

@@ -19,6 +19,7 @@ class _Wrapped(ArrayFree):
     def __init__(self, f: Callable[..., Any], table: Table) -> None:
         functools.update_wrapper(self, table.body or f, updated=())
         self._key, self._carrier = f, carrier(table, table.body or f)
+        self.register = table.add_kernel
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._carrier(*args, **kwargs)

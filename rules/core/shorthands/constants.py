@@ -4,10 +4,9 @@ import inspect
 from typing import Any
 
 from rules.backends import detach
-from rules.backends.arrays import F
+from rules.backends.arrays import LIBRARY, TRACED, F
 from rules.core.dispatch.tables import table_of
 from rules.core.primitives.definitions import composite
-from rules.core.tracing.boxes import untraced
 from rules.core.values.arguments import is_framework_array
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 from rules.core.values.trees import map_leaves
@@ -30,9 +29,14 @@ def non_differentiable(f: F) -> F:
     return f
 
 
+def _constant(x: Any) -> Any:
+    """A chained tracer may hold a framework's array."""
+    return detach(detach(x)) if LIBRARY[type(x)] == TRACED else detach(x)
+
+
 @composite
 def _detached(x: Any) -> Any:
-    return map_leaves(detach, untraced(x), is_framework_array)
+    return map_leaves(_constant, x, is_framework_array)
 
 
 @non_differentiable

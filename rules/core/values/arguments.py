@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rules.backends import BACKENDS, kind
-from rules.backends.arrays import LIBRARY, Array
+from rules.backends.arrays import LIBRARY, TRACED, Array
 from rules.core.values.trees import ArrayFree, NestingError, atoms, opener
 
 _ATOMIC = (
@@ -34,6 +34,11 @@ def is_floating(value: object) -> bool:
     return is_numeric(value) and kind(value) in "fc"
 
 
+def is_data(value: object) -> bool:
+    """Whether this is an array or a number, other than a boolean one."""
+    return is_numeric(value) and kind(value) != "b"
+
+
 def describe(value: object) -> str:
     """A value's type, for an error message."""
     cls = type(value)
@@ -49,51 +54,39 @@ def describe(value: object) -> str:
 class Survey:
     """Where a call's arrays are, as far as the types of its arguments tell."""
 
-    __slots__ = ("arrays", "library", "nested", "numbers_only")
+    __slots__ = ("arrays", "copies", "library", "mixed", "nested", "numbers_only")
 
-    def __init__(self, name: str, types: Sequence[type]) -> None:
-        libraries = {LIBRARY[cls] for cls in types} - {None}
-        frameworks = sorted(map(str, libraries - {"numpy"}))
-        if len(frameworks) > 1:
-            raise TypeError(f"{name}: cannot mix {' and '.join(frameworks)} arrays in one call")
-        self.library = frameworks[0] if frameworks else "numpy"
-        self.arrays = [i for i, cls in enumerate(types) if LIBRARY[cls] == self.library]
-        self.nested = [
-            i for i, cls in enumerate(types) if not LIBRARY[cls] and not issubclass(cls, _ATOMIC)
-        ]
-        self.numbers_only = not libraries
-
-
-_SURVEYS: dict[tuple[type, ...], Survey] = {}
-
-
-def _survey(name: str, values: Sequence[Any]) -> Survey:
-    types = tuple(map(type, values))
-    survey = _SURVEYS.get(types)
-    if survey is None:
-        survey = Survey(name, types)
-        if len(types) < 16:  # Lists of every length would fill the cache.
-            _SURVEYS[types] = survey
-    return survey
+    def __init__(self, name: str, values: Sequence[Any]) -> None:
+        places: dict[Any, list[int]] = {"numpy": [], None: []}
+        for i, value in enumerate(values):
+            library = LIBRARY[type(value)]
+            if library or not isinstance(value, _ATOMIC):
+                places.setdefault(library, []).append(i)
+        _, _, *frameworks = places
+        # A built-in body is chained on tracers that hold any library's arrays.
+        if len(frameworks) > 1 and TRACED not in frameworks:
+            libraries = " and ".join(sorted(frameworks))
+            raise TypeError(f"{name}: cannot mix {libraries} arrays in one call")
+        self.library: str = TRACED if TRACED in frameworks else (*frameworks, "numpy")[0]
+        self.arrays, self.nested = places[self.library], places[None]
+        self.mixed = bool(places["numpy"])
+        self.copies = self.mixed and any(isinstance(values[i], np.ndarray) for i in places["numpy"])
+        self.numbers_only = not (frameworks or self.mixed)
 
 
-def forget_surveys() -> None:
-    _SURVEYS.clear()
-
-
-def inspect_arguments(name: str, values: Sequence[Any]) -> tuple[Survey, list[Array], list[Any]]:
+def inspect_arguments(
+    name: str, values: Sequence[Any], survey: Survey | None = None
+) -> tuple[Survey, list[Array], list[Any]]:
     """The survey of everything inside `values`, its arrays, and the objects we can't see into."""
-    survey, opaque = _survey(name, values), []
-    if survey.nested:
-        if any(opener(type(values[i])) for i in survey.nested):
-            try:
-                values = atoms(values)
-            except NestingError as error:
-                raise ValueError(f"{name}: {error}") from None
-            survey = _survey(name, values)
-        opaque = [values[i] for i in survey.nested]
+    survey = survey or Survey(name, values)
+    if survey.nested and any([opener(type(values[i])) for i in survey.nested]):
+        try:
+            values = atoms(values)
+        except NestingError as error:
+            raise ValueError(f"{name}: {error}") from None
+        survey = Survey(name, values)
     arrays, defect = [values[i] for i in survey.arrays], BACKENDS[survey.library].defect
     for x in arrays:
         if found := defect(x):
             raise TypeError(f"{name}: expected a dense array of numbers, not {found}")
-    return survey, arrays, opaque
+    return survey, arrays, [values[i] for i in survey.nested]

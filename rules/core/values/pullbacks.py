@@ -5,7 +5,15 @@ from typing import Any
 
 from rules.backends import quiet
 from rules.core.values.spaces import Space
-from rules.core.values.tangents import NoTangent, Pullback, Thunk, is_zero, unthunk
+from rules.core.values.tangents import (
+    AbstractZero,
+    MissingTangent,
+    NoTangent,
+    Pullback,
+    Thunk,
+    is_zero,
+    unthunk,
+)
 
 
 def fit(name: str, what: str, project: Callable[[Any], Any], tangent: Any) -> Any:
@@ -17,6 +25,18 @@ def fit(name: str, what: str, project: Callable[[Any], Any], tangent: Any) -> An
         if type(error) not in (TypeError, ValueError):
             raise
         raise type(error)(f"{name}: wrong {what}: {error}") from None
+
+
+def fitted_cotangent(name: str, space: Space, bar: Any) -> Any:
+    """What a pullback gave for an array, in that array's space. None is zero."""
+    if type(bar) is Thunk:
+        bar = unthunk(bar)
+    if space.holds(bar):
+        return bar
+    bar = fit(name, "result of the pullback", space.reduce, bar)
+    if type(bar) is MissingTangent:
+        bar.refuse()
+    return None if isinstance(bar, AbstractZero) else bar
 
 
 def check_count(name: str, bars: Any, arguments: int) -> None:

@@ -1,10 +1,12 @@
 """Fitting a tangent to the value it belongs to, without keeping that value alive."""
 
+import functools
 from types import ModuleType, NoneType
 from typing import Any
 
 from rules.backends import BACKENDS, backend_of, is_complex, kind, quiet, real_part
-from rules.backends.arrays import LIBRARY, Array
+from rules.backends.arrays import LIBRARY, TRACED, Array, F
+from rules.core.values.edition import Edition
 from rules.core.values.tangents import (
     AbstractZero,
     MissingTangent,
@@ -17,7 +19,10 @@ from rules.core.values.trees import MAX_DEPTH, ArrayFree, Layout, NestingError, 
 
 
 class Space(ArrayFree):
-    """The tangents of one value. This base serves objects of which nothing is known."""
+    """The tangents of one value. A subclass overrides `zero`, `accept`, `reduce` and `expand`.
+
+    As it stands it serves objects of which nothing is known, and passes tangents on unchanged.
+    """
 
     __slots__ = ()
 
@@ -139,10 +144,10 @@ class ArraySpace(Space):
         backend, dtype = backend_of(tangent), self.dtype
         if backend is BACKENDS["numpy"]:
             backend = self.backend
-        elif self.backend is BACKENDS["numpy"]:
+        elif self.backend is BACKENDS["numpy"] and LIBRARY[type(tangent)] != TRACED:
             # A NumPy constant among a framework's arrays. Converting back could drop a history.
             return self._reshape(tangent, backend.xp, how)
-        elif backend is not self.backend:
+        elif self.backend not in (backend, BACKENDS["numpy"]):
             raise TypeError(f"a {LIBRARY[type(tangent)]} array does not fit another library's")
         native = LIBRARY[type(tangent)] and backend_of(tangent) is backend
         if own_kind == "i":
@@ -200,6 +205,43 @@ _UNKNOWN, _DISCRETE = Space(), _Discrete()
 _REAL, _COMPLEX = _NumberSpace(False), _NumberSpace(True)
 
 
+class _Declared(Space):
+    """A user's space, which is spared zeros and thunks."""
+
+    __slots__ = ("space",)
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+
+    def zero(self) -> Any:
+        return ZeroTangent() if type(self.space).zero is Space.zero else self.space.zero()
+
+    def _fit(self, tangent: Any, how: str) -> Any:
+        return getattr(self.space, how)(tangent)
+
+
+@functools.singledispatch
+def _declared(value: Any) -> Space | None:
+    return None
+
+
+def tangent_space(x: Any) -> Space:
+    """The `Space` of the tangents of `x`, which `ProjectTo` and every rule's chores consult.
+
+    `@tangent_space.register` adds a function that gives it for the type of its annotation.
+    """
+    return space_of(x)
+
+
+def _register_space(f: F) -> F:
+    Edition.advance()
+    return _declared.register(f)
+
+
+tangent_space.__dict__["register"] = _register_space
+tangent_space.__module__ = "rules"
+
+
 def space_of(value: Any, depth: int = 0) -> Space:
     cls = type(value)
     if library := LIBRARY[cls]:
@@ -210,6 +252,8 @@ def space_of(value: Any, depth: int = 0) -> Space:
         return _DISCRETE
     if isinstance(value, (int, float, complex)):
         return _COMPLEX if is_complex(value) else _REAL
+    if _declared.registry.keys() != {object} and (own := _declared(value)) is not None:
+        return _Declared(own)
     open_ = opener(cls)
     if open_ is None:
         return _UNKNOWN

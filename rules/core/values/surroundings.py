@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rules.backends import as_array, backend_of, detach, namespace, require
-from rules.backends.arrays import Array
+from rules.backends.arrays import LIBRARY, Array
 from rules.core.values.arguments import describe, is_floating, is_framework_array
-from rules.core.values.trees import atoms, opener
+from rules.core.values.trees import Node, Slot, atoms, opener
 
 
 def hidden_error(name: str, where: str = "what the function reads from outside") -> TypeError:
@@ -52,14 +52,17 @@ def run_on_constants(name: str, kernel: Callable[..., Any], args: Any, kwargs: A
     return y
 
 
-def snapshot(value: Any) -> Any:
-    """`value` with containers and NumPy arrays of its own, which the caller cannot change."""
-    if isinstance(value, np.ndarray):
-        return value.copy("K")
-    if (open_ := opener(type(value))) is None:
-        return value
-    layout, children = open_(value)
-    return layout.build([snapshot(child) for child in children])
+def snapshot(value: Any, arrays: list[Array], library: str) -> Any:
+    """As `flatten`, for one library's arrays. The skeleton holds nothing that the caller can change."""
+    cls = type(value)
+    if LIBRARY[cls] == library:
+        arrays.append(value)
+        return Slot(len(arrays) - 1)
+    if (open_ := opener(cls)) is None:
+        return value.copy("K") if isinstance(value, np.ndarray) else value
+    count, (layout, children) = len(arrays), open_(value)
+    children = [snapshot(child, arrays, library) for child in children]
+    return Node(layout, children) if len(arrays) > count else layout.build(children)
 
 
 def recorded(outputs: Sequence[Array]) -> list[Array | None]:

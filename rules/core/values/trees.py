@@ -3,10 +3,15 @@
 import dataclasses
 import functools
 import inspect
+import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
+from types import NoneType
 from typing import Any, TypeVar
 
+from rules.backends import BACKENDS
+from rules.backends.arrays import LIBRARY
+from rules.core.values.edition import Edition
 from rules.core.values.tangents import Tangent, ZeroTangent
 
 T = TypeVar("T")
@@ -116,6 +121,39 @@ def _open_record(value: Any) -> Opened:
     return _RecordLayout(type(value), tuple(fields)), tuple(fields.values())
 
 
+class _RegisteredLayout(Layout):
+    __slots__ = ("flatten", "static", "unflatten")
+    flatten: Any
+    static: Any
+    unflatten: Any
+
+    def build(self, children: Sequence[Any]) -> Any:
+        return self.unflatten(self.static, list(children))
+
+    def split_tangent(self, tangent: Any) -> Sequence[Any]:
+        is_alike = isinstance(tangent, self.cls)
+        return super().split_tangent(list(self.flatten(tangent)[0]) if is_alike else tangent)
+
+
+def _open_registered(flatten: Any, unflatten: Any, value: Any) -> Opened:
+    children, static = flatten(value)
+    layout = _RegisteredLayout(type(value), range(len(children := list(children))))
+    layout.flatten, layout.unflatten, layout.static = flatten, unflatten, static
+    return layout, children
+
+
+_CONTAINERS: dict[type, tuple[Any, Any]] = {}
+
+
+def _as_pytree(cls: type) -> Callable[[Any], Opened] | None:
+    """The opener for a class that is registered with a framework that the program has loaded."""
+    if cls is not NoneType and not LIBRARY[cls]:
+        for library in filter(sys.modules.get, ("jax", "torch")):
+            if pair := BACKENDS[library].pytree_functions(cls):
+                return functools.partial(_open_registered, *pair)
+    return None
+
+
 _MODULE_STORES = ("_parameters", "_buffers", "_modules")
 
 
@@ -153,7 +191,32 @@ def is_record(cls: type) -> bool:
 def see_into(cls: type) -> None:
     """Treat the attributes of this class's instances as those of a dataclass are."""
     _RECORDS.append(cls)
-    opener.cache_clear()  # type: ignore[attr-defined]
+    _forget_openers()
+
+
+def register_container(
+    cls: type, flatten: Callable[[Any], Any], unflatten: Callable[[Any, Any], Any]
+) -> None:
+    """Let arrays be differentiated inside instances of `cls`, whose tangents are instances too.
+
+    `flatten(x)` returns `(children, static)`, and `unflatten(static, children)` reverses it.
+    Dataclasses, and pytrees that are registered with JAX or torch, need no such call.
+    """
+    if not (isinstance(cls, type) and callable(flatten) and callable(unflatten)):
+        raise TypeError("register_container: expected a class and two functions")
+    if LIBRARY[cls] or cls in (tuple, list, dict, int, float, complex):
+        raise ValueError(f"register_container: the layout of {cls.__name__} is built in")
+    _CONTAINERS[cls] = flatten, unflatten
+    _forget_openers()
+
+
+register_container.__module__ = "rules"
+
+
+def _forget_openers() -> None:
+    for cached in opener, pytree_first:
+        cached.cache_clear()  # type: ignore[attr-defined]
+    Edition.advance()
 
 
 def cached_by_type(f: Callable[[type], T]) -> Callable[[type], T]:
@@ -164,13 +227,21 @@ def cached_by_type(f: Callable[[type], T]) -> Callable[[type], T]:
 @cached_by_type
 def opener(cls: type) -> Callable[[Any], Opened] | None:
     """The function that gives a container's layout and children; None for a leaf."""
+    if cls in _CONTAINERS:
+        return functools.partial(_open_registered, *_CONTAINERS[cls])
     if cls is list or issubclass(cls, tuple):
         return _open_sequence
     if cls in (dict, OrderedDict):
         return _open_mapping
     if not is_record(cls):
-        return None
+        return None if cls.__module__ == "builtins" else _as_pytree(cls)
     return _open_module if hasattr(cls, "named_parameters") else _open_record
+
+
+@cached_by_type
+def pytree_first(cls: type) -> Callable[[Any], Opened] | None:
+    """As `opener`, but a dataclass that is a framework's pytree is opened as the framework would."""
+    return (is_record(cls) and cls not in _CONTAINERS and _as_pytree(cls)) or opener(cls)
 
 
 class Slot:
@@ -192,19 +263,24 @@ class Node:
         self.children = children
 
 
-def flatten(value: Any, leaves: list[Any], is_leaf: Callable[[Any], Any], depth: int = 0) -> Any:
+def flatten(
+    value: Any,
+    leaves: list[Any],
+    is_leaf: Callable[[Any], Any],
+    depth: int = 0,
+    open_: Callable[[type], Any] = opener,
+) -> Any:
     """Move what `is_leaf` accepts to `leaves`, and return the skeleton that is left."""
     if is_leaf(value):
         leaves.append(value)
         return Slot(len(leaves) - 1)
-    open_ = opener(type(value))
-    if open_ is None:
+    if (opened := open_(type(value))) is None:
         return value
     if depth > MAX_DEPTH:
         raise NestingError
     count = len(leaves)
-    layout, children = open_(value)
-    children = [flatten(child, leaves, is_leaf, depth + 1) for child in children]
+    layout, children = opened(value)
+    children = [flatten(child, leaves, is_leaf, depth + 1, open_) for child in children]
     return Node(layout, children) if len(leaves) > count else value
 
 

@@ -1,0 +1,81 @@
+"""A list of methods, from which plum chooses by the types of the arguments."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rules.core.values.edition import Edition
+
+Rule = Callable[..., Any]
+
+
+def opted_out(*args: Any) -> None:
+    """The method that stands where a function has no rule on purpose."""
+
+
+class Methods:
+    """The kernels of one function, or its rules in one mode."""
+
+    _lock = threading.RLock()
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.rules: list[tuple[Rule, Sequence[Any] | None]] = []
+        self.any = False
+        self._dispatcher: Any = None
+        self._known = 0
+
+    def add(self, rule: Rule, types: Sequence[Any] | None) -> None:
+        """`types` stand in for the annotations of `rule`."""
+        with self._lock:
+            self.rules.append((rule, types))
+            self.any |= rule is not opted_out
+            Edition.advance()
+
+    def _dispatching(self) -> Any:
+        import plum  # It takes longer to import than all the rest.
+
+        with self._lock:
+            if self._dispatcher is None:
+                self._dispatcher = plum.Function(self.rules[0][0])
+                self._dispatcher.__name__ = self.name
+                plum.Function._instances.remove(self._dispatcher)  # It would live for ever.
+            for rule, types in self.rules[self._known :]:
+                self._known += 1
+                if rule is opted_out:
+                    signature = plum.Signature(*types or (), varargs=object, precedence=1)
+                elif types:
+                    signature = plum.Signature(*types)
+                else:
+                    signature = plum.Signature.from_callable(rule)
+                self._dispatcher.register(rule, signature)
+            return self._dispatcher
+
+    def listed(self) -> list[Any]:
+        """plum's methods, each with a `signature` and an `implementation`."""
+        with self._lock:
+            return list(self._dispatching().methods) if self.rules else []
+
+    def go_by_types(self) -> bool:
+        """Whether no annotation depends on values, so that a choice may be kept."""
+        return all(method.signature.is_faithful for method in self.listed())
+
+    def choose(self, args: tuple[Any, ...]) -> Rule | None:
+        """The most specific method."""
+        if not self.rules:
+            return None
+        import plum
+
+        with self._lock:
+            try:
+                return self._dispatching().resolve_method(args)[0]
+            except plum.NotFoundLookupError:
+                return None
+
+    def signature(self, rule: Rule, args: tuple[Any, ...], skip: int = 0) -> Any:
+        """The one by which `rule` takes these arguments, with a type for each after `skip`."""
+        import plum
+
+        found = (m.signature for m in self.listed() if m.implementation is rule)
+        signature = min(s for s in found if s.match(args))
+        return plum.Signature(*signature.expand_varargs(len(args))[skip:])

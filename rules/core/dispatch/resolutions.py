@@ -1,0 +1,132 @@
+"""All that the types of a call's arguments decide, worked out once."""
+
+from typing import TYPE_CHECKING, Any, get_args
+
+from rules.backends import BACKENDS
+from rules.backends.arrays import PLUGGED_IN
+from rules.core.dispatch.methods import Rule, opted_out
+from rules.core.values.arguments import Survey, describe
+from rules.core.values.edition import Edition
+
+if TYPE_CHECKING:
+    from rules.core.dispatch.tables import Table
+
+
+def format_hint(hint: Any) -> str:
+    if members := get_args(hint):
+        names = " | ".join(sorted(map(format_hint, members)))
+        return names.replace("Array | complex | float | int", "Numeric").replace("NoneType", "None")
+    return getattr(hint, "__name__", str(hint))
+
+
+def _misfit(table: "Table", args: tuple[Any, ...]) -> str | None:
+    """Why not, if a parameter that is annotated as an array, or as None, has something else."""
+    parameters = table.parameters
+    for i, (value, name) in enumerate(zip(args, parameters.names)):
+        if value is not None and parameters.annotations[i] is None:
+            return f"{table.name}: no rule covers {name}="
+        if (hint := parameters.array_hint(i)) and not isinstance(value, hint):
+            return (
+                f"{table.name}: the argument {name!r} must be a dense array "
+                f"({format_hint(hint)}), not {describe(value)}"
+            )
+    return None
+
+
+class Resolution(Survey):
+    """It holds while `edition` is the current one. Rules are chosen only once they are needed.
+
+    What types do not decide, such as a dtype or the contents of a container, is checked each call.
+    """
+
+    __slots__ = (
+        *(
+            "binds",
+            "body",
+            "defaults",
+            "defect",
+            "edition",
+            "gives_many",
+            "is_flat",
+            "is_plain",
+            "is_strict",
+        ),
+        *("kernel", "refusal", "rrule", "rules"),
+    )
+
+    def __init__(self, table: "Table", args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.edition = Edition.number
+        values = (*args, *kwargs.values())
+        super().__init__(table.name, values)
+        backend = BACKENDS[self.library]
+        self.defect, self.is_strict = backend.defect, backend.is_strict
+
+        self.kernel: Rule | None = None
+        """One that was registered for these types."""
+        self.refusal: str | None = None
+        """Why the function does not take these types."""
+        self.rules: dict[str, Rule | None] | None = None
+        """By mode, once chosen."""
+        self.body: Rule | None = None
+        """What to differentiate in place of a rule that is missing."""
+        self.rrule: Rule | None = None
+        """The rrule, if it takes these arguments and then `defaults`, with no more ado."""
+
+        self.is_flat = False
+        """Whether, besides, the arrays are all positional data, and nothing needs copying."""
+        self.gives_many = False
+        """Whether the result has been seen to be other than one floating array."""
+
+        bound = table.bind(args, kwargs)[0]
+        self.binds = len(bound) != len(args)
+        self.defaults = table.complete(bound)[len(bound) :]
+        if table.kernels.rules:
+            self.kernel = self._chosen(table.kernels, (*bound, *self.defaults))
+        if table.is_declared and not self.kernel and (misfit := _misfit(table, bound)):
+            self.refusal = None if any(self.chosen(table, bound).values()) else misfit
+        self.is_plain = not (self.kernel or self.refusal or self.numbers_only) and all(
+            type(values[i]) is tuple for i in self.nested
+        )
+        """Whether the arguments are arrays, atoms and perhaps tuples, for the function's kernel."""
+
+    def defect_in(self, args: tuple[Any, ...]) -> bool:
+        """For NumPy arrays that are given by position."""
+        for i in self.arrays:  # noqa: SIM110
+            if args[i].dtype.kind not in "fciub":
+                return True
+        return False
+
+    def _chosen(self, methods: Any, args: tuple[Any, ...]) -> Rule | None:
+        if methods.rules and not methods.go_by_types():
+            self.edition = -1
+        return methods.choose(args)
+
+    def chosen(self, table: "Table", bound: tuple[Any, ...]) -> dict[str, Rule | None]:
+        """The rules. One never runs for a kernel that is more specific than itself."""
+        if self.rules is not None:
+            return self.rules
+        args, rules = (*bound, *self.defaults), dict[str, Any]()
+        for mode, dots in ("rrule", ()), ("frule", ((),)):
+            methods, given = table.methods(mode), (*dots, *args)
+            rule = self._chosen(methods, given)
+            if rule and self.kernel:
+                own = methods.signature(rule, given, len(dots))
+                rule = rule if own <= table.kernels.signature(self.kernel, args) else None
+            rules[mode] = rule
+        self.body = self.kernel or table.body
+        self.rrule = self._shortcut(table, bound, rules)
+        if self.rrule and not (self.copies or table.call_type or self.library in PLUGGED_IN):
+            settings = {*table.parameters.options, *range(len(bound), len(bound) + 16)}
+            self.is_flat = any(rules.values()) and settings.isdisjoint(self.arrays)
+        self.rules = rules
+        return rules
+
+    def _shortcut(self, table: "Table", bound: tuple[Any, ...], rules: Any) -> Rule | None:
+        if self.binds or self.refusal or not table.is_declared:
+            return None
+        if not any(rules.values()) and (alias := table.alias()) and not self.kernel:
+            inner = alias.resolve(bound)
+            inner.chosen(alias, bound)
+            self.edition = min(self.edition, inner.edition)
+            return None if inner.defaults != self.defaults else inner.rrule
+        return None if rules["rrule"] is opted_out else rules["rrule"]

@@ -1,0 +1,173 @@
+"""The adapter for tracers. `apply` peels off the innermost trace, which gives every order."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from rules.backends import BACKENDS, namespace, quiet
+from rules.backends.silence import ERROR_STATE, SILENT
+from rules.core.calls.call import Call
+from rules.core.dispatch import debugging
+from rules.core.dispatch.tables import Table
+from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
+from rules.core.tracing.tracers import Tracer, concrete, is_tracer
+from rules.core.tracing.traces import (
+    ForwardTrace,
+    LazySweep,
+    ReverseTrace,
+    accumulate,
+    note_views,
+)
+from rules.core.values.arguments import is_floating
+from rules.core.values.edition import Edition
+from rules.core.values.nesting import nest
+from rules.core.values.spaces import ArraySpace, space_of
+from rules.core.values.tangents import Thunk
+from rules.core.values.trees import Slot, map_leaves
+
+_NUMPY = BACKENDS["numpy"]
+_LITERALS = {int, float, complex, bool, str, slice, type(None), type(...)}
+
+
+def is_active(arrays: Arrays) -> bool:
+    return True  # A tracer exists only while it is being differentiated.
+
+
+@quiet
+def apply(call: Call, arrays: Arrays) -> Arrays:
+    trace = max((x.owner for x in arrays), key=operator.attrgetter("level"))
+    for x in arrays:
+        if not x.owner.is_open:
+            raise ValueError(f"{call.table.name}: {x.owner.complaint}")
+    values, tags = trace.split(arrays)
+    if trace.chains:
+        # A body hands on its numbers as they come, settings among them.
+        tags = [None if fixed else tag for tag, fixed in zip(tags, call.settings(len(tags)))]
+        return trace.apply(call, values, tags)
+    outputs = trace.apply(call, values, tags)
+    for y in filter(is_tracer, outputs):
+        note_views(arrays, y)
+    return outputs
+
+
+def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    """The commonest call without a `Call`: first order, in reverse, to one floating array.
+
+    It returns NotImplemented for any other.
+    """
+    trace, values, inputs = None, [*args], []
+    for i, x in enumerate(args):
+        cls = type(x)
+        if cls is Tracer:
+            if trace is not None and x.owner is not trace:
+                return NotImplemented
+            trace, value = x.owner, x.value
+            space = ArraySpace(value, _NUMPY) if type(value) is np.ndarray else space_of(value)
+            values[i] = value
+            inputs.append((x.tag, i + 1, space))
+        elif cls is np.ndarray:
+            values[i] = x.copy("K")
+        elif cls is tuple:
+            if not _LITERALS.issuperset(map(type, x)):
+                return NotImplemented
+        elif cls not in _LITERALS and not isinstance(x, np.number):
+            return NotImplemented
+    if type(trace) is not ReverseTrace or trace.chains or not trace.is_open or debugging.DEPTH:
+        return NotImplemented
+    if kwargs:
+        for x in kwargs.values():
+            if not _LITERALS.issuperset(map(type, x if type(x) is tuple else [x])):
+                return NotImplemented
+    values_ = tuple(values)
+    found = None if kwargs else table.resolutions.get(tuple(map(type, values_)))
+    if found is None or found.edition != Edition.number or found.rules is None:
+        found = table.resolve(values_, kwargs or {})
+        found.chosen(table, table.bind(values_, kwargs or {})[0])
+    if found.rrule is None or found.library != "numpy" or found.defect_in(values_):
+        return NotImplemented
+    if table.parameters.options and any(i - 1 in table.parameters.options for _, i, _ in inputs):
+        return NotImplemented
+    if table.is_foreign or table.is_constant or found.gives_many:
+        return NotImplemented
+    token = ERROR_STATE.set(SILENT)
+    try:
+        if kwargs:
+            y, pullback = found.rrule(*values_, *found.defaults, **kwargs)
+        else:
+            y, pullback = found.rrule(*values_, *found.defaults)
+    finally:
+        ERROR_STATE.reset(token)
+    cls = type(y)
+    if not (
+        (cls is np.ndarray and y.dtype.kind in "fc") or isinstance(y, (float, complex, np.inexact))
+    ):
+        found.gives_many = True
+        return NotImplemented
+    result = Tracer(trace, y, next(trace.numbers))
+    trace.steps.append((result.tag, table.name, pullback, inputs))
+    if cls is np.ndarray and (y.base is not None or y is values_[0]):
+        note_views(args, result)
+    return result
+
+
+def _dense(tangent: Any, x: Any) -> Any:
+    if tangent is not None:
+        return tangent
+    return namespace(x := concrete(x)).zeros_like(x) if hasattr(x, "dtype") else 0.0
+
+
+class _Config(RuleConfig):
+    def vjp(self, f: Flat, arrays: Arrays) -> tuple[Arrays, Flat]:
+        trace = ReverseTrace()
+        inputs = trace.numbered(arrays)
+        ys, outputs = trace.run(f, arrays, inputs)
+
+        def pull(cotangents: Arrays) -> Arrays:
+            bars = trace.sweep(accumulate({}, outputs, cotangents))
+            return [_dense(bars.get(i), x) for i, x in zip(inputs, arrays)]
+
+        return ys, pull
+
+    def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
+        ys, dots = ForwardTrace().run(f, arrays, tangents)
+        return ys, list(map(_dense, dots, ys))
+
+    def follows(self, value: Any) -> bool:
+        return is_floating(value)
+
+
+config = _Config()
+
+
+def chain_rrules(f: Flat, values: Arrays) -> tuple[Arrays, Flat]:
+    """As `config.vjp`, for a built-in body on any library. The cotangents are thunks."""
+    trace = ReverseTrace(chains=True)
+    inputs = trace.numbered(values)
+    ys, outputs = trace.run(f, values, inputs)
+
+    def pull(cotangents: Arrays) -> Arrays:
+        sweep = LazySweep(trace.steps, accumulate({}, outputs, cotangents))
+        return [Thunk(functools.partial(_on_demand, sweep, i)) for i in inputs]
+
+    return ys, pull
+
+
+def _on_demand(sweep: LazySweep, number: int) -> Any:
+    return nest(Slot(0), [sweep.cotangent(number)])
+
+
+def chain_frules(f: Flat, values: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
+    """As `config.jvp`, likewise. None is zero."""
+    return ForwardTrace(chains=True).run(f, values, tangents)
+
+
+def untraced(value: Any) -> Any:
+    """What the body of a built-in function may inspect. No derivative may flow through it."""
+    return concrete(value) if is_tracer(value) else map_leaves(concrete, value, is_tracer)
+
+
+def is_chained(x: Any) -> bool:
+    """Whether `x` is an argument of `rrule`, whose pullback may be given part of a cotangent."""
+    return is_tracer(x) and x.owner.chains

@@ -1,0 +1,246 @@
+"""The array that stands for another while it is differentiated, and sends NumPy to our rules."""
+
+import itertools
+import operator
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from rules.core.dispatch.tables import TABLES, NoRuleError, lookup
+from rules.core.frameworks.adapters import ADAPTERS, TRACED
+from rules.core.primitives.wrapping import wrap
+from rules.core.values.trees import map_leaves
+
+_INSPECTORS = {
+    *(np.result_type, np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type),
+    *(np.may_share_memory, np.shares_memory, np.array2string, np.array_repr, np.array_str),
+}
+_WAYS_ROUND = (
+    "Write it with functions that have rules, give it one with `rules.primitive`, or make its "
+    "argument a constant with `rules.ignore_derivatives`."
+)
+
+
+class Stale:
+    """The owner of a tracer whose memory, in NumPy, would have been changed through another."""
+
+    level, is_open = sys.maxsize, False
+    complaint = (
+        "an array was used after a view of it, or the array that it is a view of, had been changed "
+        "in place. Write `x = x + y` for `x += y`, or take a `.copy()`."
+    )
+
+
+def is_tracer(x: object) -> bool:
+    return type(x) is Tracer
+
+
+def concrete(x: Any) -> Any:
+    """The value under every trace."""
+    while type(x) is Tracer:
+        if x.owner is Stale:
+            raise ValueError(Stale.complaint)
+        x = x.value
+    return x
+
+
+def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A library's function, by its rules."""
+    table = TABLES.get(f) or lookup(f)
+    if f in _INSPECTORS or (table and table.is_constant):
+        args, kwargs = map_leaves(concrete, (args, kwargs), is_tracer)
+        return f(*args, **kwargs)
+    if table is None:
+        owner = getattr(f, "__self__", None)
+        name = f"{owner.__name__}.{f.__name__}" if type(owner) is np.ufunc else f.__name__
+        raise NoRuleError(
+            f"{name} has no rule, and is given a value with a derivative. {_WAYS_ROUND}"
+        )
+    return (table.wrapped or wrap(f))(*args, **kwargs)
+
+
+def _quickly(f: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    if table := TABLES.get(f):
+        y = ADAPTERS[TRACED].follow(table, args, None)
+        if y is not NotImplemented:
+            return y
+    return _call(f, *args)
+
+
+def _method(f: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: _call(f, *args, **kwargs)
+
+
+def _operators(f: Callable[..., Any]) -> tuple[Any, Any, Any]:
+    return (
+        lambda self, other: _quickly(f, (self, other)),
+        lambda self, other: _quickly(f, (other, self)),
+        lambda self, other: _overwritten(self, _quickly(f, (self, other))),
+    )
+
+
+def _overwritten(target: Any, y: Any) -> Any:
+    """`target` after `y` has been written into it, as far as that can be followed."""
+    old = concrete(target)
+    if type(old) is not np.ndarray:
+        return y
+    if np.shape(y) != old.shape or not np.can_cast(y.dtype, old.dtype, "same_kind"):
+        raise ValueError(
+            f"a result of shape {np.shape(y)} and dtype {y.dtype} cannot be written in place into "
+            f"an array of shape {old.shape} and dtype {old.dtype}"
+        )
+    y = y if y.dtype == old.dtype else np.astype(y, old.dtype)
+    if not is_tracer(target):
+        # Python binds the name to the result. Any other name must not keep the old values.
+        target.fill(np.nan)
+        return y
+    for reference in target.family or ():
+        if (other := reference()) is not None and np.may_share_memory(
+            old, other.value if other.owner is Stale else concrete(other)
+        ):
+            other.owner = Stale
+    target.owner, target.value, target.tag, target.family = y.owner, y.value, y.tag, None
+    return target
+
+
+def _leaving(what: str) -> NoRuleError:
+    """Names the function of NumPy or SciPy that the program called, if it is written in Python."""
+    frames = itertools.accumulate(
+        itertools.repeat(None), lambda f, _: f.f_back, initial=sys._getframe(2)
+    )  # type: ignore[arg-type,union-attr]
+    for frame in itertools.takewhile(_is_in_a_library, frames):
+        if frame.f_globals.get(name := frame.f_code.co_name) and not name.startswith("_"):
+            what = f"{frame.f_globals['__name__'].partition('._')[0]}.{name}"
+    return NoRuleError(
+        f"{what} would drop the derivative of its argument. Write `np.stack([x, y])` for "
+        "`np.array([x, y])`, `np.sin` for `math.sin`, and `rules.wrap(f)` for a SciPy function that "
+        "has a rule. `rules.ignore_derivatives(x)` is the plain value."
+    )
+
+
+def _is_in_a_library(frame: Any) -> bool:
+    return frame is not None and frame.f_globals["__name__"].startswith(("numpy.", "scipy."))
+
+
+class Tracer:
+    """A value in the trace `owner`. `tag` is its tangent, or in reverse mode its number.
+
+    `family` has the tracers that share its memory, once there are any.
+    """
+
+    __slots__ = ("__weakref__", "family", "owner", "tag", "value")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, owner: Any, value: Any, tag: Any) -> None:
+        self.owner, self.value, self.tag = owner, value, tag
+        self.family: list[Any] | None = None
+
+    def adopt(self, view: "Tracer") -> None:
+        family = self.family = view.family = self.family or [weakref.ref(self)]
+        family.append(weakref.ref(view))
+
+    # A Python number stays one, so that it does not widen float32.
+    shape = property(lambda self: getattr(self.value, "shape", ()))
+    dtype = property(lambda self: getattr(self.value, "dtype", None) or np.result_type(self.value))
+    ndim = property(lambda self: len(self.shape))
+    size = property(lambda self: int(np.prod(self.shape)))
+    device = property(lambda self: getattr(self.value, "device", "cpu"))
+    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+    real, imag = property(_method(np.real)), property(_method(np.imag))
+
+    __add__, __radd__, __iadd__ = _operators(operator.add)
+    __sub__, __rsub__, __isub__ = _operators(operator.sub)
+    __mul__, __rmul__, __imul__ = _operators(operator.mul)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(operator.truediv)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(operator.floordiv)
+    __mod__, __rmod__, __imod__ = _operators(operator.mod)
+    __pow__, __rpow__, __ipow__ = _operators(operator.pow)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(operator.matmul)
+    __getitem__ = _operators(operator.getitem)[0]
+    __neg__, __pos__, __abs__ = map(_method, (operator.neg, operator.pos, operator.abs))
+    __lt__, __le__, __eq__ = map(_method, (operator.lt, operator.le, operator.eq))
+    __gt__, __ge__, __ne__ = map(_method, (operator.gt, operator.ge, operator.ne))
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
+
+    def transpose(self, *axes: Any) -> Any:
+        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def astype(self, dtype: Any, copy: bool = True) -> Any:
+        return _call(np.astype, self, np.dtype(dtype), copy=copy)
+
+    def copy(self, order: Any = None) -> Any:
+        return self.astype(self.dtype)
+
+    __copy__ = __deepcopy__ = copy
+
+    def flatten(self) -> Any:
+        return np.ravel(self).copy()
+
+    def clip(self, min: Any = None, max: Any = None) -> Any:
+        return np.clip(self, min, max)
+
+    def __getattr__(self, name: str) -> Any:
+        """The methods that NumPy also has as functions."""
+        if name in _METHODS:
+            return lambda *args, **kwargs: _call(getattr(np, name), self, *args, **kwargs)
+        if name in ("item", "tolist", "tobytes"):
+            return lambda *args: self._leave(f"`.{name}()`")
+        raise AttributeError(f"a value that is being differentiated has no attribute {name!r}")
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return iter(np.unstack(self))
+
+    def __bool__(self) -> bool:
+        return bool(concrete(self))
+
+    def __repr__(self) -> str:
+        return f"traced({self.value!r})"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise NoRuleError(
+            "assigning to entries cannot be differentiated. Build the array with `np.where`, "
+            "`np.stack` or `np.concatenate`."
+        )
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        f = ufunc if method == "__call__" else getattr(ufunc, method)
+        if not kwargs:
+            return _quickly(f, args)
+        if (out := kwargs.pop("out", None)) is None:
+            return _call(f, *args, **kwargs)
+        y = _call(f, *args, **kwargs)
+        if is_tracer(y):
+            return _overwritten(out[0], y)
+        out[0][...] = y
+        return out[0]
+
+    def __array_function__(self, f: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return _call(f, *args, **kwargs)
+
+    def _leave(self, what: str) -> NoReturn:
+        raise _leaving(what)
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise _leaving("converting to a plain array, as `np.asarray` and `np.array` do,")
+
+    def __float__(self) -> NoReturn:
+        raise _leaving("converting to a number, as `float`, `math` and `a[i] = x` do,")
+
+    __complex__ = __int__ = __float__
+
+
+_METHODS = """all any argmax argmin argsort conj conjugate cumprod cumsum diagonal dot max mean min
+    nonzero prod ravel repeat round squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905

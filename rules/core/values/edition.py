@@ -1,0 +1,9 @@
+"""One counter for every registration, by which whatever was resolved earlier is known stale."""
+
+
+class Edition:
+    number = 0
+
+    @classmethod
+    def advance(cls) -> None:
+        cls.number += 1
