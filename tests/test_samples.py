@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rules
+from rules.core.dispatch.tables import is_ours
 from rules.core.values.trees import map_leaves
 from rules.testing import check_rule
 from tests.support.libraries import LIBRARIES, to
@@ -20,7 +21,7 @@ def combinations(row, first):
         slow = library == "jax"
         for dtype in doubles[-1:] if slow and not first else (*doubles, *singles):
             second = first and dtype == doubles[-1] if slow else dtype in doubles
-            yield library, dtype, 2 if second and library != "numpy" else 1
+            yield library, dtype, 2 if second else 1
 
 
 def usual_combinations(row, first, name):
@@ -33,7 +34,7 @@ def usual_combinations(row, first, name):
     turn = one_of([1, -1], name)
     (double, *_), (single, *_) = doubles[::turn], singles[::-turn]
     yield from [("torch", double, 2), ("torch", single, 1)]
-    yield from [("numpy", doubles[::-turn][0], 1), ("numpy", singles[::turn][0], 1)]
+    yield from [("numpy", doubles[::-turn][0], 2), ("numpy", singles[::turn][0], 1)]
     if not first:
         if one_in(4, f"{name} on JAX"):
             yield "jax", doubles[-1], 1
@@ -106,6 +107,6 @@ def test_the_usual_cases_hold_every_kind_of_combination():
 
 
 def test_every_function_has_a_sample():
-    ours = [f for f in rules.registered() if getattr(f, "__module__", "").startswith("rules.")]
+    ours = [f for f in rules.registered() if is_ours(f)]
     assert len(ours) > 10
     assert [name_of(f) for f in ours if f not in SAMPLES] == []

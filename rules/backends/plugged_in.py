@@ -10,7 +10,7 @@ from rules.backends.arrays import Array, Numeric
 
 
 class _Overlay:
-    """A module of NumPy's backend, in which a function of one of the `given` objects comes first."""
+    """A module of NumPy's backend, but for the functions that the `given` objects have."""
 
     def __init__(self, module: Any, *given: Any) -> None:
         self._module, self._given = module, given

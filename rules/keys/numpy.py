@@ -7,7 +7,7 @@ import numpy as np
 from rules import base
 from rules.backends.arrays import Array, Numeric, Option
 from rules.base.elementwise.rounding import round_to_decimals
-from rules.keys import Meanings, add_constants, add_keys, uncovered
+from rules.keys import Meanings, add_constants, add_keys, numpy_conveniences, uncovered
 from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, as_dtype, is_whole
 from rules.keys.numpy_linalg import ARRAYS, LINALG, LINALG_PRODUCTS, NUMPY_ONLY, PRODUCTS
 
@@ -36,6 +36,9 @@ def _round(a: Numeric, decimals: Option = 0) -> Array:
 _OWN: Meanings = {"round around": _round, "clip": _clip, "full": _full, "reciprocal": _reciprocal}
 
 add_keys("np", np, _OWN, FUNCTIONS, PRODUCTS, ARRAYS)
+add_keys("np", np, numpy_conveniences.FUNCTIONS)
+for _name, _meaning in numpy_conveniences.OUTER.items():
+    add_keys(f"np.{_name}", getattr(np, _name), {"outer": _meaning})
 add_keys("np.fft", np.fft, FFT)
 add_keys("np.linalg", np.linalg, LINALG, LINALG_PRODUCTS, NUMPY_ONLY)
 add_keys("np.polynomial.polynomial", np.polynomial.polynomial, {"polyval": base.polyval})

@@ -26,7 +26,7 @@ def check_rule(f: Any, /, *args: Any, **options: Any) -> None:
 
     - `libraries`: "all" that are installed, or their names; by default the arguments' own.
     - `order`: 2 also checks second derivatives, through the adapters. For NumPy arguments with no
-      `libraries`, that is done in every installed framework.
+      `libraries`, that is done in every installed framework. NumPy alone uses its tracer.
     - `wrt`: the positions to perturb; by default all.
     - `invariant`: a function of the result, such as `lambda y: abs(y[1]) ** 2`, through which to
       check it. This ignores the signs and phases that a factorization leaves free.
@@ -60,7 +60,7 @@ def _chosen(libraries: Any, own: str, order: int) -> Sequence[str]:
     if order not in (1, 2):
         raise ValueError(f"check_rule: order must be 1 or 2, not {order!r}")
     if order == 2 and HESSIANS.keys().isdisjoint(names):
-        raise ValueError("check_rule: order=2 goes through an adapter, so it needs torch or JAX")
+        raise ValueError(f"check_rule: order=2 needs one of {_LIBRARIES}")
     return names
 
 
@@ -83,7 +83,7 @@ def _check(
 ) -> None:
     __tracebackhide__ = True
     table, args, keywords = prepare(f, args, {**keywords, **(kwargs or {})})
-    if not (table.body or table.has_methods):
+    if not table.is_declared:
         raise table.no_rule(modes[0], args)
     if wrt is None:
         wrt = [i for i in range(len(args)) if i not in table.parameters.options]
@@ -99,6 +99,6 @@ def _check(
             first = FirstOrder(problem, reference, judge)
             bars = first.reverse() if "rrule" in modes else []
             first.adjoint(first.forward() if "frule" in modes else [], bars)
-            if order == 2 and library in HESSIANS:
+            if order == 2 and library in HESSIANS and (library != "numpy" or len(names) == 1):
                 judge.rtol *= 10 if coarsest < 1e-5 else 2
                 check_second_order(problem, reference, judge, modes)

@@ -4,9 +4,13 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from rules.backends import backend_of, widened
 from rules.backends.arrays import Array
+from rules.core.frameworks.configs import config_for
 from rules.core.primitives.wrapping import wrap
+from rules.core.tracing.gradients import jacobian
 from rules.testing.problems import Problem, host, is_array, shaped_like
 from rules.testing.references import Reference
 from rules.testing.verdicts import Judge
@@ -33,7 +37,17 @@ def _in_jax(loss: Loss, z: Array, modes: Sequence[str]) -> dict[str, Array]:
     return jax.jit(lambda z: {f"{a} over {b}": f(g(loss))(z) for (a, f), (b, g) in pairs})(z)
 
 
-HESSIANS = {"torch": _in_torch, "jax": _in_jax}
+def _in_numpy(loss: Loss, z: Array, modes: Sequence[str]) -> dict[str, Array]:
+    def by_frule(f: Loss) -> Loss:
+        push = config_for("check_rule", [z]).jvp
+        axes = np.eye(2, dtype=z.dtype)
+        return lambda z: np.stack([push(lambda zs: [f(*zs)], [z], [axis])[1][0] for axis in axes])
+
+    ways = [{"rrule": ("reverse", jacobian), "frule": ("forward", by_frule)}[m] for m in modes]
+    return {f"{a} over {b}": f(g(loss))(z) for a, f in ways for b, g in ways}  # type: ignore[operator]
+
+
+HESSIANS = {"numpy": _in_numpy, "torch": _in_torch, "jax": _in_jax}
 
 
 def check_second_order(

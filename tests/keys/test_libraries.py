@@ -5,8 +5,8 @@ double precision it may raise only for a call that is marked `Refused`.
 """
 
 import contextlib
-import importlib
 import itertools
+import pkgutil
 import warnings
 from collections import defaultdict
 
@@ -58,7 +58,7 @@ def collect():
     names, calls = {}, defaultdict(dict)
     for module, table in CALLS.items():
         for name, listed in ((name, v) for group, v in table.items() for name in group.split()):
-            f = getattr(importlib.import_module(module), name, None)
+            f = getattr(pkgutil.resolve_name(module), name, None)
             if f and lookup(f):
                 names.setdefault(f, f"{module}.{name}")
                 calls[f].update({id(call): call for call in listed})
@@ -165,7 +165,7 @@ class Case:
     def loss(self, f, operands):
         parts = jax.tree.leaves(self.specified(self.bind(f)(*operands)))
         ys = [z for z in parts if jnp.issubdtype(jnp.result_type(z), jnp.inexact)]
-        return sum((y * operand(*y.shape).of(y.dtype.name)).real.sum() for y in ys) + 0.0
+        return sum(jnp.multiply(y, operand(*y.shape).of(y.dtype.name)).real.sum() for y in ys) + 0.0
 
     def gradient(self, f, operands):
         return jax.grad(self.loss, 1)(f, operands)

@@ -170,6 +170,23 @@ ARRAYS = {
     "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift": [(BEYOND, 2)],
     "bitwise_invert": [(BEYOND,)],
 }
+CONVENIENCES = {
+    "atleast_1d atleast_2d copy": [(X,), (ROW,), (SCALAR,)],
+    "hstack vstack column_stack": [([X, Y],), ((ROW, ROW),)],
+    "hstack": [([ROW, SCALAR],)],
+    "append": [(X, ROW), (X, Y, 1), (ROW, SCALAR)],
+    "split array_split": [(X, 3), (X, [1, 5], -1), (CUBE, 2, 1)],
+    "broadcast_arrays": [(X, ROW)],
+    "meshgrid": [(ROW, X), (ROW, ROW, {"indexing": "ij"})],
+    "linspace": [(SCALAR, ROW, 4), (SCALAR, SCALAR, 3, False)],
+    "fliplr flipud ptp average trapezoid": [(X,)],
+    "ptp": [(CUBE, (0, 1), None, True)],
+    "average": [(X, None, Y), (X, 0, operand(3, low=1, high=4))],
+    "trapezoid": [(X, ROW), (X, Y, 1.0, 0)],
+    "convolve": [(operand(6), ROW), *[(operand(2), operand(5), m) for m in ("same", "valid")]],
+    "interp": [(X, np.array([-2.5, 0.25, 3.5]), ROW)],
+}
+OUTER = {"outer": [(X, ROW)]}
 POLYNOMIAL = {"polyval": [(X, ROW), (X, [SCALAR, 2.0]), (ROW, TALL)]}
 
 FFT = {
@@ -276,7 +293,8 @@ CALLS = {
     "cmath": CMATH,
     "operator": OPERATOR,
     "builtins": BUILTINS,
-    "numpy": ARRAYS,
+    "numpy": ARRAYS | CONVENIENCES,
+    **{f"numpy.{name}": OUTER for name in ("add", "subtract", "multiply")},
     "numpy.fft": FFT,
     "numpy.linalg": LINALG,
     "numpy.polynomial.polynomial": POLYNOMIAL,

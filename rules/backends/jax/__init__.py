@@ -11,7 +11,6 @@ import numpy as np
 from rules.backends.arrays import Array, Numeric
 from rules.backends.jax import (
     arithmetic,
-    eigen,
     elementary,
     indexing,
     linalg,
@@ -37,7 +36,6 @@ __all__ = [
     "branch",
     "call_on_host",
     "compiling_apart",
-    "eigen",
     "elementary",
     "fold_true",
     "indexing",
@@ -129,12 +127,8 @@ def detach(x: Array) -> Array:
     return jnp.asarray(jax.lax.stop_gradient(x))
 
 
-def _one_level(x: Any) -> tuple[Any, Any]:
-    return jax.tree.flatten(x, is_leaf=lambda part: part is not x)
-
-
 def pytree_functions(cls: type) -> tuple[Any, Any] | None:
-    return (_one_level, jax.tree.unflatten) if jax.tree_util.is_tree_node(cls) else None
+    return (jax.tree.flatten, jax.tree.unflatten) if jax.tree_util.is_tree_node(cls) else None
 
 
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:

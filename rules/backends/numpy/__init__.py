@@ -16,7 +16,6 @@ from rules.backends.arrays import Array, Numeric
 from rules.backends.loops import fold_true, map_rows, while_loop
 from rules.backends.numpy import (
     arithmetic,
-    eigen,
     elementary,
     indexing,
     linalg,
@@ -29,7 +28,6 @@ from rules.backends.silence import ERROR_STATE, SILENT
 
 __all__ = [
     "arithmetic",
-    "eigen",
     "elementary",
     "fold_true",
     "indexing",

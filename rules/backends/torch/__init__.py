@@ -11,7 +11,6 @@ import torch
 from rules.backends.arrays import Array, Numeric
 from rules.backends.torch import (
     arithmetic,
-    eigen,
     elementary,
     indexing,
     linalg,
@@ -40,7 +39,6 @@ __all__ = [
     "branch",
     "call_on_host",
     "eager_product",
-    "eigen",
     "elementary",
     "fold_true",
     "indexing",

@@ -45,9 +45,12 @@ except AttributeError as error:
     ) from error
 
 
+def _unflatten(spec: Any, leaves: list[Any]) -> Any:
+    return _pytree.tree_unflatten(leaves, spec)
+
+
 def pytree_functions(cls: type) -> tuple[Any, Any] | None:
-    node = _pytree.SUPPORTED_NODES.get(cls)
-    return node and (node.flatten_fn, lambda static, children: node.unflatten_fn(children, static))
+    return (_pytree.tree_flatten, _unflatten) if cls in _pytree.SUPPORTED_NODES else None
 
 
 def is_recording() -> bool:

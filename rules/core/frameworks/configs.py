@@ -11,7 +11,7 @@ from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.values.arguments import inspect_arguments, is_floating, is_framework_array
 from rules.core.values.nesting import nest, replace, spread
 from rules.core.values.spaces import space_of
-from rules.core.values.tangents import Forward, NoTangent, Reverse, Thunk, ZeroTangent, is_zero
+from rules.core.values.tangents import Forward, NoTangent, Reverse, Thunk, ZeroTangent
 from rules.core.values.trees import ArrayFree, flatten, rebuild
 
 Arrays = Sequence[Array]
@@ -131,13 +131,13 @@ def frule_via_ad(
     """What `frule(dots, f, *args, **kwargs)` would return, likewise."""
     if len(dots) != len(args) + 1:
         raise TypeError(f"frule_via_ad: expected {len(args) + 1} tangents, not {len(dots)}")
-    if is_zero(dots):
-        y = f(*args, **kwargs)
-        return y, space_of(y).zero()
     p = _Problem(config, f, args, kwargs)
     dots = [space_of(a).accept(dot) for a, dot in zip((f, *args), dots)]
     flat = spread(p.skeletons, dots, [True] * len(p.leaves))
     moving = [i for i, dot in enumerate(flat) if dot is not None]
+    if not moving:
+        y = f(*args, **kwargs)
+        return y, space_of(y).zero()
     point = p.point(moving)
     tangents = [space_of(x).accept(flat[i]) for i, x in zip(moving, point)]
     outputs, y_dots = config.jvp(functools.partial(p.run, moving), point, tangents)

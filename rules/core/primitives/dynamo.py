@@ -16,7 +16,16 @@ from typing import Any
 from rules.backends.arrays import F
 from rules.core.dispatch import debugging
 from rules.core.values.arguments import CARRIERS, is_framework_array
-from rules.core.values.trees import Node, Slot, flatten, is_record, map_leaves, new_record, slots_of
+from rules.core.values.trees import (
+    Node,
+    Slot,
+    flatten,
+    is_record,
+    is_registered,
+    map_leaves,
+    new_record,
+    slots_of,
+)
 
 _MARK = "chainrules: by key"
 # Dynamo reads an attribute when it gets there, where it would copy a dict beforehand.
@@ -59,7 +68,7 @@ def _is_carrier(f: Any) -> bool:
 
 @_constant
 def _slots(cls: type) -> tuple[str, ...] | None:
-    return slots_of(cls) if is_record(cls) else None
+    return slots_of(cls) if is_record(cls) or is_registered(cls) else None
 
 
 @_constant
@@ -100,7 +109,7 @@ def _pack(value: Any, unfit: list[Any]) -> Any:
     if isinstance(value, sys.modules["torch"].Tensor) or (slots := _slots(cls)) is None:
         return value
     _remember(cls)
-    names = slots or tuple(vars(value))
+    names = slots or tuple(value.__dict__.keys())
     return _packed_as("record", cls, names, [_pack(getattr(value, n), unfit) for n in names])
 
 
@@ -110,6 +119,8 @@ def _build(how: str, key: str, names: Any, parts: list[Any]) -> Any:
     held = _held(key)
     if how == "sequence":
         return held(*parts) if hasattr(held, "_make") else held(parts)
+    if how == "layout":
+        return held.unflatten(held.static, parts)
     if how == "record":
         return new_record(held, zip(names, parts))
     return held(zip(names, parts)) if how == "mapping" else held
@@ -134,6 +145,8 @@ def _as_plan(skeleton: Any) -> Any:
         return (skeleton.index,)
     if type(skeleton) is not Node:
         return "held", _hold(skeleton), (), ()
+    if is_registered(skeleton.layout.cls):
+        return "layout", _hold(skeleton.layout), (), tuple(map(_as_plan, skeleton.children))
     cls, names = skeleton.layout.cls, tuple(skeleton.layout.keys)
     how = "record" if is_record(cls) else "mapping" if issubclass(cls, dict) else "sequence"
     return how, _hold(cls), names, tuple(map(_as_plan, skeleton.children))

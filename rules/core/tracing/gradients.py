@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from rules.backends import backend_of, floating, is_complex, like, namespace
-from rules.backends.arrays import LIBRARY, Array
+from rules.backends.arrays import LIBRARY, TRACED, Array
 from rules.core.frameworks.configs import config_for
 from rules.core.values.arguments import describe, is_data, is_floating
 from rules.core.values.nesting import replace
-from rules.core.values.trees import Node, Slot, flatten, pytree_first, rebuild
+from rules.core.values.trees import Node, Slot, atoms, flatten, pytree_first, rebuild
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -63,23 +63,16 @@ class _Linearized:
         skeleton = flatten(_real(value), leaves, is_floating, open_=pytree_first)
         if type(skeleton) not in (Slot, Node):
             raise TypeError(
-                f"{self.name}: argument {position}, a {describe(value)}, holds no floating array or "
-                "number. A class of your own must be a dataclass, or be given to "
+                f"{self.name}: argument {position}, a {describe(value)}, holds no floating array. "
+                "A class of your own must be a dataclass, or be given to "
                 "`register_container`."
             )
         return skeleton
 
     def _model(self, *values: Any) -> Array | None:
-        """An array of the framework that differentiates, unless that takes NumPy's as they are."""
-        arrays: list[Any] = []
-        flatten(
-            values,
-            arrays,
-            lambda x: (
-                LIBRARY[type(x)] and not self.config.follows(0.0) and backend_of(x).xp is not np
-            ),
-        )
-        return floating(min(arrays, key=lambda x: not is_floating(x))) if arrays else None
+        """An array of the framework that differentiates. The tracer takes NumPy's as they are."""
+        arrays = [x for x in atoms(values) if LIBRARY[type(x)] not in (None, "numpy", TRACED)]
+        return floating(max(arrays, key=is_floating)) if arrays else None
 
     def _placed(self, x: Any, model: Array | None) -> Any:
         return x if model is None or self.config.follows(x) else like(x, model)
@@ -151,7 +144,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
-    """The Jacobian of `f`, which returns real arrays. The result's axes and structure come first."""
+    """The Jacobian of `f`, which returns real arrays. Their axes and structure come first."""
     return _transformed(_jacobian, "jacobian", f, argnums)
 
 

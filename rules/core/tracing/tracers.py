@@ -1,8 +1,8 @@
 """The array that stands for another while it is differentiated, and sends NumPy to our rules."""
 
-import itertools
 import operator
 import sys
+import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -97,32 +97,27 @@ def _overwritten(target: Any, y: Any) -> Any:
         # Python binds the name to the result. Any other name must not keep the old values.
         target.fill(np.nan)
         return y
-    for reference in target.family or ():
-        if (other := reference()) is not None and np.may_share_memory(
-            old, other.value if other.owner is Stale else concrete(other)
-        ):
+    for other in [reference() for reference in target.family or ()]:
+        is_live = other is not None and other.owner is not Stale
+        if is_live and np.may_share_memory(old, concrete(other)):
             other.owner = Stale
     target.owner, target.value, target.tag, target.family = y.owner, y.value, y.tag, None
     return target
 
 
 def _leaving(what: str) -> NoRuleError:
-    """Names the function of NumPy or SciPy that the program called, if it is written in Python."""
-    frames = itertools.accumulate(
-        itertools.repeat(None), lambda f, _: f.f_back, initial=sys._getframe(2)
-    )  # type: ignore[arg-type,union-attr]
-    for frame in itertools.takewhile(_is_in_a_library, frames):
-        if frame.f_globals.get(name := frame.f_code.co_name) and not name.startswith("_"):
-            what = f"{frame.f_globals['__name__'].partition('._')[0]}.{name}"
+    """It names the function of NumPy or SciPy that the program called, if that is in Python."""
+    for frame, _ in traceback.walk_stack(sys._getframe(2)):
+        module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+        if not module.startswith(("numpy.", "scipy.")):
+            break
+        if name in frame.f_globals and not name.startswith("_"):
+            what = f"{module.partition('._')[0]}.{name}, as it was called,"
     return NoRuleError(
-        f"{what} would drop the derivative of its argument. Write `np.stack([x, y])` for "
-        "`np.array([x, y])`, `np.sin` for `math.sin`, and `rules.wrap(f)` for a SciPy function that "
-        "has a rule. `rules.ignore_derivatives(x)` is the plain value."
+        f"{what} has no rule, and would drop the derivative. Write `np.stack([x, y])` for "
+        "`np.array([x, y])`, `np.sin` for `math.sin`, and `rules.wrap(f)` for a function of SciPy. "
+        "`rules.ignore_derivatives(x)` is the plain value."
     )
-
-
-def _is_in_a_library(frame: Any) -> bool:
-    return frame is not None and frame.f_globals["__name__"].startswith(("numpy.", "scipy."))
 
 
 class Tracer:
@@ -189,7 +184,7 @@ class Tracer:
         if name in _METHODS:
             return lambda *args, **kwargs: _call(getattr(np, name), self, *args, **kwargs)
         if name in ("item", "tolist", "tobytes"):
-            return lambda *args: self._leave(f"`.{name}()`")
+            raise _leaving(f"`.{name}()`")
         raise AttributeError(f"a value that is being differentiated has no attribute {name!r}")
 
     def __len__(self) -> int:
@@ -230,14 +225,11 @@ class Tracer:
     def __array_function__(self, f: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return _call(f, *args, **kwargs)
 
-    def _leave(self, what: str) -> NoReturn:
-        raise _leaving(what)
-
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise _leaving("converting to a plain array, as `np.asarray` and `np.array` do,")
+        raise _leaving("a conversion by `np.asarray` or `np.array`")
 
     def __float__(self) -> NoReturn:
-        raise _leaving("converting to a number, as `float`, `math` and `a[i] = x` do,")
+        raise _leaving("a conversion by `float`, `math` or `a[i] = x`")
 
     __complex__ = __int__ = __float__
 

@@ -1,4 +1,4 @@
-"""One differentiation. Its rules run on the values inside its tracers, which may be other traces'."""
+"""One differentiation. Its rules run on what its tracers hold, which may be outer tracers."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 
 from rules.backends import quiet
 from rules.core.calls.call import Call
-from rules.core.tracing.tracers import Stale, Tracer, concrete
+from rules.core.tracing.tracers import Stale, Tracer, concrete, is_tracer
 from rules.core.values.arguments import is_data, is_floating
 from rules.core.values.pullbacks import check_count, fitted_cotangent
 
@@ -21,16 +21,10 @@ def unshared(x: Any) -> Any:
 
 
 def note_views(inputs: Values, y: Tracer) -> None:
-    memory = concrete(y)
-    for x in inputs:
-        if (
-            type(x) is Tracer
-            and type(memory) is np.ndarray
-            and type(own := concrete(x)) is np.ndarray
-        ):
-            if np.may_share_memory(memory, own):
-                x.adopt(y)
-                return
+    if type(memory := concrete(y)) is np.ndarray:
+        for x in filter(is_tracer, inputs):
+            if np.may_share_memory(memory, concrete(x)):
+                return x.adopt(y)
 
 
 class Trace:
@@ -137,7 +131,7 @@ class ReverseTrace(Trace):
 
 
 class LazySweep:
-    """Each input's cotangent on demand. Only the steps that depend on that input are pulled back."""
+    """Each input's cotangent on demand, by the steps that depend on that input."""
 
     def __init__(self, steps: Sequence[_Step], bars: dict[int, Any]) -> None:
         self.steps, self.bars = steps, bars

@@ -53,7 +53,7 @@ def run_on_constants(name: str, kernel: Callable[..., Any], args: Any, kwargs: A
 
 
 def snapshot(value: Any, arrays: list[Array], library: str) -> Any:
-    """As `flatten`, for one library's arrays. The skeleton holds nothing that the caller can change."""
+    """As `flatten`, for one library's arrays, with copies of what the caller could change."""
     cls = type(value)
     if LIBRARY[cls] == library:
         arrays.append(value)

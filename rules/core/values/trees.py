@@ -188,6 +188,11 @@ def is_record(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) or issubclass(cls, tuple(_RECORDS))
 
 
+def is_registered(cls: type) -> bool:
+    """Whether a class is a container by `register_container`, or as a framework's pytree."""
+    return isinstance(opener(cls), functools.partial)
+
+
 def see_into(cls: type) -> None:
     """Treat the attributes of this class's instances as those of a dataclass are."""
     _RECORDS.append(cls)
@@ -240,7 +245,7 @@ def opener(cls: type) -> Callable[[Any], Opened] | None:
 
 @cached_by_type
 def pytree_first(cls: type) -> Callable[[Any], Opened] | None:
-    """As `opener`, but a dataclass that is a framework's pytree is opened as the framework would."""
+    """As `opener`, but a dataclass that is a framework's pytree is opened as a pytree."""
     return (is_record(cls) and cls not in _CONTAINERS and _as_pytree(cls)) or opener(cls)
 
 

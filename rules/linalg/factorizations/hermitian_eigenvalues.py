@@ -22,6 +22,7 @@ from rules.authoring import (
     composite,
     detach,
     frule,
+    is_chained,
     is_complex,
     is_zero,
     matmul,
@@ -94,7 +95,7 @@ def eigh(A: Array, /, *, broadening: float = 0.0, split: bool | float = False) -
     turned = V if broadening else turned_hermitian(w, V)
     mark = turned is not V or is_complex(V)
     # The pullback that `rrule` returns is a linear map, and may be given any part of a cotangent.
-    phases = untraced(A) is A
+    phases = not is_chained(A)
     w, V, _, *marks = _eigh(
         A, factors=(w, turned), broadening=float(broadening), mark=mark, phases=phases
     )

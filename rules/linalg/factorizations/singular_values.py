@@ -27,6 +27,7 @@ from rules.authoring import (
     conj,
     eye_like,
     frule,
+    is_chained,
     is_complex,
     is_zero,
     matmul,
@@ -83,7 +84,7 @@ def svd(
     check_split("svd", split)
     factors = _factors(untraced(x), bool(full_matrices), broadening, split)
     # The phases of U and Vh cancel, and the pullback that `rrule` returns may be given one alone.
-    through_adapter = untraced(x) is x
+    through_adapter = not is_chained(x)
     phases = is_complex(factors[0]) and through_adapter and not broadening
     U, s, Vh, *marks = _svd(x, factors=factors, broadening=broadening, phases=phases)
     if phases:

@@ -24,7 +24,6 @@ from rules.authoring import (
     Reverse,
     Thunk,
     ZeroTangent,
-    backend_of,
     builtin,
     calls_back,
     composite,
@@ -182,9 +181,7 @@ def _partial(f: Function, position: int) -> Function:
         def moved(t: Array) -> Array:
             return f(*[a + t if i == position else a for i, a in enumerate(args)])
 
-        y, by_framework = f(*args), backend_of(x).eigen.slope
-        zero = xp.zeros_like(y.real)
-        return by_parts(lambda unit: by_framework(lambda t: (moved(t) / unit).real, zero), y)
+        return slope_of(moved, xp.zeros_like(f(*args).real))
 
     return slope
 

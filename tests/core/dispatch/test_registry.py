@@ -89,8 +89,7 @@ def test_every_built_in_table_stays_cached():
     assert len(tables) > 10
     for table in tables:
         for methods in (m for m in (table.rrules, table.frules) if m.rules):
-            signatures = [m.signature for m in methods.dispatcher(table.name).methods]
-            assert all(s.is_faithful for s in signatures), table.name
+            assert methods.go_by_types(), table.name
 
 
 def test_a_linear_rule_needs_only_its_adjoint(library):
