@@ -44,7 +44,7 @@ def _in_numpy(loss: Loss, z: Array, modes: Sequence[str]) -> dict[str, Array]:
         return lambda z: np.stack([push(lambda zs: [f(*zs)], [z], [axis])[1][0] for axis in axes])
 
     ways = [{"rrule": ("reverse", jacobian), "frule": ("forward", by_frule)}[m] for m in modes]
-    return {f"{a} over {b}": f(g(loss))(z) for a, f in ways for b, g in ways}  # type: ignore[operator]
+    return {f"{a} over {b}": f(g(loss))(z) for a, f in ways for b, g in ways}
 
 
 HESSIANS = {"numpy": _in_numpy, "torch": _in_torch, "jax": _in_jax}

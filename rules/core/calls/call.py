@@ -135,7 +135,7 @@ class Call(ArrayFree):
     def pull_lazily(self, pullback: Any, cotangents: Sequence[Any]) -> Callable[[Flags], list[Any]]:
         """`pull` as a function of what is wanted, whose calls share one run of the pullback."""
         if type(pullback) is not ProjectedPullback:
-            return functools.partial(self._pull_by_frule, *pullback, cotangents)
+            return functools.partial(self._pull_by_frule, pullback, cotangents)
         bars = pullback(nest(self.output, cotangents), lazy=True)[1:]
 
         def pull(wanted: Flags) -> list[Any]:
@@ -144,7 +144,8 @@ class Call(ArrayFree):
 
         return pull
 
-    def _pull_by_frule(self, arrays: Any, before: Any, cotangents: Any, wanted: Flags) -> list[Any]:
+    def _pull_by_frule(self, kept: Any, cotangents: Any, wanted: Flags) -> list[Any]:
+        arrays, before = kept
         self._refuse_settings(wanted)
         # A trace comes here straight from the call, and need not pay to check at run time.
         if before and not any(backend_of(x).is_tracked(x) for x in arrays):

@@ -43,7 +43,7 @@ class FlatCall(Call):
         return cls(table, kernel, args, kwargs, found)
 
     def rrule(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
-        args, self.spaces = self.args.copy(), []
+        args, self.spaces = [*self.args], []
         for i, skeleton in enumerate(args):
             if type(skeleton) is Slot:
                 args[i] = x = arrays[skeleton.index]

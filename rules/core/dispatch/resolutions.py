@@ -1,11 +1,12 @@
 """All that the types of a call's arguments decide, worked out once."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, get_args
 
 from rules.backends import BACKENDS
 from rules.backends.arrays import PLUGGED_IN
 from rules.core.dispatch.methods import Rule, opted_out
-from rules.core.values.arguments import Survey, describe
+from rules.core.values.arguments import Survey, describe, is_numeric
 from rules.core.values.edition import Edition
 
 if TYPE_CHECKING:
@@ -17,20 +18,6 @@ def format_hint(hint: Any) -> str:
         names = " | ".join(sorted(map(format_hint, members)))
         return names.replace("Array | complex | float | int", "Numeric").replace("NoneType", "None")
     return getattr(hint, "__name__", str(hint))
-
-
-def _misfit(table: "Table", args: tuple[Any, ...]) -> str | None:
-    """Why not, if a parameter that is annotated as an array, or as None, has something else."""
-    parameters = table.parameters
-    for i, (value, name) in enumerate(zip(args, parameters.names)):
-        if value is not None and parameters.annotations[i] is None:
-            return f"{table.name}: no rule covers {name}="
-        if (hint := parameters.array_hint(i)) and not isinstance(value, hint):
-            return (
-                f"{table.name}: the argument {name!r} must be a dense array "
-                f"({format_hint(hint)}), not {describe(value)}"
-            )
-    return None
 
 
 class Resolution(Survey):
@@ -46,12 +33,12 @@ class Resolution(Survey):
             "defaults",
             "defect",
             "edition",
-            "gives_many",
             "is_flat",
+            "is_followed",
             "is_plain",
             "is_strict",
         ),
-        *("kernel", "refusal", "rrule", "rules"),
+        *("kernel", "refusal", "rrule", "rules", "settings"),
     )
 
     def __init__(self, table: "Table", args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -74,20 +61,48 @@ class Resolution(Survey):
 
         self.is_flat = False
         """Whether, besides, the arrays are all positional data, and nothing needs copying."""
-        self.gives_many = False
-        """Whether the result has been seen to be other than one floating array."""
+        self.is_followed: bool | None = None
+        """Whether the tracer has found that `rrule` gives one floating array."""
+        self.settings = table.parameters.options if table.is_declared else []
 
         bound = table.bind(args, kwargs)[0]
         self.binds = len(bound) != len(args)
         self.defaults = table.complete(bound)[len(bound) :]
         if table.kernels.rules:
             self.kernel = self._chosen(table.kernels, (*bound, *self.defaults))
-        if table.is_declared and not self.kernel and (misfit := _misfit(table, bound)):
-            self.refusal = None if any(self.chosen(table, bound).values()) else misfit
+        if table.is_declared and not self.kernel:
+            self.refusal = next(self._misfits(table, bound), None)
+            self.rrule = None if self.refusal else self.rrule
         self.is_plain = not (self.kernel or self.refusal or self.numbers_only) and all(
             type(values[i]) is tuple for i in self.nested
         )
         """Whether the arguments are arrays, atoms and perhaps tuples, for the function's kernel."""
+
+    def _misfits(self, table: "Table", args: tuple[Any, ...]) -> Iterator[str]:
+        """Parameters that are annotated as arrays, or as None, and have something else."""
+        parameters = table.parameters
+        for i, (value, name) in enumerate(zip(args, parameters.names)):
+            if value is not None and parameters.annotations[i] is None:
+                yield f"{table.name}: no rule covers {name}="
+            hint = parameters.array_hint(i)
+            if hint and not isinstance(value, hint) and not self._has_rule_for(table, args, i):
+                yield (
+                    f"{table.name}: the argument {name!r} must be a dense array "
+                    f"({format_hint(hint)}), not {describe(value)}"
+                )
+
+    def _has_rule_for(self, table: "Table", bound: tuple[Any, ...], i: int) -> bool:
+        """Whether a rule matches, and names a type of its own at this position."""
+        for mode, rule in self.chosen(table, bound).items():
+            dots = [()] * (mode == "frule")
+            if rule and not is_numeric(bound[i]):
+                args = (*dots, *bound, *self.defaults)
+                if table.methods(mode).signature(rule, args, len(dots)).types[i] not in (
+                    object,
+                    Any,
+                ):
+                    return True
+        return False
 
     def defect_in(self, args: tuple[Any, ...]) -> bool:
         """For NumPy arrays that are given by position."""
@@ -116,7 +131,7 @@ class Resolution(Survey):
         self.body = self.kernel or table.body
         self.rrule = self._shortcut(table, bound, rules)
         if self.rrule and not (self.copies or table.call_type or self.library in PLUGGED_IN):
-            settings = {*table.parameters.options, *range(len(bound), len(bound) + 16)}
+            settings = {*self.settings, *range(len(bound), len(bound) + 16)}
             self.is_flat = any(rules.values()) and settings.isdisjoint(self.arrays)
         self.rules = rules
         return rules
@@ -128,5 +143,6 @@ class Resolution(Survey):
             inner = alias.resolve(bound)
             inner.chosen(alias, bound)
             self.edition = min(self.edition, inner.edition)
+            self.settings = [*self.settings, *inner.settings]
             return None if inner.defaults != self.defaults else inner.rrule
         return None if rules["rrule"] is opted_out else rules["rrule"]

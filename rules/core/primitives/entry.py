@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rules.backends import BACKENDS
-from rules.backends.arrays import LIBRARY, PLUGGED_IN
+from rules.backends.arrays import PLUGGED_IN
 from rules.backends.silence import ERROR_STATE, SILENT, loud
 from rules.core.calls.call import Call
 from rules.core.calls.flat_call import FlatCall
@@ -20,7 +20,10 @@ from rules.core.values.edition import Edition
 from rules.core.values.surroundings import refuse_hidden_attributes, run_on_constants, snapshot
 from rules.core.values.trees import Slot, map_leaves, rebuild
 
-Args, Kwargs = tuple[Any, ...], dict[str, Any]
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+_INDICES = {int, slice, type(None), type(...)}
 
 
 def _is_numpy_scalar(value: Any) -> bool:
@@ -98,9 +101,8 @@ def entry_of(table: Table, kernel: Rule) -> Callable[[Args, Kwargs], Any]:
         ):
             return _inspect_and_enter(table, kernel, args, kwargs)
         for i in found.nested:
-            for part in values[i]:
-                if LIBRARY[type(part)] or type(part) not in _INDICES:
-                    return _inspect_and_enter(table, kernel, args, kwargs)
+            if not _INDICES.issuperset(map(type, values[i])):
+                return _inspect_and_enter(table, kernel, args, kwargs)
         arrays = []
         for i in found.arrays:
             if found.defect(values[i]):
@@ -122,6 +124,3 @@ def entry_of(table: Table, kernel: Rule) -> Callable[[Args, Kwargs], Any]:
         return outputs[0] if type(call.output) is Slot else rebuild(call.output, outputs)
 
     return enter
-
-
-_INDICES = {int, slice, type(None), type(...)}

@@ -27,6 +27,7 @@ from rules.core.values.tangents import (
 from rules.core.values.trees import ArrayFree
 
 _NO_TANGENT = NoTangent()
+_NUMPY = {np.ndarray, np.float64, float, int}
 
 
 class Over(NamedTuple):
@@ -77,7 +78,7 @@ class ScalarRule(ArrayFree):
     ) -> None:
         self.f = f
         self.on_numpy = loud(vars(f)["__wrapped__"]) if is_ours(f) and f in CARRIERS else f
-        self.partials = partials
+        self.partials, self.kernels = partials, table_of(f).kernels
         # A user's partial might return an array that lives on.
         self.overwrites = all(is_ours(p) for p in partials if p)
         self.is_unary = len(partials) == 1 and partials[0] is not None
@@ -110,8 +111,10 @@ class ScalarRule(ArrayFree):
         return operands
 
     def rrule(self, *args: Any, **options: Any) -> Reverse:
-        f = self.on_numpy if self.is_unary and type(args[0]) is np.ndarray else self.f
-        y = f(*args, **options)
+        is_numpy = (
+            type(args[0]) is np.ndarray or type(args[-1]) is np.ndarray
+        ) and _NUMPY.issuperset(map(type, args))
+        y = (self.on_numpy if is_numpy and not self.kernels.any else self.f)(*args, **options)
         if self.is_unary and not options and _are_alike(y, x := args[0]):
             reads_y, reads_x = self.reads[0]
             kept = [self, y if reads_y else None, x if reads_x else None]
@@ -122,9 +125,11 @@ class ScalarRule(ArrayFree):
         return y, functools.partial(_scalar_pullback, self, options or None, *kept)
 
     def cotangent(self, i: int, kept: Sequence[Any], options: Any, y_bar: Any) -> Any:
-        partial, y_bar = self.partials[i], widened(y_bar)
-        assert partial is not None
-        r = partial(*self._operands(kept, self.reads[i], y_bar), **options or {})
+        partial: Any = self.partials[i]
+        operands = self._operands(kept, self.reads[i], y_bar) if any(self.reads[i]) else kept
+        r = partial(*operands, **options) if options else partial(*operands)
+        if type(r) is int:
+            return y_bar if r == 1 else y_bar * r
         return _pull(r, y_bar, kept if self.overwrites else None)
 
     def frule(self, dots: Dots, *args: Any, **options: Any) -> Forward:
@@ -155,8 +160,11 @@ def _unary_pullback(rule: Any, y: Array, x: Array, y_bar: Array) -> tuple:
 def _scalar_pullback(rule: ScalarRule, options: Any, *values: Any) -> tuple:
     """`values` are what was kept of y and of the arguments, and then the cotangent."""
     bars: list[Any] = [_NO_TANGENT]
+    kept, y_bar = values[:-1], values[-1]
+    if type(y_bar) is not np.ndarray or y_bar.dtype.char not in "fdFD":
+        y_bar = widened(y_bar)
     for i, partial in enumerate(rule.partials):
-        lazy = functools.partial(rule.cotangent, i, values, options, values[-1])
+        lazy = functools.partial(rule.cotangent, i, kept, options, y_bar)
         bars.append(Thunk(lazy) if partial else _NO_TANGENT)
     return tuple(bars)
 

@@ -10,6 +10,7 @@ from rules.backends import BACKENDS, namespace, quiet
 from rules.backends.silence import ERROR_STATE, SILENT
 from rules.core.calls.call import Call
 from rules.core.dispatch import debugging
+from rules.core.dispatch.resolutions import Resolution
 from rules.core.dispatch.tables import Table
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
 from rules.core.tracing.tracers import Tracer, concrete, is_tracer
@@ -24,6 +25,7 @@ from rules.core.values.arguments import is_floating
 from rules.core.values.edition import Edition
 from rules.core.values.nesting import nest
 from rules.core.values.spaces import ArraySpace, space_of
+from rules.core.values.surroundings import hidden_error
 from rules.core.values.tangents import Thunk
 from rules.core.values.trees import Slot, map_leaves
 
@@ -48,68 +50,71 @@ def apply(call: Call, arrays: Arrays) -> Arrays:
         return trace.apply(call, values, tags)
     outputs = trace.apply(call, values, tags)
     for y in filter(is_tracer, outputs):
+        if is_tracer(y.value) and y.value.owner.level >= trace.level:
+            raise hidden_error(call.table.name)
         note_views(arrays, y)
     return outputs
 
 
-def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+def _is_followed(table: Table, found: Resolution, args: tuple[Any, ...], kwargs: Any) -> bool:
+    found.chosen(table, table.bind(args, kwargs)[0])
+    return bool(found.rrule) and found.library == "numpy" and not table.is_foreign
+
+
+def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The commonest call without a `Call`: first order, in reverse, to one floating array.
 
     It returns NotImplemented for any other.
     """
-    trace, values, inputs = None, [*args], []
-    for i, x in enumerate(args):
-        cls = type(x)
+    trace, values, inputs, position = None, [], [], 0
+    for x in args:
+        cls, position = type(x), position + 1
         if cls is Tracer:
-            if trace is not None and x.owner is not trace:
+            if x.owner is not trace and trace is not None:
                 return NotImplemented
             trace, value = x.owner, x.value
             space = ArraySpace(value, _NUMPY) if type(value) is np.ndarray else space_of(value)
-            values[i] = value
-            inputs.append((x.tag, i + 1, space))
-        elif cls is np.ndarray:
-            values[i] = x.copy("K")
-        elif cls is tuple:
-            if not _LITERALS.issuperset(map(type, x)):
-                return NotImplemented
-        elif cls not in _LITERALS and not isinstance(x, np.number):
+            inputs.append((x.tag, position, space))
+            x = value
+        elif cls is np.ndarray and x.dtype.kind in "fciub":
+            x = x.copy("K")
+        elif cls not in _LITERALS and not _is_literal(x):
             return NotImplemented
+        values.append(x)
     if type(trace) is not ReverseTrace or trace.chains or not trace.is_open or debugging.DEPTH:
         return NotImplemented
-    if kwargs:
-        for x in kwargs.values():
-            if not _LITERALS.issuperset(map(type, x if type(x) is tuple else [x])):
-                return NotImplemented
-    values_ = tuple(values)
-    found = None if kwargs else table.resolutions.get(tuple(map(type, values_)))
-    if found is None or found.edition != Edition.number or found.rules is None:
-        found = table.resolve(values_, kwargs or {})
-        found.chosen(table, table.bind(values_, kwargs or {})[0])
-    if found.rrule is None or found.library != "numpy" or found.defect_in(values_):
+    if kwargs and not all(map(_is_literal, kwargs.values())):
         return NotImplemented
-    if table.parameters.options and any(i - 1 in table.parameters.options for _, i, _ in inputs):
-        return NotImplemented
-    if table.is_foreign or table.is_constant or found.gives_many:
-        return NotImplemented
+    found: Any = None if kwargs else table.resolutions.get(tuple(map(type, values)))
+    if found is None or found.edition != Edition.number:
+        found = table.resolve(tuple(values), kwargs)
+    if not found.is_followed:
+        if found.is_followed is False or not _is_followed(table, found, tuple(values), kwargs):
+            return NotImplemented
+        found.is_followed = True
+    for i in found.settings:
+        if i < len(args) and type(args[i]) is Tracer:
+            return NotImplemented
     token = ERROR_STATE.set(SILENT)
     try:
-        if kwargs:
-            y, pullback = found.rrule(*values_, *found.defaults, **kwargs)
-        else:
-            y, pullback = found.rrule(*values_, *found.defaults)
+        y, pullback = found.rrule(*values, *found.defaults, **kwargs)
     finally:
         ERROR_STATE.reset(token)
-    cls = type(y)
-    if not (
-        (cls is np.ndarray and y.dtype.kind in "fc") or isinstance(y, (float, complex, np.inexact))
-    ):
-        found.gives_many = True
+    is_array = type(y) is np.ndarray
+    if not (y.dtype.kind in "fc" if is_array else isinstance(y, (float, complex, np.inexact))):
+        found.is_followed = False
         return NotImplemented
     result = Tracer(trace, y, next(trace.numbers))
     trace.steps.append((result.tag, table.name, pullback, inputs))
-    if cls is np.ndarray and (y.base is not None or y is values_[0]):
+    if is_array and (y.base is not None or y is values[0]):
         note_views(args, result)
     return result
+
+
+def _is_literal(x: Any) -> bool:
+    if type(x) is tuple:
+        return _LITERALS.issuperset(map(type, x))
+    return type(x) in _LITERALS or isinstance(x, np.number)
 
 
 def _dense(tangent: Any, x: Any) -> Any:

@@ -76,7 +76,7 @@ scatter_along = _linear(
 
 def embed(x: Array, shape: Sequence[int], slices: tuple[slice, ...], fill: Number = 0) -> Array:
     y = _embedded(x, tuple(shape), slices)
-    return y + _indexing.embed(np.zeros_like(x), shape, slices, fill) if fill else y
+    return y + _indexing.embed(np.zeros_like(x), tuple(shape), slices, fill) if fill else y
 
 
 def scatter(target: Array, picks: tuple[Any, ...], values: Array) -> Array:

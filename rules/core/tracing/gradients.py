@@ -10,7 +10,7 @@ import numpy as np
 from rules.backends import backend_of, floating, is_complex, like, namespace
 from rules.backends.arrays import LIBRARY, TRACED, Array
 from rules.core.frameworks.configs import config_for
-from rules.core.values.arguments import describe, is_data, is_floating
+from rules.core.values.arguments import describe, is_data, is_floating, is_framework_array
 from rules.core.values.nesting import replace
 from rules.core.values.trees import Node, Slot, atoms, flatten, pytree_first, rebuild
 
@@ -44,8 +44,18 @@ class _Linearized:
             raise ValueError(f"{name}: argnums {argnums} names an argument twice")
         leaves: list[Any] = []
         self.skeletons = [self._flatten(args[i], i, leaves) for i in positions]
-        self.config = config_for(name, [*leaves, *args, *kwargs.values()])
-        model = self._model(leaves, args, kwargs)
+        others = [
+            x for i, x in enumerate(args) if i not in positions and i - len(args) not in positions
+        ]
+        arrays = [
+            x
+            for x in (*leaves, *(atoms((others, kwargs)) if others or kwargs else ()))
+            if is_framework_array(x)
+        ]
+        self.config = config_for(name, arrays)
+        # The tracer takes numbers and NumPy arrays as they are. A framework needs its own.
+        arrays = [x for x in arrays if LIBRARY[type(x)] != TRACED]
+        model = floating(max(arrays, key=is_floating)) if arrays else None
         self.inputs = [self._placed(x, model) for x in leaves]
 
         def flat(arrays: Sequence[Array]) -> list[Array]:
@@ -69,16 +79,12 @@ class _Linearized:
             )
         return skeleton
 
-    def _model(self, *values: Any) -> Array | None:
-        """An array of the framework that differentiates. The tracer takes NumPy's as they are."""
-        arrays = [x for x in atoms(values) if LIBRARY[type(x)] not in (None, "numpy", TRACED)]
-        return floating(max(arrays, key=is_floating)) if arrays else None
-
     def _placed(self, x: Any, model: Array | None) -> Any:
         return x if model is None or self.config.follows(x) else like(x, model)
 
     def arranged(self, parts: Sequence[Any]) -> Any:
-        trees = tuple(_arranged(s, [*map(_own, parts)]) for s in self.skeletons)
+        parts = [*map(_own, parts)]
+        trees = tuple(_arranged(s, parts) for s in self.skeletons)
         return trees[0] if self.is_single else trees
 
 
@@ -90,7 +96,7 @@ def _real(x: Any) -> Any:
 
 def _value_and_grad(name: str, f: Function, argnums: Argnums, /, *args: Any, **kwargs: Any) -> Any:
     at = _Linearized(name, f, argnums, args, kwargs)
-    if type(at.output) is not Slot or getattr(at.outputs[0], "shape", ()):
+    if type(at.output) is not Slot or getattr(at.outputs[0], "ndim", 0) > 0:
         got = rebuild(at.output, at.outputs)
         what = f"shape {tuple(got.shape)}" if hasattr(got, "shape") else f"a {describe(got)}"
         raise TypeError(f"{name}: the function must return a scalar, not {what}. See `jacobian`.")

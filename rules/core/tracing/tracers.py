@@ -64,13 +64,13 @@ def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def _quickly(f: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     if table := TABLES.get(f):
-        y = ADAPTERS[TRACED].follow(table, args, None)
+        y = ADAPTERS[TRACED].follow(table, args, {})
         if y is not NotImplemented:
             return y
     return _call(f, *args)
 
 
-def _method(f: Callable[..., Any]) -> Callable[..., Any]:
+def _method(f: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: _call(f, *args, **kwargs)
 
 
@@ -152,7 +152,7 @@ class Tracer:
     __truediv__, __rtruediv__, __itruediv__ = _operators(operator.truediv)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(operator.floordiv)
     __mod__, __rmod__, __imod__ = _operators(operator.mod)
-    __pow__, __rpow__, __ipow__ = _operators(operator.pow)
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
     __matmul__, __rmatmul__, __imatmul__ = _operators(operator.matmul)
     __getitem__ = _operators(operator.getitem)[0]
     __neg__, __pos__, __abs__ = map(_method, (operator.neg, operator.pos, operator.abs))

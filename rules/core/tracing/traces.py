@@ -8,7 +8,7 @@ import numpy as np
 
 from rules.backends import quiet
 from rules.core.calls.call import Call
-from rules.core.tracing.tracers import Stale, Tracer, concrete, is_tracer
+from rules.core.tracing.tracers import Stale, Tracer, concrete
 from rules.core.values.arguments import is_data, is_floating
 from rules.core.values.pullbacks import check_count, fitted_cotangent
 
@@ -22,8 +22,10 @@ def unshared(x: Any) -> Any:
 
 def note_views(inputs: Values, y: Tracer) -> None:
     if type(memory := concrete(y)) is np.ndarray:
-        for x in filter(is_tracer, inputs):
-            if np.may_share_memory(memory, concrete(x)):
+        for x in inputs:
+            if type(x) is Tracer and (
+                memory.base is x.value or np.may_share_memory(memory, concrete(x))
+            ):
                 return x.adopt(y)
 
 

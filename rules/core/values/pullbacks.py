@@ -30,7 +30,7 @@ def fit(name: str, what: str, project: Callable[[Any], Any], tangent: Any) -> An
 def fitted_cotangent(name: str, space: Space, bar: Any) -> Any:
     """What a pullback gave for an array, in that array's space. None is zero."""
     if type(bar) is Thunk:
-        bar = unthunk(bar)
+        bar = bar.compute()
     if space.holds(bar):
         return bar
     bar = fit(name, "result of the pullback", space.reduce, bar)

@@ -235,7 +235,8 @@ def tangent_space(x: Any) -> Space:
 
 def _register_space(f: F) -> F:
     Edition.advance()
-    return _declared.register(f)
+    _declared.register(f)
+    return f
 
 
 tangent_space.__dict__["register"] = _register_space

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import rules
 from rules import Array, NoTangent, Tangent, fft
-from rules.linalg import norm, solve
+from rules.linalg import solve
 from rules.testing import check_rule
 from tests.support.libraries import host, to
 from tests.support.transforms import TRANSFORMS
@@ -121,6 +121,10 @@ def test_the_most_specific_method_wins_and_a_rule_wins_a_tie(transform):
 
 
 def test_a_kernel_may_leave_out_a_default():
+    @rules.primitive
+    def norm(x, p=2):
+        return abs(x)
+
     @norm.register
     def _(x: Scaled):
         return abs(x.factor)

@@ -6,7 +6,7 @@ import pytest
 
 import rules
 from rules import NoTangent, Numeric, Thunk, ZeroTangent
-from rules.core.dispatch.tables import TABLES
+from rules.core.dispatch.tables import TABLES, is_ours
 from rules.linalg import norm
 from rules.testing import check_rule
 from tests.support.libraries import host, to
@@ -85,7 +85,7 @@ def test_asking_first():
 
 def test_every_built_in_table_stays_cached():
     """One annotation that depends on values would cost every call a full resolution."""
-    tables = [t for t in TABLES.values() if getattr(t.function, "__module__", "")[:6] == "rules."]
+    tables = [t for t in TABLES.values() if is_ours(t.function)]
     assert len(tables) > 10
     for table in tables:
         for methods in (m for m in (table.rrules, table.frules) if m.rules):

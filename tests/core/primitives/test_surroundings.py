@@ -60,6 +60,7 @@ SLOPES = {
     "func.grad": lambda f: torch.func.grad(f)(tensor(2.0)),
     "func.jacfwd": lambda f: torch.func.jacfwd(f)(tensor(2.0)),
     "vmap": lambda f: torch.vmap(torch.func.grad(f))(tensor([2.0]))[0],
+    "NumPy": lambda f: rules.grad(f)(np.array(2.0)),
     "jax.grad": lambda f: jax.grad(f)(2.0),
     "jax.jacfwd": lambda f: jax.jacfwd(f)(2.0),
     "jit of grad": lambda f: jax.jit(jax.grad(f))(2.0),
