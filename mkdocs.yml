@@ -2,10 +2,13 @@ site_name: chainrules
 exclude_docs: "*.py"
 nav:
   - Using rules: index.md
+  - NumPy: numpy.md
   - torch: torch.md
   - Unmodified torch code: override.md
   - JAX: jax.md
   - Writing a rule: writing-rules.md
+  - Tools for rules: authoring.md
+  - Your own types: types.md
   - Writing an adapter: writing-adapters.md
   - Right, or loud: promise.md
   - Conventions at hard points: conventions.md
@@ -15,4 +18,5 @@ nav:
   - Function reference: reference.md
   - Speed: speed.md
   - Accuracy: accuracy.md
+  - Architecture: architecture.md
   - Adding a built-in rule: contributing.md

@@ -1,5 +1,6 @@
 """What a call on ten elements costs, and `import rules`."""
 
+import dataclasses
 import subprocess
 import sys
 
@@ -35,6 +36,21 @@ def cube(x):
 @rules.rrule.register(cube)
 def _(x: rules.Numeric):
     return cube(x), lambda y_bar: (rules.NoTangent(), 3 * x * x * y_bar)
+
+
+@dataclasses.dataclass
+class Point:
+    x: rules.Array
+
+
+@rules.primitive
+def cube_of(p):
+    return p.x * p.x * p.x
+
+
+@rules.rrule.register(cube_of)
+def _(p: Point):
+    return cube_of(p), lambda y_bar: (rules.NoTangent(), rules.Tangent(x=3 * p.x * p.x * y_bar))
 
 
 CALLS = {
@@ -73,6 +89,16 @@ def _ratios(ours, hand_written, native):
     return in_torch, interleaved(theirs, _repeated(lambda: rules.rrule(ours, a)[1](w)))[2]
 
 
+def _in_a_dataclass():
+    x = torch.linspace(1, 2, 10, requires_grad=True)
+    v = torch.ones_like(x)
+    steps = [
+        lambda f=f: torch.autograd.grad(f(x), x, v)
+        for f in (lambda x: cube_of(Point(x)), CALLS["a user's cube"][1])
+    ]
+    return interleaved(*map(_repeated, steps))[2]
+
+
 def _import_seconds(module):
     program = f"from time import *; t = perf_counter(); import {module}; print(perf_counter() - t)"
     return float(subprocess.check_output([sys.executable, "-c", program]))
@@ -83,6 +109,7 @@ def table():
         "| Ten elements | Ours / a hand-written `autograd.Function` | autograd / ours on NumPy |",
         "|---|---|---|",
         *["| {} | {:.2f} | {:.2f} |".format(name, *_ratios(*fs)) for name, fs in CALLS.items()],
+        f"| the same, in a dataclass | {_in_a_dataclass():.2f} | |",
     ]
     ours, numpy = np.median([[*map(_import_seconds, ("rules", "numpy"))] for _ in range(7)], 0)
     return "\n".join(

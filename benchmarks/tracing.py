@@ -3,6 +3,7 @@
 import autograd
 import autograd.numpy as anp
 import numpy as np
+from autograd.misc import flatten
 
 import rules
 from benchmarks.timing import interleaved
@@ -38,10 +39,7 @@ PROGRAMS = {
 
 def _row(name, f, x):
     ours, theirs = rules.grad(lambda x: f(np, x)), autograd.grad(lambda x: f(anp, x))
-    np.testing.assert_allclose(
-        np.ravel(ours(x)[0][0] if f is network else ours(x)),
-        np.ravel(theirs(x)[0][0] if f is network else theirs(x)),
-    )
+    np.testing.assert_allclose(flatten(ours(x))[0], flatten(theirs(x))[0])
     *times, ratio = interleaved(lambda: theirs(x), lambda: ours(x))
     return f"| {name} | {times[0] * 1e6:,.0f} | {times[1] * 1e6:,.0f} | {ratio:.2f} |"
 

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from rules import _released, base, fft, linalg, special
+from rules import _released, adapting, authoring, base, fft, linalg, special
 from rules.backends import namespace
 from rules.backends.arrays import Array, JaxArray, Numeric, NumpyArray, TorchArray
 from rules.core.dispatch.debugging import debug
@@ -43,6 +43,8 @@ __all__ = [
     "Thunk",
     "TorchArray",
     "ZeroTangent",
+    "adapting",
+    "authoring",
     "base",
     "debug",
     "fft",

@@ -1,10 +1,12 @@
-"""What a rule needs."""
+"""What a rule needs. The built-in ones import nothing else.
+
+The names in `__all__` are documented and will stay. The others serve the built-in rules, and may
+change.
+"""
 # ruff: noqa: F401
 
 from rules.backends import (
-    BACKENDS,
     as_array,
-    backend_of,
     branch,
     cast,
     complex_dtype,
@@ -35,9 +37,15 @@ from rules.backends import (
 from rules.backends.arrays import LIBRARY, Array, Axes, F, Known, Number, Numeric, Option
 from rules.core.dispatch.debugging import kinks
 from rules.core.dispatch.registry import frule, has_frule, has_rrule, rrule
-from rules.core.dispatch.tables import lookup, table_of
+from rules.core.dispatch.tables import lookup
 from rules.core.frameworks.configs import RuleConfig, config_for, frule_via_ad, rrule_via_ad
-from rules.core.primitives.definitions import builtin, calls_back, composite, loops_on_values
+from rules.core.primitives.definitions import (
+    builtin,
+    calls_back,
+    composite,
+    loops_on_values,
+    primitive,
+)
 from rules.core.shorthands.axes import (
     Reduction,
     along,
@@ -77,6 +85,56 @@ from rules.core.values.tangents import (
     Thunk,
     ZeroTangent,
     is_zero,
+    not_implemented,
     unthunk,
 )
 from rules.core.values.trees import ArrayFree, atoms, flatten, is_atom, map_leaves, rebuild
+
+__all__ = [
+    "Array",
+    "Axes",
+    "Dots",
+    "Forward",
+    "Known",
+    "Map",
+    "NoTangent",
+    "Numeric",
+    "Option",
+    "Over",
+    "Reduction",
+    "Reverse",
+    "Thunk",
+    "ZeroTangent",
+    "axes_of",
+    "branch",
+    "cast",
+    "composite",
+    "conj",
+    "detach",
+    "eye_like",
+    "floating",
+    "frule",
+    "is_complex",
+    "is_zero",
+    "kind",
+    "kinks",
+    "like",
+    "linear_rule",
+    "matmul",
+    "namespace",
+    "narrowed",
+    "not_implemented",
+    "partials",
+    "primitive",
+    "promote",
+    "real_part",
+    "require",
+    "rescale",
+    "rrule",
+    "scalar_rule",
+    "scale",
+    "shrink",
+    "unthunk",
+    "widened",
+    "with_repair",
+]

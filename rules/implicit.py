@@ -20,7 +20,6 @@ from rules.authoring import (
     RuleConfig,
     ZeroTangent,
     atoms,
-    backend_of,
     builtin,
     flatten,
     floating,
@@ -29,12 +28,14 @@ from rules.authoring import (
     is_floating,
     is_numeric,
     is_zero,
+    library_of,
     like,
     loops_on_values,
     namespace,
     nest,
     rebuild,
     require,
+    routines,
     rrule,
     rrule_via_ad,
     spread,
@@ -79,10 +80,10 @@ def fixed_point(
             "fixed_point: expected a function, and a start that holds numbers or arrays"
         )
     arrays = [x for x in atoms((x0, params)) if LIBRARY[type(x)] and is_floating(x)]
-    backend = backend_of(*arrays)
-    model = next((x for x in arrays if backend_of(x) is backend), floating(0.0))
+    library = library_of(*arrays)
+    model = next((x for x in arrays if library_of(x) == library), floating(0.0))
     xs = [floating(x) if LIBRARY[type(x)] == LIBRARY[type(model)] else like(x, model) for x in xs]
-    xp = backend.xp
+    xp = namespace(model)
 
     def mapped(xs: list[Array]) -> list[Array]:
         ys = spread([skeleton], [f(rebuild(skeleton, xs), params)], [True] * len(xs))
@@ -103,7 +104,7 @@ def fixed_point(
 
     # One step outside the loop settles the shapes and dtypes, which `f` may broadcast or widen.
     xs = mapped(xs)
-    xs, _, _, done, _ = backend.while_loop(
+    xs, _, _, done, _ = routines.while_loop(
         lambda state: ~state[3] & state[4] & (state[2] < max_iterations),
         step,
         step((xs, [_size(x) for x in xs], 1, False, True)),

@@ -8,11 +8,8 @@ from adapters.jax.configs import JaxConfig
 from adapters.jax.derivatives import jvp
 from adapters.jax.kernels import Kernel, is_traced
 from adapters.jax.shield import shield
-from rules.backends.arrays import Array
+from rules.adapting import Array, Call, hidden_error, wrap
 from rules.backends.jax.control import vary, varying_axes
-from rules.core.calls.call import Call
-from rules.core.primitives.wrapping import wrap
-from rules.core.values.surroundings import hidden_error
 
 __all__ = ["config", "wrap"]
 

@@ -5,9 +5,7 @@ from collections.abc import Callable
 import jax
 
 from adapters.jax.kernels import coerce
-from rules.backends import conj
-from rules.backends.arrays import Array
-from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
+from rules.adapting import Array, Arrays, Flat, RuleConfig, conj
 
 
 class JaxConfig(RuleConfig):

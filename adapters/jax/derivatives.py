@@ -8,19 +8,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_derivatives import SymbolicZero, zero_from_primal
-from jax.interpreters import ad
 from jax.tree_util import Partial
 
 from adapters.jax.kernels import Kernel, coerce, is_traced
 from adapters.jax.linear import linear
-from rules.backends import conj
-from rules.backends.arrays import Array
+from rules.adapting import Array, Call, NoRuleError, conj, replace
 from rules.backends.jax.control import vary, varying_axes
+from rules.backends.jax.private import SymbolicZero, ad, eval_jaxpr, zero_from_primal
 from rules.backends.jax.strictness import lenient
-from rules.core.calls.call import Call
-from rules.core.dispatch.tables import NoRuleError
-from rules.core.values.nesting import replace
 
 Arrays = Sequence[Array]
 Cotangents = tuple[Any, ...]
@@ -147,6 +142,6 @@ def _as_pytree(
         if arrays and any(v is u for u in unused for eqn in jaxpr.eqns for v in eqn.invars):
             return anew(arrays, cotangents)
         cotangents = [_zeros(c.aval) if isinstance(c, SymbolicZero) else c for c in cotangents]
-        return tree.unflatten(jax.core.eval_jaxpr(jaxpr, consts, *cotangents))
+        return tree.unflatten(eval_jaxpr(jaxpr, consts, *cotangents))
 
     return Partial(evaluate, list(closed.consts), list(arrays) if len(outputs) > 1 else [])

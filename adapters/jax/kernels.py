@@ -11,16 +11,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rules.backends.arrays import Array
+from rules.adapting import Array, Call, changed_error, hidden_error, recorded, require_same
+from rules.backends.jax.private import Tracer
 from rules.backends.jax.strictness import lenient
-from rules.core.calls.call import Call
-from rules.core.values.surroundings import changed_error, hidden_error, recorded, require_same
 
 Arrays = Sequence[Array]
 
 
 def is_traced(arrays: Arrays) -> bool:
-    return any(isinstance(x, jax.core.Tracer) for x in arrays)
+    return any(isinstance(x, Tracer) for x in arrays)
 
 
 def coerce(values: Sequence[Any]) -> list[Array]:

@@ -9,11 +9,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Primitive, unmapped_aval
-from jax.interpreters import ad, batching, mlir
 
-from rules.backends.arrays import Array
-from rules.core.values.nesting import replace
+from rules.adapting import Array, replace
+from rules.backends.jax.private import Primitive, ad, batching, mlir, unmapped_aval
 
 Arrays = Sequence[Array]
 Map = Callable[[Arrays, Arrays], Arrays]

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.extend.core import Primitive, jaxpr_as_fun
-from jax.interpreters import ad, batching, mlir
 
 from adapters.jax.linear import Arrays, jvp_of_nonzero
-from rules.backends.arrays import Array
+from rules.adapting import Array
+from rules.backends.jax.private import Primitive, ad, batching, jaxpr_as_fun, mlir
 
 Function = Callable[..., Arrays]
 

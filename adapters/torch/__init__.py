@@ -10,10 +10,8 @@ from adapters.torch.overriding import override
 from adapters.torch.reverse import Reverse
 from adapters.torch.surroundings import moves
 from adapters.torch.transforms import Stateless, Transformable
+from rules.adapting import Call, hidden_error, wrap
 from rules.backends.torch import private
-from rules.core.calls.call import Call
-from rules.core.primitives.wrapping import wrap
-from rules.core.values.surroundings import hidden_error
 
 __all__ = ["config", "override", "wrap"]
 

@@ -12,10 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from rules.core.values.arguments import CARRIERS
-from rules.core.values.pullbacks import ProjectedPullback
-from rules.core.values.tangents import AbstractZero, MissingTangent
-from rules.core.values.trees import MAX_DEPTH, ArrayFree, Node, Slot, cached_by_type, opener
+from rules.adapting import (
+    CARRIERS,
+    MAX_DEPTH,
+    AbstractZero,
+    ArrayFree,
+    MissingTangent,
+    Node,
+    ProjectedPullback,
+    Slot,
+    cached_by_type,
+    opener,
+)
 
 _TENSOR_FREE = (
     *(int, float, complex, str, range, type, types.NoneType, types.EllipsisType),

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from rules.adapting import Arrays, Flat, RuleConfig
 from rules.backends.torch import private
-from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
 
 _EXITS = {"item", "tolist", "numpy", "__array__", "__float__", "__complex__", "__dlpack__"}
 

@@ -16,9 +16,8 @@ import torch
 from adapters.torch.batching import Tensors
 from adapters.torch.surroundings import refuse_hidden
 from adapters.torch.transforms import Stateless, Transformable
+from rules.adapting import Call, recorded
 from rules.backends.torch import private
-from rules.core.calls.call import Call
-from rules.core.values.surroundings import recorded
 
 _CALLS: dict[str, Call] = {}
 _PROCESS = uuid.uuid4().hex

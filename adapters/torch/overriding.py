@@ -14,11 +14,8 @@ from torch.overrides import TorchFunctionMode
 
 from adapters.torch.checkpoints import require_kept
 from adapters.torch.routes import RUNS_TWICE, Route
-from rules.backends.arrays import F
+from rules.adapting import Edition, F, Table, hide_from_dynamo
 from rules.backends.torch import private
-from rules.core.dispatch.tables import Table
-from rules.core.primitives.dynamo import hide_from_dynamo
-from rules.core.values.edition import Edition
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _LOOKED_INTO = ("torch.nn.functional", "torch.functional")

@@ -9,10 +9,8 @@ from adapters.torch.batching import Tensors, is_legacy, through_legacy_vmap
 from adapters.torch.closures import Opaque, lift
 from adapters.torch.context import autocast, autocast_state, own
 from adapters.torch.surroundings import refuse_hidden, unchanging
+from rules.adapting import Call, rebuild, recorded, require_same
 from rules.backends.torch import private
-from rules.core.calls.call import Call
-from rules.core.values.surroundings import recorded, require_same
-from rules.core.values.trees import rebuild
 
 _RUN_AGAIN, _CARRIED = object(), object()
 """In place of a skeleton, for a pullback that cannot be taken apart."""

@@ -14,10 +14,8 @@ from torch.func import debug_unwrap
 
 from adapters.torch.grafting import graft
 from adapters.torch.screens import SCREENS, is_readable
+from rules.adapting import NoRuleError, Table, atoms, map_leaves, wrap
 from rules.backends.torch import defect, is_tracked, private
-from rules.core.dispatch.tables import NoRuleError, Table
-from rules.core.primitives.wrapping import wrap
-from rules.core.values.trees import atoms, map_leaves
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]

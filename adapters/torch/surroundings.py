@@ -6,10 +6,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from rules.adapting import Call, atoms, hidden_error
 from rules.backends.torch import private
-from rules.core.calls.call import Call
-from rules.core.values.surroundings import hidden_error
-from rules.core.values.trees import atoms
 
 Tensors = Sequence[torch.Tensor]
 

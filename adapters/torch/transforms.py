@@ -10,9 +10,8 @@ from torch.autograd import forward_ad
 from adapters.torch.batching import Tensors, through_legacy_vmap, vmap_with_nones
 from adapters.torch.context import autocast, autocast_state, own, unshared
 from adapters.torch.surroundings import Reads, unchanging
+from rules.adapting import Call, Flags, recorded, require_same
 from rules.backends.torch import private
-from rules.core.calls.call import Call, Flags
-from rules.core.values.surroundings import recorded, require_same
 
 
 class Stateless:

@@ -4,6 +4,7 @@ Nothing here imports torch or JAX. If an instance of a library's array exists th
 in `sys.modules`, so the answer for a class never changes and dispatch may cache it.
 """
 
+import importlib
 import sys
 from abc import ABC
 from collections.abc import Callable
@@ -38,6 +39,11 @@ def _plugged_in(cls: type) -> str | None:
     return next((name for name, types in PLUGGED_IN.items() if issubclass(cls, types)), None)
 
 
+def _is_jax_tracer(cls: type) -> bool:
+    private = hasattr(cls, "aval") and importlib.import_module("rules.backends.jax.private")
+    return bool(private and issubclass(cls, private.Tracer))
+
+
 class _LibraryByType(dict[type, str | None]):
     def __missing__(self, cls: type) -> str | None:
         torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
@@ -46,7 +52,7 @@ class _LibraryByType(dict[type, str | None]):
             library = "numpy"
         elif torch and issubclass(cls, torch.Tensor):
             library = None if issubclass(cls, torch.masked.MaskedTensor) else "torch"
-        elif jax and issubclass(cls, (jax.Array, jax.core.Tracer)):
+        elif jax and (issubclass(cls, jax.Array) or _is_jax_tracer(cls)):
             library = "jax"
         elif hasattr(cls, "shape") and hasattr(cls, "dtype"):
             library = _plugged_in(cls)

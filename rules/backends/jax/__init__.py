@@ -29,6 +29,7 @@ from rules.backends.jax.control import (
     with_repair,
 )
 from rules.backends.jax.host import call_on_host
+from rules.backends.jax.private import Tracer
 from rules.backends.jax.strictness import compiling_apart, is_strict, lenient
 
 __all__ = [
@@ -114,7 +115,7 @@ def defect(x: Array) -> None:
 
 def is_tracked(x: Array) -> bool:
     # Any tracer counts: what `jit` traces now may be differentiated later.
-    return isinstance(x, jax.core.Tracer)
+    return isinstance(x, Tracer)
 
 
 def reads_tracked(run: Callable[[], Any]) -> bool:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from rules.backends.arrays import Array
+from rules.backends.jax.private import Tracer
 
 
 def varying_axes(aval: Any) -> frozenset[Any]:
@@ -38,8 +39,8 @@ def _(size: int, batched: Sequence[bool], flags: Array) -> tuple[Array, bool]:
 
 
 def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-    holds = _all_across_vmap(flags) if isinstance(flags, jax.core.Tracer) else jnp.all(flags)
-    if not isinstance(holds, jax.core.Tracer):
+    holds = _all_across_vmap(flags) if isinstance(flags, Tracer) else jnp.all(flags)
+    if not isinstance(holds, Tracer):
         return if_all() if holds else otherwise()
     return jax.lax.cond(
         holds, lambda: _vary_like(if_all(), flags), lambda: _vary_like(otherwise(), flags)
@@ -67,7 +68,7 @@ def with_repair(
 ) -> Any:
     if not heavy:
         return robust(*arrays, **options)
-    traced = any(isinstance(x, jax.core.Tracer) for x in arrays)
+    traced = any(isinstance(x, Tracer) for x in arrays)
     return (_traced_repair if traced else _repair)(fast, robust, tuple(options.items()), *arrays)
 
 
@@ -117,7 +118,7 @@ def require(flags: Array, error: Exception) -> None:
     def refuse() -> None:
         raise error
 
-    if isinstance(flags, jax.core.Tracer):
+    if isinstance(flags, Tracer):
         branch(flags, lambda: None, lambda: jax.debug.callback(refuse))
     elif not flags.all():
         refuse()
@@ -125,7 +126,7 @@ def require(flags: Array, error: Exception) -> None:
 
 def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:
     # Outside `jit`, `lax.while_loop` would be compiled anew at every call.
-    while not isinstance(flag := going(state), jax.core.Tracer):
+    while not isinstance(flag := going(state), Tracer):
         if not flag:
             return state
         state = step(state)

@@ -8,6 +8,7 @@ import numpy as np
 
 from rules.backends.arrays import Array
 from rules.backends.jax.control import vary, varying_axes
+from rules.backends.jax.private import Tracer
 
 
 def call_on_host(
@@ -19,7 +20,7 @@ def call_on_host(
         copies = [np.array(x, np.float32 if x.dtype == jax.numpy.bfloat16 else None) for x in xs]
         return [np.array(y, spec.dtype) for y, spec in zip(f(*copies), specs)]
 
-    if any(isinstance(x, jax.core.Tracer) for x in arrays):
+    if any(isinstance(x, Tracer) for x in arrays):
         axes = frozenset().union(*(varying_axes(jax.typeof(x)) for x in arrays))
         return [
             vary(y, axes) for y in jax.pure_callback(run, specs, *arrays, vmap_method="sequential")

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rules.backends.arrays import Array, Number
+from rules.backends.jax.private import Tracer
 from rules.backends.jax.sharding import sharded_alike, sharded_as
 
 unstack = jnp.unstack
@@ -23,7 +24,7 @@ def concat(arrays: Sequence[Array], axis: int | None = 0) -> Array:
 
 
 def concrete(x: Array) -> Array | None:
-    value = x.to_concrete_value() if isinstance(x, jax.core.Tracer) else x
+    value = x.to_concrete_value() if isinstance(x, Tracer) else x
     return None if value is None else np.asarray(value)
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from rules.backends.arrays import Array
 from rules.backends.jax.control import vary, varying_axes
 from rules.backends.jax.host import call_on_host
+from rules.backends.jax.private import Tracer
 from rules.backends.jax.sharding import sharded_alike
 from rules.backends.numpy import matrix_functions as on_numpy
 
@@ -36,7 +37,7 @@ def eager_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: An
 
 
 def largest_if_known(counts: Array) -> int:
-    return 0 if isinstance(counts, jax.core.Tracer) else int(jax.device_get(counts).max())
+    return 0 if isinstance(counts, Tracer) else int(jax.device_get(counts).max())
 
 
 fused = functools.cache(jax.jit)
