@@ -6,6 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from benchmarks import tracing
 from benchmarks.steps import MODES
 from benchmarks.workloads import WORKLOADS
 
@@ -73,6 +74,8 @@ def write(results, overheads, device):
     """Replace the marked parts of the page, for the CPU; another device gets a page of figures."""
     results = {w.name: results[w.name] for w in WORKLOADS if "usual" in results.get(w.name, ())}
     parts = {"usual": _usual(results), "sizes": _sizes(results), "overheads": overheads}
+    if device == "cpu":
+        parts["tracing"] = tracing.table()
     page = DOCS / ("speed.md" if device == "cpu" else f"speed-{device}.md")
     text = page.read_text() if device == "cpu" else "\n\n".join(parts.values())
     for name, part in parts.items():

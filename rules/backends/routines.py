@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from rules.backends import BACKENDS, library_of
-from rules.backends.arrays import Array, F, Number, Numeric
+from rules.backends.arrays import LIBRARY, Array, F, Number, Numeric
 from rules.backends.scans import Combine
 
 
@@ -28,7 +28,8 @@ def per_library(group: str | None = None) -> Callable[[F], F]:
 
         @functools.wraps(contract)
         def routine(*args: Any, **kwargs: Any) -> Any:
-            backend = BACKENDS[library_of(*args)]
+            library = LIBRARY[type(args[0])] if len(args) == 1 else None
+            backend = BACKENDS[library or library_of(*args)]
             return getattr(getattr(backend, group) if group else backend, name)(*args, **kwargs)
 
         return cast(F, routine)

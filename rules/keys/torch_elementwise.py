@@ -60,7 +60,13 @@ def _nan_to_num(
 
 def _ldexp(input: Array, other: Array) -> Array:
     """torch takes a floating exponent too."""
-    return input * base.exp2(other) if kind(untraced(other)) in "fc" else base.ldexp(input, other)
+    if kind(untraced(other)) in "fc":
+        return input * base.exp2(other)
+    if kind(untraced(input)) == "c":
+        return base.complex(
+            base.ldexp(base.real(input), other), base.ldexp(base.imag(input), other)
+        )
+    return base.ldexp(input, other)
 
 
 def _logit(input: Array, eps: Option = None) -> Array:

@@ -47,6 +47,13 @@ def compare(table, call, context, autocast=False):
     return True
 
 
+def is_removed(table):
+    """From torch 2.14, some old functions only raise."""
+    return "is now removed" in str(
+        outcome(table, ((torch.eye(2),), {}), contextlib.nullcontext(), False)
+    )
+
+
 def transposed(x):
     return x.mT.contiguous().mT if x.ndim > 1 else x
 
@@ -66,7 +73,7 @@ def test_values_layouts_and_errors_are_torchs(name):
                 compared += compare(table, call, named)
         for call in bad_samples(table):
             compare(table, call, usual)
-        assert compared, f"{table.name} has no case"
+        assert compared or is_removed(table), f"{table.name} has no case"
 
 
 def gradient_after_changes(table, call, context, changes_inputs):
