@@ -27,17 +27,18 @@ def is_active(tensors: Sequence[torch.Tensor]) -> bool:
             if tensor.requires_grad:
                 return True
     # What is exported now may be differentiated later.
-    return private.is_transformed() or is_capturing()
+    return private.is_intercepted() and (private.is_transformed() or is_capturing())
 
 
 def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-    if private.is_transformed():
+    is_intercepted = private.is_intercepted()
+    if is_intercepted and private.is_transformed():
         stateless = Stateless(call, tensors)
         outputs = Transformable.apply(stateless, *tensors)
         if any(map(moves, stateless.outside)):
             raise hidden_error(call.table.name)
         return outputs
-    if private.is_exporting():
+    if is_intercepted and private.is_exporting():
         return capture(call, tensors) if is_capturing() else call.primal(tensors)
     # The public `apply` only adds the unwrapping of tensors that outlived a transform.
     return (Reverse.apply if any(map(private.is_wrapped, tensors)) else _apply)(call, *tensors)

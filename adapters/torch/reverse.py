@@ -21,11 +21,14 @@ class Reverse(torch.autograd.Function):
     def forward(ctx: Any, call: Call, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         given: Tensors = inputs
         if call.is_foreign:
-            given = [x.detach() for x in inputs]
+            given = [*map(torch.Tensor.detach, inputs)]
             private.set_grad_enabled(True)  # Autograd restores the mode if this raises.
             raw_outputs, pullback = unchanging(call, call.rrule, given)
             private.set_grad_enabled(False)
-            refuse_hidden(call, raw_outputs, given)
+            for y in raw_outputs:
+                if y.requires_grad:
+                    refuse_hidden(call, raw_outputs, given)
+                    break
         else:
             raw_outputs, pullback = call.rrule(inputs)
         outputs = own(raw_outputs, inputs, keep_views=True)

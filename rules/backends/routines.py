@@ -26,13 +26,15 @@ def per_library(group: str | None = None) -> Callable[[F], F]:
     def declare(contract: F) -> F:
         name = contract.__name__
 
-        @functools.wraps(contract)
+        def unary(x: Array) -> Any:
+            return getattr(BACKENDS[LIBRARY[type(x)] or "numpy"], name)(x)
+
         def routine(*args: Any, **kwargs: Any) -> Any:
-            library = LIBRARY[type(args[0])] if len(args) == 1 else None
-            backend = BACKENDS[library or library_of(*args)]
+            backend = BACKENDS[library_of(*args)]
             return getattr(getattr(backend, group) if group else backend, name)(*args, **kwargs)
 
-        return cast(F, routine)
+        is_unary = not group and contract.__code__.co_varnames == ("x",)
+        return cast(F, functools.wraps(contract)(unary if is_unary else routine))
 
     return declare
 

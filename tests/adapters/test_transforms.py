@@ -1,5 +1,6 @@
 """Every cell of the manual's table of transform × framework × kind of rule."""
 
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from tests.support.libraries import host, to
 from tests.support.transforms import TRANSFORMS
 
 X = np.array([0.5, -1.5])
+IS_OLD = version("torch").startswith("2.11.")
 
 
 def table():
@@ -29,7 +31,10 @@ def test_the_table_has_every_cell():
 @pytest.mark.parametrize("row", TRANSFORMS, ids=lambda row: " ".join(row[:2]))
 def test_cell(row, kind):
     framework, name, order, transform = row
-    if CELLS[framework, name, kind] == "yes":
+    if IS_OLD and "compile" in name and kind in ("dataclass", "callable object"):
+        with pytest.raises(RuntimeError, match="trace builtin"):  # As docs/torch.md says.
+            transform(KINDS[kind], to(framework, X))
+    elif CELLS[framework, name, kind] == "yes":
         got = host(transform(KINDS[kind], to(framework, X)))
         np.testing.assert_allclose(got, 3 * X**2 if order == 1 else 6 * X, rtol=1e-10)
     else:

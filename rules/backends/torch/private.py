@@ -1,6 +1,7 @@
 """Every private torch name that the project uses, so that a missing one fails here, at import."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -66,6 +67,16 @@ def is_exporting() -> bool:
     return _jit_is_tracing() or (_is_key_included(_PRE_DISPATCH) and torch.compiler.is_exporting())
 
 
+def is_intercepted() -> bool:
+    """One quick test, which holds wherever `is_transformed` or `is_exporting` does."""
+    return (
+        transforms_active()
+        or forward_ad._current_level >= 0
+        or _jit_is_tracing()
+        or _is_key_included(_PRE_DISPATCH)
+    )
+
+
 def is_followed(x: torch.Tensor) -> bool:
     """Whether the outermost wrapper of `x` belongs to a `grad` or a `jvp` that is still running."""
     return _is_tracking(x) and not _is_dead(x)
@@ -78,7 +89,7 @@ def has_tangent(x: torch.Tensor) -> bool:
 
 def versions(tensors: Any) -> list[int]:
     """How often each tensor has been changed in place. Inference tensors keep no count."""
-    return [_version(x) for x in tensors if not x.is_inference()]
+    return [*map(_version, itertools.filterfalse(torch.Tensor.is_inference, tensors))]
 
 
 def has_saved_tensor_hooks() -> bool:

@@ -3,6 +3,7 @@
 On small arrays the bookkeeping of a `Call` would cost more than the arithmetic.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +14,8 @@ from rules.core.dispatch.resolutions import Resolution
 from rules.core.dispatch.tables import Table
 from rules.core.values.arguments import is_framework_array
 from rules.core.values.nesting import is_wanted, unnest
-from rules.core.values.pullbacks import ProjectedPullback, check_count, fitted_cotangent
-from rules.core.values.spaces import space_of
+from rules.core.values.pullbacks import ProjectedPullback, check_count, fit, fitted_cotangent
+from rules.core.values.spaces import has_declared_space, space_of
 from rules.core.values.trees import Node, Slot, rebuild
 
 _SLOTS = [Slot(k) for k in range(16)]
@@ -22,46 +23,46 @@ _SLOTS = [Slot(k) for k in range(16)]
 
 
 class FlatCall(Call):
-    __slots__ = ("found", "spaces")
+    __slots__ = ("found", "projections", "spaces")
     spaces: Any
+    projections: tuple[Any, ...]
 
     def __init__(
-        self, table: Table, kernel: Rule, args: Any, kwargs: Any, found: Resolution
+        self,
+        table: Table,
+        kernel: Rule,
+        args: Any,
+        kwargs: Any,
+        found: Resolution,
+        by_position: Any = (),
     ) -> None:
-        self.table, self.kernel, self.args, self.kwargs = table, kernel, args, kwargs
+        """`args` are skeletons, but for the arrays that are still there `by_position`."""
+        self.table, self.kernel, self.args, self.kwargs = table, kernel, [*args], kwargs
         self.found, self.is_foreign = found, table.is_foreign
         self.is_output, self.watch = is_framework_array, None
-
-    @classmethod
-    def by_position(
-        cls, table: Table, kernel: Rule, args: Any, kwargs: Any, found: Resolution
-    ) -> "FlatCall":
-        """From arguments that hold nothing to copy, and no array but at `found.arrays`."""
-        args = list(args)
-        for i, slot in zip(found.arrays, _SLOTS):
-            args[i] = slot
-        return cls(table, kernel, args, kwargs, found)
+        for i, slot in zip(by_position, _SLOTS):
+            self.args[i] = slot
 
     def rrule(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
-        args, self.spaces = [*self.args], []
+        args, self.spaces, self.projections = [*self.args], [*map(space_of, arrays)], ()
         for i, skeleton in enumerate(args):
             if type(skeleton) is Slot:
-                args[i] = x = arrays[skeleton.index]
+                args[i] = arrays[skeleton.index]
             elif type(skeleton) is Node:
-                args[i] = x = rebuild(skeleton, arrays)
-            else:
-                continue
-            self.spaces.append((i, skeleton, space_of(x)))
+                args[i] = rebuild(skeleton, arrays)
+                if has_declared_space(skeleton):
+                    self.projections += ((i, space_of(args[i])),)
         found: Any = self.found
         y, body = found.rrule(*args, *found.defaults, **self.kwargs)
         if type(y) is type(arrays[0]) or LIBRARY[type(y)] == LIBRARY[type(arrays[0])]:
             self.output = _SLOTS[0]
             return [y], body
         pullback = ProjectedPullback(self.table.name, body, [*map(space_of, args)], space_of(y))
+        self.spaces = None
         return self._outputs(y, arrays), pullback
 
     def pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
-        if self.output is not _SLOTS[0] and type(pullback) is ProjectedPullback:
+        if self.spaces is None:
             return super().pull(pullback, cotangents, wanted)
         flat: list[Any] = [None] * len(wanted)
         if cotangents[0] is None:
@@ -69,10 +70,18 @@ class FlatCall(Call):
         bars = pullback(cotangents[0])
         if type(bars) is not tuple or len(bars) <= len(self.args):
             check_count(self.table.name, bars, len(self.args))
-        for i, skeleton, space in self.spaces:
+        bars = [*bars[1:]]
+        for i, space in self.projections:
+            bars[i] = space.reduce_lazily(bars[i])
+        for skeleton, bar in zip(self.args, bars):
             if type(skeleton) is Slot:
-                if wanted[k := skeleton.index]:
-                    flat[k] = fitted_cotangent(self.table.name, space, bars[i + 1])
-            elif is_wanted(skeleton, wanted):
-                unnest(skeleton, space.reduce_lazily(bars[i + 1]), wanted, flat)
+                flat[skeleton.index] = bar
+            elif type(skeleton) is Node and (all(wanted) or is_wanted(skeleton, wanted)):
+                spread = functools.partial(unnest, skeleton, wanted=wanted, flat=flat)
+                fit(self.table.name, "result of the pullback", spread, bar)
+        for k, bar in enumerate(flat):
+            if bar is None or not wanted[k]:
+                flat[k] = None
+            elif not self.spaces[k].holds(bar):
+                flat[k] = fitted_cotangent(self.table.name, self.spaces[k], bar)
         return flat

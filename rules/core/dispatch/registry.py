@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, TypeVar
 
 from rules.backends import backend_of, quiet
@@ -144,7 +145,11 @@ class _Reverse(_Mode):
 
     def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         # On small NumPy arrays, the checks that types settle would cost more than the rule.
-        table = None if kwargs or debugging.DEPTH else known_table(f)
+        table = (
+            None
+            if kwargs or debugging.DEPTH
+            else (type(f) is FunctionType and TABLES.get(f)) or known_table(f)
+        )
         found = table and table.resolutions.get(tuple(map(type, args)))
         if not (
             found

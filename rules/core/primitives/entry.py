@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rules.backends import BACKENDS
-from rules.backends.arrays import PLUGGED_IN
+from rules.backends.arrays import LIBRARY, PLUGGED_IN
 from rules.backends.silence import ERROR_STATE, SILENT, loud
 from rules.core.calls.call import Call
 from rules.core.calls.flat_call import FlatCall
@@ -15,7 +15,13 @@ from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.resolutions import Resolution
 from rules.core.dispatch.tables import NoRuleError, Table, is_ours
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
-from rules.core.values.arguments import CARRIERS, inspect_arguments, is_data, is_framework_array
+from rules.core.values.arguments import (
+    CARRIERS,
+    gathered,
+    inspect_arguments,
+    is_data,
+    is_framework_array,
+)
 from rules.core.values.edition import Edition
 from rules.core.values.surroundings import refuse_hidden_attributes, run_on_constants, snapshot
 from rules.core.values.trees import Slot, map_leaves, rebuild
@@ -53,6 +59,28 @@ def _inspect_and_enter(table: Table, kernel: Rule, args: Args, kwargs: Kwargs) -
     else:
         y = kernel(*args, **kwargs)
     return map_leaves(lambda y: y.item(), y, _is_numpy_scalar) if survey.numbers_only else y
+
+
+def _enter_with_containers(
+    table: Table, kernel: Rule, found: Resolution, args: Args, kwargs: Kwargs
+) -> Any:
+    """The way for containers that hold only literals, and sound arrays of one library."""
+    arrays: list[Any] = []
+    is_simple = not (found.kernel or found.refusal) and gathered((*args, *kwargs.values()), arrays)
+    if not (is_simple and arrays):
+        return _inspect_and_enter(table, kernel, args, kwargs)
+    library: Any = LIBRARY[type(arrays[0])]
+    backend = BACKENDS[library]
+    for x in arrays:
+        if (
+            LIBRARY[type(x)] != library
+            or backend.defect(x)
+            or (backend.is_strict and backend.is_strict())
+        ):
+            return _inspect_and_enter(table, kernel, args, kwargs)
+    if library != "numpy" and ADAPTERS[library].is_active(arrays):
+        return _differentiate(table, kernel, found, library, args, kwargs)
+    return kernel(*args, **kwargs)
 
 
 def _differentiate(
@@ -96,13 +124,14 @@ def entry_of(table: Table, kernel: Rule) -> Callable[[Args, Kwargs], Any]:
         if (
             found is None
             or found.edition != Edition.number
-            or not found.is_plain
             or (found.is_strict and found.is_strict())
         ):
             return _inspect_and_enter(table, kernel, args, kwargs)
+        if not found.is_plain:
+            return _enter_with_containers(table, kernel, found, args, kwargs)
         for i in found.nested:
             if not _INDICES.issuperset(map(type, values[i])):
-                return _inspect_and_enter(table, kernel, args, kwargs)
+                return _enter_with_containers(table, kernel, found, args, kwargs)
         arrays = []
         for i in found.arrays:
             if found.defect(values[i]):
@@ -119,7 +148,7 @@ def entry_of(table: Table, kernel: Rule) -> Callable[[Args, Kwargs], Any]:
             return (kernel if found.mixed else bare)(*args, **kwargs)
         if not found.is_flat or debugging.DEPTH:
             return _differentiate(table, kernel, found, library, args, kwargs)
-        call = FlatCall.by_position(table, kernel, args, kwargs, found)
+        call = FlatCall(table, kernel, args, kwargs, found, found.arrays)
         outputs = adapter.apply(call, arrays)
         return outputs[0] if type(call.output) is Slot else rebuild(call.output, outputs)
 

@@ -1,7 +1,7 @@
 """Finding the arrays among a call's arguments, and refusing what would pass for one."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import BuiltinFunctionType, EllipsisType, ModuleType, NoneType
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from rules.backends import BACKENDS, kind
 from rules.backends.arrays import LIBRARY, TRACED, Array
-from rules.core.values.trees import ArrayFree, NestingError, atoms, opener
+from rules.core.values.trees import MAX_DEPTH, ArrayFree, NestingError, atoms, opener
 
 _ATOMIC = (
     *(int, float, complex, str, bytes, range, slice, NoneType, EllipsisType),
@@ -72,6 +72,22 @@ class Survey:
         self.mixed = bool(places["numpy"])
         self.copies = self.mixed and any(isinstance(values[i], np.ndarray) for i in places["numpy"])
         self.numbers_only = not (frameworks or self.mixed)
+
+
+_PLAIN = {int, float, complex, bool, str, slice, NoneType, EllipsisType}
+
+
+def gathered(values: Iterable[Any], arrays: list[Array], depth: int = 0) -> bool:
+    """Add the arrays inside `values` to a list, if all else is a literal or a container."""
+    for value in values:
+        cls = type(value)
+        if LIBRARY[cls]:
+            arrays.append(value)
+        elif cls not in _PLAIN:
+            open_ = opener(cls)
+            if not (open_ and depth < MAX_DEPTH and gathered(open_(value)[1], arrays, depth + 1)):
+                return False
+    return True
 
 
 def inspect_arguments(

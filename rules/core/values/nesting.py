@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rules.core.values.tangents import AbstractZero, MissingTangent, ZeroTangent, unthunk
+from rules.core.values.tangents import AbstractZero, MissingTangent, Thunk, ZeroTangent, unthunk
 from rules.core.values.trees import Node, Slot
 
 
@@ -25,9 +25,10 @@ def is_wanted(skeleton: Any, wanted: Sequence[bool]) -> bool:
 
 def unnest(skeleton: Any, tangent: Any, wanted: Sequence[bool], flat: list[Any]) -> None:
     """The reverse of `nest`, into `flat`. A thunk is forced only if a leaf below it is wanted."""
-    if not is_wanted(skeleton, wanted):
-        return
-    tangent = unthunk(tangent)
+    if type(skeleton) is not Node or type(tangent) in (Thunk, MissingTangent):
+        if not is_wanted(skeleton, wanted):
+            return
+        tangent = unthunk(tangent)
     if isinstance(tangent, AbstractZero):
         return
     if type(tangent) is MissingTangent:

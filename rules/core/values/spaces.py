@@ -15,7 +15,7 @@ from rules.core.values.tangents import (
     ZeroTangent,
     unthunk,
 )
-from rules.core.values.trees import MAX_DEPTH, ArrayFree, Layout, NestingError, opener
+from rules.core.values.trees import MAX_DEPTH, ArrayFree, Layout, NestingError, Node, opener
 
 
 class Space(ArrayFree):
@@ -225,6 +225,14 @@ def _declared(value: Any) -> Space | None:
     return None
 
 
+def has_declared_space(skeleton: Any) -> bool:
+    """Whether a container in a skeleton is of a type that has a space of its own."""
+    if len(_declared.registry) == 1 or type(skeleton) is not Node:
+        return False
+    is_own = _declared.dispatch(skeleton.layout.cls) is not _declared.registry[object]
+    return is_own or any(map(has_declared_space, skeleton.children))
+
+
 def tangent_space(x: Any) -> Space:
     """The `Space` of the tangents of `x`, which `ProjectTo` and every rule's chores consult.
 
@@ -253,7 +261,7 @@ def space_of(value: Any, depth: int = 0) -> Space:
         return _DISCRETE
     if isinstance(value, (int, float, complex)):
         return _COMPLEX if is_complex(value) else _REAL
-    if _declared.registry.keys() != {object} and (own := _declared(value)) is not None:
+    if len(_declared.registry) > 1 and (own := _declared(value)) is not None:
         return _Declared(own)
     open_ = opener(cls)
     if open_ is None:
