@@ -35,6 +35,7 @@ for rule_set in "rules.special", "rules.fft", "rules.implicit":
 for name in "torch", "jax":
     in_order(f"adapters.{name}", "", "rules.adapting", f"rules.backends.{name}")
 ALLOWED["adapters.torch.overriding"] = (*ALLOWED["adapters.torch"], "rules.keys")
+ALLOWED["adapters.jax.mirrors"] = (*ALLOWED["adapters.jax"], "rules.keys")
 LOWER = tuple(name for name in ALLOWED if name.startswith("rules."))
 ALLOWED |= {name: (*LOWER, name) for name in ("rules.keys", "rules.testing", "rules._released")}
 ALLOWED["rules"] = ("rules",)

@@ -14,7 +14,7 @@ from rules.authoring import untraced
 from rules.backends import kind
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.core.shorthands.scalar_rules import elementwise
-from rules.keys import add_constants, add_keys, jax_linalg, same
+from rules.keys import Meanings, add_constants, add_keys, jax_linalg, log_sums, same, uncovered
 from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, Meaning, along, as_dtype
 from rules.keys.scipy_like import SPECIAL
 
@@ -52,12 +52,42 @@ def _take_along_axis(arr: Array, indices: Option, axis: Option = -1) -> Array:
     return _filled(y, indices, arr.shape[axis], indices.shape)
 
 
-def _softmax(x: Array, axis: Axes = -1) -> Array:
-    return special.softmax(x, axis=axis)
+def _atan2(x1: Numeric, x2: Numeric, /) -> Array:
+    if "c" in map(kind, untraced((x1, x2))):
+        uncovered("jnp.atan2", dtype="complex")
+    return base.atan2(x1, x2)
 
 
-def _log_softmax(x: Array, axis: Axes = -1) -> Array:
-    return special.log_softmax(x, axis=axis)
+def _cumulative_prod(
+    x: Numeric, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """JAX casts first, even if that truncates."""
+    x = as_dtype(x, dtype)
+    return base.cumulative_prod(x, axis=axis, dtype=dtype, include_initial=include_initial)
+
+
+def _cumprod(a: Numeric, axis: int | None = None, dtype: Any = None) -> Array:
+    a, axis = along(a, axis)
+    return _cumulative_prod(a, axis=axis, dtype=dtype)
+
+
+def _logsumexp(
+    a: Numeric,
+    axis: Axes = None,
+    b: Numeric | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+    where: Any = None,
+) -> Array:
+    return log_sums.logsumexp(a, axis, b, keepdims, return_sign, where)
+
+
+def _softmax(x: Array, axis: Axes = -1, where: Any = None) -> Array:
+    return log_sums.normalized(special.softmax, x, axis, where)
+
+
+def _log_softmax(x: Array, axis: Axes = -1, where: Any = None) -> Array:
+    return log_sums.normalized(special.log_softmax, x, axis, where)
 
 
 def _in_single(f: Meaning) -> Meaning:
@@ -69,18 +99,26 @@ def _in_single(f: Meaning) -> Meaning:
 
 
 _TO_REAL = {name: _in_single(FFT[name]) for name in ("hfft", "irfft", "irfft2", "irfftn")}
-_OWN = {"clip": base.clip, "full": _full, "take": _take, "take_along_axis": _take_along_axis}
+_OWN: Meanings = {
+    "atan2 arctan2": _atan2,
+    "clip": base.clip,
+    "cumprod": _cumprod,
+    "cumulative_prod": _cumulative_prod,
+    "full": _full,
+    "take": _take,
+    "take_along_axis": _take_along_axis,
+}
 
 add_keys("jnp", jnp, _OWN, FUNCTIONS, jax_linalg.FUNCTIONS)
 add_keys("jnp.fft", jnp.fft, _TO_REAL, FFT)
 add_keys("jnp.linalg", jnp.linalg, jax_linalg.LINALG)
 add_keys("jax.scipy.linalg", jax.scipy.linalg, jax_linalg.SCIPY)
-add_keys("jax.scipy.special", jax.scipy.special, SPECIAL)
+add_keys("jax.scipy.special", jax.scipy.special, {"logsumexp": _logsumexp}, SPECIAL)
 add_keys(
     "jax.nn",
     jax.nn,
     same(special, "sigmoid=expit log_sigmoid=log_expit softplus"),
-    {"softmax": _softmax, "log_softmax": _log_softmax},
+    {"softmax": _softmax, "log_softmax": _log_softmax, "logsumexp": _logsumexp},
 )
 add_keys("jax.lax", jax.lax, same(base, "rsqrt complex"))
 add_constants("jnp", jnp, CONSTANTS)

@@ -10,7 +10,7 @@ from rules.backends import floating, kind
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.base.elementwise.rounding import round_to_decimals
 from rules.core.shorthands.layouts import integers, ordered_axes
-from rules.keys import Meanings, same, uncovered
+from rules.keys import Meanings, masked_reductions, same, uncovered
 
 Meaning = Callable[..., Any]
 
@@ -39,11 +39,36 @@ def inexact(a: Numeric) -> Numeric:
 
 def _total(f: Meaning) -> Meaning:
     def meaning(
-        a: Numeric, axis: Axes = None, dtype: Any = None, out: None = None, keepdims: bool = False
+        a: Numeric,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = None,
     ) -> Array:
-        return as_dtype(f(as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
+        a = as_dtype(a, dtype)
+        if initial is None and where is None:
+            return as_dtype(f(a, axis=axis, keepdims=keepdims), dtype)
+        y = masked_reductions.total(f, a, initial, where, axis=axis, keepdims=keepdims)
+        return as_dtype(y, dtype)
 
     return meaning
+
+
+def _mean(
+    a: Numeric,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = None,
+) -> Array:
+    a = as_dtype(a, dtype)
+    if where is None:
+        return as_dtype(base.mean(a, axis=axis, keepdims=keepdims), dtype)
+    return as_dtype(masked_reductions.mean(a, where, axis, keepdims), dtype)
 
 
 def _spread(f: Meaning) -> Meaning:
@@ -55,18 +80,30 @@ def _spread(f: Meaning) -> Meaning:
         ddof: Option = 0,
         keepdims: bool = False,
         *,
+        where: Any = None,
         correction: float | None = None,
     ) -> Array:
         if correction is not None and ddof:
             raise ValueError(f"{f.__name__}: give ddof or correction, not both")
-        return f(a, axis=axis, correction=correction or ddof, keepdims=keepdims)
+        if where is None:
+            return f(a, axis=axis, correction=correction or ddof, keepdims=keepdims)
+        return masked_reductions.spread(f, a, where, axis, correction or ddof, keepdims)
 
     return meaning
 
 
 def _extreme(f: Meaning) -> Meaning:
-    def meaning(a: Numeric, axis: Axes = None, out: None = None, keepdims: bool = False) -> Array:
-        return f(a, axis=axis, keepdims=keepdims)
+    def meaning(
+        a: Numeric,
+        axis: Axes = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = None,
+    ) -> Array:
+        if initial is None and (where is None or where is True):
+            return f(a, axis=axis, keepdims=keepdims)
+        return masked_reductions.extreme(f, a, initial, where, axis, keepdims)
 
     return meaning
 
@@ -194,7 +231,7 @@ FUNCTIONS: Meanings = {
     "polyval": _polyval,
     "sum": _total(base.sum),
     "prod": _total(base.prod),
-    "mean": _total(base.mean),
+    "mean": _mean,
     "var": _spread(base.var),
     "std": _spread(base.std),
     "max amax": _extreme(base.max),

@@ -2,11 +2,17 @@
 
 from rules import special
 from rules.backends.arrays import Array, Axes, Numeric
-from rules.keys import Meanings, same
+from rules.keys import Meanings, log_sums, same
 
 
-def _logsumexp(a: Numeric, axis: Axes = None, b: None = None, keepdims: bool = False) -> Array:
-    return special.logsumexp(a, axis=axis, keepdims=keepdims)
+def _logsumexp(
+    a: Numeric,
+    axis: Axes = None,
+    b: Numeric | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> Array:
+    return log_sums.logsumexp(a, axis, b, keepdims, return_sign, None)
 
 
 SPECIAL: Meanings = {

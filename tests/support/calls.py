@@ -54,6 +54,8 @@ INDEFINITE = Operand(np.array([[-1, 2], [1, 3]]) + 0.1j)
 FLAT = Operand(np.array([[2, 0], [0, 1e-3], [0, 0]]) + 0j)
 FLATTER = Operand(np.array([[2, 0], [0, 1e-8], [0, 0]]) + 0j)
 MASK = values(3, 3).real > 0
+SOME = ~np.eye(3, dtype=bool)
+WEIGHTS = np.array([2, 0, -1], "float32")
 INDICES = np.array([[2, 0, 2], [1, -1, 0], [0, -3, 1]])
 BEYOND = np.array([[3, 0, 2], [1, -4, 0], [7, -3, 1]])
 
@@ -121,6 +123,14 @@ ARRAYS = {
     "sum prod mean": [*REDUCTIONS, *CAST, (LARGE,), (EMPTY, 0)],
     "var std": [*REDUCTIONS[:3], (X, 1, None, None, 1), (X, {"correction": 1.5})],
     "max amax min amin median": REDUCTIONS,
+    "sum prod mean var std": [
+        (X, 1, {"where": SOME}),
+        (CUBE, {"where": SOME[0], "keepdims": True}),
+    ],
+    "std var": [(X, 0, None, None, 1, {"where": SOME})],
+    "sum prod max min": [(X, 1, {"initial": 2, "where": MASK}), (EMPTY, 0, {"initial": 1.5})],
+    "sum prod": [(X, 0, None, None, True, SCALAR, SOME)],
+    "max min": [(X, 0, None, True, SCALAR, SOME)],
     "cumsum cumprod": [(X,), (X, 1), (SCALAR,), *CAST],
     "cumulative_sum cumulative_prod": [
         (ROW,),
@@ -283,9 +293,20 @@ SPECIAL = {
     "multigammaln": [(ABOVE_ONE, 3)],
     "betaln gammainc gammaincc xlogy xlog1py": [(POSITIVE, Y)],
     "logsumexp softmax log_softmax": [(X,), (X, {"axis": 0}), (CUBE, {"axis": (0, 2)})],
-    "logsumexp": [(X, 1, None, True), Refused(X, None, Y), (SCALAR,)],
+    "logsumexp": [
+        (X, 1, None, True),
+        (SCALAR,),
+        (X, None, Y),
+        (ROW, 0, Y, True),
+        (X, 1, {"b": WEIGHTS, "return_sign": True}),
+        (X, 1, {"where": SOME}),
+        (X, 0, Y, {"where": SOME}),
+    ],
 }
-NN = {"sigmoid log_sigmoid softplus": [(X,)], "softmax log_softmax": [(X,), (X, 0), (X, None)]}
+NN = {
+    "sigmoid log_sigmoid softplus logsumexp": [(X,)],
+    "softmax log_softmax": [(X,), (X, 0), (X, None), (X, 0, SOME), (CUBE, {"where": SOME[0]})],
+}
 LAX = {"rsqrt": [(POSITIVE,)], "complex": [(X, Y)]}
 
 CALLS = {

@@ -1,0 +1,5 @@
+"""`jax.nn`, differentiated by our rules."""
+
+from adapters.jax.mirrors import mirror
+
+mirror(__name__)

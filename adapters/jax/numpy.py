@@ -1,0 +1,5 @@
+"""`jax.numpy`, differentiated by our rules."""
+
+from adapters.jax.mirrors import mirror
+
+mirror(__name__)

@@ -1,0 +1,44 @@
+"""Which of JAX's keys the mirrors in `adapters.jax` replace."""
+
+from typing import Any
+
+import rules.keys.jax  # noqa: F401
+from rules.core.dispatch.tables import TABLES, Table, known_table
+from rules.keys.numpy_like import FFT
+
+# Those that stay JAX's unless they have a user's rule.
+_LEFT_ALONE = {
+    # Linear maps and matrix products, whose derivatives are exact.
+    *FFT,
+    *("add", "subtract", "negative", "positive", "real", "imag", "conj", "conjugate", "astype"),
+    *("deg2rad", "radians", "rad2deg", "degrees", "sum", "mean", "cumsum", "cumulative_sum"),
+    *("diff", "reshape", "ravel", "squeeze", "expand_dims", "transpose", "permute_dims", "flip"),
+    *("swapaxes", "moveaxis", "matrix_transpose", "broadcast_to", "concatenate", "concat", "roll"),
+    *("stack", "unstack", "block", "repeat", "tile", "pad", "full", "full_like", "tril", "triu"),
+    *("take", "take_along_axis", "where", "diag", "diagonal", "trace", "matmul", "einsum", "dot"),
+    *("inner", "outer", "vdot", "vecdot", "tensordot", "kron", "cross", "multi_dot"),
+    "matrix_power",
+    # Selections, where JAX's derivative is a valid subgradient.
+    *("clip", "max", "amax", "min", "amin", "maximum", "minimum", "median", "sort", "partition"),
+    "nan_to_num",
+    # Steps, where it is zero.
+    *("floor", "ceil", "round", "around", "rint", "trunc", "sign", "floor_divide"),
+}
+
+
+def overridden(f: Any) -> Table | None:
+    """The table of `f`, if it is to be replaced."""
+    table = known_table(f)
+    if table is None or table.is_constant:
+        return None
+    is_better = table.body and table.name.rpartition(".")[2] not in _LEFT_ALONE
+    return table if table.has_methods or is_better else None
+
+
+def gives_values(table: Table) -> bool:
+    """A derivative holds only for the factors that its rule chose, and factoring twice is slow."""
+    return ".linalg." in table.name
+
+
+def add_alias(f: Any, table: Table) -> None:
+    TABLES[f] = table
