@@ -8,8 +8,8 @@ from adapters.torch.configs import TorchConfig
 from adapters.torch.exporting import capture, is_capturing
 from adapters.torch.overriding import override
 from adapters.torch.reverse import Reverse
-from adapters.torch.surroundings import moves
-from adapters.torch.transforms import Stateless, Transformable
+from adapters.torch.surroundings import awaits_backward, moves
+from adapters.torch.transforms import Keeping, Stateless, Transformable
 from rules.adapting import Call, hidden_error, wrap
 from rules.backends.torch import private
 
@@ -33,11 +33,12 @@ def is_active(tensors: Sequence[torch.Tensor]) -> bool:
 def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
     is_intercepted = private.is_intercepted()
     if is_intercepted and private.is_transformed():
-        stateless = Stateless(call, tensors)
+        keeps = call.keeps_work and any(map(awaits_backward, tensors))
+        stateless = (Keeping if keeps else Stateless)(call, tensors)
         outputs = Transformable.apply(stateless, *tensors)
         if any(map(moves, stateless.outside)):
             raise hidden_error(call.table.name)
-        return outputs
+        return outputs[:-1] if keeps else outputs
     if is_intercepted and private.is_exporting():
         return capture(call, tensors) if is_capturing() else call.primal(tensors)
     # The public `apply` only adds the unwrapping of tensors that outlived a transform.

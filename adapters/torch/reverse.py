@@ -88,7 +88,7 @@ def _backward(ctx: Any, cotangents: tuple[torch.Tensor | None, ...]) -> tuple[An
         require_same(call.table.name, outputs, saved[: -len(wanted)])
     else:
         pullback = saved[0].pullback if skeleton is _CARRIED else rebuild(skeleton, saved)
-        if saves_inputs and torch.is_grad_enabled():
+        if saves_inputs and torch.is_grad_enabled() and not call.keeps_work:
             return None, *_with_history(call, pullback, saved[-len(wanted) :], cotangents, wanted)
     if len(cotangents) == 1 and not is_legacy(cotangents[0]):
         return None, *call.pull(pullback, cotangents, wanted)

@@ -56,6 +56,13 @@ def moves(x: torch.Tensor) -> bool:
     return (x.requires_grad and torch.is_grad_enabled()) or private.has_tangent(x)
 
 
+def awaits_backward(x: torch.Tensor) -> bool:
+    """Whether autograd or any transform follows `x` in reverse mode."""
+    while private.is_wrapped(x) and not x.requires_grad:
+        x = private.unwrap_once(x)
+    return x.requires_grad and torch.is_grad_enabled()
+
+
 def _leaves(outputs: Tensors) -> Iterator[torch.Tensor]:
     nodes = [torch.autograd.graph.get_gradient_edge(y).node for y in outputs if y.requires_grad]
     seen = set(nodes)

@@ -23,12 +23,15 @@ class Stateless:
         self.outside: Tensors = []
         """What a user's kernel read beside its inputs."""
 
+    def _run(self, inputs: Tensors) -> Tensors:
+        return self.call.primal(inputs)
+
     def primal(self, inputs: Tensors) -> Tensors:
         if not self.call.is_foreign:
-            return self.call.primal(inputs)
+            return self._run(inputs)
         # Here torch unwraps the tensors of every transform, and leaves no sign of them.
         with Reads(self.call.table.name, inputs) as reads:
-            outputs = unchanging(self.call, self.call.primal, inputs)
+            outputs = unchanging(self.call, self._run, inputs)
         self.outside = reads.outside
         return outputs
 
@@ -47,6 +50,23 @@ class Stateless:
         outputs, dots = self.call.push(inputs, tangents)
         require_same(self.call.table.name, outputs, before)
         return list(map(_tangent_of, outputs, dots))
+
+
+class Keeping(Stateless):
+    """A call that keeps its work. The rrule gives the outputs, and its token follows them."""
+
+    def _run(self, inputs: Tensors) -> Tensors:
+        outputs, (_, _, token) = self.call.rrule(inputs)
+        return [*outputs, token]
+
+    def record(self, outputs: Tensors) -> Tensors:
+        return [*recorded(outputs[:-1]), outputs[-1]]
+
+    def vjp(self, inputs: Tensors, before: Tensors, cotangents: Tensors, wanted: Flags) -> Tensors:
+        return self.call.pull((inputs, before[:-1], before[-1]), cotangents[:-1], wanted)
+
+    def jvp(self, inputs: Tensors, before: Tensors, tangents: Tensors) -> Tensors:
+        return [*super().jvp(inputs, [] if private.is_recording() else before[:-1], tangents), None]
 
 
 def _tangent_of(y: torch.Tensor, y_dot: torch.Tensor | None) -> torch.Tensor | None:

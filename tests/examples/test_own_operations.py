@@ -10,10 +10,10 @@ import pytest
 import torch
 from autograd.test_util import check_grads
 
-from examples import autograd_adapter, bessel, kepler
+from examples import autograd_adapter, bessel, coefficient_field, kepler
 from rules.base import pow, prod, tanh
 from rules.linalg import cdist, det, norm
-from rules.testing import check_rule
+from rules.testing import check_rrule, check_rule
 from tests.support.kinds import KINDS
 from tests.support.libraries import host, to
 
@@ -21,6 +21,17 @@ from tests.support.libraries import host, to
 @pytest.mark.parametrize("framework", [kepler.in_torch, kepler.in_jax])
 def test_the_orbit_is_recovered(framework):
     np.testing.assert_allclose(kepler.fit(framework), kepler.TRUTH, rtol=1e-6)
+
+
+@pytest.mark.parametrize("framework", [coefficient_field.in_torch, coefficient_field.in_jax])
+def test_the_coefficient_field_is_recovered(framework):
+    found = coefficient_field.recover(framework, 6)
+    np.testing.assert_allclose(found, coefficient_field.truth(6), atol=1e-3)
+
+
+def test_the_adjoint_of_the_sparse_solve():
+    k, f = np.exp(coefficient_field.truth(3)), np.random.default_rng(0).normal(size=(9, 2))
+    check_rrule(coefficient_field.temperature, k, f)
 
 
 def test_keplers_equation():

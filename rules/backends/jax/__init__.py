@@ -28,7 +28,7 @@ from rules.backends.jax.control import (
     while_loop,
     with_repair,
 )
-from rules.backends.jax.host import call_on_host
+from rules.backends.jax.host import call_on_host, tie
 from rules.backends.jax.private import Tracer
 from rules.backends.jax.strictness import compiling_apart, is_strict, lenient
 
@@ -50,6 +50,7 @@ __all__ = [
     "run_eagerly",
     "solves",
     "special",
+    "tie",
     "while_loop",
     "with_repair",
 ]

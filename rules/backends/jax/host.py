@@ -1,5 +1,6 @@
 """Calling NumPy code from JAX."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,8 +24,15 @@ def call_on_host(
     if any(isinstance(x, Tracer) for x in arrays):
         axes = frozenset().union(*(varying_axes(jax.typeof(x)) for x in arrays))
         return [
-            vary(y, axes) for y in jax.pure_callback(run, specs, *arrays, vmap_method="sequential")
+            vary(y, axes) for y in jax.pure_callback(run, specs, *arrays, vmap_method="expand_dims")
         ]
     # Outside `jit`, a callback would be compiled anew at every call.
     homes = [x.device for x in arrays if x.committed and isinstance(x.device, jax.Device)]
     return jax.device_put(run(*arrays), homes[0] if homes else None)
+
+
+def tie(x: Array, value: list[Any]) -> bool:
+    if isinstance(x, Tracer):
+        return False
+    weakref.finalize(x, value.clear)
+    return True

@@ -6,6 +6,7 @@
 import cmath
 import functools
 import math
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -196,5 +197,15 @@ def require(flags: Array, error: Exception) -> None:
 def call_on_host(
     f: Callable[..., Sequence[Array]], likes: Sequence[Any], arrays: Sequence[Array]
 ) -> Sequence[Array]:
-    """`f(*arrays)` on NumPy copies. Its results take the shapes and dtypes of `likes`."""
+    """`f(*arrays)` on NumPy copies. Its results take the shapes and dtypes of `likes`.
+
+    Each `vmap` gives every array a leading axis, of length 1 where it is not mapped, and every
+    result one of the full length.
+    """
     return [np.asarray(y, like.dtype) for y, like in zip(f(*map(np.array, arrays)), likes)]
+
+
+def tie(x: Array, value: list[Any]) -> bool:
+    """Keep `value` for as long as `x`. False if `x` only stands for an array, as in a trace."""
+    weakref.finalize(x, value.clear)
+    return True

@@ -30,7 +30,7 @@ from rules.backends.torch.branching import (
     with_repair,
 )
 from rules.backends.torch.buffers import reusing
-from rules.backends.torch.host import call_on_host
+from rules.backends.torch.host import call_on_host, tie
 from rules.backends.torch.loops import fold_true, map_rows
 from rules.backends.torch.private import is_recording, pytree_functions
 
@@ -54,6 +54,7 @@ __all__ = [
     "run_eagerly",
     "solves",
     "special",
+    "tie",
     "while_loop",
     "with_repair",
     "xp",

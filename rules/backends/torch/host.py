@@ -20,7 +20,7 @@ def _dtype(dtype: Any) -> torch.dtype:
     return dtype if isinstance(dtype, torch.dtype) else torch.from_numpy(np.empty(0, dtype)).dtype
 
 
-class _OneAtATime(torch.autograd.Function):
+class _OnHost(torch.autograd.Function):
     """Gives a function a `vmap` rule, without the table entry that an operator would keep."""
 
     @staticmethod
@@ -36,17 +36,12 @@ class _OneAtATime(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, dims: Sequence[Any], f: Any, empty: Any, *xs: Array) -> Any:
-        members = [
-            _apply(f, empty, *[x if d is None else x.select(d, i) for x, d in zip(xs, dims[2:])])
-            for i in range(info.batch_size)
-        ]
-        if not members:
-            return tuple(y.expand(0, *y.shape) for y in empty(*xs)), 0
-        return tuple(map(torch.stack, zip(*members))), 0
+        batches = [x[None] if d is None else x.movedim(d, 0) for x, d in zip(xs, dims[2:])]
+        return _apply(f, empty, *batches), 0
 
 
 def _apply(*args: Any) -> Tensors:
-    return (_OneAtATime.apply if private.transforms_active() else _OneAtATime.forward)(*args)
+    return (_OnHost.apply if private.transforms_active() else _OnHost.forward)(*args)
 
 
 def call_on_host(
@@ -55,6 +50,7 @@ def call_on_host(
     from rules.backends.torch import device, to_numpy
 
     specs, home = [(tuple(map(int, y.shape)), _dtype(y.dtype)) for y in likes], device(*arrays)
+    ndim = arrays[0].ndim
 
     def run(*xs: Array) -> Tensors:
         # Cloning also gives memory to autograd's symbolic zeros, which would crash NumPy.
@@ -62,6 +58,16 @@ def call_on_host(
         return tuple(torch.from_numpy(np.array(y)).to(home, d) for y, (_, d) in zip(ys, specs))
 
     def empty(*xs: Array) -> Tensors:
-        return tuple(torch.empty(shape, dtype=dtype, device=home) for shape, dtype in specs)
+        batch = torch.broadcast_shapes(*[x.shape[: xs[0].ndim - ndim] for x in xs])
+        return tuple(torch.empty((*batch, *shape), dtype=d, device=home) for shape, d in specs)
 
     return _apply(run, empty, *arrays)
+
+
+def tie(x: Array, value: list[Any]) -> bool:
+    """It goes on the storage, which a saved tensor shares with the tensor that was saved."""
+    x = torch.func.debug_unwrap(x)
+    if is_recording() or not has_values(x):
+        return False
+    vars(x.untyped_storage())["tied"] = value
+    return True

@@ -30,6 +30,9 @@ class Call(ArrayFree):
     """
 
     __slots__ = ("args", "is_foreign", "is_output", "kernel", "kwargs", "output", "table", "watch")
+    keeps_work = False
+    """Whether a pullback is `(arrays, recorded(outputs), token)`, and so holds only arrays. The
+    token is an array of integers, which stands for work that the rule keeps elsewhere."""
 
     def __init__(
         self,

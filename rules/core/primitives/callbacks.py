@@ -1,7 +1,7 @@
 """Running a NumPy function on a framework's arrays, with a result whose shape is declared."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,12 +9,23 @@ from rules.backends import backend_of, is_complex
 from rules.backends.arrays import Array
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.nesting import spread
-from rules.core.values.trees import flatten, rebuild
+from rules.core.values.trees import atoms, flatten, rebuild
+
+Shape = tuple[int, ...]
 
 
 class Spec:
     def __init__(self, shape: Any, dtype: Any) -> None:
         self.shape, self.dtype = tuple(shape), dtype
+
+
+class Part(NamedTuple):
+    """One run of a function, within a call to the host."""
+
+    batch: Shape
+    """The leading axes of its arrays."""
+    held: list[Any]
+    """What the runs leave to be kept."""
 
 
 def has_shape(value: Any) -> bool:
@@ -31,38 +42,85 @@ def _spec(like: Any, arrays: list[Array]) -> Spec:
     return Spec((), dtypes.get(type(like), np.dtype(int)))
 
 
-def on_host(name: str, f: Callable[..., Any], args: Any, like: Any) -> Any:
-    """`f(*args)` with NumPy copies of the framework's arrays. The result is shaped as `like`."""
+def mismatch(name: str, problem: object, batch: Shape = ()) -> ValueError:
+    advice = (
+        f"With vectorized=True, it must keep the arguments' leading axes, here {batch}."
+        if batch
+        else "Unless it is one array with the broadcast shape and dtype of the arguments, "
+        "`result_like=` must describe it."
+    )
+    return ValueError(f"{name}: the result is not as declared: {problem}. {advice}")
+
+
+def _problem(y: Any, spec: Spec, batch: Shape) -> str | None:
+    if not is_numeric(y):
+        return f"a {type(y).__name__}, where an array was expected"
+    if np.shape(y) != batch + spec.shape:
+        return f"shape {np.shape(y)}, where {batch + spec.shape} was expected"
+    dtype = str(spec.dtype)
+    if is_floating(y) and "complex" not in dtype and (is_complex(y) or "float" not in dtype):
+        return f"dtype {np.result_type(y)}, where {dtype} was expected"
+    return None
+
+
+def _in_parts(
+    f: Callable[..., list[Array]], xs: Sequence[Array], rank: int, count: int, specs: list[Spec]
+) -> list[Array]:
+    """Maps `f(batch, xs)` over `rank` axes, but for those along which `xs[:count]` vary."""
+    full = np.broadcast_shapes(*[x.shape[:rank] for x in xs])
+    if 0 in full:
+        return [np.zeros(full + spec.shape) for spec in specs]
+    whole = np.broadcast_shapes((1,) * rank, *[x.shape[:rank] for x in xs[:count]])
+    order, split = sorted(range(rank), key=lambda axis: whole[axis] > 1), whole.count(1)
+    sizes = tuple(full[axis] for axis in order)
+    xs = [np.moveaxis(np.broadcast_to(x, full + x.shape[rank:]), order, range(rank)) for x in xs]
+    # A function may return the same buffer each time.
+    parts = [
+        [*map(np.array, f(sizes[split:], [np.array(x[i], order="C") for x in xs]))]
+        for i in np.ndindex(sizes[:split])
+    ]
+    return [
+        np.moveaxis(np.reshape(ys, sizes + spec.shape), range(rank), order)
+        for ys, spec in zip(zip(*parts), specs)
+    ]
+
+
+def on_host(
+    name: str,
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    like: Any,
+    together: int,
+    keep: Callable[[list[Any]], None] | None = None,
+) -> Any:
+    """`f(part, *args)` with NumPy copies of the framework's arrays, shaped as `like`.
+
+    Under `vmap`, it runs once for all the axes along which `args[:together]` vary, and once per
+    member of the others. Then `keep` is given what the runs held.
+    """
     arrays, likes = list[Array](), list[Any]()
     given, result = flatten(args, arrays, is_framework_array), flatten(like, likes, has_shape)
-    specs = [_spec(y, arrays) for y in likes]
-
-    def mismatch(problem: object) -> ValueError:
-        return ValueError(
-            f"{name}: the result is not as declared: {problem}. Unless it is one array with the "
-            "broadcast shape and dtype of the arguments, `result_like=` must describe it."
-        )
+    specs, ndim = [_spec(y, arrays) for y in likes], arrays[0].ndim if arrays else 0
+    count = sum(map(is_framework_array, atoms(args[:together])))
 
     def run(*copies: Array) -> list[Array]:
-        value = f(*rebuild(given, copies))
-        try:
-            ys = spread([result], [value], [True] * len(specs))
-        except ValueError as error:
-            raise mismatch(error) from None
-        for y, spec in zip(ys, specs):
-            if not is_numeric(y):
-                raise mismatch(f"a {type(y).__name__}, where an array was expected")
-            if np.shape(y) != spec.shape:
-                raise mismatch(f"shape {np.shape(y)}, where {spec.shape} was expected")
-            dtype = str(spec.dtype)
-            if (
-                is_floating(y)
-                and "complex" not in dtype
-                and (is_complex(y) or "float" not in dtype)
-            ):
-                raise mismatch(f"dtype {np.result_type(y)}, where {dtype} was expected")
+        held: list[Any] = []
+
+        def checked(batch: Shape, xs: Sequence[Array]) -> list[Array]:
+            value = f(Part(batch, held), *rebuild(given, xs))
+            try:
+                ys = spread([result], [value], [True] * len(specs))
+            except ValueError as error:
+                raise mismatch(name, error) from None
+            for y, spec in zip(ys, specs):
+                if problem := _problem(y, spec, batch):
+                    raise mismatch(name, problem, batch if problem.startswith("shape") else ())
+            return ys
+
+        rank = copies[0].ndim - ndim if copies else 0
+        ys = _in_parts(checked, copies, rank, count, specs) if rank else checked((), copies)
+        if keep:
+            keep(held)
         return ys
 
-    if not specs:
-        raise mismatch("the arguments do not broadcast, or nothing is declared")
     return rebuild(result, backend_of(*arrays).call_on_host(run, specs, arrays))

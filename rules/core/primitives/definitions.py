@@ -29,10 +29,16 @@ def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
 
 
 @overload
-def primitive(kernel: F, /, *, host: bool = False, result_like: Any = None) -> F: ...
+def primitive(
+    kernel: F, /, *, host: bool = False, result_like: Any = None, vectorized: bool = False
+) -> F: ...
 @overload
-def primitive(*, host: bool = False, result_like: Any = None) -> Callable[[F], F]: ...
-def primitive(kernel: Any = None, /, *, host: bool = False, result_like: Any = None) -> Any:
+def primitive(
+    *, host: bool = False, result_like: Any = None, vectorized: bool = False
+) -> Callable[[F], F]: ...
+def primitive(
+    kernel: Any = None, /, *, host: bool = False, result_like: Any = None, vectorized: bool = False
+) -> Any:
     """A function that computes as `kernel`, and that frameworks differentiate by its rules.
 
     The rules may be registered at any time. A parameter annotated `Array` or `Numeric` is checked.
@@ -40,24 +46,28 @@ def primitive(kernel: Any = None, /, *, host: bool = False, result_like: Any = N
 
     With `host`, the kernel and its rules receive NumPy arrays. The result is one array with the
     broadcast shape and dtype of the arguments, unless `result_like(*args, **kwargs)` returns other
-    arrays, in any structure, whose shapes and dtypes it has.
+    arrays, in any structure, whose shapes and dtypes it has. Under `vmap` they receive one member
+    at a time, or if `vectorized`, the whole batch on leading axes.
     """
     if result_like is not None and not (host and callable(result_like)):
         raise TypeError(
             "primitive: result_like is a function of the arguments, and needs host=True"
         )
+    if type(vectorized) is not bool or (vectorized and not host):
+        raise TypeError("primitive: vectorized is True or False, and True needs host=True")
+    options: Any = {"host": host, "result_like": result_like, "vectorized": vectorized}
     if kernel is None:
-        return functools.partial(primitive, host=host, result_like=result_like)
+        return functools.partial(primitive, **options)
     if isinstance(kernel, type) and (method := call_method(kernel)):
         see_into(kernel)
-        kernel.__call__ = primitive(method, host=host, result_like=result_like)  # type: ignore[method-assign]
+        kernel.__call__ = primitive(method, **options)  # type: ignore[method-assign]
         return kernel
     if not callable(kernel):
         raise TypeError(f"primitive: expected a function, not {describe(kernel)}")
     if host:
         from rules.core.primitives.host import HostTable  # It builds on this module.
 
-        table: Any = HostTable(kernel, result_like)
+        table: Any = HostTable(kernel, result_like, vectorized)
         kernel = functools.wraps(kernel)(functools.partial(table.evaluate))
     else:
         table = Table(kernel)

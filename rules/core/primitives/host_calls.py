@@ -1,0 +1,226 @@
+"""The derivatives of a host primitive, each of which is one call to the host.
+
+Reverse mode runs the rrule once, for the value and for every pullback. To differentiate a
+derivative, the rule runs on the framework's arrays instead, which works if it is written in terms
+of primitives and operators.
+"""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rules.backends import quiet
+from rules.backends.arrays import Array, Known
+from rules.core.calls.call import Call, Flags
+from rules.core.dispatch.registry import frule, rrule
+from rules.core.frameworks.configs import RuleConfig, frule_via_ad, rrule_via_ad
+from rules.core.primitives import kept_runs
+from rules.core.primitives.callbacks import Part, Spec, has_shape, on_host
+from rules.core.primitives.definitions import primitive
+from rules.core.primitives.host_rules import AsWritten, is_ndarray
+from rules.core.values.arguments import is_floating
+from rules.core.values.nesting import nest, replace
+from rules.core.values.surroundings import recorded
+from rules.core.values.tangents import (
+    AbstractZero,
+    Dots,
+    Forward,
+    NoTangent,
+    Reverse,
+    Thunk,
+    add_tangents,
+)
+from rules.core.values.trees import Slot, atoms, map_leaves, rebuild
+
+
+class HostCall(Call):
+    __slots__ = ()
+    keeps_work = True
+
+    def rrule(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
+        *outputs, token = _run(list(arrays), call=self)
+        return outputs, (list(arrays), recorded(outputs), token)
+
+    def pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
+        self._refuse_settings(wanted)
+        arrays, before, token = pullback
+        options: Any = {"reverse": True, "wanted": wanted, "before": before, "token": token}
+        return _derivative(list(arrays), list(cotangents), call=self, **options)
+
+    def push(self, arrays: Sequence[Array], tangents: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        self._refuse_settings([t is not None for t in tangents])
+        outputs = self._through_rules(arrays)
+        return outputs, self.tangents_of(outputs, arrays, tangents)
+
+    def tangents_of(self, outputs: Sequence[Array], arrays: Any, tangents: Any) -> list[Any]:
+        wanted = [is_floating(y) for y in outputs]
+        options: Any = {"reverse": False, "wanted": wanted, "before": recorded(outputs)}
+        return _derivative(list(arrays), list(tangents), call=self, **options)
+
+    def on_host(self, f: Any, operands: Any, vectors: Any, like: Any, **options: Any) -> Any:
+        """`f(part, *operands, *vectors)`. If vectorized, it takes the operands' batch at once."""
+        table: Any = self.table
+        together = len(operands) if table.vectorized else 0
+        return on_host(table.name, f, (*operands, *vectors), like, together, **options)
+
+    def result_like(self, arrays: Sequence[Array]) -> Any:
+        table: Any = self.table
+        args, kwargs = self.arguments(arrays)
+        return table.declared(args, kwargs)
+
+
+@primitive
+def _run(xs: list, *, call: HostCall) -> list:
+    """The outputs by the rrule, and then the token of that run."""
+
+    def run(part: Part, xs: list) -> Any:
+        written, token = AsWritten(call, xs, part.batch), kept_runs.new_token(part.batch)
+        if not written.has_rrule():
+            return written.value(), token
+        ys, pull = written.rrule()
+        part.held.append(kept_runs.file(token, kept_runs.Run(pull)))
+        return rebuild(written.call.output, ys), token
+
+    like = call.result_like(xs), Spec([kept_runs.TOKEN_SIZE], np.dtype(np.int32))
+    # Another package's adapter gives NumPy arrays, which are not copied on the way to the host.
+    keeper, xs = kept_runs.Keeper(), map_leaves(np.copy, xs, is_ndarray)
+    y, token = call.on_host(run, [xs], [], like, keep=keeper.take)
+    keeper.hand_over(token)
+    return [*call._outputs(y, xs), token]
+
+
+@rrule.register(_run)
+def _(xs: list, *, call: HostCall) -> Reverse:
+    outputs, kept = call.rrule(xs)
+
+    def cotangent(ys_bar: list, i: int) -> Any:
+        wanted = [k == i and is_floating(x) for k, x in enumerate(xs)]
+        return nest(Slot(i), call.pull(kept, _or_none(ys_bar[:-1]), wanted))
+
+    def pullback(ys_bar: list) -> tuple:
+        return NoTangent(), [Thunk(functools.partial(cotangent, ys_bar, i)) for i in range(len(xs))]
+
+    return [*outputs, kept[-1]], pullback
+
+
+@frule.register(_run)
+def _(dots: Dots, xs: list, *, call: HostCall) -> Forward:
+    *outputs, token = _run(xs, call=call)
+    ys_dot = call.tangents_of(outputs, xs, _or_none(dots[1]))
+    return [*outputs, token], [NoTangent() if dot is None else dot for dot in (*ys_dot, None)]
+
+
+def _resume(
+    call: HostCall, wanted: Flags, part: Part, xs: list, before: list, token: Array, vs: list
+) -> list:
+    """The vjp by the run that has this token, or else by a new one."""
+    if (run := kept_runs.find(token)) is None:
+        # Under `vmap`, JAX pulls back through the side of a `cond` that a member did not take. It
+        # gives zeros for the residuals, and discards the result.
+        issued = token.any(-1)
+        if not issued.any():
+            return [np.zeros_like(x) if flag else None for x, flag in zip(xs, wanted)]
+        written = AsWritten(call, xs, part.batch)
+        ys, pull = written.rrule()
+        if not issued.all():
+            for y, recorded_y in zip(written.in_order(ys), before):
+                if recorded_y is not None:
+                    recorded_y[~issued] = y[~issued]
+        written.require_same(ys, before)
+        part.held.append(run := kept_runs.file(token, kept_runs.Run(pull)))
+    run.is_spent = True
+    return run.pull(vs, wanted)
+
+
+@primitive
+def _derivative(
+    xs: list,
+    vs: list,
+    *,
+    call: HostCall,
+    reverse: bool,
+    wanted: Flags,
+    before: Known = (),
+    token: Any = None,
+) -> list:
+    """The vjp or the jvp at `xs`. Both `vs` and the result hold None for what is left out."""
+    if all(v is None for v in vs) or not any(wanted):
+        return [None] * len(wanted)
+    like = xs if reverse else [y for y in atoms(call.result_like(xs)) if has_shape(y)]
+    like = [y if flag else None for y, flag in zip(like, wanted)]
+    # The host would not know that a copy in single precision had been rounded to half.
+    before = [None if y is None or y.dtype.itemsize == 2 else y for y in before]
+    if token is not None:
+        resume = quiet(functools.partial(_resume, call, wanted))
+        return call.on_host(resume, [xs, before, token], [vs], like, keep=kept_runs.shelve)
+
+    def anew(part: Part, xs: list, vs: list, before: list) -> list:
+        written = AsWritten(call, xs, part.batch)
+        return written.derivative(vs, before, reverse=reverse, wanted=wanted)
+
+    return call.on_host(quiet(anew), [xs, vs, before], [], like)
+
+
+@contextlib.contextmanager
+def _second_order(config: RuleConfig, call: Call) -> Iterator[None]:
+    try:
+        with config.sealed():
+            yield
+    except Exception as error:
+        raise NotImplementedError(
+            f"{call.table.name} has no derivative of this order: its rules run on the host, and "
+            "only rules written in terms of primitives and operators can be differentiated again. "
+            f"The attempt raised {type(error).__name__}: {error}"
+        ) from error
+
+
+def _or_none(tangents: Sequence[Any]) -> list[Any]:
+    return [None if isinstance(t, AbstractZero) else t for t in tangents]
+
+
+def _in(positions: list[int], xs: list, vs: list, call: HostCall, **options: Any) -> Any:
+    """The derivative, by the rules as written, as a function of some of `xs`."""
+    return lambda *moved: AsWritten(call, replace(xs, positions, moved)).derivative(vs, **options)
+
+
+@rrule.register(_derivative)
+def _(config: RuleConfig, xs: list, vs: list, *, call: HostCall, **options: Any) -> Reverse:
+    before, token = options.pop("before", ()), options.pop("token", None)
+
+    def in_x(ws: list, i: int) -> Any:
+        with _second_order(config, call):
+            return rrule_via_ad(config, _in([i], xs, vs, call, **options), xs[i])[1](ws)[1]
+
+    def in_v(ws: list) -> list:
+        given = [v is not None for v in vs]
+        bars = _derivative(
+            xs, _or_none(ws), call=call, reverse=not options["reverse"], wanted=given
+        )
+        return [NoTangent() if bar is None else bar for bar in bars]
+
+    def pullback(ws: list) -> tuple:
+        if token is not None:  # The rule is about to run again, and must give what it gave then.
+            _derivative(xs, vs, call=call, before=before, **options)
+        xs_bar = [Thunk(functools.partial(in_x, ws, i)) for i in range(len(xs))]
+        return NoTangent(), xs_bar, Thunk(lambda: in_v(ws))
+
+    return _derivative(xs, vs, call=call, before=before, token=token, **options), pullback
+
+
+@frule.register(_derivative)
+def _(
+    config: RuleConfig, dots: Dots, xs: list, vs: list, *, call: HostCall, **options: Any
+) -> Forward:
+    # The rule runs again for the tangent, so the value is by a new run too, which is checked.
+    before, _ = options.pop("before", ()), options.pop("token", None)
+    ws_dot = _derivative(xs, _or_none(dots[2]), call=call, **options)
+    ws_dot = [NoTangent() if w is None else w for w in ws_dot]
+    if moving := [i for i, dot in enumerate(_or_none(dots[1])) if dot is not None]:
+        f, xs_dot = _in(moving, xs, vs, call, **options), [dots[1][i] for i in moving]
+        with _second_order(config, call):
+            _, in_x = frule_via_ad(config, (NoTangent(), *xs_dot), f, *[xs[i] for i in moving])
+        ws_dot = add_tangents(ws_dot, in_x)
+    return _derivative(xs, vs, call=call, before=before, **options), ws_dot
