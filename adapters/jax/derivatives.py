@@ -98,6 +98,8 @@ def _custom_vjp(kernel: Kernel, primal: Callable[..., Arrays]) -> Any:
 
         if not is_traced([*arrays, *outputs]):
             return outputs, Partial(pull)
+        if call.keeps_work:
+            return outputs, Partial(functools.partial(_resume, call, wanted), pullback)
         anew = functools.partial(_pull_anew, kernel, wanted)
         return outputs, _as_pytree(pull, anew, arrays, outputs)
 
@@ -112,6 +114,10 @@ def _pull(call: Call, wanted: Sequence[bool], pullback: Any, cotangents: Arrays)
     cotangents = [None if _is_zero(c) else conj(jnp.asarray(c)) for c in cotangents]
     bars = call.pull(pullback, cotangents, wanted)
     return tuple(None if bar is None else conj(bar) for bar in bars)
+
+
+def _resume(call: Call, wanted: Sequence[bool], kept: Any, cotangents: Arrays) -> Cotangents:
+    return _pull(call, wanted, jax.tree.map(jnp.asarray, kept), cotangents)
 
 
 def _pull_anew(

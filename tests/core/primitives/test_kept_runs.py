@@ -257,3 +257,16 @@ def test_a_second_derivative_is_of_the_function_that_gave_the_first(route):
 
     with pytest.raises(RuntimeError, match="gave another result"):
         GRADIENTS[route](first)(to("torch", 1.0))
+
+
+@pytest.mark.parametrize("route", ["torch func", "jax eager", "jax jit", "jax grad of jit"])
+def test_an_unused_output_costs_no_run(route):
+    runs = []
+    f = rules.primitive(lambda x: (np.exp(x), np.sqrt(x)), host=True, result_like=lambda x: (x, x))
+
+    @rules.rrule.register(f)
+    def _(x: NumpyArray):
+        runs.append(x)
+        return f(x), lambda bars: (NoTangent(), bars[0] * np.exp(x) + bars[1] * (0.5 / f(x)[1]))
+
+    assert GRADIENTS[route](lambda x: f(x)[0])(to(route.split()[0], 0.0)) == 1 == len(runs)
