@@ -30,8 +30,14 @@ def _is_inexact(x: Any) -> bool:
 def _is_unusual(x: Any) -> bool:
     """Whether this is an array for which no rule is written, or may hide a tracer."""
     if isinstance(x, (jax.Array, np.ndarray)):
-        return x.dtype.itemsize < 2 and _is_inexact(x)
+        is_symbolic = not all(isinstance(n, int) for n in x.shape)
+        return is_symbolic or (_is_inexact(x) and x.dtype.itemsize < 2)
     return hasattr(x, "__jax_array__")
+
+
+def _as_jax_reads(x: Any) -> Any:
+    """NumPy's double precision may be JAX's single. Scalars and integers may be settings."""
+    return jnp.asarray(x) if isinstance(x, np.ndarray) and x.ndim and _is_inexact(x) else x
 
 
 def _typed_as(y: Array, model: Any) -> Array:
@@ -94,7 +100,7 @@ class _Call:
         return self.result_tree.unflatten(replace(self.settings, self.outputs, ys))
 
     def by_rule(self, models: Sequence[Any], *xs: Array) -> Arrays:
-        table, (args, kwargs) = self.table, self.arguments(xs)
+        table, (args, kwargs) = self.table, jax.tree.map(_as_jax_reads, self.arguments(xs))
         if not (table.body or table.answers(table.bind(args, kwargs)[0])):
             raise table.no_rule("rrule", args)
         leaves = jax.tree.leaves(wrap(table.function)(*args, **kwargs))

@@ -1,6 +1,7 @@
 """JAX's functions."""
 
 import functools
+import inspect
 from typing import Any
 
 import jax
@@ -98,6 +99,25 @@ def _in_single(f: Meaning) -> Meaning:
     return meaning
 
 
+def _reduction(f: Meaning) -> Meaning:
+    """JAX also takes an array of axes, and a correction that is not known when it traces."""
+    signature = inspect.signature(f)
+
+    @functools.wraps(f)
+    def meaning(*args: Any, **kwargs: Any) -> Array:
+        given = signature.bind(*args, **kwargs).arguments
+        for name in "ddof", "correction":
+            if isinstance(given.get(name), jax.Array):
+                uncovered("jnp.var", **{name: given[name]})
+        if isinstance(given.get("axis"), np.ndarray):
+            given["axis"] = given["axis"].tolist()
+        return f(**given)
+
+    return meaning
+
+
+_REDUCTIONS = {name: _reduction(FUNCTIONS[name]) for name in ("prod", "var", "std")}
+_LOGSUMEXP = {"logsumexp": _reduction(_logsumexp)}
 _TO_REAL = {name: _in_single(FFT[name]) for name in ("hfft", "irfft", "irfft2", "irfftn")}
 _OWN: Meanings = {
     "atan2 arctan2": _atan2,
@@ -109,16 +129,17 @@ _OWN: Meanings = {
     "take_along_axis": _take_along_axis,
 }
 
-add_keys("jnp", jnp, _OWN, FUNCTIONS, jax_linalg.FUNCTIONS)
+add_keys("jnp", jnp, _OWN, _REDUCTIONS, FUNCTIONS, jax_linalg.FUNCTIONS)
 add_keys("jnp.fft", jnp.fft, _TO_REAL, FFT)
 add_keys("jnp.linalg", jnp.linalg, jax_linalg.LINALG)
 add_keys("jax.scipy.linalg", jax.scipy.linalg, jax_linalg.SCIPY)
-add_keys("jax.scipy.special", jax.scipy.special, {"logsumexp": _logsumexp}, SPECIAL)
+add_keys("jax.scipy.special", jax.scipy.special, _LOGSUMEXP, SPECIAL)
 add_keys(
     "jax.nn",
     jax.nn,
     same(special, "sigmoid=expit log_sigmoid=log_expit softplus"),
-    {"softmax": _softmax, "log_softmax": _log_softmax, "logsumexp": _logsumexp},
+    {"softmax": _softmax, "log_softmax": _log_softmax},
+    _LOGSUMEXP,
 )
 add_keys("jax.lax", jax.lax, same(base, "rsqrt complex"))
 add_constants("jnp", jnp, CONSTANTS)

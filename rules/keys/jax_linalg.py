@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from rules import base, linalg
@@ -57,12 +58,17 @@ def _svd(
     return numpy_linalg.svd(_symmetrized(a) if hermitian else a, full_matrices, compute_uv)
 
 
+def _threshold(x: Any) -> Any:
+    """It may be computed from the matrix, and the result is constant in it between jumps."""
+    return jax.lax.stop_gradient(x) if isinstance(x, jax.Array) else x
+
+
 def _pinv(a: Array, rtol: Option = None, hermitian: bool = False, *, rcond: Any = None) -> Array:
     if rcond is not None and rtol is not None:
         raise ValueError("pinv: give rcond or rtol, not both")
     if rtol is None:
         rtol = 10 * max(a.shape[-2:]) * matrices.epsilon(a) if rcond is None else rcond
-    return linalg.pinv(_symmetrized(a) if hermitian else a, rtol=rtol)
+    return linalg.pinv(_symmetrized(a) if hermitian else a, rtol=_threshold(rtol))
 
 
 def _lstsq(a: Array, b: Array, rcond: Option = None) -> tuple:
@@ -72,7 +78,7 @@ def _lstsq(a: Array, b: Array, rcond: Option = None) -> tuple:
     dtype = jnp.result_type(a.dtype, b.dtype)
     a, b = (z if z.dtype == dtype else base.astype(z, dtype) for z in (a, b))
     eps, s = matrices.epsilon(a), linalg.svdvals(a)
-    rtol = None if rcond is None else jnp.where(rcond < 0, eps, rcond)
+    rtol = None if rcond is None else jnp.where(rcond < 0, eps, _threshold(rcond))
     x = matrices.least_squares(a, b, rtol)
     rank = matrices.rank(s, max(a.shape) * eps if rtol is None else rtol)
     return x, ravel(matrices.residuals(a, x, b)), rank, s

@@ -73,6 +73,7 @@ def over_axes(name: str, f: Callable[..., Array], a: Array, axes: Any, **options
 def matrix_norm(x: Array, ord: Any, axes: Any, keepdims: bool) -> Array:
     if len(axes) != 2:
         raise ValueError(f"matrix_norm: expected two axes, not {axes}")
+    ord = "fro" if isinstance(ord, str) and ord == "f" else ord
     y = over_axes("matrix_norm", linalg.matrix_norm, x, axes, ord=untraced(ord))
     return base.expand_dims(y, tuple(axes)) if keepdims else y
 

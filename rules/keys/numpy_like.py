@@ -206,6 +206,8 @@ def _polyval(p: Any, x: Numeric) -> Array:
     listed = isinstance(p, (tuple, list))
     if not listed and p.ndim != 1:
         uncovered("polyval", ndim=p.ndim)
+    if not len(p):
+        uncovered("polyval", p=p)
     if is_whole(x) and all(map(is_whole, p if listed else [p])):
         return functools.reduce(lambda y, c: y * x + c, p if listed else base.unstack(p), x * False)
     return base.polyval(x, p[::-1])

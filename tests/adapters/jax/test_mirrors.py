@@ -12,7 +12,7 @@ import jax
 import jax.numpy as native
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import rules
 from adapters.jax import nn
@@ -78,16 +78,37 @@ def test_the_rule_is_used(transform):
 
 def test_the_rule_lasts_to_second_order_in_a_scan():
     def f(x):
-        return jax.lax.scan(lambda c, _: (c * jnp.hypot(x, x), None), 1.0, length=2)[0]
+        return jax.lax.scan(lambda c, _: (c * jnp.linalg.norm(x), None), 1.0, length=2)[0]
 
-    assert np.isfinite(jax.grad(jax.grad(f))(0.0))
+    assert np.isfinite(jax.grad(lambda x: jax.grad(f)(x).sum())(ZERO)).all()
 
 
-def test_an_option_with_no_rule_is_jaxs():
-    def f(module):
-        return jax.grad(lambda x: module.var(x, mean=V[0]))(V)
+UNUSUAL = {
+    "an option with no rule": lambda m, x: m.var(x, mean=x[0, 0]),
+    "a traced correction": lambda m, x: m.std(x, correction=x[0, 1]),
+    "an array of axes": lambda m, x: m.var(x, np.array([0, 1])),
+    "a threshold that moves": lambda m, x: m.linalg.pinv(x, rtol=x[0, 0] / 1e4)[0, 0],
+    "no coefficients": lambda m, x: m.polyval(x[0, :0], x[0, 0]),
+    "a short spelling": lambda m, x: m.linalg.norm(x, "f"),
+    "8 bits": lambda m, x: m.sin(x[0, 0].astype(m.float8_e4m3fn)).astype(float),
+}
 
-    assert_array_equal(f(jnp), f(native))
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_what_jax_accepts_is_accepted(name):
+    gradient = jax.jit(jax.grad(UNUSUAL[name], 1), static_argnums=0)
+    assert_allclose(gradient(jnp, A), gradient(native, A), atol=1e-15)
+
+
+def test_symbolic_shapes():
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), float)
+    exported = jax.export.export(jax.jit(jax.grad(jnp.std)))(shape)
+    assert_allclose(exported.call(V), (V - V.mean()) / (3 * V.std()))
+
+
+def test_numpy_doubles_in_single_precision():
+    with jax.enable_x64(False), warnings.catch_warnings(action="error"):
+        assert jax.grad(lambda c: jnp.prod(V, initial=c))(2.0) == -1
 
 
 @pytest.mark.parametrize("run", [lambda f: f, jax.jit, jax.jacrev])
