@@ -27,7 +27,7 @@ from rules.core.values.tangents import (
     unthunk,
 )
 from rules.core.values.trees import register_container
-from rules.implicit import fixed_point
+from rules.implicit import fixed_point, root
 
 __all__ = [
     "Array",
@@ -67,6 +67,7 @@ __all__ = [
     "register_adapter",
     "register_container",
     "registered",
+    "root",
     "rrule",
     "rrule_via_ad",
     "scalar_rule",

@@ -45,6 +45,7 @@ from rules.core.primitives.definitions import (
     composite,
     loops_on_values,
     primitive,
+    runs_users_code,
 )
 from rules.core.shorthands.axes import (
     Reduction,
@@ -73,9 +74,10 @@ from rules.core.shorthands.partials import Map, partials
 from rules.core.shorthands.products import rescale, scale, shrink, surely_finite
 from rules.core.shorthands.scalar_rules import Over, ScalarRule, elementwise, flat, scalar_rule
 from rules.core.tracing.adapter import is_chained, untraced
-from rules.core.values.arguments import describe, is_floating, is_numeric
-from rules.core.values.nesting import nest, spread
+from rules.core.values.arguments import describe, is_floating, is_framework_array, is_numeric
+from rules.core.values.nesting import nest, replace, spread
 from rules.core.values.spaces import ProjectTo
+from rules.core.values.surroundings import require_same, snapshot
 from rules.core.values.tangents import (
     AbstractZero,
     Dots,

@@ -44,7 +44,9 @@ def allowing_divergence():
     try:
         yield
     except RuntimeError as error:
-        if not (str(error).startswith("fixed_point") and "did not converge" in str(error)):
+        if not (
+            str(error).startswith(("fixed_point", "root")) and "did not converge" in str(error)
+        ):
             raise
 
 

@@ -7,7 +7,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._subclasses import FakeTensorMode
 from torch.overrides import TorchFunctionMode
 
-from rules import fixed_point
+from rules import fixed_point, root
 from rules.base import astype
 from rules.linalg import cdist, det, norm
 from tests.support.flat import Flat, is_data
@@ -16,7 +16,7 @@ from tests.support.samples import DTYPES, SAMPLES, name_of
 from tests.support.torch_cases import results
 
 
-@pytest.mark.parametrize("f", [f for f in SAMPLES if f is not fixed_point], ids=name_of)
+@pytest.mark.parametrize("f", [f for f in SAMPLES if f not in (fixed_point, root)], ids=name_of)
 def test_on_fake_tensors(f):
     """A fake tensor has no values to read, and refuses to meet an array on the CPU.
 
@@ -45,7 +45,7 @@ class Elsewhere(TorchFunctionMode):
 
 
 SYNCING = """
-    cumulative_prod partition prod sort std var fixed_point logsumexp softmax
+    cumulative_prod partition prod sort std var fixed_point root logsumexp softmax
     cdist pdist norm normalize vector_norm cofactor det logdet slogdet
     eig eigh eigvals eigvalsh lu qr svd svdvals expm logm sqrtm expmh funmh logmh powmh sqrtmh
     solve_continuous_lyapunov solve_discrete_lyapunov solve_sylvester

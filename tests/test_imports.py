@@ -30,8 +30,9 @@ in_order("rules.base", BASE, "rules.authoring")
 in_order("rules.linalg", LINALG, "rules.authoring", "rules.base")
 for surface in "rules.authoring", "rules.adapting":
     in_order(surface, "", "rules.backends", "rules.core")
-for rule_set in "rules.special", "rules.fft", "rules.implicit":
+for rule_set in "rules.special", "rules.fft":
     in_order(rule_set, "", "rules.authoring", "rules.base")
+in_order("rules.implicit", "", "rules.authoring", "rules.base", "rules.linalg")
 for name in "torch", "jax":
     in_order(f"adapters.{name}", "", "rules.adapting", f"rules.backends.{name}")
 ALLOWED["adapters.torch.overriding"] = (*ALLOWED["adapters.torch"], "rules.keys")

@@ -19,7 +19,7 @@ PUBLIC = """
     NoTangent ZeroTangent Thunk unthunk ProjectTo
     scalar_rule linear_rule non_differentiable
     Tangent zero_tangent opt_out not_implemented ignore_derivatives debug
-    RuleConfig rrule_via_ad frule_via_ad fixed_point register_adapter
+    RuleConfig rrule_via_ad frule_via_ad fixed_point root register_adapter
     grad value_and_grad jacobian hessian wrap register_container tangent_space Space
     adapting authoring base fft linalg special testing
 """

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import jax
 
-from adapters.jax.kernels import coerce
-from rules.adapting import Array, Arrays, Flat, RuleConfig, conj
+from adapters.jax.kernels import coerce, is_traced, without_consts
+from rules.adapting import Array, Arrays, Flat, RuleConfig, conj, replace
+from rules.backends.jax.private import eval_jaxpr
 
 
 class JaxConfig(RuleConfig):
@@ -17,6 +18,20 @@ class JaxConfig(RuleConfig):
     def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
         outputs, dots = jax.jvp(lambda *xs: list(f(xs)), list(arrays), list(tangents))
         return coerce(outputs), coerce(dots)
+
+    def closed(self, name: str, f: Flat, arrays: Arrays) -> tuple[Flat, Arrays, Arrays]:
+        if not is_traced(outputs := f(arrays)):
+            return f, [], outputs
+        # The jaxpr stays as it is, whatever becomes of what `f` reads.
+        body, n = jax.make_jaxpr(lambda *xs: list(f(xs)))(*arrays), len(arrays)
+        places = [i for i, c in enumerate(body.consts) if is_traced([c])]
+        consts = replace(body.consts, places, [None] * len(places))
+        jaxpr = without_consts(body)
+
+        def explicit(given: Arrays) -> Arrays:
+            return eval_jaxpr(jaxpr, replace(consts, places, given[n:]), *given[:n])
+
+        return explicit, [body.consts[i] for i in places], []
 
     def stacked(self, f: Callable[[Array], Arrays], rows: Array) -> Arrays:
         return jax.vmap(f)(rows)

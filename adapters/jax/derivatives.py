@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from adapters.jax.kernels import Kernel, coerce, is_traced
+from adapters.jax.kernels import Kernel, coerce, is_traced, without_consts
 from adapters.jax.linear import linear
 from rules.adapting import Array, Call, NoRuleError, conj, replace
 from rules.backends.jax.control import vary, varying_axes
@@ -138,9 +138,7 @@ def _as_pytree(
     `jax.closure_convert` would miss integer ones, such as pivots.
     """
     closed, shapes = jax.make_jaxpr(pull, return_shape=True)([zero_from_primal(y) for y in outputs])
-    # From JAX 0.11 the jaxpr holds its consts, and would leak them as tracers.
-    jaxpr = closed.replace(consts=[np.zeros(())] * len(closed.consts)).jaxpr
-    tree = jax.tree.structure(shapes)
+    jaxpr, tree = without_consts(closed), jax.tree.structure(shapes)
 
     def evaluate(consts: Arrays, arrays: Arrays, cotangents: Arrays) -> Cotangents:
         unused = [v for v, c in zip(jaxpr.invars, cotangents) if isinstance(c, SymbolicZero)]

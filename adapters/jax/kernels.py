@@ -27,6 +27,11 @@ def coerce(values: Sequence[Any]) -> list[Array]:
     return [v if isinstance(v, jax.Array) else jnp.asarray(v) for v in values]
 
 
+def without_consts(closed: Any) -> Any:
+    """From JAX 0.11 a jaxpr holds its consts, and would leak them as tracers."""
+    return closed.replace(consts=[np.zeros(())] * len(closed.consts)).jaxpr
+
+
 def _fingerprint(body: Any) -> list[Any]:
     """Equal for traces of the same arithmetic. The functions in them are made anew each time."""
     keyless = [c for c in body.consts if not jnp.issubdtype(c.dtype, jax.dtypes.prng_key)]

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from adapters.torch import hidden
+from adapters.torch.overriding import with_current_override
 from rules.adapting import Arrays, Flat, RuleConfig
 from rules.backends.torch import private
 
@@ -37,11 +39,27 @@ class TorchConfig(RuleConfig):
         return outputs[:count], lambda cotangents: pull(list(cotangents))
 
     def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
-        if private.dual_level_entered() and not private.transforms_active():
+        if private.in_plain_forward_ad():
             return super().jvp(f, arrays, tangents)  # Dual levels cannot be nested.
         # `make_dual` refuses a broadcast array.
         arrays = tuple(x.contiguous() for x in arrays)
         return torch.func.jvp(lambda *xs: list(f(xs)), arrays, tuple(tangents))
+
+    def constant(self, f: Flat) -> Flat:
+        def run(arrays: Arrays) -> Arrays:
+            with torch.no_grad():
+                ys = f(arrays)
+            return (
+                [y.detach() for y in ys]
+                if private.is_intercepted() or any([y.requires_grad for y in ys])
+                else ys
+            )
+
+        return run
+
+    def closed(self, name: str, f: Flat, arrays: Arrays) -> tuple[Flat, Arrays, Arrays]:
+        explicit, tensors, outputs = hidden.closed(name, f, arrays)
+        return with_current_override(explicit), tensors, outputs
 
     def stacked(self, f: Callable[[torch.Tensor], Arrays], rows: torch.Tensor) -> Arrays:
         return torch.vmap(f)(rows)

@@ -90,7 +90,7 @@ def _in_force(labels: Labels) -> Iterator[None]:
         mode.labels = outer
 
 
-def _with_current_override(f: Callable[..., Any]) -> Callable[..., Any]:
+def with_current_override(f: Callable[..., Any]) -> Callable[..., Any]:
     if (mode := _current()) is None:
         return f
     labels, runs_twice = mode.labels, RUNS_TWICE.get() or not torch.is_grad_enabled()
@@ -108,7 +108,7 @@ def _with_current_override(f: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def _reach_checkpoints() -> None:
-    private.decorate_checkpointed(_with_current_override)
+    private.decorate_checkpointed(with_current_override)
     require_kept(lambda: _in_force({}), lambda: _current() is not None)
 
 

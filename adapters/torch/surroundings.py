@@ -19,8 +19,8 @@ def _tensors(value: Any) -> list[torch.Tensor]:
 class Reads(TorchFunctionMode):
     """Notes the tensors that operations make, and the others from which they make floating ones."""
 
-    def __init__(self, name: str, inputs: Tensors) -> None:
-        self.name = name
+    def __init__(self, name: str, inputs: Tensors, keeps_all: bool = False) -> None:
+        self.name, self.keeps_all = name, keeps_all
         self.made = {id(x): x for x in inputs}
         self.outside: list[torch.Tensor] = []
         self.last: list[torch.Tensor] = []
@@ -38,7 +38,9 @@ class Reads(TorchFunctionMode):
         if not detaches and any(y.is_floating_point() or y.is_complex() for y in made):
             self.outside += self.last
         # Only what may have a derivative is kept, so that a long loop takes no more memory.
-        self.made.update((id(y), y) for y in made if y.requires_grad or private.is_wrapped(y))
+        self.made.update(
+            (id(y), y) for y in made if self.keeps_all or y.requires_grad or private.is_wrapped(y)
+        )
         self.outside = list({id(x): x for x in self.outside if _may_move(x)}.values())
         return result
 

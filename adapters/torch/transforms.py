@@ -118,7 +118,7 @@ class Transformable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
-        saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
+        saved, wanted = [*map(private.alive, ctx.saved_tensors)], ctx.needs_input_grad[1:]
         vjp = functools.partial(ctx.call.vjp, saved[: len(wanted)], saved[len(wanted) :])
         return None, *through_legacy_vmap(lambda v: vjp(v, wanted), cotangents)
 

@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -25,8 +25,8 @@ def library_of(*values: object) -> str:
     """The library of the first framework array, in lists and tuples too; else "numpy"."""
     for value in values:
         library = LIBRARY[type(value)]
-        if library is None and type(value) in (list, tuple):
-            library = library_of(*value)  # type: ignore[misc]
+        if library is None and isinstance(value, (list, tuple)):
+            library = library_of(*value)
         if library and library != "numpy":
             return library
     return "numpy"
@@ -104,9 +104,16 @@ def lasting_branch(
     return backend.branch(flags, if_all, lambda: otherwise(*arrays, **options))
 
 
-def require(flags: Array, error: Exception) -> None:
-    """Raise `error` unless every flag is set. Compiled code raises its own, with that message."""
-    backend_of(flags).require(flags, error)
+def require(flags: Array, error: Exception, *numbers: Numeric) -> None:
+    """Raise `error` unless every flag is set. Compiled code raises its own, with that message.
+
+    Any `numbers` fill the fields of the message, as for `str.format`.
+    """
+    backend_of(flags).require(flags, error, *numbers)
+
+
+def filled(error: Exception, numbers: Sequence[Any]) -> Exception:
+    return type(error)(str(error).format(*map(float, numbers))) if numbers else error
 
 
 def reusing(temporary: Array, operation: str, *others: Numeric) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from rules.backends import filled
 from rules.backends.arrays import Array
 from rules.backends.jax.private import Tracer
 
@@ -114,14 +115,15 @@ def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int
     return jax.lax.fori_loop(0, (counts[-1] + size - 1) // size, step, _vary_like(state, mask))
 
 
-def require(flags: Array, error: Exception) -> None:
-    def refuse() -> None:
-        raise error
+def require(flags: Array, error: Exception, *numbers: Any) -> None:
+    def check(flags: Array, *numbers: Any) -> None:
+        if not flags.all():
+            raise filled(error, numbers)
 
     if isinstance(flags, Tracer):
-        branch(flags, lambda: None, lambda: jax.debug.callback(refuse))
-    elif not flags.all():
-        refuse()
+        branch(flags, lambda: None, lambda: jax.debug.callback(check, flags, *numbers))
+    else:
+        check(flags, *numbers)
 
 
 def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:

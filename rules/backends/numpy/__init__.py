@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends import quiet
+from rules.backends import filled, quiet
 from rules.backends.arrays import Array, Numeric
 from rules.backends.loops import fold_true, map_rows, while_loop
 from rules.backends.numpy import (
@@ -189,9 +189,9 @@ def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]
     return if_all() if flags.all() else otherwise()
 
 
-def require(flags: Array, error: Exception) -> None:
+def require(flags: Array, error: Exception, *numbers: Numeric) -> None:
     if not np.all(flags):
-        raise error
+        raise filled(error, numbers)
 
 
 def call_on_host(

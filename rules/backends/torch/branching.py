@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.func import debug_unwrap
 
+from rules.backends import filled
 from rules.backends.arrays import Array
 from rules.backends.torch import private
 from rules.backends.torch.buffers import is_spare
@@ -113,15 +114,15 @@ def lasting_branch(
     return overwrite_unless(flags.all(), if_all(), _key(otherwise, options), bound, arrays)
 
 
-def require(flags: Array, error: Exception) -> None:
+def require(flags: Array, error: Exception, *numbers: Any) -> None:
     flags = debug_unwrap(flags)
     if is_recording() or not has_values(flags):
         private.assert_async(flags.all(), str(error))
     elif not flags.all():
-        raise error
+        raise filled(error, [debug_unwrap(torch.as_tensor(x)).max() for x in numbers])
 
 
 def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:
-    while debug_unwrap(going(state)).any():
+    while flags if type(flags := going(state)) is bool else debug_unwrap(flags).any():
         state = step(state)
     return state

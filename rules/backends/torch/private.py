@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch._functorch import eager_transforms
 from torch.autograd import forward_ad
 from torch.utils import _pytree, checkpoint
 
@@ -104,6 +105,18 @@ def is_functionalizing() -> bool:
 def is_transformed() -> bool:
     """Whether `torch.func` or forward AD is at work."""
     return transforms_active() or (forward_ad._current_level >= 0 and _forward_grad_enabled())
+
+
+def in_plain_forward_ad() -> bool:
+    """Whether the program has entered a dual level itself, inside which `func.jvp` raises."""
+    return dual_level_entered() and not eager_transforms.JVP_NESTING
+
+
+def alive(x: torch.Tensor) -> torch.Tensor:
+    """`x` without the wrappers of transforms that have ended. torch strips only one."""
+    while _is_tracking(x) and _is_dead(x):
+        x = unwrap_once(x)
+    return x
 
 
 def dual_level_entered() -> bool:

@@ -108,14 +108,16 @@ class Call(ArrayFree):
         """A rule may run later and on another thread. It is debugged if the call was."""
         return run if self.watch is debugging.LOCAL.watch else debugging.watching(self.watch)(run)
 
-    def _through_rules(self, arrays: Sequence[Array]) -> list[Array]:
+    def through_rules(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs, such that differentiating them uses the rules again."""
         args, kwargs = self.arguments(arrays)
         return self._outputs(self.table.function(*args, **kwargs), arrays)
 
+    _through_rules = through_rules
+
     def _deferred(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
         """The outputs, and for a rule that runs later, the arrays and the value to expect of it."""
-        outputs = self._through_rules(arrays)
+        outputs = self.through_rules(arrays)
         return outputs, (list(arrays), recorded(outputs) if self.is_foreign else [])
 
     def primal(self, arrays: Sequence[Array]) -> list[Array]:

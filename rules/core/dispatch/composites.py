@@ -113,6 +113,6 @@ def _frule_by_config(table: Table, body: Rule, dots: Dots, /, *args: Any, **kwar
 
 def derive(table: Table, body: Rule, mode: str) -> Rule:
     """The rule that follows from a body."""
-    if is_ours(body):
+    if is_ours(body) and not (table.is_foreign and body is table.body):
         return functools.partial(_chained_rrule if mode == "rrule" else _chained_frule, table, body)
     return functools.partial(_rrule_by_config if mode == "rrule" else _frule_by_config, table, body)

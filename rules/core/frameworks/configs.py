@@ -5,12 +5,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.backends import like, namespace
+from rules.backends import backend_of, detach, like, namespace
 from rules.backends.arrays import Array
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.values.arguments import inspect_arguments, is_floating, is_framework_array
 from rules.core.values.nesting import nest, replace, spread
 from rules.core.values.spaces import space_of
+from rules.core.values.surroundings import hidden_error
 from rules.core.values.tangents import Forward, NoTangent, Reverse, Thunk, ZeroTangent
 from rules.core.values.trees import ArrayFree, flatten, rebuild
 
@@ -33,6 +34,20 @@ class RuleConfig(ArrayFree):
         """`f(arrays)`, and their tangents."""
         outputs, pull = self.vjp(f, arrays)
         return outputs, self.vjp(pull, ones_like(outputs))[1](tangents)
+
+    def constant(self, f: Flat) -> Flat:
+        """`f`, with no derivative in its results, whatever it reads."""
+        return lambda arrays: [*map(detach, f(arrays))]
+
+    def closed(self, name: str, f: Flat, arrays: Arrays) -> tuple[Flat, Arrays, Arrays]:
+        """Find the arrays with derivatives that `f` reads beside its constant arguments.
+
+        It returns `f` as a function of its arguments and then those, the arrays, and `f(arrays)`.
+        """
+        outputs = f(arrays)
+        if any(backend_of(y).is_tracked(y) for y in outputs):
+            raise hidden_error(name)
+        return f, [], outputs
 
     def stacked(self, f: Callable[[Array], Arrays], rows: Array) -> Arrays:
         """The results of `f` for each of the rows, stacked."""

@@ -19,7 +19,8 @@ from rules.core.values.trees import see_into
 
 def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
     traceable = not getattr(kernel, "loops_on_values", False)
-    table.is_foreign = not (traceable and (table.body or is_ours(kernel)))
+    is_own = traceable and not getattr(kernel, "runs_users_code", False)
+    table.is_foreign = not (is_own and (table.body or is_ours(kernel)))
     options = {"traceable": traceable, "calls_back": getattr(kernel, "calls_back", False)}
     hidden = hide_from_dynamo(entry_of(table, kernel), table.name, **options)
     function = functools.wraps(kernel)(hidden)
@@ -88,6 +89,12 @@ def loops_on_values(kernel: F) -> F:
     return kernel
 
 
+def runs_users_code(kernel: F) -> F:
+    """Marks a kernel of ours whose rules do, so that they are treated as a user's would be."""
+    kernel.__dict__["runs_users_code"] = True
+    return kernel
+
+
 def calls_back(kernel: F) -> F:
     """Marks a kernel whose argument is a function that may read anything."""
     kernel.__dict__["calls_back"] = True
@@ -102,5 +109,5 @@ def composite(body: F) -> F:
     """
     function = builtin(body)
     table = table_of(function)
-    table.body, table.is_foreign = quiet(body), False
+    table.body, table.is_foreign = quiet(body), getattr(body, "loops_on_values", False)
     return function

@@ -79,6 +79,13 @@ def _allow(key: str) -> bool:
 
 
 @_constant
+def _disable(key: str, reason: str) -> bool:
+    disabled = sys.modules["torch"].compiler.disable(vars(_STEPS[key])["enter"], reason=reason)
+    setattr(_HELD, f"{key}_disabled", disabled)
+    return True
+
+
+@_constant
 def _plan() -> Any:
     return _HELD.plan
 
@@ -174,8 +181,11 @@ def hide_from_dynamo(
         _HELD.plan = _as_plan(flatten(enter(args, kwargs), tensors, is_framework_array))
         return tuple(tensors)
 
+    reason = f"{name} " + (
+        "is given a function that may read anything" if traceable else "loops until values converge"
+    )
     # Where this is a method, Dynamo cannot tell what a function in the closure is.
-    step = _key(in_graph)
+    step, in_graph.__dict__["enter"] = _key(in_graph), enter
     _STEPS[step] = enter.__dict__["step"] = in_graph
 
     def function(*args: Any, **kwargs: Any) -> Any:
@@ -188,7 +198,8 @@ def hide_from_dynamo(
         if traceable and not unfit:
             packed = _pack((args, kwargs), unfit)
         if unfit or not traceable:
-            return torch.compiler.disable(enter)(args, kwargs)
+            _disable(step, reason)
+            return _held(f"{step}_disabled")(args, kwargs)
         _allow(step)
         # Reading these guards the graph on them.
         _ = debugging.LOCAL.watch is not None and bool(debugging.LOCAL.watch.strict)

@@ -50,6 +50,8 @@ def _inspect_and_enter(table: Table, kernel: Rule, args: Args, kwargs: Kwargs) -
         kernel = found.kernel
         if not any(found.chosen(table, args).values()):
             return kernel(*args, **kwargs)
+    if table.is_foreign and table.body:
+        opaque, values = [], ()  # The framework follows a body into whatever it reads.
     for value in opaque:
         refuse_hidden_attributes(name, value)
     if survey.library != "numpy" and ADAPTERS[survey.library].is_active(arrays):

@@ -13,6 +13,7 @@ from rules.core.dispatch import debugging
 from rules.core.dispatch.resolutions import Resolution
 from rules.core.dispatch.tables import Table
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
+from rules.core.tracing import hidden
 from rules.core.tracing.tracers import Tracer, concrete, is_tracer
 from rules.core.tracing.traces import (
     ForwardTrace,
@@ -39,6 +40,8 @@ def is_active(arrays: Arrays) -> bool:
 
 @quiet
 def apply(call: Call, arrays: Arrays) -> Arrays:
+    if hidden.SWAPPING and (others := hidden.swapped(arrays)):
+        return call.through_rules(others)
     trace = max((x.owner for x in arrays), key=operator.attrgetter("level"))
     for x in arrays:
         if not x.owner.is_open:
@@ -81,7 +84,13 @@ def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         elif cls not in _LITERALS and not _is_literal(x):
             return NotImplemented
         values.append(x)
-    if type(trace) is not ReverseTrace or trace.chains or not trace.is_open or debugging.DEPTH:
+    if (
+        type(trace) is not ReverseTrace
+        or trace.chains
+        or not trace.is_open
+        or debugging.DEPTH
+        or hidden.SWAPPING
+    ):
         return NotImplemented
     if kwargs and not all(map(_is_literal, kwargs.values())):
         return NotImplemented
@@ -138,6 +147,12 @@ class _Config(RuleConfig):
     def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
         ys, dots = ForwardTrace().run(f, arrays, tangents)
         return ys, list(map(_dense, dots, ys))
+
+    def constant(self, f: Flat) -> Flat:
+        return lambda arrays: hidden.on_constants(f, arrays, {})
+
+    def closed(self, name: str, f: Flat, arrays: Arrays) -> tuple[Flat, Arrays, Arrays]:
+        return hidden.closed(f, arrays)
 
     def follows(self, value: Any) -> bool:
         return is_floating(value)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from rules import fixed_point
+from rules import fixed_point, root
 from rules.backends.torch import buffers
 from rules.linalg import lu
 from tests.support.flat import Flat, is_data
@@ -12,7 +12,9 @@ from tests.support.rotation import case, one_in
 from tests.support.samples import SAMPLES, name_of
 
 CASES = [
-    case(f, id=name_of(f), usual=one_in(6, name_of(f))) for f in SAMPLES if f is not fixed_point
+    case(f, id=name_of(f), usual=one_in(6, name_of(f)))
+    for f in SAMPLES
+    if f not in (fixed_point, root)
 ]
 
 

@@ -1,0 +1,7 @@
+"""Solutions of equations, differentiated implicitly."""
+
+from rules.implicit.solutions import fixed_point, root
+
+__all__ = ["fixed_point", "root"]
+
+fixed_point.__module__ = root.__module__ = __name__

@@ -1,0 +1,87 @@
+"""Anderson's acceleration, for an iteration that crawls or diverges.
+
+With r = f(x) - x, and the last few changes in x and r as the rows of dX and dR, the step is
+r - c (dX + dR), where c dR is nearest to r. Each entry is weighted by its own size.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rules import linalg
+from rules.authoring import Array, matmul, namespace
+from rules.implicit.vectors import Outcome, Packing, largest, loop, nonzero
+
+_MEMORY = 24
+
+
+class _State(NamedTuple):
+    x: Array
+    r: Array
+    dX: Array
+    dR: Array
+    reach: Array
+    """The share of the step that is tried."""
+    gain: Array
+    """The largest ratio of an error to its residual that has been seen."""
+    least: Array
+    patience: Array
+    count: Any
+    converged: Array
+    going: Array
+
+
+def _pushed(rows: Array, row: Array, keep: Array) -> Array:
+    xp = namespace(rows)
+    return xp.where(keep, xp.concat([row[None], rows[:-1]]), rows)
+
+
+def accelerate(
+    f: Callable[[Array], Array],
+    start: Array,
+    first: Outcome,
+    escaped: Array,
+    packing: Packing,
+    tol: float,
+    limit: int,
+) -> Outcome:
+    """It goes on from the outcome of plain iteration.
+
+    An entry that has `escaped` from near its start may only follow its residual, and not leap.
+    """
+    xp, eps, x = packing.xp, packing.eps, first.x
+    norm, r = xp.linalg.vector_norm, f(x) - x
+    floor = 4 * abs(f(x * (1 + 4 * eps * packing.signs())) - x - r)
+    size = nonzero(abs(x) + abs(r) + floor / eps)
+    floor = floor / size
+
+    def step(s: _State) -> _State:
+        c = matmul((s.r / size)[None], linalg.pinv(s.dR, rtol=eps**0.5))
+        dx = s.reach * (s.r - size * matmul(c, s.dX + s.dR)[0])
+        leash = abs(s.x - start) / 4
+        tame = xp.where(dx * s.r > 0, xp.minimum(xp.maximum(dx, -leash), leash), s.r)
+        x = s.x + xp.where(escaped, tame, dx)
+        r = f(x) - x
+        dx, dr = (x - s.x) / size, (r - s.r) / size
+        length, merit = norm(dr), norm(r / size)
+        finite = xp.isfinite(merit) & xp.isfinite(length)
+        informs, accepted = finite & (length > 0), finite & (merit <= 10 * s.least)
+        dX, dR = (_pushed(M, d / nonzero(length), informs) for M, d in ((s.dX, dx), (s.dR, dr)))
+        gain = xp.where(informs, xp.maximum(s.gain, norm(dX[0])), s.gain)
+        x, r = xp.where(accepted, x, s.x), xp.where(accepted, r, s.r)
+        scale, halved = abs(x) + eps * size, merit < s.least / 2
+        # While nothing is gained, more and more of the residual passes for rounding.
+        patience = xp.where(halved, 1 / 16, xp.clip(1.1 * s.patience, max=64.0))
+        rounding = patience * (4 * eps + floor) * xp.minimum(size, 16 * scale)
+        converged = xp.all((gain * abs(r) <= tol * scale) | (abs(r) <= rounding)) & xp.any(dR != 0)
+        going = ~converged & (s.count + 1 < limit) & (s.reach > eps)
+        reach = xp.where(accepted, xp.ones_like(s.reach), s.reach / 4)
+        least = xp.where(halved, merit, s.least)
+        return _State(x, r, dX, dR, reach, gain, least, patience, s.count + 1, converged, going)
+
+    empty, merit = xp.stack([xp.zeros_like(x)] * min(_MEMORY, packing.size)), norm(r / size)
+    one, going = xp.ones_like(merit), ~first.converged & xp.isfinite(merit)
+    s = loop(
+        step,
+        _State(x, r, empty, empty, one, one, merit, one / 16, first.steps, first.converged, going),
+    )
+    return Outcome(s.x, s.converged, s.count, largest(s.r))

@@ -1,0 +1,150 @@
+"""The derivatives of a solution.
+
+If x = f(x, c), and A and B are the Jacobians of f in x and in c, then x_dot = A x_dot + B c_dot,
+and c_bar = Bᴴ u, where u = Aᴴ u + x_bar. For f(x, c) = 0 the left sides of those equations are 0.
+Each is an equation of the same kind again, so one primitive gives every order.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rules.authoring import (
+    Array,
+    ArrayFree,
+    Dots,
+    Forward,
+    Known,
+    NoTangent,
+    Reverse,
+    RuleConfig,
+    ZeroTangent,
+    builtin,
+    detach,
+    frule,
+    is_floating,
+    is_zero,
+    namespace,
+    replace,
+    require_same,
+    routines,
+    rrule,
+    runs_users_code,
+)
+from rules.implicit.linear import solve_linear
+from rules.implicit.problems import Problem
+from rules.implicit.vectors import Arrays, Function, Packing
+
+
+class Equation(ArrayFree):
+    """`f` takes the unknowns and then the constants, in one list, and reads nothing else."""
+
+    def __init__(self, problem: Problem, f: Function) -> None:
+        self.problem, self.f = problem, f
+        self.witness: Arrays = ()
+
+    def in_x(self, constants: Arrays) -> Function:
+        return lambda xs: self.f([*xs, *constants])
+
+    def in_constants(self, xs: Arrays, constants: Arrays, moving: Sequence[int]) -> Function:
+        return lambda moved: self.f([*xs, *replace(constants, moving, moved)])
+
+    def testify(self, xs: Arrays, constants: Arrays) -> Array:
+        """Two numbers that change if what `f` reads does. Near the solution, a slope shows too."""
+        packing = Packing(xs)
+        xp, signs = packing.xp, packing.signs()
+        near = packing.join(_constant(xs)) * (1 + packing.eps**0.25 * signs)
+        y = detach(packing.on_vectors(self.in_x(_constant(constants)))(near))
+        return xp.stack([xp.sum(abs(y)), xp.sum(y * signs)])
+
+    def require_unchanged(self, xs: Arrays, constants: Arrays, witness: Arrays) -> None:
+        if witness := witness or self.witness:
+            require_same(self.problem.name, [self.testify(xs, constants)], witness)
+
+
+def attached(constants: list, xs: Arrays, equation: Equation, checked: bool) -> list:
+    """`solution`. A rule may run `f` again later, and that is `checked` unless it is a jaxpr."""
+    witness = [equation.testify(xs, constants)] if checked else []
+    if not any(map(routines.is_tracked, witness)):  # Else it belongs to a transform.
+        equation.witness, witness = witness, []
+    return solution(constants, x=xs, witness=witness, equation=equation)
+
+
+@builtin
+@runs_users_code
+def solution(constants: list, *, x: Known, witness: Known, equation: Equation) -> list:
+    """The known solution x, as a function of the constants."""
+    return [1 * part for part in x]
+
+
+def _constant(arrays: Arrays) -> list[Any]:
+    return [detach(x) if is_floating(x) else x for x in arrays]
+
+
+def _dense(tangents: Any, models: Arrays) -> list[Any]:
+    return [namespace(x).zeros_like(x) if is_zero(t) else t for t, x in zip(tangents, models)]
+
+
+def _solved(config: RuleConfig, equation: Equation, product: Any, L: Function, given: Any) -> Any:
+    """The u of the linear equation whose map is `product(u, x, constants)`, and numerically L."""
+    (xs, constants, bs), problem = given, equation.problem
+    outcome = solve_linear(config, problem, L, _constant(bs))
+    problem.require("derivative", outcome, by_user=bool(problem.linear_solver))
+    us, n = _constant(Packing(bs).split(outcome.x)), len(xs)
+    if not any(map(routines.is_tracked, everything := [*bs, *xs, *constants])):
+        return us
+
+    def f(arrays: Arrays) -> Arrays:
+        images = product(arrays[:n], arrays[2 * n : 3 * n], arrays[3 * n :])
+        return [image + b for image, b in zip(images, arrays[n : 2 * n])]
+
+    return attached(everything, us, Equation(problem, f), checked=False)
+
+
+class _Pullback:
+    """A class, since the torch adapter must not take a framework's own pullback apart."""
+
+    def __init__(
+        self, config: RuleConfig, equation: Equation, xs: Arrays, constants: Arrays
+    ) -> None:
+        self.config, self.equation, self.xs, self.constants = config, equation, xs, constants
+        self.moving = [i for i, c in enumerate(constants) if is_floating(c)]
+        self.in_x = config.vjp(equation.in_x(_constant(constants)), _constant(xs))[1]
+        f = equation.in_constants(xs, constants, self.moving)
+        self.in_constants = config.vjp(f, [constants[i] for i in self.moving])[1]
+
+    def __call__(self, x_bar: Any) -> tuple:
+        config, equation = self.config, self.equation
+
+        def pulled(us: Arrays, xs: Arrays, constants: Arrays) -> Arrays:
+            return config.vjp(equation.in_x(constants), xs)[1](us)
+
+        given = self.xs, self.constants, _dense(x_bar, self.xs)
+        bars = self.in_constants(_solved(config, equation, pulled, self.in_x, given))
+        return NoTangent(), replace([NoTangent()] * len(self.constants), self.moving, bars)
+
+
+@rrule.register(solution)
+def _(config: RuleConfig, constants: list, *, x: Any, witness: Any, equation: Equation) -> Reverse:
+    xs = solution(constants, x=x, witness=witness, equation=equation)
+    equation.require_unchanged(xs, constants, witness)
+    return xs, _Pullback(config, equation, xs, constants)
+
+
+@frule.register(solution)
+def _(
+    config: RuleConfig, dots: Dots, constants: list, *, x: Any, witness: Any, equation: Equation
+) -> Forward:
+    xs = solution(constants, x=x, witness=witness, equation=equation)
+    moving = [i for i, dot in enumerate(dots[1]) if not is_zero(dot)]
+    if not moving:
+        return xs, ZeroTangent()
+    f = equation.in_constants(xs, constants, moving)
+    _, bs = config.jvp(f, [constants[i] for i in moving], [dots[1][i] for i in moving])
+    equation.require_unchanged(xs, constants, witness)
+
+    def pushed(us: Arrays, xs: Arrays, constants: Arrays) -> Arrays:
+        return config.jvp(equation.in_x(constants), xs, us)[1]
+
+    fixed = _constant(xs), _constant(constants)
+    L: Function = lambda us: pushed(us, *fixed)  # noqa: E731
+    return xs, _solved(config, equation, pushed, L, (xs, constants, bs))

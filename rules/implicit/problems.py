@@ -1,0 +1,69 @@
+"""An equation, and the settings of its solvers."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rules.authoring import (
+    ArrayFree,
+    detach,
+    is_numeric,
+    like,
+    namespace,
+    rebuild,
+    require,
+    spread,
+)
+from rules.implicit.vectors import Arrays, Function, Outcome, Packing
+
+
+def leaves_like(name: str, skeleton: Any, count: int, value: Any) -> list[Any]:
+    """The arrays and numbers of a value that has the structure of the unknown."""
+    try:
+        leaves = spread([skeleton], [value], [True] * count)
+    except ValueError:
+        leaves = [None]
+    if not all(map(is_numeric, leaves)):
+        raise TypeError(f"{name}: expected a result with the structure of x0, not {value!r:.80}")
+    return leaves
+
+
+class Problem(ArrayFree):
+    """x = f(x) if `is_fixed`, and else f(x) = 0. `skeleton` is that of x."""
+
+    def __init__(
+        self,
+        name: str,
+        skeleton: Any,
+        tol: float | None,
+        max_iterations: int,
+        linear_solver: Callable[..., Any] | None,
+    ) -> None:
+        self.name, self.is_fixed, self.skeleton = name, name == "fixed_point", skeleton
+        self.tol, self.max_iterations, self.linear_solver = tol, max_iterations, linear_solver
+        self.products = max_iterations if self.is_fixed else 100 * max_iterations
+        """How many a linear solve may take."""
+
+    def tolerance(self, packing: Packing) -> float:
+        return packing.eps**0.75 if self.tol is None else self.tol
+
+    def fitted(self, value: Any, models: Arrays) -> list[Any]:
+        """The leaves of a user's result, as arrays like those of x."""
+        leaves = leaves_like(self.name, self.skeleton, len(models), value)
+        return [namespace(x).broadcast_to(like(y, x), x.shape) for y, x in zip(leaves, models)]
+
+    def users_solution(self, L: Function, bs: Arrays) -> Arrays:
+        def matvec(u: Any) -> Any:
+            us = self.fitted(u, bs)
+            images = [x - y for x, y in zip(us, L(us))] if self.is_fixed else L(us)
+            return rebuild(self.skeleton, images)
+
+        b = rebuild(self.skeleton, bs if self.is_fixed else [-b for b in bs])
+        return [*map(detach, self.fitted(self.linear_solver(matvec, b), bs))]  # type: ignore[misc]
+
+    def require(self, what: str, outcome: Outcome, by_user: bool) -> None:
+        if by_user:
+            how = ": the solver's answer has a residual of {1:.3g}"
+        else:
+            how = " in {0:.0f} steps, and has a residual of {1:.3g}"
+        error = RuntimeError(f"{self.name}: the {what} did not converge{how}")
+        require(outcome.converged, error, outcome.steps, outcome.residual)

@@ -1,0 +1,214 @@
+"""`fixed_point` and `root`: a solve that nothing differentiates, and then its derivatives."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    RuleConfig,
+    atoms,
+    branch,
+    cast,
+    composite,
+    config_for,
+    detach,
+    flatten,
+    floating,
+    is_floating,
+    is_framework_array,
+    is_numeric,
+    library_of,
+    like,
+    loops_on_values,
+    map_leaves,
+    namespace,
+    rebuild,
+    routines,
+    snapshot,
+)
+from rules.implicit.acceleration import accelerate
+from rules.implicit.derivatives import Equation, attached
+from rules.implicit.iteration import iterate
+from rules.implicit.newton import newton
+from rules.implicit.problems import Problem, leaves_like
+from rules.implicit.vectors import Arrays, Function, Outcome, Packing, largest, nonzero
+
+Solver = Callable[..., Any] | None
+
+
+@composite
+@loops_on_values
+def fixed_point(
+    f: Callable[[Any, Any], Any],
+    x0: Any,
+    params: Any,
+    *,
+    tol: float | None = None,
+    max_iterations: int = 10_000,
+    solver: Solver = None,
+    linear_solver: Solver = None,
+) -> Any:
+    """The x with `x = f(x, params)`, from `x0`, which may be a structure of arrays.
+
+    It iterates, and accelerates if that crawls or diverges, until each entry's estimated error is
+    at most `tol` times that entry, by default eps to the power 3/4. Derivatives are implicit, and
+    reach whatever `f` reads. `solver(f, x0, params)` and `linear_solver(matvec, b)` replace the
+    defaults. A value or a derivative that does not converge raises a RuntimeError.
+    """
+    return _solve("fixed_point", f, x0, params, solver, tol, max_iterations, linear_solver)
+
+
+@composite
+@loops_on_values
+def root(
+    f: Callable[[Any, Any], Any],
+    x0: Any,
+    params: Any,
+    *,
+    tol: float | None = None,
+    max_iterations: int = 100,
+    solver: Solver = None,
+    linear_solver: Solver = None,
+) -> Any:
+    """The x with `f(x, params) = 0`, by Newton's method from `x0`, and otherwise as `fixed_point`.
+
+    The result of `f` has the structure and shapes of x.
+    """
+    return _solve("root", f, x0, params, solver, tol, max_iterations, linear_solver)
+
+
+def _is_tracked(x: Any) -> bool:
+    return is_framework_array(x) and routines.is_tracked(x)
+
+
+def _constant(x: Any) -> Any:
+    return detach(x) if is_framework_array(x) and is_floating(x) else x
+
+
+def _in_library_of(model: Array, leaves: Arrays) -> list[Array]:
+    library = library_of(model)
+    is_own = [LIBRARY[type(x)] and library in (library_of(x), "numpy") for x in leaves]
+    return [floating(x) if own else like(x, model) for x, own in zip(leaves, is_own)]
+
+
+def _model(values: Any) -> Array:
+    """A floating array of the framework, if there is one, or else of NumPy."""
+    arrays = [x for x in map(_constant, atoms(values)) if LIBRARY[type(x)] and is_floating(x)]
+    return max(arrays, key=is_framework_array, default=floating(0.0))
+
+
+def _solve(name: str, f: Any, x0: Any, params: Any, solver: Solver, *settings: Any) -> Any:
+    starts, tracked = list[Any](), list[Any]()
+    problem = Problem(name, flatten(x0, starts, is_numeric), *settings)
+    _check(problem, f, starts, solver)
+    given = flatten(snapshot((f, params), [], ""), tracked, _is_tracked)
+    fixed, n = [*map(_constant, tracked)], len(starts)
+
+    def evaluate(xs: Arrays, constants: Arrays) -> list[Any]:
+        g, p = rebuild(given, constants)
+        return leaves_like(name, problem.skeleton, n, g(rebuild(problem.skeleton, xs), p))
+
+    # One step settles the library, the shapes and the dtypes, which `f` may broadcast or widen.
+    xs = _in_library_of(_model((starts, f, params)), [*map(_constant, starts)])
+    ys = [*map(_constant, evaluate([1 * x for x in xs], fixed))]
+    ys = _in_library_of(_model((ys, xs)), ys)
+    xs = [_shaped_for(name, x, y) for x, y in zip(xs, ys)]
+    if not any(math.prod(x.shape) for x in xs):
+        return rebuild(problem.skeleton, xs)
+
+    def typed(ys: Arrays) -> list[Array]:
+        return [
+            y if type(y) is type(x) and (y.shape, y.dtype) == (x.shape, x.dtype) else _fit(y, x)
+            for y, x in zip(ys, xs)
+        ]
+
+    def whole(arrays: Arrays) -> Arrays:
+        return typed(evaluate([1 * x for x in arrays[:n]], arrays[n:]))
+
+    config, packing = config_for(name, xs), Packing(xs)
+    step = config.constant(lambda xs: typed(evaluate(xs, fixed)))
+    if solver:
+        g, p = rebuild(given, fixed)
+        start = rebuild(problem.skeleton, [1 * x for x in xs])
+        run = config.constant(lambda _: problem.fitted(solver(_detaching(g), start, p), xs))
+        outcome = _checked(problem, step, packing.join(run([])), packing.join(xs), packing)
+    elif problem.is_fixed:
+        outcome = _iterated(problem, step, packing.join(xs), packing)
+    else:
+        outcome = _by_newton(config, problem, whole, xs, fixed, packing)
+    problem.require("value", outcome, by_user=bool(solver))
+    xs = [*map(_constant, packing.split(outcome.x))]
+    closed, hidden, images = config.closed(name, whole, [*xs, *fixed])
+    if tracked or hidden:
+        xs = attached([*tracked, *hidden], xs, Equation(problem, closed), checked=bool(images))
+    return rebuild(problem.skeleton, xs)
+
+
+def _check(problem: Problem, f: Any, starts: Arrays, solver: Solver) -> None:
+    name, tol = problem.name, problem.tol
+    if not (callable(f) and starts):
+        raise TypeError(f"{name}: expected a function, and a start that holds numbers or arrays")
+    if not all(s is None or callable(s) for s in (solver, problem.linear_solver)):
+        raise TypeError(f"{name}: solver and linear_solver must be functions")
+    if not (tol is None or tol >= 0) or not problem.max_iterations >= 0:
+        raise ValueError(f"{name}: tol and max_iterations must not be negative")
+
+
+def _fit(y: Any, x: Array) -> Array:
+    return namespace(x, y).broadcast_to(cast(like(y, x), x.dtype), x.shape)
+
+
+def _shaped_for(name: str, x: Array, y: Array) -> Array:
+    """The start, with the shape of its image, and in a dtype that holds both."""
+    pairs = zip(x.shape[::-1], y.shape[::-1])
+    if x.ndim > y.ndim or any(m not in (1, n) for m, n in pairs):
+        if name == "fixed_point":
+            return y
+        raise ValueError(f"root: f turns the shape {tuple(x.shape)} into {tuple(y.shape)}")
+    return like(x, y) + namespace(y).zeros_like(y)
+
+
+def _detaching(f: Any) -> Any:
+    return lambda *args: map_leaves(_constant, f(*args), is_framework_array)
+
+
+def _iterated(problem: Problem, step: Function, x: Array, packing: Packing) -> Outcome:
+    tol, limit = problem.tolerance(packing), problem.max_iterations
+    first, escaped = iterate(step, x, packing, tol, limit, linear=False)
+    return branch(
+        first.converged,
+        lambda: first,
+        lambda: accelerate(packing.on_vectors(step), x, first, escaped, packing, tol, limit),
+    )
+
+
+def _by_newton(
+    config: RuleConfig,
+    problem: Problem,
+    whole: Function,
+    xs: Arrays,
+    fixed: Arrays,
+    packing: Packing,
+) -> Outcome:
+    closed, hidden, _ = config.closed(problem.name, whole, [*xs, *fixed])
+    constants = [*fixed, *map(_constant, hidden)]
+    return newton(config, problem, lambda xs: closed([*xs, *constants]), packing.join(xs), packing)
+
+
+def _checked(problem: Problem, step: Function, x: Array, start: Array, packing: Packing) -> Outcome:
+    """A solver's answer passes if moving it by a small share of its size changes as much."""
+    xp, f = packing.xp, packing.on_vectors(step)
+
+    def residual(x: Array) -> Array:
+        return f(x) - x if problem.is_fixed else f(x)
+
+    share = max(problem.tol or 0, packing.eps ** (1 / 3))
+    size, r = nonzero(xp.maximum(largest(x), share * largest(start))), residual(x)
+    change = abs(residual(x + share * size * packing.signs()) - r)
+    allowed = (
+        xp.max(xp.where(xp.isfinite(change), change, 0))
+        + 16 * packing.eps * size * problem.is_fixed
+    )
+    return Outcome(x, largest(r) <= allowed, 0, largest(r))

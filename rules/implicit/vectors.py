@@ -1,0 +1,81 @@
+"""The solvers' view of their unknowns, as one real vector, and the loop that they share."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from rules import base
+from rules.authoring import Array, cast, is_complex, namespace, real_dtype, routines, widened
+
+Arrays = Sequence[Array]
+Function = Callable[[Arrays], Arrays]
+State = TypeVar("State", bound=Any)
+
+
+class Packing:
+    """Between arrays like these and a vector. Both ways copy, since a step may work in place."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self.xp = xp = namespace(*arrays)
+        self.parts = [(tuple(x.shape), x.dtype, is_complex(x)) for x in arrays]
+        self.sizes = [math.prod(shape) * (1 + two) for shape, _, two in self.parts]
+        self.size = sum(self.sizes)
+        self.dtype = max((real_dtype(widened(x)) for x in arrays), key=lambda d: d.itemsize)
+        self.eps = max(float(xp.finfo(x.dtype).eps) for x in arrays)
+        self.device = routines.device(*arrays)
+
+    def join(self, arrays: Arrays) -> Array:
+        pieces = [
+            cast(self.xp.reshape(piece, (-1,)), self.dtype)
+            for x, (*_, two) in zip(arrays, self.parts)
+            for piece in ((base.real(x), base.imag(x)) if two else (x,))
+        ]
+        return 1 * pieces[0] if len(pieces) == 1 else self.xp.concat(pieces)
+
+    def split(self, v: Array) -> list[Array]:
+        arrays, ends = [], itertools.accumulate(self.sizes)
+        for (shape, dtype, two), size, end in zip(self.parts, self.sizes, ends):
+            x = v if size == self.size else v[end - size : end]
+            x = base.complex(x[: size // 2], x[size // 2 :]) if two else x
+            arrays.append(1 * cast(self.xp.reshape(x, shape), dtype))
+        return arrays
+
+    def on_vectors(self, f: Function) -> Callable[[Array], Array]:
+        return lambda v: self.join(f(self.split(v)))
+
+    def signs(self) -> Array:
+        """A fixed vector of ±1 with no pattern."""
+        k = self.xp.arange(self.size, device=self.device) % 1021
+        return cast(2 * (k * k * 7 % 1019 % 2) - 1, self.dtype)
+
+
+class Outcome(NamedTuple):
+    x: Array
+    converged: Array
+    steps: Any
+    residual: Array
+
+
+def largest(v: Array) -> Array:
+    return namespace(v).max(abs(v))
+
+
+def nonzero(v: Array) -> Array:
+    return namespace(v).where(v == 0, 1, v)
+
+
+def chosen(flag: Array, new: State, old: State) -> State:
+    """One of two named tuples. What is no array in either, as a Python count, is the new one's."""
+    where = namespace(flag).where
+    parts = [where(flag, a, b) if isinstance(a, Array) else a for a, b in zip(new, old)]
+    return type(new)(*parts)
+
+
+def loop(step: Callable[[State], State], state: State) -> State:
+    """Step while `state.going`. Under `vmap`, a member that has finished stays as it is."""
+
+    def guarded(old: State) -> State:
+        return chosen(old.going, step(old), old) if routines.is_tracked(old.going) else step(old)
+
+    return routines.while_loop(lambda state: state.going, guarded, state)
