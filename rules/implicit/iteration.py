@@ -24,6 +24,7 @@ class _State(NamedTuple):
     peak: Array
     """It gives a scale to an entry whose limit is 0."""
     drifting: Array
+    move: Array
     sped: Array
     """In how many windows each entry has gathered speed."""
     best: Array
@@ -53,12 +54,12 @@ def _judged(s: _State, before: Array, x: Array, probe: Array, settings: tuple) -
     finite, count = xp.isfinite(residual), s.count + WINDOW
     converged = xp.all(close) & finite
     # An entry that gathers speed is leaving an unstable point, to which acceleration would return.
-    speeds = drifting & (stride > move) & ~close
-    escapes = xp.any(speeds) & waits
+    speeds = drifting & (move > s.move + floor) & ~close
+    escapes = xp.any(speeds) & waits & (2 * count < limit)
     crawls = (count >= trial) & (pace > 0.75 * s.pace) & ~escapes
     better = residual < s.least
     return _State(
-        *(x, floor, peak, drifting, s.sped + speeds, xp.where(better, before, s.best)),
+        *(x, floor, peak, drifting, move, s.sped + speeds, xp.where(better, before, s.best)),
         *(xp.where(better, residual, s.least), pace),
         xp.where((pace >= s.pace) & (s.patience < 64), 2 * s.patience, s.patience),
         *(count, converged, finite & ~converged & ~crawls & (count < limit)),
@@ -75,8 +76,8 @@ def iterate(
 ) -> tuple[Outcome, Array]:
     """It gives up early if it crawls or diverges, and then returns its best point.
 
-    A map that is not `linear` may have several fixed points, and gets longer to find its own. Beside
-    the outcome come flags for the entries that crawl on after leaving an unstable one.
+    A map that is not `linear` may have several fixed points, and gets longer to find its own.
+    Beside the outcome come flags for the entries that have left an unstable one.
     """
     xp, eps, on_vectors = packing.xp, packing.eps, packing.on_vectors(f)
     judge = _judge((tol, eps, limit, min(24 if linear else 200, limit // 4), not linear))
@@ -102,6 +103,7 @@ def iterate(
             0 * step,
             abs(x),
             step >= 0,
+            step + xp.inf,
             xp.zeros_like(x),
             x,
             largest(step),
@@ -111,6 +113,6 @@ def iterate(
         *(0, solved, ~solved & xp.isfinite(largest(step))),
     )
     s = loop(window, start)
-    escaped = (s.sped >= 8) & xp.isfinite(s.pace) & (s.count < limit)
+    escaped = (s.sped >= 8) & xp.isfinite(s.pace) & (2 * s.count < limit)
     x = xp.where(s.converged | xp.any(escaped), s.x, s.best)
     return Outcome(x, s.converged, s.count, s.least), escaped

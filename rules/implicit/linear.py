@@ -1,5 +1,6 @@
 """The linear equations of Newton's steps, of tangents and of cotangents."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,24 +11,20 @@ from rules.implicit.krylov import gmres
 from rules.implicit.problems import Problem
 from rules.implicit.vectors import Arrays, Function, Outcome, Packing, largest, nonzero
 
-_DIRECT = 64
-"""Up to this many unknowns, the matrix is formed."""
+_DIRECT = {"fixed_point": 64, "root": 512}
+"""Up to this many unknowns, the matrix is formed. A root's is more often too stiff for GMRES."""
 
 Operator = Callable[[Array], Array]
 
 
-def _direct(config: RuleConfig, M: Operator, b: Array, packing: Packing) -> tuple[Array, Operator]:
-    xp = packing.xp
-    eye = xp.eye(packing.size, dtype=b.dtype, device=packing.device)
-    matrix = config.stacked(lambda e: [M(e)], eye)[0].mT
+def _times(matrix: Array, u: Array) -> Array:
+    return matmul(matrix, u[:, None])[:, 0]
 
-    def times(matrix: Array, u: Array) -> Array:
-        return matmul(matrix, u[:, None])[:, 0]
 
+def _direct(matrix: Array, b: Array) -> Array:
+    """A gauge that the equation leaves free makes it singular, and need not matter to the loss."""
     u = linalg.solve(matrix, b)
-    # A gauge that the equation leaves free makes it singular, and need not matter to the loss.
-    u = branch(xp.isfinite(u), lambda: u, lambda: times(linalg.pinv(matrix), b))
-    return u, lambda u: times(matrix, u)
+    return branch(namespace(u).isfinite(u), lambda: u, lambda: _times(linalg.pinv(matrix), b))
 
 
 def _by_krylov(M: Operator, b: Array, first: Outcome, packing: Packing, problem: Problem) -> Any:
@@ -43,8 +40,17 @@ def _by_krylov(M: Operator, b: Array, first: Outcome, packing: Packing, problem:
     return u, count
 
 
-def solve_linear(config: RuleConfig, problem: Problem, L: Function, bs: Arrays) -> Outcome:
-    """The vector u with L(u) + b = u for a fixed point, and L(u) + b = 0 for a root."""
+def solve_linear(
+    config: RuleConfig,
+    problem: Problem,
+    L: Function,
+    bs: Arrays,
+    adjoint: Callable[[], Function] | None = None,
+) -> Outcome:
+    """The vector u with L(u) + b = u for a fixed point, and L(u) + b = 0 for a root.
+
+    A root may give the `adjoint` of L, if that is the cheaper way to its matrix.
+    """
     packing = Packing(bs)
     xp, on_vectors = packing.xp, packing.on_vectors(L)
     b = packing.join(bs)
@@ -57,8 +63,14 @@ def solve_linear(config: RuleConfig, problem: Problem, L: Function, bs: Arrays) 
     check: Operator = M
     if problem.linear_solver:
         u = packing.join(problem.users_solution(L, bs)) / unit
-    elif packing.size <= _DIRECT:
-        u, check = _direct(config, M, b, packing)
+    elif packing.size <= _DIRECT[problem.name]:
+        eye = xp.eye(packing.size, dtype=b.dtype, device=packing.device)
+        if adjoint:
+            pull = packing.on_vectors(adjoint())
+            matrix = -config.stacked(lambda e: [pull(e)], eye)[0]
+        else:
+            matrix = config.stacked(lambda e: [M(e)], eye)[0].mT
+        u, check = _direct(matrix, b), functools.partial(_times, matrix)
     else:
         first = Outcome(0 * b, xp.all(b == 0), 0, unit)
         if problem.is_fixed:

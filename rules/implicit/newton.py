@@ -31,8 +31,9 @@ def newton(
 
     def step(s: _State) -> _State:
         point = packing.split(s.x)
+        push: Function = lambda v: config.jvp(f, point, v)[1]  # noqa: E731
         d = solve_linear(
-            config, problem, lambda v: config.jvp(f, point, v)[1], packing.split(s.r)
+            config, problem, push, packing.split(s.r), lambda: config.vjp(f, point)[1]
         ).x
         # What rounding leaves of one equation must not hide the progress of a smaller one.
         floor = xp.maximum(*[abs(residual(s.x * (1 + 4 * eps * e)) - s.r) for e in (signs, 1)])
