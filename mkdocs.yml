@@ -6,6 +6,7 @@ nav:
   - torch: torch.md
   - Unmodified torch code: override.md
   - JAX: jax.md
+  - Implicit layers: implicit.md
   - Writing a rule: writing-rules.md
   - Tools for rules: authoring.md
   - Your own types: types.md

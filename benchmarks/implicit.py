@@ -1,6 +1,7 @@
 """Value plus gradient through `fixed_point`, beside what people write by hand.
 
-The JAX row needs `pip install optimistix`.
+Each side gets the loosest tolerance at which its gradient is within `ERROR` of the true one, since
+the sides mean different things by a tolerance. The JAX row needs `pip install optimistix`.
 """
 
 import jax
@@ -9,9 +10,10 @@ import numpy as np
 import torch
 
 import rules
+from benchmarks import host
 from benchmarks.timing import interleaved
 
-N, TOL = 256, 1e-5
+N, ERROR = 256, {np.float32: 1e-4, np.float64: 1e-9}
 rng = np.random.default_rng(0)
 WEIGHTS, INPUTS = (rng.normal(size=(N, N)).astype(np.float32) * s for s in (0.9 / N**0.5, 0.5))
 
@@ -55,14 +57,34 @@ def riccati(P, p):
     return Q + A.T @ P @ (A - B @ K)
 
 
-def _in_torch(f, x0, p, tol, rivals):
+def _loosest(step, true):
+    """`step(tol)` returns a function that gives the gradients."""
+    for tol in 10 ** -np.arange(2, 13, 0.5):
+        run = step(float(tol))
+        errors = [
+            np.linalg.norm(np.asarray(a) - b) / np.linalg.norm(b) for a, b in zip(run(), true)
+        ]
+        if max(errors) <= ERROR[np.asarray(run()[0]).dtype.type]:
+            return run
+    raise SystemExit("the gradients differ")
+
+
+def _true(f, x0, p):
+    p = [torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in p]
+    bars = torch.autograd.grad(unrolled(f, x0.double(), p, 1e-14).square().sum(), p)
+    return [bar.numpy() for bar in bars]
+
+
+def _in_torch(f, x0, p, rivals):
+    true = _true(f, x0, p)
     p = [torch.tensor(x, requires_grad=True) for x in p]
 
     def step(solve):
-        return lambda: torch.autograd.grad(solve(f, x0, p, tol).square().sum(), p)
+        def with_tolerance(tol):
+            return lambda: torch.autograd.grad(solve(f, x0, p, tol).square().sum(), p)
 
-    for got, want in zip(step(ours)(), step(rivals[0])()):
-        assert (got - want).norm() <= 300 * tol * want.norm()
+        return _loosest(with_tolerance, true)
+
     return min(interleaved(step(rival), step(ours), 2)[2] for rival in rivals)
 
 
@@ -75,15 +97,18 @@ def _in_jax():
             f, solver, x0, p, max_steps=1000, adjoint=optimistix.ImplicitAdjoint(_gmres(tol))
         ).value
 
-    def step(solve):
-        both = jax.jit(
-            jax.value_and_grad(lambda p: jnp.square(solve(layer, 0 * p[1], p, TOL)).sum())
-        )
-        p = jnp.asarray(WEIGHTS), jnp.asarray(INPUTS)
-        return lambda: jax.block_until_ready(both(p))[1]
+    p = jnp.asarray(WEIGHTS), jnp.asarray(INPUTS)
+    true = _true(layer, torch.zeros(N, N), (WEIGHTS, INPUTS))
 
-    for got, want in zip(step(ours)(), step(theirs)()):
-        assert np.linalg.norm(got - want) <= 300 * TOL * np.linalg.norm(want)
+    def step(solve):
+        def with_tolerance(tol):
+            both = jax.jit(
+                jax.value_and_grad(lambda p: (solve(layer, 0 * p[1], p, tol) ** 2).sum())
+            )
+            return lambda: jax.block_until_ready(both(p))[1]
+
+        return _loosest(with_tolerance, true)
+
     return interleaved(step(theirs), step(ours), 2)[2]
 
 
@@ -91,13 +116,14 @@ def _gmres(tol):
     """Its default would form the Jacobian, of 65,536² entries."""
     import lineax
 
-    return lineax.GMRES(rtol=10 * tol, atol=10 * tol)
+    return lineax.GMRES(rtol=tol, atol=tol)
 
 
 def rows():
+    yield from host.rows()
     lqr = np.array([[1, 0.1], [0, 1]]), np.array([[0.005], [0.1]]), np.eye(2)
-    deq = _in_torch(layer, torch.zeros(N, N), (WEIGHTS, INPUTS), TOL, [unrolled, by_hand])
-    control = _in_torch(riccati, torch.eye(2, dtype=torch.float64), lqr, 1e-10, [unrolled])
+    deq = _in_torch(layer, torch.zeros(N, N), (WEIGHTS, INPUTS), [unrolled, by_hand])
+    control = _in_torch(riccati, torch.eye(2, dtype=torch.float64), lqr, [unrolled])
     rivals = "the faster of unrolling and a hand-written implicit backward"
     yield f"| equilibrium layer, 256×256, eager torch | {rivals} | {deq:.2f} |"
     yield f"| 2×2 LQR, eager torch | unrolling | {control:.2f} |"

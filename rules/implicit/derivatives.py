@@ -41,6 +41,7 @@ class Equation(ArrayFree):
     def __init__(self, problem: Problem, f: Function) -> None:
         self.problem, self.f = problem, f
         self.witness: Arrays = ()
+        self.is_new = True
 
     def in_x(self, constants: Arrays) -> Function:
         return lambda xs: self.f([*xs, *constants])
@@ -57,7 +58,7 @@ class Equation(ArrayFree):
         return xp.stack([xp.sum(abs(y)), xp.sum(y * signs)])
 
     def require_unchanged(self, xs: Arrays, constants: Arrays, witness: Arrays) -> None:
-        if witness := witness or self.witness:
+        if not self.is_new and (witness := witness or self.witness):
             require_same(self.problem.name, [self.testify(xs, constants)], witness)
 
 
@@ -66,7 +67,9 @@ def attached(constants: list, xs: Arrays, equation: Equation, checked: bool) -> 
     witness = [equation.testify(xs, constants)] if checked else []
     if not any(map(routines.is_tracked, witness)):  # Else it belongs to a transform.
         equation.witness, witness = witness, []
-    return solution(constants, x=xs, witness=witness, equation=equation)
+    xs = solution(constants, x=xs, witness=witness, equation=equation)
+    equation.is_new = False
+    return xs
 
 
 @builtin

@@ -1,11 +1,13 @@
 """Plain iteration, with an estimate of each entry's error.
 
-Steps come in windows. If an entry's steps shrink by q each, then r = WINDOW × its last step / its
-whole move says how near q is to 1, and about WINDOW × step / (1 - r) is still to come. So a small
-step passes for a small error only if the steps have been shrinking.
+Steps come in windows. If they shrink by r from one window to the next, then about
+WINDOW × step × √r / (1 - r) is still to come. r is that of the entry that is furthest from its
+tolerance, or an entry's own if that entry moves steadily. So a small step passes for a small error
+only if the steps have been shrinking.
 
-What rounding does to an entry is measured, by moving the argument a few units in the last place.
-That keeps a small member of a batch apart from a large one.
+An entry's scale is its size, plus that of the terms that it is computed from. The latter is
+measured, by nudging the argument. That keeps a small member of a batch apart from a large one, and
+gives a scale to an entry in which terms cancel.
 """
 
 import functools
@@ -17,52 +19,71 @@ from rules.implicit.vectors import Function, Outcome, Packing, largest, loop
 WINDOW = 8
 
 
+_NUDGE = 256
+"""In units of eps."""
+
+
 class _State(NamedTuple):
     x: Array
-    floor: Array
-    """How far rounding alone moves each entry."""
+    step: Array
+    move: Array
+    """Over the whole window."""
+    terms: Array
     peak: Array
     """It gives a scale to an entry whose limit is 0."""
-    drifting: Array
-    move: Array
     sped: Array
     """In how many windows each entry has gathered speed."""
     best: Array
     least: Array
     """The residual at `best`."""
+    worst: Array
+    """The largest step, as a share of its entry's scale."""
     pace: Array
     patience: Array
+    """How much more than the estimate passes for rounding. It grows while nothing is gained."""
     count: Any
     converged: Array
     going: Array
 
 
-def _judged(s: _State, before: Array, x: Array, probe: Array, settings: tuple) -> _State:
+def _still_to_come(r: Array) -> Array:
+    r = namespace(r).clip(r, max=1 - 1e-4)
+    return 1 + WINDOW * r**0.5 / (1 - r)
+
+
+def _judged(s: _State, before: Array, x: Array, nudged: Array, settings: tuple) -> _State:
     """The state after a window, whose last step was from `before` to `x`."""
     xp, (tol, eps, limit, trial, waits) = namespace(x), settings
     step, move, size = abs(x - before), abs(x - s.x), abs(x)
-    floor = xp.maximum(xp.maximum(4 * abs(probe - x), s.floor / 4), 4 * eps * size)
-    peak, stride = xp.maximum(s.peak, size), WINDOW * step
-    # This is stride / (1 - r) ≤ allowed, with 1 - r at least 1e-4.
-    allowed = tol * (size + eps * peak)
-    close = (stride <= 1e-4 * allowed) | (stride <= allowed * (1 - stride / move))
-    close = close & (move <= 100 * allowed)
-    drifting = (move > floor) & (2 * move > stride) & (move < 2 * stride)
-    close = close | ((step <= s.patience * floor) & ~(drifting & s.drifting))
+    # A jump in f, or the edge of its domain, says nothing of the terms.
+    terms = xp.minimum(abs(nudged - x) / (_NUDGE * eps), xp.max(size))
+    terms, peak = xp.maximum(xp.where(terms >= 0, terms, 0), s.terms / 2), xp.maximum(s.peak, size)
+    scale = size + terms + eps * peak + float(xp.finfo(x.dtype).smallest_normal)
+    share, floor = step / scale, 8 * eps * scale
+    worst = xp.max(share)
+
+    # A geometric decay by q has these two ratios at about 1 - 8 (1 - q) and 1 - 3.5 (1 - q).
+    r, straightness = step / s.step, WINDOW * step / move
+    steady = (abs(r - 2.3 * straightness + 1.3) < 0.1) & (abs(r - 0.8) < 0.3) & (move > floor)
+    r = xp.maximum(xp.where(steady, r, 0), xp.where(s.worst > 0, worst / s.worst, 1))
+    straight = abs(straightness - 1) < 0.25
+    jitters = (xp.maximum(step, move) <= 8 * floor) & ~straight
+    close = (share * _still_to_come(r) <= tol) | jitters | ((step <= s.patience * floor) & ~steady)
 
     residual, pace = xp.max(step), xp.sum(xp.where(close, 0, step))
     finite, count = xp.isfinite(residual), s.count + WINDOW
     converged = xp.all(close) & finite
     # An entry that gathers speed is leaving an unstable point, to which acceleration would return.
-    speeds = drifting & (move > s.move + floor) & ~close
+    speeds = (move > s.move + floor) & straight & ~close
     escapes = xp.any(speeds) & waits & (2 * count < limit)
-    crawls = (count >= trial) & (pace > 0.75 * s.pace) & ~escapes
+    stalls = (pace > 0.75 * s.pace) & ((worst > _NUDGE * eps) | (count > trial + 100))
     better = residual < s.least
+    going = finite & ~converged & ~(stalls & (count >= trial) & ~escapes) & (count < limit)
     return _State(
-        *(x, floor, peak, drifting, move, s.sped + speeds, xp.where(better, before, s.best)),
-        *(xp.where(better, residual, s.least), pace),
-        xp.where((pace >= s.pace) & (s.patience < 64), 2 * s.patience, s.patience),
-        *(count, converged, finite & ~converged & ~crawls & (count < limit)),
+        *(x, step, move, terms, peak, s.sped + speeds),
+        *(xp.where(better, before, s.best), xp.where(better, residual, s.least), worst, pace),
+        xp.where((pace >= 0.99 * s.pace) & (s.patience < 256), 2 * s.patience, s.patience),
+        *(count, converged, going),
     )
 
 
@@ -81,7 +102,7 @@ def iterate(
     """
     xp, eps, on_vectors = packing.xp, packing.eps, packing.on_vectors(f)
     judge = _judge((tol, eps, limit, min(24 if linear else 200, limit // 4), not linear))
-    nudges = 1 + 4 * eps * packing.signs(), 1 - 4 * eps * xp.ones_like(x)
+    signs = packing.signs() * (_NUDGE * eps)
 
     def window(s: _State) -> _State:
         _, arrays = routines.while_loop(
@@ -91,25 +112,15 @@ def iterate(
         )
         before = packing.join(arrays)
         after = packing.join(f(arrays))
-        probe = on_vectors(before * xp.where(after > before, *nudges))
-        return judge(s, before, after, probe)
+        nudged = on_vectors(before * (1 + xp.where(after > s.x, signs, -signs)))
+        return judge(s, before, after, nudged)
 
     # A start that solves the equation is kept, even if the point repels.
     step = abs(on_vectors(x) - x)
     solved, infinite = xp.all(step <= 4 * eps * abs(x)), xp.full_like(step[0], xp.inf)
+    zeros, one = xp.zeros_like(x), xp.ones_like(infinite)
     start = _State(
-        *(
-            x,
-            0 * step,
-            abs(x),
-            step >= 0,
-            step + xp.inf,
-            xp.zeros_like(x),
-            x,
-            largest(step),
-            infinite,
-            xp.ones_like(infinite),
-        ),
+        *(x, step, step + xp.inf, zeros, abs(x), zeros, x, largest(step), 0 * one, infinite, one),
         *(0, solved, ~solved & xp.isfinite(largest(step))),
     )
     s = loop(window, start)

@@ -113,8 +113,6 @@ class Call(ArrayFree):
         args, kwargs = self.arguments(arrays)
         return self._outputs(self.table.function(*args, **kwargs), arrays)
 
-    _through_rules = through_rules
-
     def _deferred(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
         """The outputs, and for a rule that runs later, the arrays and the value to expect of it."""
         outputs = self.through_rules(arrays)

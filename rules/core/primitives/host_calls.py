@@ -52,7 +52,7 @@ class HostCall(Call):
 
     def push(self, arrays: Sequence[Array], tangents: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         self._refuse_settings([t is not None for t in tangents])
-        outputs = self._through_rules(arrays)
+        outputs = self.through_rules(arrays)
         return outputs, self.tangents_of(outputs, arrays, tangents)
 
     def tangents_of(self, outputs: Sequence[Array], arrays: Any, tangents: Any) -> list[Any]:
