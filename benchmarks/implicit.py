@@ -59,7 +59,7 @@ def riccati(P, p):
 
 def _loosest(step, true):
     """`step(tol)` returns a function that gives the gradients."""
-    for tol in 10 ** -np.arange(2, 13, 0.5):
+    for tol in 10 ** -np.arange(1, 13, 0.5):
         run = step(float(tol))
         errors = [
             np.linalg.norm(np.asarray(a) - b) / np.linalg.norm(b) for a, b in zip(run(), true)

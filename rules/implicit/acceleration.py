@@ -55,7 +55,9 @@ def accelerate(
     floor = floor / size
 
     def step(s: _State) -> _State:
-        c = matmul((s.r / size)[None], linalg.pinv(s.dR, rtol=eps**0.5))
+        # Through the normal equations, a sharded batch is summed over and not gathered.
+        inverse = linalg.pinv(matmul(s.dR, s.dR.mT), rtol=8 * eps)
+        c = matmul((s.r / size)[None], s.dR.mT, inverse)
         dx = s.reach * (s.r - size * matmul(c, s.dX + s.dR)[0])
         leash = abs(s.x - start) / 4
         tame = xp.where(dx * s.r > 0, xp.minimum(xp.maximum(dx, -leash), leash), s.r)

@@ -28,6 +28,7 @@ class _State(NamedTuple):
     step: Array
     move: Array
     """Over the whole window."""
+    steady: Array
     terms: Array
     peak: Array
     """It gives a scale to an entry whose limit is 0."""
@@ -46,11 +47,6 @@ class _State(NamedTuple):
     going: Array
 
 
-def _still_to_come(r: Array) -> Array:
-    r = namespace(r).clip(r, max=1 - 1e-4)
-    return 1 + WINDOW * r**0.5 / (1 - r)
-
-
 def _judged(s: _State, before: Array, x: Array, nudged: Array, settings: tuple) -> _State:
     """The state after a window, whose last step was from `before` to `x`."""
     xp, (tol, eps, limit, trial, waits) = namespace(x), settings
@@ -62,15 +58,20 @@ def _judged(s: _State, before: Array, x: Array, nudged: Array, settings: tuple) 
     share, floor = step / scale, 8 * eps * scale
     worst = xp.max(share)
 
+    rate = xp.clip(xp.where(s.worst > 0, worst / s.worst, 1), max=1 - 1e-4)
+    close = share <= tol / (1 + WINDOW * rate**0.5 / (1 - rate))
+
     # A geometric decay by q has these two ratios at about 1 - 8 (1 - q) and 1 - 3.5 (1 - q).
     r, straightness = step / s.step, WINDOW * step / move
-    steady = (abs(r - 2.3 * straightness + 1.3) < 0.1) & (abs(r - 0.8) < 0.3) & (move > floor)
-    r = xp.maximum(xp.where(steady, r, 0), xp.where(s.worst > 0, worst / s.worst, 1))
     straight = abs(straightness - 1) < 0.25
+    steady = (abs(r - 2.3 * straightness + 1.3) < 0.1) & straight & (move > floor)
+    # Among many entries, a few look so by chance, but not twice.
+    slow = steady & s.steady
+    close = close & ~(slow & (WINDOW * share > tol * (1 - r)))
     jitters = (xp.maximum(step, move) <= 8 * floor) & ~straight
-    close = (share * _still_to_come(r) <= tol) | jitters | ((step <= s.patience * floor) & ~steady)
+    close = close | jitters | ((step <= s.patience * floor) & ~slow)
 
-    residual, pace = xp.max(step), xp.sum(xp.where(close, 0, step))
+    residual, pace = xp.max(step), xp.sum(step * ~close)
     finite, count = xp.isfinite(residual), s.count + WINDOW
     converged = xp.all(close) & finite
     # An entry that gathers speed is leaving an unstable point, to which acceleration would return.
@@ -80,7 +81,7 @@ def _judged(s: _State, before: Array, x: Array, nudged: Array, settings: tuple) 
     better = residual < s.least
     going = finite & ~converged & ~(stalls & (count >= trial) & ~escapes) & (count < limit)
     return _State(
-        *(x, step, move, terms, peak, s.sped + speeds),
+        *(x, step, move, steady, terms, peak, s.sped + speeds),
         *(xp.where(better, before, s.best), xp.where(better, residual, s.least), worst, pace),
         xp.where((pace >= 0.99 * s.pace) & (s.patience < 256), 2 * s.patience, s.patience),
         *(count, converged, going),
@@ -120,7 +121,20 @@ def iterate(
     solved, infinite = xp.all(step <= 4 * eps * abs(x)), xp.full_like(step[0], xp.inf)
     zeros, one = xp.zeros_like(x), xp.ones_like(infinite)
     start = _State(
-        *(x, step, step + xp.inf, zeros, abs(x), zeros, x, largest(step), 0 * one, infinite, one),
+        *(
+            x,
+            step,
+            step + xp.inf,
+            step >= 0,
+            zeros,
+            abs(x),
+            zeros,
+            x,
+            largest(step),
+            0 * one,
+            infinite,
+            one,
+        ),
         *(0, solved, ~solved & xp.isfinite(largest(step))),
     )
     s = loop(window, start)

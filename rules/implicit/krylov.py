@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rules import linalg
-from rules.authoring import Array, matmul, namespace, routines
+from rules.authoring import Array, cast, matmul, namespace, routines
 from rules.implicit.vectors import loop, nonzero
 
 _RESTART = 50
@@ -45,8 +45,8 @@ def _cycle(
         return _Basis(xp.where(new[:, None], v, s.V), v, H, null, s.count + 1, going)
 
     V = xp.where(index[:, None] == 0, r, 0)
-    null = xp.where(index == 0, 1, 0 * V[:, 0])
-    s = loop(extended, _Basis(V, r, 0 * V[:, :m], null, start, goal < 1))
+    null = cast(index == 0, r.dtype)
+    s = loop(extended, _Basis(V, r, 0 * null[:, None] * null[:m], null, start, goal < 1))
     y = linalg.pinv(s.H, rtol=eps)[:, :1]
     return matmul(y.mT, s.V[:-1])[0], s.count, xp.max(abs(s.H))
 

@@ -64,7 +64,8 @@ def solve_linear(
     if problem.linear_solver:
         u = packing.join(problem.users_solution(L, bs)) / unit
     elif packing.size <= _DIRECT[problem.name]:
-        eye = xp.eye(packing.size, dtype=b.dtype, device=packing.device)
+        # Under `shard_map`, this sum makes the rows vary over the same axes as b.
+        eye = xp.eye(packing.size, dtype=b.dtype, device=packing.device) + xp.zeros_like(b)
         if adjoint:
             pull = packing.on_vectors(adjoint())
             matrix = -config.stacked(lambda e: [pull(e)], eye)[0]

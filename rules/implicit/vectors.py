@@ -6,7 +6,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from rules import base
-from rules.authoring import Array, cast, is_complex, namespace, real_dtype, routines, widened
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    cast,
+    is_complex,
+    namespace,
+    real_dtype,
+    routines,
+    widened,
+)
 
 Arrays = Sequence[Array]
 Function = Callable[[Arrays], Arrays]
@@ -68,7 +77,7 @@ def nonzero(v: Array) -> Array:
 def chosen(flag: Array, new: State, old: State) -> State:
     """One of two named tuples. What is no array in either, as a Python count, is the new one's."""
     where = namespace(flag).where
-    parts = [where(flag, a, b) if isinstance(a, Array) else a for a, b in zip(new, old)]
+    parts = [where(flag, a, b) if LIBRARY[type(a)] else a for a, b in zip(new, old)]
     return type(new)(*parts)
 
 

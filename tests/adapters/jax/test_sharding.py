@@ -20,7 +20,10 @@ BATCHED = {
     "cdist": lambda x: cdist(x, 2 * x),
     "prod": lambda x: prod(x, axis=-1),
     "logsumexp": lambda x: logsumexp(x, axis=-1),
-    "fixed_point": lambda x: rules.fixed_point(lambda y, x: cos(y) / 2 + x, 0.0, x),
+    # Up to 64 unknowns are solved for directly, on every device.
+    "fixed_point": lambda x: rules.fixed_point(
+        lambda y, x: cos(y) / 2 + x, 0.0, tile(x, (1, 2, 2))
+    ),
     "frule only": KINDS["frule only"],
 }
 
