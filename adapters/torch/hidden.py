@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from adapters.torch.surroundings import Reads, Tensors, moves
+from adapters.torch.surroundings import Reads, Tensors
 from rules.adapting import Flat, hidden_error, map_leaves
 from rules.backends.torch import is_tracked, private
 
@@ -36,8 +36,10 @@ def closed(name: str, f: Flat, tensors: Tensors) -> tuple[Flat, Tensors, Tensors
             return [1 * y for y in f(given[:n])]
 
     # TorchScript, and a Function of the old kind, take a tensor without asking any mode.
-    if not private.transforms_active() and any(
-        map(moves, explicit([*tensors, *[x.detach() for x in hidden]]))
-    ):
-        raise hidden_error(name, "code that torch does not let us follow")
+    if not private.transforms_active():
+        given = [*tensors, *[x.detach() for x in hidden]]
+        with Reads(name, given) as reads:
+            results = explicit(given)
+        if reads.missed(results) or any(map(private.has_tangent, results)):
+            raise hidden_error(name, "code that torch does not let us follow")
     return explicit if hidden else f, hidden, [y.detach() for y in outputs]

@@ -44,6 +44,10 @@ class Reads(TorchFunctionMode):
         self.outside = list({id(x): x for x in self.outside if _may_move(x)}.values())
         return result
 
+    def missed(self, outputs: Tensors) -> bool:
+        """Whether their history has a leaf that was not made here."""
+        return any(id(leaf) not in self.made for leaf in _leaves(outputs))
+
 
 def _may_move(x: torch.Tensor) -> bool:
     return x.requires_grad or private.is_wrapped(x) or private.has_tangent(x)
@@ -95,5 +99,5 @@ def refuse_hidden(call: Call, outputs: Tensors, detached: Tensors) -> None:
     if any(y.requires_grad for y in outputs):
         with torch.enable_grad(), Reads(call.table.name, detached) as reads:
             outputs = call.primal(detached)
-        if any(id(leaf) not in reads.made for leaf in _leaves(outputs)):
+        if reads.missed(outputs):
             raise hidden_error(call.table.name)

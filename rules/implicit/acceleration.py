@@ -23,6 +23,8 @@ class _State(NamedTuple):
     """The share of the step that is tried."""
     gain: Array
     """The largest ratio of an error to its residual that has been seen."""
+    peak: Array
+    """The largest residual of each entry."""
     least: Array
     patience: Array
     count: Any
@@ -75,15 +77,21 @@ def accelerate(
         patience = xp.where(halved, 1 / 16, xp.clip(1.1 * s.patience, max=64.0))
         rounding = patience * (4 * eps + floor) * xp.minimum(size, 16 * scale)
         converged = xp.all((gain * abs(r) <= tol * scale) | (abs(r) <= rounding)) & xp.any(dR != 0)
+        # An entry that only drifts ends where its steps are lost in rounding, and is no solution.
+        peak = xp.maximum(s.peak, abs(r))
+        converged = converged & ~xp.any((4 * eps * abs(x - first.x) > peak) & (abs(x) > 4 * size))
         going = ~converged & (s.count + 1 < limit) & (s.reach > eps)
         reach = xp.where(accepted, xp.ones_like(s.reach), s.reach / 4)
         least = xp.where(halved, merit, s.least)
-        return _State(x, r, dX, dR, reach, gain, least, patience, s.count + 1, converged, going)
+        return _State(
+            x, r, dX, dR, reach, gain, peak, least, patience, s.count + 1, converged, going
+        )
 
     empty, merit = xp.stack([xp.zeros_like(x)] * min(_MEMORY, packing.size)), norm(r / size)
     one, going = xp.ones_like(merit), ~first.converged & xp.isfinite(merit)
+    ending = first.steps, first.converged, going
     s = loop(
         step,
-        _State(x, r, empty, empty, one, one, merit, one / 16, first.steps, first.converged, going),
+        _State(x, r, empty, empty, one, one, abs(r), merit, one / 16, *ending),
     )
     return Outcome(s.x, s.converged, s.count, largest(s.r))

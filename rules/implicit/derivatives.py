@@ -112,8 +112,11 @@ class _Pullback:
         self.config, self.equation, self.xs, self.constants = config, equation, xs, constants
         self.moving = [i for i, c in enumerate(constants) if is_floating(c)]
         self.in_x = config.vjp(equation.in_x(_constant(constants)), _constant(xs))[1]
-        f = equation.in_constants(xs, constants, self.moving)
-        self.in_constants = config.vjp(f, [constants[i] for i in self.moving])[1]
+        # x moves here too, since a step that takes a gradient in x may not mark it itself.
+        arrays, n = [*xs, *constants], len(xs)
+        moving = [*range(n), *[n + i for i in self.moving]]
+        f: Function = lambda moved: equation.f(replace(arrays, moving, moved))  # noqa: E731
+        self.in_all = config.vjp(f, [arrays[i] for i in moving])[1]
 
     def __call__(self, x_bar: Any) -> tuple:
         config, equation = self.config, self.equation
@@ -122,7 +125,7 @@ class _Pullback:
             return config.vjp(equation.in_x(constants), xs)[1](us)
 
         given = self.xs, self.constants, _dense(x_bar, self.xs)
-        bars = self.in_constants(_solved(config, equation, pulled, self.in_x, given))
+        bars = self.in_all(_solved(config, equation, pulled, self.in_x, given))[len(self.xs) :]
         return NoTangent(), replace([NoTangent()] * len(self.constants), self.moving, bars)
 
 

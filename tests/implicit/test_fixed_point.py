@@ -295,3 +295,20 @@ def test_bad_input():
         fixed_point(lambda x, p: (x, x), 0.0, 1.0)
     with pytest.raises(ValueError, match="fixed_point: tol"):
         fixed_point(heron, 1.0, 2.0, tol=-1)
+
+
+def test_an_entry_that_only_drifts_has_no_limit():
+    q, a = np.array([0.3, 1], "float32"), np.array([1e6, 1e-3], "float32")
+    with pytest.raises(RuntimeError, match="the value did not converge"):
+        fixed_point(lambda x, a: q * x + a, 0 * a, a, max_iterations=500)
+
+
+def test_a_step_that_takes_a_gradient_with_autograd():
+    def descend(x, w):
+        with torch.enable_grad():
+            x = x if x.requires_grad else x.requires_grad_()
+            return x - 0.1 * torch.autograd.grad((x - 3 * w) ** 2, x, create_graph=True)[0]
+
+    w = torch.tensor(2.0, dtype=torch.float64, requires_grad=True)
+    fixed_point(descend, torch.zeros((), dtype=torch.float64), w).backward()
+    assert_allclose(w.grad, 3)
