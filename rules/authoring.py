@@ -35,10 +35,14 @@ from rules.backends import (
     with_repair,
 )
 from rules.backends.arrays import LIBRARY, Array, Axes, F, Known, Number, Numeric, Option
+from rules.backends.coordinates import coordinates
 from rules.core.dispatch.debugging import kinks
 from rules.core.dispatch.registry import frule, has_frule, has_rrule, rrule
-from rules.core.dispatch.tables import lookup
+from rules.core.dispatch.stand_ins import FINDERS, StandIn, stand_in
+from rules.core.dispatch.tables import NoRuleError, lookup
 from rules.core.frameworks.configs import RuleConfig, config_for, frule_via_ad, rrule_via_ad
+from rules.core.primitives import kept_runs
+from rules.core.primitives.callbacks import Spec
 from rules.core.primitives.definitions import (
     builtin,
     calls_back,
@@ -47,6 +51,7 @@ from rules.core.primitives.definitions import (
     primitive,
     runs_users_code,
 )
+from rules.core.primitives.dynamo import hide_from_dynamo
 from rules.core.shorthands.axes import (
     Reduction,
     along,
@@ -57,6 +62,7 @@ from rules.core.shorthands.axes import (
     from_rows,
     swap_last,
 )
+from rules.core.shorthands.constants import ignore_derivatives
 from rules.core.shorthands.exponents import log2_size, times_power_of_two
 from rules.core.shorthands.layouts import (
     integers,
@@ -76,6 +82,7 @@ from rules.core.shorthands.scalar_rules import Over, ScalarRule, elementwise, fl
 from rules.core.tracing.adapter import is_chained, untraced
 from rules.core.values.arguments import describe, is_floating, is_framework_array, is_numeric
 from rules.core.values.nesting import nest, replace, spread
+from rules.core.values.pytrees import register_pytrees
 from rules.core.values.spaces import ProjectTo
 from rules.core.values.surroundings import require_same, snapshot
 from rules.core.values.tangents import (
@@ -84,13 +91,23 @@ from rules.core.values.tangents import (
     Forward,
     NoTangent,
     Reverse,
+    Tangent,
     Thunk,
     ZeroTangent,
     is_zero,
     not_implemented,
     unthunk,
 )
-from rules.core.values.trees import ArrayFree, atoms, flatten, is_atom, map_leaves, rebuild
+from rules.core.values.trees import (
+    ArrayFree,
+    atoms,
+    fields_of,
+    flatten,
+    is_atom,
+    map_leaves,
+    new_record,
+    rebuild,
+)
 
 __all__ = [
     "Array",

@@ -73,6 +73,11 @@ def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state:
     """`state = step(state)` while `going(state)`. Under `vmap`, finished members may step on."""
 
 
+def call_on_host(f: Callable[..., Any], likes: Sequence[Any], arrays: Sequence[Array]) -> Any:
+    """As the NumPy backend documents it."""
+    return BACKENDS[library_of(*arrays)].call_on_host(f, likes, arrays)
+
+
 @per_library()
 def device(*values: Numeric) -> Any:
     """Where to make an array that will meet these values."""
@@ -362,6 +367,11 @@ def from_entries(rows: list[list[Array]]) -> Array:
 @per_library("solves")
 def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
     """A⁻¹ B. It reads one triangle of A, and not its diagonal if `unit`."""
+
+
+@per_library("solves")
+def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
+    """With pivoting, for n > 2 and equal batch axes. A zero pivot gives NaN."""
 
 
 @per_library("solves")

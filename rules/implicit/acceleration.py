@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from rules import linalg
 from rules.authoring import Array, matmul, namespace
-from rules.implicit.vectors import Outcome, Packing, largest, loop, nonzero
+from rules.implicit.vectors import Outcome, Packing, largest
+from rules.linalg.iterative.loops import loop, nonzero
 
 _MEMORY = 24
 

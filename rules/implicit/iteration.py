@@ -14,7 +14,8 @@ import functools
 from typing import Any, NamedTuple
 
 from rules.authoring import Array, namespace, routines
-from rules.implicit.vectors import Function, Outcome, Packing, largest, loop
+from rules.implicit.vectors import Function, Outcome, Packing, largest
+from rules.linalg.iterative.loops import loop
 
 WINDOW = 8
 

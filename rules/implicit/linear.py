@@ -7,9 +7,10 @@ from typing import Any
 from rules import linalg
 from rules.authoring import Array, RuleConfig, branch, matmul, namespace
 from rules.implicit.iteration import iterate
-from rules.implicit.krylov import gmres
 from rules.implicit.problems import Problem
-from rules.implicit.vectors import Arrays, Function, Outcome, Packing, largest, nonzero
+from rules.implicit.vectors import Arrays, Function, Outcome, Packing, largest
+from rules.linalg.iterative.krylov import gmres
+from rules.linalg.iterative.loops import nonzero
 
 _DIRECT = {"fixed_point": 64, "root": 512}
 """Up to this many unknowns, the matrix is formed. A root's is more often too stiff for GMRES."""
@@ -35,7 +36,9 @@ def _by_krylov(M: Operator, b: Array, first: Outcome, packing: Packing, problem:
     u, count = first.x, first.steps
     # The first pass leaves a small member of a batch within the error of a large one.
     for _ in range(2):
-        v, more = gmres(lambda v: M(v / d), b - M(u), problem.tolerance(packing), problem.products)
+        v, more, _ = gmres(
+            lambda v: M(v / d), b - M(u), problem.tolerance(packing), problem.products
+        )
         u, count = u + v / d, count + more
     return u, count
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from rules.authoring import Array, RuleConfig
 from rules.implicit.linear import solve_linear
 from rules.implicit.problems import Problem
-from rules.implicit.vectors import Function, Outcome, Packing, largest, loop, nonzero
+from rules.implicit.vectors import Function, Outcome, Packing, largest
+from rules.linalg.iterative.loops import loop, nonzero
 
 
 class _State(NamedTuple):

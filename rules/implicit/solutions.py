@@ -33,7 +33,8 @@ from rules.implicit.derivatives import Equation, attached
 from rules.implicit.iteration import iterate
 from rules.implicit.newton import newton
 from rules.implicit.problems import Problem, leaves_like
-from rules.implicit.vectors import Arrays, Function, Outcome, Packing, largest, nonzero
+from rules.implicit.vectors import Arrays, Function, Outcome, Packing, largest
+from rules.linalg.iterative.loops import nonzero
 
 Solver = Callable[..., Any] | None
 

@@ -1,13 +1,12 @@
-"""The solvers' view of their unknowns, as one real vector, and the loop that they share."""
+"""The solvers' view of their unknowns, as one real vector."""
 
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from rules import base
 from rules.authoring import (
-    LIBRARY,
     Array,
     cast,
     is_complex,
@@ -16,10 +15,10 @@ from rules.authoring import (
     routines,
     widened,
 )
+from rules.linalg.iterative.loops import signs
 
 Arrays = Sequence[Array]
 Function = Callable[[Arrays], Arrays]
-State = TypeVar("State", bound=Any)
 
 
 class Packing:
@@ -54,9 +53,7 @@ class Packing:
         return lambda v: self.join(f(self.split(v)))
 
     def signs(self) -> Array:
-        """A fixed vector of ±1 with no pattern."""
-        k = self.xp.arange(self.size, device=self.device) % 1021
-        return cast(2 * (k * k * 7 % 1019 % 2) - 1, self.dtype)
+        return signs(self.xp, self.size, self.dtype, self.device)
 
 
 class Outcome(NamedTuple):
@@ -68,23 +65,3 @@ class Outcome(NamedTuple):
 
 def largest(v: Array) -> Array:
     return namespace(v).max(abs(v))
-
-
-def nonzero(v: Array) -> Array:
-    return namespace(v).where(v == 0, 1, v)
-
-
-def chosen(flag: Array, new: State, old: State) -> State:
-    """One of two named tuples. What is no array in either, as a Python count, is the new one's."""
-    where = namespace(flag).where
-    parts = [where(flag, a, b) if LIBRARY[type(a)] else a for a, b in zip(new, old)]
-    return type(new)(*parts)
-
-
-def loop(step: Callable[[State], State], state: State) -> State:
-    """Step while `state.going`. Under `vmap`, a member that has finished stays as it is."""
-
-    def guarded(old: State) -> State:
-        return chosen(old.going, step(old), old) if routines.is_tracked(old.going) else step(old)
-
-    return routines.while_loop(lambda state: state.going, guarded, state)

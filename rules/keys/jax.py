@@ -142,4 +142,5 @@ add_keys(
     _LOGSUMEXP,
 )
 add_keys("jax.lax", jax.lax, same(base, "rsqrt complex"))
+add_keys("jax.lax.linalg", jax.lax.linalg, jax_linalg.LAX)
 add_constants("jnp", jnp, CONSTANTS)

@@ -167,6 +167,12 @@ def _polar(a: Array, side: str = "right", *, method: str = "qdwh") -> tuple:
     return tuple(linalg.polar(a, side))
 
 
+def _tridiagonal_solve(dl: Array, d: Array, du: Array, b: Array) -> Array:
+    """The first entry of `dl` and the last of `du` are not read."""
+    return linalg.solve(linalg.Tridiagonal(dl[..., 1:], d, du[..., :-1]), b)
+
+
+LAX: Meanings = {"tridiagonal_solve": _tridiagonal_solve}
 SCIPY: Meanings = {
     **scipy_like_linalg.LINALG,
     "solve": _solve,

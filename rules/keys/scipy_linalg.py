@@ -191,7 +191,19 @@ def _solve_discrete_lyapunov(a: Array, q: Array, method: Option = None) -> Array
     return linalg.solve_discrete_lyapunov(a, q, method)
 
 
+def _solve_banded(
+    l_and_u: Option,
+    ab: Array,
+    b: Array,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    return linalg.solve(linalg.Banded(ab, *l_and_u), b)
+
+
 MEANINGS: Meanings = {
+    "solve_banded": _solve_banded,
     **LINALG,
     "norm": _norm,
     "solve": _solve,

@@ -1,4 +1,4 @@
-"""Products, norms, solves, factorizations and functions of matrices."""
+"""Products, norms, solves, factorizations, functions of matrices, and structured matrices."""
 
 from rules.linalg.determinants.determinant import cofactor, det
 from rules.linalg.determinants.log_determinants import logdet, slogdet
@@ -29,8 +29,30 @@ from rules.linalg.products.einstein import einsum
 from rules.linalg.products.matrix_products import cross, kron, matmul, outer, tensordot, vecdot
 from rules.linalg.solves.general import inv, solve
 from rules.linalg.solves.triangular import cho_solve, solve_triangular
+from rules.linalg.structures import natives, patterns  # noqa: F401
+from rules.linalg.structures.banded import Banded, Tridiagonal
+from rules.linalg.structures.conversions import factorize, to_dense
+from rules.linalg.structures.diagonal import Diagonal
+from rules.linalg.structures.hermitian import Hermitian, PositiveDefinite
+from rules.linalg.structures.kronecker import Kronecker
+from rules.linalg.structures.low_rank import LowRankUpdate
+from rules.linalg.structures.operators import Operator
+from rules.linalg.structures.sparse import Sparse
+from rules.linalg.structures.structure import Structure
+from rules.linalg.structures.triangular import Triangular
 
 __all__ = [
+    "Banded",
+    "Diagonal",
+    "Hermitian",
+    "Kronecker",
+    "LowRankUpdate",
+    "Operator",
+    "PositiveDefinite",
+    "Sparse",
+    "Structure",
+    "Triangular",
+    "Tridiagonal",
     "cdist",
     "cho_solve",
     "cholesky",
@@ -46,6 +68,7 @@ __all__ = [
     "einsum",
     "expm",
     "expmh",
+    "factorize",
     "funmh",
     "inv",
     "kron",
@@ -78,6 +101,7 @@ __all__ = [
     "svd",
     "svdvals",
     "tensordot",
+    "to_dense",
     "trace",
     "vecdot",
     "vector_norm",

@@ -60,6 +60,7 @@ PLACES_ARRAYS = False
 xp = jnp
 result_type = jnp.result_type
 unit = jnp.sign
+register_pytree = jax.tree_util.register_pytree_node
 
 
 def device(*values: Numeric) -> None:

@@ -31,6 +31,12 @@ def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
     return sharded_as(B, solve, lu, pivots, B)
 
 
+def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
+    zero = jnp.zeros_like(diagonal[..., :1])
+    lower, upper = jnp.concat([zero, lower], axis=-1), jnp.concat([upper, zero], axis=-1)
+    return jax.lax.linalg.tridiagonal_solve(lower, diagonal, upper, B)
+
+
 def cholesky(A: Array) -> Array:
     return sharded_as(A, lambda A: jax.lax.linalg.cholesky(A, symmetrize_input=False), A)
 

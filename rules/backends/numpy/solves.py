@@ -14,6 +14,16 @@ def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
     )(A, B)
 
 
+def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
+    gtsv = lapack("gtsv", B)
+
+    def solve(*arrays: Array) -> Array:
+        *_, X, failed = gtsv(*arrays)
+        return X * np.nan if failed else X
+
+    return np.vectorize(solve, signature="(m),(n),(m),(n,k)->(n,k)")(lower, diagonal, upper, B)
+
+
 def cholesky(A: Array) -> Array:
     potrf = lapack("potrf", A)
 

@@ -32,7 +32,7 @@ from rules.backends.torch.branching import (
 from rules.backends.torch.buffers import reusing
 from rules.backends.torch.host import call_on_host, tie
 from rules.backends.torch.loops import fold_true, map_rows
-from rules.backends.torch.private import is_recording, pytree_functions
+from rules.backends.torch.private import is_recording, pytree_functions, register_pytree
 
 __all__ = [
     "arithmetic",
@@ -49,6 +49,7 @@ __all__ = [
     "number",
     "pytree_functions",
     "reductions",
+    "register_pytree",
     "require",
     "reusing",
     "run_eagerly",

@@ -55,6 +55,10 @@ def pytree_functions(cls: type) -> tuple[Any, Any] | None:
     return (_pytree.tree_flatten, _unflatten) if cls in _pytree.SUPPORTED_NODES else None
 
 
+def register_pytree(cls: type, flatten: Any, unflatten: Any) -> None:
+    _pytree.register_pytree_node(cls, flatten, lambda children, static: unflatten(static, children))
+
+
 def is_recording() -> bool:
     """Whether a tracer is at work. It would keep one branch for all later inputs.
 
@@ -112,9 +116,9 @@ def in_plain_forward_ad() -> bool:
     return dual_level_entered() and not eager_transforms.JVP_NESTING
 
 
-def alive(x: torch.Tensor) -> torch.Tensor:
+def alive(x: Any) -> Any:
     """`x` without the wrappers of transforms that have ended. torch strips only one."""
-    while _is_tracking(x) and _is_dead(x):
+    while x is not None and _is_tracking(x) and _is_dead(x):
         x = unwrap_once(x)
     return x
 

@@ -3,7 +3,9 @@
 import torch
 
 from rules.backends.arrays import Array
+from rules.backends.numpy import solves as numpy_solves
 from rules.backends.torch.buffers import reusing
+from rules.backends.torch.host import call_on_host
 from rules.backends.torch.linalg import lu_solve as lu_solve
 
 plu = torch.linalg.lu
@@ -12,6 +14,13 @@ cholesky_inverse = torch.cholesky_inverse
 
 def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
     return torch.linalg.solve_triangular(A, B, upper=not lower, unitriangular=unit)
+
+
+def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
+    def on_host(*arrays: Array) -> list[Array]:
+        return [numpy_solves.solve_tridiagonal(*arrays)]
+
+    return call_on_host(on_host, [B], [lower, diagonal, upper, B])[0]
 
 
 def cholesky(A: Array) -> Array:

@@ -24,7 +24,7 @@ from rules.core.values.tangents import (
     is_zero,
     not_implemented,
 )
-from rules.core.values.trees import Node, Slot, atoms, flatten, rebuild
+from rules.core.values.trees import Node, Slot, atoms, flatten, is_record, opener, rebuild
 
 
 def _is_array_or_floating(value: Any) -> bool:
@@ -38,6 +38,7 @@ def _flatten_data(table: Table, args: tuple[Any, ...]) -> tuple[list[Any], list[
         is_leaf = _is_array_or_floating if i == 0 else is_floating
         is_leaf = is_data if parameters.array_hint(i) else is_leaf
         is_leaf = _is_array_or_floating if i >= len(parameters.names) else is_leaf
+        is_leaf = is_floating if is_record(type(a)) else is_leaf
         skeletons.append(a if i in parameters.options else flatten(a, leaves, is_leaf))
     return skeletons, leaves
 
@@ -111,8 +112,22 @@ def _frule_by_config(table: Table, body: Rule, dots: Dots, /, *args: Any, **kwar
     return frule_via_ad(config, dots, body, *_as_real(table, args), **kwargs)
 
 
-def derive(table: Table, body: Rule, mode: str) -> Rule:
+def _holds_foreign(value: Any) -> bool:
+    if (open_ := opener(cls := type(value))) is None:
+        return callable(value) or (hasattr(value, "shape") and not LIBRARY[cls])
+    return not (is_ours(cls) or cls in (tuple, list, dict)) or any(
+        map(_holds_foreign, open_(value)[1])
+    )
+
+
+def runs_foreign(body: Rule, args: tuple[Any, ...]) -> bool:
+    """Whether a body may run a user's code: its own, or that of a part of one of our types."""
+    ours = [x for x in args if is_ours(type(x)) and opener(type(x))]
+    return not is_ours(body) or any(map(_holds_foreign, ours))
+
+
+def derive(table: Table, body: Rule, mode: str, args: tuple[Any, ...]) -> Rule:
     """The rule that follows from a body."""
-    if is_ours(body) and not (table.is_foreign and body is table.body):
+    if not (runs_foreign(body, args) or (table.is_foreign and body is table.body)):
         return functools.partial(_chained_rrule if mode == "rrule" else _chained_frule, table, body)
     return functools.partial(_rrule_by_config if mode == "rrule" else _frule_by_config, table, body)

@@ -1,5 +1,6 @@
 """`rrule` and `frule`: dispatch, with the chores that would otherwise be in every rule."""
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -11,6 +12,7 @@ from rules.core.dispatch import debugging
 from rules.core.dispatch.adaptations import for_object, with_config
 from rules.core.dispatch.composites import derive
 from rules.core.dispatch.methods import Rule, opted_out
+from rules.core.dispatch.stand_ins import pulled_outward, pushed_inward, stand_in, standing_in
 from rules.core.dispatch.tables import (
     TABLES,
     NoRuleError,
@@ -44,7 +46,7 @@ def method_for(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
         return debugging.named(table, method_for)(alias, mode, alias.complete(args))
     if found.refusal:
         raise NoRuleError(found.refusal)
-    return debugging.named(table, derive(table, body, mode))
+    return debugging.named(table, derive(table, body, mode, args))
 
 
 def run_rrule(
@@ -105,6 +107,10 @@ def prepare(
     table = table or Table(f)
     inspect_arguments(table.name, (*args, *kwargs.values()) if kwargs else args)
     return table, *table.bind(args, kwargs)
+
+
+def _stand_ins(f: Any, args: tuple[Any, ...]) -> list[Any]:
+    return [*map(stand_in, args)] if (table := lookup(f)) and table.takes_stand_ins else []
 
 
 def _strict_backend(args: tuple[Any, ...]) -> Any:
@@ -168,6 +174,9 @@ class _Reverse(_Mode):
 
     @quiet
     def _look_up_and_run(self, f: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        if any(found := _stand_ins(f, args)):
+            y, pull = self(f, *standing_in(found, args), **kwargs)
+            return y, functools.partial(pulled_outward, found, pull)
         table, args, kwargs = prepare(f, args, kwargs)
         if (backend := _strict_backend(args)) is not None:
             y, pullback = backend.lenient(run_rrule)(table, args, kwargs)
@@ -191,6 +200,8 @@ class _Forward(_Mode):
 
     @quiet
     def __call__(self, dots: Sequence[Any], f: Any, /, *args: Any, **kwargs: Any) -> Forward:
+        if any(found := _stand_ins(f, args)):
+            dots, args = pushed_inward(found, dots), standing_in(found, args)
         table, bound, kwargs = prepare(f, args, kwargs)
         if isinstance(dots, (tuple, list)):
             own = [NoTangent()] if bound and bound[0] is f else []
@@ -219,6 +230,8 @@ def opt_out(f: Any, *types: Any) -> None:
 
 def _has(mode: str, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     try:
+        if any(found := _stand_ins(f, args)):
+            args = standing_in(found, args)
         table, args, _ = prepare(f, args, kwargs)
         method_for(table, mode, table.complete(args))
     except TypeError:

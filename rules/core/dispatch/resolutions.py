@@ -70,7 +70,8 @@ class Resolution(Survey):
         self.defaults = table.complete(bound)[len(bound) :]
         if table.kernels.rules:
             self.kernel = self._chosen(table.kernels, (*bound, *self.defaults))
-        if table.is_declared and not self.kernel:
+        alias = table.alias()
+        if table.is_declared and not (self.kernel or (alias and alias.resolve(bound).kernel)):
             self.refusal = next(self._misfits(table, bound), None)
             self.rrule = None if self.refusal else self.rrule
         self.is_plain = not (self.kernel or self.refusal or self.numbers_only) and all(
@@ -89,7 +90,7 @@ class Resolution(Survey):
                 yield (
                     f"{table.name}: the argument {name!r} must be a dense array "
                     f"({format_hint(hint)}), not {describe(value)}"
-                )
+                ) + (f". {value.advice}" if hasattr(type(value), "advice") else "")
 
     def _has_rule_for(self, table: "Table", bound: tuple[Any, ...], i: int) -> bool:
         """Whether a rule matches, and names a type of its own at this position."""

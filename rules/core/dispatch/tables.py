@@ -52,6 +52,9 @@ class Table(ArrayFree):
 
     call_type: Any = None
     """What an adapter is given in place of a plain `Call`."""
+    takes_stand_ins = False
+    uncovers: Any = None
+    """Given the arguments, it returns the first with no array hidden in a function inside it."""
 
     def __init__(self, function: Any, name: str | None = None) -> None:
         self.function = function
@@ -204,6 +207,7 @@ _KEYS = {
     "numpy": "rules.keys.numpy",
     "scipy.fft": "rules.keys.scipy_fft",
     "scipy.linalg": "rules.keys.scipy_linalg",
+    "scipy.sparse.linalg": "rules.keys.scipy_sparse",
     "scipy.special": "rules.keys.scipy_special",
     "torch": "rules.keys.torch",
     "jax": "rules.keys.jax",

@@ -116,6 +116,8 @@ def _pack(value: Any, unfit: list[Any]) -> Any:
     if isinstance(value, sys.modules["torch"].Tensor) or (slots := _slots(cls)) is None:
         return value
     _remember(cls)
+    if getattr(cls, "loops_on_values", False):
+        unfit.append(value)
     names = slots or tuple(vars(value))
     return _packed_as("record", cls, names, [_pack(getattr(value, n), unfit) for n in names])
 

@@ -11,9 +11,11 @@ from rules.backends.silence import ERROR_STATE, SILENT, loud
 from rules.core.calls.call import Call
 from rules.core.calls.flat_call import FlatCall
 from rules.core.dispatch import debugging
+from rules.core.dispatch.composites import runs_foreign
 from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.resolutions import Resolution
-from rules.core.dispatch.tables import NoRuleError, Table, is_ours
+from rules.core.dispatch.stand_ins import stand_in, standing_in
+from rules.core.dispatch.tables import NoRuleError, Table
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.values.arguments import (
     CARRIERS,
@@ -38,6 +40,10 @@ def _is_numpy_scalar(value: Any) -> bool:
 
 def _inspect_and_enter(table: Table, kernel: Rule, args: Args, kwargs: Kwargs) -> Any:
     """The way for any arguments."""
+    if table.takes_stand_ins and any(others := [*map(stand_in, args)]):
+        return _inspect_and_enter(table, kernel, standing_in(others, args), kwargs)
+    if table.uncovers and len(args) == 2:
+        args = table.uncovers(*args), args[1]
     found, name, values = table.resolve(args, kwargs), table.name, (*args, *kwargs.values())
     survey, arrays, opaque = inspect_arguments(name, values, found)
     backend = BACKENDS[survey.library]
@@ -108,7 +114,7 @@ def _differentiate(
     else:
         kind = (library != TRACED and table.call_type) or Call
         call = kind(table, kernel, skeletons, keywords, is_data if unwraps else is_framework_array)
-    call.is_foreign = table.is_foreign or bool(found.kernel and not is_ours(found.kernel))
+    call.is_foreign = table.is_foreign or bool(found.kernel and runs_foreign(found.kernel, args))
     outputs = ADAPTERS[library].apply(call, arrays)
     return rebuild(call.output, outputs)
 

@@ -132,7 +132,7 @@ def _resume(
         written.require_same(ys, before)
         part.held.append(run := kept_runs.file(token, kept_runs.Run(pull)))
     run.is_spent = True
-    return run.pull(vs, wanted)
+    return run.work(vs, wanted)
 
 
 @primitive

@@ -11,7 +11,6 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,11 +21,15 @@ from rules.backends.arrays import Array
 TOKEN_SIZE = 4
 SHELF_SIZE = 32
 """In calls to the host, each of which may have run a rule on every member of a batch."""
+SHELF_BYTES = 1 << 29
+"""For runs that know their size. The last four calls stay whatever theirs is."""
 
 
 @dataclasses.dataclass(eq=False)
 class Run:
-    pull: Callable[..., list[Any]]
+    work: Any
+    """A pullback, or the factors of a matrix."""
+    nbytes: int = 0
     is_spent: bool = False
 
 
@@ -57,6 +60,8 @@ def shelve(runs: list[Run]) -> None:
     if runs:
         with _LOCK:
             _SHELF.append(runs)
+            while len(_SHELF) > 4 and sum(r.nbytes for old in _SHELF for r in old) > SHELF_BYTES:
+                _SHELF.popleft()
 
 
 def _shelve_new(runs: list[Run]) -> None:

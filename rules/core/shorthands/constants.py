@@ -5,7 +5,7 @@ from typing import Any
 
 from rules.backends import detach
 from rules.backends.arrays import LIBRARY, TRACED, F
-from rules.core.dispatch.tables import table_of
+from rules.core.dispatch.tables import TABLES, Table, table_of
 from rules.core.primitives.definitions import composite
 from rules.core.values.arguments import is_framework_array
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
@@ -39,7 +39,10 @@ def _detached(x: Any) -> Any:
     return map_leaves(_constant, x, is_framework_array)
 
 
-@non_differentiable
 def ignore_derivatives(x: Any) -> Any:
     """`x` as a constant, whatever structure its arrays are in. A function is called first."""
     return _detached(x() if inspect.isfunction(x) else x)
+
+
+TABLES[ignore_derivatives] = Table(ignore_derivatives)  # A failed lookup would import the keys.
+non_differentiable(ignore_derivatives)

@@ -78,7 +78,7 @@ class _RecordLayout(Layout):
     def split_tangent(self, tangent: Any) -> Sequence[Any]:
         if not isinstance(tangent, (Tangent, self.cls)):
             raise ValueError(f"expected the shape of a Tangent with the fields {list(self.keys)}")
-        return _by_name(self.cls, self.keys, _fields(tangent))
+        return _by_name(self.cls, self.keys, fields_of(tangent))
 
 
 def new_record(cls: type, fields: Iterable[tuple[str, Any]]) -> Any:
@@ -99,7 +99,7 @@ def _by_name(cls: type, names: Sequence[str], parts: dict[str, Any]) -> list[Any
     return [parts.get(name, ZeroTangent()) for name in names]
 
 
-def _fields(record: Any) -> dict[str, Any]:
+def fields_of(record: Any) -> dict[str, Any]:
     """Every attribute of an object, whether it is in a slot or in `__dict__`."""
     state: Any = object.__getstate__(record)
     return {**(state[0] or {}), **state[1]} if type(state) is tuple else state or {}
@@ -117,7 +117,7 @@ def _open_mapping(value: dict[Any, Any]) -> Opened:
 
 
 def _open_record(value: Any) -> Opened:
-    fields = _fields(value)
+    fields = fields_of(value)
     return _RecordLayout(type(value), tuple(fields)), tuple(fields.values())
 
 
@@ -246,7 +246,8 @@ def opener(cls: type) -> Callable[[Any], Opened] | None:
 @cached_by_type
 def pytree_first(cls: type) -> Callable[[Any], Opened] | None:
     """As `opener`, but a dataclass that is a framework's pytree is opened as a pytree."""
-    return (is_record(cls) and cls not in _CONTAINERS and _as_pytree(cls)) or opener(cls)
+    is_own = cls in _CONTAINERS or hasattr(cls, "has_fields_as_tangent")
+    return (is_record(cls) and not is_own and _as_pytree(cls)) or opener(cls)
 
 
 class Slot:

@@ -40,16 +40,16 @@ def det(A: Array, /) -> Array:
 
     That is 0 if the rank is below n - 1. Past 3×3, a fourth derivative raises.
     """
-    return _det(A, factors=kernels.factors("det", A))
+    return det_by_factors(A, factors=kernels.factors("det", A))
 
 
 @builtin
-def _det(A: Array, *, factors: Known) -> Array:
+def det_by_factors(A: Array, *, factors: Known) -> Array:
     return scalar_if_0d(narrowed(kernels.determinant(widened(A), factors), A))
 
 
 @rrule.register(det)
-@rrule.register(_det)
+@rrule.register(det_by_factors)
 def _(A: Array, *, factors: Known = None) -> Reverse:
     factors = factors or kernels.factors("det", A)
 
@@ -57,15 +57,15 @@ def _(A: Array, *, factors: Known = None) -> Reverse:
         C = _cofactor(A, factors=factors)
         return NoTangent(), scale(y_bar[..., None, None], conj(C))
 
-    return _det(A, factors=factors), pullback
+    return det_by_factors(A, factors=factors), pullback
 
 
 @frule.register(det)
-@frule.register(_det)
+@frule.register(det_by_factors)
 def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
     (_, A_dot), factors = dots, factors or kernels.factors("det", A)
     C = _cofactor(A, factors=factors)
-    return _det(A, factors=factors), namespace(A).sum(scale(A_dot, C), axis=(-2, -1))
+    return det_by_factors(A, factors=factors), namespace(A).sum(scale(A_dot, C), axis=(-2, -1))
 
 
 @builtin

@@ -62,20 +62,20 @@ def slogdet(A: Array, /) -> SlogdetResult:
 
     At a singular matrix they are 0 and -inf, and the gradient is NaN.
     """
-    return _slogdet(A, factors=_factors("slogdet", A))
+    return slogdet_by_factors(A, factors=_factors("slogdet", A))
 
 
 @builtin
-def _slogdet(A: Array, *, factors: Known) -> SlogdetResult:
+def slogdet_by_factors(A: Array, *, factors: Known) -> SlogdetResult:
     parts = kernels.sign_and_log(widened(A), factors)
     return SlogdetResult(*[scalar_if_0d(narrowed(part, A)) for part in parts])
 
 
 @rrule.register(slogdet)
-@rrule.register(_slogdet)
+@rrule.register(slogdet_by_factors)
 def _(A: Array, *, factors: Known = None) -> Reverse:
     factors = factors or _factors("slogdet", A)
-    result = _slogdet(A, factors=factors)
+    result = slogdet_by_factors(A, factors=factors)
     sign = result.sign if is_complex(A) else None
 
     def pullback(bars: tuple[Any, Any]) -> tuple:
@@ -84,17 +84,20 @@ def _(A: Array, *, factors: Known = None) -> Reverse:
             y_bar = y_bar + (sign_bar * conj(sign)).imag * 1j
         if is_zero(y_bar):
             return NoTangent(), y_bar
-        X = _inverse(widened(A), factors=factors)
+        X = inverse_by_factors(widened(A), factors=factors)
         return NoTangent(), scale(y_bar[..., None, None], adjoint(X))
 
     return result, pullback
 
 
 @frule.register(slogdet)
-@frule.register(_slogdet)
+@frule.register(slogdet_by_factors)
 def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
     factors = factors or _factors("slogdet", A)
-    result, X = _slogdet(A, factors=factors), _inverse(widened(A), factors=factors)
+    result, X = (
+        slogdet_by_factors(A, factors=factors),
+        inverse_by_factors(widened(A), factors=factors),
+    )
     y_dot = _trace_of_product(X, dots[1])
     sign_dot = y_dot.imag * 1j * result.sign if is_complex(A) else ZeroTangent()
     return result, (sign_dot, real_part(y_dot))
@@ -107,11 +110,11 @@ def logdet(A: Array, /, *, assume_a: str = "gen") -> Array:
     A complex matrix gets the principal logarithm. With `assume_a="pos"` it is the real logarithm
     for the Hermitian part of A, by Cholesky, and NaN unless that is positive definite.
     """
-    return _logdet(A, assume_a=assume_a, factors=_factors("logdet", A, assume_a))
+    return logdet_by_factors(A, assume_a=assume_a, factors=_factors("logdet", A, assume_a))
 
 
 @builtin
-def _logdet(A: Array, *, assume_a: str, factors: Known) -> Array:
+def logdet_by_factors(A: Array, *, assume_a: str, factors: Known) -> Array:
     xp = namespace(A)
     if assume_a == "pos":
         y = 2 * xp.sum(xp.log(real_part(diagonal_of(factors[0]))), axis=-1)
@@ -126,15 +129,17 @@ def _logdet(A: Array, *, assume_a: str, factors: Known) -> Array:
 
 def _inverse_unless_nan(y: Array, A: Array, assume_a: str, factors: Factors) -> Array:
     if assume_a == "pos":
-        return _positive_inverse(widened(A), L=factors[0])
-    return nan_unless(~namespace(y).isnan(y)[..., None], _inverse(widened(A), factors=factors))
+        return positive_inverse_by_factor(widened(A), L=factors[0])
+    return nan_unless(
+        ~namespace(y).isnan(y)[..., None], inverse_by_factors(widened(A), factors=factors)
+    )
 
 
 @rrule.register(logdet)
-@rrule.register(_logdet)
+@rrule.register(logdet_by_factors)
 def _(A: Array, *, assume_a: str = "gen", factors: Known = None) -> Reverse:
     factors = factors or _factors("logdet", A, assume_a)
-    y = _logdet(A, assume_a=assume_a, factors=factors)
+    y = logdet_by_factors(A, assume_a=assume_a, factors=factors)
 
     def pullback(y_bar: Array) -> tuple:
         X = _inverse_unless_nan(y, A, assume_a, factors)
@@ -144,24 +149,27 @@ def _(A: Array, *, assume_a: str = "gen", factors: Known = None) -> Reverse:
 
 
 @frule.register(logdet)
-@frule.register(_logdet)
+@frule.register(logdet_by_factors)
 def _(dots: Dots, A: Array, *, assume_a: str = "gen", factors: Known = None) -> Forward:
     factors = factors or _factors("logdet", A, assume_a)
-    y = _logdet(A, assume_a=assume_a, factors=factors)
+    y = logdet_by_factors(A, assume_a=assume_a, factors=factors)
     y_dot = _trace_of_product(_inverse_unless_nan(y, A, assume_a, factors), dots[1])
     return y, y_dot if is_complex(y) else real_part(y_dot)
 
 
 @builtin
-def _inverse(A: Array, *, factors: Known) -> Array:
+def inverse_by_factors(A: Array, *, factors: Known) -> Array:
     return kernels.inverse(A, factors)
 
 
 @builtin
-def _positive_inverse(A: Array, *, L: Known) -> Array:
+def positive_inverse_by_factor(A: Array, *, L: Known) -> Array:
     """The inverse of A's Hermitian part, which is L Lᴴ."""
     return 1 * L if is_empty(L) else nan_if_singular(L, routines.cholesky_inverse(L))
 
 
-partials(_inverse, inverse_map)
-partials(_positive_inverse, lambda X, A, L: Map(lambda E: change_in_inverse(X, hermitian_part(E))))
+partials(inverse_by_factors, inverse_map)
+partials(
+    positive_inverse_by_factor,
+    lambda X, A, L: Map(lambda E: change_in_inverse(X, hermitian_part(E))),
+)

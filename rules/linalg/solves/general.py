@@ -72,7 +72,7 @@ def cholesky_factor(A: Array) -> Array:
     return 1 * A if is_empty(A) else routines.cholesky(hermitian_part(A))
 
 
-def _factors(A: Array, assume_a: str) -> tuple[Array, ...]:
+def factors_of(A: Array, assume_a: str) -> tuple[Array, ...]:
     if is_positive("solve", assume_a):
         return (cholesky_factor(A),)
     return routines.lu_factor(detach(A))
@@ -91,12 +91,12 @@ def solve(A: Array, b: Array, /, *, assume_a: str = "gen") -> Array:
     """
     columns = Columns("solve", A, b)
     M, B = columns.operands(A, b)
-    X = _solve(M, B, assume_a=assume_a, factors=_factors(M, assume_a), flipped=False)
+    X = solve_by_factors(M, B, assume_a=assume_a, factors=factors_of(M, assume_a), flipped=False)
     return narrowed(columns.restore(X), A, b)
 
 
 @builtin
-def _solve(A: Array, B: Array, *, assume_a: str, factors: Known, flipped: bool) -> Array:
+def solve_by_factors(A: Array, B: Array, *, assume_a: str, factors: Known, flipped: bool) -> Array:
     """A⁻¹ B. If `flipped`, the factors are those of Aᴴ."""
     if is_empty(A, B):
         return matmul(A, B)
@@ -110,18 +110,20 @@ def _solve(A: Array, B: Array, *, assume_a: str, factors: Known, flipped: bool) 
 
 
 @rrule.register(solve)
-@rrule.register(_solve)
+@rrule.register(solve_by_factors)
 def _(
     A: Array, b: Array, *, assume_a: str = "gen", factors: Known = None, flipped: bool = False
 ) -> Reverse:
     columns = Columns("solve", A, b)
     M, B = columns.operands(A, b)
-    factors = factors or _factors(M, assume_a)
-    X = _solve(M, B, assume_a=assume_a, factors=factors, flipped=flipped)
+    factors = factors or factors_of(M, assume_a)
+    X = solve_by_factors(M, B, assume_a=assume_a, factors=factors, flipped=flipped)
 
     def pullback(x_bar: Array) -> tuple:
         X_bar = columns.of(in_dtype_of(X, x_bar))
-        B_bar = _solve(adjoint(M), X_bar, assume_a=assume_a, factors=factors, flipped=not flipped)
+        B_bar = solve_by_factors(
+            adjoint(M), X_bar, assume_a=assume_a, factors=factors, flipped=not flipped
+        )
         B_bar = unless_idle(B_bar, X_bar)
         A_bar = Thunk(lambda: _part_read(unless_idle(matmul(-B_bar, adjoint(X)), X_bar), assume_a))
         return NoTangent(), A_bar, columns.restore(B_bar)
@@ -130,7 +132,7 @@ def _(
 
 
 @frule.register(solve)
-@frule.register(_solve)
+@frule.register(solve_by_factors)
 def _(
     dots: Dots,
     A: Array,
@@ -142,10 +144,10 @@ def _(
 ) -> Forward:
     columns = Columns("solve", A, b)
     M, B = columns.operands(A, b)
-    factors = factors or _factors(M, assume_a)
-    X = _solve(M, B, assume_a=assume_a, factors=factors, flipped=flipped)
+    factors = factors or factors_of(M, assume_a)
+    X = solve_by_factors(M, B, assume_a=assume_a, factors=factors, flipped=flipped)
     M_dot = _part_read(in_dtype_of(X, dots[1]), assume_a)
     B_dot = columns.of(in_dtype_of(X, dots[2]))
     rest = B_dot - product(M_dot, X)
-    X_dot = _solve(M, rest, assume_a=assume_a, factors=factors, flipped=flipped)
+    X_dot = solve_by_factors(M, rest, assume_a=assume_a, factors=factors, flipped=flipped)
     return narrowed(columns.restore(X), A, b), columns.restore(unless_idle(X_dot, M_dot, B_dot))

@@ -1,0 +1,28 @@
+"""A library's own sparse matrix, taken apart."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rules.backends.arrays import LIBRARY, Array
+
+_PACKAGES = {"scipy.sparse": "numpy", "jax.experimental.sparse": "jax"}
+
+
+class Coordinates(NamedTuple):
+    values: Array
+    """They keep any derivative that the matrix has."""
+    rows: Array
+    columns: Array
+    shape: tuple[int, ...]
+    refill: Callable[[Array], Any]
+    """A matrix of the same type and pattern, with other values."""
+
+
+def coordinates(x: Any) -> Coordinates | None:
+    """None for anything but a sparse matrix of two axes."""
+    module = str(type(x).__module__)
+    library = next((name for prefix, name in _PACKAGES.items() if module.startswith(prefix)), None)
+    if library := library or (LIBRARY[type(x)] == "torch" and x.ndim == 2 and "torch"):
+        return importlib.import_module(f"rules.backends.{library}.sparse").coordinates(x)
+    return None

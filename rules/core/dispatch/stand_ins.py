@@ -1,0 +1,49 @@
+"""Arguments that a function replaces by others before it dispatches.
+
+That serves values which no type tells apart, as torch's sparse tensors.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from rules.core.values.tangents import Thunk, is_zero, unthunk
+
+
+class StandIn(NamedTuple):
+    """`inward` turns a tangent of the original into one of `value`, and `outward` back."""
+
+    value: Any
+    inward: Callable[[Any], Any]
+    outward: Callable[[Any], Any]
+
+
+FINDERS: list[Callable[[Any], StandIn | None]] = []
+
+
+def stand_in(x: Any) -> StandIn | None:
+    return next(filter(None, (find(x) for find in FINDERS)), None)
+
+
+def standing_in(found: Sequence[StandIn | None], args: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(s.value if s else x for s, x in zip(found, args))
+
+
+def _outward(s: StandIn, bar: Any) -> Any:
+    return s.outward(unthunk(bar))
+
+
+def pulled_outward(
+    found: Sequence[StandIn | None], pull: Any, y_bar: Any, *, lazy: bool = False
+) -> Any:
+    own, *bars = pull(y_bar, lazy=lazy)
+    for i, s in enumerate(found):
+        if s:
+            thunk = Thunk(functools.partial(_outward, s, bars[i]))
+            bars[i] = thunk if lazy else unthunk(thunk)
+    return own, *bars
+
+
+def pushed_inward(found: Sequence[StandIn | None], dots: Sequence[Any]) -> tuple[Any, ...]:
+    given = [s.inward(d) if s and not is_zero(d) else d for s, d in zip([None, *found], dots)]
+    return *given, *dots[len(given) :]

@@ -1,0 +1,1 @@
+"""Iterative solvers, which structured matrices and `rules.implicit` share."""

@@ -1,0 +1,40 @@
+"""The loop of an iterative solver, and its small helpers."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from rules.authoring import LIBRARY, Array, cast, namespace, routines
+
+State = TypeVar("State", bound=Any)
+
+
+def nonzero(v: Array) -> Array:
+    return namespace(v).where(v == 0, 1, v)
+
+
+def signs(xp: Any, size: int, dtype: Any, device: Any) -> Array:
+    """A fixed vector of ±1 with no pattern."""
+    k = xp.arange(size, device=device) % 1021
+    return cast(2 * (k * k * 7 % 1019 % 2) - 1, dtype)
+
+
+def signs_like(column: Array) -> Array:
+    xp = namespace(column)
+    s = signs(xp, column.shape[-2], column.dtype, routines.device(column))
+    return s[:, None] + xp.zeros_like(column)
+
+
+def chosen(flag: Array, new: State, old: State) -> State:
+    """One of two named tuples. What is no array in either, as a Python count, is the new one's."""
+    where = namespace(flag).where
+    parts = [where(flag, a, b) if LIBRARY[type(a)] else a for a, b in zip(new, old)]
+    return type(new)(*parts)
+
+
+def loop(step: Callable[[State], State], state: State) -> State:
+    """Step while `state.going`. Under `vmap`, a member that has finished stays as it is."""
+
+    def guarded(old: State) -> State:
+        return chosen(old.going, step(old), old) if routines.is_tracked(old.going) else step(old)
+
+    return routines.while_loop(lambda state: state.going, guarded, state)

@@ -1,0 +1,62 @@
+"""Other forms of the same matrix."""
+
+from typing import Any
+
+from rules.authoring import (
+    LIBRARY,
+    Array,
+    atoms,
+    composite,
+    converted,
+    describe,
+    floating,
+    is_floating,
+    is_framework_array,
+    namespace,
+    routines,
+    untraced,
+)
+from rules.linalg.products.matrix_products import matmul
+
+
+def is_array(x: Any) -> bool:
+    return bool(LIBRARY[type(x)])
+
+
+def floats(value: Any) -> list[Array]:
+    """The floating arrays in a structure, with nothing traced by NumPy."""
+    return [x for x in atoms(untraced(value)) if is_array(x) and is_floating(x)]
+
+
+def one_like(*values: Any) -> Array:
+    """1, in the library, on the device and in the promoted dtype of the arrays in these."""
+    arrays = floats(values)
+    if not arrays:
+        arrays = [x for x in atoms(untraced(values)) if is_array(x)]
+        arrays = [floating(max(arrays, key=is_framework_array, default=0))]
+    return converted(1, routines.result_type(*arrays), *arrays)
+
+
+def _require_matrix(name: str, A: Any) -> None:
+    if len(getattr(A, "shape", ())) < 2:
+        raise TypeError(f"{name}: expected a matrix or a structure, not this {describe(A)}")
+
+
+@composite
+def to_dense(A: Any, /) -> Array:
+    """A structured matrix as an array. By default that is its product with the identity."""
+    _require_matrix("to_dense", A)
+    if is_array(A):
+        return A
+    one = one_like(A)
+    return matmul(A, namespace(one).eye(A.shape[-1], dtype=one.dtype, device=routines.device(one)))
+
+
+@composite
+def factorize(A: Any, /) -> Any:
+    """A with its factors, which every later `solve`, `logdet`, `slogdet`, `det` and `inv` shares.
+
+    The result stands for A wherever a structure may, and derivatives reach A through it.
+    """
+    _require_matrix("factorize", A)
+    return A

@@ -1,0 +1,85 @@
+"""A matrix that carries its factors, and the factors of a dense one."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from rules.authoring import Array, conj, ignore_derivatives, promote
+from rules.linalg.checks import square
+from rules.linalg.determinants import determinant, log_determinants
+from rules.linalg.determinants.determinant import det
+from rules.linalg.determinants.log_determinants import slogdet
+from rules.linalg.factorizations.elimination import cholesky
+from rules.linalg.factorizations.hermitian_eigenvalues import eigh, eigvalsh
+from rules.linalg.functions.exponential import expm
+from rules.linalg.products.diagonals import diagonal, matrix_transpose
+from rules.linalg.products.matrix_products import matmul
+from rules.linalg.solves import general
+from rules.linalg.solves.general import inv
+from rules.linalg.structures.conversions import factorize, to_dense
+from rules.linalg.structures.methods import for_type, product, solver
+from rules.linalg.structures.structure import Shape, Structure, changed
+
+
+@dataclass(frozen=True, eq=False)
+class Factorized(Structure):
+    """It stands for `matrix`, or for its transpose, which has the same factors."""
+
+    matrix: Any
+    transposed: bool = field(default=False, kw_only=True)
+
+    @property
+    def shape(self) -> Shape:  # type: ignore[override]
+        return tuple(self.matrix.shape)
+
+    def oriented(self, X: Any) -> Any:
+        return matrix_transpose(X) if self.transposed else X
+
+
+def _of_the_matrix(f: Any, A: Factorized, *args: Any, **options: Any) -> Any:
+    return f(A.oriented(A.matrix), *args, **options)
+
+
+for_type(Factorized, _of_the_matrix, to_dense, diagonal, cholesky, eigh, eigvalsh, expm)
+
+
+@product
+def _(A: Factorized, X: Array) -> Array:
+    return matmul(A.oriented(A.matrix), X)
+
+
+@matrix_transpose.register
+def _(A: Factorized) -> Factorized:
+    return changed(A, transposed=not A.transposed)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseLU(Factorized):
+    factors: tuple[Array, Array]
+
+
+@factorize.register
+def _(A: Array) -> DenseLU:
+    return DenseLU(A, general.factors_of(square("factorize", ignore_derivatives(A)), "gen"))
+
+
+@solver
+def _(A: DenseLU, B: Array) -> Array:
+    M, lu, B = promote(A.matrix, A.factors[0], B)
+    options: Any = {"assume_a": "gen", "factors": (lu, A.factors[1]), "flipped": A.transposed}
+    turn = conj if A.transposed else lambda X: X
+    return turn(general.solve_by_factors(M, turn(B), **options))
+
+
+@slogdet.register
+def _(A: DenseLU) -> Any:
+    return log_determinants.slogdet_by_factors(A.matrix, factors=A.factors)
+
+
+@det.register
+def _(A: DenseLU) -> Array:
+    return determinant.det_by_factors(A.matrix, factors=A.factors)
+
+
+@inv.register
+def _(A: DenseLU) -> Array:
+    return A.oriented(log_determinants.inverse_by_factors(A.matrix, factors=A.factors))

@@ -1,0 +1,156 @@
+"""Kronecker products. Each function acts on the two factors, one at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rules import base
+from rules.authoring import Array, NoRuleError
+from rules.linalg.checks import require_square
+from rules.linalg.determinants.determinant import det
+from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
+from rules.linalg.factorizations.elimination import cholesky
+from rules.linalg.factorizations.hermitian_eigenvalues import EighResult, eigh, eigvalsh
+from rules.linalg.products.diagonals import diagonal, matrix_transpose
+from rules.linalg.products.matrix_products import matmul
+from rules.linalg.solves.general import inv, solve
+from rules.linalg.structures.conversions import factorize, to_dense
+from rules.linalg.structures.diagonal import Diagonal
+from rules.linalg.structures.hermitian import (
+    Cholesky,
+    Definite,
+    Hermitian,
+    declared,
+    hermitian_form,
+)
+from rules.linalg.structures.methods import for_type, in_one_library, no_method, product, solver
+from rules.linalg.structures.reordered import ascending
+from rules.linalg.structures.structure import Shape, Structure, batch_of, matrix_shape
+
+
+@dataclass(frozen=True, eq=False)
+class Kronecker(Structure):
+    """`kron(left, right)`, of arrays or structures."""
+
+    left: Any
+    right: Any
+
+    def _check(self) -> None:
+        shapes = [matrix_shape(self, name, square=False) for name in ("left", "right")]
+        batch_of("Kronecker", *[shape[:-2] for shape in shapes])
+
+    @property
+    def shape(self) -> Shape:  # type: ignore[override]
+        (*left, m, n), (*right, p, q) = self.left.shape, self.right.shape
+        return *batch_of("Kronecker", left, right), m * p, n * q
+
+
+def _squares(name: str, A: Kronecker) -> tuple[Any, Any]:
+    require_square(name, A)
+    if A.left.shape[-1] != A.left.shape[-2]:
+        raise no_method(name, A, " of factors that are not square")
+    return in_one_library(A.left, A.right)
+
+
+def _along_each(f: Any, A: Kronecker, X: Array) -> Array:
+    """`f(left, ·)` and `f(right, ·)` on the two axes into which the rows of X split."""
+    (m, n), (p, q), k = A.left.shape[-2:], A.right.shape[-2:], X.shape[-1]
+    Y = f(A.left, base.reshape(X, (*X.shape[:-2], n, q * k)))
+    Y = base.moveaxis(base.reshape(Y, (*Y.shape[:-2], m, q, k)), -3, -2)
+    Y = f(A.right, base.reshape(Y, (*Y.shape[:-3], q, m * k)))
+    Y = base.moveaxis(base.reshape(Y, (*Y.shape[:-2], p, m, k)), -3, -2)
+    return base.reshape(Y, (*Y.shape[:-3], m * p, k))
+
+
+def _all_products(a: Array, b: Array) -> Array:
+    table = base.multiply(a[..., :, None], b[..., None, :])
+    return base.reshape(table, (*table.shape[:-2], a.shape[-1] * b.shape[-1]))
+
+
+@product
+def _(A: Kronecker, X: Array) -> Array:
+    return _along_each(matmul, A, X)
+
+
+@matmul.register
+def _(A: Kronecker, B: Kronecker) -> Kronecker:
+    if A.left.shape[-1] != B.left.shape[-2]:
+        raise no_method("matmul", A, " times one whose factors have other sizes")
+    return Kronecker(matmul(A.left, B.left), matmul(A.right, B.right))
+
+
+@solver
+def _(A: Kronecker, B: Array) -> Array:
+    _squares("solve", A)
+    return _along_each(solve, A, B)
+
+
+@to_dense.register
+def _(A: Kronecker) -> Array:
+    L, R = to_dense(A.left), to_dense(A.right)
+    return base.reshape(base.multiply(L[..., :, None, :, None], R[..., None, :, None, :]), A.shape)
+
+
+@matrix_transpose.register
+def _(A: Kronecker) -> Kronecker:
+    return Kronecker(matrix_transpose(A.left), matrix_transpose(A.right))
+
+
+def _of_each(f: Any, A: Kronecker, **options: Any) -> Kronecker:
+    return Kronecker(*[f(M, **options) for M in _squares(f.__name__, A)])
+
+
+for_type(Kronecker, _of_each, factorize, inv)
+
+
+@diagonal.register
+def _(A: Kronecker, offset: int) -> Array:
+    if offset:
+        raise no_method("diagonal", A, " with an offset")
+    return _all_products(*map(diagonal, _squares("diagonal", A)))
+
+
+@det.register
+def _(A: Kronecker) -> Array:
+    L, R = _squares("det", A)
+    return base.pow(det(L), R.shape[-1]) * base.pow(det(R), L.shape[-1])
+
+
+@slogdet.register
+def _(A: Kronecker) -> SlogdetResult:
+    L, R = _squares("slogdet", A)
+    (s, a), (t, b), m, n = slogdet(L), slogdet(R), L.shape[-1], R.shape[-1]
+    return SlogdetResult(base.pow(s, n) * base.pow(t, m), n * a + m * b)
+
+
+@cholesky.register
+def _(A: Kronecker, *, upper: bool = False) -> Kronecker:
+    return _of_each(cholesky, hermitian_form(A, False), upper=upper)
+
+
+@eigh.register
+def _(A: Kronecker, **options: Any) -> EighResult:
+    (v, V), (w, W) = (eigh(M, **options) for M in _squares("eigh", hermitian_form(A, False)))
+    return ascending(_all_products(v, w), Kronecker(V, W))
+
+
+@eigvalsh.register
+def _(A: Kronecker) -> Array:
+    return base.sort(_all_products(*map(eigvalsh, _squares("eigvalsh", hermitian_form(A, False)))))
+
+
+def _is_declared(A: Any) -> bool:
+    if isinstance(A, Kronecker):
+        return _is_declared(A.left) and _is_declared(A.right)
+    is_real_diagonal = isinstance(A, Diagonal) and "complex" not in str(A.dtype)
+    return is_real_diagonal or isinstance(A, (Hermitian, Definite, Cholesky))
+
+
+@hermitian_form.register
+def _(A: Kronecker, definite: bool) -> Kronecker:
+    if not (_is_declared(A.left) or _is_declared(A.right)):
+        raise NoRuleError(
+            "Kronecker: its Hermitian part is a Kronecker product only if a factor is Hermitian. "
+            "Declare the factors, as in Kronecker(PositiveDefinite(A), PositiveDefinite(B)), or "
+            "use `to_dense`."
+        )
+    return Kronecker(*[declared(M, definite) for M in _squares("Hermitian", A)])

@@ -1,0 +1,169 @@
+"""The chores around a structure's kernels, and the kernels that follow from others."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rules import base
+from rules.authoring import (
+    Array,
+    NoRuleError,
+    cast,
+    conj,
+    converted,
+    describe,
+    is_complex,
+    is_floating,
+    library_of,
+    like,
+    map_leaves,
+    namespace,
+    narrowed,
+    untraced,
+    widened,
+)
+from rules.linalg.checks import require_square
+from rules.linalg.determinants.determinant import det
+from rules.linalg.determinants.log_determinants import SlogdetResult, logdet, slogdet
+from rules.linalg.products.diagonals import diagonal, matrix_transpose, trace
+from rules.linalg.products.matrix_products import matmul
+from rules.linalg.solves.columns import Columns
+from rules.linalg.solves.general import solve
+from rules.linalg.structures.conversions import factorize, floats, is_array, one_like
+from rules.linalg.structures.solving import refuse_assumption
+from rules.linalg.structures.structure import Structure, batch_of
+
+Kernel = Callable[[Any, Array], Array]
+
+
+def no_method(name: str, A: Any, detail: str = "") -> NoRuleError:
+    return NoRuleError(
+        f"{name} has no method for a {describe(A)}{detail}: `to_dense` gives an array"
+    )
+
+
+def _is_float_array(x: Any) -> bool:
+    return is_array(x) and is_floating(x)
+
+
+def _is_numpy_float(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and is_floating(x)
+
+
+def in_one_library(*values: Any) -> Any:
+    """An operator of NumPy's would take a tensor for an array of objects."""
+    arrays = floats(values)
+    if library_of(*arrays) == "numpy":
+        return values
+    return map_leaves(lambda x: converted(x, None, *arrays), values, _is_numpy_float)
+
+
+def _register(f: Any, wrapper: Callable[..., Any], kernel: Kernel) -> Kernel:
+    wrapper.__annotations__["A"], wrapper.__qualname__ = kernel.__annotations__["A"], f.__name__
+    f.register(wrapper)
+    return kernel
+
+
+def product(kernel: Kernel) -> Kernel:
+    """Register `kernel(A, X)` for `matmul`. It is given matrices that fit."""
+
+    def wrapper(A: Any, x: Array) -> Array:
+        if not x.ndim or x.shape[-2:][0] != A.shape[-1]:
+            raise ValueError(
+                f"matmul: a {describe(A)} of shape {tuple(A.shape)} does not fit an array of shape "
+                f"{tuple(x.shape)}"
+            )
+        batch_of("matmul", A.shape[:-2], x.shape[:-2])
+        A, x = in_one_library(A, x)
+        return kernel(A, x[:, None])[..., 0] if x.ndim == 1 else kernel(A, x)
+
+    return _register(matmul, wrapper, kernel)
+
+
+def solver(kernel: Kernel) -> Kernel:
+    """Register `kernel(A, B)` for `solve`. Nothing differentiates it.
+
+    B has A's batch axes and the dtype of the result, and A has B's library and precision.
+    """
+
+    def wrapper(A: Any, b: Array, *, assume_a: str = "gen") -> Array:
+        refuse_assumption("solve", assume_a)
+        columns, one = Columns("solve", A, b), widened(one_like(A, b))
+        B = columns.of(converted(b, one.dtype, one))
+        batch = np.broadcast_shapes(tuple(A.shape[:-2]), tuple(B.shape[:-2]))
+        B = namespace(B).broadcast_to(B, (*batch, *B.shape[-2:]))
+        fitted = map_leaves(lambda x: like(x, one), A, _is_float_array)
+        X = 1 * B if 0 in B.shape else cast(kernel(fitted, B), one.dtype)
+        return narrowed(columns.restore(X), b, *floats(A))
+
+    return _register(solve, wrapper, kernel)
+
+
+def adjoint_product(A: Any, X: Array) -> Array:
+    """Aᴴ X."""
+    return conj(matmul(matrix_transpose(A), conj(X)))
+
+
+def marked(x: Array, sound: Array) -> Array:
+    """x, with NaN in it and in its derivatives where it is not `sound`."""
+    marks = namespace(sound).where(sound, 1.0, np.nan)
+    return x * like(marks, one_like(x))
+
+
+def triangular_slogdet(d: Array) -> SlogdetResult:
+    """For a triangular matrix that has this diagonal."""
+    sign, size = base.prod(base.sign(d), axis=-1), base.sum(base.log(base.abs(d)), axis=-1)
+    return SlogdetResult(sign, size)
+
+
+def logarithm(sign: Array, size: Array) -> Array:
+    """log(det), from the result of `slogdet`."""
+    if is_complex(sign):
+        return size + base.log(base.where(untraced(sign) == 0, 1, sign))
+    return marked(size, ~(untraced(sign) < 0))
+
+
+def by_factors(f: Any, A: Any, *args: Any) -> Any:
+    require_square(f.__name__, A)
+    if type(F := factorize(A)) is type(A):
+        raise no_method(f.__name__, A)
+    return f(F, *args)
+
+
+def for_type(cls: type, kernel: Callable[..., Any], *functions: Any) -> None:
+    """Register `kernel(f, A, *args, **options)` for each function f."""
+    for f in functions:
+
+        def method(A: Any, *args: Any, _f: Any = f, **options: Any) -> Any:
+            return kernel(_f, A, *args, **options)
+
+        method.__annotations__["A"] = cls
+        f.register(method)
+
+
+for_type(Structure, by_factors, slogdet, det)
+
+
+@solver
+def _(A: Structure, B: Array) -> Array:
+    return by_factors(solve, A, B)
+
+
+@matmul.register
+def _(x: Array, A: Structure) -> Array:
+    if x.ndim < 2:
+        return matmul(matrix_transpose(A), x)
+    return matrix_transpose(matmul(matrix_transpose(A), matrix_transpose(x)))
+
+
+@logdet.register
+def _(A: Structure, *, assume_a: str = "gen") -> Array:
+    refuse_assumption("logdet", assume_a)
+    require_square("logdet", A)
+    return logarithm(*slogdet(A))
+
+
+@trace.register
+def _(A: Structure, offset: int, *, dtype: Any = None) -> Array:
+    return base.sum(diagonal(A, offset), axis=-1, dtype=dtype)

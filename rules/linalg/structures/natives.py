@@ -1,0 +1,65 @@
+"""The libraries' own sparse matrices, for which a `Sparse` stands in."""
+
+import functools
+from typing import Any
+
+from rules.authoring import (
+    FINDERS,
+    StandIn,
+    Tangent,
+    coordinates,
+    describe,
+    floating,
+    is_zero,
+    lookup,
+    namespace,
+    require,
+    unthunk,
+)
+from rules.linalg.determinants.determinant import det
+from rules.linalg.determinants.log_determinants import logdet, slogdet
+from rules.linalg.products.diagonals import diagonal, matrix_transpose, trace
+from rules.linalg.products.matrix_products import matmul
+from rules.linalg.solves.general import solve
+from rules.linalg.structures.conversions import factorize, to_dense
+from rules.linalg.structures.operators import with_explicit_operators
+from rules.linalg.structures.sparse import Sparse
+
+
+def _inward(A: Sparse, dot: Any) -> Tangent:
+    error = ValueError(
+        f"a sparse matrix's tangent must have its pattern, unlike this {describe(dot)}"
+    )
+    if (given := coordinates(dot)) is None or given.rows.shape != A.rows.shape:
+        raise error
+    require((given.rows == A.rows) & (given.columns == A.columns), error)
+    return Tangent(values=given.values)
+
+
+def _as_sparse(x: Any) -> StandIn | None:
+    if (given := coordinates(x)) is None:
+        return None
+    A = Sparse(floating(given.values), given.rows, given.columns, given.shape)
+
+    def outward(bar: Any) -> Any:
+        values = bar if is_zero(bar) else unthunk(bar.values)
+        return given.refill(namespace(A.values).zeros_like(A.values) if is_zero(values) else values)
+
+    return StandIn(A, functools.partial(_inward, A), outward)
+
+
+FINDERS.append(_as_sparse)
+for f in (
+    solve,
+    matmul,
+    det,
+    logdet,
+    slogdet,
+    trace,
+    diagonal,
+    matrix_transpose,
+    to_dense,
+    factorize,
+):
+    lookup(f).takes_stand_ins = True  # type: ignore[union-attr]
+lookup(solve).uncovers = with_explicit_operators  # type: ignore[union-attr]

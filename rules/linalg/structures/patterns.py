@@ -1,0 +1,158 @@
+"""Determinants of a matrix that is given by entries on a pattern.
+
+The slope of log det A in the entry (i, j) is G = A⁻¹[j, i], which the factors give on the pattern
+alone. Along E, the inverse moves by -A⁻¹ E A⁻¹, the corner of the inverse of [[A, E], [0, A]]. That
+matrix is sparse too, so G gives its own derivatives.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rules import base
+from rules.authoring import (
+    Array,
+    Known,
+    Map,
+    ZeroTangent,
+    builtin,
+    conj,
+    ignore_derivatives,
+    is_complex,
+    is_zero,
+    namespace,
+    narrowed,
+    partials,
+    real_dtype,
+    real_part,
+    scalar_if_0d,
+    scale,
+    widened,
+)
+from rules.linalg.determinants.determinant import det
+from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
+from rules.linalg.structures import lapack_bands
+from rules.linalg.structures.banded import BandedLU, Tridiagonal, diagonals
+from rules.linalg.structures.conversions import factorize
+from rules.linalg.structures.host import per_member
+from rules.linalg.structures.methods import for_type
+from rules.linalg.structures.sparse import Sparse, pattern, together
+from rules.linalg.structures.sparse_factors import SparseLU, sparse_slogdet, sparse_slopes
+
+Patterned = Tridiagonal | BandedLU | SparseLU
+
+
+def _matrix(F: Patterned) -> Any:
+    return F if isinstance(F, Tridiagonal) else F.matrix
+
+
+def _values(F: Patterned) -> Array:
+    A = _matrix(F)
+    return A.values if isinstance(A, Sparse) else base.concat([*diagonals(A).values()], -1)
+
+
+def _pattern(F: Patterned) -> tuple[Array, Array]:
+    A = _matrix(F)
+    if isinstance(A, Sparse):
+        return pattern(A)
+    places = {k: np.arange(d.shape[-1]) for k, d in diagonals(A).items()}
+    rows, columns = ([i + max(s * k, 0) for k, i in places.items()] for s in (-1, 1))
+    return np.concatenate(rows), np.concatenate(columns)
+
+
+def _sign_and_size(values: Array, F: Patterned) -> Sequence[Array]:
+    xp, values = namespace(values), widened(values)
+    if not F.shape[-1]:
+        return xp.prod(values, axis=-1), real_part(xp.sum(values, axis=-1))
+    if isinstance(F, SparseLU):
+        return sparse_slogdet(F)
+    results = [((), values.dtype), ((), real_dtype(values))]
+    if isinstance(F, Tridiagonal):
+        return per_member(lapack_bands.tridiagonal_slogdet, [(values, 1)], results)
+
+    def from_pivots(diagonal: Array, pivots: Array) -> Any:
+        return lapack_bands.slogdet_of(diagonal, pivots != np.arange(len(pivots)))
+
+    diagonal = F.lu[..., F.matrix.lower + F.matrix.upper, :]
+    return per_member(from_pivots, [(diagonal, 1), (F.pivots, 1)], results)
+
+
+@builtin
+def _slopes(values: Array, *, F: Known) -> Array:
+    """G, for the matrix F that has these values. It is NaN if that is singular."""
+    if not values.shape[-1]:
+        return 1 * values
+    if isinstance(F, Tridiagonal):
+        result = [(values.shape[-1:], values.dtype)]
+        return per_member(lambda v: [lapack_bands.tridiagonal_slopes(v)], [(values, 1)], result)[0]
+    if isinstance(F, BandedLU):
+        F = factorize(Sparse(values, *_pattern(F), F.shape[-2:]))
+    return sparse_slopes(F)
+
+
+def _change_in_slopes(G: Array, values: Array, E: Array, F: Patterned) -> Array:
+    xp, n, (rows, columns) = namespace(values, E), F.shape[-1], _pattern(F)
+    if not values.shape[-1]:
+        return E
+    # While E is small, no pivot is taken from it.
+    a, e = (xp.max(abs(x), axis=-1, keepdims=True) for x in ignore_derivatives((values, E)))
+    small = 2.0**-20 * xp.where((a > 0) & (e > 0), a / e, 1)
+    blocks = base.concat([values, values, small * E, xp.zeros_like(values)], -1)
+    rows = together(together(rows, rows + n), together(rows, rows + n))
+    columns = together(together(columns, columns + n), together(columns + n, columns))
+    big = factorize(Sparse(ignore_derivatives(blocks), rows, columns, (2 * n, 2 * n)))
+    return _slopes(blocks, F=big)[..., -values.shape[-1] :] / small + 0 * ignore_derivatives(G)
+
+
+def _in_values(G: Array, values: Array, F: Patterned) -> Map:
+    """The second derivative of a holomorphic function is its own adjoint, between conjugates."""
+    return Map(
+        lambda E: _change_in_slopes(G, values, E, F),
+        lambda G_bar: conj(_change_in_slopes(G, values, conj(G_bar), F)),
+    )
+
+
+partials(_slopes, _in_values)
+
+
+def _along(slopes: Array) -> Map:
+    return Map(
+        lambda E: base.sum(scale(E, slopes), axis=-1),
+        lambda y_bar: scale(y_bar[..., None], conj(slopes)),
+    )
+
+
+@builtin
+def _det(values: Array, *, F: Known) -> Array:
+    sign, size = _sign_and_size(values, F)
+    return scalar_if_0d(narrowed(sign * namespace(size).exp(size), values))
+
+
+partials(_det, lambda y, values, F: _along(y[..., None] * _slopes(values, F=F)))
+
+
+@builtin
+def _slogdet(values: Array, *, F: Known) -> SlogdetResult:
+    return SlogdetResult(*[scalar_if_0d(narrowed(x, values)) for x in _sign_and_size(values, F)])
+
+
+def _logarithmic(y: SlogdetResult, values: Array, F: Patterned) -> Map:
+    """log det has the real part `logabsdet`, and the angle of `sign` as its imaginary part."""
+
+    def push_both(E: Array) -> tuple:
+        dot = _along(_slopes(values, F=F)).push(E)
+        return (dot.imag * 1j * y.sign if is_complex(dot) else ZeroTangent()), real_part(dot)
+
+    def pull_both(bars: Any) -> Array:
+        bar = bars[1] + (bars[0] * conj(y.sign)).imag * 1j if is_complex(values) else bars[1]
+        return bar if is_zero(bar) else scale(bar[..., None], conj(_slopes(values, F=F)))
+
+    return Map(push_both, pull_both)
+
+
+partials(_slogdet, _logarithmic)
+
+for cls in Tridiagonal, BandedLU, SparseLU:
+    for_type(cls, lambda f, A: _det(_values(A), F=ignore_derivatives(A)), det)
+    for_type(cls, lambda f, A: _slogdet(_values(A), F=ignore_derivatives(A)), slogdet)

@@ -1,0 +1,92 @@
+"""The rules of `solve` for any structure, from its product and its transposed solve.
+
+Differentiating A X = B gives
+
+    X_dot = A⁻¹ (B_dot - A_dot X),    B_bar = A⁻ᴴ X_bar,
+
+and A_bar is what the product A X pulls back from -B_bar. One `factorize` serves them all.
+"""
+
+from typing import Any
+
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    NoRuleError,
+    NoTangent,
+    Reverse,
+    Thunk,
+    ZeroTangent,
+    atoms,
+    conj,
+    frule,
+    ignore_derivatives,
+    is_zero,
+    narrowed,
+    require_same,
+    rrule,
+)
+from rules.linalg.products.diagonals import matrix_transpose
+from rules.linalg.products.matrix_products import matmul
+from rules.linalg.solves.columns import Columns
+from rules.linalg.solves.general import solve
+from rules.linalg.structures.conversions import factorize, floats
+from rules.linalg.systems import unless_idle
+
+
+def refuse_assumption(name: str, assume_a: str) -> None:
+    if assume_a != "gen":
+        raise NoRuleError(f"{name}: a structure takes no assume_a. Pass PositiveDefinite(A).")
+
+
+def _unless_idle(X: Array, X_bar: Array) -> Array:
+    return unless_idle(X, X_bar) if X.ndim > 1 else unless_idle(X[None], X_bar[None])[0]
+
+
+def _solution(A: Any, b: Array, assume_a: str) -> tuple[Any, Array, Any]:
+    """The factors, the solution, and the index that makes it a column if it is a stack's vector."""
+    refuse_assumption("solve", assume_a)
+    column = (..., None) if Columns("solve", A, b).vector and len(A.shape) > 2 else ...
+    F = factorize(A)
+    return F, narrowed(solve(F, b), b, *floats(A)), column
+
+
+def _reverse(A: Any, b: Array, assume_a: str) -> Reverse:
+    F, x, column = _solution(A, b, assume_a)
+    # A function in a structure may read something else by the time that it runs again.
+    before = matmul(*ignore_derivatives((A, x[column]))) if any(map(callable, atoms(A))) else None
+
+    def pullback(x_bar: Array) -> tuple:
+        X, X_bar = x[column], x_bar[column]
+        if before is not None:
+            require_same("solve", [matmul(*ignore_derivatives((A, X)))], [before])
+        B_bar = _unless_idle(conj(solve(matrix_transpose(F), conj(X_bar))), X_bar)
+        A_bar = Thunk(lambda: rrule(matmul, A, _unless_idle(X, X_bar))[1](-B_bar, lazy=True)[1])
+        return NoTangent(), A_bar, B_bar if column is ... else B_bar[..., 0]
+
+    return x, pullback
+
+
+def _forward(dots: Dots, A: Any, b: Array, assume_a: str) -> Forward:
+    (F, x, column), (_, A_dot, b_dot) = _solution(A, b, assume_a), dots
+    change = frule((NoTangent(), A_dot, ZeroTangent()), matmul, A, x[column])[1]
+    rest = (b_dot if is_zero(b_dot) else b_dot[column]) - change
+    if is_zero(rest):
+        return x, rest
+    X_dot = solve(F, rest)
+    return x, X_dot if column is ... else X_dot[..., 0]
+
+
+def give_rules(cls: type) -> None:
+    """A rule must name the type itself, or a kernel for that type would be the more specific."""
+
+    def reverse(A: Any, b: Array, *, assume_a: str = "gen") -> Reverse:
+        return _reverse(A, b, assume_a)
+
+    def forward(dots: Dots, A: Any, b: Array, *, assume_a: str = "gen") -> Forward:
+        return _forward(dots, A, b, assume_a)
+
+    reverse.__annotations__["A"] = forward.__annotations__["A"] = cls
+    rrule.register(solve)(reverse)
+    frule.register(solve)(forward)

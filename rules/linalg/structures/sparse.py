@@ -1,0 +1,129 @@
+"""Sparse matrices, by their coordinates."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rules import base
+from rules.authoring import (
+    Array,
+    Option,
+    builtin,
+    converted,
+    kind,
+    library_of,
+    linear_rule,
+    namespace,
+    narrowed,
+    require,
+    routines,
+    untraced,
+    widened,
+)
+from rules.linalg.products.diagonals import diagonal, matrix_transpose
+from rules.linalg.structures.conversions import to_dense
+from rules.linalg.structures.methods import product
+from rules.linalg.structures.structure import (
+    Shape,
+    Structure,
+    array_shape,
+    changed,
+    declared_shape,
+)
+
+
+class Declared:
+    """A shape with the batch axes that the values have now, which `vmap` may have changed."""
+
+    def __get__(self, A: Any, cls: type) -> Shape:
+        if A is None:
+            raise AttributeError("shape")  # So the field has no default.
+        return *getattr(A.values, "shape", ())[:-1], *vars(A)["shape"][-2:]
+
+    def __set__(self, A: Any, shape: Any) -> None:
+        vars(A)["shape"] = tuple(shape) if isinstance(shape, (list, tuple)) else shape
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse(Structure):
+    """The matrix with `values[..., k]` at `(rows[k], columns[k])`. Duplicates add.
+
+    A batch shares one pattern. `shape` is given as `(m, n)`, and gains the batch axes.
+    """
+
+    values: Array
+    rows: Array
+    columns: Array
+    shape: Shape = Declared()  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        for name in "rows", "columns":
+            if isinstance(indices := getattr(self, name), (list, tuple)):
+                object.__setattr__(self, name, np.array(indices, None if indices else int))
+        super().__post_init__()
+
+    def _check(self) -> None:
+        count = array_shape(self, "values", 1)[-1]
+        for name, size in zip(("rows", "columns"), declared_shape(self, vars(self)["shape"])[-2:]):
+            shape, indices = array_shape(self, name, 1), untraced(getattr(self, name))
+            if shape != (count,) or kind(indices) != "i":
+                raise ValueError(
+                    f"Sparse: {name} must be {count} integers, one for each value, but has shape "
+                    f"{shape} and dtype {indices.dtype}"
+                )
+            error = IndexError(f"Sparse: an index in {name} is out of range for size {size}")
+            require((indices >= 0) & (indices < size), error)
+
+
+@builtin
+def summed_at(x: Array, positions: Option, size: Option) -> Array:
+    """Rows of zeros, to whose row `positions[k]` is added row k of x."""
+    x, given = widened(x), x
+    if library_of(x) != library_of(x, positions):
+        x = converted(x, None, positions)
+    zeros = routines.new_zeros(x, (*x.shape[:-2], size, x.shape[-1]))
+    return narrowed(routines.scatter(zeros, (*[slice(None)] * (x.ndim - 2), positions), x), given)
+
+
+linear_rule(summed_at, lambda y_bar, x, positions, size: base.take(y_bar, positions, -2))
+
+
+def pattern(A: Sparse) -> tuple[Array, Array]:
+    """The rows and the columns, in one library."""
+    rows, columns = untraced((A.rows, A.columns))
+    if library_of(rows) == library_of(columns):
+        return rows, columns
+    return converted(rows, None, columns), converted(columns, None, rows)
+
+
+def together(first: Array, second: Array) -> Array:
+    return namespace(first, second).concat([first, second])
+
+
+@product
+def _(A: Sparse, X: Array) -> Array:
+    rows, columns = pattern(A)
+    return summed_at(A.values[..., None] * base.take(X, columns, -2), rows, A.shape[-2])
+
+
+@to_dense.register
+def _(A: Sparse) -> Array:
+    (rows, columns), (m, n) = pattern(A), A.shape[-2:]
+    xp = namespace(rows)
+    places = xp.astype(rows, xp.arange(1).dtype) * n + columns
+    return base.reshape(summed_at(A.values[..., None], places, m * n), A.shape)
+
+
+@matrix_transpose.register
+def _(A: Sparse) -> Sparse:
+    return changed(A, rows=A.columns, columns=A.rows, shape=A.shape[:-3:-1])
+
+
+@diagonal.register
+def _(A: Sparse, offset: int) -> Array:
+    (rows, columns), (m, n) = pattern(A), A.shape[-2:]
+    xp, size = namespace(rows), max(0, min(m + min(offset, 0), n - max(offset, 0)))
+    is_on = rows + max(offset, 0) == columns + max(-offset, 0)
+    places = xp.where(is_on, rows if offset >= 0 else columns, size)
+    return summed_at(A.values[..., None], places, size + 1)[..., :-1, 0]

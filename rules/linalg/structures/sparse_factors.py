@@ -1,0 +1,111 @@
+"""A sparse matrix with SuperLU's factors.
+
+Those are no arrays, so they stay on the host and a token stands for them. Whoever finds none for a
+token factorizes again.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rules import base
+from rules.authoring import Array, conj, ignore_derivatives, kept_runs, real_dtype, widened
+from rules.linalg.checks import require_square
+from rules.linalg.structures.conversions import factorize
+from rules.linalg.structures.factorized import Factorized
+from rules.linalg.structures.hermitian import hermitian_form
+from rules.linalg.structures.host import per_member
+from rules.linalg.structures.methods import solver
+from rules.linalg.structures.sparse import Sparse, pattern, together
+from rules.linalg.structures.structure import changed
+from rules.linalg.structures.superlu import Factors
+
+
+@dataclass(frozen=True, eq=False)
+class SparseLU(Factorized):
+    token: Array
+    definite: bool
+
+
+def _operands(A: Sparse) -> list[tuple[Array, int]]:
+    values, rows, columns = ignore_derivatives((A.values, A.rows, A.columns))
+    return [(widened(values), 1), (rows, 1), (columns, 1)]
+
+
+def _filed(token: Array, *matrix: Any) -> Any:
+    factors = Factors(*matrix)
+    return kept_runs.file(token, kept_runs.Run(factors, nbytes=factors.nbytes))
+
+
+def _factorized(A: Sparse, definite: bool) -> SparseLU:
+    require_square("factorize", A)
+    keeper, held, n = kept_runs.Keeper(), list[Any](), A.shape[-1]
+
+    def factor(*coordinates: Array) -> list[Array]:
+        token = kept_runs.new_token(())
+        if n:
+            held.append(_filed(token, *coordinates, n, definite))
+        return [token]
+
+    def after() -> None:
+        keeper.take([held.pop() for _ in range(len(held))])
+
+    like = [((kept_runs.TOKEN_SIZE,), np.dtype(np.int32))]
+    [token] = per_member(factor, _operands(A), like, after)
+    keeper.hand_over(token)
+    return SparseLU(A, token, definite)
+
+
+def _with_factors(
+    A: SparseLU, f: Callable[..., Any], others: Sequence[Any], results: Any, is_last: bool
+) -> Sequence[Array]:
+    """`f(factors, rows, columns, *others)`. A use that `is_last` is that of a pullback."""
+    n, definite = A.shape[-1], A.definite
+
+    def run(token: Array, values: Array, rows: Array, columns: Array, *rest: Array) -> Any:
+        if (kept := kept_runs.find(token)) is None:
+            kept_runs.shelve([kept := _filed(token, values, rows, columns, n, definite)])
+        kept.is_spent |= is_last
+        return f(kept.work, rows, columns, *rest)
+
+    return per_member(run, [(A.token, 1), *_operands(A.matrix), *others], results)
+
+
+@factorize.register
+def _(A: Sparse) -> SparseLU:
+    return _factorized(A, False)
+
+
+@hermitian_form.register
+def _(A: Sparse, definite: bool) -> Any:
+    half, (rows, columns) = A.values * 0.5, pattern(A)
+    values = base.concat([half, conj(half)], -1)
+    H = changed(A, values=values, rows=together(rows, columns), columns=together(columns, rows))
+    return _factorized(H, True) if definite else H
+
+
+@solver
+def _(A: SparseLU, B: Array) -> Array:
+    transposed = A.transposed
+
+    def solved(factors: Factors, rows: Array, columns: Array, B: Array) -> list[Array]:
+        return [factors.solve(B, transposed)]
+
+    return _with_factors(A, solved, [(B, 2)], [(B.shape[-2:], B.dtype)], transposed)[0]
+
+
+def sparse_slogdet(A: SparseLU) -> Sequence[Array]:
+    values = widened(A.matrix.values)
+    results = [((), values.dtype), ((), real_dtype(values))]
+    return _with_factors(A, lambda factors, *_: factors.slogdet(), [], results, False)
+
+
+def sparse_slopes(A: SparseLU) -> Array:
+    values = widened(A.matrix.values)
+
+    def slopes(factors: Factors, rows: Array, columns: Array) -> list[Array]:
+        return [factors.inverse_at(columns, rows)]
+
+    return _with_factors(A, slopes, [], [(values.shape[-1:], values.dtype)], True)[0]

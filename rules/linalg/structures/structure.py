@@ -1,0 +1,138 @@
+"""The base of the structures, and the checks of their fields."""
+
+import dataclasses
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from rules.authoring import (
+    describe,
+    fields_of,
+    hide_from_dynamo,
+    is_atom,
+    new_record,
+    register_pytrees,
+    stand_in,
+)
+from rules.linalg.products.diagonals import matrix_transpose
+from rules.linalg.products.matrix_products import matmul
+from rules.linalg.structures.conversions import is_array, one_like
+from rules.linalg.structures.solving import give_rules
+
+Shape = tuple[int, ...]
+
+_CLASSES: list[type] = []
+
+
+class Structure:
+    """A matrix, or a stack of them, as a dataclass that has a `shape`.
+
+    A subclass is a pytree and has `@`. Once it has kernels for `matmul`, `matrix_transpose` and
+    `solve`, it has the derivatives of `solve`, even if that kernel cannot be differentiated.
+    """
+
+    __array_ufunc__ = None
+    advice: ClassVar[str] = "It has no method for this structure: `to_dense` gives an array."
+    has_fields_as_tangent: ClassVar[bool] = True
+    shape: Any
+
+    def __init_subclass__(cls) -> None:
+        _CLASSES.append(cls)
+        give_rules(cls)
+
+    def __post_init__(self) -> None:
+        _admit(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        register_pytrees(_CLASSES, _is_static)
+
+    def _check(self) -> None:
+        """Raise unless the fields fit."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> Any:
+        return one_like(self).dtype
+
+    @property
+    def mT(self) -> Any:
+        return matrix_transpose(self)
+
+    def __matmul__(self, other: Any) -> Any:
+        return matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return matmul(other, self)
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(f"a {describe(self)} becomes an array only through `to_dense`")
+
+
+def _is_static(field: dataclasses.Field, value: Any) -> bool:
+    is_setting = field.type in (bool, int, str, "bool", "int", "str") or field.name == "shape"
+    return is_setting or "static" in field.metadata or (callable(value) and is_atom(value))
+
+
+def _admitted(args: tuple[Any], kwargs: Any) -> None:
+    [A] = args
+    register_pytrees(_CLASSES, _is_static)
+    for name, value in fields_of(A).items():
+        if name in ("matrix", "left", "right", "preconditioner") and (other := stand_in(value)):
+            vars(A)[name] = other.value
+    A._check()
+
+
+_admit = hide_from_dynamo(_admitted, "Structure")
+
+
+def changed(A: Any, **fields: Any) -> Any:
+    """A with other fields, which are known to fit."""
+    return new_record(type(A), {**fields_of(A), **fields}.items())
+
+
+def array_shape(A: Structure, field: str, ndim: int) -> Shape:
+    """That of a field which must be an array of at least `ndim` axes."""
+    if not is_array(x := getattr(A, field)):
+        raise TypeError(f"{describe(A)}: {field} must be an array, not a {describe(x)}")
+    return _at_least(A, field, ndim)
+
+
+def matrix_shape(A: Structure, field: str, square: bool = True) -> Shape:
+    """That of a field which must be a matrix or a structure."""
+    if not hasattr(x := getattr(A, field), "shape"):
+        raise TypeError(
+            f"{describe(A)}: {field} must be an array, or a structure with a `shape`, not a "
+            f"{describe(x)}"
+        )
+    shape = _at_least(A, field, 2)
+    if square and shape[-1] != shape[-2]:
+        raise ValueError(f"{describe(A)}: {field} must be square, but has shape {shape}")
+    return shape
+
+
+def _at_least(A: Structure, field: str, ndim: int) -> Shape:
+    if len(shape := tuple(getattr(A, field).shape)) < ndim:
+        raise ValueError(f"{describe(A)}: {field} needs {ndim} or more axes, not shape {shape}")
+    return shape
+
+
+def batch_of(name: str, *batches: Any) -> Shape:
+    try:
+        return np.broadcast_shapes(*map(tuple, batches))
+    except ValueError:
+        shapes = " and ".join(str(tuple(batch)) for batch in batches)
+        raise ValueError(f"{name}: the batch shapes {shapes} do not broadcast") from None
+
+
+def is_size(n: Any) -> bool:
+    return isinstance(n, (int, np.integer)) and not isinstance(n, bool) and bool(n >= 0)
+
+
+def declared_shape(A: Structure, shape: Any) -> Shape:
+    if not (isinstance(shape, tuple) and len(shape) >= 2 and all(map(is_size, shape))):
+        raise ValueError(f"{describe(A)}: shape must be (rows, columns), not {shape!r}")
+    return shape
