@@ -9,7 +9,7 @@ PYTEST := -m pytest -n $(WORKERS) -q
 PYTEST_ALL := $(PYTEST) -m ''
 TEST_TOOLS := autograd expecttest hypothesis mpmath pytest pytest-timeout pytest-xdist
 
-.PHONY: demo test test-all lint bench accuracy endurance docs test-inductor test-versions
+.PHONY: demo test test-all lint bench bench-structures accuracy endurance docs test-inductor test-versions
 .PHONY: test-numpy-alone test-newest-jax test-newest-torch test-oldest
 
 demo: $(READY)
@@ -29,8 +29,12 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(READY)
+# ARGS name options of one script, so with them only that script runs.
+bench: $(READY) $(if $(ARGS),,bench-structures)
 	$(BIN)/python -m benchmarks.speed $(ARGS) --device $(DEVICE)
+
+bench-structures: .venv/.peers
+	$(BIN)/python -m benchmarks.structures $(ARGS)
 
 accuracy endurance: $(READY)
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
@@ -53,6 +57,10 @@ test-newest-torch: .venv-newest-torch/.ready
 # Every dependency, torch and JAX included, at its lower bound in pyproject.toml.
 test-oldest: .venv-oldest/.ready
 	$(<D)/bin/python $(PYTEST_ALL) $(CORE) tests/adapters/torch
+
+.venv/.peers: $(READY)
+	$(BIN)/python -m pip install --quiet -r requirements.txt --editable '.[bench]'
+	touch $@
 
 .venv-numpy-alone/.ready: pyproject.toml
 	$(NEWER) -m venv $(@D)
