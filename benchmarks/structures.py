@@ -39,7 +39,7 @@ def likelihood(A, y):
 
 
 def gaussian_process(scale):
-    n, rng = round(1024 * math.sqrt(scale)), np.random.default_rng(0)
+    n, rng = {1: 1024, 10: 3240}[scale], np.random.default_rng(0)
     t = rng.uniform(0, 10, n)
     K = np.exp(-abs(t[:, None] - t)) + 0.1 * np.eye(n)
 
