@@ -24,6 +24,7 @@ from rules.backends import (
     namespace,
     narrowed,
     promote,
+    quiet,
     real_dtype,
     real_part,
     require,
@@ -51,7 +52,7 @@ from rules.core.primitives.definitions import (
     primitive,
     runs_users_code,
 )
-from rules.core.primitives.dynamo import hide_from_dynamo
+from rules.core.primitives.dynamo import hide_from_dynamo, holds_proxies
 from rules.core.shorthands.axes import (
     Reduction,
     along,

@@ -19,6 +19,7 @@ from rules.core.values.arguments import CARRIERS, is_framework_array
 from rules.core.values.trees import (
     Node,
     Slot,
+    atoms,
     flatten,
     is_record,
     is_registered,
@@ -166,6 +167,11 @@ def _follow(plan: Any, tensors: Any) -> Any:
     if len(plan) == 1:
         return tensors[plan[0]]
     return _build(plan[0], plan[1], plan[2], [_follow(part, tensors) for part in plan[3]])
+
+
+def holds_proxies(record: Any) -> bool:
+    """To put a frozen dataclass in a graph, Dynamo builds it around stand-ins for its tensors."""
+    return any(type(x).__module__.startswith("torch.fx") for x in atoms(record))
 
 
 def hide_from_dynamo(

@@ -46,7 +46,7 @@ def describe(value: object) -> str:
         return f"{LIBRARY[cls]} array"
     if isinstance(value, np.matrix):
         return "np.matrix"
-    if "sparse" in cls.__module__:
+    if "sparse" in cls.__module__ and not cls.__module__.startswith("rules."):
         return f"sparse {cls.__name__}"
     return f"masked array {cls.__name__}" if "Masked" in cls.__name__ else cls.__name__
 

@@ -1,9 +1,10 @@
 """A matrix that carries its factors, and the factors of a dense one."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
-from rules.authoring import Array, conj, ignore_derivatives, promote
+from rules.authoring import Array, ignore_derivatives, promote
 from rules.linalg.checks import square
 from rules.linalg.determinants import determinant, log_determinants
 from rules.linalg.determinants.determinant import det
@@ -16,7 +17,7 @@ from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves import general
 from rules.linalg.solves.general import inv
 from rules.linalg.structures.conversions import factorize, to_dense
-from rules.linalg.structures.methods import for_type, product, solver
+from rules.linalg.structures.methods import conjugated, for_type, product, solver
 from rules.linalg.structures.structure import Shape, Structure, changed
 
 
@@ -66,8 +67,8 @@ def _(A: Array) -> DenseLU:
 def _(A: DenseLU, B: Array) -> Array:
     M, lu, B = promote(A.matrix, A.factors[0], B)
     options: Any = {"assume_a": "gen", "factors": (lu, A.factors[1]), "flipped": A.transposed}
-    turn = conj if A.transposed else lambda X: X
-    return turn(general.solve_by_factors(M, turn(B), **options))
+    solved = functools.partial(general.solve_by_factors, M, **options)
+    return conjugated(solved, B) if A.transposed else solved(B)
 
 
 @slogdet.register

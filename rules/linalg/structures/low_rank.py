@@ -8,15 +8,15 @@ The first is a difference, whose terms are far larger than it if M is nearly sin
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rules import base
-from rules.authoring import Array, branch, conj, eye_like, ignore_derivatives, namespace, untraced
+from rules.authoring import Array, conj, eye_like, ignore_derivatives, namespace, untraced
 from rules.linalg.determinants.determinant import det
 from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
-from rules.linalg.iterative.loops import signs_like
+from rules.linalg.iterative.loops import loop, signs_like
 from rules.linalg.matrices import adjoint, epsilon, largest_entry
 from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.products.matrix_products import matmul
@@ -139,17 +139,22 @@ def _(A: LowRankUpdate) -> Woodbury:
     return Woodbury(A, Z, factorize(marked(C, ~lost)))
 
 
+class _Refining(NamedTuple):
+    X: Array
+    count: Any
+    going: Array
+
+
 @solver
 def _(A: Woodbury, B: Array) -> Array:
     xp, (X, Y) = namespace(B), _terms(A, B)
 
-    def refined(X: Array = X) -> Array:
-        for _ in range(3):
-            X = X + _terms(A, B - matmul(A, X))[0]
-        return X
+    def refined(s: _Refining) -> _Refining:
+        X = s.X + _terms(A, B - matmul(A, s.X))[0]
+        return _Refining(X, s.count + 1, s.going & (s.count + 1 < 6))
 
     cancels = xp.max(abs(Y), axis=-2) > 64 * xp.max(abs(X), axis=-2)
-    return branch(~cancels, lambda: X, refined)
+    return loop(refined, _Refining(X, 0, xp.any(cancels))).X
 
 
 @slogdet.register

@@ -1,5 +1,6 @@
 """The chores around a structure's kernels, and the kernels that follow from others."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ from rules.authoring import (
     map_leaves,
     namespace,
     narrowed,
+    quiet,
     untraced,
     widened,
 )
@@ -94,15 +96,21 @@ def solver(kernel: Kernel) -> Kernel:
         batch = np.broadcast_shapes(tuple(A.shape[:-2]), tuple(B.shape[:-2]))
         B = namespace(B).broadcast_to(B, (*batch, *B.shape[-2:]))
         fitted = map_leaves(lambda x: like(x, one), A, _is_float_array)
-        X = 1 * B if 0 in B.shape else cast(kernel(fitted, B), one.dtype)
+        X = 1 * B if 0 in B.shape else cast(quiet(kernel)(fitted, B), one.dtype)
         return narrowed(columns.restore(X), b, *floats(A))
 
     return _register(solve, wrapper, kernel)
 
 
+def conjugated(f: Callable[[Array], Array], X: Array) -> Array:
+    """conj(f(conj(X))). The product makes torch carry out what it would otherwise only note."""
+    Y = f(conj(X))
+    return 1 * conj(Y) if is_complex(Y) else Y
+
+
 def adjoint_product(A: Any, X: Array) -> Array:
     """Aᴴ X."""
-    return conj(matmul(matrix_transpose(A), conj(X)))
+    return conjugated(functools.partial(matmul, matrix_transpose(A)), X)
 
 
 def marked(x: Array, sound: Array) -> Array:

@@ -34,7 +34,7 @@ from rules.linalg.solves.general import solve
 from rules.linalg.structures.conversions import factorize, is_array, one_like
 from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.hermitian import Hermitian, hermitian_form
-from rules.linalg.structures.methods import product, solver
+from rules.linalg.structures.methods import conjugated, product, solver
 from rules.linalg.structures.structure import Shape, Structure, changed, declared_shape, is_size
 
 
@@ -195,10 +195,10 @@ def _(A: HermitianOperator, B: Array) -> Array:
     Mu, Mv, norm = matmul(M, u), matmul(M, v), functools.partial(xp.linalg.vector_norm, axis=-2)
     skew = abs(xp.sum(conj(v) * Mu - conj(Mv) * u, axis=-2))
     is_hermitian = skew <= 16 * epsilon(B) * (norm(Mu) + norm(Mv))
-    turn = conj if H.matrix.transposed else lambda X: X
+    solved = functools.partial(_solved, method, M, M)
     return branch(
         is_hermitian,
-        lambda: turn(_solved(method, M, M, turn(B))),
+        lambda: conjugated(solved, B) if H.matrix.transposed else solved(B),
         lambda: _solved(method, H, M, B),
     )
 

@@ -9,6 +9,7 @@ from rules.authoring import (
     describe,
     fields_of,
     hide_from_dynamo,
+    holds_proxies,
     is_atom,
     new_record,
     register_pytrees,
@@ -78,7 +79,8 @@ def _is_static(field: dataclasses.Field, value: Any) -> bool:
 
 
 def _admitted(args: tuple[Any], kwargs: Any) -> None:
-    [A] = args
+    if holds_proxies(A := args[0]):
+        return
     register_pytrees(_CLASSES, _is_static)
     for name, value in fields_of(A).items():
         if name in ("matrix", "left", "right", "preconditioner") and (other := stand_in(value)):

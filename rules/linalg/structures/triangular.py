@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rules import base
-from rules.authoring import Array, eye_like, namespace, untraced
+from rules.authoring import Array, eye_like, untraced
 from rules.linalg.determinants.determinant import det
 from rules.linalg.determinants.log_determinants import slogdet
 from rules.linalg.functions.exponential import expm
@@ -71,7 +71,7 @@ def _(A: Triangular, offset: int) -> Array:
     if offset:
         return diagonal(to_dense(A), offset)
     d = diagonal(A.matrix)
-    return namespace(untraced(d)).ones_like(untraced(d)) if A.unit_diagonal else d
+    return base.where(False, d, 1) if A.unit_diagonal else d
 
 
 for_type(Triangular, lambda f, A: f(Diagonal(diagonal(A))), det, slogdet)

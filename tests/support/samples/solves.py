@@ -1,5 +1,6 @@
 import numpy as np
 
+from rules.linalg import Diagonal, factorize, to_dense
 from rules.linalg.determinants.log_determinants import logdet
 from rules.linalg.factorizations.elimination import cholesky, lu
 from rules.linalg.factorizations.orthogonalization import qr
@@ -18,3 +19,5 @@ sample(logdet, STACK[0])
 sample(cholesky, STACK)
 sample(lu, STACK[0, ::-1, :2].copy())
 sample(qr, STACK[0, :, :2] + np.eye(3, 2), mode="complete")
+sample(to_dense, Diagonal(ROW))
+sample(factorize, Diagonal(ROW))
