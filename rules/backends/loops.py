@@ -40,3 +40,9 @@ def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state:
     while going(state):
         state = step(state)
     return state
+
+
+def repeat(step: Callable[[Any, Any], Any], state: Any, count: int) -> Any:
+    for k in range(count):
+        state = step(k, state)
+    return state

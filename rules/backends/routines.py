@@ -73,6 +73,11 @@ def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state:
     """`state = step(state)` while `going(state)`. Under `vmap`, finished members may step on."""
 
 
+@per_library()
+def repeat(step: Callable[[Any, Any], Any], state: Any, count: int) -> Any:
+    """`state = step(k, state)` for k in `range(count)`. A tracing backend traces the step once."""
+
+
 def call_on_host(f: Callable[..., Any], likes: Sequence[Any], arrays: Sequence[Array]) -> Any:
     """As the NumPy backend documents it."""
     return BACKENDS[library_of(*arrays)].call_on_host(f, likes, arrays)

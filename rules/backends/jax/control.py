@@ -133,3 +133,8 @@ def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state:
             return state
         state = step(state)
     return jax.lax.while_loop(going, step, _vary_like(state, flag))
+
+
+def repeat(step: Callable[[Any, Any], Any], state: Any, count: int) -> Any:
+    axes = frozenset().union(*[varying_axes(jax.typeof(x)) for x in jax.tree.leaves(state)])
+    return jax.lax.fori_loop(0, count, step, jax.tree.map(lambda x: vary(x, axes), state))

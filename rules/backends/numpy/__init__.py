@@ -14,7 +14,7 @@ import numpy as np
 
 from rules.backends import filled, quiet
 from rules.backends.arrays import Array, Numeric
-from rules.backends.loops import fold_true, map_rows, while_loop
+from rules.backends.loops import fold_true, map_rows, repeat, while_loop
 from rules.backends.numpy import (
     arithmetic,
     elementary,
@@ -36,6 +36,7 @@ __all__ = [
     "map_rows",
     "matrix_functions",
     "reductions",
+    "repeat",
     "solves",
     "special",
     "while_loop",

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from rules.backends.arrays import Array, Numeric
+from rules.backends.loops import fold_true, map_rows, repeat
 from rules.backends.torch import (
     arithmetic,
     elementary,
@@ -31,7 +32,6 @@ from rules.backends.torch.branching import (
 )
 from rules.backends.torch.buffers import reusing
 from rules.backends.torch.host import call_on_host, tie
-from rules.backends.torch.loops import fold_true, map_rows
 from rules.backends.torch.private import is_recording, pytree_functions, register_pytree
 
 __all__ = [
@@ -50,6 +50,7 @@ __all__ = [
     "pytree_functions",
     "reductions",
     "register_pytree",
+    "repeat",
     "require",
     "reusing",
     "run_eagerly",

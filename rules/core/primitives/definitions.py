@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable
-from typing import Any, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from rules.backends import quiet
 from rules.backends.arrays import F
@@ -15,6 +15,27 @@ from rules.core.values.arguments import (
     describe,
 )
 from rules.core.values.trees import see_into
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+C = TypeVar("C", bound=type)
+
+
+class Primitive(Protocol[P, R]):
+    """What a type checker sees of a primitive: its kernel's signature, and `register`."""
+
+    __name__: str
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def register(self, kernel: F, /) -> F: ...
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, kernel: C, /) -> C: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, kernel: Callable[P, R], /) -> Primitive[P, R]: ...
 
 
 def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
@@ -30,13 +51,22 @@ def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
 
 
 @overload
+def primitive(  # type: ignore[overload-overlap]
+    kernel: C, /, *, host: bool = False, result_like: Any = None, vectorized: bool = False
+) -> C: ...
+@overload
 def primitive(
-    kernel: F, /, *, host: bool = False, result_like: Any = None, vectorized: bool = False
-) -> F: ...
+    kernel: Callable[P, R],
+    /,
+    *,
+    host: bool = False,
+    result_like: Any = None,
+    vectorized: bool = False,
+) -> Primitive[P, R]: ...
 @overload
 def primitive(
     *, host: bool = False, result_like: Any = None, vectorized: bool = False
-) -> Callable[[F], F]: ...
+) -> _Decorator: ...
 def primitive(
     kernel: Any = None, /, *, host: bool = False, result_like: Any = None, vectorized: bool = False
 ) -> Any:
@@ -78,7 +108,7 @@ def primitive(
     return table.function
 
 
-def builtin(kernel: F) -> F:
+def builtin(kernel: Callable[P, R]) -> Primitive[P, R]:
     """A primitive of this package: on NumPy, as in the frameworks, inf and NaN do not warn."""
     return primitive(quiet(kernel))
 
@@ -101,7 +131,7 @@ def calls_back(kernel: F) -> F:
     return kernel
 
 
-def composite(body: F) -> F:
+def composite(body: Callable[P, R]) -> Primitive[P, R]:
     """A function whose rules follow from those of the primitives that it calls.
 
     The body sees shapes and dtypes, and may use arithmetic operators and indexing. It must reach

@@ -56,7 +56,7 @@ class Tridiagonal(Structure):
         batch_of("Tridiagonal", *[shape[:-1] for shape in shapes])
 
     @property
-    def shape(self) -> Shape:  # type: ignore[override]
+    def shape(self) -> Shape:
         batches = [x.shape[:-1] for x in (self.lower, self.diagonal, self.upper)]
         return *batch_of("Tridiagonal", *batches), *[self.diagonal.shape[-1]] * 2
 
@@ -79,7 +79,7 @@ class Banded(Structure):
             raise ValueError(f"Banded: bands of shape {shape} must have lower + upper + 1 rows")
 
     @property
-    def shape(self) -> Shape:  # type: ignore[override]
+    def shape(self) -> Shape:
         return *self.bands.shape[:-2], *[self.bands.shape[-1]] * 2
 
 
@@ -169,9 +169,8 @@ def _(A: Tridiagonal, B: Array) -> Array:
         return _solve_banded(factorize(_banded(diagonals(A))), B)
     *parts, B = promote(A.lower, A.diagonal, A.upper, B)
     xp, batch = namespace(B), B.shape[:-2]
-    return routines.solve_tridiagonal(
-        *[xp.broadcast_to(x, (*batch, x.shape[-1])) for x in parts], B
-    )
+    lower, middle, upper = (xp.broadcast_to(x, (*batch, x.shape[-1])) for x in parts)
+    return routines.solve_tridiagonal(lower, middle, upper, B)
 
 
 @factorize.register

@@ -30,7 +30,7 @@ class Diagonal(Structure):
         array_shape(self, "diagonal", 1)
 
     @property
-    def shape(self) -> Shape:  # type: ignore[override]
+    def shape(self) -> Shape:
         return *self.diagonal.shape, self.diagonal.shape[-1]
 
 

@@ -1,6 +1,5 @@
 """A matrix that carries its factors, and the factors of a dense one."""
 
-import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,7 +28,7 @@ class Factorized(Structure):
     transposed: bool = field(default=False, kw_only=True)
 
     @property
-    def shape(self) -> Shape:  # type: ignore[override]
+    def shape(self) -> Shape:
         return tuple(self.matrix.shape)
 
     def oriented(self, X: Any) -> Any:
@@ -67,7 +66,10 @@ def _(A: Array) -> DenseLU:
 def _(A: DenseLU, B: Array) -> Array:
     M, lu, B = promote(A.matrix, A.factors[0], B)
     options: Any = {"assume_a": "gen", "factors": (lu, A.factors[1]), "flipped": A.transposed}
-    solved = functools.partial(general.solve_by_factors, M, **options)
+
+    def solved(B: Array) -> Array:
+        return general.solve_by_factors(M, B, **options)
+
     return conjugated(solved, B) if A.transposed else solved(B)
 
 

@@ -44,7 +44,7 @@ class Hermitian(Structure):
         matrix_shape(self, "matrix")
 
     @property
-    def shape(self) -> Shape:  # type: ignore[override]
+    def shape(self) -> Shape:
         return tuple(self.matrix.shape)
 
 

@@ -39,7 +39,7 @@ class Kronecker(Structure):
         batch_of("Kronecker", *[shape[:-2] for shape in shapes])
 
     @property
-    def shape(self) -> Shape:  # type: ignore[override]
+    def shape(self) -> Shape:
         (*left, m, n), (*right, p, q) = self.left.shape, self.right.shape
         return *batch_of("Kronecker", left, right), m * p, n * q
 

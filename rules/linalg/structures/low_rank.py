@@ -8,15 +8,24 @@ The first is a difference, whose terms are far larger than it if M is nearly sin
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rules import base
-from rules.authoring import Array, conj, eye_like, ignore_derivatives, namespace, untraced
+from rules.authoring import (
+    Array,
+    branch,
+    conj,
+    eye_like,
+    ignore_derivatives,
+    namespace,
+    routines,
+    untraced,
+)
 from rules.linalg.determinants.determinant import det
 from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
-from rules.linalg.iterative.loops import loop, signs_like
+from rules.linalg.iterative.loops import signs_like
 from rules.linalg.matrices import adjoint, epsilon, largest_entry
 from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.products.matrix_products import matmul
@@ -57,7 +66,7 @@ class LowRankUpdate(Structure):
         batch_of("LowRankUpdate", shape[:-2], left[:-2], right[:-2])
 
     @property
-    def shape(self) -> Shape:  # type: ignore[override]
+    def shape(self) -> Shape:
         parts = self.matrix, self.left, self.left if self.right is None else self.right
         batch = batch_of("LowRankUpdate", *[x.shape[:-2] for x in parts])
         return *batch, *self.matrix.shape[-2:]
@@ -139,22 +148,15 @@ def _(A: LowRankUpdate) -> Woodbury:
     return Woodbury(A, Z, factorize(marked(C, ~lost)))
 
 
-class _Refining(NamedTuple):
-    X: Array
-    count: Any
-    going: Array
-
-
 @solver
 def _(A: Woodbury, B: Array) -> Array:
     xp, (X, Y) = namespace(B), _terms(A, B)
 
-    def refined(s: _Refining) -> _Refining:
-        X = s.X + _terms(A, B - matmul(A, s.X))[0]
-        return _Refining(X, s.count + 1, s.going & (s.count + 1 < 6))
+    def refined(_: Any, X: Array) -> Array:
+        return X + _terms(A, B - matmul(A, X))[0]
 
     cancels = xp.max(abs(Y), axis=-2) > 64 * xp.max(abs(X), axis=-2)
-    return loop(refined, _Refining(X, 0, xp.any(cancels))).X
+    return branch(~cancels, lambda: X, lambda: routines.repeat(refined, X, 6))
 
 
 @slogdet.register

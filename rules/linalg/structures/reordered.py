@@ -22,7 +22,7 @@ class Reordered(Structure):
     transposed: bool = False
 
     @property
-    def shape(self) -> Shape:  # type: ignore[override]
+    def shape(self) -> Shape:
         return tuple(self.matrix.shape)
 
 

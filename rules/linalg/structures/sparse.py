@@ -39,7 +39,8 @@ class Declared:
     def __get__(self, A: Any, cls: type) -> Shape:
         if A is None:
             raise AttributeError("shape")  # So the field has no default.
-        return *getattr(A.values, "shape", ())[:-1], *vars(A)["shape"][-2:]
+        given = getattr(A.values, "shape", None)  # A pytree's leaf may be anything.
+        return *(given[:-1] if isinstance(given, tuple) else ()), *vars(A)["shape"][-2:]
 
     def __set__(self, A: Any, shape: Any) -> None:
         vars(A)["shape"] = tuple(shape) if isinstance(shape, (list, tuple)) else shape

@@ -33,7 +33,7 @@ class Triangular(Structure):
             raise TypeError("Triangular: lower and unit_diagonal are True or False")
 
     @property
-    def shape(self) -> Shape:  # type: ignore[override]
+    def shape(self) -> Shape:
         return tuple(self.matrix.shape)
 
 
