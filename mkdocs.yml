@@ -6,6 +6,7 @@ nav:
   - torch: torch.md
   - Unmodified torch code: override.md
   - JAX: jax.md
+  - Structured and sparse matrices: structures.md
   - Implicit layers: implicit.md
   - Writing a rule: writing-rules.md
   - Tools for rules: authoring.md

@@ -9,7 +9,7 @@ from pathlib import Path
 import rules
 from rules.core.dispatch.tables import lookup
 
-LIBRARIES = ["jax", "scipy.fft", "scipy.linalg", "scipy.special", "torch"]
+LIBRARIES = ["jax", "scipy.fft", "scipy.linalg", "scipy.sparse.linalg", "scipy.special", "torch"]
 PAGE = Path(__file__).with_suffix(".md")
 
 

@@ -45,6 +45,7 @@ from rules.core.frameworks.configs import RuleConfig, config_for, frule_via_ad, 
 from rules.core.primitives import kept_runs
 from rules.core.primitives.callbacks import Spec
 from rules.core.primitives.definitions import (
+    Definition,
     builtin,
     calls_back,
     composite,

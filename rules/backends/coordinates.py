@@ -23,6 +23,8 @@ def coordinates(x: Any) -> Coordinates | None:
     """None for anything but a sparse matrix of two axes."""
     module = str(type(x).__module__)
     library = next((name for prefix, name in _PACKAGES.items() if module.startswith(prefix)), None)
-    if library := library or (LIBRARY[type(x)] == "torch" and x.ndim == 2 and "torch"):
+    if LIBRARY[type(x)] == "torch" and x.ndim == 2:
+        library = "torch"
+    if library:
         return importlib.import_module(f"rules.backends.{library}.sparse").coordinates(x)
     return None

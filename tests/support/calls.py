@@ -49,6 +49,7 @@ TALL, WIDE, EMPTY = operand(3, 2, low=-4, high=4), operand(2, 3, low=-4, high=4)
 # Not Hermitian, so it matters which triangle is read. Either one is positive definite.
 A = operand(3, 3, low=-1.4, high=1.4, plus=np.diag([4, 7, 10]))
 STACK = operand(2, 3, 3, low=-1.4, high=1.4, plus=np.diag([4, 7, 10]))
+BANDS = operand(3, 3, low=-1.4, high=1.4, plus=np.array([[0], [6], [0]]))
 ROTATING = Operand(np.array([[1, -3, 0.2], [2, 1, 0.1], [0.3, 0, -2]]) + 0.3j * np.tri(3))
 INDEFINITE = Operand(np.array([[-1, 2], [1, 3]]) + 0.1j)
 FLAT = Operand(np.array([[2, 0], [0, 1e-3], [0, 0]]) + 0j)
@@ -255,6 +256,7 @@ SCIPY_LINALG = {
     ],
     "solve_triangular": [(A, X), (A, ROW, "C", True), (A, X, 1, False, True)],
     "cho_solve": [((A, True), X), ((A, False), ROW)],
+    "solve_banded": [((1, 1), BANDS, X), ((2, 0), Y, ROW)],
     "cholesky cho_factor": [(A,), (A, True)],
     "lu": [(X,), (TALL, True), (X, {"p_indices": True})],
     "qr": [
@@ -307,6 +309,7 @@ NN = {
     "sigmoid log_sigmoid softplus logsumexp": [(X,)],
     "softmax log_softmax": [(X,), (X, 0), (X, None), (X, 0, SOME), (CUBE, {"where": SOME[0]})],
 }
+TRIDIAGONAL = [Operand(row) for row in BANDS.entries * [[0, 1, 1], [1, 1, 1], [1, 1, 0]]]
 LAX = {"rsqrt": [(POSITIVE,)], "complex": [(X, Y)]}
 
 CALLS = {
@@ -321,6 +324,7 @@ CALLS = {
     "numpy.polynomial.polynomial": POLYNOMIAL,
     "scipy.fft": FFT,
     "scipy.linalg": SCIPY_LINALG,
+    "scipy.sparse.linalg": {"spsolve": [(A, ROW), (A, X), (A, operand(3, 1))]},
     "scipy.special": SPECIAL,
     "jax.numpy": ARRAYS,
     "jax.numpy.fft": FFT,
@@ -329,4 +333,5 @@ CALLS = {
     "jax.scipy.special": SPECIAL,
     "jax.nn": NN,
     "jax.lax": LAX,
+    "jax.lax.linalg": {"tridiagonal_solve": [(*TRIDIAGONAL, X)]},
 }

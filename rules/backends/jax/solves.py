@@ -41,12 +41,21 @@ def cholesky(A: Array) -> Array:
     return sharded_as(A, lambda A: jax.lax.linalg.cholesky(A, symmetrize_input=False), A)
 
 
-def cholesky_inverse(L: Array) -> Array:
-    """JAX has no `potri`. Working by halves skips the blocks that are zero or mirror another."""
-    W, h = lower_inverse(L, unit=False), L.shape[-1] // 2
+def _inverses(L: Array) -> tuple[Array, Array]:
+    """L⁻¹ and (L Lᴴ)⁻¹. Working by halves skips the blocks that are zero or mirror another."""
     if L.shape[-1] <= SMALL:
-        return matmul(W.conj().mT, W)
-    left, bottom = W[..., :h], W[..., h:, h:]
-    corner = matmul(bottom.conj().mT, left[..., h:, :])
-    first, last = matmul(left.conj().mT, left), matmul(bottom.conj().mT, bottom)
-    return jnp.block([[first, corner.conj().mT], [corner, last]])
+        W = lower_inverse(L, unit=False)
+        return W, matmul(W.conj().mT, W)
+    h = L.shape[-1] // 2
+    (top, first), (bottom, last) = _inverses(L[..., :h, :h]), _inverses(L[..., h:, h:])
+    corner = -matmul(bottom, matmul(L[..., h:, :h], top))
+    # XLA would fold the transpose into the products, which then take twice as long.
+    flipped = jax.lax.optimization_barrier(corner.conj().mT)
+    first, side = first + matmul(flipped, corner), matmul(flipped, bottom)
+    W = jnp.block([[top, jnp.zeros_like(flipped)], [corner, bottom]])
+    return W, jnp.block([[first, side], [side.conj().mT, last]])
+
+
+def cholesky_inverse(L: Array) -> Array:
+    """JAX has no `potri`."""
+    return _inverses(L)[1]

@@ -6,8 +6,8 @@ from typing import Any
 
 from rules.authoring import (
     Array,
+    Definition,
     Dots,
-    F,
     Forward,
     Map,
     Numeric,
@@ -65,12 +65,10 @@ def inverse(x: Array) -> Array:
     return with_signs(1 / x, x.real, -x.imag) if is_complex(x) else 1 / x
 
 
-def real_or_complex(
-    if_real: Callable[..., Any], if_complex: Callable[..., Any]
-) -> Callable[[F], F]:
+def real_or_complex(if_real: Callable[..., Any], if_complex: Callable[..., Any]) -> Definition:
     """`elementwise` with a partial for each kind of input. Each keeps only what it reads."""
 
-    def define(kernel: F) -> F:
+    def define(kernel: Any) -> Any:
         f = builtin(kernel)
         by_kind = ScalarRule(f, [if_real]), ScalarRule(f, [if_complex])
 
@@ -87,7 +85,7 @@ def real_or_complex(
     return define
 
 
-def with_differential(differential: Callable[[Array, Array], Array]) -> Callable[[F], F]:
+def with_differential(differential: Callable[[Array, Array], Array]) -> Definition:
     """`elementwise`, from t f'(x) as a function of t and x, which may fit where f'(x) does not.
 
     f' commutes with conjugation.

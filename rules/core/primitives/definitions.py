@@ -31,6 +31,12 @@ class Primitive(Protocol[P, R]):
     def register(self, kernel: F, /) -> F: ...
 
 
+class Definition(Protocol):
+    """A decorator that makes a primitive of a kernel."""
+
+    def __call__(self, kernel: Callable[P, R], /) -> Primitive[P, R]: ...
+
+
 class _Decorator(Protocol):
     @overload
     def __call__(self, kernel: C, /) -> C: ...  # type: ignore[overload-overlap]

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rules.backends import BACKENDS, backend_of, conj, kind, like, widened
-from rules.backends.arrays import LIBRARY, Array, F, Numeric
+from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.backends.silence import loud
 from rules.core.dispatch.tables import is_ours, table_of
-from rules.core.primitives.definitions import builtin
+from rules.core.primitives.definitions import Definition, builtin
 from rules.core.shorthands.partials import Map, Partial, parameters_read, with_arity
 from rules.core.shorthands.products import rescale, scale
 from rules.core.values.arguments import CARRIERS
@@ -186,10 +186,10 @@ def scalar_rule(
 
 def elementwise(
     *partials: Partial, types: Sequence[Any] | None = None, literals: Sequence[int] = ()
-) -> Callable[[F], F]:
+) -> Definition:
     """Decorates one of this package's kernels with `builtin` and a `ScalarRule`."""
 
-    def define(kernel: F) -> F:
+    def define(kernel: Any) -> Any:
         f = builtin(kernel)
         table_of(f).is_elementwise = True
         hints = types or [Numeric if p else object for p in partials]

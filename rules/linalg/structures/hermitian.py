@@ -30,6 +30,7 @@ from rules.linalg.structures.methods import (
     product,
     solver,
 )
+from rules.linalg.structures.products import hermitian_product
 from rules.linalg.structures.structure import Shape, Structure, changed, matrix_shape
 from rules.linalg.structures.triangular import Triangular
 
@@ -98,6 +99,8 @@ def _(A: Triangular, definite: bool) -> Hermitian:
 
 @product
 def _(A: Hermitian, X: Array) -> Array:
+    if is_array(A.matrix):
+        return hermitian_product(A.matrix, X)
     X = X * 0.5
     return matmul(A.matrix, X) + adjoint_product(A.matrix, X)
 

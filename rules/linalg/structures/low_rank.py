@@ -34,6 +34,7 @@ from rules.linalg.structures.conversions import factorize, to_dense
 from rules.linalg.structures.factorized import DenseLU, Factorized
 from rules.linalg.structures.hermitian import declared, hermitian_form
 from rules.linalg.structures.methods import in_one_library, marked, product, solver
+from rules.linalg.structures.products import inner
 from rules.linalg.structures.structure import (
     Shape,
     Structure,
@@ -87,7 +88,7 @@ def _parts(A: LowRankUpdate) -> tuple[Any, Array, Array]:
 @product
 def _(A: LowRankUpdate, X: Array) -> Array:
     M, L, R = _parts(A)
-    return matmul(M, X) + matmul(L, matmul(adjoint(R), X))
+    return matmul(M, X) + matmul(L, inner(R, X))
 
 
 @to_dense.register
@@ -129,15 +130,15 @@ def _terms(A: Woodbury, B: Array) -> tuple[Array, Array]:
     (M, _, R), Z, C = _parts(A.matrix), A.solved, A.capacitance
     Y = solve(A.oriented(M), B)
     if A.transposed:
-        return Y - solve(matrix_transpose(M), matmul(conj(R), solve(C.mT, matmul(Z.mT, B)))), Y
-    return Y - matmul(Z, solve(C, matmul(adjoint(R), Y))), Y
+        return Y - solve(matrix_transpose(M), matmul(conj(R), solve(C.mT, inner(conj(Z), B)))), Y
+    return Y - matmul(Z, solve(C, inner(R, Y))), Y
 
 
 @factorize.register
 def _(A: LowRankUpdate) -> Woodbury:
     M, L, R = _parts(A)
     Z = solve(M := factorize(M), L)
-    C = matmul(adjoint(R), Z)
+    C = inner(R, Z)
     C, A = C + eye_like(untraced(C)), changed(A, matrix=M, left=L, right=_unless_shared(A, R))
     if 0 in Z.shape:
         return Woodbury(A, Z, factorize(C))

@@ -80,9 +80,9 @@ def inverse_at(L: Any, U: Any, rows: Array, columns: Array) -> Array:
     for b, (k, w) in enumerate(zip(known, wanted)):
         parts = [i[k], j[k], rows[w], columns[w], *[reach[c] for c in children[b]]]
         indices = np.concatenate(parts)
-        reach.append(S := np.unique(indices[indices >= bounds[b + 1]]))
-        if len(S):
-            children[block_of[S[0]]].append(b)
+        reach.append(later := np.unique(indices[indices >= bounds[b + 1]]))
+        if len(later):
+            children[block_of[later[0]]].append(b)
 
     trtri = linalg.get_lapack_funcs("trtri", (LU.data,))
     result, local, corners = np.empty(len(rows), LU.dtype), np.empty(n, int), dict[int, Array]()
