@@ -20,6 +20,7 @@ SIZES = {"small": 1e-3, "usual": 1, "tenfold": 10}
 def check_agreement(name, native, ours):
     for a, b in zip(native, ours, strict=True):
         a, b = backend_of(a).to_numpy(a), backend_of(b).to_numpy(b)
+        a, b = a[np.isfinite(a)], b[np.isfinite(a)]  # On awkward data, native's may be NaN.
         # torch's float32 3-norm is itself off by 2e-3 at the usual size, and more beyond.
         allowed = 1e-2 * max(1, a.size / 4e6) if a.dtype.itemsize == 4 else 1e-6
         if not np.linalg.norm((a - b).ravel()) <= allowed * np.linalg.norm(a.ravel()):
