@@ -360,6 +360,11 @@ def lu_inverse(lu: Array, pivots: Array) -> Array:
 
 
 @per_library("linalg")
+def stack_size(A: Array) -> float:
+    """How many matrices, which are not empty, counting those of `vmap`. inf if it is symbolic."""
+
+
+@per_library("linalg")
 def entries(A: Array) -> list[list[Array]]:
     """The entries of small matrices, each laid out for fast arithmetic across the batch."""
 

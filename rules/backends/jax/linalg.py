@@ -1,11 +1,13 @@
 """Factorizations and products in JAX. `rules.backends.numpy.linalg` documents the contract."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
 
 from rules.backends.arrays import Array
+from rules.backends.jax.private import unwrapped
 from rules.backends.jax.sharding import mesh_axes, sharded_alike, sharded_as
 
 SMALL = 128
@@ -57,3 +59,8 @@ def entries(A: Array) -> list[list[Array]]:
 def from_entries(rows: list[list[Array]]) -> Array:
     flat = jnp.stack([entry for row in rows for entry in row], -1)
     return flat.reshape(*flat.shape[:-1], len(rows), len(rows[0]))
+
+
+def stack_size(A: Array) -> float:
+    size = unwrapped(A).size
+    return size // (A.shape[-2] * A.shape[-1]) if type(size) is int else math.inf

@@ -8,3 +8,10 @@ from jax.extend.core.primitives import convert_element_type_p
 from jax.interpreters import ad, batching, mlir
 
 Tracer, eval_jaxpr = jax.core.Tracer, jax.core.eval_jaxpr
+
+
+def unwrapped(x: jax.Array) -> jax.Array:
+    """`x` with the axes that `vmap` hides, as far as no `jit` or loop stands in between."""
+    while isinstance(x, Tracer) and (names := [n for n in ("primal", "val") if hasattr(x, n)]):
+        x = getattr(x, names[0])
+    return x

@@ -1,5 +1,6 @@
 """Factorizations and products on NumPy. SciPy is imported on first use."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -49,3 +50,7 @@ def entries(A: Array) -> list[list[Array]]:
 
 def from_entries(rows: list[list[Array]]) -> Array:
     return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
+
+
+def stack_size(A: Array) -> float:
+    return math.prod(A.shape[:-2])

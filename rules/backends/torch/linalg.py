@@ -1,5 +1,7 @@
 """Factorizations and products in torch. `rules.backends.numpy.linalg` documents the contract."""
 
+import math
+
 import torch
 
 from rules.backends.arrays import Array
@@ -67,3 +69,9 @@ def entries(A: Array) -> list[list[Array]]:
 def from_entries(rows: list[list[Array]]) -> Array:
     flat = torch.stack([entry for row in rows for entry in row], -1)
     return flat.reshape(*flat.shape[:-1], len(rows), len(rows[0]))
+
+
+def stack_size(A: Array) -> float:
+    size = torch.func.debug_unwrap(A).numel()
+    # Comparing a symbolic size would tie the graph to one side of the comparison.
+    return size // (A.shape[-2] * A.shape[-1]) if type(size) is int else math.inf

@@ -1,0 +1,68 @@
+"""Matrices held as rows of entries, each of which is an array across the batch.
+
+`routines.entries` and `routines.from_entries` convert. Arithmetic on entries runs along the batch,
+where it is vectorized, and a compiler fuses it.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+
+from rules.authoring import Array, conj, routines
+
+Entries = list[list[Array]]
+
+SIZES = (2, 3, 4)
+
+MANY = 512
+"""The number of matrices from which a few hundred array operations cost less than LAPACK."""
+
+
+def is_small_batch(A: Array, least: int = MANY) -> bool:
+    """Whether A is at least so many small square matrices, counting those that `vmap` hides.
+
+    JAX hides the batch of a `vmap` from a `jit` or a loop inside it, and may do so from a pullback.
+    So either answer must lead to the right result.
+    """
+    n = A.shape[-1]
+    return n in SIZES and A.shape[-2] == n and routines.stack_size(A) >= least
+
+
+def total(terms: Iterable[Array]) -> Array:
+    """The sum of at least one term. Python's would spend a pass on adding the first to 0."""
+    return functools.reduce(operator.add, terms)
+
+
+def dot(u: Iterable[Array], v: Iterable[Array]) -> Array:
+    """Σ u v, with no conjugate."""
+    return total(x * y for x, y in zip(u, v))
+
+
+def each(f: Callable[..., Array], *matrices: Entries) -> Entries:
+    """`f` of corresponding entries."""
+    return [[f(*xs) for xs in zip(*rows)] for rows in zip(*matrices)]
+
+
+def transposed(a: Entries) -> Entries:
+    return [list(column) for column in zip(*a)]
+
+
+def adjoint(a: Entries) -> Entries:
+    return each(conj, transposed(a))
+
+
+def product(*factors: Entries) -> Entries:
+    """The matrix product, from left to right."""
+    return functools.reduce(lambda a, b: [[dot(u, v) for v in zip(*b)] for u in a], factors)
+
+
+def hermitian_product(a: Entries, b: Entries) -> Entries:
+    """A product that is known to be Hermitian, from its lower triangle."""
+    columns = transposed(b)
+    return mirrored([[dot(u, v) for v in columns[: i + 1]] for i, u in enumerate(a)])
+
+
+def mirrored(lower: Entries) -> Entries:
+    """The Hermitian matrix with this lower triangle. Rows may end at the diagonal."""
+    n = len(lower)
+    return [[lower[i][j] if j <= i else conj(lower[j][i]) for j in range(n)] for i in range(n)]
