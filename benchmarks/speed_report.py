@@ -11,57 +11,45 @@ from benchmarks.steps import MODES
 from benchmarks.workloads import WORKLOADS
 
 DOCS = Path(__file__).parents[1] / "docs"
+COLUMNS = {"eager": "Eager torch", "JAX": "Jitted JAX"}
+WIN, LOSS = 2, 0.8
 
 
-def _ratio(result):
-    if result is None:
-        return ""
-    text = f"{result['ratio']:.2f}" if result["ratio"] < 10 else f"{result['ratio']:.0f}"
-    return f"**{text}** ({result['target']})" if result["ratio"] < (result["target"] or 0) else text
+def _cell(result):
+    return "" if result is None else f"{result['ratio']:.{3 if result['ratio'] >= 99.5 else 2}g}"
 
 
-def _relative(result, fact):
-    if result is None or not result["native"][fact]:
-        return ""
-    return f"{result['ours'][fact] / result['native'][fact]:.1f}"
-
-
-def _table(header, rows):
-    lines = [header, ["---"] * len(header), *rows]
+def _table(title, results, names):
+    rows = [[name, *[_cell(results[name].get(mode)) for mode in COLUMNS]] for name in names]
+    lines = [[title, *COLUMNS.values()], ["---", "--:", "--:"], *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _usual(results):
-    rows = []
-    for name, sizes in results.items():
-        usual = sizes["usual"]
-        facts = [("eager", "peak"), ("eager", "saved"), ("JAX", "compile")]
-        others = [_relative(usual.get(mode), fact) for mode, fact in facts]
-        rows.append([name, *[_ratio(usual.get(mode)) for mode in MODES], *others])
-    jitted = [sizes["usual"]["JAX"] for sizes in results.values() if "JAX" in sizes["usual"]]
-    median = statistics.median(r["ours"]["compile"] / r["native"]["compile"] for r in jitted)
-    table = _table(["Workload", *MODES, "Peak", "Saved", "Compile"], rows)
-    return f"{table}\n\nThe median of the last column is {median:.2f}."
-
-
-def _sizes(results):
-    rows = []
-    for name in [w.name for w in WORKLOADS if w.every_size]:
-        if {"small", "tenfold"} <= (sizes := results.get(name, {})).keys():
-            pairs = [[_ratio(sizes[s].get(m)) for s in ("small", "tenfold")] for m in MODES]
-            large, usual = (sizes[s]["eager"] for s in ("tenfold", "usual"))
-            facts = [("ours", "seconds"), ("native", "seconds"), ("ours", "peak")]
-            growth = [f"{large[side][fact] / usual[side][fact]:.0f}×" for side, fact in facts]
-            rows.append([name, *[" / ".join(pair) if any(pair) else "" for pair in pairs], *growth])
-    return _table(["Workload", *MODES, "Time", "Native time", "Peak"], rows)
+def _verdicts(results):
+    """A workload that loses in either framework is listed as a loss."""
+    ratios = {name: [r[m]["ratio"] for m in COLUMNS if m in r] for name, r in results.items()}
+    losses = sorted((n for n in ratios if min(ratios[n]) < LOSS), key=lambda n: min(ratios[n]))
+    wins = [n for n in ratios if max(ratios[n]) >= WIN and n not in losses]
+    wins.sort(key=lambda n: -statistics.geometric_mean(ratios[n]))
+    draws = [x for n in ratios if n not in wins + losses for x in ratios[n]]
+    jitted = [r["JAX"] for r in results.values() if "JAX" in r]
+    compiling = [r["ours"]["compile"] / r["native"]["compile"] for r in jitted]
+    return {
+        "wins": _table("Workload", results, wins),
+        "draws": f"The other {len(ratios) - len(wins) - len(losses)} workloads lie between {LOSS} "
+        f"and {WIN} in both frameworks, with a median of {statistics.median(draws):.2f}.",
+        "losses": _table("Workload", results, losses),
+        "compiling": f"JAX takes {statistics.median(compiling):.1f} times as long to trace and "
+        f"compile our rule as its own at the median, and {max(compiling):.0f} times at worst.",
+    }
 
 
 def _plot(results, path):
-    figure = Figure((8, 1 + len(results) / 6), layout="constrained")
+    figure = Figure((8, 1 + len(results) / 7), layout="constrained")
     axes = figure.subplots()
     for mode, marker in zip(MODES, "osD^"):
-        usual = [sizes["usual"].get(mode, {}).get("ratio") for sizes in results.values()]
-        axes.plot(usual, list(results), marker, label=mode, markersize=4)
+        if any(ratios := [r.get(mode, {}).get("ratio") for r in results.values()]):
+            axes.plot(ratios, list(results), marker, label=COLUMNS.get(mode, mode), markersize=4)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xscale="log", xlabel="native time / our time", ylim=(len(results), -1))
     axes.tick_params(labelsize=7)
@@ -72,8 +60,8 @@ def _plot(results, path):
 
 def write(results, overheads, device):
     """Replace the marked parts of the page, for the CPU; another device gets a page of figures."""
-    results = {w.name: results[w.name] for w in WORKLOADS if "usual" in results.get(w.name, ())}
-    parts = {"usual": _usual(results), "sizes": _sizes(results), "overheads": overheads}
+    usual = {w.name: r for w in WORKLOADS if (r := results.get(w.name, {}).get("usual"))}
+    parts = {**_verdicts(usual), "overheads": overheads}
     if device == "cpu":
         parts["tracing"] = tracing.table()
     page = DOCS / ("speed.md" if device == "cpu" else f"speed-{device}.md")
@@ -82,4 +70,4 @@ def write(results, overheads, device):
         marked = f"<!-- {name} -->\n\n{part}\n\n<!-- end -->"
         text = re.sub(f"<!-- {name} -->.*?<!-- end -->", marked, text, flags=re.DOTALL)
     page.write_text(text)
-    _plot(results, page.with_suffix(".png"))
+    _plot(usual, page.with_suffix(".png"))
