@@ -5,15 +5,16 @@ on copies of the arguments and keeps its result to itself, so that whatever it s
 may still change in place.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch.func import debug_unwrap
 
+from adapters.torch.deferring import deferred
 from adapters.torch.grafting import graft
-from adapters.torch.screens import SCREENS, is_readable
+from adapters.torch.screens import HIGHER_ORDERS, SCREENS, is_readable
 from rules.adapting import NoRuleError, Table, atoms, map_leaves, wrap
 from rules.backends.torch import defect, is_tracked, private
 
@@ -77,6 +78,10 @@ def _as_keys_spell_it(args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
     return args, kwargs
 
 
+def _frozen(option: Any) -> Any:
+    return tuple(option) if isinstance(option, list) else option
+
+
 def _in_layout_of(native: torch.Tensor, ours: torch.Tensor) -> torch.Tensor:
     """Our values, but for torch's infinities and NaNs."""
     value = torch.where(native.isfinite(), ours.detach(), native)
@@ -93,6 +98,7 @@ class Route:
         # The operands of a reflected operator are in the other order.
         screened = table.name if table.name.startswith("Tensor.__r") else name
         self.screen = SCREENS.get(screened) if self.is_optional else None
+        self.higher_orders = HIGHER_ORDERS.get(screened)
 
     def __call__(self, args: Args, kwargs: Kwargs) -> Any:
         f, tensors = self.f, _tensors(args, kwargs)
@@ -108,8 +114,15 @@ class Route:
         if self.screen and is_readable(tensors[0]):
             native = f(*args, **kwargs)
             # An operator may return NotImplemented.
-            if not _is_floating(native) or (is_readable(native) and self.screen(native, *given)):
+            if not _is_floating(native):
                 return native
+            if is_readable(native) and self.screen(native, *given):
+                if not self.higher_orders or self.higher_orders(native, *given):
+                    return native
+                if len(tensors) == 1 and not (
+                    private.is_transformed() or private.is_wrapped(x := tensors[0])
+                ):
+                    return deferred(self._of_first(*given), native, x)
             return self._by_rule(native.detach(), tensors, args, kwargs)
         if self.table.has_methods:
             try:
@@ -127,6 +140,12 @@ class Route:
             f(*args, **kwargs)  # Of two faults, torch may report the other when it differentiates.
             raise
         return self._by_rule(native, tensors, args, kwargs)
+
+    def _of_first(self, args: Args, kwargs: Kwargs) -> Callable[[torch.Tensor], torch.Tensor]:
+        """The call by our rule, as a function that does not hold its first argument."""
+        f, others = self.f, [*map(_frozen, args[1:])]
+        options = {name: _frozen(value) for name, value in kwargs.items()}
+        return lambda x: wrap(f)(x, *others, **options)
 
     def _is_exact(self, args: Args) -> bool:
         """Whether torch's derivatives are right whatever the values."""

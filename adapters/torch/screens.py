@@ -75,9 +75,12 @@ def _small_power(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
 
 
 def _log_of_sum(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
-    """torch's shares exp(x - y) lose |y| eps, and its curvature cancels if one is nearly 1."""
-    if y.dtype.itemsize < 4 or not _is_between(-128, y, 128) or not args[0].numel():
-        return False
+    """torch's shares exp(x - y) lose |y| eps."""
+    return y.dtype.itemsize >= 4 and _is_between(-128, y, 128) and args[0].numel() > 0
+
+
+def _is_shared_out(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
+    """torch's curvature cancels if one share is nearly 1."""
     peak = args[0].detach().amax(*args[1:], **kwargs)
     return _values(y.detach() - peak).min().item() > 1 / 256
 
@@ -93,3 +96,6 @@ SCREENS: dict[str, Screen] = {
     "logsumexp": _log_of_sum,
 }
 """By a function's canonical name."""
+
+HIGHER_ORDERS: dict[str, Screen] = {"logsumexp": _is_shared_out}
+"""For functions of one tensor whose entry in `SCREENS` answers only for the gradient."""

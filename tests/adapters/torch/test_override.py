@@ -1,5 +1,6 @@
 import contextlib
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -220,6 +221,38 @@ def test_second_order_at_hard_points(outer, inner):
         close(outer(inner(torch.det))(SINGULAR)[0, 0, 1, 1], tensor(6.0))
         curvature = outer(inner(lambda x: x.logsumexp(0)))(tensor([0.0, -50.0]))
     assert curvature[0, 0].item() == pytest.approx(1.9287498479639e-22, abs=0, rel=1e-12)
+
+
+@pytest.mark.parametrize("vectorize", [False, True])
+@pytest.mark.parametrize("reentrant", [None, False])
+def test_curvature_of_a_dominant_share_in_plain_reverse_mode(reentrant, vectorize):
+    @override()
+    def f(x):
+        dims = [0]
+        y = torch.logsumexp(input=x, dim=dims)
+        dims[0] = 5
+        return y
+
+    def g(x):
+        return f(x) if reentrant is None else checkpoint(f, x, use_reentrant=reentrant)
+
+    x, share = tensor([0.0, -50.0]), 1.9287498479639e-22
+    curvature = torch.autograd.functional.hessian(g, x, vectorize=vectorize)
+    torch.testing.assert_close(curvature, share * tensor([[1.0, -1], [-1, 1]]), rtol=1e-12, atol=0)
+    torch.testing.assert_close(grad(g, x), tensor([1.0, share]), rtol=1e-12, atol=0)
+
+
+def test_a_dominant_share_has_its_gradient_counted_once_and_then_frees_its_argument():
+    x, seen = tensor([0.0, -50.0]).requires_grad_(), []
+    x.register_hook(seen.append)
+    with override():
+        close(torch.autograd.grad(x.logsumexp(0), x, create_graph=True)[0], tensor([1.0, 0]))
+        assert len(seen) == 1
+        y = (inner := 1 * x).logsumexp(0)
+    alive = weakref.ref(inner)
+    del inner
+    y.backward()
+    assert alive() is None
 
 
 def test_forward_mode_that_torch_lacks():
