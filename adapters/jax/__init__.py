@@ -7,6 +7,7 @@ import jax
 from adapters.jax.configs import JaxConfig
 from adapters.jax.derivatives import jvp
 from adapters.jax.kernels import Kernel, is_traced
+from adapters.jax.programs import applied
 from adapters.jax.shield import shield
 from rules.adapting import Array, Call, hidden_error, wrap
 from rules.backends.jax.control import vary, varying_axes
@@ -20,6 +21,10 @@ is_active = is_traced
 
 
 def apply(call: Call, arrays: Sequence[Array]) -> Sequence[Array]:
+    return applied(_apply, call, arrays)
+
+
+def _apply(call: Call, arrays: Sequence[Array]) -> Sequence[Array]:
     kernel = Kernel(call)
 
     @jax.custom_jvp

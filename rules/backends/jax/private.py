@@ -10,8 +10,13 @@ from jax.interpreters import ad, batching, mlir
 Tracer, eval_jaxpr = jax.core.Tracer, jax.core.eval_jaxpr
 
 
+def primal_of(x: jax.Array) -> jax.Array:
+    """`x` without its tangent, if it is being differentiated."""
+    return getattr(x, "primal", x)
+
+
 def unwrapped(x: jax.Array) -> jax.Array:
     """`x` with the axes that `vmap` hides, as far as no `jit` or loop stands in between."""
-    while isinstance(x, Tracer) and (names := [n for n in ("primal", "val") if hasattr(x, n)]):
-        x = getattr(x, names[0])
+    while isinstance(x, Tracer) and (hasattr(x, "batch_dim") or hasattr(x, "primal")):
+        x = x.val if hasattr(x, "batch_dim") else x.primal
     return x

@@ -21,14 +21,17 @@ class Methods:
     def __init__(self, name: str) -> None:
         self.name = name
         self.rules: list[tuple[Rule, Sequence[Any] | None]] = []
+        self.sources: list[Any] = []
+        """The functions that their authors wrote."""
         self.any = False
         self._dispatcher: Any = None
         self._known = 0
 
-    def add(self, rule: Rule, types: Sequence[Any] | None) -> None:
-        """`types` stand in for the annotations of `rule`."""
+    def add(self, rule: Rule, types: Sequence[Any] | None, sources: Sequence[Any] = ()) -> None:
+        """`types` stand in for the annotations of `rule`. A shorthand made it of `sources`."""
         with self._lock:
             self.rules.append((rule, types))
+            self.sources += filter(None, sources or [rule])
             self.any |= rule is not opted_out
             Edition.advance()
 

@@ -76,6 +76,10 @@ class Table(ArrayFree):
         return self.rrules.any or self.frules.any
 
     @property
+    def has_users_rule(self) -> bool:
+        return not all(map(is_ours, (*self.rrules.sources, *self.frules.sources)))
+
+    @property
     def is_declared(self) -> bool:
         """Whether there is anything to say what the parameters are."""
         return bool(self.body or self.rrules.any or self.frules.any or self.kernels.any)

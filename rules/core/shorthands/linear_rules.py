@@ -48,5 +48,5 @@ def linear_rule(f: Callable[..., Any], adjoint: Callable[..., Any]) -> None:
         y = f(x, *options, **keywords)
         return y, dots[1] if is_zero(dots[1]) else f(dots[1], *options, **keywords)
 
-    table.rrules.add(reverse, None)
+    table.rrules.add(reverse, None, [adjoint])
     table.frules.add(forward, None)

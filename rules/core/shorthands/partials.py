@@ -147,5 +147,5 @@ def partials(f: Callable[..., Any], *maps: Partial, types: Sequence[Any] | None 
         raise TypeError(f"partials: give one function or None per argument of {table.name}")
     rule = _Partials(f, maps)
     types = types or [table.declared_type(i) for i in range(len(maps))]
-    table.rrules.add(with_arity(rule.rrule, len(maps)), types)
-    table.frules.add(with_arity(rule.frule, len(maps) + 1), [tuple, *types])
+    table.rrules.add(with_arity(rule.rrule, len(maps)), types, maps)
+    table.frules.add(with_arity(rule.frule, len(maps) + 1), [tuple, *types], maps)

@@ -86,8 +86,8 @@ class ScalarRule(ArrayFree):
 
     def register(self, types: Sequence[Any]) -> None:
         table = table_of(self.f)
-        table.rrules.add(with_arity(self.rrule, len(types)), types)
-        table.frules.add(with_arity(self.frule, len(types) + 1), [tuple, *types])
+        table.rrules.add(with_arity(self.rrule, len(types)), types, self.partials)
+        table.frules.add(with_arity(self.frule, len(types) + 1), [tuple, *types], self.partials)
 
     @functools.cached_property
     def reads(self) -> list[list[bool]]:

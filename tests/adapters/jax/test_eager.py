@@ -1,6 +1,11 @@
 import jax
+import jax.numpy as jnp
 import pytest
 
+import rules
+from rules.base import multiply, sin
+from rules.core.dispatch.tables import table_of
+from rules.linalg import det, norm
 from tests.support.jax_cases import close, over
 
 
@@ -41,3 +46,43 @@ def test_a_second_call_compiles_nothing(case, transform, compilations):
     compilations.clear()
     close(transform(case.f)(case.x), case.gradient)
     assert not compilations
+
+
+def test_a_built_in_rule_is_one_program_for_each_pass(compilations):
+    A = jnp.diag(jnp.arange(7.0))
+    y_bar = jnp.ones((), A.dtype)
+    for most in 2, 0:
+        compilations.clear()
+        (A_bar,) = jax.vjp(det, A)[1](y_bar)
+        assert len(compilations) <= most
+        assert A_bar[0, 0] == pytest.approx(720)
+
+
+def test_programs_differ_by_settings_and_shapes():
+    x = jnp.array([[3.0, -4.0]])
+    close(jax.grad(norm)(x), x / 5)
+    close(jax.grad(norm)(x[0]), x[0] / 5)
+    close(jax.grad(lambda x: norm(x, 1))(x), jnp.sign(x))
+    close(jax.grad(lambda x: norm(x, axis=0).sum())(x), jnp.sign(x))
+    close(jax.grad(lambda x: norm(x, axis=1).sum())(x), x / 5)
+
+
+def test_a_number_that_changes_compiles_nothing(compilations):
+    x = jnp.ones(())
+    jax.grad(multiply)(x, 0.1)
+    compilations.clear()
+    assert jax.grad(multiply)(x, 0.2).item() == 0.2
+    assert not compilations
+
+
+def test_a_users_rule_for_a_built_in_runs_at_every_call():
+    @rules.primitive
+    def f(x):
+        return sin(x)
+
+    table_of(f).is_foreign = False  # As a built-in function's is.
+    slopes = [1.0]
+    rules.scalar_rule(f, lambda y, x: slopes[-1])
+    assert jax.grad(f)(jnp.ones(())) == 1
+    slopes.append(2.0)
+    assert jax.grad(f)(jnp.ones(())) == 2
