@@ -26,7 +26,7 @@ def phase_free(decompose):
 def through_eigh(decompose, f):
     def function(A):
         w, V = decompose(A)
-        return (V * f(w)) @ V.mT
+        return (V * f(w)[..., None, :]) @ V.mT
 
     return function
 

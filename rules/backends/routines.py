@@ -94,6 +94,16 @@ def is_tracked(x: Array) -> bool:
 
 
 @per_library()
+def is_readable(x: Array) -> bool:
+    """Whether Python may branch on the values of `x`, and pick entries by them."""
+
+
+@per_library()
+def zeroed(temporary: Array, flags: Array) -> Array:
+    """`where(flags, 0, temporary)`, inside `run_eagerly`, which may overwrite `temporary`."""
+
+
+@per_library()
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
     """Zeros like `x` but for their shape, into which values like `x` may be written."""
 
@@ -121,6 +131,37 @@ def number(x: Array) -> float | None:
 @per_library()
 def length(x: Array) -> Array | None:
     """The unguarded 2-norm of a few real entries; None in a library that has no `number`."""
+
+
+@per_library()
+def fused_distances(x: Array, p: float) -> tuple[Any, Any] | None:
+    """Kernels for the p-norm distances of points like `x`, if the library has faster ones.
+
+    Both run inside `run_eagerly`. The first takes any x and y to D. The second takes x, y, W and D
+    to the cotangent of x, if no difference is NaN or infinite and W is 0 wherever D is.
+    """
+
+
+@per_library("arithmetic")
+def are_plain(*arrays: Numeric) -> bool:
+    """Whether nothing traces, batches or differentiates these, and their values are at hand."""
+
+
+@per_library("arithmetic")
+def branches_cheaply(x: Array) -> bool:
+    """Whether a branch on `x` is taken at once. Elsewhere a compiler fuses the guards."""
+
+
+def zero_with(t: Numeric, y: Array) -> Array:
+    """`y`, but 0 wherever `t` is."""
+    backend = BACKENDS[library_of(t, y)]
+    kernel = getattr(backend.arithmetic, "zero_with", None)
+    return kernel(t, y) if kernel else backend.xp.where(t == 0, 0, y)
+
+
+@per_library("arithmetic")
+def subtract_product(y: Array, a: Array, b: Array, *, overwrite: bool) -> Array:
+    """y - a b, of y's shape and dtype. With `overwrite`, the caller is done with `y`."""
 
 
 @per_library("arithmetic")
@@ -151,6 +192,16 @@ def cosh(x: Array) -> Array:
 @per_library("elementary")
 def sinh(x: Array) -> Array:
     """Finite wherever the true value is."""
+
+
+@per_library("elementary")
+def sech(x: Array) -> Array:
+    """1 / cosh x, for real x."""
+
+
+@per_library("elementary")
+def tanh_differential(t: Array, x: Array) -> Array:
+    """t sech² x, where that is finite. sech² x alone may underflow."""
 
 
 @per_library("elementary")
@@ -224,8 +275,8 @@ def softplus(x: Array) -> Array:
 
 
 @per_library("special")
-def expit_slope(x: Array) -> Array:
-    """expit(x) expit(-x), accurate in both tails."""
+def expit_differential(t: Array, x: Array) -> Array:
+    """t expit(x) expit(-x), accurate in both tails."""
 
 
 @per_library("special")
@@ -310,6 +361,11 @@ def scan(combine: Combine, parts: list[Array]) -> list[Array]:
 
 
 @per_library("reductions")
+def sums_from_end(x: Array) -> Array:
+    """The running sum along the last axis, backwards."""
+
+
+@per_library("reductions")
 def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
     """`f(*arrays)`, perhaps a few rows at a time. All have one shape, as does the result."""
 
@@ -336,7 +392,12 @@ def middle_pair(x: Array) -> tuple[Array, Array]:
 
 @per_library("reductions")
 def softmax(x: Array, axes: tuple[int, ...]) -> Array:
-    """The textbook softmax, which is NaN where the largest entry is not finite."""
+    """The textbook softmax. A row is NaN throughout if its largest entry is not finite."""
+
+
+@per_library("reductions")
+def log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
+    """The textbook logarithm of `softmax`, whose error near 0 is absolute."""
 
 
 @per_library("reductions")
@@ -365,8 +426,42 @@ def stack_size(A: Array) -> float:
 
 
 @per_library("linalg")
+def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: object) -> Any:
+    """`many(*arrays, **options)` if the first is at least so many matrices, else that of `few`.
+
+    It counts a `vmap` that comes after tracing too. Nothing differentiates either function. `many`
+    is a module-level one, and the options are literals.
+    """
+
+
+@per_library("linalg")
+def add_products(x: Array, us: Sequence[Array], vs: Sequence[Array], sign: int) -> Array:
+    """x + Σ u v, or x - Σ u v if `sign` is -1, over the shorter of the two sequences."""
+
+
+@per_library("linalg")
+def exchanged(keys: Array, key: int, xs: list[Array], ys: list[Array]) -> tuple[list, list]:
+    """Each x and its y, in each other's place where `keys == key`. Nothing differentiates it."""
+
+
+@per_library("linalg")
 def entries(A: Array) -> list[list[Array]]:
     """The entries of small matrices, each laid out for fast arithmetic across the batch."""
+
+
+@per_library("linalg")
+def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
+    """c x - s y and s x + c y, inside `run_eagerly`. May overwrite x and y."""
+
+
+@per_library("linalg")
+def along_batch(A: Array) -> Array:
+    """The same stack of matrices, with the batch innermost in memory where that can be chosen."""
+
+
+@per_library("linalg")
+def by_member(x: Array) -> Array:
+    """The same array in the usual order of memory, as a caller expects it."""
 
 
 @per_library("linalg")

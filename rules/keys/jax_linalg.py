@@ -11,6 +11,7 @@ from rules.backends.arrays import Array, Option
 from rules.keys import Meanings, matrices, numpy_linalg, scipy_like_linalg, uncovered
 from rules.keys.matrices import adjoint, is_lower, mirrored
 from rules.keys.numpy_like import Meaning, ravel
+from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 
 
 def _with_precision(f: Meaning) -> Meaning:
@@ -44,7 +45,7 @@ def _cholesky(a: Array, *, upper: bool = False, symmetrize_input: bool = True) -
 
 def _eigh(a: Array, UPLO: str | None = None, symmetrize_input: bool = True) -> Any:
     lower = is_lower("eigh", UPLO or "L")
-    return linalg.eigh(a if symmetrize_input else mirrored("eigh", a, lower))
+    return lapack_eigh(a if symmetrize_input else mirrored("eigh", a, lower))
 
 
 def _eigvalsh(a: Array, UPLO: str | None = "L", *, symmetrize_input: bool = True) -> Array:
@@ -148,7 +149,7 @@ def _cho_solve(
 
 def _scipy_eigh(a: Array, b: None = None, lower: bool = True, eigvals_only: bool = False) -> Any:
     """It symmetrizes, so `lower` changes nothing."""
-    return linalg.eigvalsh(a) if eigvals_only else tuple(linalg.eigh(a))
+    return linalg.eigvalsh(a) if eigvals_only else tuple(lapack_eigh(a))
 
 
 def _sqrtm(A: Array) -> Array:

@@ -12,6 +12,8 @@ from rules.core.shorthands.axes import axes_of
 from rules.keys import Meanings, matrices, same, uncovered
 from rules.keys.matrices import is_lower, mirrored, over_axes
 from rules.keys.numpy_like import ravel
+from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
+from rules.linalg.factorizations.singular_values import lapack_svd
 
 
 def norm(x: Array, ord: Any = None, axis: Option = None, keepdims: bool = False) -> Array:
@@ -90,7 +92,7 @@ def qr(a: Array, mode: str = "reduced") -> Any:
 
 
 def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    return linalg.svd(a, full_matrices=bool(full_matrices)) if compute_uv else linalg.svdvals(a)
+    return lapack_svd(a, full_matrices=bool(full_matrices)) if compute_uv else linalg.svdvals(a)
 
 
 PRODUCTS: Meanings = {
@@ -188,7 +190,7 @@ def _eigvals(a: Array) -> Array:
 
 NUMPY_ONLY: Meanings = {
     "cholesky": _cholesky,
-    "eigh": lambda a, UPLO="L": linalg.eigh(mirrored("eigh", a, is_lower("eigh", UPLO))),
+    "eigh": lambda a, UPLO="L": lapack_eigh(mirrored("eigh", a, is_lower("eigh", UPLO))),
     "eigvalsh": lambda a, UPLO="L": linalg.eigvalsh(
         mirrored("eigvalsh", a, is_lower("eigvalsh", UPLO))
     ),

@@ -17,6 +17,7 @@ from rules.keys import Meanings, add_keys, matrices, numpy_linalg, uncovered
 from rules.keys.matrices import mirrored
 from rules.keys.numpy_like import Meaning, ravel
 from rules.keys.scipy_like_linalg import LINALG
+from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 
 
 def _checking_finite(name: str, meaning: Meaning) -> Meaning:
@@ -168,7 +169,7 @@ def _eigh(
     check_finite: bool = True,
 ) -> Any:
     H = mirrored("eigh", a, lower)
-    return linalg.eigvalsh(H) if eigvals_only else tuple(linalg.eigh(H))
+    return linalg.eigvalsh(H) if eigvals_only else tuple(lapack_eigh(H))
 
 
 def _complex_if_need_be(f: Callable[[Array], Array], A: Array) -> Array:

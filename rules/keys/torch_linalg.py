@@ -13,6 +13,8 @@ from rules.core.primitives.definitions import builtin
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 from rules.keys import Meanings, matrices, same, uncovered
 from rules.keys.matrices import adjoint, constant, is_lower, mirrored
+from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
+from rules.linalg.factorizations.singular_values import lapack_svd
 
 
 @builtin
@@ -39,7 +41,7 @@ def _eigh(input: Array, UPLO: str = "L", *, split: bool | float = False) -> Any:
     """`split` is not torch's: `override` passes it, here and to `svd`."""
     lower = is_lower("eigh", UPLO)
     A = _assumed_hermitian(input, name="eigh", lower=lower)
-    w, V = found = linalg.eigh(A, split=split)
+    w, V = found = lapack_eigh(A, split=split)
     if lower:
         return found
     # LAPACK gives the vectors other phases when it starts from the upper triangle.
@@ -149,7 +151,7 @@ def _qr(input: Array, some: bool = True) -> Any:
 
 
 def _linalg_svd(A: Array, full_matrices: bool = True, *, split: bool | float = False) -> Any:
-    return linalg.svd(A, full_matrices=full_matrices, split=split)
+    return lapack_svd(A, full_matrices=full_matrices, split=split)
 
 
 def _svd(

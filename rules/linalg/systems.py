@@ -1,5 +1,6 @@
 """The members of a batch that are empty, singular or not finite, and what they may spoil."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rules.authoring import (
@@ -32,6 +33,14 @@ def nan_outside(finite: Array, *parts: Array) -> tuple[Array, ...]:
     return tuple(
         xp.where(finite if x.ndim == finite.ndim else finite[..., 0], x, xp.nan) for x in parts
     )
+
+
+def on_finite_members(f: Callable[[Array], Sequence[Array]], A: Array) -> tuple[Array, ...]:
+    """The stacks that `f` gives for A, with NaN for each matrix that is not finite."""
+    if surely_finite(A):
+        return tuple(f(A))
+    A, finite = finite_members(A)
+    return nan_outside(finite, *f(A))
 
 
 def stands_out(pivots: Array, sizes: Array) -> Array:

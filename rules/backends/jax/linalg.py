@@ -2,18 +2,23 @@
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from rules.backends import entries as on_entries
 from rules.backends.arrays import Array
-from rules.backends.jax.private import unwrapped
+from rules.backends.jax.control import run_eagerly
+from rules.backends.jax.private import Tracer, unwrapped
 from rules.backends.jax.sharding import mesh_axes, sharded_alike, sharded_as
 
 SMALL = 128
 """The size up to which working by halves costs more than it saves."""
 
 eye = jnp.eye
+add_products = on_entries.add_products
+exchanged = functools.partial(on_entries.exchanged, jnp)
 
 
 def matmul(A: Array, B: Array) -> Array:
@@ -56,6 +61,17 @@ def entries(A: Array) -> list[list[Array]]:
     return [[A[..., i, j] for j in range(A.shape[-1])] for i in range(A.shape[-2])]
 
 
+def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
+    return c * x - s * y, s * x + c * y
+
+
+def along_batch(A: Array) -> Array:
+    return A
+
+
+by_member = along_batch
+
+
 def from_entries(rows: list[list[Array]]) -> Array:
     flat = jnp.stack([entry for row in rows for entry in row], -1)
     return flat.reshape(*flat.shape[:-1], len(rows), len(rows[0]))
@@ -64,3 +80,33 @@ def from_entries(rows: list[list[Array]]) -> Array:
 def stack_size(A: Array) -> float:
     size = unwrapped(A).size
     return size // (A.shape[-2] * A.shape[-1]) if type(size) is int else math.inf
+
+
+def _once_batched(factor: float, many: Any, few: Any, *arrays: Array) -> Any:
+    """`few(*arrays)`, until `vmap` has made the first array larger by this factor."""
+    if factor <= 1:
+        return many(*arrays)
+    chooser = jax.custom_batching.custom_vmap(lambda *arrays: few(*arrays))
+
+    @chooser.def_vmap
+    def _(size: int, batched: list[bool], *arrays: Array) -> Any:
+        mapped = [jax.vmap(f, [0 if b else None for b in batched]) for f in (many, few)]
+        gain = 1 if not batched[0] else max(size, 1) if type(size) is int else math.inf
+        results = _once_batched(factor / gain, *mapped, *arrays)
+        return results, jax.tree.map(lambda _: True, results)
+
+    return chooser(*arrays)
+
+
+def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: object) -> Any:
+    count = math.prod(arrays[0].shape[:-2])
+    few = functools.partial(few, **options)
+
+    def compiled(*arrays: Array) -> Any:
+        return run_eagerly(many, many, arrays, options)
+
+    if type(count) is not int or count >= least:
+        return compiled(*arrays)
+    if not (count and isinstance(arrays[0], Tracer)):
+        return few(*arrays)
+    return _once_batched(least / count, compiled, few, *arrays)

@@ -1,14 +1,18 @@
 """Factorizations and products on NumPy. SciPy is imported on first use."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from rules.backends import entries as on_entries
 from rules.backends.arrays import Array
 
 eye = np.eye
+add_products = on_entries.add_products
+exchanged = functools.partial(on_entries.exchanged, np)
 
 matmul = np.matmul
 """A product in the full precision of the dtype, whatever the library's global settings."""
@@ -48,9 +52,28 @@ def entries(A: Array) -> list[list[Array]]:
     return [list(row) for row in np.ascontiguousarray(np.moveaxis(A, (-2, -1), (0, 1)))]
 
 
+def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
+    return c * x - s * y, s * x + c * y
+
+
+def along_batch(A: Array) -> Array:
+    if type(A) is not np.ndarray:
+        return A
+    return np.moveaxis(by_member(np.moveaxis(A, (-2, -1), (0, 1))), (0, 1), (-2, -1))
+
+
+def by_member(x: Array) -> Array:
+    """The arrays of a tracer or of a plugged-in framework come here too, and stay as they are."""
+    return np.ascontiguousarray(x) if type(x) is np.ndarray else x
+
+
 def from_entries(rows: list[list[Array]]) -> Array:
     return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
 
 
 def stack_size(A: Array) -> float:
     return math.prod(A.shape[:-2])
+
+
+def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: object) -> Any:
+    return (many if stack_size(arrays[0]) >= least else few)(*arrays, **options)

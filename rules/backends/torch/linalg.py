@@ -1,12 +1,15 @@
 """Factorizations and products in torch. `rules.backends.numpy.linalg` documents the contract."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 
+from rules.backends import entries as on_entries
 from rules.backends.arrays import Array
 from rules.backends.torch import private
-from rules.backends.torch.branching import run_eagerly
+from rules.backends.torch.branching import has_values, run_eagerly
 
 # The array API's writes into zeros, which `torch.func.linearize` then takes for the result.
 eye = torch.eye
@@ -66,6 +69,18 @@ def entries(A: Array) -> list[list[Array]]:
     return [list(row.unbind()) for row in first.unbind()]
 
 
+def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
+    return (x * c).addcmul_(y, s, value=-1), y.mul_(c).addcmul_(x, s)
+
+
+def along_batch(A: Array) -> Array:
+    return A.movedim((-2, -1), (0, 1)).contiguous().movedim((0, 1), (-2, -1))
+
+
+def by_member(x: Array) -> Array:
+    return x.contiguous()
+
+
 def from_entries(rows: list[list[Array]]) -> Array:
     flat = torch.stack([entry for row in rows for entry in row], -1)
     return flat.reshape(*flat.shape[:-1], len(rows), len(rows[0]))
@@ -75,3 +90,32 @@ def stack_size(A: Array) -> float:
     size = torch.func.debug_unwrap(A).numel()
     # Comparing a symbolic size would tie the graph to one side of the comparison.
     return size // (A.shape[-2] * A.shape[-1]) if type(size) is int else math.inf
+
+
+def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: object) -> Any:
+    return (many if stack_size(arrays[0]) >= least else few)(*arrays, **options)
+
+
+def add_products(x: Array, us: Sequence[Array], vs: Sequence[Array], sign: int) -> Array:
+    for u, v in zip(us, vs):
+        x = torch.addcmul(x, u, v, value=sign)
+    return x
+
+
+_BITS = {torch.float32: torch.int32, torch.float64: torch.int64}
+
+
+def exchanged(keys: Array, key: int, xs: list[Array], ys: list[Array]) -> tuple[list, list]:
+    dtype = xs[0].dtype
+    plain = all(has_values(x) and not private.is_wrapped(x) for x in (keys, *xs, *ys))
+    if not (plain and dtype in _BITS and keys.is_cpu) or private.is_recording():
+        return on_entries.exchanged(torch, keys, key, xs, ys)
+    # On a CPU neither `where` nor a comparison to booleans is vectorized. Operations on bits are.
+    mask = torch.eq(keys, key, out=torch.empty_like(keys)).neg_().to(_BITS[dtype])
+    firsts, seconds = [], []
+    for x, y in zip(xs, ys):
+        x, y = x.view(mask.dtype), y.view(mask.dtype)
+        change = (x ^ y) & mask
+        firsts.append((x ^ change).view(dtype))
+        seconds.append(change.bitwise_xor_(y).view(dtype))
+    return firsts, seconds

@@ -7,6 +7,7 @@ With M = Vᴴ A_dot V, and F[i, j] = 1 / (w[j] - w[i]) multiplying entrywise,
 `eigenspaces` covers repeated values, and `close_eigenvalues` guards the pullback near them.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from rules.authoring import (
@@ -28,6 +29,7 @@ from rules.authoring import (
     matmul,
     namespace,
     narrowed,
+    quiet,
     real_part,
     routines,
     rrule,
@@ -54,7 +56,8 @@ from rules.linalg.factorizations.tied_factors import (
 )
 from rules.linalg.gaps import inverse_gaps
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
-from rules.linalg.systems import finite_members, nan_outside
+from rules.linalg.small import jacobi, stacks
+from rules.linalg.systems import on_finite_members
 
 
 class EighResult(NamedTuple):
@@ -62,10 +65,17 @@ class EighResult(NamedTuple):
     eigenvectors: Array
 
 
-def hermitian_factors(name: str, A: Array) -> tuple[Array, Array]:
-    """The eigenvalues and eigenvectors of A's Hermitian part, without derivatives."""
-    H, finite = finite_members(hermitian_part(detach(square(name, untraced(A)))))
-    w, V = nan_outside(finite, *namespace(H).linalg.eigh(H))
+def hermitian_factors(name: str, A: Array, lapack: bool = False) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of A's Hermitian part, without derivatives.
+
+    With `lapack` the vectors have the library's signs, whatever the shape.
+    """
+
+    def by_lapack(H: Array) -> tuple[Array, ...]:
+        return tuple(namespace(H).linalg.eigh(H))
+
+    f = by_lapack if lapack else partial(stacks.decomposed, jacobi.eigh, by_lapack)
+    w, V = on_finite_members(f, hermitian_part(stacks.laid_out(detach(square(name, untraced(A))))))
     return w, V
 
 
@@ -87,10 +97,22 @@ def eigh(A: Array, /, *, broadening: float = 0.0, split: bool | float = False) -
     by eps^(2/3) times the largest, or by the number given. `broadening` replaces each 1 / gap by
     gap / (gap² + broadening).
     """
+    return _checked_eigh(A, broadening, split, lapack=False)
+
+
+@quiet
+def lapack_eigh(A: Array, /, *, split: bool | float = False) -> EighResult:
+    """`eigh`, with the signs that the library gives the vectors, whatever the shape."""
+    return _checked_eigh(A, 0.0, split, lapack=True)
+
+
+def _checked_eigh(A: Array, broadening: float, split: bool | float, lapack: bool) -> EighResult:
     if not (isinstance(broadening, (int, float)) and broadening >= 0):
         raise ValueError(f"eigh: broadening must be a Python number, 0 or more, not {broadening!r}")
     check_split("eigh", split)
-    w, V = hermitian_factors("eigh", A)
+    w, V = hermitian_factors("eigh", A, lapack)
+    if stacks.is_long_stack(V):
+        w, V = routines.by_member(w), routines.by_member(V)
     w = moved_apart(w, split)
     turned = V if broadening else turned_hermitian(w, V)
     mark = turned is not V or is_complex(V)
@@ -111,9 +133,11 @@ def eigvalsh(A: Array, /) -> Array:
     sum of them when reverse mode comes first.
     """
     if _may_be_differentiated(A):
-        return _narrowed(_eigh(A, factors=hermitian_factors("eigvalsh", A), broadening=0.0)[0], A)
-    H, finite = finite_members(hermitian_part(square("eigvalsh", A)))
-    return narrowed(nan_outside(finite, namespace(H).linalg.eigvalsh(H))[0], A)
+        w, V = hermitian_factors("eigvalsh", A)
+        return _narrowed(_eigh(A, factors=(routines.by_member(w), V), broadening=0.0)[0], A)
+    f = partial(stacks.decomposed, jacobi.eigvalsh, lambda H: (namespace(H).linalg.eigvalsh(H),))
+    (w,) = on_finite_members(f, hermitian_part(stacks.laid_out(square("eigvalsh", A))))
+    return narrowed(w, A)
 
 
 @builtin
@@ -152,7 +176,7 @@ def _(
         VM = M if is_zero(M) else matmul(V, M)
         if not is_zero(w_bar):
             VM = VM + V * w_bar[..., None, :]
-        return NoTangent(), hermitian_part(matmul(VM, adjoint(V)))
+        return NoTangent(), routines.by_member(hermitian_part(stacks.matmul(VM, adjoint(V))))
 
     return y, pullback
 

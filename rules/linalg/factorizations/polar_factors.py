@@ -20,16 +20,18 @@ from rules.authoring import (
     cast,
     frule,
     is_zero,
-    matmul,
     namespace,
     narrowed,
     partials,
+    routines,
     rrule,
     shrink,
+    surely_finite,
     widened,
 )
 from rules.linalg.factorizations.singular_kernels import Factors, decompose, spectral_map, sums
 from rules.linalg.matrices import adjoint, hermitian_part
+from rules.linalg.small.stacks import laid_out, matmul
 
 
 class PolarResult(NamedTuple):
@@ -56,7 +58,7 @@ def _result(A: Array, Q: Array, side: str) -> PolarResult:
     if side not in ("right", "left"):
         raise ValueError(f"polar: side must be 'right' or 'left', not {side!r}")
     P = hermitian_part(matmul(adjoint(_as_right(Q, side)), _as_right(widened(A), side)))
-    return PolarResult(narrowed(Q, A), narrowed(_as_right(P, side), A))
+    return PolarResult(narrowed(Q, A), narrowed(routines.by_member(_as_right(P, side)), A))
 
 
 def _normalized(A: Array, factors: Factors) -> tuple[Array, Factors, Array]:
@@ -64,7 +66,7 @@ def _normalized(A: Array, factors: Factors) -> tuple[Array, Factors, Array]:
     (U, s, Vh), xp = factors, namespace(A)
     size = xp.sum(s[..., :1], axis=-1, keepdims=True)
     size = xp.where(size == 0, 1, size)
-    return widened(A) / size[..., None], (U, s / size, Vh), size[..., None]
+    return laid_out(widened(A)) / size[..., None], (U, s / size, Vh), size[..., None]
 
 
 @rrule.register(polar)
@@ -77,7 +79,7 @@ def _(a: Array, side: str) -> Reverse:
         if is_zero(P_bar):
             return NoTangent(), _turn(widened(a), Q_bar, factors=factors), NoTangent()
         B, unit_factors, size = _normalized(a, factors)
-        H = _as_right(hermitian_part(cast(P_bar, Q.dtype)), side)
+        H = _as_right(hermitian_part(laid_out(cast(P_bar, Q.dtype))), side)
         BH, QH = [_as_right(matmul(_as_right(M, side), H), side) for M in (B, Q)]
         a_bar = _turn(B, shrink(Q_bar, size) + BH, factors=unit_factors) + QH
         return NoTangent(), a_bar, NoTangent()
@@ -103,7 +105,7 @@ def _stretch(A: Array, Q: Array, E: Array, D: Array) -> Array:
 @builtin
 def _isometry(A: Array, *, factors: Known) -> Array:
     """Q = U Vh. Here and below, A has at least single precision."""
-    return matmul(factors[0], factors[2])
+    return routines.by_member(matmul(factors[0], factors[2]))
 
 
 def _turn_map(A: Array, factors: Factors) -> Map:
@@ -117,6 +119,8 @@ partials(_isometry, lambda Q, A, factors: _turn_map(A, factors))
 def _turn(A: Array, E: Array, *, factors: Known) -> Array:
     """The derivative of Q along E. At a singular A it is NaN, unless E is zero."""
     (U, s, Vh), xp = factors, namespace(A)
+    if surely_finite(inverses := 1 / s):
+        return spectral_map(U, Vh, cast(E, U.dtype), None, 2 / sums(s), inverses)
     singular = xp.any(s == 0, axis=-1, keepdims=True)
     s = xp.where(singular, 1, s)
     D = spectral_map(U, Vh, cast(E, U.dtype), None, 2 / sums(s), 1 / s)

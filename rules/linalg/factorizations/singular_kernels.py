@@ -1,5 +1,7 @@
 """The singular value decomposition itself, and what its users' rules have in common."""
 
+from functools import partial
+
 from rules.authoring import (
     Array,
     Known,
@@ -7,32 +9,41 @@ from rules.authoring import (
     branch,
     builtin,
     detach,
-    matmul,
     namespace,
     partials,
+    routines,
 )
 from rules.linalg.checks import matrix
 from rules.linalg.gaps import means_over_ties, resolution
 from rules.linalg.matrices import adjoint
-from rules.linalg.systems import finite_members, nan_outside
+from rules.linalg.small import jacobi
+from rules.linalg.small.stacks import decomposed, matmul
+from rules.linalg.systems import on_finite_members
 
 Factors = tuple[Array, Array, Array]
 
 
-def decompose(name: str, A: Array, full: bool = False) -> Factors:
-    """U, s and Vh as constants. They are NaN for a matrix that is not finite."""
-    A, finite = finite_members(detach(matrix(name, A)))
-    U, s, Vh = nan_outside(finite, *namespace(A).linalg.svd(A, full_matrices=full))
+def decompose(name: str, A: Array, full: bool = False, lapack: bool = False) -> Factors:
+    """U, s and Vh as constants. They are NaN for a matrix that is not finite.
+
+    With `lapack` the vectors have the library's signs, whatever the shape.
+    """
+
+    def by_lapack(A: Array) -> tuple[Array, ...]:
+        return tuple(namespace(A).linalg.svd(A, full_matrices=full))
+
+    f = by_lapack if lapack else partial(decomposed, jacobi.svd, by_lapack)
+    U, s, Vh = on_finite_members(f, detach(matrix(name, A)))
     return U, s, Vh
 
 
 def values_only(name: str, A: Array) -> Array:
-    A, finite = finite_members(detach(matrix(name, A)))
-    return nan_outside(finite, namespace(A).linalg.svdvals(A))[0]
+    f = partial(decomposed, jacobi.svdvals, lambda A: (namespace(A).linalg.svdvals(A),))
+    return on_finite_members(f, detach(matrix(name, A)))[0]
 
 
 def assemble(U: Array, w: Array, Vh: Array) -> Array:
-    return matmul(U * w[..., None, :], Vh)
+    return routines.by_member(matmul(U * w[..., None, :], Vh))
 
 
 def sums(s: Array) -> Array:
@@ -76,7 +87,7 @@ def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Ar
     if a is not None:
         core = core + (P + adjoint(P)) * (a * 0.5)
     if E.shape[-2] == E.shape[-1]:
-        return matmul(U, core, Vh)
+        return routines.by_member(matmul(U, core, Vh))
     return matmul(matmul(U, core - P * c[..., None, :]) + W * c[..., None, :], Vh)
 
 

@@ -33,7 +33,9 @@ from rules.authoring import (
     matmul,
     namespace,
     narrowed,
+    quiet,
     real_part,
+    routines,
     rrule,
     shrink,
     untraced,
@@ -58,6 +60,7 @@ from rules.linalg.factorizations.singular_kernels import (
 from rules.linalg.factorizations.tied_factors import check_split, moved_apart, turned_singular
 from rules.linalg.gaps import broadened_inverse, inverse_gaps, resolution
 from rules.linalg.matrices import adjoint, diagonal_of
+from rules.linalg.small.stacks import is_long_stack
 
 
 class SVDResult(NamedTuple):
@@ -79,10 +82,22 @@ def svd(
     A loss that depends on a complex phase has a NaN gradient. `broadening` turns each 1 / d in the
     derivative into d / (d² + broadening).
     """
+    return _checked_svd(x, bool(full_matrices), broadening, split, lapack=False)
+
+
+@quiet
+def lapack_svd(x: Array, /, *, full_matrices: bool, split: bool | float = False) -> SVDResult:
+    """`svd`, with the signs that the library gives the vectors, whatever the shape."""
+    return _checked_svd(x, bool(full_matrices), 0.0, split, lapack=True)
+
+
+def _checked_svd(
+    x: Array, full: bool, broadening: float, split: bool | float, lapack: bool
+) -> SVDResult:
     if not (isinstance(broadening, (int, float)) and 0 <= broadening < math.inf):
         raise ValueError(f"svd: broadening must be a finite number, 0 or more, not {broadening!r}")
     check_split("svd", split)
-    factors = _factors(untraced(x), bool(full_matrices), broadening, split)
+    factors = _factors(decompose("svd", untraced(x), full, lapack), broadening, split)
     # The phases of U and Vh cancel, and the pullback that `rrule` returns may be given one alone.
     through_adapter = not is_chained(x)
     phases = is_complex(factors[0]) and through_adapter and not broadening
@@ -92,8 +107,8 @@ def svd(
     return SVDResult(U, s, Vh)
 
 
-def _factors(A: Array, full: bool, broadening: float, split: bool | float) -> Factors:
-    U, s, Vh = decompose("svd", A, full)
+def _factors(found: Factors, broadening: float, split: bool | float) -> Factors:
+    U, s, Vh = map(routines.by_member, found) if is_long_stack(found[0]) else found
     if split:
         flip = namespace(s).flip
         s = flip(moved_apart(flip(s, axis=-1), split, from_zero=True), axis=-1)
@@ -252,11 +267,13 @@ def _least_norm(w: Array, s: Array) -> Array:
 @rrule.register(svdvals)
 def _(x: Array, /) -> Reverse:
     U, s, Vh = attached(x, factors=decompose("svdvals", x))
-    return narrowed(s, x), lambda s_bar: (NoTangent(), assemble(U, _least_norm(s_bar, s), Vh))
+    y = narrowed(routines.by_member(s), x)
+    return y, lambda s_bar: (NoTangent(), assemble(U, _least_norm(s_bar, s), Vh))
 
 
 @frule.register(svdvals)
 def _(dots: Dots, x: Array, /) -> Forward:
     U, s, Vh = attached(x, factors=decompose("svdvals", x))
     terms = conj(U) * matmul(cast(dots[1], U.dtype), adjoint(Vh))
-    return narrowed(s, x), _least_norm(namespace(s).sum(real_part(terms), axis=-2), s)
+    y = narrowed(routines.by_member(s), x)
+    return y, _least_norm(namespace(s).sum(real_part(terms), axis=-2), s)

@@ -36,10 +36,10 @@ from rules.authoring import (
     kind,
     like,
     lookup,
-    matmul,
     namespace,
     narrowed,
     promote,
+    routines,
     rrule,
     scale,
     untraced,
@@ -61,6 +61,7 @@ from rules.linalg.functions.tabulation import (
     variation,
 )
 from rules.linalg.matrices import adjoint, hermitian_part
+from rules.linalg.small.stacks import matmul
 
 Function = Callable[..., Array]
 
@@ -145,6 +146,7 @@ def _function(name: str, A: Array, f: Function, p: Numeric | None = None) -> Arr
 
 def _any_function(A: Array, given: Function) -> Array:
     w, V = hermitian_factors("funmh", A)
+    w = routines.by_member(w)
     y = given(1 * w)  # It may work in place.
     if LIBRARY[type(A)] == "numpy" and LIBRARY[type(y)] not in ("numpy", None):
         return _any_function(converted(A, None, y), given)
@@ -206,7 +208,7 @@ def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) 
         raise NotImplementedError(refusal)
     V, values, *Es = promote(V, y, *directions)
     if not (Es and x.shape[-1]):
-        return narrowed(matmul(V * values, adjoint(V)), A)
+        return narrowed(routines.by_member(matmul(V * values, adjoint(V))), A)
     Es = [matmul(adjoint(V), E, V) for E in Es]
     slopes = xp.where(held & held.mT, 0, slopes)
     if order == 1:
@@ -215,7 +217,7 @@ def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) 
         # The curvature alone may be infinite, as that of x ** 1.5 is.
         held = held | ((x == 0) & xp.isinf(xp.linalg.diagonal(curvatures))[..., None, :])
         M = second_differences(x, y, slopes, xp.where(held & held.mT, 0, curvatures), *Es)
-    return matmul(V, M, adjoint(V))
+    return routines.by_member(matmul(V, M, adjoint(V)))
 
 
 @rrule.register(_derivative)

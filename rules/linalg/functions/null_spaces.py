@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from rules.authoring import Array, branch, detach, lasting_branch, matmul, namespace
+from rules.authoring import Array, branch, detach, lasting_branch, namespace
 from rules.linalg.gaps import resolution
 from rules.linalg.matrices import epsilon, hermitian_part
+from rules.linalg.small.stacks import laid_out, matmul
 
 Function = Callable[[Array], Array]
 
@@ -14,7 +15,7 @@ def _uncertainty(A: Array, x: Array, V: Array) -> Array:
 
     Both are taken entry by entry, so a small eigenvalue of a graded matrix keeps its digits.
     """
-    xp, H = namespace(x), hermitian_part(A)
+    xp, H = namespace(x), hermitian_part(laid_out(A))
     rounding = 2 * epsilon(x) * matmul(xp.abs(H), xp.abs(V))
     residual = xp.abs(matmul(H, V) - V * x)
     return 2 * xp.sum(xp.abs(V) * (rounding + residual), axis=-2, keepdims=True)

@@ -1,0 +1,220 @@
+"""Eigenvalues and singular values of real matrices, by Jacobi's plane rotations.
+
+Rotations are backward stable at any condition number and at ties, as no closed form is. Here the
+batch axes come last, so that `columns[j][i]` is entry i, j of every member. A member that has
+converged is turned no further, so its factors do not depend on the rest of its batch.
+
+The input is finite. Nothing here is differentiated.
+"""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from rules.authoring import Array, cast, eye_like, namespace, reusing, routines, run_eagerly
+from rules.linalg.matrices import epsilon
+from rules.linalg.small.entrywise import dot
+
+_MOST_SWEEPS = 30
+"""Convergence is quadratic, and takes about five. A member that has not converged is NaN."""
+
+
+def _pairs(n: int) -> list[tuple[int, int]]:
+    return list(itertools.combinations(range(n), 2))
+
+
+def _scaled_columns(A: Array) -> tuple[Array, Array]:
+    """The columns times a power of two, which makes them as large as their squares allow; that."""
+    xp, columns = namespace(A), namespace(A).moveaxis(routines.along_batch(A), (-1, -2), (0, 1))
+    info = xp.finfo(A.dtype)
+    size = 2.0 ** (math.frexp(info.max)[1] // 2 - 4)
+    largest = xp.max(xp.abs(columns), axis=(0, 1)) + size * float(info.smallest_normal)
+    factor = size * routines.frexp(largest)[0] / largest
+    return columns * factor, factor
+
+
+def _beside_identity(vectors: Array) -> list[Array]:
+    """Each of the vectors, followed by that of the identity, in which rotations accumulate."""
+    pairs = zip(*[routines.unstack(x, axis=0) for x in (vectors, _identity(vectors))])
+    return [routines.concat(pair, 0) for pair in pairs]
+
+
+def _identity(columns: Array) -> Array:
+    xp, n = namespace(columns), columns.shape[0]
+    eye = eye_like(xp.moveaxis(columns, (0, 1), (-2, -1)))
+    return xp.broadcast_arrays(xp.reshape(eye, (n, n) + (1,) * (columns.ndim - 2)), columns)[0]
+
+
+def _rotation(a: Array, b: Array, d: Array) -> tuple[Array, Array, Array]:
+    """The cosine and sine of the least angle that makes [[a, b], [b, d]] diagonal; what d gains."""
+    xp, half_gap = namespace(a), reusing(d - a, "multiply", 0.5)
+    radius = reusing(xp.hypot(half_gap, b), "add", float(xp.finfo(a.dtype).smallest_normal))
+    tangent = b / reusing(reusing(radius, "copysign", half_gap), "add", half_gap)
+    cosine = routines.rsqrt(reusing(tangent * tangent, "add", 1.0))
+    return cosine, cosine * tangent, tangent * b
+
+
+def _any(flags: list[Array]) -> Array:
+    return functools.reduce(operator.or_, flags)
+
+
+def _converged(sweep: Callable[..., tuple], unsettled: Callable[..., Array], *state: Any) -> tuple:
+    """The state after enough sweeps, and then 1 for each member, or NaN if they were too few."""
+    flags = unsettled(*state)
+    xp, dtype = namespace(flags), state[0][0].dtype
+
+    def step(loop: tuple) -> tuple:
+        count, flags, state = loop
+        state = sweep(cast(flags, dtype), *state)
+        return count + 1, unsettled(*state), state
+
+    def going(loop: tuple) -> Array:
+        return xp.any(loop[1]) & (loop[0] < _MOST_SWEEPS)
+
+    _, flags, state = routines.while_loop(going, step, (0, flags, state))
+    return *state, xp.where(flags, xp.nan, xp.ones_like(flags, dtype=dtype))
+
+
+def _ascending(keys: list[Array], vectors: list[Array]) -> tuple[list[Array], list[Array]]:
+    """A bubble sort, which keeps the order of equal keys. A quarter turn swaps two vectors."""
+    xp, n = namespace(keys[0]), len(keys)
+    keys, vectors = list(keys), list(vectors)
+    for i in [i for last in range(n - 1, 0, -1) for i in range(last)]:
+        a, b = keys[i : i + 2]
+        keys[i : i + 2] = xp.minimum(a, b), xp.maximum(a, b)
+        swap = cast(a > b, a.dtype)
+        vectors[i : i + 2] = routines.rotate(vectors[i], vectors[i + 1], 1 - swap, swap)
+    return keys, vectors
+
+
+def _packed(rows: list[Array], sound: Array) -> Array:
+    """One stack of matrices, which is what `run_eagerly` can return."""
+    xp = namespace(sound)
+    return xp.moveaxis(reusing(xp.stack(rows), "multiply", sound), (0, 1), (-2, -1))
+
+
+def _floor(x: Array) -> float:
+    """The size below which underflow takes digits."""
+    return float(namespace(x).finfo(x.dtype).smallest_normal) / epsilon(x)
+
+
+Off = dict[tuple[int, int], Array]
+"""The entries of a symmetric matrix that are above its diagonal."""
+
+
+def _two_sided_sweep(live: Array, w: list[Array], off: Off, V: list[Array]) -> tuple:
+    w, off, V = list(w), dict(off), list(V)
+    for p, q in _pairs(len(w)):
+        c, s, gain = _rotation(w[p], off[p, q] * live, w[q])
+        w[p], w[q], off[p, q] = w[p] - gain, w[q] + gain, namespace(c).zeros_like(c)
+        V[p], V[q] = routines.rotate(V[p], V[q], c, s)
+        for r in set(range(len(w))) - {p, q}:
+            i, j = (min(r, p), max(r, p)), (min(r, q), max(r, q))
+            off[i], off[j] = routines.rotate(off[i], off[j], c, s)
+    return w, off, V
+
+
+def _not_diagonal(w: list[Array], off: Off, V: list[Array]) -> Array:
+    """Each entry is held to its own row and column, so that small eigenvalues keep their digits."""
+    xp, eps, floor = namespace(w[0]), epsilon(w[0]), _floor(w[0])
+    roots = [xp.sqrt(xp.abs(x) * eps) for x in w]
+    return _any([xp.abs(b) > roots[p] * roots[q] + floor for (p, q), b in off.items()])
+
+
+def _eigh(H: Array) -> Array:
+    xp, n = namespace(H), H.shape[-1]
+    h, factor = _scaled_columns(H)
+    start = [h[i, i] for i in range(n)], {(p, q): h[p, q] for p, q in _pairs(n)}
+    V = [xp.zeros_like(h[i]) + x for i, x in enumerate(routines.unstack(_identity(h), axis=0))]
+    w, _, V, sound = _converged(_two_sided_sweep, _not_diagonal, *start, V)
+    w, V = _ascending(w, V)
+    return _packed([*V, xp.stack(w) / factor], sound)
+
+
+def _like_eigh(H: Array) -> Array:
+    return namespace(H).concat([H, H[..., :1, :]], axis=-2)
+
+
+def eigh(H: Array) -> tuple[Array, Array]:
+    """The ascending eigenvalues, and the eigenvectors, of symmetric matrices."""
+    rows = run_eagerly(_eigh, _like_eigh, H)
+    return rows[..., -1, :], rows[..., :-1, :].mT
+
+
+def eigvalsh(H: Array) -> tuple[Array]:
+    return (routines.by_member(eigh(H)[0]),)
+
+
+def _inner(x: Array, y: Array) -> Array:
+    """Of the first halves, which belong to A V."""
+    n = x.shape[0] // 2
+    return dot([x[i] for i in range(n)], [y[i] for i in range(n)])
+
+
+def _with_products(columns: list[Array]) -> tuple[list[Array], Off, list[Array]]:
+    off = {(p, q): _inner(columns[p], columns[q]) for p, q in _pairs(len(columns))}
+    return [_inner(x, x) for x in columns], off, columns
+
+
+def _one_sided_sweep(live: Array, squares: list[Array], off: Off, columns: list[Array]) -> tuple:
+    squares, columns = list(squares), list(columns)
+    for p, q in _pairs(len(columns)):
+        b = off[p, q] if q == 1 else _inner(columns[p], columns[q])
+        c, s, gain = _rotation(squares[p], b * live, squares[q])
+        squares[p], squares[q] = squares[p] - gain, squares[q] + gain
+        columns[p], columns[q] = routines.rotate(columns[p], columns[q], c, s)
+    return _with_products(columns)
+
+
+def _not_orthogonal(squares: list[Array], off: Off, columns: list[Array]) -> Array:
+    """At low rank a column is all rounding and only shrinks, so eps² of another counts as none."""
+    xp, eps, floor = namespace(squares[0]), epsilon(squares[0]), _floor(squares[0])
+    roots = [xp.sqrt(x) * (3 * eps) ** 0.5 for x in squares]
+    slack = [x * eps**2 + floor for x in squares]
+    return _any(
+        [xp.abs(b) > roots[p] * roots[q] + slack[p] + slack[q] for (p, q), b in off.items()]
+    )
+
+
+def _lengths_and_directions(columns: Array) -> tuple[list[Array], list[Array]]:
+    """Of orthogonal columns, longest first. Givens's QR finds a direction for a zero one too."""
+    xp, n = namespace(columns), columns.shape[0]
+    rows = _beside_identity(xp.moveaxis(columns, 0, 1))
+    for p, q in _pairs(n):
+        x, y = rows[p][p], rows[q][p]
+        radius = xp.hypot(x, y)
+        idle = cast(radius < _floor(x), x.dtype)
+        radius = radius + idle
+        rows[q], rows[p] = routines.rotate(rows[q], rows[p], (x + idle) / radius, y / radius)
+    signs = [xp.copysign(xp.ones_like(row[i]), row[i]) for i, row in enumerate(rows)]
+    # Rounding must not undo the order of tied lengths.
+    lengths = itertools.accumulate([xp.abs(row[i]) for i, row in enumerate(rows)], xp.minimum)
+    return list(lengths), [row[n:] * sign for row, sign in zip(rows, signs)]
+
+
+def _svd(A: Array) -> Array:
+    """Hestenes's method: V gathers rotations until the columns of A V are orthogonal."""
+    xp, n = namespace(A), A.shape[-1]
+    a, factor = _scaled_columns(A)
+    start = _with_products(_beside_identity(a))
+    squares, _, columns, sound = _converged(_one_sided_sweep, _not_orthogonal, *start)
+    _, columns = _ascending([-x for x in squares], columns)
+    s, U = _lengths_and_directions(xp.stack([x[:n] for x in columns]))
+    return _packed([*U, xp.stack(s) / factor, *[x[n:] for x in columns]], sound)
+
+
+def _like_svd(A: Array) -> Array:
+    return namespace(A).concat([A, A[..., :1, :], A], axis=-2)
+
+
+def svd(A: Array) -> tuple[Array, Array, Array]:
+    """U, the descending singular values, and Vh, of square matrices."""
+    rows, n = run_eagerly(_svd, _like_svd, A), A.shape[-1]
+    return rows[..., :n, :].mT, rows[..., n, :], rows[..., n + 1 :, :]
+
+
+def svdvals(A: Array) -> tuple[Array]:
+    return (routines.by_member(svd(A)[1]),)

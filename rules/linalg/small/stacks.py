@@ -1,0 +1,54 @@
+"""Stacks of small matrices that keep their shape, but lie in memory with the batch innermost.
+
+Elementwise operations keep that order. So a formula in whole matrices runs along the batch, as
+one in entries does, and need not be written twice.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+
+from rules import authoring
+from rules.authoring import Array, is_complex, routines
+from rules.linalg.small.entrywise import dot, is_small_batch
+
+MANY = 2048
+"""The number of matrices from which sweeps of rotations cost less than LAPACK."""
+
+
+def is_long_stack(A: Array, least: int = MANY) -> bool:
+    """Whether A is enough small real square matrices to be decomposed by rotations.
+
+    A batch of symbolic size may turn out short.
+    """
+    return is_small_batch(A, least) and routines.stack_size(A) < math.inf and not is_complex(A)
+
+
+Decomposition = Callable[[Array], tuple[Array, ...]]
+
+
+def decomposed(
+    by_rotations: Decomposition, by_lapack: Decomposition, A: Array
+) -> tuple[Array, ...]:
+    """The first if A is a long stack, or if a later `vmap` makes it one, and else the second."""
+    if is_long_stack(A, least=1):
+        return routines.by_stack_size(MANY, by_rotations, by_lapack, A)
+    return by_lapack(A)
+
+
+def laid_out(A: Array) -> Array:
+    """A, along the batch if it is a long stack."""
+    return routines.along_batch(A) if is_long_stack(A) else A
+
+
+def _product(A: Array, B: Array) -> Array:
+    A, B = routines.along_batch(A), routines.along_batch(B)
+    inner = range(A.shape[-1])
+    return dot([A[..., :, k, None] for k in inner], [B[..., None, k, :] for k in inner])
+
+
+def matmul(*factors: Array) -> Array:
+    """The product from left to right. That of long stacks lies along the batch."""
+    if all(map(is_long_stack, factors)):
+        return functools.reduce(_product, factors)
+    return authoring.matmul(*factors)
