@@ -37,6 +37,7 @@ from rules.backends import (
 )
 from rules.backends.arrays import LIBRARY, Array, Axes, F, Known, Number, Numeric, Option
 from rules.backends.coordinates import coordinates
+from rules.backends.members import in_runs, member_branch, with_entry_repair
 from rules.core.dispatch.debugging import kinks
 from rules.core.dispatch.registry import frule, has_frule, has_rrule, rrule
 from rules.core.dispatch.stand_ins import FINDERS, StandIn, stand_in

@@ -45,7 +45,7 @@ class Elsewhere(TorchFunctionMode):
 
 
 SYNCING = """
-    cumulative_prod partition prod sort std var fixed_point root logsumexp softmax
+    cumulative_prod partition prod sort std var fixed_point root logsumexp
     cdist pdist norm normalize vector_norm cofactor det logdet slogdet
     eig eigh eigvals eigvalsh lu qr svd svdvals expm logm sqrtm expmh funmh logmh powmh sqrtmh
     solve_continuous_lyapunov solve_discrete_lyapunov solve_sylvester

@@ -21,4 +21,5 @@ for name, numpy_name, inputs in [
     ("logaddexp", "logaddexp", pair),
 ]:
     natives = getattr(torch, name), getattr(jnp, name), getattr(anp, numpy_name)
-    workload(f"{name}, 4M", inputs, getattr(base, name), *natives)
+    targets = (0.75 if name == "tanh" else 0.8, 0.8)
+    workload(f"{name}, 4M", inputs, getattr(base, name), *natives, targets)

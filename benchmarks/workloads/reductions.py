@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.workloads.table import rows, workload
 from rules.base import cumulative_prod, max, prod, sort, sum, var
-from rules.special import logsumexp, softmax
+from rules.special import log_softmax, logsumexp, softmax
 
 
 def near_one(scale):
@@ -28,6 +28,7 @@ over_rows(logsumexp, torch.logsumexp, jax.nn.logsumexp, (1.2, 0.9))
 over_rows(sum, torch.sum, jnp.sum)
 over_rows(var, lambda x, dim: torch.var(x, dim, correction=0), jnp.var)
 over_rows(max, torch.amax, jnp.max)
-over_rows(cumulative_prod, torch.cumprod, jnp.cumprod)
+over_rows(cumulative_prod, torch.cumprod, jnp.cumprod, (0.85, 0.85))
 over_rows(sort, lambda x, dim: torch.sort(x, dim=dim, stable=True).values, jnp.sort)
-over_rows(softmax, torch.softmax, jax.nn.softmax)
+over_rows(softmax, torch.softmax, jax.nn.softmax, (0.85, 0.85))
+over_rows(log_softmax, torch.log_softmax, jax.nn.log_softmax)

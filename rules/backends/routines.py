@@ -441,7 +441,12 @@ def add_products(x: Array, us: Sequence[Array], vs: Sequence[Array], sign: int) 
 
 @per_library("linalg")
 def exchanged(keys: Array, key: int, xs: list[Array], ys: list[Array]) -> tuple[list, list]:
-    """Each x and its y, in each other's place where `keys == key`. Nothing differentiates it."""
+    """Each x and its y, in each other's place where `keys == key`. It may overwrite them."""
+
+
+@per_library("linalg")
+def spare_entries(A: Array) -> list[list[Array]]:
+    """`entries` that `exchanged` may be given."""
 
 
 @per_library("linalg")
@@ -452,6 +457,11 @@ def entries(A: Array) -> list[list[Array]]:
 @per_library("linalg")
 def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
     """c x - s y and s x + c y, inside `run_eagerly`. May overwrite x and y."""
+
+
+@per_library("linalg")
+def add_product(temporary: Array, u: Array, v: Array) -> Array:
+    """temporary + u v, which may overwrite `temporary`, as `reusing` does."""
 
 
 @per_library("linalg")

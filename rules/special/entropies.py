@@ -10,8 +10,10 @@ from rules.authoring import (
     is_complex,
     namespace,
     real_part,
+    routines,
     shrink,
-    with_repair,
+    surely_finite,
+    with_entry_repair,
 )
 from rules.base.elementwise.exponentials import log, log1p
 from rules.special.evaluation import evaluate, horner, is_single, require_real
@@ -44,9 +46,11 @@ def exprel(x: Numeric, /) -> Numeric:
 
 def _weighted(x: Array, y: Array, logarithm: Array) -> Array:
     def masked(x: Array, y: Array, logarithm: Array) -> Array:
+        if surely_finite(y):
+            return routines.zero_with(x, x * logarithm)
         return namespace(x).where((x == 0) & (y == y), 0, x * logarithm)
 
-    return with_repair(lambda x, y, logarithm: x * logarithm, masked, x, y, logarithm)
+    return with_entry_repair(lambda x, y, logarithm: x * logarithm, masked, x, y, logarithm)
 
 
 @elementwise(lambda y, x, *, n: _moment(x, n=n + 1))

@@ -8,11 +8,12 @@ from rules.authoring import (
     LIBRARY,
     Array,
     Numeric,
+    in_runs,
     is_complex,
     namespace,
     real_part,
     routines,
-    with_repair,
+    with_entry_repair,
 )
 from rules.special.evaluation import horner, is_single
 
@@ -69,7 +70,7 @@ def _power_sum(x: Array, n: Numeric) -> Array:
 
 
 def _positive_trigamma(x: Array) -> Array:
-    return routines.trigamma(x, functools.partial(_power_sum, n=1))
+    return routines.trigamma(x, functools.partial(in_runs, _power_sum, n=1))
 
 
 def _trigamma(x: Array) -> Array:
@@ -93,11 +94,12 @@ def higher_polygamma(x: Array, n: Numeric) -> Array:
     xp = namespace(x)
     if type(n) is int and n == 1 and not is_complex(x):
         # The root is NaN, and so asks for the reflection, exactly where x is negative.
-        return with_repair(lambda x: _positive_trigamma(x) + 0 * xp.sqrt(x), _trigamma, x)
-    return (2 * (n % 2) - 1) * with_repair(
-        lambda x: xp.where(real_part(x) < 0, math.nan, _power_sum(x, n)),
-        lambda x: _power_sum_anywhere(x, n),
+        return with_entry_repair(lambda x: _positive_trigamma(x) + 0 * xp.sqrt(x), _trigamma, x)
+    return (2 * (n % 2) - 1) * with_entry_repair(
+        lambda x, n: xp.where(real_part(x) < 0, math.nan, _power_sum(x, n)),
+        _power_sum_anywhere,
         x,
+        n,
     )
 
 

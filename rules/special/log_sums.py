@@ -21,6 +21,7 @@ from rules.authoring import (
     is_complex,
     is_zero,
     like,
+    member_branch,
     namespace,
     narrowed,
     reusing,
@@ -28,16 +29,17 @@ from rules.authoring import (
     rrule,
     scale,
     widened,
-    with_repair,
 )
 from rules.base.elementwise.exponentials import excess_over
 from rules.special.normalizers import (
     below_peak,
     covariance,
     expectation,
+    is_quick,
     log_total,
     operand,
     softmax,
+    starts_finite,
     total_of,
 )
 
@@ -62,21 +64,29 @@ def _sums(a: Numeric, axis: Any) -> tuple[Array, ...]:
 
 
 def _total(peak: Array, x: Array, axes: tuple[int, ...]) -> Array:
-    return with_repair(
-        lambda x: total_of(_quick_terms(x, peak), axes),
-        lambda x: total_of(_terms(x, peak), axes),
-        x,
+    if not is_quick(x, axes):
+        return _careful_total(x, peak, axes)
+    finite = namespace(x).isfinite(peak)
+    return member_branch(
+        finite, lambda: total_of(_quick_terms(x, peak), axes), _careful_total, x, peak, axes=axes
     )
 
 
-def _plain_value(x: Array, peak: Array, total: Array, axes: tuple[int, ...]) -> Array:
-    xp = namespace(x)
-    return xp.where((total < 1.125) & (xp.abs(peak) < 0.25), math.nan, peak + xp.log(total))
+def _careful_total(x: Array, peak: Array, axes: tuple[int, ...]) -> Array:
+    return total_of(_terms(x, peak), axes)
 
 
-def _careful_value(x: Array, *sums: Array, axes: tuple[int, ...]) -> Array:
+def _careful_value(x: Array, axes: tuple[int, ...]) -> Array:
     s, peak = below_peak(x, axes)
     return peak + log_total(s, axes)
+
+
+def _value(x: Array, peak: Array, total: Array, axes: tuple[int, ...]) -> Array:
+    xp = namespace(x)
+    near_zero = (total < 1.125) & (xp.abs(peak) < 0.25)
+    return member_branch(
+        ~near_zero, lambda: peak + xp.log(total), _careful_value, x, lasting=True, axes=axes
+    )
 
 
 @builtin
@@ -92,7 +102,7 @@ def logsumexp(a: Numeric, axis: Option = None, *, keepdims: bool = False) -> Num
 def _logsumexp(a: Numeric, axis: Option, *, keepdims: bool, sums: Known) -> Numeric:
     over, x = Reduction("logsumexp", a, axis, keepdims), widened(a)
     if sums:
-        y = with_repair(_plain_value, _careful_value, x, *sums, heavy=True, axes=over.axes)
+        y = _value(x, *sums, axes=over.axes)
     elif 0 in x.shape:
         y = namespace(x).log(total_of(x, over.axes))
     else:
@@ -127,17 +137,17 @@ def _(dots: Dots, a: Numeric, axis: Any, *, keepdims: bool = False, sums: Known 
 @builtin
 def _shares(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Array:
     """w softmax(x), for real `x`, in one temporary."""
-    peak, total = sums
 
-    def guarded(x: Array, w: Array) -> Array:
+    def guarded(x: Array, w: Array, peak: Array, total: Array) -> Array:
         # XLA still shares these terms with `_total`. Without the broadcast `torch.compile` would
         # share their mask, and it stores booleans slowly.
         xp = namespace(x)
         return xp.where(w == 0, 0, _terms(x, xp.broadcast_to(peak, x.shape)) * (w / total))
 
-    return with_repair(
-        lambda x, w: reusing(routines.softmax(x, axes), "multiply", w), guarded, x, w
-    )
+    if not is_quick(x, axes):
+        return guarded(x, w, *sums)
+    y = reusing(routines.softmax(x, axes), "multiply", w)
+    return member_branch(starts_finite(y, axes), lambda: y, guarded, x, w, *sums)
 
 
 @rrule.register(_shares)

@@ -11,7 +11,7 @@ from rules.authoring import (
     reusing,
     routines,
     scale,
-    with_repair,
+    with_entry_repair,
 )
 from rules.base.elementwise.analytic import with_differential
 from rules.base.elementwise.exponentials import log1p
@@ -47,19 +47,14 @@ def log_expit(x: Numeric, /) -> Numeric:
 @elementwise(lambda y, t, x: _times_slope(like(1.0, x), x), lambda y, t, x: scale(y, tanh(x / -2)))
 def _times_slope(t: Array, x: Array) -> Array:
     """t expit'(x), in one temporary."""
-    return with_repair(
-        lambda t, x: reusing(_expit_slope(x), "multiply", t),
-        lambda t, x: namespace(t, x).where(t == 0, 0, t * _expit_slope(x)),
-        t,
-        x,
-    )
+    return with_entry_repair(_unguarded, lambda t, x: routines.zero_with(t, _unguarded(t, x)), t, x)
 
 
-def _expit_slope(x: Array) -> Array:
+def _unguarded(t: Array, x: Array) -> Array:
     if not is_complex(x):
-        return routines.expit_slope(x)
+        return routines.expit_differential(t, x)
     e = _decaying(x)
-    return e / ((1 + e) * (1 + e))
+    return t * (e / ((1 + e) * (1 + e)))
 
 
 def _decaying(z: Array) -> Array:

@@ -17,24 +17,30 @@ from rules.authoring import (
     Numeric,
     Option,
     Reverse,
+    along,
     axes_of,
-    branch,
     builtin,
     conj,
     frule,
     is_complex,
     like,
+    member_branch,
     namespace,
     narrowed,
     partials,
     real_part,
+    reusing,
     routines,
     rrule,
     scale,
+    surely_finite,
     widened,
-    with_repair,
 )
 from rules.base.elementwise.exponentials import excess_over, log1p
+from rules.base.reductions.sums import count_along
+
+_SHORT = 1024
+"""The libraries add in sequence, which is accurate enough for rows of this length."""
 
 
 def operand(name: str, x: Numeric, axis: Axes) -> tuple[Array, tuple[int, ...]]:
@@ -49,15 +55,41 @@ def total_of(x: Array, axes: tuple[int, ...]) -> Array:
 def below_peak(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     """`x` less its largest real part, and that part."""
     peak = namespace(x).max(real_part(x), axis=axes, keepdims=True)
-    return excess_over(x, peak), peak
+    return x - peak if not is_complex(x) and surely_finite(peak) else excess_over(x, peak), peak
+
+
+def is_quick(x: Array, axes: tuple[int, ...]) -> bool:
+    """Whether to try the library's kernel on the rows of `x`, and mend those that it gets wrong."""
+    return bool(axes) and not is_complex(x) and routines.branches_cheaply(x) and 0 not in x.shape
+
+
+def starts_finite(x: Array, axes: tuple[int, ...]) -> Array:
+    """Flags the rows whose first entry is finite, which speaks for a row of `routines.softmax`."""
+    for axis in axes:
+        x = along(x, axis, 0, 1)
+    return namespace(x).isfinite(x)
+
+
+def _exponentials(s: Array, axes: tuple[int, ...]) -> tuple[Array, Numeric]:
+    """exp(s) times a factor for each row, and that factor."""
+    if not is_quick(s, axes):
+        return namespace(s).exp(s), 1
+    # The fused kernel has the fastest exponential, above all where that underflows.
+    p = routines.softmax(s, axes)
+    return p, namespace(s).max(p, axis=axes, keepdims=True)
 
 
 def log_total(s: Array, axes: tuple[int, ...]) -> Array:
     """log Σ exp(s), where the largest real part is 0 and the rest may add less than eps."""
-    xp, top = namespace(s), real_part(s) == 0
-    ties = xp.sum(top, axis=axes, keepdims=True, dtype=s.dtype)
-    rest = xp.where(top, xp.expm1(s) if is_complex(s) else 0, xp.exp(s))
-    return log1p(total_of(rest, axes) + (ties - 1))
+    xp = namespace(s)
+    if is_complex(s):
+        top = s.real == 0
+        ties = xp.sum(top, axis=axes, keepdims=True, dtype=s.dtype)
+        return log1p(total_of(xp.where(top, xp.expm1(s), xp.exp(s)), axes) + (ties - 1))
+    e, unit = _exponentials(s, axes)
+    rest = total_of(routines.zero_with(s, e), axes) / unit
+    ties = xp.round(total_of(e, axes) / unit - rest)
+    return log1p(rest + (ties - 1))
 
 
 def _careful_softmax(x: Array, axes: tuple[int, ...]) -> Array:
@@ -73,9 +105,11 @@ def softmax(x: Numeric, axis: Option = None) -> Numeric:
     The derivative keeps its relative accuracy when one entry takes nearly everything.
     """
     z, axes = operand("softmax", x, axis)
-    if 0 in z.shape or not axes or is_complex(z):
+    if not is_quick(z, axes):
         return narrowed(_careful_softmax(z, () if 0 in z.shape else axes), x)
-    return narrowed(with_repair(routines.softmax, _careful_softmax, z, axes=axes), x)
+    p = routines.softmax(z, axes)
+    p = member_branch(starts_finite(p, axes), lambda: p, _careful_softmax, z, axes=axes)
+    return narrowed(p, x)
 
 
 def expectation(v: Array, p: Array, axes: tuple[int, ...]) -> Array:
@@ -87,10 +121,37 @@ def _centered(v: Array, p: Array, axes: tuple[int, ...]) -> Array:
     return v - expectation(v, p, axes)
 
 
-def _balanced(v: Array, p: Array, axes: tuple[int, ...]) -> Array:
-    """The transpose of `_centered`."""
+def _careful_balance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
     v = v - scale(total_of(v, axes), p)
     return v - scale(total_of(v, axes), p)
+
+
+def _rebalanced(p: Array, v: Array, y: Array, careful: Any, axes: tuple[int, ...]) -> Array:
+    """The temporary y, less p Σ y. A row that is not finite is `careful(p, v, axes)` instead."""
+    total = total_of(y, axes)
+    y = routines.subtract_product(y, p, total, overwrite=True)
+    return member_branch(namespace(y).isfinite(total), lambda: y, careful, p, v, axes=axes)
+
+
+@builtin
+def _balance(p: Array, v: Array, *, axes: tuple[int, ...]) -> Array:
+    """v - p Σ v, the transpose of `_centered`."""
+    if not is_quick(p, axes) or v.dtype != p.dtype:
+        return _careful_balance(p, v, axes)
+    y = routines.subtract_product(v, p, total_of(v, axes), overwrite=False)
+    return _rebalanced(p, v, y, _careful_balance, axes)
+
+
+def _balance_in_p(y: Array, p: Array, v: Array, *, axes: tuple[int, ...]) -> Map:
+    total = -total_of(v, axes)
+    return Map(lambda p_dot: scale(p_dot, total), lambda y_bar: scale(y_bar, conj(total)))
+
+
+def _balance_in_v(y: Array, p: Array, v: Array, *, axes: tuple[int, ...]) -> Map:
+    return Map(lambda u: _balance(p, u, axes=axes), lambda u: _centered(u, conj(p), axes))
+
+
+partials(_balance, _balance_in_p, _balance_in_v)
 
 
 def _unrounded(y: Array, axis: Axes) -> tuple[Array, tuple[int, ...]]:
@@ -121,23 +182,34 @@ def _careful_covariance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
     return scale(_centered(v, p, axes), p)
 
 
+def _saturated_covariance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
+    return _rebalanced(p, v, routines.softmax_product(p, v, axes), _careful_covariance, axes)
+
+
 @builtin
 def covariance(p: Array, v: Array, *, axes: tuple[int, ...]) -> Array:
     """p (v - Σ p v), the Jacobian of softmax. Its rules assume that `p` stays normalized."""
     if 0 in p.shape or not axes or is_complex(p):
         return _careful_covariance(p, v, axes)
-    unsaturated = namespace(p).max(p, axis=axes) < 0.875
-    return branch(
-        unsaturated,
+    xp = namespace(p, v)
+    if not is_quick(p, axes):
+        # A row of p is NaN throughout or nowhere, so one mask for each row is guard enough.
+        y = routines.softmax_product(p, v - total_of(p * v, axes), axes)
+        return xp.where(total_of(xp.abs(v), axes) == 0, 0, y)
+    return member_branch(
+        xp.max(p, axis=axes, keepdims=True) < 0.875,
         lambda: routines.softmax_product(p, v, axes),
-        lambda: _careful_covariance(p, v, axes),
+        _saturated_covariance,
+        p,
+        v,
+        axes=axes,
     )
 
 
 def _covariance_in_p(y: Array, p: Array, v: Array, *, axes: tuple[int, ...]) -> Map:
     centered = _centered(v, p, axes)
     return Map(
-        lambda p_dot: _balanced(scale(p_dot, centered), p, axes),
+        lambda p_dot: _balance(p, scale(p_dot, centered), axes=axes),
         lambda y_bar: scale(_centered(y_bar, conj(p), axes), conj(centered)),
     )
 
@@ -149,14 +221,22 @@ def _covariance_in_v(y: Array, p: Array, v: Array, *, axes: tuple[int, ...]) -> 
 partials(covariance, _covariance_in_p, _covariance_in_v)
 
 
+def _careful_log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
+    s, _ = below_peak(x, axes)
+    return reusing(s, "subtract", log_total(s, axes))
+
+
 @builtin
 def log_softmax(x: Numeric, axis: Option = None) -> Numeric:
     """The logarithm of `softmax`, accurate in value and derivative where that is near 0 or 1."""
     z, axes = operand("log_softmax", x, axis)
     if 0 in z.shape:
         return narrowed(z, x)
-    s, _ = below_peak(z, axes)
-    return narrowed(s - log_total(s, axes), x)
+    if not is_quick(z, axes) or count_along(z, axes) > _SHORT:
+        return narrowed(_careful_log_softmax(z, axes), x)
+    y = routines.log_softmax(z, axes)
+    far_from_zero = namespace(y).max(y, axis=axes, keepdims=True) < -1
+    return narrowed(member_branch(far_from_zero, lambda: y, _careful_log_softmax, z, axes=axes), x)
 
 
 def _log_softmax_map(y: Array, x: Numeric, axis: Axes) -> Map:
@@ -164,7 +244,7 @@ def _log_softmax_map(y: Array, x: Numeric, axis: Axes) -> Map:
     z, axes = operand("log_softmax", x, axis)
     p = softmax(z, axes)
     return Map(
-        lambda v: _centered(like(v, z), p, axes), lambda v: _balanced(like(v, z), conj(p), axes)
+        lambda v: _centered(like(v, z), p, axes), lambda v: _balance(conj(p), like(v, z), axes=axes)
     )
 
 

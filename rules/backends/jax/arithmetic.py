@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from rules.backends.arrays import Array
+from rules.backends.arrays import Array, Numeric
 
 clip = jnp.clip
 rsqrt = jax.lax.rsqrt
@@ -18,3 +18,15 @@ def cbrt(x: Array) -> Array:
     y = jnp.cbrt(x)
     step = (x / (y * y) - y) / 3
     return jnp.where(jnp.isfinite(step), y + step, y)
+
+
+def are_plain(*arrays: Numeric) -> bool:
+    return False
+
+
+def branches_cheaply(x: Array) -> bool:
+    return False
+
+
+def subtract_product(y: Array, a: Array, b: Array, *, overwrite: bool) -> Array:
+    return y - a * b

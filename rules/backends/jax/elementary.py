@@ -2,6 +2,18 @@
 
 import jax.numpy as jnp
 
+from rules.backends.arrays import Array
+
 cosh, sinh = jnp.cosh, jnp.sinh
 exp2 = jnp.exp2
 fmod = jnp.fmod
+
+
+def sech(x: Array) -> Array:
+    # The slope of tanh shares this with its value, and XLA's division is the slower.
+    return jnp.exp(-jnp.abs(x)) * (1 + jnp.abs(jnp.tanh(x)))
+
+
+def tanh_differential(t: Array, x: Array) -> Array:
+    s = sech(x)
+    return t * s * s

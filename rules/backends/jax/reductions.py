@@ -7,11 +7,14 @@ import jax
 import jax.numpy as jnp
 
 from rules.backends.arrays import Array
-from rules.backends.jax.control import vary, varying_axes
+from rules.backends.jax.control import map_rows, vary, varying_axes
 from rules.backends.scans import Combine
 
+_CACHED = 1 << 18
+"""This many entries stay in the cache, with their temporaries."""
+
 frexp = jnp.frexp
-softmax = jax.nn.softmax
+softmax, log_softmax = jax.nn.softmax, jax.nn.log_softmax
 
 
 def widest(x: Array) -> Any:
@@ -29,8 +32,20 @@ def scan(combine: Combine, parts: list[Array]) -> list[Array]:
     return [jnp.moveaxis(jnp.concat([a, b[None]]), 0, -1) for a, b in zip(others, last)]
 
 
+def sums_from_end(x: Array) -> Array:
+    return jax.lax.cumsum(x, x.ndim - 1, reverse=True)
+
+
 def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
-    return f(*arrays)
+    x = arrays[0]
+    # A loop over the rows would gather a batch that a mesh divides.
+    on_mesh = any(not jax.typeof(a).sharding.mesh.empty for a in arrays)
+    if x.size <= _CACHED or on_mesh or jax.default_backend() != "cpu":
+        return f(*arrays)
+    n = x.shape[-1]
+    rows = x.size // n
+    size = -(-rows // -(-x.size // _CACHED))
+    return map_rows(f, [a.reshape(rows, n) for a in arrays], size).reshape(x.shape)
 
 
 def amend_rows(flags: Array, f: Callable[..., Array], v: Array, *others: Array) -> Array:

@@ -69,9 +69,9 @@ def softplus(x: Array) -> Array:
 
 
 @jax.jit
-def expit_slope(x: Array) -> Array:
+def expit_differential(t: Array, x: Array) -> Array:
     e = jnp.exp(-jnp.abs(x))
-    return e / (1 + e) ** 2
+    return t * (e / (1 + e) ** 2)
 
 
 def trigamma(x: Array, series: Callable[[Array], Array]) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rules.backends.arrays import Array
+from rules.backends.arrays import LIBRARY, Array, Numeric
 
 cbrt = np.cbrt
 
@@ -17,3 +17,15 @@ def from_parts(re: Array, im: Array) -> Array:
     z = np.empty(np.broadcast_shapes(re.shape, im.shape), np.promote_types(re.dtype, np.complex64))
     z.real, z.imag = re, im
     return z[()]
+
+
+def are_plain(*arrays: Numeric) -> bool:
+    return all(type(x) is np.ndarray or x is None or np.isscalar(x) for x in arrays)
+
+
+def branches_cheaply(x: Array) -> bool:
+    return LIBRARY[type(x)] == "numpy"
+
+
+def subtract_product(y: Array, a: Array, b: Array, *, overwrite: bool) -> Array:
+    return y - a * b

@@ -19,6 +19,10 @@ def scan(combine: Combine, parts: list[Array]) -> list[Array]:
     return scan_by_halving(np, combine, parts)
 
 
+def sums_from_end(x: Array) -> Array:
+    return np.cumsum(x[..., ::-1], axis=-1)[..., ::-1]
+
+
 def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
     return f(*arrays)
 
@@ -48,6 +52,11 @@ def middle_pair(x: Array) -> tuple[Array, Array]:
 def softmax(x: Array, axes: tuple[int, ...]) -> Array:
     e = np.exp(x - np.max(x, axes, keepdims=True))
     return e / np.sum(e, axes, keepdims=True)
+
+
+def log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
+    s = x - np.max(x, axes, keepdims=True)
+    return s - np.log(np.sum(np.exp(s), axes, keepdims=True))
 
 
 def softmax_product(p: Array, v: Array, axes: tuple[int, ...]) -> Array:

@@ -25,9 +25,9 @@ def softplus(x: Array) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-def expit_slope(x: Array) -> Array:
+def expit_differential(t: Array, x: Array) -> Array:
     e = np.exp(-np.abs(x))
-    return e / (1 + e) ** 2
+    return t * (e / (1 + e) ** 2)
 
 
 def trigamma(x: Array, series: Callable[[Array], Array]) -> Array:

@@ -3,6 +3,9 @@
 import torch
 
 from rules.backends.arrays import Array
+from rules.backends.torch.branching import are_plain, branches_cheaply, zero_with
+
+__all__ = ["are_plain", "branches_cheaply", "zero_with"]
 
 clip = torch.clamp
 rsqrt = torch.rsqrt
@@ -15,3 +18,9 @@ def cbrt(x: Array) -> Array:
     # The rounding of 1/3 costs log|x| / 3 ulp, which one Newton step recovers.
     step = (wide / (root * root) - root).nan_to_num(0.0)
     return torch.add(root, step, alpha=1 / 3).copysign(wide).to(x.dtype)
+
+
+def subtract_product(y: Array, a: Array, b: Array, *, overwrite: bool) -> Array:
+    if overwrite and are_plain(y, a, b):
+        return y.addcmul_(a, b, value=-1)
+    return torch.addcmul(y, a, b, value=-1)

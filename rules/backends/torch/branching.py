@@ -5,11 +5,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import array_api_compat.torch as xp
 import torch
 from torch.func import debug_unwrap
 
 from rules.backends import filled
-from rules.backends.arrays import Array
+from rules.backends.arrays import Array, Numeric
 from rules.backends.torch import private
 from rules.backends.torch.buffers import is_spare
 from rules.backends.torch.operators import call_as_operator, overwrite_unless
@@ -23,10 +24,44 @@ def has_values(x: Array) -> bool:
     return type(x) in _PLAIN and not x.is_meta and not private.is_legacy_batched(x)
 
 
+def is_readable(x: Array) -> bool:
+    return has_values(x) and not (private.is_wrapped(x) or is_recording())
+
+
 def number(x: Array) -> float | None:
     if not (x.is_cpu and has_values(x)) or is_recording() or private.is_transformed():
         return None
     return None if x.requires_grad and torch.is_grad_enabled() else x.item()
+
+
+def are_plain(*arrays: Numeric) -> bool:
+    if private.is_transformed() or is_recording():
+        return False
+    tracks = torch.is_grad_enabled()
+    return all(
+        x.is_cpu and has_values(x) and not (private.is_wrapped(x) or (tracks and x.requires_grad))
+        if isinstance(x, torch.Tensor)
+        else x is None or isinstance(x, (int, float, complex))
+        for x in arrays
+    )
+
+
+def can_fuse(t: Array, x: Array) -> bool:
+    """Whether a pullback's kernel may overwrite a temporary like `x`, and is worth the call."""
+    return are_plain(t, x) and x.numel() >= 1 << 12 and t.shape == x.shape and t.dtype == x.dtype
+
+
+def branches_cheaply(x: Array) -> bool:
+    return not is_recording() and x.is_cpu and has_values(debug_unwrap(x))
+
+
+def zero_with(t: Numeric, y: Array) -> Array:
+    alike = isinstance(t, torch.Tensor) and t.dtype == y.dtype and y.is_floating_point()
+    if not (alike and are_plain(t, y)):
+        return xp.where(t == 0, 0, y)
+    # Comparisons and `where` are not vectorized on the CPU. The pullback of `relu` is.
+    size, kernel = t.abs(), torch.ops.aten.threshold_backward
+    return kernel(y, size, 0, grad_input=size) if t.shape == y.shape else kernel(y, size, 0)
 
 
 def _is_finite(x: Array) -> bool:
@@ -40,7 +75,7 @@ def eager_product(t: Array, r: Array, kept: Sequence[Any] | None) -> Array | Non
     if not (type(t) is torch.Tensor and t.is_cpu and r.is_cpu) or private.is_legacy_batched(t):
         return None
     product = r.mul_(t) if kept is not None and is_spare(r, t, kept) else t * r
-    return product if _is_finite(product) else torch.where(t == 0, 0, product)
+    return product if _is_finite(product) else zero_with(t, product)
 
 
 def _repair(fast: Callable[..., Any], robust: Callable[..., Any], *arrays: Array) -> Any:

@@ -21,6 +21,10 @@ def scan(combine: Combine, parts: list[Array]) -> list[Array]:
     return scan_by_halving(torch, combine, parts)
 
 
+def sums_from_end(x: Array) -> Array:
+    return x.flip(-1).cumsum_(-1).flip(-1)
+
+
 def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
     x = arrays[0]
     if not x.is_cpu or x.numel() <= _CACHED:
@@ -64,6 +68,13 @@ def softmax(x: Array, axes: tuple[int, ...]) -> Array:
         return torch.softmax(x, axes[0])
     e = (x - x.amax(axes, keepdim=True)).exp()
     return e / e.sum(axes, keepdim=True)
+
+
+def log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
+    if len(axes) == 1:
+        return torch.log_softmax(x, axes[0])
+    s = x - x.amax(axes, keepdim=True)
+    return s - s.exp().sum(axes, keepdim=True).log()
 
 
 def softmax_product(p: Array, v: Array, axes: tuple[int, ...]) -> Array:

@@ -6,8 +6,8 @@ import torch
 from torch.special import digamma, erf, erfc, erfinv, expit, gammaln, i0e, i1e, log_ndtr, ndtri
 
 from rules.backends.arrays import Array
-from rules.backends.torch import private
-from rules.backends.torch.branching import lasting_branch
+from rules.backends.members import member_branch
+from rules.backends.torch.branching import can_fuse, lasting_branch
 from rules.backends.torch.buffers import reusing
 
 __all__ = [
@@ -28,11 +28,15 @@ def _erfcx_near(x: Array) -> Array:
     return reusing(reusing(x * x, "exp", []), "multiply", [erfc(x)])
 
 
+def _erfcx_anywhere(x: Array) -> Array:
+    return member_branch(x < 4, lambda: _erfcx_near(x), torch.special.erfcx, x)
+
+
 def erfcx(x: Array) -> Array:
     if not (x.is_cpu and x.numel()):
         return torch.special.erfcx(x)
     # torch's kernel is not vectorized. Below 4, rounding the square costs 4 eps at most.
-    return lasting_branch(x.max() < 4, lambda: _erfcx_near(x), torch.special.erfcx, [x], {})
+    return lasting_branch(x.max() < 4, lambda: _erfcx_near(x), _erfcx_anywhere, [x], {})
 
 
 def softplus(x: Array) -> Array:
@@ -40,14 +44,12 @@ def softplus(x: Array) -> Array:
     return torch.nn.functional.softplus(x, threshold=40)
 
 
-def expit_slope(x: Array) -> Array:
+def expit_differential(t: Array, x: Array) -> Array:
     lesser = torch.copysign(x, -1)
-    # `addcmul_` has no batching rule, and a trace takes no write.
-    if private.transforms_active() or private.is_recording():
-        lesser = lesser.sigmoid()
-        return lesser - lesser * lesser
-    lesser.sigmoid_()
-    return lesser.addcmul_(lesser, lesser, value=-1)
+    if can_fuse(t, x):
+        return torch.ops.aten.sigmoid_backward(t, lesser.sigmoid_(), grad_input=lesser)
+    lesser = lesser.sigmoid()
+    return t * (lesser - lesser * lesser)
 
 
 def trigamma(x: Array, series: Callable[[Array], Array]) -> Array:

@@ -15,7 +15,7 @@ from rules.authoring import (
     reusing,
     routines,
     shrink,
-    with_repair,
+    with_entry_repair,
 )
 from rules.base.elementwise.analytic import from_parts
 
@@ -35,7 +35,7 @@ def _power_slope(y: Array, x: Array, rate: float) -> Array:
         xp = namespace(x)
         return xp.where((y == 0) | xp.isinf(y), exp(rate * x + math.log(rate)), rate * y)
 
-    return with_repair(lambda y, x: rate * y, guarded, y, x)
+    return with_entry_repair(lambda y, x: rate * y, guarded, y, x)
 
 
 @elementwise(lambda y, x: _power_slope(exp2(x), x, _LN2))
@@ -114,7 +114,7 @@ def _larger_and_ratio(a: Array, b: Array) -> tuple[Array, Array]:
 def _share(a: Array, b: Array) -> Array:
     """exp(a) / (exp(a) + exp(b))."""
     if not is_complex(a):
-        return with_repair(_plain_share, _guarded_share, a, b)
+        return with_entry_repair(_plain_share, _guarded_share, a, b)
     _, ratio = _larger_and_ratio(a, b)
     return namespace(a, b).where(a.real >= b.real, 1, ratio) / (1 + ratio)
 

@@ -8,11 +8,10 @@ from rules.authoring import (
     is_complex,
     like,
     namespace,
-    reusing,
     routines,
     scale,
     shrink,
-    with_repair,
+    with_entry_repair,
 )
 from rules.base.elementwise.analytic import (
     in_quadrant_of,
@@ -49,15 +48,9 @@ def cosh(x: Numeric, /) -> Numeric:
     return routines.cosh(floating(x))
 
 
-def _plain_tanh_differential(t: Array, x: Array) -> Array:
-    divisor = namespace(x).cosh(x)
-    return reusing(t / divisor, "divide", divisor)
-
-
 def _guarded_tanh_differential(t: Array, x: Array) -> Array:
-    xp = namespace(t, x)
-    s = sech(x) if is_complex(x) else 2 * (e := xp.exp(-xp.abs(x))) / (1 + e * e)
-    return xp.where(t == 0, 0, t * s * s)
+    s = sech(x) if is_complex(x) else routines.sech(x)
+    return routines.zero_with(t, t * s * s)
 
 
 @elementwise(
@@ -65,7 +58,7 @@ def _guarded_tanh_differential(t: Array, x: Array) -> Array:
 )
 def _tanh_differential(t: Array, x: Array) -> Array:
     """t sech² x."""
-    return with_repair(_plain_tanh_differential, _guarded_tanh_differential, t, x)
+    return with_entry_repair(routines.tanh_differential, _guarded_tanh_differential, t, x)
 
 
 @with_differential(_tanh_differential)

@@ -13,7 +13,8 @@ from rules.authoring import (
     reusing,
     scale,
     shrink,
-    with_repair,
+    surely_finite,
+    with_entry_repair,
 )
 from rules.base.elementwise.analytic import from_parts, times_i
 
@@ -73,8 +74,9 @@ def acsch_slope(x: Array) -> Array:
 
 def _plain_atan_differential(t: Array, x: Array) -> Array:
     divisor = reusing(x * x, "add", 1.0)
-    nan_if_overflowed = 0 * namespace(x).sum(divisor)
-    return reusing(reusing(reusing(divisor, "reciprocal"), "multiply", t), "add", nan_if_overflowed)
+    if not surely_finite(divisor):
+        divisor = divisor + 0 * divisor  # NaN reports where the square overflowed.
+    return reusing(reusing(divisor, "reciprocal"), "multiply", t)
 
 
 def _guarded_atan_differential(t: Array, x: Array) -> Array:
@@ -94,7 +96,7 @@ def atan_differential(t: Array, x: Array) -> Array:
     """t / (1 + x²), also where x² overflows."""
     if is_complex(x):
         return _guarded_atan_differential(t, x)
-    return with_repair(_plain_atan_differential, _guarded_atan_differential, t, x)
+    return with_entry_repair(_plain_atan_differential, _guarded_atan_differential, t, x)
 
 
 def _plain_atan2_slope(p: Array, q: Array) -> Array:
@@ -116,4 +118,5 @@ def _guarded_atan2_slope(p: Array, q: Array) -> Array:
 )
 def atan2_slope(p: Array, q: Array) -> Array:
     """p / (p² + q²), and 0 at the origin and at infinity."""
-    return with_repair(_plain_atan2_slope, _guarded_atan2_slope, p, q)
+    zeros = p if surely_finite(q) else None
+    return with_entry_repair(_plain_atan2_slope, _guarded_atan2_slope, p, q, zeros=zeros)

@@ -13,6 +13,7 @@ from rules.authoring import (
     promote,
     reusing,
     scale,
+    with_entry_repair,
     with_repair,
 )
 
@@ -40,7 +41,7 @@ def _at_complex_zero(y: Array, x: Array, p: Numeric) -> Array:
 
 
 def monomial(c: Numeric, x: Array, q: Numeric) -> Array:
-    return with_repair(_plain_monomial, _halved_monomial, c, x, q)
+    return with_entry_repair(_plain_monomial, _halved_monomial, c, x, q)
 
 
 def _plain_monomial(c: Numeric, x: Array, q: Numeric) -> Array:

@@ -10,7 +10,7 @@ from rules.authoring import (
     reusing,
     routines,
     surely_finite,
-    with_repair,
+    with_entry_repair,
 )
 from rules.base.elementwise.operands import real_floats
 
@@ -51,6 +51,10 @@ def _fast_cosine(a: Array, b: Array, h: Array) -> Array:
     return reusing(namespace(h).reciprocal(h), "multiply", a)
 
 
+def _cosine_unless_infinite(a: Array, b: Array, h: Array) -> Array:
+    return reusing(_fast_cosine(a, b, h), "add", 0 * h)
+
+
 def _robust_cosine(a: Array, b: Array, h: Array) -> Array:
     xp = namespace(a, b)
     size = nonzero_length(xp.maximum(xp.abs(a), xp.abs(b)))
@@ -65,6 +69,7 @@ def _robust_cosine(a: Array, b: Array, h: Array) -> Array:
 )
 def direction_cosine(a: Array, b: Array, h: Array, /) -> Array:
     """a / h, given h = hypot(a, b): 0 at the origin, and right where h is out of range."""
-    if surely_finite(h):
-        return with_repair(_fast_cosine, _robust_cosine, a, b, h)
-    return _robust_cosine(a, b, h)
+    if not routines.branches_cheaply(h):
+        return _robust_cosine(a, b, h)
+    fast = _fast_cosine if surely_finite(h) else _cosine_unless_infinite
+    return with_entry_repair(fast, _robust_cosine, a, b, h, zeros=h)

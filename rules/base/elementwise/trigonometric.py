@@ -15,11 +15,13 @@ from rules.authoring import (
     elementwise,
     floating,
     frule,
+    in_runs,
     is_complex,
     namespace,
     reusing,
     rrule,
     scale,
+    surely_finite,
 )
 from rules.base.elementwise.analytic import from_parts, real_or_complex, times_i, widening
 from rules.base.elementwise.hyperbolic import csch, sech
@@ -110,7 +112,12 @@ def cospi(x: Numeric, /) -> Numeric:
 @widening
 def sinc(x: Numeric, /) -> Numeric:
     """sin(πx) / (πx), and 1 at 0. Near 0, derivatives of every order come from the series."""
-    return namespace(x).where(x == 0, 1, _wave(x) / (math.pi * x))
+    return in_runs(_sinc, x)
+
+
+def _sinc(x: Array) -> Array:
+    y = _wave(x) / (math.pi * x)
+    return y if surely_finite(y) else namespace(x).where(x == 0, 1, y)
 
 
 def _wave(x: Array) -> Array:
@@ -129,6 +136,10 @@ def _sinc_series(order: int, single: bool) -> list[float]:
 
 @elementwise(lambda y, x, order: _sinc_derivative(x, order=order + 1))
 def _sinc_derivative(x: Array, *, order: int) -> Array:
+    return in_runs(_recurrence_or_series, x, order=order)
+
+
+def _recurrence_or_series(x: Array, order: int) -> Array:
     """Differentiating x f = sin(πx) / π gives x f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = πⁿ⁻¹ sin(πx + nπ/2)."""
     xp, waves = namespace(x), (_wave(x), cospi(x))
     far = waves[0] / (math.pi * x)

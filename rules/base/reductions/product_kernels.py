@@ -6,8 +6,19 @@ These run inside `run_eagerly`, on arrays that are not empty, and nothing differ
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
-from rules.authoring import Array, branch, cast, is_complex, like, namespace, reusing, routines
+from rules.authoring import (
+    Array,
+    branch,
+    cast,
+    is_complex,
+    like,
+    member_branch,
+    namespace,
+    reusing,
+    routines,
+)
 from rules.base.reductions import jets
 from rules.base.reductions.jets import Extended, extended
 
@@ -73,7 +84,7 @@ def others(x: Array, w: Array) -> Array:
     # A product that is above the floor cannot have been subnormal on the way.
     floor, total = tiny * xp.clip(largest, min=1.0) ** x.shape[-1], w * y
     safe = (xp.abs(y) >= floor) & xp.isfinite(total) & ((xp.abs(total) >= tiny) | (w == 0))
-    return branch(safe, lambda: total / x, lambda: _others_by_blocks(x, w, largest))
+    return member_branch(safe, lambda: total / x, _others_by_blocks, x, w, largest)
 
 
 def _others_by_blocks(x: Array, w: Array, largest: Array) -> Array:
@@ -102,18 +113,45 @@ def _others_by_blocks(x: Array, w: Array, largest: Array) -> Array:
 
     if is_complex(x):  # Complex division has a range of its own, which differs by library.
         in_range = in_range & (largest < 2.0 ** (limit // 4)) & (total.e > -limit // 4)
-        return branch(safe & in_range, divided, lambda: _others_of_any(x, w))
-    return branch(
-        safe & (in_range | vanishes),
-        divided,
-        lambda: branch(safe, divided_then_scaled, lambda: _others_of_any(x, w)),
+        return member_branch(safe & in_range, divided, _others_of_any, x, w)
+    return member_branch(
+        safe,
+        lambda: branch(~safe | in_range | vanishes, divided, divided_then_scaled),
+        _others_with_zeros,
+        x,
+        w,
+        largest,
     )
+
+
+def _others_with_zeros(x: Array, w: Array, largest: Array) -> Array:
+    """Finite factors among which two are 0, as after a ReLU, leave no derivative."""
+    xp = namespace(x)
+    flat = (xp.count_nonzero(x, axis=-1, keepdims=True) < x.shape[-1] - 1) & xp.isfinite(largest)
+    return member_branch(flat, lambda: xp.zeros_like(x), _others_of_any, x, w)
 
 
 def _is_clear_of_underflow(t: Array, off: Array | bool = False) -> Array:
     xp = namespace(t)
     info = xp.finfo(t.dtype)
-    return xp.all((xp.abs(t) >= float(info.smallest_normal / info.eps)) | off, axis=-1)
+    clear = xp.abs(t) >= float(info.smallest_normal / info.eps)
+    return xp.all(clear | off, axis=-1, keepdims=True)
+
+
+def _trusted(result: Array, x: Array, v: Array, y: Array, terms: Array, off: Any = False) -> Array:
+    """`result`, or NaN in a row where underflow of `y` or `terms`, unless `off`, may show."""
+    xp = namespace(x)
+    if y.dtype == x.dtype:
+        safe = _is_clear_of_underflow(y, off) & _is_clear_of_underflow(terms, (v == 0) | off)
+        return xp.where(safe, result, math.nan)
+    # As log|x| < x² / 2e, these rows cannot grow by 2^500. What underflows in double precision
+    # then stays far below the range of single precision.
+    bounded = routines.sum_of_squares(x, (-1,)) < 1800
+
+    def checked() -> Array:
+        return xp.where(bounded | _is_clear_of_underflow(y, off), result, math.nan)
+
+    return branch(bounded, lambda: result, checked)
 
 
 def _by_division(x: Array, v: Array, forward: bool) -> Array:
@@ -121,30 +159,51 @@ def _by_division(x: Array, v: Array, forward: bool) -> Array:
     xp, wide = namespace(x), routines.widest(x)
     z, u = cast(x, wide), cast(v, wide)
     y = xp.cumulative_prod(z, axis=-1)
-    terms = u / z if forward else u * y
+    terms = u / z if forward else u * y if u is v else reusing(u, "multiply", y)
     if forward:
         result = reusing(xp.cumulative_sum(terms, axis=-1), "multiply", y)
     else:
-        sums = xp.flip(xp.cumulative_sum(xp.flip(terms, axis=-1), axis=-1), axis=-1)
-        result = reusing(sums, "divide", z)
-    result = cast(result, x.dtype)
-    if wide == x.dtype:
-        safe = _is_clear_of_underflow(y) & _is_clear_of_underflow(terms, v == 0)
-        return xp.where(safe[..., None], result, math.nan)
-    # As log|x| < x² / 2e, these rows cannot grow by 2^500. What underflows in double precision
-    # then stays far below the range of single precision.
-    bounded = routines.sum_of_squares(x, (-1,)) < 1800
+        result = reusing(routines.sums_from_end(terms), "divide", z)
+    return _trusted(result, x, v, y, terms)
 
-    def checked() -> Array:
-        return xp.where(bounded | _is_clear_of_underflow(y)[..., None], result, math.nan)
 
-    return branch(bounded, lambda: result, checked)
+def _around_zero(x: Array, v: Array, forward: bool) -> Array:
+    """The same, for rows with zeros. From the first on, the products move with that one alone."""
+    xp, wide, zero = namespace(x), routines.widest(x), x == 0
+    count = xp.cumulative_sum(zero, axis=-1, dtype=xp.int32)
+    before, first = count == 0, zero & (count == 1)
+    z, u = cast(xp.where(first, 1, x), wide), cast(v, wide)
+    y = xp.cumulative_prod(z, axis=-1)
+    if forward:
+        terms = xp.where(before, u / z, 1)
+        lone = xp.sum(xp.where(first, u, 0 * u), axis=-1, keepdims=True)
+        result = xp.where(before, xp.cumulative_sum(terms, axis=-1), lone) * y
+        return _trusted(result, x, v, y, terms, count > 1)
+    terms = u * y
+    lone = xp.sum(xp.where(before, 0, terms), axis=-1, keepdims=True)
+    sums = routines.sums_from_end(xp.where(before, terms, 0))
+    result = xp.where(before, sums / z, xp.where(first, lone, 0))
+    return _trusted(result, x, v, y, terms, count > 1)
+
+
+def _first_finite(x: Array, v: Array, *ways: Callable[..., Array]) -> Array:
+    """For each row, the result of the first way that gives a finite one, or else of the last."""
+    xp, result = namespace(x), ways[0](x, v)
+    if len(ways) == 1:
+        return result
+    finite = xp.isfinite(xp.sum(result, axis=-1, keepdims=True))
+    return member_branch(finite, lambda: result, lambda x, v: _first_finite(x, v, *ways[1:]), x, v)
 
 
 def _running(x: Array, v: Array, robust: Callable[..., Array], forward: bool) -> Array:
-    xp, fast = namespace(x), functools.partial(_by_division, forward=forward)
-    result = routines.in_blocks(fast, x, v)
-    return branch(xp.isfinite(xp.sum(result, axis=-1)), lambda: result, lambda: robust(x, v))
+    """Rounding comes last, so that a derivative which truly overflows asks for no repair."""
+    ways = [functools.partial(way, forward=forward) for way in (_by_division, _around_zero)]
+
+    def block(x: Array, v: Array) -> Array:
+        wide = routines.widest(x)
+        return cast(_first_finite(x, v, *ways, lambda x, v: cast(robust(x, v), wide)), x.dtype)
+
+    return routines.in_blocks(block, x, v)
 
 
 def push(x: Array, *vs: Array) -> Array:

@@ -1,19 +1,22 @@
 """Deviations from the mean, without cancellation and at any magnitude."""
 
+import functools
 import math
 
 from rules.authoring import (
     Array,
     along,
-    lasting_branch,
     like,
     log2_size,
+    member_branch,
     namespace,
     real_part,
     reusing,
     routines,
 )
 from rules.base.reductions.sums import count_along
+
+_branch = functools.partial(member_branch, lasting=True)
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
@@ -64,7 +67,7 @@ def spread(x: Array, axes: tuple[int, ...], weight: float, root: bool) -> Array:
     """`weight` times the sum of the squared deviations, or the root of that."""
     xp, (_, squares, safe) = namespace(x), _unscaled(x, axes)
     y = xp.sqrt(squares * weight) if root else squares * weight
-    return lasting_branch(safe, lambda: y, _scaled_spread, x, like(weight, x), axes=axes, root=root)
+    return _branch(safe, lambda: y, _scaled_spread, x, like(weight, x), axes=axes, root=root)
 
 
 def _rescaled_deviations(x: Array, axes: tuple[int, ...]) -> Array:
@@ -75,9 +78,7 @@ def _rescaled_deviations(x: Array, axes: tuple[int, ...]) -> Array:
 def deviations(x: Array, axes: tuple[int, ...]) -> Array:
     s, offset = _shifted(x, axes)
     safe = namespace(x).isfinite(offset)
-    return lasting_branch(
-        safe, lambda: reusing(s, "subtract", offset), _rescaled_deviations, x, axes=axes
-    )
+    return _branch(safe, lambda: reusing(s, "subtract", offset), _rescaled_deviations, x, axes=axes)
 
 
 def _scaled_direction(x: Array, axes: tuple[int, ...]) -> Array:
@@ -88,6 +89,6 @@ def _scaled_direction(x: Array, axes: tuple[int, ...]) -> Array:
 
 def direction(x: Array, axes: tuple[int, ...]) -> Array:
     xp, (d, squares, safe) = namespace(x), _unscaled(x, axes)
-    return lasting_branch(
+    return _branch(
         safe, lambda: reusing(d, "divide", xp.sqrt(squares)), _scaled_direction, x, axes=axes
     )

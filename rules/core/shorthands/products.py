@@ -10,8 +10,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.backends import BACKENDS, conj, namespace, reusing, with_repair
+from rules.backends import BACKENDS, conj, namespace, reusing, routines, with_repair
 from rules.backends.arrays import LIBRARY, Array, Numeric
+from rules.backends.members import with_entry_repair
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.primitives.definitions import primitive
 from rules.core.values.tangents import AbstractZero, Dots, Forward, NoTangent, Reverse, Thunk
@@ -53,21 +54,21 @@ def surely_finite(x: Array) -> bool:
 
 
 def _masked_product(t: Numeric, r: Array) -> Array:
-    return namespace(t, r).where(t == 0, 0, t * r)
+    return routines.zero_with(t, t * r)
 
 
 def _masked_quotient(t: Numeric, d: Array) -> Array:
-    return namespace(t, d).where(t == 0, 0, t / d)
+    return routines.zero_with(t, t / d)
 
 
 @primitive
 def _product(t: Any, r: Any) -> Array:
-    return with_repair(operator.mul, _masked_product, t, r)
+    return with_entry_repair(operator.mul, _masked_product, t, r)
 
 
 @primitive
 def _quotient(t: Any, d: Any) -> Array:
-    return with_repair(operator.truediv, _masked_quotient, t, d)
+    return with_entry_repair(operator.truediv, _masked_quotient, t, d)
 
 
 def _fast_ratio(t: Array, r: Array | None, d: Array, factor: float) -> Array:
@@ -87,7 +88,7 @@ def _robust_ratio(t: Array, r: Array | None, d: Array, factor: float) -> Array:
 
 @primitive
 def _ratio(t: Any, r: Any, d: Any, *, factor: float) -> Array:
-    return with_repair(_fast_ratio, _robust_ratio, t, r, d, factor=factor)
+    return with_entry_repair(_fast_ratio, _robust_ratio, t, r, d, zeros=t, factor=factor)
 
 
 def _zero_where(mask: Array, x: Any) -> Any:
