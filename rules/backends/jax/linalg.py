@@ -65,6 +65,10 @@ def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
     return c * x - s * y, s * x + c * y
 
 
+def add_product(temporary: Array, u: Array, v: Array) -> Array:
+    return temporary + u * v
+
+
 def along_batch(A: Array) -> Array:
     return A
 
@@ -110,3 +114,6 @@ def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: ob
     if not (count and isinstance(arrays[0], Tracer)):
         return few(*arrays)
     return _once_batched(least / count, compiled, few, *arrays)
+
+
+spare_entries = entries

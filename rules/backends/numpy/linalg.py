@@ -56,6 +56,10 @@ def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
     return c * x - s * y, s * x + c * y
 
 
+def add_product(temporary: Array, u: Array, v: Array) -> Array:
+    return temporary + u * v
+
+
 def along_batch(A: Array) -> Array:
     if type(A) is not np.ndarray:
         return A
@@ -77,3 +81,6 @@ def stack_size(A: Array) -> float:
 
 def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: object) -> Any:
     return (many if stack_size(arrays[0]) >= least else few)(*arrays, **options)
+
+
+spare_entries = entries

@@ -9,7 +9,8 @@ import torch
 from rules.backends import entries as on_entries
 from rules.backends.arrays import Array
 from rules.backends.torch import private
-from rules.backends.torch.branching import has_values, run_eagerly
+from rules.backends.torch.branching import are_plain, run_eagerly
+from rules.backends.torch.buffers import reusing
 
 # The array API's writes into zeros, which `torch.func.linearize` then takes for the result.
 eye = torch.eye
@@ -73,6 +74,10 @@ def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
     return (x * c).addcmul_(y, s, value=-1), y.mul_(c).addcmul_(x, s)
 
 
+def add_product(temporary: Array, u: Array, v: Array) -> Array:
+    return reusing(temporary, "addcmul", (u, v))
+
+
 def along_batch(A: Array) -> Array:
     return A.movedim((-2, -1), (0, 1)).contiguous().movedim((0, 1), (-2, -1))
 
@@ -96,6 +101,11 @@ def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: ob
     return (many if stack_size(arrays[0]) >= least else few)(*arrays, **options)
 
 
+def spare_entries(A: Array) -> list[list[Array]]:
+    first = A.movedim((-2, -1), (0, 1)).clone(memory_format=torch.contiguous_format)
+    return [list(row.unbind()) for row in first.unbind()]
+
+
 def add_products(x: Array, us: Sequence[Array], vs: Sequence[Array], sign: int) -> Array:
     for u, v in zip(us, vs):
         x = torch.addcmul(x, u, v, value=sign)
@@ -106,16 +116,16 @@ _BITS = {torch.float32: torch.int32, torch.float64: torch.int64}
 
 
 def exchanged(keys: Array, key: int, xs: list[Array], ys: list[Array]) -> tuple[list, list]:
-    dtype = xs[0].dtype
-    plain = all(has_values(x) and not private.is_wrapped(x) for x in (keys, *xs, *ys))
-    if not (plain and dtype in _BITS and keys.is_cpu) or private.is_recording():
+    bits = _BITS.get(xs[0].dtype)
+    alike = all(x.shape == keys.shape for x in (*xs, *ys))
+    if not (bits and alike and keys.is_cpu and are_plain(keys, *xs, *ys)):
         return on_entries.exchanged(torch, keys, key, xs, ys)
     # On a CPU neither `where` nor a comparison to booleans is vectorized. Operations on bits are.
-    mask = torch.eq(keys, key, out=torch.empty_like(keys)).neg_().to(_BITS[dtype])
-    firsts, seconds = [], []
+    mask = torch.eq(keys, key, out=torch.empty_like(keys)).neg_().to(bits)
+    change = torch.empty_like(mask)
     for x, y in zip(xs, ys):
-        x, y = x.view(mask.dtype), y.view(mask.dtype)
-        change = (x ^ y) & mask
-        firsts.append((x ^ change).view(dtype))
-        seconds.append(change.bitwise_xor_(y).view(dtype))
-    return firsts, seconds
+        x, y = x.view(bits), y.view(bits)
+        torch.bitwise_xor(x, y, out=change).bitwise_and_(mask)
+        x.bitwise_xor_(change)
+        y.bitwise_xor_(change)
+    return xs, ys

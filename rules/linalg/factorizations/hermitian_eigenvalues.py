@@ -95,7 +95,7 @@ def eigh(A: Array, /, *, broadening: float = 0.0, split: bool | float = False) -
     a complex phase. Forward mode holds the basis of an eigenspace fixed, which is wrong for a
     function of A rebuilt from the result: use `funmh`, or `split`, which moves tied values apart
     by eps^(2/3) times the largest, or by the number given. `broadening` replaces each 1 / gap by
-    gap / (gap² + broadening).
+    gap / (gap² + broadening). The signs of the vectors may depend on the size of the batch.
     """
     return _checked_eigh(A, broadening, split, lapack=False)
 

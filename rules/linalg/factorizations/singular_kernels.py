@@ -11,6 +11,7 @@ from rules.authoring import (
     detach,
     namespace,
     partials,
+    reusing,
     routines,
 )
 from rules.linalg.checks import matrix
@@ -83,7 +84,7 @@ def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Ar
         return spectral_map(Vh.mT, U.mT, E.mT, a, b, c).mT
     W = matmul(E, adjoint(Vh))
     P = matmul(adjoint(U), W)
-    core = (P - adjoint(P)) * (b * 0.5)
+    core = reusing(P - adjoint(P), "multiply", b * 0.5)
     if a is not None:
         core = core + (P + adjoint(P)) * (a * 0.5)
     if E.shape[-2] == E.shape[-1]:

@@ -80,7 +80,7 @@ def svd(
     but not for a matrix rebuilt from all three, unless `split` moves the values apart as in `eigh`.
     Two or more extra columns have NaN tangents, and a NaN gradient unless only their span is used.
     A loss that depends on a complex phase has a NaN gradient. `broadening` turns each 1 / d in the
-    derivative into d / (d² + broadening).
+    derivative into d / (d² + broadening). The vectors' signs may depend on the size of the batch.
     """
     return _checked_svd(x, bool(full_matrices), broadening, split, lapack=False)
 

@@ -7,10 +7,13 @@ the two are compared, and no threshold is put on the gap. Nothing here is differ
 The points x and the values y come as rows, of shape (..., 1, n), and derivatives at `nodes(x)`.
 """
 
+import itertools
 from typing import NamedTuple
 
 from rules.authoring import Array, matmul, namespace, reusing, scale
 from rules.linalg.matrices import epsilon
+from rules.linalg.small.entrywise import packed, total
+from rules.linalg.small.stacks import is_long_stack
 
 # Lobatto's four points are the ends, this one and its mirror image, which a transpose supplies.
 _NODE = (1 - 5**-0.5) / 2
@@ -36,24 +39,65 @@ def nodes(x: Array) -> Array:
     return reusing(_NODE * (x - x.mT), "add", x.mT)
 
 
-def first_differences(x: Array, y: Array, slopes: Array) -> Differences:
-    xp, gap = namespace(x), x - x.mT
-    info = xp.finfo(x.dtype)
+class _End(NamedTuple):
+    """One end of each interval: f and its slope there, and the errors that they may have."""
+
+    x: Array
+    y: Array
+    slope: Array
+    rounding: Array
+    slack: Array
+    doubt: Array
+
+
+def _end(x: Array, y: Array, slope: Array) -> _End:
+    xp = namespace(x)
+    info, size = xp.finfo(x.dtype), xp.abs(y)
     eps, tiny = float(max(info.eps, xp.finfo(y.dtype).eps)), float(info.smallest_normal)
     # A slope may be finite outside the domain, as 1 / x is for log.
-    ends = xp.where(xp.isfinite(y), xp.linalg.diagonal(slopes)[..., None, :], xp.nan)
-    bend = reusing(slopes - _NODE * ends, "subtract", (1 - _NODE) * ends.mT)
-    half = reusing(bend * (5 / 12), "add", ends / 2)
-    quadrature, rise = half + half.mT, y - y.mT
+    slope = xp.where(size < xp.inf, slope, xp.nan)
+    slack, doubt = eps ** (1 / 3) * xp.abs(slope), 256 * eps * (1 + size + xp.abs(x * slope))
+    return _End(x, y, slope, 2 * eps * size + tiny, slack, doubt)
+
+
+def _half(a: _End, b: _End, inner: Array) -> tuple[Array, Array]:
+    """The bend of f', which is `inner` at the point nearer b, and half of the quadrature."""
+    bend = reusing(inner - _NODE * a.slope, "subtract", (1 - _NODE) * b.slope)
+    return bend, reusing(bend * (5 / 12), "add", a.slope / 2)
+
+
+def _chosen(a: _End, b: _End, quadrature: Array, bend: Array) -> tuple[Array, Array]:
+    """f[a, b], and whether it is the quadrature. `bend` is the size of the larger one."""
+    xp, gap, rise = namespace(a.x), a.x - b.x, a.y - b.y
     mismatch = xp.abs(reusing(quadrature * gap, "subtract", rise))
-    rounding = 2 * eps * xp.abs(y) + tiny
     # The values may have cancelled inside f, as in exp(x) - 1. Where f' is all but straight the
     # quadrature is exact, unless f has a step that lies between its points.
-    slack, doubt = eps ** (1 / 3) * xp.abs(ends), 256 * eps * (1 + xp.abs(y) + xp.abs(x * ends))
-    straight = (xp.abs(bend) < slack + slack.mT) & (mismatch <= doubt)
-    near = (mismatch <= rounding + rounding.mT) | (straight & straight.mT) | (x == x.mT)
-    values = xp.where(near, quadrature, reusing(rise, "divide", xp.where(near, 1, gap)))
-    return Differences(values, quadrature, bend, ends, near)
+    straight = (bend < a.slack + b.slack) & (mismatch <= xp.minimum(a.doubt, b.doubt))
+    near = (mismatch <= a.rounding + b.rounding) | straight | (a.x == b.x)
+    return xp.where(near, quadrature, reusing(rise, "divide", xp.where(near, 1, gap))), near
+
+
+def first_differences(x: Array, y: Array, slopes: Array) -> Differences:
+    xp = namespace(x)
+    a = _end(x, y, xp.linalg.diagonal(slopes)[..., None, :])
+    b = _End(*[part.mT for part in a])
+    bend, half = _half(a, b, slopes)
+    quadrature, size = half + half.mT, xp.abs(bend)
+    values, near = _chosen(a, b, quadrature, xp.maximum(size, size.mT))
+    return Differences(values, quadrature, bend, a.slope, near)
+
+
+def first_values(x: Array, y: Array, slopes: Array) -> Array:
+    """`first_differences(...).values`. A long stack takes each interval once, along the batch."""
+    if not is_long_stack(slopes):
+        return first_differences(x, y, slopes).values
+    xp, places = namespace(x), range(x.shape[-1])
+    ends = [_end(x[..., 0, i], y[..., 0, i], slopes[..., i, i]) for i in places]
+    F = {(i, i): 2 * _half(a, a, slopes[..., i, i])[1] for i, a in enumerate(ends)}
+    for (i, a), (j, b) in itertools.combinations(enumerate(ends), 2):
+        bends, halves = zip(_half(a, b, slopes[..., j, i]), _half(b, a, slopes[..., i, j]))
+        F[i, j] = F[j, i] = _chosen(a, b, total(halves), xp.maximum(*map(xp.abs, bends)))[0]
+    return packed([[F[i, j] for j in places] for i in places])
 
 
 def second_differences(

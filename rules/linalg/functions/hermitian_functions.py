@@ -47,7 +47,7 @@ from rules.authoring import (
 )
 from rules.base import astype, exp, log, pow, sqrt
 from rules.linalg.factorizations.hermitian_eigenvalues import hermitian_factors
-from rules.linalg.functions.divided_differences import first_differences, nodes, second_differences
+from rules.linalg.functions.divided_differences import first_values, nodes, second_differences
 from rules.linalg.functions.null_spaces import with_null_space
 from rules.linalg.functions.tabulation import (
     Table,
@@ -212,7 +212,7 @@ def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) 
     Es = [matmul(adjoint(V), E, V) for E in Es]
     slopes = xp.where(held & held.mT, 0, slopes)
     if order == 1:
-        M = scale(Es[0], first_differences(x, y, slopes).values)
+        M = scale(Es[0], first_values(x, y, slopes))
     else:
         # The curvature alone may be infinite, as that of x ** 1.5 is.
         held = held | ((x == 0) & xp.isinf(xp.linalg.diagonal(curvatures))[..., None, :])

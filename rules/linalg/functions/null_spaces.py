@@ -24,12 +24,12 @@ def _uncertainty(A: Array, x: Array, V: Array) -> Array:
 def with_null_space(
     f: Function, slope: Function, A: Array, x: Array, V: Array
 ) -> tuple[Array, Array]:
-    """The row x of A's eigenvalues with exact zeros, and flags for those that are held at 0.
+    """The row x of A's ascending eigenvalues with exact zeros, and flags for those held at 0.
 
     They are held where f is finite and its slope is not. Nothing here has a derivative.
     """
     xp = namespace(x)
-    small = xp.abs(x) <= resolution(x[..., 0, :])
+    small = xp.abs(x) <= resolution(xp.maximum(-x[..., 0, :1], x[..., 0, -1:]))
 
     def cleaned() -> tuple[Array, Array]:
         zero = xp.zeros_like(x)

@@ -14,9 +14,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import Array, cast, eye_like, namespace, reusing, routines, run_eagerly
+from rules.authoring import Array, cast, namespace, reusing, routines, run_eagerly
 from rules.linalg.matrices import epsilon
-from rules.linalg.small.entrywise import dot
+from rules.linalg.small.entrywise import Entries, dot, each
 
 _MOST_SWEEPS = 30
 """Convergence is quadratic, and takes about five. A member that has not converged is NaN."""
@@ -26,26 +26,25 @@ def _pairs(n: int) -> list[tuple[int, int]]:
     return list(itertools.combinations(range(n), 2))
 
 
-def _scaled_columns(A: Array) -> tuple[Array, Array]:
+def _scaled_columns(A: Array) -> tuple[Entries, Array]:
     """The columns times a power of two, which makes them as large as their squares allow; that."""
-    xp, columns = namespace(A), namespace(A).moveaxis(routines.along_batch(A), (-1, -2), (0, 1))
+    xp, B, n = namespace(A), routines.along_batch(A), A.shape[-1]
+    columns = [[B[..., i, j] for i in range(n)] for j in range(n)]
     info = xp.finfo(A.dtype)
     size = 2.0 ** (math.frexp(info.max)[1] // 2 - 4)
-    largest = xp.max(xp.abs(columns), axis=(0, 1)) + size * float(info.smallest_normal)
+    # XLA's reductions over short axes are not vectorized.
+    sizes = (xp.abs(x) for column in columns for x in column)
+    largest = functools.reduce(xp.maximum, sizes) + size * float(info.smallest_normal)
     factor = size * routines.frexp(largest)[0] / largest
-    return columns * factor, factor
+    return each(lambda x: x * factor, columns), factor
 
 
-def _beside_identity(vectors: Array) -> list[Array]:
+def _beside_identity(like: Array, vectors: Entries) -> list[Array]:
     """Each of the vectors, followed by that of the identity, in which rotations accumulate."""
-    pairs = zip(*[routines.unstack(x, axis=0) for x in (vectors, _identity(vectors))])
-    return [routines.concat(pair, 0) for pair in pairs]
-
-
-def _identity(columns: Array) -> Array:
-    xp, n = namespace(columns), columns.shape[0]
-    eye = eye_like(xp.moveaxis(columns, (0, 1), (-2, -1)))
-    return xp.broadcast_arrays(xp.reshape(eye, (n, n) + (1,) * (columns.ndim - 2)), columns)[0]
+    xp, n = namespace(like), len(vectors)
+    zero, one = xp.zeros_like(like), xp.ones_like(like)
+    units = [[one if i == j else zero for i in range(n)] for j in range(n)]
+    return [xp.stack([*vector, *unit]) for vector, unit in zip(vectors, units)]
 
 
 def _rotation(a: Array, b: Array, d: Array) -> tuple[Array, Array, Array]:
@@ -127,8 +126,8 @@ def _not_diagonal(w: list[Array], off: Off, V: list[Array]) -> Array:
 def _eigh(H: Array) -> Array:
     xp, n = namespace(H), H.shape[-1]
     h, factor = _scaled_columns(H)
-    start = [h[i, i] for i in range(n)], {(p, q): h[p, q] for p, q in _pairs(n)}
-    V = [xp.zeros_like(h[i]) + x for i, x in enumerate(routines.unstack(_identity(h), axis=0))]
+    start = [h[i][i] for i in range(n)], {(p, q): h[p][q] for p, q in _pairs(n)}
+    V = _beside_identity(factor, [[]] * n)
     w, _, V, sound = _converged(_two_sided_sweep, _not_diagonal, *start, V)
     w, V = _ascending(w, V)
     return _packed([*V, xp.stack(w) / factor], sound)
@@ -179,10 +178,10 @@ def _not_orthogonal(squares: list[Array], off: Off, columns: list[Array]) -> Arr
     )
 
 
-def _lengths_and_directions(columns: Array) -> tuple[list[Array], list[Array]]:
+def _lengths_and_directions(columns: list[Array]) -> tuple[list[Array], list[Array]]:
     """Of orthogonal columns, longest first. Givens's QR finds a direction for a zero one too."""
-    xp, n = namespace(columns), columns.shape[0]
-    rows = _beside_identity(xp.moveaxis(columns, 0, 1))
+    xp, n = namespace(columns[0]), len(columns)
+    rows = _beside_identity(columns[0][0], [[x[i] for x in columns] for i in range(n)])
     for p, q in _pairs(n):
         x, y = rows[p][p], rows[q][p]
         radius = xp.hypot(x, y)
@@ -199,10 +198,10 @@ def _svd(A: Array) -> Array:
     """Hestenes's method: V gathers rotations until the columns of A V are orthogonal."""
     xp, n = namespace(A), A.shape[-1]
     a, factor = _scaled_columns(A)
-    start = _with_products(_beside_identity(a))
+    start = _with_products(_beside_identity(factor, a))
     squares, _, columns, sound = _converged(_one_sided_sweep, _not_orthogonal, *start)
     _, columns = _ascending([-x for x in squares], columns)
-    s, U = _lengths_and_directions(xp.stack([x[:n] for x in columns]))
+    s, U = _lengths_and_directions(columns)
     return _packed([*U, xp.stack(s) / factor, *[x[n:] for x in columns]], sound)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from rules import authoring
 from rules.authoring import Array, is_complex, routines
-from rules.linalg.small.entrywise import dot, is_small_batch
+from rules.linalg.small.entrywise import is_small_batch
 
 MANY = 2048
 """The number of matrices from which sweeps of rotations cost less than LAPACK."""
@@ -43,8 +43,10 @@ def laid_out(A: Array) -> Array:
 
 def _product(A: Array, B: Array) -> Array:
     A, B = routines.along_batch(A), routines.along_batch(B)
-    inner = range(A.shape[-1])
-    return dot([A[..., :, k, None] for k in inner], [B[..., None, k, :] for k in inner])
+    C = A[..., :, :1] * B[..., :1, :]
+    for k in range(1, A.shape[-1]):
+        C = routines.add_product(C, A[..., :, k : k + 1], B[..., k : k + 1, :])
+    return C
 
 
 def matmul(*factors: Array) -> Array:
