@@ -1,5 +1,6 @@
 import autograd.numpy as anp
 import jax.numpy as jnp
+import numpy as np
 import torch
 
 from benchmarks.workloads.table import normal, rows, vector, workload
@@ -37,6 +38,7 @@ for p in 1.0, 3.0, float("inf"):
         ours=lambda x, y, p=p: cdist(x, y, p),
         torch=lambda x, y, p=p: torch.cdist(x, y, p),
         jax=lambda x, y, p=p: jnp.linalg.norm(x[:, None] - y, p, axis=-1),
+        targets=(0.7 if p == np.inf else 0.8, 0.8),
     )
 
 workload(
@@ -62,3 +64,40 @@ workload(
     jax=lambda x: x / jnp.linalg.norm(x, axis=-1, keepdims=True),
     targets=(1.5, 0.9),
 )
+
+
+def clustered(scale):
+    """Two clusters, a thousand times as far apart as they are wide."""
+    sides = np.random.default_rng(2).choice(
+        np.float32([-500, 500]), (2, len(two_sets(scale)[0]), 1)
+    )
+    return [x + side for x, side in zip(two_sets(scale), sides)]
+
+
+def with_rows(inputs, value, which=slice(3, 4), sets=1):
+    """The same inputs, with `value` in some rows of the first `sets` of them."""
+
+    def spoiled(scale):
+        arrays = inputs(scale)
+        for x in arrays[:sets]:
+            x[which] = value
+        return arrays
+
+    return spoiled
+
+
+for name, inputs, target in (
+    ("two tight clusters", clustered, 0.25),
+    ("one NaN row", with_rows(two_sets, np.nan), 0.5),
+    ("a quarter of the rows zero", with_rows(two_sets, 0, slice(None, None, 4), 2), 0.25),
+):
+    workload(f"cdist, {name}", inputs, ours=cdist, torch=torch.cdist, targets=(target, 0.8))
+
+for name, value in ("zero", 0), ("NaN", np.nan):
+    workload(
+        f"norm of rows of 4000×1000, one {name}",
+        with_rows(rows, value),
+        ours=lambda x: norm(x, axis=-1),
+        torch=lambda x: torch.linalg.vector_norm(x, dim=-1),
+        jax=lambda x: jnp.linalg.norm(x, axis=-1),
+    )

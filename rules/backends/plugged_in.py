@@ -40,6 +40,9 @@ class PluggedIn(ModuleType):
     def is_tracked(self, x: Array) -> bool:
         return True
 
+    def is_readable(self, x: Array) -> bool:
+        return False
+
     def number(self, x: Array) -> None:
         return None
 
@@ -48,6 +51,9 @@ class PluggedIn(ModuleType):
 
     def reusing(self, temporary: Array, operation: str, others: Sequence[Numeric]) -> Array:
         return getattr(self.xp, operation)(temporary, *others)
+
+    def zeroed(self, temporary: Array, flags: Array) -> Array:
+        return self.xp.where(flags, 0, temporary)
 
     def accurate_sum(self, x: Array, axes: tuple[int, ...]) -> Array:
         return self.xp.sum(x, axis=axes, keepdims=True)

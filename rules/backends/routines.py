@@ -445,6 +445,11 @@ def exchanged(keys: Array, key: int, xs: list[Array], ys: list[Array]) -> tuple[
 
 
 @per_library("linalg")
+def small_matmul(A: Array, B: Array) -> Array:
+    """`matmul` for many small matrices. The result may lie `along_batch`."""
+
+
+@per_library("linalg")
 def spare_entries(A: Array) -> list[list[Array]]:
     """`entries` that `exchanged` may be given."""
 

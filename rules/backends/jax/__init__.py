@@ -101,6 +101,15 @@ def to_numpy(x: Array) -> Array:
     return np.asarray(x, np.float32 if x.dtype == jnp.bfloat16 else None)
 
 
+def fused_distances(x: Array, p: float) -> None:
+    return None
+
+
+def is_readable(x: Array) -> bool:
+    # Even outside `jit`, each new shape would be compiled.
+    return False
+
+
 def length(x: Array) -> None:
     return None
 
@@ -134,6 +143,10 @@ def detach(x: Array) -> Array:
 
 def pytree_functions(cls: type) -> tuple[Any, Any] | None:
     return (jax.tree.flatten, jax.tree.unflatten) if jax.tree_util.is_tree_node(cls) else None
+
+
+def zeroed(temporary: Array, flags: Array) -> Array:
+    return jnp.where(flags, 0, temporary)
 
 
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:

@@ -109,6 +109,10 @@ def detach(x: Array) -> Array:
     return x
 
 
+def zeroed(temporary: Array, flags: Array) -> Array:
+    return np.where(flags, 0, temporary)
+
+
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
     return np.zeros(shape, x.dtype)
 
@@ -134,6 +138,14 @@ def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
 
 def number(x: Array) -> float | None:
     return float(x)
+
+
+def fused_distances(x: Array, p: float) -> None:
+    return None
+
+
+def is_readable(x: Array) -> bool:
+    return True
 
 
 def length(x: Array) -> Array:

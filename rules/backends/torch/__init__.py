@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from rules.backends.arrays import Array, Numeric
-from rules.backends.loops import fold_true, map_rows, repeat
+from rules.backends.loops import map_rows, repeat
 from rules.backends.torch import (
     arithmetic,
     elementary,
@@ -23,6 +23,7 @@ from rules.backends.torch import (
 from rules.backends.torch.branching import (
     branch,
     eager_product,
+    is_readable,
     lasting_branch,
     number,
     require,
@@ -31,7 +32,9 @@ from rules.backends.torch.branching import (
     with_repair,
 )
 from rules.backends.torch.buffers import reusing
+from rules.backends.torch.distances import fused_distances
 from rules.backends.torch.host import call_on_host, tie
+from rules.backends.torch.masks import fold_true, zeroed
 from rules.backends.torch.private import is_recording, pytree_functions, register_pytree
 
 __all__ = [
@@ -41,7 +44,9 @@ __all__ = [
     "eager_product",
     "elementary",
     "fold_true",
+    "fused_distances",
     "indexing",
+    "is_readable",
     "lasting_branch",
     "linalg",
     "map_rows",
@@ -60,6 +65,7 @@ __all__ = [
     "while_loop",
     "with_repair",
     "xp",
+    "zeroed",
 ]
 
 PLACES_ARRAYS = True

@@ -13,8 +13,8 @@ and for squared Euclidean distances S, from which they only tell which pairs are
     summed      the sum over j of W_ij (x_i - y_j)
     projected   Re<x_i - y_j, u_i>
 
-In general, a block of rows is done at a time. For p = 2 each is a matrix product, which cancels
-for a pair that is close compared with its distance from the centre. Only those pairs are redone.
+In general, a block of rows is done at a time. For p = 2 each is a matrix product, and
+`close_pairs` redoes the pairs for which that cancels.
 """
 
 import math
@@ -24,7 +24,6 @@ from typing import Any
 from rules.authoring import (
     Array,
     Numeric,
-    branch,
     common_shape,
     conj,
     eye_like,
@@ -39,7 +38,9 @@ from rules.authoring import (
     scale,
     widened,
 )
-from rules.linalg.norms.norm_kernels import gradient, magnitude
+from rules.linalg.norms.close_pairs import Centred, add_pairs, as_real, by_products
+from rules.linalg.norms.members import surely
+from rules.linalg.norms.norm_kernels import gradient, magnitude, scaled_gradient, scaled_norm
 
 BLOCK = 1 << 19
 """Entries in a block of differences: enough to hide Python's overhead, yet fit a cache."""
@@ -79,118 +80,71 @@ def by_rows(f: Callable[..., Array], x: Array, y: Array, *others: Array) -> Arra
     return routines.map_rows(block, (x, *others), size)
 
 
+def _is_large(x: Array, y: Array) -> bool:
+    return math.prod(x.shape) * y.shape[-2] > _SMALL
+
+
 def _use_products(x: Array, y: Array, p: Numeric) -> bool:
-    return type(p) is float and p == 2 and math.prod(x.shape) * y.shape[-2] > _SMALL
+    return type(p) is float and p == 2 and _is_large(x, y)
 
 
-def _as_real(x: Array) -> Array:
-    return namespace(x).concat([x.real, x.imag], axis=-1) if is_complex(x) else x
+def _fused(x: Array, y: Array, p: Numeric) -> tuple[Any, Any] | None:
+    return routines.fused_distances(x, p) if type(p) is float and _is_large(x, y) else None
 
 
 def _from_real(z: Array, x: Array) -> Array:
-    """The reverse of `_as_real`, for points like `x`."""
+    """The reverse of `as_real`, for points like `x`."""
     d = x.shape[-1]
     return z[..., :d] + 1j * z[..., d:] if is_complex(x) else z
 
 
-class _Centred:
-    """Both sets, real, about the mean of `y` and in units of their spread.
-
-    If a coordinate is not finite, or a distance may be out of range, then `near` is NaN and every
-    pair is doubtful.
-    """
-
-    def __init__(self, x: Array, y: Array) -> None:
-        xp = namespace(x)
-        x, y = _as_real(x), _as_real(y)
-        centre = xp.mean(y, axis=-2, keepdims=True)
-        x, y = x - centre, y - centre
-        self.unit = xp.maximum(*[xp.max(xp.abs(z), axis=(-2, -1), keepdims=True) for z in (x, y)])
-        info = xp.finfo(x.dtype)
-        low, high = info.smallest_normal / info.eps, info.max / (8 * math.sqrt(x.shape[-1]))
-        self.per_unit = xp.where((self.unit > low) & (self.unit < high), 1 / self.unit, xp.nan)
-        self.x, self.y = (reusing(z, "multiply", self.per_unit) for z in (x, y))
-        self.xx = xp.sum(self.x * self.x, axis=-1, keepdims=True)
-        # Beyond this, (|x| + |y|)² is at most 81 times the squared distance.
-        self.near = xp.sqrt(self.xx) / 4 + info.eps
-
-    def summed(self, W: Array) -> Array:
-        """Σ_j W_ij (x_i - y_j)."""
-        return self.x * namespace(W).sum(W, axis=-1, keepdims=True) - matmul(W, self.y)
-
-    def projected(self, v: Array) -> Array:
-        """<x_i - y_j, v_i>."""
-        return namespace(v).sum(v * self.x, axis=-1, keepdims=True) - matmul(v, self.y.mT)
-
-    def mend(self, D: Array, result: Callable[..., Array], redo: Callable[..., Array]) -> Array:
-        """`result(keep)` if no pair is doubtful; else `redo(result(keep), doubtful)`.
-
-        `keep(Z)` zeroes the doubtful entries of Z. `D` is in units of the spread.
-        """
-        xp = namespace(D)
-
-        def with_doubts() -> Array:
-            doubtful = ~(self.near <= D)
-            rest = result(lambda Z: xp.where(doubtful, 0, Z))
-            return redo(xp.where(xp.isnan(self.near), 0, rest), doubtful)
-
-        clear = xp.min(D, axis=-1, keepdims=True) >= self.near
-        return branch(clear, lambda: result(lambda Z: Z), with_doubts)
-
-
-def _add_pairs(
-    total: Array,
-    doubtful: Array,
-    x: Array,
-    y: Array,
-    term: Callable[..., Array],
-    by_row: bool = False,
-) -> Array:
-    """Add `term(x_i - y_j, row, pair)` for each doubtful pair, to its row or its own entry."""
-    xp = namespace(x)
-    (n, d), m = x.shape[-2:], y.shape[-2]
-    x, y = xp.reshape(x, (-1, d)), xp.reshape(y, (-1, d))
-
-    def step(flat: Array, pair: Array) -> Array:
-        row, column = pair // m, pair // (n * m) * m + pair % m
-        values = term(x[row] - y[column], row, pair)
-        return routines.scatter_add(flat, row if by_row else pair, values)
-
-    flat = xp.reshape(total, (-1, d if by_row else 1))
-    size = max(1, BLOCK // 4 // d)
-    return xp.reshape(routines.fold_true(step, flat, doubtful, size), total.shape)
-
-
-def _column(Z: Array) -> Array:
-    return namespace(Z).reshape(Z, (-1, 1))
+def _dot(delta: Array, u: Array) -> Array:
+    return namespace(delta).sum(real_part(scale(u, conj(delta))), axis=-1, keepdims=True)
 
 
 def _along(delta: Array, p: Numeric, u: Array, D: Array) -> Array:
-    xp = namespace(delta)
-    g = gradient(delta, p, xp.ones_like(D), D, _LAST)
-    return xp.sum(real_part(scale(u, conj(g))), axis=-1, keepdims=True)
+    return _dot(gradient(delta, p, namespace(D).ones_like(D), D, _LAST), u)
 
 
 def distances(x: Array, y: Array, p: Any, skip_diagonal: bool = False) -> Array:
+    if fused := _fused(x, y, p):
+        return fused[0](x, y)
     if not _use_products(x, y, p):
         return by_rows(lambda delta: magnitude(delta, p, _LAST)[..., 0], x, y)
-    xp, c = namespace(x), _Centred(x, y)
-    yy = xp.sum(c.y * c.y, axis=-1, keepdims=True)
-    left = xp.concat([-2 * c.x, c.xx, xp.ones_like(c.xx)], axis=-1)
-    squares = matmul(left, xp.concat([c.y, xp.ones_like(yy), yy], axis=-1).mT)
-    if skip_diagonal:
-        squares = reusing(squares, "add", reusing(eye_like(squares), "multiply", c.x.shape[-1]))
-    D = reusing(squares, "sqrt")
+    xp = namespace(x)
 
-    def redo(rest: Array, doubtful: Array) -> Array:
-        return _add_pairs(rest, doubtful, x, y, lambda delta, *_: magnitude(delta, p, _LAST))
+    def product(c: Centred) -> tuple:
+        yy = xp.sum(c.y * c.y, axis=-1, keepdims=True)
+        yy = xp.where(xp.isnan(c.per_column.mT), xp.nan, yy)
+        left = xp.concat([-2 * c.x, c.xx, xp.ones_like(c.xx)], axis=-1)
+        squares = matmul(left, xp.concat([c.y, xp.ones_like(yy), yy], axis=-1).mT)
+        if skip_diagonal:
+            squares = reusing(squares, "add", reusing(eye_like(squares), "multiply", c.x.shape[-1]))
+        D = reusing(squares, "sqrt")
+        return D, lambda keep: keep(reusing(D, "multiply", c.unit))
 
-    return c.mend(D, lambda keep: keep(reusing(D, "multiply", c.unit)), redo)
+    return by_products(x, y, product, lambda delta, at: scaled_norm(delta, p, _LAST))
 
 
 def distances_off_diagonal(x: Array, y: Array, p: Any) -> Array:
     """The diagonal holds anything, so that a point's distance from itself is never redone."""
     return distances(x, y, p, skip_diagonal=True)
+
+
+def _by_kernel(
+    kernel: Callable[..., Array], x: Array, y: Array, W: Array, D: Array, p: float
+) -> Array:
+    """`pulled` by a library's kernel, but for points whose differences may not be finite."""
+    xp = namespace(x)
+    a, b = (xp.max(xp.abs(z), axis=-1, keepdims=True) < xp.finfo(z.dtype).max / 2 for z in (x, y))
+    if surely(a) and surely(b):
+        return kernel(x, y, W if surely(xp.min(D) > 0) else xp.where(D == 0, 0, W), D)
+    sound = a & b.mT
+    V, E = xp.where(sound & (D != 0), W, 0), xp.where(sound, D, 0)
+    rest = kernel(xp.where(a, x, 0), xp.where(b, y, 0), V, E)
+    return add_pairs(
+        rest, ~sound, x, y, lambda delta, at: gradient(delta, p, at(W), at(D), _LAST), by_row=True
+    )
 
 
 def pulled(x: Array, y: Array, W: Array, D: Array, p: Any) -> Array:
@@ -199,26 +153,23 @@ def pulled(x: Array, y: Array, W: Array, D: Array, p: Any) -> Array:
     def block(delta: Array, W: Array, D: Array) -> Array:
         return xp.sum(gradient(delta, p, W[..., None], D[..., None], _LAST), axis=-2)
 
-    if not _use_products(x, y, p):
-        return by_rows(block, x, y, W, D)
-    c = _Centred(x, y)
-    scaled = D * c.per_unit
+    def term(delta: Array, at: Callable[..., Array]) -> Array:
+        return scaled_gradient(delta, at(W), at(D), p, _LAST)
 
-    def result(keep: Callable[[Array], Array]) -> Array:
-        return _from_real(c.summed(keep(reusing(reusing(scaled, "reciprocal"), "multiply", W))), x)
+    def product(c: Centred) -> tuple:
+        scaled = D * c.per_column
 
-    def redo(rest: Array, doubtful: Array) -> Array:
-        weights, lengths = _column(W), _column(D)
+        def result(keep: Callable[[Array], Array]) -> Array:
+            ratios = reusing(reusing(scaled, "reciprocal"), "multiply", W)
+            return _from_real(c.summed(keep(ratios)), x)
 
-        def exact(delta: Array, row: Array, pair: Array) -> Array:
-            return gradient(delta, p, weights[pair], lengths[pair], _LAST)
+        return scaled, result
 
-        return _add_pairs(rest, doubtful, x, y, exact, by_row=True)
-
-    # A huge weight over a small distance overflows, though their gradient is in range.
-    x_bar = c.mend(scaled, result, redo)
-    sound = xp.isfinite(xp.sum(x_bar, axis=-1))
-    return branch(sound, lambda: x_bar, lambda: by_rows(block, x, y, W, D))
+    if fused := _fused(x, y, p):
+        return _by_kernel(fused[1], x, y, W, D, p)
+    if _use_products(x, y, p):
+        return by_products(x, y, product, term, W)
+    return by_rows(block, x, y, W, D)
 
 
 def pushed(x: Array, y: Array, u: Array, D: Array, p: Any) -> Array:
@@ -229,26 +180,15 @@ def pushed(x: Array, y: Array, u: Array, D: Array, p: Any) -> Array:
             return _along(delta, p, u[..., None, :], D[..., None])[..., 0]
 
         return by_rows(block, x, y, u, D)
-    c, v = _Centred(x, y), _as_real(u)
-    scaled = D * c.per_unit
     # Each move is in units of its own size, or its products with small coordinates could underflow.
-    least = xp.finfo(x.dtype).smallest_normal
+    v, least = as_real(u), xp.finfo(x.dtype).smallest_normal
     size = xp.clip(xp.max(xp.abs(v), axis=-1, keepdims=True), float(least), float(1 / least))
-    slopes = c.projected(v / size) / scaled * size
 
-    def redo(rest: Array, doubtful: Array) -> Array:
-        moves, lengths = xp.reshape(u, (-1, u.shape[-1])), _column(D)
+    def product(c: Centred) -> tuple:
+        scaled = D * c.per_column
+        return scaled, lambda keep: keep(c.projected(v / size) / scaled * size)
 
-        def exact(delta: Array, row: Array, pair: Array) -> Array:
-            return _along(delta, p, moves[row], lengths[pair])
-
-        return _add_pairs(rest, doubtful, x, y, exact)
-
-    return c.mend(scaled, lambda keep: keep(slopes), redo)
-
-
-def _dot(delta: Array, u: Array) -> Array:
-    return namespace(delta).sum(real_part(scale(u, conj(delta))), axis=-1, keepdims=True)
+    return by_products(x, y, product, lambda delta, at: _along(delta, p, at(u, rows=True), at(D)))
 
 
 def squares(x: Array, y: Array) -> Array:
@@ -258,41 +198,32 @@ def squares(x: Array, y: Array) -> Array:
     return reusing(D, "multiply", D)
 
 
-def _separations(c: _Centred, S: Array) -> Array:
+def _separations(c: Centred, S: Array) -> Array:
     """Distances in units of the spread. One whose square overflowed may be close, and is 0."""
     xp = namespace(S)
-    D = reusing(xp.sqrt(S), "multiply", c.per_unit)
-    finite = xp.isfinite(xp.max(D, axis=-1))
-    return branch(finite, lambda: D, lambda: xp.where(xp.isinf(D), 0, D))
+    D = reusing(xp.sqrt(S), "multiply", c.per_column)
+    return D if surely(xp.isfinite(xp.max(D, axis=-1))) else xp.where(xp.inf == D, 0, D)
 
 
 def summed(x: Array, y: Array, W: Array, S: Array) -> Array:
     xp = namespace(x)
     if not _use_products(x, y, 2.0):
         return by_rows(lambda delta, W: xp.sum(scale(W[..., None], delta), axis=-2), x, y, W)
-    c = _Centred(x, y)
 
-    def redo(rest: Array, doubtful: Array) -> Array:
-        weights = _column(W)
-        return _add_pairs(
-            rest, doubtful, x, y, lambda delta, _, pair: scale(weights[pair], delta), by_row=True
-        )
+    def product(c: Centred) -> tuple:
+        return _separations(c, S), lambda keep: _from_real(c.summed(keep(W)) * c.unit, x)
 
-    return c.mend(_separations(c, S), lambda keep: _from_real(c.summed(keep(W)) * c.unit, x), redo)
+    return by_products(x, y, product, lambda delta, at: scale(at(W), delta), W)
 
 
 def projected(x: Array, y: Array, u: Array, S: Array) -> Array:
-    xp = namespace(x)
     if not _use_products(x, y, 2.0):
         return by_rows(lambda delta, u: _dot(delta, u[..., None, :])[..., 0], x, y, u)
-    c = _Centred(x, y)
-    products = c.projected(_as_real(u)) * c.unit
 
-    def redo(rest: Array, doubtful: Array) -> Array:
-        moves = xp.reshape(u, (-1, u.shape[-1]))
-        return _add_pairs(rest, doubtful, x, y, lambda delta, row, _: _dot(delta, moves[row]))
+    def product(c: Centred) -> tuple:
+        return _separations(c, S), lambda keep: keep(c.projected(as_real(u)) * c.unit)
 
-    return c.mend(_separations(c, S), lambda keep: keep(products), redo)
+    return by_products(x, y, product, lambda delta, at: _dot(delta, at(u, rows=True)))
 
 
 def distances_like(x: Array, y: Array, *others: Array, p: Any = None) -> Array:

@@ -4,7 +4,9 @@ Nothing here is differentiated. `x` is floating, `p` is a Python float or an arr
 precision, and a norm keeps its axes.
 """
 
+import functools
 import math
+from collections.abc import Callable
 
 from rules.authoring import (
     LIBRARY,
@@ -21,10 +23,12 @@ from rules.authoring import (
     real_dtype,
     reusing,
     routines,
+    scale,
     shrink,
     widened,
     with_repair,
 )
+from rules.linalg.norms.members import amended, is_worth_amending, surely
 
 _STEEP = 16
 """The gradient multiplies the rounding error of the norm by p. Past this, it does without it."""
@@ -117,7 +121,7 @@ def _unscaled_norm(x: Array, p: float, axes: tuple[int, ...]) -> Array:
     return _root(xp.where((s > floor) & (s <= info.max), s, xp.nan), p)
 
 
-def _scaled_norm(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+def scaled_norm(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     xp = namespace(x)
     extreme = _extreme(x, p, axes)
     m = _divisor(extreme, p)
@@ -125,6 +129,13 @@ def _scaled_norm(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     if type(p) is float:
         return y
     return xp.where(p == 0, _count(x, axes), xp.where(xp.isinf(p), extreme, y))
+
+
+def _repaired_norm(x: Array, p: float, axes: tuple[int, ...]) -> Array:
+    if not is_worth_amending(x, axes):
+        return scaled_norm(x, p, axes)
+    y, robust = _unscaled_norm(x, p, axes), functools.partial(scaled_norm, p=p)
+    return amended(namespace(y).isfinite(y), lambda: y, robust, x, axes=axes)
 
 
 # Within these, no square and no ratio leaves the range of float32.
@@ -155,22 +166,29 @@ def magnitude(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
         zeros = _count(x, axes)
         return xp.where((zeros == 0) & (p < 0), xp.inf, zeros)
     if type(p) is not float:
-        return _scaled_norm(x, p, axes)
+        return scaled_norm(x, p, axes)
     if p == 0:
         return _count(x, axes)
     if p == 1:
         return routines.accurate_sum(xp.abs(x), axes)
     if math.isinf(p):
         return _extreme(x, p, axes)
-    return with_repair(_unscaled_norm, _scaled_norm, as_array(x), heavy=True, p=p, axes=axes)
+    if is_worth_amending(x, axes):
+        return _repaired_norm(x, p, axes)
+    return with_repair(_unscaled_norm, _repaired_norm, as_array(x), heavy=True, p=p, axes=axes)
 
 
-def _scaled_gradient(x: Array, w: Array, y: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+def scaled_gradient(x: Array, w: Array, y: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     """With s the sum of |x / m|^p, the gradient is signed_power(x / m, p - 1) s^(1/p - 1).
 
     At an infinite p the power picks out the ties and s counts them.
     """
     xp = namespace(x)
+    if type(p) is float and p == 2:  # Then `y` itself tells the scale.
+        tiny = float(xp.finfo(x.dtype).smallest_normal)
+        z = x * (1 / xp.clip(y, tiny, 1 / tiny))
+        r = xp.sqrt(routines.sum_of_squares(z, axes))
+        return xp.where((r == 0) | (y == 0) | (w == 0), 0, reusing(z / r, "multiply", w))
     a, m = xp.abs(x), _divisor(_extreme(x, p, axes), p)
     s = _sum_of_powers(_ratio(a, m), p, axes)
     # Below p = 2 the power of x itself is in range, while x / m might underflow.
@@ -184,14 +202,11 @@ def _within(x: Array, low: float, high: float) -> Array:
     return (x >= low) & (x <= high)
 
 
-def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) -> Array:
-    """`w` times the gradient of `y`, the p-norm of `x`; 0 where either `w` or `y` is."""
+def _unscaled_gradient(
+    x: Array, w: Array, y: Array, p: float, axes: tuple[int, ...]
+) -> tuple[Array, Callable[[], Array]]:
+    """Flags for the vectors that need no scaling, and what makes a gradient that is right there."""
     xp = namespace(x)
-    if 0 in x.shape or (type(p) is float and p == 0):
-        return xp.zeros_like(x) * xp.zeros_like(w)
-    # Two kernels may round a complex modulus differently, so it cannot be matched against `y`.
-    if type(p) is not float or not (0 < p <= _STEEP or (p == math.inf and not is_complex(x))):
-        return _scaled_gradient(x, w, y, p, axes)
     info, at_zero = xp.finfo(x.dtype), y == 0
     safe_w, safe_y = xp.where(at_zero, 0, w), xp.where(at_zero, 1, y)
     # Up to p = 2, and at 3, the gradient is signed_power(x, p - 1) times a factor for each norm.
@@ -202,14 +217,43 @@ def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) ->
     ordinary = in_range & _within(power if p == 3 else safe_y, tiny, 1 / tiny)
 
     def unscaled() -> Array:
-        if math.isinf(p):
-            ties = signed_power(xp.where(xp.abs(x) == y, x, 0), 0.0)
-            return ties * (factor / xp.clip(_count(ties, axes), min=1.0))
         if p == 3:  # The factor comes between the two, since x |x| may be out of range.
             return reusing(reusing(xp.abs(x), "multiply", factor), "multiply", x)
         return signed_power(x if plain else x / safe_y, p - 1) * factor
 
-    return lasting_branch(ordinary, unscaled, _scaled_gradient, x, w, y, p=p, axes=axes)
+    return ordinary, unscaled
+
+
+def _repaired_gradient(x: Array, w: Array, y: Array, p: float, axes: tuple[int, ...]) -> Array:
+    if not is_worth_amending(x, axes, w, y):
+        return scaled_gradient(x, w, y, p, axes)
+    robust = functools.partial(scaled_gradient, p=p)
+    return amended(*_unscaled_gradient(x, w, y, p, axes), robust, x, w, y, axes=axes)
+
+
+def _signs(x: Array, w: Array, y: Array, p: float, axes: tuple[int, ...]) -> Array:
+    """For real `x`, the gradient at p = 1 or inf is made of signs, which are always in range."""
+    xp = namespace(x)
+    weight = xp.where((y == 0) | (w == 0), 0, xp.where(xp.isnan(y), y, w))
+    if p == 1:
+        return scale(weight, routines.unit(x), kept=())
+    ties = routines.unit(xp.where(xp.abs(x) == y, x, 0))
+    count = routines.accurate_sum(xp.abs(ties), axes)
+    return scale(weight / xp.clip(count, min=1.0), ties, kept=())
+
+
+def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) -> Array:
+    """`w` times the gradient of `y`, the p-norm of `x`; 0 where either `w` or `y` is."""
+    xp = namespace(x)
+    if 0 in x.shape or (type(p) is float and p == 0):
+        return xp.zeros_like(x) * xp.zeros_like(w)
+    # Two kernels may round a complex modulus differently, so it cannot be matched against `y`.
+    if type(p) is float and p in (1, math.inf) and not is_complex(x):
+        return _signs(x, w, y, p, axes)
+    if type(p) is not float or not 0 < p <= _STEEP:
+        return scaled_gradient(x, w, y, p, axes)
+    ordinary, unscaled = _unscaled_gradient(x, w, y, p, axes)
+    return lasting_branch(ordinary, unscaled, _repaired_gradient, x, w, y, p=p, axes=axes)
 
 
 def _rescaled(x: Array, s: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
@@ -221,6 +265,8 @@ def split(x: Array, p: Numeric, axes: tuple[int, ...]) -> tuple[Array, Array, Ar
     xp, r = namespace(x), magnitude(x, p, axes)
     info = xp.finfo(x.dtype)
     low, far = float(info.smallest_normal / info.eps), 2.0 ** (math.frexp(info.max)[1] // 2)
+    if surely((r >= low) & (r <= 1 / low)):
+        return x / r, r, xp.ones_like(r)
     s = xp.where(r < low, far, xp.where(r > 1 / low, 1 / far, xp.ones_like(r)))
     arrays, options = ((x, s), {"p": p}) if type(p) is float else ((x, s, p), {})
     r = lasting_branch((s == 1) | (r == 0), lambda: r, _rescaled, *arrays, axes=axes, **options)

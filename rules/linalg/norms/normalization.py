@@ -28,13 +28,16 @@ from rules.authoring import (
     is_zero,
     kind,
     like,
+    namespace,
     reusing,
+    routines,
     rrule,
     scale,
     shrink,
     untraced,
 )
 from rules.base import astype
+from rules.linalg.norms.members import surely
 from rules.linalg.norms.norm_expansions import inner
 from rules.linalg.norms.norm_kernels import operands, split
 from rules.linalg.norms.vector_norms import expand, gradient
@@ -61,6 +64,11 @@ def _scaled(x: Array, p: Numeric, s: Array) -> tuple[Array, Numeric]:
 
 def _gradient(x: Array, p: Numeric, u: Array, r: Array, s: Array, axes: tuple[int, ...]) -> Array:
     return u if type(p) in (int, float) and p == 2 else gradient(*_scaled(x, p, s), r, axes)
+
+
+def _is_ordinary(r: Array, s: Array) -> bool:
+    """Whether every vector has a finite norm and no scale, and nothing differentiates the norm."""
+    return not routines.is_tracked(r) and surely((s == 1) & namespace(r).isfinite(r))
 
 
 @frule.register(_split)
@@ -90,6 +98,8 @@ def _(x: Array, p: Numeric, *, axes: tuple[int, ...]) -> Reverse:
         def x_bar() -> Array:
             z_bar = scale(w, _gradient(x, p, u, r, s, axes))
             z_bar = z_bar if is_zero(u_bar) else reusing(z_bar, "add", u_bar)
+            if _is_ordinary(r, s):
+                return reusing(z_bar, "divide", r)
             return reusing(shrink(z_bar, r), "multiply", s)
 
         p_bar = Thunk(lambda: scale(w, expand(*_scaled(x, p, s), axes).dy_dp() / r))

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rules import NoTangent, frule, rrule
 from rules.linalg import cdist
-from rules.linalg.norms import distance_kernels
+from rules.linalg.norms import close_pairs, distance_kernels
 from tests.support.libraries import gradient, host, to
 from tests.support.samples.table import normal
 
@@ -186,3 +186,80 @@ def test_the_differences_are_never_held_at_once(p, distinct, monkeypatch):
     finally:
         tracemalloc.stop()
     assert peak < len(x) * x.nbytes / 5
+
+
+def crowds():
+    x, y = normal(2, 70, 24), normal(2, 61, 24, seed=1)
+    places = 1e4 * normal(3, 24, seed=2)
+    a, b = x + places[np.arange(70) % 3], y + places[np.arange(61) % 2]
+    yield "clusters", a, b
+    yield (
+        "clusters in clusters",
+        *[z + 300 * (np.arange(len(z[0])) % 5 == 0)[:, None] for z in (a, b)],
+    )
+    yield "padding", *[z * (np.arange(len(z[0])) < 20)[:, None] for z in (x, y)]
+    yield "complex", a + 1j * x[::-1], b + 1j * y[::-1]
+
+
+@pytest.fixture
+def redone(monkeypatch):
+    """How many pairs each kernel leaves to be done one by one."""
+    counts, add_pairs = [], close_pairs.add_pairs
+
+    def counting(total, flags, *args, **options):
+        counts.append(int(flags.sum()))
+        return add_pairs(total, flags, *args, **options)
+
+    monkeypatch.setattr(close_pairs, "add_pairs", counting)
+    return counts
+
+
+@pytest.mark.parametrize("route", EAGER)
+@pytest.mark.parametrize(("name", "x", "y"), [pytest.param(*c, id=c[0]) for c in crowds()])
+def test_crowded_points_are_redone_by_products(route, name, x, y, redone):
+    dtype = "complex64" if name == "complex" else "float32"
+    check(route, x.astype(dtype), y.astype(dtype))
+    assert redone and (name == "clusters in clusters" or max(redone) < 100)
+
+
+@pytest.mark.parametrize("route", EAGER)
+@pytest.mark.parametrize("p", [1, 2, math.inf])
+@pytest.mark.parametrize("apart", [0, 1e3])
+def test_bad_points_on_both_sides(route, p, apart, redone):
+    x, y = (np.float32(normal(n, 24) + apart * (np.arange(n) % 2)[:, None]) for n in (70, 61))
+    y, W = y + np.float32(0.1), np.float32(normal(70, 61))
+    W[5], W[:, [7, 60]] = 0, 0
+    want = textbook(x, y, W, x, y, p)
+    x[5, 0], y[7, 2], y[60, 3] = np.nan, np.inf, np.nan
+    want[0][:, 7], want[0][5], want[0][:, 60] = np.inf, np.nan, np.nan
+    D, pullback = rrule(cdist, to(route, x), to(route, y), p)
+    for got, expected in zip([D, *pullback(to(route, W))[1:3]], want):
+        assert_allclose(host(got), expected, rtol=1e-5, atol=2e-5)
+    assert max(redone, default=0) < 300
+    W[0, 60] = 1
+    x_bar = host(pullback(to(route, W))[1])
+    assert np.isnan(x_bar[0]).all() and np.isfinite(x_bar[1:]).all()
+
+
+@pytest.mark.parametrize("p", [1, math.inf])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(40, 1100, 3), (300, 4, 20)])
+def test_ties_and_near_ties_in_torchs_kernels(p, dtype, shape):
+    n, m, d = shape
+    x, y = np.round(normal(n, d)).astype(dtype), np.round(normal(m, d, seed=1)).astype(dtype)
+    x[0], y[0] = 0, 0
+    x[1, :2], x[1, 2:] = (8, np.nextafter(x.dtype.type(8), 0)), 0
+    y[:, :2] = 0
+    check("torch", x, y, p)
+    W = to("torch", np.zeros((n, m), dtype))
+    W[0, 0] = math.inf  # As a square root would send to equal points.
+    assert not rrule(cdist, to("torch", x), to("torch", y), p)[1](W)[1].any()
+
+
+@pytest.mark.parametrize("p", [1, 2, math.inf])
+def test_large_sets_under_vmap(p):
+    x, y, W = normal(2, 61, 8), normal(45, 8, seed=1), normal(61, 45)
+    x[1, 4] = y[9]
+    slope = torch.func.grad(lambda x: (cdist(x, to("torch", y), p) * to("torch", W)).sum())
+    got = torch.func.vmap(slope)(to("torch", x))
+    assert_allclose(host(got), textbook(x, y, W, x, y, p)[1], atol=1e-12)
