@@ -117,3 +117,6 @@ def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: ob
 
 
 spare_entries = entries
+
+# XLA fuses a chain of products on entries, and then computes the early ones many times over.
+small_matmul = matmul

@@ -84,3 +84,7 @@ def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: ob
 
 
 spare_entries = entries
+
+
+def small_matmul(A: Array, B: Array) -> Array:
+    return np.einsum("...ik,...kj->...ij", along_batch(A), along_batch(B))

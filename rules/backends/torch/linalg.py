@@ -112,6 +112,17 @@ def add_products(x: Array, us: Sequence[Array], vs: Sequence[Array], sign: int) 
     return x
 
 
+def small_matmul(A: Array, B: Array) -> Array:
+    # A batch that `vmap` hides cannot be moved innermost.
+    if not are_plain(A, B):
+        return matmul(A, B)
+    columns, rows = along_batch(A).split(1, -1), along_batch(B).split(1, -2)
+    total = columns[0] * rows[0]
+    for column, row in zip(columns[1:], rows[1:]):
+        total.addcmul_(column, row)
+    return total
+
+
 _BITS = {torch.float32: torch.int32, torch.float64: torch.int64}
 
 

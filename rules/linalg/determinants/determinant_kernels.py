@@ -3,12 +3,13 @@
 Nothing here is differentiated. `A` is in a precision that LAPACK has.
 """
 
-from rules.authoring import Array, cast, detach, namespace, real_part, routines, with_repair
+from rules.authoring import Array, cast, detach, namespace, real_part, with_repair
 from rules.linalg.checks import square
 from rules.linalg.determinants import lu_determinants as lu
 from rules.linalg.determinants import small_determinants as small
 from rules.linalg.determinants.singular_frame import SingularFrame
 from rules.linalg.matrices import diagonal_of
+from rules.linalg.small import solvers
 
 Factors = tuple[Array, ...]
 
@@ -16,7 +17,7 @@ Factors = tuple[Array, ...]
 def factors(name: str, A: Array) -> Factors:
     """The LU factors as constants, or none where there is a closed form."""
     A = square(name, A)
-    return () if A.shape[-1] in (0, 1, *small.SIZES) else routines.lu_factor(detach(A))
+    return () if A.shape[-1] in (0, 1, *small.SIZES) else solvers.lu_factor(detach(A))
 
 
 def determinant(A: Array, factors: Factors) -> Array:

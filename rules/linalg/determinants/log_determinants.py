@@ -28,7 +28,6 @@ from rules.authoring import (
     narrowed,
     partials,
     real_part,
-    routines,
     rrule,
     scalar_if_0d,
     scale,
@@ -38,6 +37,7 @@ from rules.linalg.checks import square
 from rules.linalg.determinants import determinant_kernels as kernels
 from rules.linalg.determinants.determinant_kernels import Factors
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
+from rules.linalg.small import solvers
 from rules.linalg.solves.general import change_in_inverse, cholesky_factor, inverse_map, is_positive
 from rules.linalg.systems import is_empty, nan_if_singular, nan_unless
 
@@ -49,7 +49,7 @@ class SlogdetResult(NamedTuple):
 
 def _factors(name: str, A: Array, assume_a: str = "gen") -> Factors:
     A = square(name, A)
-    return (cholesky_factor(A),) if is_positive(name, assume_a) else routines.lu_factor(detach(A))
+    return (cholesky_factor(A),) if is_positive(name, assume_a) else solvers.lu_factor(detach(A))
 
 
 def _trace_of_product(X: Array, A_dot: Array) -> Array:
@@ -165,7 +165,7 @@ def inverse_by_factors(A: Array, *, factors: Known) -> Array:
 @builtin
 def positive_inverse_by_factor(A: Array, *, L: Known) -> Array:
     """The inverse of A's Hermitian part, which is L Lᴴ."""
-    return 1 * L if is_empty(L) else nan_if_singular(L, routines.cholesky_inverse(L))
+    return 1 * L if is_empty(L) else nan_if_singular(L, solvers.cholesky_inverse(L))
 
 
 partials(inverse_by_factors, inverse_map)

@@ -5,6 +5,9 @@ that a singular neighbour changes nobody else's digits. `u` stands for the signe
 """
 
 import math
+import operator
+from collections.abc import Callable
+from functools import reduce
 
 from rules.authoring import (
     Array,
@@ -15,6 +18,8 @@ from rules.authoring import (
     times_power_of_two,
 )
 from rules.linalg.determinants.singular_frame import Equilibrated, SingularFrame, split_product
+from rules.linalg.small import solvers
+from rules.linalg.small.entrywise import is_small_batch
 from rules.linalg.systems import nan_if_singular, nan_unless
 
 
@@ -37,6 +42,14 @@ def _if_sound(value: Array, u: Array) -> Array:
     return xp.where(xp.all(_is_moderate(u), axis=-1), value, xp.nan)
 
 
+def _plain_product(u: Array) -> Array:
+    """That of a few pivots, or NaN if one is so extreme that it could leave the range."""
+    xp, pivots = namespace(u), [u[..., k] for k in range(u.shape[-1])]
+    limit, sizes = float(xp.finfo(u.dtype).max) ** (1 / len(pivots)) / 16, [abs(x) for x in pivots]
+    sound = (reduce(xp.minimum, sizes) > 1 / limit) & (reduce(xp.maximum, sizes) < limit)
+    return xp.where(sound, reduce(operator.mul, pivots), xp.nan)
+
+
 def _is_singular(A: Array, u: Array) -> Array:
     """Whether a pivot is zero with no underflow to blame.
 
@@ -47,10 +60,22 @@ def _is_singular(A: Array, u: Array) -> Array:
     return moderate & xp.any(u == 0, axis=-1)
 
 
-def _mended(fast: Array, slow: Array, axes: tuple[int, ...]) -> Array:
-    xp = namespace(fast)
-    sound = xp.isfinite(fast)
-    return xp.where(xp.all(sound, axis=axes, keepdims=True) if axes else sound, fast, slow)
+def mended(fast: Array, slow: Callable[..., Array], A: Array, *others: Array) -> Array:
+    """`fast`, with `slow(A, *others)` for each member in which it is not finite throughout.
+
+    Where values can be read, `slow` is given those members alone.
+    """
+    xp, axes = namespace(fast), tuple(range(A.ndim - 2 - fast.ndim, 0))
+
+    def is_sound(y: Array, keepdims: bool) -> Array:
+        return xp.all(xp.isfinite(y), axis=axes, keepdims=keepdims) if axes else xp.isfinite(y)
+
+    def amend(y: Array, *arrays: Array) -> Array:
+        return xp.where(is_sound(y, True), y, slow(*arrays))
+
+    if A.ndim > 2 and all(map(routines.is_readable, (fast, A, *others))):
+        return routines.amend_rows(~is_sound(fast, False), amend, fast, A, *others)
+    return amend(fast, A, *others)
 
 
 def _rescaled_split_det(A: Array) -> tuple[Array, Array]:
@@ -62,6 +87,8 @@ def _rescaled_split_det(A: Array) -> tuple[Array, Array]:
 
 
 def det_by_lu(A: Array, u: Array) -> Array:
+    if is_small_batch(A):
+        return _plain_product(u)
     mantissa, exponent = split_product(u)
     return times_power_of_two(_if_sound(mantissa, u), exponent)
 
@@ -71,10 +98,10 @@ def det_rescaled(A: Array) -> Array:
 
 
 def det_repaired(A: Array, u: Array) -> Array:
-    return _mended(det_by_lu(A, u), det_rescaled(A), ())
+    return mended(det_by_lu(A, u), det_rescaled, A)
 
 
-def _sign_and_log(mantissa: Array, exponent: Array) -> Array:
+def _sign_and_log(mantissa: Array, exponent: Array | int) -> Array:
     """Both along a last axis, since a repair handles one array."""
     xp = namespace(mantissa)
     size = xp.log(xp.abs(mantissa)) + exponent * math.log(2)
@@ -83,30 +110,39 @@ def _sign_and_log(mantissa: Array, exponent: Array) -> Array:
 
 
 def slogdet_by_lu(A: Array, u: Array) -> Array:
+    if is_small_batch(A):
+        return _sign_and_log(_plain_product(u), 0)
     mantissa, exponent = split_product(u)
     return _sign_and_log(_if_sound(mantissa, u), exponent)
 
 
-def slogdet_repaired(A: Array, u: Array) -> Array:
+def _slogdet_rescaled(A: Array, u: Array) -> Array:
     mantissa, exponent = _rescaled_split_det(A)
     mantissa = namespace(A).where(_is_singular(A, u), 0, mantissa)
-    return _mended(slogdet_by_lu(A, u), _sign_and_log(mantissa, exponent), (-1,))
+    return _sign_and_log(mantissa, exponent)
+
+
+def slogdet_repaired(A: Array, u: Array) -> Array:
+    return mended(slogdet_by_lu(A, u), _slogdet_rescaled, A, u)
 
 
 def transposed_inverse_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
     """LAPACK stores by columns, and a branch in XLA copies its result unless that is by rows."""
     one = _if_sound(like(1.0, A), namespace(A).linalg.diagonal(lu))
-    return reusing(routines.lu_inverse(lu, pivots).mT, "multiply", one[..., None, None])
+    return reusing(solvers.lu_inverse(lu, pivots).mT, "multiply", one[..., None, None])
 
 
-def transposed_inverse_repaired(A: Array, lu: Array, pivots: Array) -> Array:
+def _transposed_inverse_rescaled(A: Array, lu: Array) -> Array:
     """It is NaN throughout if A is singular."""
     scaled = Equilibrated(A)
     factors = routines.lu_factor(scaled.B)
     slow = times_power_of_two(routines.lu_inverse(*factors).mT, -scaled.exponents)
     singular = _is_singular(A, namespace(A).linalg.diagonal(lu))
-    slow = nan_unless(~singular[..., None], nan_if_singular(factors[0], slow))
-    return _mended(transposed_inverse_by_lu(A, lu, pivots), slow, (-2, -1))
+    return nan_unless(~singular[..., None], nan_if_singular(factors[0], slow))
+
+
+def transposed_inverse_repaired(A: Array, lu: Array, pivots: Array) -> Array:
+    return mended(transposed_inverse_by_lu(A, lu, pivots), _transposed_inverse_rescaled, A, lu)
 
 
 def cofactor_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
@@ -115,8 +151,8 @@ def cofactor_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
     d = det_by_lu(A, signed_pivots(lu, pivots))
     # A determinant that underflowed would give finite, wrong cofactors.
     d = xp.where(xp.abs(d) < xp.finfo(A.dtype).smallest_normal, xp.nan, d)
-    return d[..., None, None] * routines.lu_inverse(lu, pivots).mT
+    return d[..., None, None] * solvers.lu_inverse(lu, pivots).mT
 
 
 def cofactor_repaired(A: Array, lu: Array, pivots: Array) -> Array:
-    return _mended(cofactor_by_lu(A, lu, pivots), SingularFrame(A).cofactor(), (-2, -1))
+    return mended(cofactor_by_lu(A, lu, pivots), lambda A: SingularFrame(A).cofactor(), A)

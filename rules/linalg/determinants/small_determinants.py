@@ -4,7 +4,7 @@ Nothing here is differentiated. Each reports as NaN the members that need a fact
 """
 
 from rules.authoring import Array, namespace, routines, times_power_of_two, with_repair
-from rules.linalg.determinants.lu_determinants import det_rescaled
+from rules.linalg.determinants.lu_determinants import det_rescaled, mended
 from rules.linalg.determinants.singular_frame import Equilibrated
 
 SIZES = (2, 3)
@@ -38,8 +38,7 @@ def det_closed(A: Array) -> Array:
 
 
 def det_repaired(A: Array) -> Array:
-    xp, fast = namespace(A), det_closed(A)
-    return xp.where(xp.isfinite(fast), fast, det_rescaled(A))
+    return mended(det_closed(A), det_rescaled, A)
 
 
 def cofactor_closed(A: Array) -> Array:

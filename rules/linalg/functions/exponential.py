@@ -18,6 +18,7 @@ from rules.authoring import (
     matmul,
     namespace,
     narrowed,
+    reusing,
     routines,
     run_eagerly,
     widened,
@@ -25,6 +26,9 @@ from rules.authoring import (
 from rules.linalg.checks import square
 from rules.linalg.functions.frechet import first, frechet_rules
 from rules.linalg.matrices import diagonal_of, largest_entry
+from rules.linalg.small import solvers
+from rules.linalg.small.entrywise import is_small_batch
+from rules.linalg.small.solvers import multiply
 
 _B = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
 # The 1-norm up to which the approximant and its derivative are exact in double precision.
@@ -43,10 +47,30 @@ class _Pade(NamedTuple):
     pivots: Array
 
 
+def _laid_out(A: Array) -> Array:
+    """Elementwise operations keep the order in memory that products of small matrices like."""
+    return routines.along_batch(A) if is_small_batch(A) else A
+
+
+def _for_caller(A: Array) -> Array:
+    return routines.by_member(A) if is_small_batch(A) else A
+
+
+def _stacked(*powers: Array) -> Array:
+    xp = namespace(*powers)
+    if not is_small_batch(powers[0]):
+        return xp.stack(powers)
+    first = xp.stack([xp.moveaxis(P, (-2, -1), (0, 1)) for P in powers])
+    return xp.moveaxis(first, (1, 2), (-2, -1))
+
+
 def _combinations(powers: Array) -> tuple[Array, ...]:
     """W1, Z1, W2 and Z2 from A², A⁴ and A⁶; or their derivatives, from those of the powers."""
     xp = namespace(powers)
     rows = [_B[k : k + 5 : 2] for k in (9, 8, 3, 2)]
+    if is_small_batch(powers[0, ...]):
+        A2, A4, A6 = (powers[i, ...] for i in range(3))
+        return tuple(reusing(reusing(a * A2, "add", b * A4), "add", c * A6) for a, b, c in rows)
     weights = xp.asarray(rows, dtype=powers.dtype, device=routines.device(powers))
     sums = xp.reshape(matmul(weights, xp.reshape(powers, (3, -1))), (4, *powers.shape[1:]))
     return tuple(sums[i, ...] for i in range(4))
@@ -62,29 +86,29 @@ def _pade(A: Array) -> tuple[_Pade, Array, Array, Array]:
     # 2^-s may be subnormal, which XLA flushes to zero.
     half = xp.floor(s / 2)
     A = xp.where(xp.isfinite(mean), 2**-half, xp.nan) * A * 2 ** (half - s)
-    A2 = matmul(A, A)
-    A4 = matmul(A2, A2)
-    A6 = matmul(A4, A2)
-    powers = xp.stack([A2, A4, A6])
+    A2 = multiply(A, A)
+    A4 = multiply(A2, A2)
+    A6 = multiply(A4, A2)
+    powers = _stacked(A2, A4, A6)
     W1, Z1, W2, Z2 = _combinations(powers)
-    W = matmul(A6, W1) + W2 + _B[1] * eye
-    U, V = matmul(A, W), matmul(A6, Z1) + Z2 + eye
-    lu, pivots = routines.lu_factor(V - U)
-    excess = routines.lu_solve(lu, pivots, 2 * U, adjoint=False)
+    W = multiply(A6, W1) + W2 + _B[1] * eye
+    U, V = multiply(A, W), multiply(A6, Z1) + Z2 + eye
+    lu, pivots = solvers.lu_factor(V - U)
+    excess = _laid_out(solvers.lu_solve(lu, pivots, 2 * U, adjoint=False))
     return _Pade(A, powers, W1, Z1, W, lu, pivots), s, excess + eye, diagonal_of(excess)
 
 
 def _pade_derivative(terms: _Pade, R: Array, E: Array) -> Array:
     A, powers, W1, Z1, W, lu, pivots = terms
     A2, A4, A6 = (powers[i, ...] for i in range(3))
-    A2_dot = matmul(A, E) + matmul(E, A)
-    A4_dot = matmul(A2, A2_dot) + matmul(A2_dot, A2)
-    A6_dot = matmul(A4, A2_dot) + matmul(A4_dot, A2)
-    W1_dot, Z1_dot, W2_dot, Z2_dot = _combinations(namespace(A).stack([A2_dot, A4_dot, A6_dot]))
-    U_dot = matmul(A, matmul(A6, W1_dot) + matmul(A6_dot, W1) + W2_dot) + matmul(E, W)
-    V_dot = matmul(A6, Z1_dot) + matmul(A6_dot, Z1) + Z2_dot
-    right = U_dot + V_dot + matmul(U_dot - V_dot, R)
-    return routines.lu_solve(lu, pivots, right, adjoint=False)
+    A2_dot = multiply(A, E) + multiply(E, A)
+    A4_dot = multiply(A2, A2_dot) + multiply(A2_dot, A2)
+    A6_dot = multiply(A4, A2_dot) + multiply(A4_dot, A2)
+    W1_dot, Z1_dot, W2_dot, Z2_dot = _combinations(_stacked(A2_dot, A4_dot, A6_dot))
+    U_dot = multiply(A, multiply(A6, W1_dot) + multiply(A6_dot, W1) + W2_dot) + multiply(E, W)
+    V_dot = multiply(A6, Z1_dot) + multiply(A6_dot, Z1) + Z2_dot
+    right = U_dot + V_dot + multiply(U_dot - V_dot, R)
+    return _laid_out(solvers.lu_solve(lu, pivots, right, adjoint=False))
 
 
 def _square(s: Array, R: Array, excess: Array) -> tuple[Array, Array, Array]:
@@ -96,7 +120,7 @@ def _square(s: Array, R: Array, excess: Array) -> tuple[Array, Array, Array]:
     xp = namespace(R)
     eye = eye_like(R, xp.bool)
     excess = excess * (2 + excess) + xp.sum(xp.where(eye, 0, R * R.mT), axis=-1)
-    squared = matmul(R, R)
+    squared = multiply(R, R)
     small = xp.abs(excess) < 0.5
     excess = xp.where(small, excess, diagonal_of(squared) - 1)
     squared = xp.where(eye & small[..., None], 1 + excess[..., None], squared)
@@ -105,7 +129,7 @@ def _square(s: Array, R: Array, excess: Array) -> tuple[Array, Array, Array]:
 
 def _square_derivative(s: Array, R: Array, L: Array) -> Array:
     """E is halved once per squaring, not all at the start, so that it cannot underflow."""
-    return namespace(L).where(s > 0, (matmul(R, L) + matmul(L, R)) * 0.5, L)
+    return namespace(L).where(s > 0, (multiply(R, L) + multiply(L, R)) * 0.5, L)
 
 
 def _any_left(s: Array, *state: Array) -> Array:
@@ -128,7 +152,7 @@ def _factorize(A: Array, _: object = None) -> tuple:
     A = detach(square("expm", A))
     if 0 in A.shape:
         return ()
-    terms, s, R, excess = routines.fused(_pade)(A)
+    terms, s, R, excess = routines.fused(_pade)(_laid_out(A))
     squares = [R]
     for k in range(routines.largest_if_known(s)):
         _, R, excess = routines.fused(_square)(s - k, R, excess)
@@ -148,20 +172,20 @@ def _expm(A: Array, *, factors: Known) -> Array:
         return narrowed(1 * widened(A), A)
     _, s, (*used, R), excess = factors
     # The product with 1 keeps a change to the result from reaching the factors.
-    return narrowed(1 * run_eagerly(_finish, first, R, excess, s - len(used)), A)
+    return narrowed(_for_caller(1 * run_eagerly(_finish, first, R, excess, s - len(used))), A)
 
 
 @builtin
 def _expm_derivative(A: Array, E: Array, *, factors: Known) -> Array:
     if not factors:
         return 1 * E
-    terms, s, squares, excess = factors
+    (terms, s, squares, excess), E = factors, _laid_out(E)
     *used, last = squares
     L = routines.fused(_pade_derivative)(terms, squares[0], E)
     for k, R in enumerate(used):
         L = routines.fused(_square_derivative)(s - k, R, L)
     L = run_eagerly(_finish_derivative, first, L, last, excess, s - len(used))
-    return namespace(L).where(largest_entry(E) == 0, 0, L)
+    return _for_caller(namespace(L).where(largest_entry(E) == 0, 0, L))
 
 
 frechet_rules(expm, _expm, _expm_derivative, _factorize, _factorize)

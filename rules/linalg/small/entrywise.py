@@ -8,7 +8,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable
 
-from rules.authoring import Array, conj, routines
+from rules.authoring import Array, conj, namespace, routines
 
 Entries = list[list[Array]]
 
@@ -21,11 +21,18 @@ MANY = 512
 def is_small_batch(A: Array, least: int = MANY) -> bool:
     """Whether A is at least so many small square matrices, counting those that `vmap` hides.
 
-    JAX hides the batch of a `vmap` from a `jit` or a loop inside it, and may do so from a pullback.
-    So either answer must lead to the right result.
+    JAX traces a `jit`, a loop or a primitive's kernel before it applies a `vmap` around it. So
+    either answer must lead to the right result, and a kernel should use `routines.by_stack_size`.
     """
     n = A.shape[-1]
     return n in SIZES and A.shape[-2] == n and routines.stack_size(A) >= least
+
+
+def packed(a: Entries) -> Array:
+    """`routines.from_entries`, laid out for more work on entries and not for a caller's use."""
+    xp = namespace(a[0][0])
+    flat = xp.stack([entry for row in a for entry in row])
+    return xp.moveaxis(xp.reshape(flat, (len(a), len(a[0]), *flat.shape[1:])), (0, 1), (-2, -1))
 
 
 def total(terms: Iterable[Array]) -> Array:
@@ -35,7 +42,8 @@ def total(terms: Iterable[Array]) -> Array:
 
 def dot(u: Iterable[Array], v: Iterable[Array]) -> Array:
     """Σ u v, with no conjugate."""
-    return total(x * y for x, y in zip(u, v))
+    (x, *us), (y, *vs) = u, v
+    return routines.add_products(x * y, us, vs, 1)
 
 
 def each(f: Callable[..., Array], *matrices: Entries) -> Entries:

@@ -26,11 +26,12 @@ from rules.authoring import (
     matmul,
     narrowed,
     partials,
-    routines,
     rrule,
 )
 from rules.linalg.checks import square
 from rules.linalg.matrices import adjoint, hermitian_part, in_dtype_of, product
+from rules.linalg.small import solvers
+from rules.linalg.small.maps import outer, sandwich
 from rules.linalg.solves.columns import Columns
 from rules.linalg.systems import is_empty, nan_if_singular, unless_idle
 
@@ -41,13 +42,13 @@ def inv(A: Array, /) -> Array:
     B = square("inv", A)
     if is_empty(B):
         return narrowed(1 * B, A)
-    lu, pivots = routines.lu_factor(B)
-    return narrowed(nan_if_singular(lu, routines.lu_inverse(lu, pivots)), A)
+    lu, pivots = solvers.lu_factor(B)
+    return narrowed(nan_if_singular(lu, solvers.lu_inverse(lu, pivots)), A)
 
 
 def change_in_inverse(X: Array, E: Array) -> Array:
     """-X E X, by which the inverse X moves when the matrix moves by E."""
-    return unless_idle(matmul(X, -in_dtype_of(X, E), X), E)
+    return unless_idle(sandwich(X, -in_dtype_of(X, E)), E)
 
 
 def inverse_map(X: Array, A: Array, **factors: Known) -> Map:
@@ -69,13 +70,13 @@ def is_positive(name: str, assume_a: str) -> bool:
 def cholesky_factor(A: Array) -> Array:
     """The lower factor of A's Hermitian part, as a constant. Failure leaves NaN on its diagonal."""
     A = detach(A)
-    return 1 * A if is_empty(A) else routines.cholesky(hermitian_part(A))
+    return 1 * A if is_empty(A) else solvers.cholesky(A)
 
 
 def factors_of(A: Array, assume_a: str) -> tuple[Array, ...]:
     if is_positive("solve", assume_a):
         return (cholesky_factor(A),)
-    return routines.lu_factor(detach(A))
+    return solvers.lu_factor(detach(A))
 
 
 def _part_read(A: Any, assume_a: str) -> Any:
@@ -102,10 +103,10 @@ def solve_by_factors(A: Array, B: Array, *, assume_a: str, factors: Known, flipp
         return matmul(A, B)
     T = factors[0]
     if assume_a == "pos":
-        Y = routines.solve_triangular(T, B, lower=True, unit=False)
-        X = routines.solve_triangular(adjoint(T), Y, lower=False, unit=False)
+        Y = solvers.solve_triangular(T, B, lower=True, unit=False)
+        X = solvers.solve_triangular(adjoint(T), Y, lower=False, unit=False)
     else:
-        X = routines.lu_solve(T, factors[1], B, adjoint=flipped)
+        X = solvers.lu_solve(T, factors[1], B, adjoint=flipped)
     return nan_if_singular(T, X)
 
 
@@ -125,7 +126,7 @@ def _(
             adjoint(M), X_bar, assume_a=assume_a, factors=factors, flipped=not flipped
         )
         B_bar = unless_idle(B_bar, X_bar)
-        A_bar = Thunk(lambda: _part_read(unless_idle(matmul(-B_bar, adjoint(X)), X_bar), assume_a))
+        A_bar = Thunk(lambda: _part_read(unless_idle(outer(M, -B_bar, X), X_bar), assume_a))
         return NoTangent(), A_bar, columns.restore(B_bar)
 
     return narrowed(columns.restore(X), A, b), pullback

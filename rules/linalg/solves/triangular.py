@@ -20,10 +20,11 @@ from rules.authoring import (
     frule,
     matmul,
     narrowed,
-    routines,
     rrule,
 )
 from rules.linalg.matrices import adjoint, in_dtype_of, product, triangle
+from rules.linalg.small import solvers
+from rules.linalg.small.maps import outer
 from rules.linalg.solves.columns import Columns
 from rules.linalg.systems import is_empty, nan_if_singular, unless_idle
 
@@ -56,7 +57,7 @@ def solve_triangular(
     if is_empty(T, B):
         X = matmul(T, B)
     else:
-        X = routines.solve_triangular(T, B, low, bool(unit_diagonal))
+        X = solvers.solve_triangular(T, B, lower=low, unit=bool(unit_diagonal))
         X = X if unit_diagonal else nan_if_singular(T, X)
     return narrowed(columns.restore(X), A, b)
 
@@ -71,7 +72,7 @@ def _(A: Array, b: Array, trans: Any, lower: Any, unit_diagonal: Any) -> Reverse
         B_bar = unless_idle(solve_triangular(adjoint(T), X_bar, 0, not low, unit_diagonal), X_bar)
 
         def A_bar() -> Array:
-            T_bar = triangle(matmul(-B_bar, adjoint(X)), low, unit_diagonal)
+            T_bar = triangle(outer(T, -B_bar, X), low, unit_diagonal)
             return _transposed(unless_idle(T_bar, X_bar), trans)
 
         return NoTangent(), Thunk(A_bar), columns.restore(B_bar), *[NoTangent()] * 3

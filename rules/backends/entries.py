@@ -1,0 +1,22 @@
+"""Arithmetic on the entries of small matrices, for a library with no faster spelling of it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rules.backends.arrays import Array
+
+
+def add_products(x: Array, us: Sequence[Array], vs: Sequence[Array], sign: int) -> Array:
+    for u, v in zip(us, vs):
+        x = x + u * v if sign > 0 else x - u * v
+    return x
+
+
+def exchanged(
+    xp: Any, keys: Array, key: int, xs: list[Array], ys: list[Array]
+) -> tuple[list, list]:
+    chosen = keys == key
+    return (
+        [xp.where(chosen, y, x) for x, y in zip(xs, ys)],
+        [xp.where(chosen, x, y) for x, y in zip(xs, ys)],
+    )

@@ -1,0 +1,77 @@
+"""The linear maps in the rules of small matrices. The framework differentiates them in turn."""
+
+from rules.authoring import Array, conj, matmul, routines
+from rules.linalg.small.elimination import substitute
+from rules.linalg.small.entrywise import (
+    SIZES,
+    Entries,
+    adjoint,
+    dot,
+    each,
+    is_small_batch,
+    mirrored,
+    product,
+)
+
+
+@routines.fused
+def _multiply(*factors: Array) -> Array:
+    return routines.from_entries(product(*map(routines.entries, factors)))
+
+
+@routines.fused
+def _sandwich(X: Array, E: Array) -> Array:
+    x = routines.entries(X)
+    return routines.from_entries(product(x, routines.entries(E), x))
+
+
+def sandwich(X: Array, E: Array) -> Array:
+    """X E X."""
+    if not is_small_batch(X):
+        return matmul(X, E, X)
+    if not routines.are_plain(X, E):
+        return _sandwich(X, E)
+    X = routines.along_batch(X)
+    return routines.by_member(routines.small_matmul(routines.small_matmul(X, E), X))
+
+
+def outer(A: Array, U: Array, V: Array) -> Array:
+    """U Vᴴ, which is a cotangent of A."""
+    V = conj(V).mT
+    if not (is_small_batch(A) and 0 < U.shape[-1] <= SIZES[-1]):
+        return matmul(U, V)
+    if routines.are_plain(U, V):
+        return routines.by_member(routines.small_matmul(U, V))
+    return _multiply(U, V)
+
+
+def _hermitian_part(a: Entries) -> Entries:
+    half = each(lambda x: x * 0.5, a)
+    return mirrored(
+        [[x + conj(half[j][i]) for j, x in enumerate(row[: i + 1])] for i, row in enumerate(half)]
+    )
+
+
+def _congruence(t: Entries, m: Entries, lower: bool) -> Entries:
+    """T⁻¹ M T⁻ᴴ."""
+    return adjoint(substitute(t, adjoint(substitute(t, m, lower)), lower))
+
+
+@routines.fused
+def cholesky_push(L: Array, A_dot: Array) -> Array:
+    """L Φ(L⁻¹ A_dot L⁻ᴴ), where Φ keeps the lower triangle and halves its diagonal."""
+    t, n = routines.entries(L), L.shape[-1]
+    f = _congruence(t, routines.entries(A_dot), lower=True)
+    columns = [[f[j][j] * 0.5, *[f[i][j] for i in range(j + 1, n)]] for j in range(n)]
+    zero = 0 * f[0][0]
+    return routines.from_entries(
+        [[dot(t[i][j : i + 1], columns[j]) if j <= i else zero for j in range(n)] for i in range(n)]
+    )
+
+
+@routines.fused
+def cholesky_pull(L: Array, L_bar: Array) -> Array:
+    """The Hermitian part of L⁻ᴴ Φ(Lᴴ L_bar) L⁻¹."""
+    t, columns, n = adjoint(routines.entries(L)), routines.entries(L_bar.mT), L.shape[-1]
+    f = [[dot(t[i][i:], columns[j][i:]) * 0.5 for j in range(i + 1)] for i in range(n)]
+    return routines.from_entries(_hermitian_part(_congruence(t, mirrored(f), lower=False)))

@@ -1,0 +1,94 @@
+"""The solvers of `routines`, with the same contracts, which work on entries where that is faster.
+
+Factors have LAPACK's format either way, so each call chooses for itself. Nothing here is
+differentiated.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from rules.authoring import Array, eye_like, matmul, namespace, routines
+from rules.linalg.matrices import hermitian_part
+from rules.linalg.small import elimination
+from rules.linalg.small.entrywise import (
+    MANY,
+    SIZES,
+    Entries,
+    adjoint,
+    hermitian_product,
+    is_small_batch,
+    packed,
+)
+
+Solver = Callable[..., Any]
+
+
+def instead_of(general: Solver) -> Callable[[Solver], Solver]:
+    """The decorated function serves for many small matrices, and `general` for all others.
+
+    The first array is square. The last has no more columns than a small matrix does.
+    """
+
+    def decorate(on_entries: Solver) -> Solver:
+        def choose(*arrays: Array, **options: object) -> Any:
+            if arrays[0].shape[-1] in SIZES and 0 < arrays[-1].shape[-1] <= SIZES[-1]:
+                return routines.by_stack_size(MANY, on_entries, general, *arrays, **options)
+            return general(*arrays, **options)
+
+        return choose
+
+    return decorate
+
+
+def _identity(A: Array) -> Entries:
+    return routines.spare_entries(namespace(A).broadcast_to(eye_like(A), A.shape))
+
+
+def _rows(pivots: Array) -> list[Array]:
+    return [pivots[..., k] for k in range(pivots.shape[-1])]
+
+
+@instead_of(routines.lu_factor)
+def lu_factor(A: Array) -> tuple[Array, Array]:
+    lu, pivots = elimination.lu_factor(routines.spare_entries(A))
+    return packed(lu), packed([pivots])[..., 0, :]
+
+
+@instead_of(routines.lu_solve)
+def lu_solve(lu: Array, pivots: Array, B: Array, *, adjoint: bool) -> Array:
+    x = elimination.lu_solve(
+        routines.entries(lu), _rows(pivots), routines.spare_entries(B), adjoint
+    )
+    return routines.from_entries(x)
+
+
+@instead_of(routines.lu_inverse)
+def lu_inverse(lu: Array, pivots: Array) -> Array:
+    a = routines.entries(lu)
+    return routines.from_entries(elimination.lu_solve(a, _rows(pivots), _identity(lu), False))
+
+
+@instead_of(routines.solve_triangular)
+def solve_triangular(T: Array, B: Array, *, lower: bool, unit: bool) -> Array:
+    xp = namespace(T, B)
+    x = elimination.substitute(routines.entries(T), routines.entries(B), lower, unit)
+    # With a unit diagonal, one row of the solution has not met the batch of T.
+    return routines.from_entries([list(xp.broadcast_arrays(*row, T[..., 0, 0]))[:-1] for row in x])
+
+
+@instead_of(lambda A: routines.cholesky(hermitian_part(A)))
+def cholesky(A: Array) -> Array:
+    """That of A's Hermitian part."""
+    return routines.from_entries(elimination.cholesky(routines.entries(A)))
+
+
+@instead_of(routines.cholesky_inverse)
+def cholesky_inverse(L: Array) -> Array:
+    factor = routines.entries(L)
+    w = elimination.substitute(factor, _identity(L), lower=True)
+    return routines.from_entries(hermitian_product(adjoint(w), w))
+
+
+def multiply(A: Array, B: Array) -> Array:
+    """The product of square matrices. That of many small ones lies along the batch in memory."""
+    return routines.small_matmul(A, B) if is_small_batch(A) else matmul(A, B)

@@ -1,0 +1,233 @@
+"""Inverses, solves, determinants and exponentials of batches that are worked on by entries."""
+
+import functools
+import itertools
+
+import jax
+import mpmath
+import numpy as np
+import pytest
+import torch
+
+import rules
+from rules.linalg import cholesky, det, expm, inv, logdet, slogdet, solve, solve_triangular
+from rules.linalg.small.entrywise import MANY
+from tests.support.libraries import gradient, host, to
+
+DTYPES = ["float32", "float64", "complex64", "complex128"]
+
+
+def cases(*default, libraries=("numpy", "torch", "jax")):
+    """Every library, size and dtype, of which only some run by default."""
+    rows = [
+        row if row in default else pytest.param(*row, marks=pytest.mark.exhaustive)
+        for row in itertools.product(libraries, (2, 3, 4), DTYPES)
+        if row[0] != "jax" or row[1:] in [(2, "complex128"), (3, "float32"), (4, "float64")]
+    ]
+    return pytest.mark.parametrize(("library", "n", "dtype"), rows)
+
+
+SOME = ("numpy", 2, "complex128"), ("torch", 4, "float32"), ("torch", 3, "complex64")
+
+
+def normal(dtype, *shape, seed=0):
+    re, im = np.random.default_rng(seed).standard_normal((2, *shape))
+    return (re + 1j * im if "complex" in dtype else re).astype(dtype)
+
+
+def many(A):
+    return np.resize(A, (MANY, *A.shape[1:]))
+
+
+def hard(n, dtype, definite=False):
+    """Condition numbers up to 1/eps at three scales, and for elimination, ties between pivots."""
+    info, wide = np.finfo(dtype), "complex128" if "complex" in dtype else "float64"
+    U, V = np.linalg.qr(normal(wide, 2, n, n))[0]
+    V = U if definite else V
+    least = [1, info.eps**0.5, info.eps * (16 if definite else 1)]
+    spectra = [s for e in least for s in (np.geomspace(1, e, n), [1] + [e] * (n - 1))]
+    members = [U * s @ V.conj().T for s in spectra]
+    members += [members[2] * scale for scale in (info.max**0.7, info.tiny**0.6)]
+    if not definite:
+        members += [1 - 2 * np.tri(n, k=-1), np.eye(n)[::-1], np.eye(n)[::-1] + info.eps * U]
+    return np.array(members).astype(dtype)
+
+
+def exactly(f, A):
+    with mpmath.workdps(60):
+        results = [f(mpmath.matrix(a.tolist())) for a in A]
+        return np.array([getattr(y, "tolist", lambda y=y: y)() for y in results], complex)
+
+
+def size(A):
+    return abs(A).max(axis=(-2, -1)).astype(float)
+
+
+def residual(A, X, B):
+    """The backward error of X in A X = B."""
+    with mpmath.workdps(60):
+        triples = [[mpmath.matrix(M.tolist()) for M in Ms] for Ms in zip(A, X, B)]
+        norm = functools.partial(mpmath.mnorm, p=1)
+        return max(float(norm(a * x - b) / (norm(a) * norm(x))) for a, x, b in triples)
+
+
+@cases(*SOME, ("jax", 3, "float32"))
+def test_solutions_are_backward_stable(library, n, dtype):
+    A, eps = hard(n, dtype), np.finfo(dtype).eps
+    # These solutions are small for their matrices, so multiplying by an inverse would fail.
+    B, k = (A @ normal(dtype, len(A), n, 2)).astype(dtype), len(A)
+    X = host(solve(to(library, many(A)), to(library, many(B))))[:k]
+    inverse = host(inv(to(library, many(A))))[:k]
+    assert X.dtype == inverse.dtype == dtype
+    # At a condition number of 1/eps a pivot may be exactly zero.
+    regular = np.isfinite(X).all(axis=(1, 2))
+    assert np.delete(regular, [4, 5]).all()
+    assert np.isnan(X[~regular]).all()
+    A, B = A[regular], B[regular]
+    assert residual(A, X[regular], B) < 4 * eps
+    assert residual(A, inverse[regular], np.broadcast_to(np.eye(n), A.shape)) < 4 * eps
+    B_bar = gradient(library, solve, many(A), many(B), wrt=1, y_bar=many(B))[: len(A)]
+    assert residual(A.conj().mT, B_bar, B) < 4 * eps
+
+
+@cases(*SOME, ("jax", 3, "float32"))
+def test_cholesky_is_backward_stable(library, n, dtype):
+    A = hard(n, dtype, definite=True)
+    L = host(cholesky(to(library, many(A))))[: len(A)]
+    assert L.dtype == dtype
+    assert not np.triu(L, 1).any()
+    error = exactly(lambda a: a * a.H, L) - exactly(lambda a: (a + a.H) / 2, A)
+    assert (size(error) < 4 * np.finfo(dtype).eps * size(A)).all()
+
+
+@cases(*SOME)
+def test_determinants_are_as_accurate_as_their_condition_allows(library, n, dtype):
+    A = np.delete(hard(n, dtype), [4, 5], axis=0)
+    inverse, eps = exactly(mpmath.inverse, A), np.finfo(dtype).eps
+    allowed = 4 * n * eps * size(A) * size(inverse)
+    logarithm = exactly(
+        lambda a: mpmath.log(mpmath.det(a / mpmath.norm(a)) * mpmath.norm(a) ** n), A
+    )
+    sign, y = (host(part)[: len(A)] for part in slogdet(to(library, many(A))))
+    assert (abs(y - logarithm.real) <= allowed + 2 * eps * abs(y)).all()
+    assert (abs(sign - np.exp(1j * logarithm.imag)) <= allowed).all()
+    moderate = abs(logarithm.real) < -np.log(eps) * n
+    y = host(det(to(library, many(A))))[: len(A)][moderate]
+    assert (abs(y / np.exp(logarithm[moderate]) - 1) <= 16 * allowed[moderate]).all()
+    A_bar = host(rules.rrule(slogdet, to(library, many(A)))[1]((rules.ZeroTangent(), 1.0))[1])
+    assert (size(A_bar[: len(A)] - inverse.conj().mT) <= allowed * size(inverse)).all()
+
+
+@cases(*SOME)
+def test_expm_and_its_gradient_against_mpmath(library, n, dtype):
+    G, R = normal(dtype, 2, n, n)
+    members = [0 * R, 1e-20 * R, R, 10 * (R - R.conj().T), np.eye(n, k=1) - 3 * np.eye(n)]
+    A, eps = np.array(members).astype(dtype), np.finfo(dtype).eps
+    # The corner of the exponential of [[Aᴴ, G], [0, Aᴴ]] is the gradient.
+    both = exactly(mpmath.expm, [np.block([[a, G], [0 * G, a]]) for a in A.conj().mT])
+    Y = host(expm(to(library, many(A))))[: len(A)]
+    A_bar = gradient(library, expm, many(A), y_bar=many(G[None]))[: len(A)]
+    for ours, true in (Y, both[:, :n, :n].conj().mT), (A_bar, both[:, :n, n:]):
+        assert ours.dtype == dtype
+        assert (size(ours - true) <= 16 * eps * (1 + size(A)) * size(true)).all()
+
+
+FUNCTIONS = {
+    "inv": inv,
+    "solve": lambda A: solve(A, A[..., :1] ** 2),
+    "solve, pos": lambda A: solve(A, A[..., :2] ** 2, assume_a="pos"),
+    "solve_triangular": lambda A: solve_triangular(A, A[..., :2] ** 2, "C"),
+    "cholesky": cholesky,
+    "cholesky, upper": lambda A: cholesky(A, upper=True),
+    "det": det,
+    "logdet": logdet,
+    "logdet, pos": lambda A: logdet(A, assume_a="pos"),
+    "expm": expm,
+}
+
+
+def functions(*default):
+    marked = functools.partial(pytest.param, marks=pytest.mark.exhaustive)
+    return pytest.mark.parametrize("name", [k if k in default else marked(k) for k in FUNCTIONS])
+
+
+def regular(n, dtype, count):
+    return normal(dtype, count, n, n) / 4 + 2 * np.eye(n, dtype=dtype)
+
+
+@pytest.mark.parametrize("route", ["autograd", pytest.param("jit", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_bad_members_fare_as_in_a_short_batch(route, name):
+    f, A = FUNCTIONS[name], regular(4 if route == "autograd" else 2, "float64", 8)
+    A[1], A[2], A[3, 0, 1], A[4, :, 0], A[5], A[6] = 0, 1, np.nan, 0, -A[5], 0
+    library = "torch" if route == "autograd" else "jax"
+    y = host(f(to("torch", A)))
+    y_bar = normal("float64", *y.shape)
+    y_bar[6] = 0
+    close = functools.partial(np.testing.assert_allclose, rtol=1e-11, atol=1e-13)
+    close(host(f(to(library, many(A))))[:8], y)
+    expected = gradient("autograd", f, A, y_bar=y_bar)
+    close(gradient(route, f, many(A), y_bar=many(y_bar))[:8], expected)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_both_modes_and_second_order_against_differences(name, dtype):
+    f, h = FUNCTIONS[name], 1e-5
+    A, E = to("torch", regular(3, dtype, MANY)), to("torch", normal(dtype, MANY, 3, 3, seed=1))
+    y, y_dot = torch.func.jvp(f, (A,), (E,))
+    torch.testing.assert_close(y_dot, (f(A + h * E) - f(A - h * E)) / (2 * h), atol=1e-6, rtol=1e-6)
+    grad = torch.func.grad(lambda A: (f(A) * y.conj()).real.sum())
+    torch.testing.assert_close((grad(A).conj() * E).real.sum(), (y_dot * y.conj()).real.sum())
+    expected = (grad(A + h * E) - grad(A - h * E)) / (2 * h)
+    reverse = torch.func.vjp(grad, A)[1](E)[0]
+    for second in reverse, torch.func.jvp(grad, (A,), (E,))[1]:
+        torch.testing.assert_close(second, expected, atol=1e-5, rtol=1e-5)
+
+
+@functions("inv", "cholesky")
+def test_second_order_on_numpy(name):
+    f, A, E = FUNCTIONS[name], regular(3, "float64", MANY), normal("float64", MANY, 3, 3, seed=1)
+    grad = rules.grad(lambda A: np.sum(f(A) ** 2))
+    expected = (grad(A + 1e-5 * E) - grad(A - 1e-5 * E)) / 2e-5
+    second = rules.grad(lambda A: np.sum(grad(A) * E))(A)
+    np.testing.assert_allclose(second, expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_torch_vmap(name):
+    f, A = FUNCTIONS[name], to("torch", regular(4, "float64", MANY))
+    grad = torch.func.grad(lambda A: (f(A) ** 2).sum())
+    expected = torch.cat([grad(half) for half in A.chunk(2)])
+    torch.testing.assert_close(torch.vmap(grad)(A), expected)
+
+
+@functions("solve")
+def test_nested_jax_vmaps_around_jit_add_up_to_a_batch(name):
+    f, A = FUNCTIONS[name], regular(2, "float64", MANY).reshape(2, -1, 2, 2)
+    mapped = jax.jit(jax.vmap(jax.vmap(jax.jit(f)))).lower(A)
+    # The repairs of determinants are left to LAPACK.
+    assert "lapack" not in mapped.as_text() or name in ("det", "logdet")
+    np.testing.assert_allclose(mapped.compile()(A), f(A), rtol=1e-11, atol=1e-13)
+    A_bar = jax.jit(jax.vmap(jax.vmap(jax.grad(lambda A: (f(A) ** 2).sum()))))(A)
+    np.testing.assert_allclose(A_bar, gradient("autograd", f, A, y_bar=2 * f(A)), atol=1e-10)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("shape", [(3,), (3, 2), (3, 7), (2, 1, 3, 1), (MANY, 3, 0)])
+def test_right_hand_sides_broadcast(library, shape):
+    A, b = regular(3, "float64", MANY)[:, ::-1], normal("float64", *shape)
+    X = host(solve(to(library, A), to(library, b)))
+    np.testing.assert_allclose(X, np.linalg.solve(A, b), atol=1e-12)
+    X = host(solve_triangular(to(library, A), to(library, b), unit_diagonal=True))
+    np.testing.assert_allclose(X, np.linalg.solve(np.triu(A, 1) + np.eye(3), b), atol=1e-12)
+
+
+@functions()
+def test_torch_compile(name):
+    f, A = FUNCTIONS[name], regular(2, "float64", MANY)
+    compiled = torch.compile(lambda A: f(A), backend="aot_eager", fullgraph=True)
+    torch.compiler.reset()
+    np.testing.assert_allclose(
+        gradient("autograd", compiled, A), gradient("autograd", f, A), atol=1e-12
+    )
