@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from adapters.torch.configs import TorchConfig
+from adapters.torch.entrywise import DTYPES, Entrywise
 from adapters.torch.exporting import capture, is_capturing
 from adapters.torch.overriding import override
 from adapters.torch.reverse import Reverse
@@ -17,6 +18,7 @@ __all__ = ["config", "override", "wrap"]
 
 config = TorchConfig()
 _apply = private.bare_apply(None, Reverse)
+_apply_entrywise = private.bare_apply(None, Entrywise)
 
 
 def is_active(tensors: Sequence[torch.Tensor]) -> bool:
@@ -42,4 +44,9 @@ def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]
     if is_intercepted and private.is_exporting():
         return capture(call, tensors) if is_capturing() else call.primal(tensors)
     # The public `apply` only adds the unwrapping of tensors that outlived a transform.
-    return (Reverse.apply if any(map(private.is_wrapped, tensors)) else _apply)(call, *tensors)
+    if any(map(private.is_wrapped, tensors)):
+        return Reverse.apply(call, *tensors)
+    rule = call.entrywise()
+    if rule and tensors[0].dtype in DTYPES and not private.any_autocast_enabled():
+        return _apply_entrywise(rule, tensors[0])
+    return _apply(call, *tensors)

@@ -6,8 +6,8 @@ and the check for changes in place.
 
 import functools
 import types
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,8 +37,9 @@ class Opaque(Exception):
     """The pullback holds something that may hide a tensor."""
 
 
-class _Builder(NamedTuple):
-    build: Callable[[Sequence[Any]], Any]
+_Builder = types.SimpleNamespace
+"""A layout that has only `build(parts)`. No class written in Python is as quick to make."""
+_slot = functools.cache(Slot)
 
 
 def _function(code: types.CodeType, namespace: dict[str, Any], parts: Sequence[Any]) -> Any:
@@ -59,17 +60,17 @@ def _open_function(f: Any) -> tuple[Any, Sequence[Any]]:
     except ValueError:  # A variable that this branch of the rule never assigned.
         raise Opaque from None
     # Holding `f` itself would keep its tensors alive.
-    builder = _Builder(functools.partial(_function, f.__code__, f.__globals__))
+    builder = _Builder(build=functools.partial(_function, f.__code__, f.__globals__))
     return builder, (f.__defaults__, f.__kwdefaults__, f.__dict__ or None, *contents)
 
 
 def _open_pullback(pullback: ProjectedPullback) -> tuple[Any, Sequence[Any]]:
     shell = pullback.with_body(None)
-    return _Builder(lambda parts: shell.with_body(*parts)), (pullback.body,)
+    return _Builder(build=lambda parts: shell.with_body(*parts)), (pullback.body,)
 
 
-_PARTIAL = _Builder(lambda parts: functools.partial(parts[1], *parts[2:], **parts[0] or {}))
-_SLICE = _Builder(lambda parts: slice(*parts))
+_PARTIAL = _Builder(build=lambda parts: functools.partial(parts[1], *parts[2:], **parts[0] or {}))
+_SLICE = _Builder(build=lambda parts: slice(*parts))
 
 
 def _open_other(value: Any) -> tuple[Any, Sequence[Any]]:
@@ -104,7 +105,7 @@ def lift(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> Any:
         return value
     if isinstance(value, torch.Tensor):
         tensors.append(value)
-        return Slot(len(tensors) - 1)
+        return _slot(len(tensors) - 1)
     if depth > MAX_DEPTH:
         raise Opaque
     count = len(tensors)
@@ -112,7 +113,7 @@ def lift(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> Any:
     parts = list(children)
     for i, child in enumerate(parts):
         if type(child) is torch.Tensor:
-            parts[i] = Slot(len(tensors))
+            parts[i] = _slot(len(tensors))
             tensors.append(child)
         elif child is not None and _opener(type(child)):
             parts[i] = lift(child, tensors, depth + 1)

@@ -55,7 +55,8 @@ class Reverse(torch.autograd.Function):
                         # it. It is detached because a view of an output would close a cycle.
                         residuals[k], saves_inputs = residual.detach(), True
         ctx.save_for_backward(*residuals, *(inputs if saves_inputs else ()))
-        ctx.state = call, skeleton, saves_inputs, autocast_state(inputs)
+        autocast_was = autocast_state(inputs) if private.any_autocast_enabled() else None
+        ctx.state = call, skeleton, saves_inputs, autocast_was
         return outputs
 
     @staticmethod

@@ -118,6 +118,10 @@ class Call(ArrayFree):
         outputs = self.through_rules(arrays)
         return outputs, (list(arrays), recorded(outputs) if self.is_foreign else [])
 
+    def entrywise(self) -> Any:
+        """The `ScalarRule` of a built-in function of one array, if it may stand for this call."""
+        return None
+
     def primal(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs."""
         args, kwargs = self.arguments(arrays)

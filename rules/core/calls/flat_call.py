@@ -43,6 +43,13 @@ class FlatCall(Call):
         for i, slot in zip(by_position, _SLOTS):
             self.args[i] = slot
 
+    def entrywise(self) -> Any:
+        rule = getattr(self.found.rrule, "entrywise", None)
+        if rule is None or self.kwargs or self.is_foreign or rule.kernels.any:
+            return None
+        self.output = _SLOTS[0]
+        return rule
+
     def rrule(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
         args, self.spaces, self.projections = [*self.args], [*map(space_of, arrays)], ()
         for i, skeleton in enumerate(args):

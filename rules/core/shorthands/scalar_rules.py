@@ -14,6 +14,8 @@ from rules.core.primitives.definitions import Definition, builtin
 from rules.core.shorthands.partials import Map, Partial, parameters_read, with_arity
 from rules.core.shorthands.products import rescale, scale
 from rules.core.values.arguments import CARRIERS
+from rules.core.values.pullbacks import fitted_cotangent
+from rules.core.values.spaces import space_of
 from rules.core.values.tangents import (
     AbstractZero,
     Dots,
@@ -77,7 +79,7 @@ class ScalarRule(ArrayFree):
         self, f: Callable[..., Any], partials: Sequence[Partial], literals: Sequence[int] = ()
     ) -> None:
         self.f = f
-        self.on_numpy = loud(vars(f)["__wrapped__"]) if is_ours(f) and f in CARRIERS else f
+        self.kernel = loud(vars(f)["__wrapped__"]) if is_ours(f) and f in CARRIERS else f
         self.partials, self.kernels = partials, table_of(f).kernels
         # A user's partial might return an array that lives on.
         self.overwrites = all(is_ours(p) for p in partials if p)
@@ -86,7 +88,12 @@ class ScalarRule(ArrayFree):
 
     def register(self, types: Sequence[Any]) -> None:
         table = table_of(self.f)
-        table.rrules.add(with_arity(self.rrule, len(types)), types, self.partials)
+        rrule = with_arity(self.rrule, len(types))
+        is_built_in = self.overwrites and self.kernel is not self.f
+        if is_built_in and self.is_unary and [*types] == [Numeric]:
+            # An adapter may rely on such a function to keep a real array's dtype.
+            rrule.__dict__["entrywise"] = self
+        table.rrules.add(rrule, types, self.partials)
         table.frules.add(with_arity(self.frule, len(types) + 1), [tuple, *types], self.partials)
 
     @functools.cached_property
@@ -114,7 +121,7 @@ class ScalarRule(ArrayFree):
         is_numpy = (
             type(args[0]) is np.ndarray or type(args[-1]) is np.ndarray
         ) and _NUMPY.issuperset(map(type, args))
-        y = (self.on_numpy if is_numpy and not self.kernels.any else self.f)(*args, **options)
+        y = (self.kernel if is_numpy and not self.kernels.any else self.f)(*args, **options)
         if self.is_unary and not options and _are_alike(y, x := args[0]):
             reads_y, reads_x = self.reads[0]
             kept = [self, y if reads_y else None, x if reads_x else None]
@@ -123,6 +130,13 @@ class ScalarRule(ArrayFree):
         for i in self.unread:
             kept[i] = None
         return y, functools.partial(_scalar_pullback, self, options or None, *kept)
+
+    def pull(self, y: Array, x: Array, y_bar: Array) -> Array | None:
+        """The cotangent of the one argument, which has the shape and dtype of `y`. None is zero."""
+        bar = _unary_pullback(self, y, x, y_bar)[1]
+        if type(bar) is type(y_bar) and bar.dtype is y_bar.dtype and bar.shape == y_bar.shape:
+            return bar
+        return fitted_cotangent(table_of(self.f).name, space_of(y_bar), bar)
 
     def cotangent(self, i: int, kept: Sequence[Any], options: Any, y_bar: Any) -> Any:
         partial: Any = self.partials[i]
