@@ -1,4 +1,4 @@
-"""What a call on ten elements costs, and `import rules`."""
+"""What our rules cost on small arrays, where Python's time counts, and `import rules`."""
 
 import dataclasses
 import subprocess
@@ -6,10 +6,13 @@ import sys
 
 import autograd
 import autograd.numpy as anp
+import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
 
 import rules
+from benchmarks import overriding
 from benchmarks.timing import interleaved
 
 
@@ -99,6 +102,17 @@ def _in_a_dataclass():
     return interleaved(*map(_repeated, steps))[2]
 
 
+OUTSIDE_JIT = {
+    "`det`, 8×8": (rules.linalg.det, jnp.linalg.det, (8, 8)),
+    "`norm`, ten elements": (rules.linalg.norm, jnp.linalg.norm, (10,)),
+}
+
+
+def _outside_jit(ours, native, shape):
+    x = jnp.asarray(np.random.default_rng(0).normal(size=shape), "float32")
+    return interleaved(*[lambda f=f: jax.grad(f)(x).block_until_ready() for f in (ours, native)])[2]
+
+
 def _import_seconds(module):
     program = f"from time import *; t = perf_counter(); import {module}; print(perf_counter() - t)"
     return float(subprocess.check_output([sys.executable, "-c", program]))
@@ -110,6 +124,12 @@ def table():
         "|---|---|---|",
         *["| {} | {:.2f} | {:.2f} |".format(name, *_ratios(*fs)) for name, fs in CALLS.items()],
         f"| the same, in a dataclass | {_in_a_dataclass():.2f} | |",
+        "",
+        "| `jax.grad` outside `jit` | Ours / native |",
+        "|---|---|",
+        *[f"| {name} | {_outside_jit(*case):.2f} |" for name, case in OUTSIDE_JIT.items()],
+        "",
+        overriding.table(),
     ]
     ours, numpy = np.median([[*map(_import_seconds, ("rules", "numpy"))] for _ in range(7)], 0)
     return "\n".join(

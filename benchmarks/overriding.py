@@ -34,8 +34,11 @@ def _step(plan, blur, x, y):
 
 def table():
     x, y = torch.rand(2, SIZE, 2, generator=torch.Generator().manual_seed(0))
-    lines = ["| Sinkhorn | Blur | Overridden / native |", "|---|---|---|"]
-    for plan, blur in (scalings, 0.05), (potentials, 0.05), (potentials, 0.002):
+    lines = [
+        f"| {STEPS} Sinkhorn steps, {SIZE}×{SIZE} | Blur | Under `override()` / native |",
+        "|---|---|---|",
+    ]
+    for plan, blur in (scalings, 0.05), (potentials, 0.05), (potentials, 0.002), (potentials, 1e-4):
         native = functools.partial(_step, plan, blur, x.clone().requires_grad_(), y)
         ratio = interleaved(override()(native), native)[2]
         lines.append(f"| {plan.__name__} | {blur} | {ratio:.1f} |")
