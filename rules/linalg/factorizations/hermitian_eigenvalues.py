@@ -26,7 +26,6 @@ from rules.authoring import (
     is_chained,
     is_complex,
     is_zero,
-    matmul,
     namespace,
     narrowed,
     quiet,
@@ -57,6 +56,7 @@ from rules.linalg.factorizations.tied_factors import (
 from rules.linalg.gaps import inverse_gaps
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
 from rules.linalg.small import jacobi, stacks
+from rules.linalg.small.stacks import matmul
 from rules.linalg.systems import on_finite_members
 
 
@@ -157,6 +157,7 @@ def _(
     A: Array, *, factors: Known, broadening: float, mark: bool = False, phases: bool = False
 ) -> Reverse:
     w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
+    w = stacks.laid_out_like(V, w)
 
     def pullback(y_bar: tuple[Any, ...]) -> tuple:
         w_bar, V_bar, D_bar, *mark_bars = y_bar
@@ -176,7 +177,7 @@ def _(
         VM = M if is_zero(M) else matmul(V, M)
         if not is_zero(w_bar):
             VM = VM + V * w_bar[..., None, :]
-        return NoTangent(), routines.by_member(hermitian_part(stacks.matmul(VM, adjoint(V))))
+        return NoTangent(), routines.by_member(hermitian_part(matmul(VM, adjoint(V))))
 
     return y, pullback
 

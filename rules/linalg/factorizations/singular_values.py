@@ -30,7 +30,6 @@ from rules.authoring import (
     is_chained,
     is_complex,
     is_zero,
-    matmul,
     namespace,
     narrowed,
     quiet,
@@ -60,7 +59,7 @@ from rules.linalg.factorizations.singular_kernels import (
 from rules.linalg.factorizations.tied_factors import check_split, moved_apart, turned_singular
 from rules.linalg.gaps import broadened_inverse, inverse_gaps, resolution
 from rules.linalg.matrices import adjoint, diagonal_of
-from rules.linalg.small.stacks import is_long_stack
+from rules.linalg.small.stacks import is_long_stack, laid_out, laid_out_like, matmul
 
 
 class SVDResult(NamedTuple):
@@ -223,7 +222,7 @@ def _pull(
     if U.shape[-2] < Vh.shape[-1]:
         return _pull((Vh.mT, s, U.mT), (Vh_bar.mT, s_bar, U_bar.mT), broadening, judged, whole).mT
     xp, k = namespace(s), s.shape[-1]
-    U1 = U[..., :k]
+    U1, s = laid_out(U[..., :k]), laid_out_like(U, s)
     b = xp.zeros_like(s) if is_zero(s_bar) else cast(s_bar, s.dtype)
     if is_zero((U_bar, Vh_bar)):
         return assemble(U1, share_ties(b, s) + _last_order(s, broadening), Vh)

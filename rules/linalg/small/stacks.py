@@ -41,6 +41,11 @@ def laid_out(A: Array) -> Array:
     return routines.along_batch(A) if is_long_stack(A) else A
 
 
+def laid_out_like(A: Array, w: Array) -> Array:
+    """The vectors w, one for each member of A, along the batch if A is a long stack."""
+    return routines.along_batch(w[..., None, :])[..., 0, :] if is_long_stack(A) else w
+
+
 def _product(A: Array, B: Array) -> Array:
     A, B = routines.along_batch(A), routines.along_batch(B)
     C = A[..., :, :1] * B[..., :1, :]
