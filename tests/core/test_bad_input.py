@@ -80,6 +80,9 @@ def test_mixed_frameworks():
 )
 @pytest.mark.parametrize("f", [norm, det, sin, np.linalg.det], ids=lambda f: f.__name__)
 def test_what_is_not_a_dense_array(f, make, cause):
+    if f is det and cause == "sparse":
+        assert f(make()) == rules.rrule(f, make())[0] == 1
+        return
     with pytest.raises(TypeError, match=f"{f.__name__}.*{cause}"):
         rules.rrule(f, make())
     if f is not np.linalg.det:

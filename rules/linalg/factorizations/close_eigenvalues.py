@@ -7,8 +7,8 @@ returns them as they are if the values are well apart. `whole` is from `phases.i
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import Array, branch, cast, conj, detach, is_zero, namespace
-from rules.linalg.factorizations.close_values import Judge
+from rules.authoring import Array, cast, conj, detach, is_zero, namespace
+from rules.linalg.factorizations.close_values import Judge, unless_apart
 from rules.linalg.factorizations.eigenspaces import split_ties, steps_between
 from rules.linalg.factorizations.loss_forms import is_hollow
 from rules.linalg.factorizations.quotients import differences
@@ -81,16 +81,20 @@ def _judged(
     V: Array,
     whole: Any,
 ) -> tuple[Array, Any]:
-    def amended() -> tuple[Array, Any]:
+    # A branch returns only arrays.
+    count = 1 if is_zero(w_bar) else 2
+
+    def amended(M: Array, w_bar: Any, X: Array, w: Array, V: Array, whole: Any) -> tuple:
         kept, known = detach(M), detach(X)
-        b = namespace(w).zeros_like(w) if is_zero(w_bar) else cast(detach(w_bar), w.dtype)
+        b = namespace(w).zeros_like(w) if count == 1 else cast(detach(w_bar), w.dtype)
         sizes, scales = column_sizes(known), local_scales(detach(V), w)
         judge = Judge(w, b, kept, sizes, whole)
         restored = M + restore(judge, known, kept, w, b, sizes, scales)
         restored = restored + judge.verdict() + cliff(X, where=judge.rough)
-        return restored, w_bar if is_zero(w_bar) else judge.unshared(w_bar, split_ties(w_bar, w=w))
+        return (
+            (restored,) if count == 1 else (restored, judge.unshared(w_bar, split_ties(w_bar, w=w)))
+        )
 
-    # A branch returns only arrays.
-    if is_zero(w_bar):
-        return branch(apart, lambda: M, lambda: amended()[0]), w_bar
-    return branch(apart, lambda: (M, w_bar), amended)
+    given = None if count == 1 else w_bar
+    results = unless_apart(apart, lambda: (M, w_bar)[:count], amended, M, given, X, w, V, whole)
+    return (*results, w_bar)[:2]

@@ -4,8 +4,8 @@ The names are those of `singular_values`. With J = Uᴴ U_bar and L = Vᴴ V_bar
 which turns U and V alike, and J - L, which turns them apart.
 """
 
-from rules.authoring import Array, branch, detach, is_complex, namespace
-from rules.linalg.factorizations.close_values import Judge
+from rules.authoring import Array, detach, is_complex, namespace
+from rules.linalg.factorizations.close_values import Judge, unless_apart
 from rules.linalg.factorizations.loss_forms import is_hollow
 from rules.linalg.factorizations.quotients import Quotients, differences
 from rules.linalg.factorizations.rounding import (
@@ -39,10 +39,13 @@ def judged_singular(
     """
     s, (F, G) = factors[1], quotients
     P_bar, known = (F + G) * 0.5, detach(s)
-    return branch(
+    return unless_apart(
         well_apart(steps_down(known), known, 2 * column_norms(terms[0]), P_bar),
         lambda: (P_bar, s_bar, *[R / s[..., None, :] for R in rest]),
-        lambda: _amended(factors, s_bar, terms, (F * 0.5, G * 0.5), rest),
+        lambda U, s, Vh, s_bar, alike, apart, F, G, *rest: _amended(
+            (U, s, Vh), s_bar, (alike, apart), (F * 0.5, G * 0.5), list(rest)
+        ),
+        *(*factors, s_bar, *terms, F, G, *rest),
     )
 
 

@@ -5,13 +5,22 @@ from typing import Any
 from rules.authoring import Array, detach, namespace
 from rules.linalg.gaps import resolution
 from rules.linalg.matrices import epsilon
+from rules.linalg.small.stacks import is_long_stack
 
 SPOILED = 0.08
 """The estimated share of rounding error in a gradient beyond which it is NaN."""
 
 
+def _norms(X: Array, axis: int | tuple[int, ...]) -> Array:
+    """torch's own norm is several times slower over short axes."""
+    xp, X = namespace(X), detach(X)
+    if is_long_stack(X):
+        return xp.sqrt(xp.sum(X * X, axis=axis))
+    return xp.linalg.vector_norm(X, axis=axis)
+
+
 def column_norms(X: Array) -> Array:
-    return namespace(X).linalg.vector_norm(detach(X), axis=-2)
+    return _norms(X, -2)
 
 
 def column_sizes(X: Array) -> Array:
@@ -25,8 +34,7 @@ def column_sizes(X: Array) -> Array:
 
 def well_apart(steps: Array, w: Array, norms: Array, M: Array) -> Array:
     """Flags that no step is a tie, or makes the rounding in columns a visible part of M."""
-    xp = namespace(M)
-    size = xp.linalg.vector_norm(detach(M), axis=(-2, -1))[..., None]
+    size = _norms(M, (-2, -1))[..., None]
     return (steps > resolution(w)[..., 0]) & (4000 * epsilon(w) * norms <= size * steps)
 
 

@@ -257,3 +257,24 @@ def test_the_libraries_functions_keep_the_signs_of_their_vectors(name):
     expected = *native(A), *getattr(torch.linalg, name)(x)
     for ours, theirs in zip([*rules.rrule(native, A)[0], *overridden], expected, strict=True):
         assert_allclose(host(ours), host(theirs), atol=1e-12)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("name", ["eigh", "svd"])
+def test_a_few_tied_members_among_many(library, name):
+    """Σ G A², rebuilt from the factors, has the gradient G A + A G."""
+    rng = np.random.default_rng(0)
+    Q, G = np.linalg.qr(rng.normal(size=(2, 50, 3, 3)))[0], rng.normal(size=(3, 3))
+    w, G = rng.uniform(1, 2, (2, 50, 3)), G + G.T
+    w[0, 7], w[1, 3] = (1, 1 + 1e-9, 2), (1, 2, 2 + 1e-10)
+    A = Q * w[..., None, :] @ Q.mT
+
+    def loss(A):
+        if name == "eigh":
+            w, V = linalg.eigh(A)
+        else:
+            V, w, _ = linalg.svd(A)
+        return ((V * w[..., None, :] ** 2) @ V.mT * to(library, G)).sum()
+
+    bar = host(rules.grad(loss)(to(library, A)))
+    np.testing.assert_allclose((bar + bar.mT) / 2, G @ A + A @ G, atol=1e-4)
