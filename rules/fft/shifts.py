@@ -13,13 +13,19 @@ def _roll_by_half(name: str, x: Array, axes: Any, sign: int) -> Array:
 
 @builtin
 def fftshift(x: Array, /, axes: Option = None) -> Array:
-    """A spectrum with frequency 0 moved to the middle of these axes; by default, of all."""
+    """A spectrum with frequency 0 moved to the middle of these axes; by default, of all.
+
+    It is linear, and its adjoint is `ifftshift`.
+    """
     return _roll_by_half("fftshift", x, axes, 1)
 
 
 @builtin
 def ifftshift(x: Array, /, axes: Option = None) -> Array:
-    """The inverse of `fftshift`, from which it differs along an axis of odd length."""
+    """The inverse of `fftshift`, from which it differs along an axis of odd length.
+
+    It is linear, and its adjoint is `fftshift`.
+    """
     return _roll_by_half("ifftshift", x, axes, -1)
 
 

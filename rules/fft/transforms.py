@@ -127,31 +127,41 @@ def _fourier_rule(f: Callable[..., Array], inverse: Callable[..., Array]) -> Non
 
 @builtin
 def fft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
-    """The transform along an axis, after cutting or zero-padding it to `n` points."""
+    """The transform along an axis, after cutting or zero-padding it to `n` points.
+
+    It is linear. Its adjoint is `ifft` under the opposite `norm`, padded or cut to x's shape.
+    """
     return _transform("fft", x, n, axis, norm)
 
 
 @builtin
 def ifft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
-    """The inverse of `fft`."""
+    """The inverse of `fft`. It is linear, and its adjoint is `fft` under the opposite `norm`."""
     return _transform("ifft", x, n, axis, norm)
 
 
 @builtin
 def fftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
-    """The transform along several axes, after cutting or zero-padding them to the lengths `s`."""
+    """The transform along several axes, after cutting or zero-padding them to the lengths `s`.
+
+    It is linear. Its adjoint is `ifftn` under the opposite `norm`, padded or cut to x's shape.
+    """
     return _transform("fftn", x, s, axes, norm)
 
 
 @builtin
 def ifftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
-    """The inverse of `fftn`."""
+    """The inverse of `fftn`. It is linear, and its adjoint is `fftn` under the opposite `norm`."""
     return _transform("ifftn", x, s, axes, norm)
 
 
 @builtin
 def rfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
-    """The `n // 2 + 1` non-negative frequencies of the transform of a real signal."""
+    """The `n // 2 + 1` non-negative frequencies of the transform of a real signal.
+
+    It is linear. Its adjoint halves each frequency but 0 and Nyquist's, and is then `irfft` under
+    the opposite `norm`.
+    """
     return _transform("rfft", x, n, axis, norm)
 
 
@@ -159,20 +169,28 @@ def rfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backw
 def irfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
     """The real signal of `n` points that has this half spectrum.
 
-    The imaginary parts at frequency 0 and at Nyquist's are ignored, and have derivative 0.
+    The imaginary parts at frequency 0 and at Nyquist's are ignored, and have derivative 0. The
+    adjoint is `rfft` under the opposite `norm`, with the other frequencies doubled.
     """
     return _transform("irfft", x, n, axis, norm)
 
 
 @builtin
 def rfftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
-    """`fftn` of a real array, with the non-negative frequencies alone along the last of `axes`."""
+    """`fftn` of a real array, with the non-negative frequencies alone along the last of `axes`.
+
+    It is linear. Its adjoint halves frequencies as that of `rfft` does, and is then `irfftn` under
+    the opposite `norm`.
+    """
     return _transform("rfftn", x, s, axes, norm)
 
 
 @builtin
 def irfftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
-    """The inverse of `rfftn`. The part of `x` that no real signal has is ignored."""
+    """The inverse of `rfftn`. The part of `x` that no real signal has is ignored.
+
+    Its adjoint is `rfftn` under the opposite `norm`, with frequencies doubled as for `irfft`.
+    """
     return _transform("irfftn", x, s, axes, norm)
 
 
@@ -180,14 +198,19 @@ def irfftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "b
 def hfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
     """The real spectrum of `n` points of a Hermitian signal, given its first half.
 
-    It ignores the same imaginary parts as `irfft`.
+    It ignores the same imaginary parts as `irfft`. Its adjoint is `ihfft` under the opposite
+    `norm`, with each entry but the first and Nyquist's doubled.
     """
     return _transform("hfft", x, n, axis, norm)
 
 
 @builtin
 def ihfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
-    """The inverse of `hfft`."""
+    """The inverse of `hfft`.
+
+    It is linear. Its adjoint halves each entry but the first and Nyquist's, and is then `hfft`
+    under the opposite `norm`.
+    """
     return _transform("ihfft", x, n, axis, norm)
 
 

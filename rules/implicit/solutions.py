@@ -57,6 +57,10 @@ def fixed_point(
     at most `tol` times that entry, by default eps to the power 3/4. Derivatives are implicit, and
     reach whatever `f` reads. `solver(f, x0, params)` and `linear_solver(matvec, b)` replace the
     defaults. A value or a derivative that does not converge raises a RuntimeError.
+
+    With A and B the Jacobians of f in x and in params, at the solution,
+
+        x_dot = A x_dot + B params_dot,    params_bar = Bᴴ u,    where u = Aᴴ u + x_bar.
     """
     return _solve("fixed_point", f, x0, params, solver, tol, max_iterations, linear_solver)
 
@@ -75,7 +79,10 @@ def root(
 ) -> Any:
     """The x with `f(x, params) = 0`, by Newton's method from `x0`, and otherwise as `fixed_point`.
 
-    The result of `f` has the structure and shapes of x.
+    The result of `f` has the structure and shapes of x. With A and B its Jacobians in x and in
+    params,
+
+        x_dot = -A⁻¹ B params_dot,    params_bar = -Bᴴ A⁻ᴴ x_bar.
     """
     return _solve("root", f, x0, params, solver, tol, max_iterations, linear_solver)
 

@@ -9,27 +9,38 @@ from rules.special.evaluation import evaluate, horner, is_single, library_kernel
 
 @elementwise(lambda y, x: i1(x))
 def i0(x: Numeric, /) -> Numeric:
-    """The modified Bessel function of order 0."""
+    """The modified Bessel function of order 0, for real input. Its slope is i1(x)."""
     require_real("i0", x)
     return evaluate(lambda x: _unscaled(i0e(x), x), x)
 
 
 @elementwise(lambda y, x: _i0_derivative(x, n=2))
 def i1(x: Numeric, /) -> Numeric:
-    """The modified Bessel function of order 1. Its derivatives are right at 0 too."""
+    """The modified Bessel function of order 1, for real input.
+
+    Its slope is i0(x) - y / x. Near 0, derivatives of every order come from the series.
+    """
     require_real("i1", x)
     return evaluate(lambda x: _unscaled(i1e(x), x), x)
 
 
 @elementwise(lambda y, x: _scaled_derivative(x, order=0, n=1))
 def i0e(x: Numeric, /) -> Numeric:
-    """exp(-|x|) i0(x). Its slope at the kink at 0 is 0."""
+    """exp(-|x|) i0(x), for real input.
+
+    Its slope is i1e(x) - sign(x) y, in a form that does not cancel as x grows. At the kink at 0
+    that is 0.
+    """
     return library_kernel("i0e", x)
 
 
 @elementwise(lambda y, x: _scaled_derivative(x, order=1, n=1))
 def i1e(x: Numeric, /) -> Numeric:
-    """exp(-|x|) i1(x). At 0 its slope is 1/2, and its curvature, which jumps, is 0."""
+    """exp(-|x|) i1(x), for real input.
+
+    Its slope is i0e(x) - y (sign(x) + 1 / x), in a form that does not cancel as x grows. At 0 that
+    is 1/2, and the curvature, which jumps, is 0.
+    """
     return library_kernel("i1e", x)
 
 

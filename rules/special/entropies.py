@@ -21,26 +21,38 @@ from rules.special.evaluation import evaluate, horner, is_single, require_real
 
 @elementwise(lambda _, x, y: log(y), lambda _, x, y: shrink(x, y))
 def xlogy(x: Numeric, y: Numeric, /) -> Numeric:
-    """x log y. Where x is 0 the value and the slope in y are 0; the slope in x is still log y."""
+    """x log y.
+
+    The slopes are log y and x / y. Where x is 0, so are the value and the slope in y.
+    """
     return evaluate(lambda x, y: _weighted(x, y, log(y)), x, y)
 
 
 @elementwise(lambda _, x, y: log1p(y), lambda _, x, y: shrink(x, 1 + y))
 def xlog1py(x: Numeric, y: Numeric, /) -> Numeric:
-    """x log(1 + y). Where x is 0 the value and the slope in y are 0."""
+    """x log(1 + y).
+
+    The slopes are log(1 + y) and x / (1 + y). Where x is 0, so are the value and the slope in y.
+    """
     return evaluate(lambda x, y: _weighted(x, y, log1p(y)), x, y)
 
 
 @elementwise(lambda y, x: -1 - log(x))
 def entr(x: Numeric, /) -> Numeric:
-    """-x log x, for real input: 0 with infinite slope at 0, and -inf with slope NaN below."""
+    """-x log x, for real input.
+
+    Its slope is -1 - log x. At 0 it is 0 with infinite slope, and below that -inf with slope NaN.
+    """
     require_real("entr", x)
     return evaluate(lambda x: namespace(x).where(x < 0, -math.inf, xlogy(-x, x)), x)
 
 
 @elementwise(lambda y, x: _moment(x, n=1))
 def exprel(x: Numeric, /) -> Numeric:
-    """(exp(x) - 1) / x, which is smooth through 0, where it is 1."""
+    """(exp(x) - 1) / x, which is smooth through 0, where it is 1.
+
+    Its slope is (exp(x) - y) / x. Near 0, derivatives of every order come from the series.
+    """
     return evaluate(_moment, x, n=0)
 
 

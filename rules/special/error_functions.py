@@ -27,44 +27,50 @@ _TURN = 1.4
 
 @elementwise(lambda y, x: _bell(x, rate=1.0, height=_ERF_HEIGHT))
 def erf(z: Numeric, /) -> Numeric:
-    """The error function."""
+    """The error function. Its slope is 2 exp(-z²) / √π."""
     return library_kernel("erf", z, faddeeva.complex_erf)
 
 
 @elementwise(lambda y, x: _bell(x, rate=1.0, height=-_ERF_HEIGHT))
 def erfc(x: Numeric, /) -> Numeric:
-    """1 - erf(x), accurate in the tail."""
+    """1 - erf(x), accurate in the tail. Its slope is -2 exp(-x²) / √π."""
     return library_kernel("erfc", x, faddeeva.complex_erfc)
 
 
 @elementwise(lambda y, x: y * _erfcx_ratio(x, n=1))
 def erfcx(x: Numeric, /) -> Numeric:
-    """exp(x²) erfc(x). For large x, where 2xy - 2/√π cancels, the slope is a continued fraction."""
+    """exp(x²) erfc(x). Its slope is 2xy - 2/√π, or where that cancels, a continued fraction."""
     return library_kernel("erfcx", x, faddeeva.complex_erfcx)
 
 
 @elementwise(lambda y, x: exp(y * y) / _ERF_HEIGHT)
 def erfinv(y: Numeric, /) -> Numeric:
-    """The inverse of `erf`, for real input. Its slope at ±1 is infinite."""
+    """The x with erf(x) = y, for real input. Its slope is √π exp(x²) / 2, and infinite at ±1."""
     return library_kernel("erfinv", y)
 
 
 @elementwise(lambda y, x: _bell(x, rate=0.5, height=(2 * math.pi) ** -0.5))
 def ndtr(x: Numeric, /) -> Numeric:
-    """The standard normal distribution function."""
+    """The standard normal distribution function. Its slope is the density, exp(-x²/2) / √(2π)."""
     # torch's own adds 1 to erf, and so loses the lower tail.
     return evaluate(lambda x: reusing(erfc(x * -_ROOT_HALF), "multiply", 0.5), x)
 
 
 @elementwise(lambda y, x: _inverse_mills(x))
 def log_ndtr(x: Numeric, /) -> Numeric:
-    """The logarithm of `ndtr`. It and its derivatives are accurate in both tails."""
+    """The logarithm of `ndtr`.
+
+    Its slope is the normal density over ndtr(x). It and its derivatives are accurate in both tails.
+    """
     return library_kernel("log_ndtr", x, faddeeva.complex_log_ndtr)
 
 
 @elementwise(lambda y, p: Over(_density_at_quantile(p, y)))
 def ndtri(p: Numeric, /) -> Numeric:
-    """The inverse of `ndtr`, for real input. Its slope at 0 and 1 is infinite."""
+    """The inverse of `ndtr`, for real input.
+
+    Its slope is 1 over the normal density at y, and infinite at 0 and 1.
+    """
     return library_kernel("ndtri", p)
 
 

@@ -22,21 +22,25 @@ from rules.special.evaluation import evaluate, library_kernel, require_real
 
 @elementwise(lambda y, x: digamma(x))
 def gammaln(x: Numeric, /) -> Numeric:
-    """log |Γ(x)|, for real input. Its slope at the negative integers is NaN."""
+    """log |Γ(x)|, for real input.
+
+    Its slope is digamma(x), which is NaN at the negative integers.
+    """
     return library_kernel("gammaln", x)
 
 
 @elementwise(lambda y, x: polygamma(1, x))
 def digamma(z: Numeric, /) -> Numeric:
-    """ψ, the derivative of log Γ."""
+    """ψ, the derivative of log Γ. Its slope is polygamma(1, z)."""
     return library_kernel("digamma", z, gamma_kernels.complex_digamma)
 
 
 @elementwise(None, lambda y, n, x: polygamma(n + 1, x), types=[Numeric, Numeric])
 def polygamma(n: Numeric, x: Numeric) -> Numeric:
-    """The n-th derivative of `digamma`. n is an integer or an array of them, with no derivative.
+    """The n-th derivative of `digamma`. Its slope is polygamma(n + 1, x).
 
-    A negative n raises if it is a number, and gives NaN if it is in an array.
+    n is an integer or an array of them, with no derivative. A negative n raises if it is a number,
+    and gives NaN if it is in an array.
     """
     if kind(n) != "i":
         raise TypeError("polygamma: the order n must be an integer, or an array of integers")
@@ -59,7 +63,10 @@ def betaln(a: Numeric, b: Numeric, /) -> Numeric:
 
 @elementwise(lambda y, a, d: sum(digamma(_in_domain(a, d) - j / 2) for j in range(d)), None)
 def multigammaln(a: Numeric, d: int) -> Numeric:
-    """The logarithm of the gamma function of dimension d, for real a; NaN unless a > (d - 1)/2."""
+    """The logarithm of the gamma function of dimension d, for real a; NaN unless a > (d - 1)/2.
+
+    Its slope is the sum of digamma(a - j/2) for j from 0 to d - 1.
+    """
     require_real("multigammaln", a)
     if not isinstance(d, int | np.integer):
         raise TypeError(f"multigammaln: the dimension d must be an int, not {type(d).__name__}")

@@ -13,7 +13,8 @@ from rules.special.evaluation import evaluate, require_real
 def gammainc(a: Numeric, x: Numeric, /) -> Numeric:
     """P(a, x), the integral of t^(a-1) exp(-t) / Γ(a) from 0 to x, for real input.
 
-    The slope in a is 0 at x = 0 and at infinity. A negative argument gives NaN.
+    The slope in x is that integrand at x. The slope in a is the integral of the integrand times log
+    t - ψ(a), and is 0 at x = 0 and at infinity. A negative argument gives NaN.
     """
     require_real("gammainc", a, x)
     return evaluate(lambda a, x: _run(kernels.integral, a, x, n=0, upper=False), a, x)
@@ -21,7 +22,7 @@ def gammainc(a: Numeric, x: Numeric, /) -> Numeric:
 
 @elementwise(lambda y, a, x: -_lower(a, x, n=1), lambda y, a, x: -_density(a, x, n=0))
 def gammaincc(a: Numeric, x: Numeric, /) -> Numeric:
-    """1 - gammainc(a, x), accurate in the tail."""
+    """1 - gammainc(a, x), accurate in the tail. Its slopes are minus those of `gammainc`."""
     require_real("gammaincc", a, x)
     return evaluate(lambda a, x: _run(kernels.integral, a, x, n=0, upper=True), a, x)
 

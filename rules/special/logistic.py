@@ -22,25 +22,28 @@ from rules.special.faddeeva import principal
 
 @with_differential(lambda t, x: _times_slope(t, x))
 def expit(x: Numeric, /) -> Numeric:
-    """1 / (1 + exp(-x)). The slope comes from x, since y (1 - y) is 0 once y rounds to 1."""
+    """1 / (1 + exp(-x)). Its slope is y (1 - y), but comes from x, since y rounds to 1."""
     return library_kernel("expit", x, _complex_expit)
 
 
 @elementwise(lambda y, x: Over(x * (1 - x)))
 def logit(x: Numeric, /) -> Numeric:
-    """log(x / (1 - x)), the inverse of `expit`. Its slope at 0 and 1 is infinite."""
+    """log(x / (1 - x)), the inverse of `expit`.
+
+    Its slope is 1 / (x (1 - x)), and infinite at 0 and 1.
+    """
     return evaluate(_logit, x)
 
 
 @elementwise(lambda y, x: expit(x))
 def softplus(x: Numeric) -> Numeric:
-    """log(1 + exp(x)), without overflow."""
+    """log(1 + exp(x)), without overflow. Its slope is expit(x)."""
     return library_kernel("softplus", x, _complex_softplus)
 
 
 @elementwise(lambda y, x: expit(-x))
 def log_expit(x: Numeric, /) -> Numeric:
-    """The logarithm of `expit`, accurate in both tails."""
+    """The logarithm of `expit`, accurate in both tails. Its slope is expit(-x)."""
     return evaluate(lambda x: reusing(softplus(-x), "negative"), x)
 
 

@@ -101,8 +101,9 @@ def _careful_softmax(x: Array, axes: tuple[int, ...]) -> Array:
 def softmax(x: Numeric, axis: Option = None) -> Numeric:
     """exp(x) over its sum along the given axes.
 
-    Entries that tie at +inf, or that are all -inf, share the total evenly, where SciPy gives NaN.
-    The derivative keeps its relative accuracy when one entry takes nearly everything.
+    y_dot = y (x_dot - Σ y x_dot), which keeps its relative accuracy when one entry takes nearly
+    everything. Entries that tie at +inf, or that are all -inf, share the total evenly, where SciPy
+    gives NaN.
     """
     z, axes = operand("softmax", x, axis)
     if not is_quick(z, axes):
@@ -228,7 +229,10 @@ def _careful_log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
 
 @builtin
 def log_softmax(x: Numeric, axis: Option = None) -> Numeric:
-    """The logarithm of `softmax`, accurate in value and derivative where that is near 0 or 1."""
+    """The logarithm of `softmax`, accurate in value and derivative where that is near 0 or 1.
+
+    With p the softmax, y_dot = x_dot - Σ p x_dot, and x_bar = y_bar - conj(p) Σ y_bar.
+    """
     z, axes = operand("log_softmax", x, axis)
     if 0 in z.shape:
         return narrowed(z, x)

@@ -33,28 +33,28 @@ def _in_one_library(x1: Numeric, x2: Numeric) -> list[Numeric]:
 
 @elementwise(lambda y, x1, x2: 1, lambda y, x1, x2: 1)
 def add(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """x1 + x2."""
+    """x1 + x2. Both slopes are 1."""
     x1, x2 = _in_one_library(x1, x2)
     return x1 + x2
 
 
 @elementwise(lambda y, x1, x2: 1, lambda y, x1, x2: -1)
 def subtract(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """x1 - x2."""
+    """x1 - x2. The slopes are 1 and -1."""
     x1, x2 = _in_one_library(x1, x2)
     return x1 - x2
 
 
 @elementwise(lambda y, x1, x2: x2, lambda y, x1, x2: x1)
 def multiply(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """x1 * x2."""
+    """x1 * x2. The slopes are x2 and x1."""
     x1, x2 = _in_one_library(x1, x2)
     return x1 * x2
 
 
 @elementwise(lambda y, x1, x2: Over(x2), lambda y, x1, x2: Over(x2, y, -1))
 def divide(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """x1 / x2. The slope in x2 never forms x2², which may be out of range."""
+    """x1 / x2. The slopes are 1 / x2 and -y / x2. Neither forms x2², which may be out of range."""
     if not LIBRARY[type(x1)]:
         # Python raises at 0, and torch would multiply by a reciprocal that may overflow.
         x1, x2 = promote(x1, floating(x2))
@@ -64,19 +64,19 @@ def divide(x1: Numeric, x2: Numeric, /) -> Numeric:
 
 @elementwise(lambda y, x: -1)
 def negative(x: Numeric, /) -> Numeric:
-    """-x."""
+    """-x. Its slope is -1."""
     return -x
 
 
 @elementwise(lambda y, x: 1)
 def positive(x: Numeric, /) -> Numeric:
-    """+x."""
+    """+x. Its slope is 1."""
     return +x
 
 
 @elementwise(lambda y, x: Over(x, y, -1))
 def reciprocal(x: Numeric, /) -> Numeric:
-    """1 / x. The slope never forms x², which may be out of range."""
+    """1 / x. Its slope is -y / x, which never forms x², as that may be out of range."""
     return namespace(x).reciprocal(floating(x))
 
 
@@ -87,19 +87,22 @@ def twice_scaled(t: Array, x: Array) -> Array:
 
 @with_differential(twice_scaled)
 def square(x: Numeric, /) -> Numeric:
-    """x * x."""
+    """x * x. Its slope is 2x."""
     return x * x
 
 
 @elementwise(lambda y, a, b, c: b, lambda y, a, b, c: a, lambda y, a, b, c: 1)
 def muladd(a: Numeric, b: Numeric, c: Numeric, /) -> Numeric:
-    """a * b + c. The product may or may not be rounded."""
+    """a * b + c. The product may or may not be rounded. The slopes are b, a and 1."""
     return add(multiply(a, b), c)
 
 
 @elementwise(lambda y, x1, x2: Map(lambda t: ldexp(t, x2)), None)
 def ldexp(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """x1 * 2^x2 for an integer x2, even where 2^x2 is out of range."""
+    """x1 * 2^x2 for an integer x2, even where 2^x2 is out of range.
+
+    The slope in x1 is 2^x2, and x2 has no derivative.
+    """
     if kind(x2) not in "bi":
         raise TypeError("ldexp: the exponent must be an integer")
     (x,) = real_floats("ldexp", x1)

@@ -26,7 +26,8 @@ from rules.authoring import (
 def astype(x: Numeric, dtype: Option, /, *, copy: bool = True, device: Any = None) -> Numeric:
     """x in another dtype of its library, which may be given by name.
 
-    A real dtype takes the real part. Rounding to an integer dtype has derivative 0.
+    A tangent is cast as x is, and a cotangent is cast back. A real dtype takes the real part.
+    Rounding to an integer dtype has derivative 0.
     """
     x = as_array(x)
     if isinstance(dtype, str):

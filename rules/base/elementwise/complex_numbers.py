@@ -33,7 +33,7 @@ from rules.base.elementwise.roots import direction_cosine, nonzero_length
 
 @elementwise(lambda y, x: Map(real_part, lambda t: t))
 def real(x: Numeric, /) -> Numeric:
-    """The real part."""
+    """The real part. y_dot = Re x_dot, and x_bar = y_bar."""
     return real_part(x)
 
 
@@ -44,13 +44,13 @@ def _imaginary(t: Array) -> Array:
 
 @elementwise(lambda y, x: Map(imag, _imaginary))
 def imag(x: Numeric, /) -> Numeric:
-    """The imaginary part, which is 0 for real input."""
+    """The imaginary part, which is 0 for real input. y_dot = Im x_dot, and x_bar = i y_bar."""
     return x.imag if is_complex(x) else scalar_if_0d(namespace(x).zeros_like(x))
 
 
 @elementwise(lambda y, x: Map(conj))
 def conj(x: Numeric, /) -> Numeric:
-    """The complex conjugate."""
+    """The complex conjugate. y_dot = conj(x_dot), and x_bar = conj(y_bar)."""
     return authoring.conj(x)
 
 
@@ -59,7 +59,10 @@ def conj(x: Numeric, /) -> Numeric:
     lambda y, re, im: Map(_imaginary, imag),
 )
 def complex(re: Numeric, im: Numeric, /) -> Numeric:
-    """re + i im, for real re and im. Half precision gives complex64."""
+    """re + i im, for real re and im. Half precision gives complex64.
+
+    y_dot = re_dot + i im_dot. The cotangents are the two parts of y_bar.
+    """
     return routines.from_parts(*map(widened, real_floats("complex", re, im)))
 
 
@@ -87,7 +90,7 @@ def abs(x: Numeric, /) -> Numeric:
 
 @elementwise(lambda y, x: _with_gradient(x, twice_scaled))
 def abs2(x: Numeric, /) -> Numeric:
-    """|x|², which is smooth at 0."""
+    """|x|², which is smooth at 0. Its gradient is 2x."""
     return x.real * x.real + x.imag * x.imag if is_complex(x) else x * x
 
 
@@ -105,7 +108,7 @@ _DEGREES = 180 / math.pi
     None,
 )
 def angle(z: Numeric, deg: Option = False) -> Numeric:
-    """The argument, in radians unless `deg`. Its gradient at 0 is 0."""
+    """The argument, in radians unless `deg`. In radians its gradient is i z / |z|², and 0 at 0."""
     z = floating(z)
     y = namespace(z).atan2(imag(z), real_part(z))
     return y * _DEGREES if deg else y
@@ -118,7 +121,10 @@ def _sign_partial(y: Array, x: Array) -> Map:
 
 @elementwise(lambda y, x: _sign_partial(sign(x), x) if is_complex(x) else ZeroTangent())
 def sign(x: Numeric, /) -> Numeric:
-    """x / |x|, and 0 at 0, where the derivative is 0 too. An infinite x gives its direction."""
+    """x / |x|, and 0 at 0. An infinite x gives its direction.
+
+    y_dot = i y Im(x_dot / x), which is 0 for real x. At 0 the derivative is 0 too.
+    """
     xp, x = namespace(x), as_array(x)
     if is_complex(x):
         re, im, length = x.real, x.imag, xp.abs(x)

@@ -24,7 +24,7 @@ _LN2, _LN10 = math.log(2), math.log(10)
 
 @elementwise(lambda y, x: y)
 def exp(x: Numeric, /) -> Numeric:
-    """e to the power x."""
+    """e to the power x. Its slope is y."""
     return namespace(x).exp(floating(x))
 
 
@@ -40,13 +40,13 @@ def _power_slope(y: Array, x: Array, rate: float) -> Array:
 
 @elementwise(lambda y, x: _power_slope(exp2(x), x, _LN2))
 def exp2(x: Numeric, /) -> Numeric:
-    """2 to the power x."""
+    """2 to the power x. Its slope is y log 2."""
     return routines.exp2(floating(x))
 
 
 @elementwise(lambda y, x: _power_slope(y, x, _LN10))
 def exp10(x: Numeric, /) -> Numeric:
-    """10 to the power x."""
+    """10 to the power x. Its slope is y log 10."""
     return 10.0 ** floating(x)
 
 
@@ -58,13 +58,13 @@ def expm1(x: Numeric, /) -> Numeric:
 
 @elementwise(lambda y, x: Over(x))
 def log(x: Numeric, /) -> Numeric:
-    """The natural logarithm."""
+    """The natural logarithm. Its slope is 1 / x, and infinite at 0."""
     return namespace(x).log(floating(x))
 
 
 @elementwise(lambda y, x: Over(1 + x))
 def log1p(x: Numeric, /) -> Numeric:
-    """log(1 + x), accurate near 0."""
+    """log(1 + x), accurate near 0. Its slope is 1 / (1 + x), and infinite at -1."""
     x, xp = floating(x), namespace(x)
     if not is_complex(x):
         return xp.log1p(x)
@@ -75,13 +75,13 @@ def log1p(x: Numeric, /) -> Numeric:
 # The divisor x log 2 would be subnormal for the least normal x.
 @elementwise(lambda y, x: shrink(like(1 / _LN2, x), x))
 def log2(x: Numeric, /) -> Numeric:
-    """The logarithm to base 2."""
+    """The logarithm to base 2. Its slope is 1 / (x log 2), and infinite at 0."""
     return namespace(x).log2(floating(x))
 
 
 @elementwise(lambda y, x: Over(_LN10 * x))
 def log10(x: Numeric, /) -> Numeric:
-    """The logarithm to base 10."""
+    """The logarithm to base 10. Its slope is 1 / (x log 10), and infinite at 0."""
     return namespace(x).log10(floating(x))
 
 
@@ -121,9 +121,10 @@ def _share(a: Array, b: Array) -> Array:
 
 @elementwise(lambda y, x1, x2: _share(x1, x2), lambda y, x1, x2: _share(x2, x1))
 def logaddexp(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """log(exp(x1) + exp(x2)). Equal infinities split the gradient evenly.
+    """log(exp(x1) + exp(x2)).
 
-    As in torch, a complex result is on the branch of the argument with the larger real part.
+    The slopes are exp(x1 - y) and exp(x2 - y), and equal infinities split the gradient evenly. As
+    in torch, a complex result is on the branch of the argument with the larger real part.
     """
     a, b = map(floating, promote(x1, x2))
     if not is_complex(a):

@@ -36,7 +36,7 @@ _FAR = 20
 
 @elementwise(lambda y, x: cosh(x))
 def sinh(x: Numeric, /) -> Numeric:
-    """The hyperbolic sine."""
+    """The hyperbolic sine. Its slope is cosh x."""
     x, xp = floating(x), namespace(x)
     # XLA's complex sinh subtracts two exponentials, which cancel near 0.
     return over_i(xp.sin(times_i(x))) if is_complex(x) else routines.sinh(x)
@@ -44,7 +44,7 @@ def sinh(x: Numeric, /) -> Numeric:
 
 @elementwise(lambda y, x: sinh(x))
 def cosh(x: Numeric, /) -> Numeric:
-    """The hyperbolic cosine."""
+    """The hyperbolic cosine. Its slope is sinh x."""
     return routines.cosh(floating(x))
 
 
@@ -70,7 +70,7 @@ def tanh(x: Numeric, /) -> Numeric:
 @elementwise(lambda y, x: -y * tanh(x))
 @widening
 def sech(x: Numeric, /) -> Numeric:
-    """The hyperbolic secant, 1 / cosh x."""
+    """The hyperbolic secant, 1 / cosh x. Its slope is -y tanh x."""
     xp, y = namespace(x), 1 / cosh(x)
     if not is_complex(x):
         return y
@@ -81,7 +81,7 @@ def sech(x: Numeric, /) -> Numeric:
 @elementwise(lambda y, x: scale(-y, coth(x)))
 @widening
 def csch(x: Numeric, /) -> Numeric:
-    """The hyperbolic cosecant, 1 / sinh x."""
+    """The hyperbolic cosecant, 1 / sinh x. Its slope is -y coth x."""
     xp, y = namespace(x), 1 / sinh(x)
     if not is_complex(x):
         return y
@@ -92,20 +92,23 @@ def csch(x: Numeric, /) -> Numeric:
 @elementwise(lambda y, x: scale(-(s := csch(x)), s))
 @widening
 def coth(x: Numeric, /) -> Numeric:
-    """The hyperbolic cotangent, 1 / tanh x."""
+    """The hyperbolic cotangent, 1 / tanh x. Its slope is -csch² x."""
     return 1 / tanh(x)
 
 
 @elementwise(lambda y, x: asinh_slope(x))
 def asinh(x: Numeric, /) -> Numeric:
-    """The inverse hyperbolic sine."""
+    """The inverse hyperbolic sine. Its slope is 1 / sqrt(1 + x²)."""
     x = floating(x)
     return in_quadrant_of(x, namespace(x).asinh(x))
 
 
 @elementwise(lambda y, x: acosh_slope(x))
 def acosh(x: Numeric, /) -> Numeric:
-    """The inverse hyperbolic cosine. Its slope at 1 is infinite."""
+    """The inverse hyperbolic cosine.
+
+    Its slope is 1 / (sqrt(x - 1) sqrt(x + 1)), and infinite at 1.
+    """
     x = floating(x)
     y = namespace(x).acosh(x)
     return with_signs(y, y.real, x.imag) if is_complex(x) else y
@@ -113,7 +116,7 @@ def acosh(x: Numeric, /) -> Numeric:
 
 @elementwise(lambda y, x: atanh_slope(x))
 def atanh(x: Numeric, /) -> Numeric:
-    """The inverse hyperbolic tangent."""
+    """The inverse hyperbolic tangent. Its slope is 1 / (1 - x²), and infinite at ±1."""
     x = floating(x)
     return in_quadrant_of(x, namespace(x).atanh(x))
 
@@ -121,19 +124,19 @@ def atanh(x: Numeric, /) -> Numeric:
 @elementwise(lambda y, x: shrink(-asin_slope(x), x))
 @widening
 def asech(x: Numeric, /) -> Numeric:
-    """The inverse hyperbolic secant, acosh(1 / x)."""
+    """The inverse hyperbolic secant, acosh(1 / x). Its slope is -1 / (x sqrt(1 - x²))."""
     return acosh(inverse(x))
 
 
 @elementwise(lambda y, x: acsch_slope(x))
 @widening
 def acsch(x: Numeric, /) -> Numeric:
-    """The inverse hyperbolic cosecant, asinh(1 / x)."""
+    """The inverse hyperbolic cosecant, asinh(1 / x). Its slope is -1 / (x² sqrt(1 + 1/x²))."""
     return asinh(inverse(x))
 
 
 @elementwise(lambda y, x: atanh_slope(x))
 @widening
 def acoth(x: Numeric, /) -> Numeric:
-    """The inverse hyperbolic cotangent, atanh(1 / x)."""
+    """The inverse hyperbolic cotangent, atanh(1 / x). Its slope is 1 / (1 - x²)."""
     return atanh(inverse(x))

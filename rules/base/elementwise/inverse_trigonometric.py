@@ -19,14 +19,14 @@ from rules.base.elementwise.operands import real_floats
 
 @elementwise(lambda y, x: asin_slope(x))
 def asin(x: Numeric, /) -> Numeric:
-    """The inverse sine. Its slope at ±1 is infinite."""
+    """The inverse sine. Its slope is 1 / sqrt(1 - x²), and infinite at ±1."""
     x = floating(x)
     return in_quadrant_of(x, namespace(x).asin(x))
 
 
 @elementwise(lambda y, x: -asin_slope(x))
 def acos(x: Numeric, /) -> Numeric:
-    """The inverse cosine. Its slope at ±1 is infinite."""
+    """The inverse cosine. Its slope is -1 / sqrt(1 - x²), and infinite at ±1."""
     x = floating(x)
     y = namespace(x).acos(x)
     return with_signs(y, y.real, -x.imag) if is_complex(x) else y
@@ -34,33 +34,36 @@ def acos(x: Numeric, /) -> Numeric:
 
 @with_differential(atan_differential)
 def atan(x: Numeric, /) -> Numeric:
-    """The inverse tangent."""
+    """The inverse tangent. Its slope is 1 / (1 + x²)."""
     x = floating(x)
     return in_quadrant_of(x, namespace(x).atan(x))
 
 
 @elementwise(lambda y, x1, x2: atan2_slope(x2, x1), lambda y, x1, x2: -atan2_slope(x1, x2))
 def atan2(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """The angle of the real point (x2, x1). Its gradient is 0 at the origin and at infinity."""
+    """The angle of the real point (x2, x1).
+
+    Its gradient is (x2, -x1) / (x1² + x2²), and 0 at the origin and at infinity.
+    """
     return namespace(x1, x2).atan2(*real_floats("atan2", x1, x2))
 
 
 @elementwise(lambda y, x: asec_slope(x))
 @widening
 def asec(x: Numeric, /) -> Numeric:
-    """The inverse secant, acos(1 / x)."""
+    """The inverse secant, acos(1 / x). Its slope is 1 / (x² sqrt(1 - 1/x²))."""
     return acos(inverse(x))
 
 
 @elementwise(lambda y, x: asec_slope(x, -1.0))
 @widening
 def acsc(x: Numeric, /) -> Numeric:
-    """The inverse cosecant, asin(1 / x)."""
+    """The inverse cosecant, asin(1 / x). Its slope is -1 / (x² sqrt(1 - 1/x²))."""
     return asin(inverse(x))
 
 
 @with_differential(lambda t, x: atan_differential(-t, x))
 @widening
 def acot(x: Numeric, /) -> Numeric:
-    """The inverse cotangent, atan(1 / x). It jumps at 0, where the slope of both sides is -1."""
+    """The inverse cotangent, atan(1 / x). Its slope is -1 / (1 + x²), at the jump at 0 too."""
     return atan(inverse(x))

@@ -84,6 +84,8 @@ def polyval(x: Numeric, c: Any, tensor: Option = True) -> Numeric:
 
     Further axes of c hold further polynomials. With `tensor` each is evaluated at every x, and the
     shape is `c.shape[1:] + x.shape`. Without it they are broadcast against x.
+
+    The slope in x is c[1] + 2 c[2] x + ..., and that in c[k] is x^k.
     """
     wide, C = _operands(x, c)
     return scalar_if_0d(narrowed(_horner(wide, _aligned(C, wide, tensor)), x, *atoms([c])))

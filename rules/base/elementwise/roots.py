@@ -17,19 +17,19 @@ from rules.base.elementwise.operands import real_floats
 
 @elementwise(lambda y, x: Over(y, factor=0.5))
 def sqrt(x: Numeric, /) -> Numeric:
-    """The square root. Its slope at 0 is infinite."""
+    """The square root. Its slope is 1 / (2y), and infinite at 0."""
     return namespace(x).sqrt(floating(x))
 
 
 @elementwise(lambda y, x: Over(x, y, -0.5))
 def rsqrt(x: Numeric, /) -> Numeric:
-    """1 / sqrt(x). Its slope at 0 is infinite."""
+    """1 / sqrt(x). Its slope is -y / (2x), and infinite at 0."""
     return routines.rsqrt(floating(x))
 
 
 @elementwise(lambda y, x: Over(y * y, factor=1 / 3))
 def cbrt(x: Numeric, /) -> Numeric:
-    """The real cube root. Its slope at 0 is infinite."""
+    """The real cube root. Its slope is 1 / (3y²), and infinite at 0."""
     return routines.cbrt(*real_floats("cbrt", x))
 
 
@@ -37,7 +37,10 @@ def cbrt(x: Numeric, /) -> Numeric:
     lambda y, x1, x2: direction_cosine(x1, x2, y), lambda y, x1, x2: direction_cosine(x2, x1, y)
 )
 def hypot(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """sqrt(x1² + x2²), without overflow. Its gradient and Hessian at the origin are 0."""
+    """sqrt(x1² + x2²), without overflow.
+
+    Its gradient is (x1, x2) / y. At the origin that and the Hessian are 0.
+    """
     return namespace(x1, x2).hypot(*real_floats("hypot", x1, x2))
 
 

@@ -24,25 +24,28 @@ def _rounded(name: str, x: Numeric) -> Array:
 
 @elementwise(flat)
 def ceil(x: Numeric, /) -> Numeric:
-    """The least whole number that is not below x."""
+    """The least whole number that is not below x. Its slope is 0, at the jumps too."""
     return _rounded("ceil", x)
 
 
 @elementwise(flat)
 def floor(x: Numeric, /) -> Numeric:
-    """The greatest whole number that is not above x."""
+    """The greatest whole number that is not above x. Its slope is 0, at the jumps too."""
     return _rounded("floor", x)
 
 
 @elementwise(flat)
 def trunc(x: Numeric, /) -> Numeric:
-    """x without its fractional part."""
+    """x without its fractional part. Its slope is 0, at the jumps too."""
     return _rounded("trunc", x)
 
 
 @elementwise(flat)
 def round(x: Numeric, /) -> Numeric:
-    """The nearest whole number, and the even one of two. Complex parts are rounded separately."""
+    """The nearest whole number, and the even one of two. Complex parts are rounded separately.
+
+    Its slope is 0, at the jumps too.
+    """
     return complex(round(x.real), round(x.imag)) if is_complex(x) else _rounded("round", x)
 
 
@@ -56,7 +59,7 @@ def round_to_decimals(x: Numeric, decimals: Option, /) -> Numeric:
 
 @elementwise(flat, flat)
 def floor_divide(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """The floor of x1 / x2."""
+    """The floor of x1 / x2. Both slopes are 0, at the jumps too."""
     return namespace(x1, x2).floor_divide(*real_operands("floor_divide", x1, x2))
 
 
@@ -74,11 +77,17 @@ def _quotient(x1: Numeric, x2: Numeric, floored: bool) -> Array:
 
 @elementwise(lambda y, x1, x2: 1, lambda y, x1, x2: -_quotient(x1, x2, False), literals=[0, 1])
 def fmod(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """The remainder of x1 / x2 that has the sign of x1."""
+    """The remainder of x1 / x2 that has the sign of x1.
+
+    The slopes are 1 and -trunc(x1 / x2), at the jumps too.
+    """
     return namespace(x1, x2).fmod(*real_operands("fmod", x1, x2))
 
 
 @elementwise(lambda y, x1, x2: 1, lambda y, x1, x2: -_quotient(x1, x2, True), literals=[0, 1])
 def remainder(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """The remainder of x1 / x2 that has the sign of x2."""
+    """The remainder of x1 / x2 that has the sign of x2.
+
+    The slopes are 1 and -floor(x1 / x2), at the jumps too.
+    """
     return namespace(x1, x2).remainder(*real_operands("remainder", x1, x2))

@@ -39,7 +39,10 @@ from rules.base.elementwise.operands import real_floats, real_operands
     lambda y, condition, x1, x2: Map(lambda t: where(condition, 0, t)),
 )
 def where(condition: Numeric, x1: Numeric, x2: Numeric, /) -> Numeric:
-    """x1 where the condition holds, and x2 elsewhere. No NaN passes from the other side."""
+    """x1 where the condition holds, and x2 elsewhere.
+
+    The slope is 1 in the side that is chosen and 0 in the other, from which no NaN passes.
+    """
     xp, alike = namespace(condition, x1, x2), library_of(x1, x2) == library_of(condition, x1, x2)
     condition = converted(condition, xp.bool, x1, x2)
     x1, x2 = promote(x1, x2) if alike else promote(x1, x2, condition)[:2]
@@ -97,7 +100,11 @@ def _share(t: Array, x: Any, low: Any, high: Any, /) -> Array:
     literals=[0, 1],
 )
 def maximum(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """The greater of x1 and x2. A tie splits the derivative evenly, and NaN gives NaN to both."""
+    """The greater of x1 and x2.
+
+    The slope is 1 in the greater and 0 in the other. A tie splits it evenly, and NaN gives NaN to
+    both.
+    """
     return namespace(x1, x2).maximum(*real_operands("maximum", x1, x2))
 
 
@@ -107,7 +114,11 @@ def maximum(x1: Numeric, x2: Numeric, /) -> Numeric:
     literals=[0, 1],
 )
 def minimum(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """The lesser of x1 and x2. A tie splits the derivative evenly, and NaN gives NaN to both."""
+    """The lesser of x1 and x2.
+
+    The slope is 1 in the lesser and 0 in the other. A tie splits it evenly, and NaN gives NaN to
+    both.
+    """
     return namespace(x1, x2).minimum(*real_operands("minimum", x1, x2))
 
 
@@ -130,7 +141,8 @@ def _clip_in_max(y: Array, x: Numeric, low: Numeric | None, high: Numeric | None
 def clip(x: Numeric, /, min: Numeric | None = None, max: Numeric | None = None) -> Numeric:
     """minimum(maximum(x, min), max), where a bound may be None.
 
-    On a bound, x and the bound split the derivative evenly. Between equal bounds x has none.
+    The slope is 1 in whichever of the three is returned. On a bound, x and the bound split it
+    evenly. Between equal bounds x has none.
     """
     x, low, high = _promoted(x, min, max)
     if low is None and high is None:
@@ -140,7 +152,10 @@ def clip(x: Numeric, /, min: Numeric | None = None, max: Numeric | None = None) 
 
 @elementwise(lambda y, x1, x2: Map(lambda t: times_sign(t, x1) * copysign(1, detach(x2))), flat)
 def copysign(x1: Numeric, x2: Numeric, /) -> Numeric:
-    """|x1| with the sign bit of x2. The slope at x1 = 0 is 0."""
+    """|x1| with the sign bit of x2.
+
+    The slope in x1 is sign(x1) copysign(1, x2), and so 0 at x1 = 0. That in x2 is 0.
+    """
     return namespace(x1, x2).copysign(*real_floats("copysign", x1, x2))
 
 
@@ -178,7 +193,8 @@ def nan_to_num(
 ) -> Numeric:
     """x with NaN and the infinities replaced, the latter by default with the dtype's extremes.
 
-    A replaced entry passes its derivative to its replacement. `copy=False` is refused.
+    The slope is 1 at a finite entry. A replaced entry passes its derivative to its replacement.
+    `copy=False` is refused.
     """
     if not copy:
         raise ValueError("nan_to_num: copy=False would change x in place")

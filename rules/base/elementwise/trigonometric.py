@@ -32,47 +32,47 @@ _SERIES_RADIUS = 0.5
 
 @elementwise(lambda y, x: cos(x))
 def sin(x: Numeric, /) -> Numeric:
-    """The sine."""
+    """The sine. Its slope is cos x."""
     return namespace(x).sin(floating(x))
 
 
 @elementwise(lambda y, x: reusing(sin(x), "negative"))
 def cos(x: Numeric, /) -> Numeric:
-    """The cosine."""
+    """The cosine. Its slope is -sin x."""
     return namespace(x).cos(floating(x))
 
 
 # Far from the real axis y tends to ±i, and 1 + y² cancels.
 @real_or_complex(lambda y, x: reusing(y * y, "add", 1.0), lambda y, x: (s := sec(x)) * s)
 def tan(x: Numeric, /) -> Numeric:
-    """The tangent."""
+    """The tangent. Its slope is 1 + y², or for complex x sec² x, which does not cancel."""
     return namespace(x).tan(floating(x))
 
 
 @elementwise(lambda y, x: y * tan(x))
 @widening
 def sec(x: Numeric, /) -> Numeric:
-    """The secant, 1 / cos x."""
+    """The secant, 1 / cos x. Its slope is y tan x."""
     return sech(times_i(x)) if is_complex(x) else 1 / cos(x)
 
 
 @elementwise(lambda y, x: scale(-y, cot(x)))
 @widening
 def csc(x: Numeric, /) -> Numeric:
-    """The cosecant, 1 / sin x."""
+    """The cosecant, 1 / sin x. Its slope is -y cot x."""
     return times_i(csch(times_i(x))) if is_complex(x) else 1 / sin(x)
 
 
 @real_or_complex(lambda y, x: -1 - scale(y, y), lambda y, x: scale(-(s := csc(x)), s))
 @widening
 def cot(x: Numeric, /) -> Numeric:
-    """The cotangent, 1 / tan x."""
+    """The cotangent, 1 / tan x. Its slope is -csc² x."""
     return 1 / tan(x)
 
 
 @builtin
 def sincos(x: Numeric, /) -> tuple[Numeric, Numeric]:
-    """The sine and the cosine, each of which serves as the other's slope."""
+    """The sine and the cosine, which serve as their own slopes, cos x and -sin x."""
     return sin(x), cos(x)
 
 
@@ -91,7 +91,7 @@ def _(dots: Dots, x: Numeric) -> Forward:
 @elementwise(lambda y, x: math.pi * cospi(x))
 @widening
 def sinpi(x: Numeric, /) -> Numeric:
-    """sin(πx), with exact argument reduction: it is 0 at every integer."""
+    """sin(πx), with exact argument reduction: it is 0 at every integer. Its slope is π cos(πx)."""
     if not is_complex(x):
         return sine(x, 1)
     xp, b = namespace(x), math.pi * x.imag
@@ -101,7 +101,10 @@ def sinpi(x: Numeric, /) -> Numeric:
 @elementwise(lambda y, x: -math.pi * sinpi(x))
 @widening
 def cospi(x: Numeric, /) -> Numeric:
-    """cos(πx), with exact argument reduction: it is 0 halfway between integers."""
+    """cos(πx), with exact argument reduction: it is 0 halfway between integers.
+
+    Its slope is -π sin(πx).
+    """
     if not is_complex(x):
         return cosine(x, 1)
     xp, b = namespace(x), math.pi * x.imag
@@ -111,7 +114,10 @@ def cospi(x: Numeric, /) -> Numeric:
 @elementwise(lambda y, x: _sinc_derivative(x, order=1))
 @widening
 def sinc(x: Numeric, /) -> Numeric:
-    """sin(πx) / (πx), and 1 at 0. Near 0, derivatives of every order come from the series."""
+    """sin(πx) / (πx), and 1 at 0.
+
+    Its slope is (cos(πx) - y) / x. Near 0, derivatives of every order come from the series.
+    """
     return in_runs(_sinc, x)
 
 

@@ -60,7 +60,8 @@ def _sources(repeats: Any, n: int) -> Array:
 def repeat(x: Array, repeats: Option, /, axis: Option = None) -> Array:
     """Each entry along an axis, `repeats` times in a row; by default, of the flattened array.
 
-    `repeats` is one count, or a count for each entry.
+    `repeats` is one count, or a count for each entry. It is linear, and its adjoint adds the
+    cotangents of an entry's copies.
     """
     if axis is None:
         x, axis = x if x.ndim == 1 else reshape(x, -1), 0
@@ -79,7 +80,10 @@ def _tiling(shape: Sequence[int], repetitions: Any) -> tuple[tuple[int, ...], tu
 
 @builtin
 def tile(x: Array, repetitions: Option, /) -> Array:
-    """`x` laid side by side with itself, `repetitions[i]` times along each of the last axes."""
+    """`x` laid side by side with itself, `repetitions[i]` times along each of the last axes.
+
+    It is linear, and its adjoint adds the cotangents of the tiles.
+    """
     return namespace(x).tile(x, _tiling(x.shape, repetitions)[1])
 
 

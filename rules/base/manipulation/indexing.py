@@ -74,7 +74,11 @@ linear_rule(_select, _spread)
 # The index is parsed outside the primitive, where JAX has not yet made a tracer of a known mask.
 @composite
 def getitem(x: Array, index: Option, /) -> Array:
-    """`x[index]`, with NumPy's meaning on every library: slices, masks and integer arrays."""
+    """`x[index]`, with NumPy's meaning on every library: slices, masks and integer arrays.
+
+    It is linear. Its adjoint adds each cotangent at the place that was read, so repeats add up. An
+    index out of range raises, except that a JAX index array is clamped, in the gradient too.
+    """
     return _select(x, *parse("getitem", x.shape, index))
 
 
@@ -96,7 +100,10 @@ def _(dots: Dots, x: Array, index: int | slice) -> Forward:
 
 @composite
 def take(x: Array, indices: Option, /, axis: Option = None) -> Array:
-    """The entries at `indices` along an axis; by default, of the flattened array."""
+    """The entries at `indices` along an axis; by default, of the flattened array.
+
+    It is linear, with the adjoint and the range checks of `getitem`.
+    """
     if axis is None:
         x, axis = x if x.ndim == 1 else reshape(x, -1), 0
     index = (*[ALL] * one_axis("take", axis, x.ndim), index_array("take", indices, "i"))
@@ -122,7 +129,10 @@ def _aligned(shape: Sequence[int], indices: Any, axis: Any) -> tuple[Array, int,
 
 @builtin
 def take_along_axis(x: Array, indices: Option, /, axis: Option = -1) -> Array:
-    """From each line of `x` along an axis, the entries that the same line of `indices` names."""
+    """From each line of `x` along an axis, the entries that the same line of `indices` names.
+
+    It is linear, with the adjoint and the range checks of `getitem`.
+    """
     if axis is None:
         x, axis = reshape(x, -1), 0
     indices, axis, shape = _aligned(x.shape, indices, axis)

@@ -88,7 +88,10 @@ def _join(name: str, parts: Sequence[Array], axis: Any) -> Array:
 
 @builtin
 def concat(arrays: Sequence[Any], /, axis: Option = 0) -> Array:
-    """The arrays joined along an existing axis; with `axis=None`, flattened and then joined."""
+    """The arrays joined along an existing axis; with `axis=None`, flattened and then joined.
+
+    It is linear, and its adjoint splits the cotangent.
+    """
     parts = _promoted("concat", arrays)
     if axis is None:
         parts, axis = [namespace(x).reshape(x, (-1,)) for x in parts], 0
@@ -107,7 +110,7 @@ _joining_rule(concat, _split)
 
 @builtin
 def stack(arrays: Sequence[Any], /, axis: Option = 0) -> Array:
-    """Arrays of one shape, joined along a new axis."""
+    """Arrays of one shape, joined along a new axis. It is linear, and its adjoint is `unstack`."""
     first, *rest = parts = _promoted("stack", arrays)
     for x in rest:
         if x.shape != first.shape:
@@ -120,7 +123,7 @@ _joining_rule(stack, lambda y_bar, parts, axis: unstack(y_bar, axis))
 
 @builtin
 def unstack(x: Array, /, axis: Option = 0) -> tuple[Array, ...]:
-    """The slices of `x` along an axis, as a tuple."""
+    """The slices of `x` along an axis, as a tuple. It is linear, and its adjoint is `stack`."""
     return tuple(routines.unstack(x, axis=one_axis("unstack", axis, x.ndim)))
 
 
@@ -150,7 +153,10 @@ def _assemble(blocks: Any, depth: int, ndim: int) -> Array:
 
 @builtin
 def block(arrays: Any, /) -> Array:
-    """An array from nested lists of blocks. The innermost lists join along the last axis."""
+    """An array from nested lists of blocks. The innermost lists join along the last axis.
+
+    It is linear, and its adjoint splits the cotangent into the same blocks.
+    """
     depth, leaves = _depth(arrays), list[Any]()
     skeleton = flatten(arrays, leaves, is_atom)
     parts = _promoted("block", leaves)

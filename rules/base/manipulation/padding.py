@@ -82,7 +82,8 @@ def pad(
 ) -> Array:
     """NumPy's `pad`, in the modes "constant", "edge", "reflect", "symmetric" and "wrap".
 
-    `constant_values` is 0 by default, and has no derivative.
+    The pullback takes the interior, and adds each copy's cotangent to its source. `constant_values`
+    is 0 by default, and has no derivative.
     """
     if not isinstance(mode, str) or mode not in _MODES:
         raise ValueError(f"pad: the mode must be one of {_MODES}, not {mode!r}")

@@ -49,7 +49,10 @@ def _reshape_back(y_bar: Array, x: Any, *options: Any) -> Array:
 
 @builtin
 def reshape(x: Numeric, /, shape: Option, *, copy: bool | None = None) -> Array:
-    """The entries of `x` in row-major order, in a new shape. One length may be -1."""
+    """The entries of `x` in row-major order, in a new shape. One length may be -1.
+
+    It is linear, and its adjoint reshapes back.
+    """
     x, shape = as_array(x), integers("reshape", "the shape", shape)
     size, known, free = math.prod(x.shape), abs(math.prod(shape)), shape.count(-1)
     fits = known > 0 and size % known == 0 if free else known == size
@@ -76,7 +79,10 @@ def _(x: Numeric, shape: Any, *, copy: bool | None = None) -> Reverse:
 
 @builtin
 def squeeze(x: Numeric, /, axis: Option = None) -> Array:
-    """`x` without these axes of length 1; by default, without any."""
+    """`x` without these axes of length 1; by default, without any.
+
+    It is linear, and its adjoint puts the axes back.
+    """
     shape = shape_of(x)
     axes = ordered_axes("squeeze", axis, len(shape))
     if axis is not None and any(shape[a] != 1 for a in axes):
@@ -89,7 +95,10 @@ linear_rule(squeeze, _reshape_back)
 
 @builtin
 def expand_dims(x: Numeric, /, axis: Option = 0) -> Array:
-    """`x` with axes of length 1 at these positions of the result."""
+    """`x` with axes of length 1 at these positions of the result.
+
+    It is linear, and its adjoint removes them.
+    """
     shape, new = list(shape_of(x)), integers("expand_dims", "an axis", axis)
     for a in sorted(ordered_axes("expand_dims", new, len(shape) + len(new))):
         shape.insert(a, 1)
@@ -108,7 +117,10 @@ def _permutation(axes: Any, ndim: int) -> tuple[int, ...]:
 
 @builtin
 def permute_dims(x: Array, /, axes: Option = None) -> Array:
-    """`x` with its axes in this order; by default, reversed."""
+    """`x` with its axes in this order; by default, reversed.
+
+    It is linear, and its adjoint is the inverse permutation.
+    """
     return namespace(x).permute_dims(x, _permutation(axes, x.ndim))
 
 
@@ -122,7 +134,10 @@ linear_rule(permute_dims, _permute_back)
 
 @builtin
 def moveaxis(x: Array, source: Option, destination: Option, /) -> Array:
-    """`x` with the axes `source` at the positions `destination`, and the rest in order."""
+    """`x` with the axes `source` at the positions `destination`, and the rest in order.
+
+    It is linear, and its adjoint moves them back.
+    """
     old, new = (ordered_axes("moveaxis", listed(a), x.ndim) for a in (source, destination))
     if len(old) != len(new):
         raise ValueError(f"moveaxis: {len(old)} axes cannot move to {len(new)} positions")
@@ -137,7 +152,10 @@ linear_rule(moveaxis, lambda y_bar, x, source, destination: moveaxis(y_bar, dest
 
 @builtin
 def broadcast_to(x: Numeric, /, shape: Option) -> Array:
-    """`x` repeated along new leading axes, and along its axes of length 1."""
+    """`x` repeated along new leading axes, and along its axes of length 1.
+
+    It is linear, and its adjoint sums along those axes.
+    """
     shape = sizes("broadcast_to", "the shape", shape)
     require_broadcast("broadcast_to", shape_of(x), shape)
     return namespace(x).broadcast_to(x, shape)
@@ -148,7 +166,7 @@ linear_rule(broadcast_to, lambda y_bar, x, shape: sum_to(as_array(y_bar), x.shap
 
 @builtin
 def flip(x: Array, /, axis: Option = None) -> Array:
-    """`x` reversed along these axes; by default, along all."""
+    """`x` reversed along these axes; by default, along all. It is linear, and its own adjoint."""
     return namespace(x).flip(x, axis=ordered_axes("flip", axis, x.ndim))
 
 
@@ -167,7 +185,10 @@ def _shift(shift: Any) -> Any:
 
 @builtin
 def roll(x: Array, /, shift: Option, axis: Option = None) -> Array:
-    """`x` shifted cyclically along each axis; by default, in row-major order."""
+    """`x` shifted cyclically along each axis; by default, in row-major order.
+
+    It is linear, and its adjoint is the opposite shift.
+    """
     xp, shifts = namespace(x), [_shift(s) for s in listed(shift)]
     if axis is None:
         return xp.reshape(xp.roll(xp.reshape(x, (-1,)), sum(shifts), axis=0), x.shape)
@@ -190,7 +211,7 @@ linear_rule(
 def full(shape: Option, fill_value: Numeric, *, dtype: Any = None, device: Any = None) -> Array:
     """A new array of `fill_value`'s library, filled by broadcasting it.
 
-    Rounding to an integer `dtype` has derivative 0.
+    It is linear, and its adjoint sums the copies. Rounding to an integer `dtype` has derivative 0.
     """
     shape, value = sizes("full", "the shape", shape), as_array(fill_value)
     require_broadcast("full", value.shape, shape)
@@ -239,7 +260,7 @@ def _diagonal(name: str, x: Array, k: Any) -> int:
 
 @builtin
 def tril(x: Array, /, k: Option = 0) -> Array:
-    """Each matrix with zeros above its `k`-th diagonal."""
+    """Each matrix with zeros above its `k`-th diagonal. It is linear, and its own adjoint."""
     return namespace(x).tril(x, k=_diagonal("tril", x, k))
 
 
@@ -248,7 +269,7 @@ linear_rule(tril, lambda y_bar, x, k: tril(y_bar, k))
 
 @builtin
 def triu(x: Array, /, k: Option = 0) -> Array:
-    """Each matrix with zeros below its `k`-th diagonal."""
+    """Each matrix with zeros below its `k`-th diagonal. It is linear, and its own adjoint."""
     return namespace(x).triu(x, k=_diagonal("triu", x, k))
 
 

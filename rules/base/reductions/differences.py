@@ -39,7 +39,10 @@ def diff(
     prepend: Numeric | None = None,
     append: Numeric | None = None,
 ) -> Array:
-    """The n-th forward difference along an axis. `prepend` and `append` are constants."""
+    """The n-th forward difference along an axis. `prepend` and `append` are constants.
+
+    The adjoint of one difference is minus the difference of the zero-padded cotangent.
+    """
     axis = axis_of("diff", axis, x.ndim)
     if not hasattr(n, "__index__") or n < 0:
         raise ValueError(f"diff: n must be an integer that is not negative, not {n!r}")

@@ -60,13 +60,19 @@ def _extreme(name: str, x: Numeric, axis: Axes, keepdims: bool) -> Array:
 
 @builtin
 def max(x: Numeric, /, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
-    """The largest entry over the given axes. Ties share the gradient, and NaN gives NaN."""
+    """The largest entry over the given axes.
+
+    The gradient is 1 / k at each of the k entries that equal it, and 0 elsewhere. NaN gives NaN.
+    """
     return _extreme("max", x, axis, keepdims)
 
 
 @builtin
 def min(x: Numeric, /, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
-    """The smallest entry over the given axes. Ties share the gradient, and NaN gives NaN."""
+    """The smallest entry over the given axes.
+
+    The gradient is 1 / k at each of the k entries that equal it, and 0 elsewhere. NaN gives NaN.
+    """
     return _extreme("min", x, axis, keepdims)
 
 

@@ -45,7 +45,8 @@ def _middle_pair(x: Numeric, over: Reduction) -> dict[str, Any]:
 def median(x: Numeric, axis: Option = None, *, keepdims: bool = False) -> Numeric:
     """The middle entry over the given axes, or the mean of the middle pair.
 
-    The entries equal to a middle one share its gradient. NaN, or an empty axis, gives NaN.
+    The gradient is 1 at the middle entry, or 1/2 at each of the pair, and is shared with the
+    entries equal to it. NaN, or an empty axis, gives NaN.
     """
     over = Reduction("median", x, axis, keepdims)
     return over.drop(_midpoint(as_array(x), **_middle_pair(x, over)))

@@ -52,8 +52,9 @@ def _factors(name: str, x: Numeric, dtype: Any, v: Numeric) -> list[Array]:
 def prod(x: Numeric, /, *, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Numeric:
     """The product over the given axes.
 
-    Derivatives of every order take linear time, and are right with any number of zeros. They
-    are in range whenever the true ones are, even if the product itself is not.
+    The slope in an entry is the product of the others. Derivatives of every order take linear time,
+    and are right with any number of zeros. They are in range whenever the true ones are, even if
+    the product itself is not.
     """
     over = Reduction("prod", x, axis, keepdims)
     return over.drop(
@@ -91,7 +92,8 @@ def cumulative_prod(
 ) -> Array:
     """The running product along an axis, which starts from 1 with `include_initial`.
 
-    Its derivatives have the guarantees of those of `prod`.
+    The slope of a result in one of its factors is the product of its others. Its derivatives have
+    the guarantees of those of `prod`.
     """
     x, name = at_least_1d(x), "cumulative_prod"
     axis = axis_of(name, axis, x.ndim) % x.ndim

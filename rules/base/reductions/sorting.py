@@ -32,8 +32,8 @@ from rules.base.reductions.extremes import ordered
 def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
     """`x` in order along an axis, with NaN as the largest value.
 
-    Equal entries share their cotangents evenly, so the gradient does not depend on `stable`.
-    That of a NaN entry is NaN.
+    A tangent is permuted as the values are, and a cotangent is permuted back. Equal entries share
+    theirs evenly, so the gradient does not depend on `stable`. That of a NaN entry is NaN.
     """
     xp, axis = namespace(x), axis_of("sort", axis, x.ndim)
     x = ordered("sort", x)
@@ -93,7 +93,8 @@ def _to_partition(x: Array, kth: Any, axis: int | None) -> tuple[Array, int]:
 def partition(x: Array, kth: Option, axis: Option = -1) -> Array:
     """`x` with entry `kth` in its sorted place, none larger before it and none smaller after.
 
-    Each side is sorted too, so that the result and its gradient are the same in every library.
+    Each side is sorted too, so that the result and its gradient are the same in every library. The
+    derivative is that of `sort`.
     """
     x, axis = _to_partition(x, kth, axis)
     return sort(x, axis=axis)

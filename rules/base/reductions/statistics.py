@@ -57,7 +57,10 @@ def _with_gradient(factor: float, g: Array, over: Reduction) -> Map:
 def var(
     x: Numeric, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False
 ) -> Numeric:
-    """The sum of |x - mean|² over the count less `correction`; NaN unless that is positive."""
+    """The sum of |x - mean|² over the count less `correction`; NaN unless that is positive.
+
+    With k that divisor, the gradient is 2 (x - mean) / k.
+    """
     over = Reduction("var", x, axis, keepdims)
     y = kernels.spread(widened(x), over.axes, _weight("var", over, correction), root=False)
     return over.drop(narrowed(y, x))
@@ -80,7 +83,8 @@ def std(
 ) -> Numeric:
     """The root of `var`, even where that is out of range.
 
-    At constant input the gradient and the Hessian are 0.
+    With k the count less `correction`, the gradient is (x - mean) / (k y). At constant input it and
+    the Hessian are 0.
     """
     over = Reduction("std", x, axis, keepdims)
     y = kernels.spread(widened(x), over.axes, _weight("std", over, correction), root=True)

@@ -60,7 +60,7 @@ def at_least_1d(x: Numeric) -> Array:
 
 @builtin
 def sum(x: Numeric, /, *, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Numeric:
-    """The sum over the given axes."""
+    """The sum over the given axes. It is linear, and its adjoint broadcasts the cotangent."""
     axes = axes_of("sum", axis, getattr(x, "ndim", 0))
     return accumulate("sum", namespace(x).sum, x, dtype, axis=axes, keepdims=keepdims)
 
@@ -78,7 +78,10 @@ linear_rule(sum, _sum_adjoint)
 
 @builtin
 def mean(x: Numeric, /, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
-    """The arithmetic mean over the given axes; NaN if they are empty."""
+    """The arithmetic mean over the given axes; NaN if they are empty.
+
+    It is linear, and its adjoint broadcasts the cotangent, divided by the count.
+    """
     wide = widened(x)
     axes = axes_of("mean", axis, wide.ndim)
     total = namespace(x).sum(wide, axis=axes, keepdims=keepdims)
@@ -97,7 +100,10 @@ linear_rule(mean, _mean_adjoint)
 def cumulative_sum(
     x: Numeric, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:
-    """The running sum along an axis, which starts from 0 with `include_initial`."""
+    """The running sum along an axis, which starts from 0 with `include_initial`.
+
+    It is linear, and its adjoint is the running sum from the other end.
+    """
     x, name = at_least_1d(x), "cumulative_sum"
     axis = axis_of(name, axis, x.ndim) % x.ndim
     f = namespace(x).cumulative_sum

@@ -36,9 +36,14 @@ from rules.linalg.determinants import determinant_kernels as kernels
 
 @builtin
 def det(A: Array, /) -> Array:
-    """The determinant. Its gradient is the matrix of cofactors, at a singular matrix too.
+    """The determinant.
 
-    That is 0 if the rank is below n - 1. Past 3×3, a fourth derivative raises.
+    With C the matrix of cofactors, at a singular matrix too,
+
+        y_dot = Σ C A_dot,    A_bar = y_bar conj(C).
+
+    C is 0 if the rank is below n - 1. Three orders of derivative are right at any rank. Past 3×3, a
+    fourth raises.
     """
     return det_by_factors(A, factors=kernels.factors("det", A))
 
@@ -70,7 +75,11 @@ def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
 
 @builtin
 def cofactor(A: Array, /) -> Array:
-    """The matrix of cofactors, which is det(A) times the inverse's transpose if there is one."""
+    """The matrix of cofactors, which is det(A) times the inverse's transpose if there is one.
+
+    It is the gradient of `det`. With X the inverse, C_dot = tr(X A_dot) C - C A_dotᵀ Xᵀ, and at a
+    singular matrix it is the limit of that. Past 3×3, a third derivative raises.
+    """
     return _cofactor(A, factors=kernels.factors("cofactor", A))
 
 

@@ -60,7 +60,8 @@ def _trace_of_product(X: Array, A_dot: Array) -> Array:
 def slogdet(A: Array, /) -> SlogdetResult:
     """The sign, or phase, of the determinant and the logarithm of its magnitude.
 
-    At a singular matrix they are 0 and -inf, and the gradient is NaN.
+    With t = tr(A⁻¹ A_dot), the logarithm moves by Re t and the sign by i sign Im t, so the
+    logarithm's gradient is A⁻ᴴ. At a singular matrix they are 0 and -inf, and the gradient is NaN.
     """
     return slogdet_by_factors(A, factors=_factors("slogdet", A))
 
@@ -106,6 +107,8 @@ def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
 @builtin
 def logdet(A: Array, /, *, assume_a: str = "gen") -> Array:
     """log(det(A)): -inf at a singular matrix and NaN at a negative determinant, with NaN gradients.
+
+        y_dot = tr(A⁻¹ A_dot),    A_bar = y_bar A⁻ᴴ.
 
     A complex matrix gets the principal logarithm. With `assume_a="pos"` it is the real logarithm
     for the Hermitian part of A, by Cholesky, and NaN unless that is positive definite.

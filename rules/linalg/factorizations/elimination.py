@@ -64,6 +64,11 @@ _SMALL = 128
 def cholesky(A: Array, /, *, upper: bool = False) -> Array:
     """The lower L with L Lᴴ equal to the Hermitian part of A, or Lᴴ if `upper`.
 
+    With Φ keeping the lower triangle and halving its diagonal, and each of A_dot and A_bar standing
+    for its Hermitian part,
+
+        L_dot = L Φ(L⁻¹ A_dot L⁻ᴴ),    A_bar = L⁻ᴴ Φ(Lᴴ L_bar) L⁻¹.
+
     If that part is not positive definite, the factor and its derivatives are NaN throughout.
     """
     L = cholesky_factor(square("cholesky", A))
@@ -118,6 +123,8 @@ class LUResult(NamedTuple):
 @builtin
 def lu(A: Array, permute_l: Option = False, *, p_indices: bool = False) -> Any:
     """`P, L, U` with A = P L U by partial pivoting, or `P L, U` if `permute_l`.
+
+    For a square A, F = L⁻¹ Pᵀ A_dot U⁻¹ gives L_dot = L tril(F, -1) and U_dot = triu(F) U.
 
     With `p_indices`, P is the indices for which A = L[P] U. The derivative holds P fixed. If
     elimination divides by a pivot that is zero to within rounding, the gradient is right or NaN,

@@ -65,6 +65,12 @@ def _general_factors(name: str, A: Array) -> tuple[Array, ...]:
 def eig(A: Array, /) -> EigResult:
     """The eigenvalues, in no set order, and unit right eigenvectors as columns. Both are complex.
 
+    With M = V⁻¹ A_dot V, and F[i, j] = 1 / (w[j] - w[i]) multiplying entrywise,
+
+        w_dot = diag M,    V_dot = V (F M) + V diag(c),
+
+    where c keeps the length and the phase of each column.
+
     Each vector's largest entry stays real. Repeated eigenvalues behave as in `eigh`, and at a
     defective matrix the derivatives are NaN.
     """
@@ -76,7 +82,11 @@ def eig(A: Array, /) -> EigResult:
 
 @composite
 def eigvals(A: Array, /) -> Array:
-    """The eigenvalues of `eig`, in the same order."""
+    """The eigenvalues of `eig`, in the same order.
+
+    With V its vectors, w_dot = diag(V⁻¹ A_dot V). Equal values split their derivatives evenly, and
+    at a defective matrix those are NaN.
+    """
     return _eig(A, factors=_general_factors("eigvals", A))[0]
 
 

@@ -38,7 +38,10 @@ from rules.linalg.matrices import adjoint
 def lstsq(A: Array, b: Array) -> Array:
     """The x of least norm among those that minimize |A x - b|, which is `pinv(A) @ b`.
 
-    `b` is one vector, or a matrix or a stack. The derivative is that at constant rank.
+    `b` is one vector, or a matrix or a stack. The derivative is that at constant rank. With X the
+    pseudoinverse, E = A_dot and r = b - A x,
+
+        x_dot = X (b_dot - E x + Xᴴ Eᴴ r) + (I - X A) Eᴴ Xᴴ x.
     """
     A_wide, B = _operands(A, b)
     return _result(_solution(A_wide, B, inverse=_inverse(A_wide)), A, b)

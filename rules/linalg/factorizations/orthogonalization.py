@@ -51,6 +51,9 @@ class QRResult(NamedTuple):
 def qr(A: Array, /, *, mode: str = "reduced") -> QRResult:
     """Q with orthonormal columns and an upper triangular R; Q is square if `mode` is "complete".
 
+    For a square R, let C = A_dot R⁻¹, and T be the upper triangle of Qᴴ C + Cᴴ Q with its diagonal
+    halved. Then Q_dot = C - Q T and R_dot = T R.
+
     The derivative holds the signs of R's diagonal fixed. If the leading columns of A are dependent
     to within rounding, the gradient is right or NaN, and other derivatives are NaN. That of the
     extra columns of a complete Q is NaN also where they jump, which is where a column of A needs no

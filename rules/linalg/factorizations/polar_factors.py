@@ -43,6 +43,9 @@ class PolarResult(NamedTuple):
 def polar(a: Array, side: Option = "right") -> PolarResult:
     """`U, P` with a = U P, or a = P U if `side` is "left": U is an isometry and P is Hermitian.
 
+    For a square a = W diag(s) Vᴴ, with K the skew-Hermitian part of Wᴴ a_dot V, the isometry moves
+    by W Ω Vᴴ, where Ω[i, j] = 2 K[i, j] / (s[i] + s[j]). P follows by the product rule.
+
     Every order of derivative is right at repeated singular values. Where one is 0, U jumps and
     the derivative is NaN.
     """

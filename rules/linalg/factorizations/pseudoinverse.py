@@ -71,8 +71,11 @@ def inverse_size(inverse: Factors) -> Array:
 def pinv(x: Array, /, *, rtol: Numeric | None = None) -> Array:
     """The pseudoinverse, in which singular values up to `rtol` times the largest count as zero.
 
-    The default is max(m, n) eps. The derivative is that at constant rank; with an `rtol` that
-    cuts off more than rounding errors, it is that of the truncated pseudoinverse.
+    The default is max(m, n) eps. The derivative is that at constant rank; with an `rtol` that cuts
+    off more than rounding errors, it is that of the truncated pseudoinverse. For the result X of A,
+    with E = A_dot, the former is
+
+        X_dot = -X E X + X Xᴴ Eᴴ (I - A X) + (I - X A) Eᴴ Xᴴ X.
     """
     return narrowed(assemble(*inverted(x, decompose("pinv", x), rtol)), x)
 

@@ -74,6 +74,11 @@ def svd(
 ) -> SVDResult:
     """The singular value decomposition `U, S, Vh`, with `S` descending.
 
+    With H and K the Hermitian and skew parts of Uᴴ x_dot V, and with F[i, j] = 1 / (S[j] - S[i])
+    and G[i, j] = 1 / (S[j] + S[i]) multiplying entrywise,
+
+        S_dot = diag H,    Uᴴ U_dot = F H + G K,    Vᴴ V_dot = F H - G K.
+
     At repeated or zero values the gradient is right or NaN, and second derivatives are NaN. Forward
     mode is right there for a symmetric function of `S`, a projector on a whole group, and `U @ Vh`,
     but not for a matrix rebuilt from all three, unless `split` moves the values apart as in `eigh`.
@@ -252,6 +257,8 @@ def _pull(
 @builtin
 def svdvals(x: Array, /) -> Array:
     """The singular values, descending.
+
+        S_dot = Re diag(Uᴴ x_dot V),    x_bar = U diag(S_bar) Vh.
 
     Equal values share their gradient, and one that is exactly 0 has none. Where a value is
     repeated or zero, second derivatives are NaN; those of `matrix_norm` are not.

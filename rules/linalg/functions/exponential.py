@@ -162,7 +162,11 @@ def _factorize(A: Array, _: object = None) -> tuple:
 
 @builtin
 def expm(A: Array) -> Array:
-    """The matrix exponential, of a matrix of any norm. It may be defective."""
+    """The matrix exponential, of a matrix of any norm. It may be defective.
+
+    Y_dot is the Fréchet derivative L(A, A_dot), the integral of exp(tA) A_dot exp((1 - t) A) over t
+    from 0 to 1, and A_bar = L(Aᴴ, Y_bar). Both reuse the value's Padé terms.
+    """
     return _expm(A, factors=_factorize(A))
 
 

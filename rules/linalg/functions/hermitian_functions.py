@@ -71,6 +71,12 @@ Function = Callable[..., Array]
 def funmh(A: Array, f: Option, /) -> Array:
     """An elementwise f applied to the eigenvalues of (A + Aᴴ) / 2.
 
+    With the eigenvalues w and vectors V, and F multiplying entrywise,
+
+        Y_dot = V (F (Vᴴ A_dot V)) Vᴴ,    F[i, j] = (f(w[i]) - f(w[j])) / (w[i] - w[j]),
+
+    where F is f'(w[i]) at equal values, and A_dot stands for its Hermitian part.
+
     Two orders of derivative are right at repeated and at close eigenvalues, in A and in whatever
     f reads. A third raises. If f is finite at 0 with infinite slope, they are taken at constant
     rank: in both modes, the part of a perturbation within the null space adds nothing.
@@ -86,19 +92,27 @@ def funmh(A: Array, f: Option, /) -> Array:
 
 @composite
 def expmh(A: Array, /) -> Array:
-    """The exponential of a Hermitian matrix, as `funmh` gives it."""
+    """The exponential of a Hermitian matrix, as `funmh` gives it.
+
+    Its derivative is that of `funmh` for f = exp. A third order raises.
+    """
     return _function("expmh", A, exp)
 
 
 @composite
 def logmh(A: Array, /) -> Array:
-    """The logarithm of a positive definite matrix, as `funmh` gives it. Any other gives NaN."""
+    """The logarithm of a positive definite matrix, as `funmh` gives it. Any other gives NaN.
+
+    Its derivative is that of `funmh` for f = log. A third order raises.
+    """
     return _function("logmh", A, log)
 
 
 @composite
 def sqrtmh(A: Array, /) -> Array:
     """The square root of a positive semidefinite matrix, as `funmh` gives it.
+
+    Y_dot solves Y Y_dot + Y_dot Y = A_dot. A third order of derivative raises.
 
     An eigenvalue that is only rounding error counts as 0. At a singular matrix the derivative is
     that at constant rank.
@@ -109,6 +123,8 @@ def sqrtmh(A: Array, /) -> Array:
 @composite
 def powmh(A: Array, p: Numeric, /) -> Array:
     """A Hermitian matrix to the power p, as `funmh` gives it. p broadcasts against the batch.
+
+    The derivative in A is that of `funmh` for f(w) = w^p, and a third order raises.
 
     A negative eigenvalue needs a whole p. The derivative in p follows that of `pow`. At a singular
     matrix, and for 0 < p < 1, the derivative is that at constant rank.

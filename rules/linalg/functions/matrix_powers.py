@@ -9,7 +9,10 @@ from rules.linalg.solves.general import inv
 
 @composite
 def matrix_power(x: Array, n: Option, /) -> Array:
-    """Each matrix to an integer power, by repeated squaring. A negative power inverts it first."""
+    """Each matrix to an integer power, by repeated squaring. A negative power inverts it first.
+
+    For n > 0, Y_dot is the sum of x^k x_dot x^(n-1-k) over k from 0 to n - 1.
+    """
     A, (n,) = untraced(x), integers("matrix_power", "the exponent", [n])
     require_square("matrix_power", A)
     if n == 0:

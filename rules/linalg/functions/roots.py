@@ -30,6 +30,8 @@ def _root_factors(A: Array) -> Schur:
 def sqrtm(A: Array) -> Array:
     """The principal square root, of a defective matrix too.
 
+    X_dot solves the Sylvester equation X X_dot + X_dot X = A_dot.
+
     It is NaN if there is none, or if A is real and the root is not. At a singular matrix the
     derivative is NaN.
     """
@@ -68,6 +70,9 @@ def _doubled_factors(M: Array, factors: Schur) -> Schur:
 @builtin
 def logm(A: Array) -> Array:
     """The principal logarithm, of a defective matrix too.
+
+    Y_dot is the Fréchet derivative L(A, A_dot), the integral of M⁻¹ A_dot M⁻¹ over t from 0 to 1,
+    where M = I + t (A - I).
 
     It is NaN if A is singular, or if A is real and the logarithm is not.
     """

@@ -98,7 +98,12 @@ def _sylvester(solve: Callable[..., Any], a: Array, b: Array, q: Array) -> Any:
 
 @builtin
 def solve_sylvester(a: Array, b: Array, q: Array) -> Array:
-    """The X with a X + X b = q. It is NaN if the equation is singular to working precision."""
+    """The X with a X + X b = q. It is NaN if the equation is singular to working precision.
+
+    X_dot solves the same equation for q_dot - a_dot X - X b_dot. With aᴴ G + G bᴴ = X_bar,
+
+        q_bar = G,    a_bar = -G Xᴴ,    b_bar = -Xᴴ G.
+    """
     return narrowed(_sylvester(sylvester_from_factors, a, b, q), a, b, q)
 
 
@@ -143,6 +148,10 @@ def _lyapunov_forward(dots: Dots, a: Array, q: Array, discrete: bool) -> Forward
 def solve_continuous_lyapunov(a: Array, q: Array) -> Array:
     """The X with a X + X aᴴ = q, for any q and whether or not `a` is stable.
 
+    X_dot solves the same equation for q_dot - a_dot X - X a_dotᴴ. With aᴴ G + G a = X_bar,
+
+        q_bar = G,    a_bar = -G Xᴴ - Gᴴ X.
+
     It is NaN if the equation is singular to working precision.
     """
     return narrowed(_lyapunov(sylvester_from_factors, a, q, discrete=False), a, q)
@@ -168,6 +177,10 @@ def _check_method(method: Option) -> None:
 @builtin
 def solve_discrete_lyapunov(a: Array, q: Array, method: Option = None) -> Array:
     """The X with a X aᴴ - X + q = 0, for any q and any spectral radius.
+
+    X_dot solves the same equation for q_dot + a_dot X aᴴ + a X a_dotᴴ. With G - aᴴ G a = X_bar,
+
+        q_bar = G,    a_bar = G a Xᴴ + Gᴴ a X.
 
     It is NaN if the equation is singular to working precision. SciPy's two methods find the same
     X, and one algorithm serves both.

@@ -42,7 +42,11 @@ from rules.linalg.norms.norm_kernels import order
 def cdist(x: Array, y: Array, p: Option = 2) -> Array:
     """The p-norm of the difference between each row of `x` and each row of `y`.
 
-    Equal rows are exactly 0 apart, and that distance has gradient 0.
+    With g_ij the gradient of `norm` at x_i - y_j,
+
+        x_bar_i = Σ_j D_bar_ij g_ij,    y_bar_j = -Σ_i D_bar_ij g_ij.
+
+    Equal rows are exactly 0 apart, and that distance has gradient 0. `p` has no derivative.
     """
     X, Y = kernels.points("cdist", x, y)
     D = kernels.run(kernels.distances, kernels.distances_like, order("cdist", p, X), X, Y)
@@ -101,6 +105,8 @@ def _gradients(D: Array, x: Array, y: Array, p: Numeric) -> _Gradients:
 @composite
 def pdist(x: Array, p: Option = 2) -> Array:
     """The p-norm of the difference between rows i and j of `x`, for each i < j in row order.
+
+    The derivative is that of `cdist(x, x, p)`, through both of its arguments.
 
     Equal rows are exactly 0 apart, and that distance has gradient 0.
     """

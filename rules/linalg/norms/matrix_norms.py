@@ -50,6 +50,9 @@ Order = int | float | str
 def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: Order = "fro") -> Array:
     """The norm of each matrix, where `ord` is "fro", "nuc", ±1, ±2 or ±inf.
 
+    "nuc" and ±2 are sums Σ w s of singular values, with gradient U diag(w) Vh. The others have the
+    derivatives of `norm`, of all the entries or of the sums of rows or columns.
+
     At a kink the gradient is the least-norm one: tied rows, columns or singular values share it,
     and a singular value that is zero to rounding adds nothing.
     """

@@ -45,7 +45,10 @@ from rules.linalg.norms.vector_norms import expand, gradient
 
 @composite
 def normalize(x: Array, p: Numeric = 2, *, axis: Axes = None) -> Array:
-    """`x` over its entrywise p-norm. A zero vector stays zero, and has derivative 0."""
+    """`x` over its entrywise p-norm. A zero vector stays zero, and has derivative 0.
+
+    With r the norm, y_dot = (x_dot - y r_dot) / r.
+    """
     u = _split(x, p, axes=axes_of("normalize", axis, x.ndim))[0]
     dtype = floating(untraced(x)).dtype
     return astype(u, dtype) if dtype.itemsize == 2 else u

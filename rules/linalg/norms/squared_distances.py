@@ -41,6 +41,8 @@ from rules.linalg.products.matrix_products import matmul
 def sqdist(x: Array, y: Array) -> Array:
     """The squared Euclidean distance between each row of `x` and each row of `y`.
 
+        x_bar_i = 2 Σ_j S_bar_ij (x_i - y_j),    y_bar_j = -2 Σ_i S_bar_ij (x_i - y_j).
+
     Unlike `cdist(x, y) ** 2`, it has its true derivatives of every order at equal rows.
     """
     X, Y = kernels.points("sqdist", x, y)

@@ -45,6 +45,8 @@ from rules.linalg.norms.norm_expansions import Expansion, inner
 def norm(x: Numeric, p: Numeric = 2, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
     """The p-norm of the entries of `x`, for any real `p`; at 0, the number that are not zero.
 
+    The gradient is sign(x) |x / y|^(p-1), which is x / y at p = 2.
+
     The gradient is 0 where the norm is, and at a zero entry. At an infinite `p`, ties share it.
     A floating `p` has a derivative too, taken as 0 at 0 and at ±inf.
     """
@@ -78,7 +80,7 @@ def _(dots: Dots, x: Numeric, p: Numeric, *, axis: Axes = None, keepdims: bool =
 def vector_norm(
     x: Numeric, /, *, axis: Axes = None, keepdims: bool = False, ord: Numeric = 2
 ) -> Numeric:
-    """`norm` with the array API standard's signature."""
+    """`norm` with the array API standard's signature, and the same derivatives."""
     axes_of("vector_norm", axis, len(getattr(x, "shape", ())))
     if isinstance(ord, str):
         raise TypeError(f"vector_norm: ord must be a real number, not {ord!r}")

@@ -22,7 +22,10 @@ def _require_matrix(name: str, x: Array) -> None:
 
 @builtin
 def matrix_transpose(x: Array, /) -> Array:
-    """Each matrix with its rows and columns exchanged. Nothing is conjugated."""
+    """Each matrix with its rows and columns exchanged. Nothing is conjugated.
+
+    It is linear, and its own adjoint.
+    """
     _require_matrix("matrix_transpose", x)
     return x.mT
 
@@ -32,7 +35,10 @@ linear_rule(matrix_transpose, lambda y_bar, x: y_bar.mT)
 
 @builtin
 def diagonal(x: Array, /, offset: Option = 0) -> Array:
-    """Each matrix's diagonal; with a positive `offset`, one above it."""
+    """Each matrix's diagonal; with a positive `offset`, one above it.
+
+    It is linear, and its adjoint puts the cotangent on that diagonal of zeros.
+    """
     _require_matrix("diagonal", x)
     return namespace(x).linalg.diagonal(x, offset=integers("diagonal", "the offset", [offset])[0])
 
@@ -52,7 +58,10 @@ linear_rule(on_diagonal, lambda y_bar, v, shape, offset: diagonal(y_bar, offset)
 
 @composite
 def diag(v: Array, k: Option = 0) -> Array:
-    """The `k`-th diagonal of a matrix, or the square matrix that has a vector there."""
+    """The `k`-th diagonal of a matrix, or the square matrix that has a vector there.
+
+    Both maps are linear, and the adjoint of either is the other.
+    """
     if v.ndim not in (1, 2):
         raise ValueError(f"diag: expected a vector or a matrix, not shape {tuple(v.shape)}")
     (k,) = integers("diag", "k", [k])
@@ -61,6 +70,9 @@ def diag(v: Array, k: Option = 0) -> Array:
 
 @composite
 def trace(x: Array, /, offset: Option = 0, *, dtype: Any = None) -> Array:
-    """The sum of each matrix's diagonal; with a positive `offset`, of one above it."""
+    """The sum of each matrix's diagonal; with a positive `offset`, of one above it.
+
+    It is linear, and its adjoint puts the cotangent all along that diagonal of zeros.
+    """
     _require_matrix("trace", x)
     return base.sum(diagonal(x, offset), axis=-1, dtype=dtype)

@@ -144,7 +144,9 @@ def _in_one_dtype(operands: Sequence[Any]) -> list[Any]:
 def einsum(subscripts: Any, /, *operands: Numeric, optimize: Any = True) -> Array:
     """The sum of products that the subscripts describe, in either of NumPy's notations.
 
-    Operands are contracted two at a time, in a greedy order, whatever `optimize` is.
+    Operands are contracted two at a time, in a greedy order, whatever `optimize` is. It is linear
+    in each, and an operand's cotangent is the same sum with it and y_bar exchanged and the others
+    conjugated.
     """
     given, terms, output = _read((subscripts, *operands))
     if not given:

@@ -43,7 +43,11 @@ def _mismatch(name: str, x1: Array, x2: Array, need: str) -> ValueError:
 def matmul(x1: Array, x2: Array, /) -> Array:
     """The matrix product, in the full precision of the dtype.
 
-    Stacks broadcast. A vector is a row on the left, and a column on the right.
+    Stacks broadcast. A vector is a row on the left, and a column on the right. For Y = A B,
+
+        Y_dot = A_dot B + A B_dot,    A_bar = Y_bar Bᴴ,    B_bar = Aᴴ Y_bar.
+
+    Zero times infinity is NaN here, as it is in the product.
     """
     if not (x1.ndim and x2.ndim) or x1.shape[-1] != x2.shape[-min(x2.ndim, 2)]:
         raise _mismatch("matmul", x1, x2, "(..., n, k) or (k,), and (..., k, m) or (k,)")
@@ -96,7 +100,10 @@ def _vector_axis(name: str, x1: Array, x2: Array, axis: int) -> int:
 
 @composite
 def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
-    """The sum of conj(x1) x2 along an axis. The other axes broadcast."""
+    """The sum of conj(x1) x2 along an axis. The other axes broadcast.
+
+    The cotangents are x1_bar = conj(y_bar) x2 and x2_bar = y_bar x1.
+    """
     axis = _vector_axis("vecdot", x1, x2, axis)
     shape = common_shape("vecdot", x1.shape, x2.shape)
     first, second = (tuple(_batch_labels(x.shape, shape)) for x in (x1, x2))
@@ -111,7 +118,10 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
 
 @composite
 def outer(x1: Array, x2: Array, /) -> Array:
-    """The matrix of x1[i] x2[j], for two vectors. Nothing is conjugated."""
+    """The matrix of x1[i] x2[j], for two vectors. Nothing is conjugated.
+
+    The cotangents are x1_bar = Y_bar conj(x2) and x2_bar = Y_barᵀ conj(x1).
+    """
     if x1.ndim != 1 or x2.ndim != 1:
         raise _mismatch("outer", x1, x2, "two vectors")
     return contract(x1, x2, labels=("i", "j", "ij"))
@@ -132,7 +142,8 @@ def _paired_axes(axes: Any, x1: Array, x2: Array) -> list[tuple[int, ...]]:
 def tensordot(x1: Array, x2: Array, /, axes: Option = 2) -> Array:
     """The product, summed over pairs of axes. Nothing is conjugated.
 
-    `axes` lists those of each array, or counts the last of `x1` and the first of `x2`.
+    `axes` lists those of each array, or counts the last of `x1` and the first of `x2`. It is linear
+    in each array, whose cotangent is the product of y_bar and the other's conjugate.
     """
     left, right = _paired_axes(axes, x1, x2)
     if [x1.shape[a] for a in left] != [x2.shape[a] for a in right]:
@@ -145,7 +156,11 @@ def tensordot(x1: Array, x2: Array, /, axes: Option = 2) -> Array:
 
 @composite
 def kron(a: Array, b: Array) -> Array:
-    """The Kronecker product over every axis, as in NumPy: a copy of `b` for each entry of `a`."""
+    """The Kronecker product over every axis, as in NumPy: a copy of `b` for each entry of `a`.
+
+    It is linear in each. a_bar has the sum of conj(b) times each block of y_bar, and b_bar is the
+    sum of the blocks, weighted by conj(a).
+    """
     first, second = tuple(range(-2 * a.ndim, 0, 2)), tuple(range(1 - 2 * b.ndim, 0, 2))
     y = contract(a, b, labels=(first, second, tuple(sorted(first + second))))
     lengths = itertools.zip_longest(a.shape[::-1], b.shape[::-1], fillvalue=1)
@@ -154,7 +169,10 @@ def kron(a: Array, b: Array) -> Array:
 
 @builtin
 def cross(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
-    """The cross product of 3-vectors along an axis. The other axes broadcast."""
+    """The cross product of 3-vectors along an axis. The other axes broadcast.
+
+    The cotangents are x1_bar = conj(x2) × y_bar and x2_bar = y_bar × conj(x1).
+    """
     axis = _vector_axis("cross", x1, x2, axis)
     if x1.shape[axis] != 3:
         raise _mismatch("cross", x1, x2, f"vectors of length 3 along axis {axis}")

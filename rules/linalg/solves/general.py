@@ -31,6 +31,7 @@ from rules.authoring import (
 from rules.linalg.checks import square
 from rules.linalg.matrices import adjoint, hermitian_part, in_dtype_of, product
 from rules.linalg.small import solvers
+from rules.linalg.small.inverses import inverse
 from rules.linalg.small.maps import outer, sandwich
 from rules.linalg.solves.columns import Columns
 from rules.linalg.systems import is_empty, nan_if_singular, unless_idle
@@ -38,12 +39,16 @@ from rules.linalg.systems import is_empty, nan_if_singular, unless_idle
 
 @builtin
 def inv(A: Array, /) -> Array:
-    """The inverse. If elimination meets a zero pivot, it and its derivatives are NaN throughout."""
+    """The inverse X.
+
+        X_dot = -X A_dot X,    A_bar = -Xᴴ X_bar Xᴴ.
+
+    If elimination meets a zero pivot, it and its derivatives are NaN throughout.
+    """
     B = square("inv", A)
     if is_empty(B):
         return narrowed(1 * B, A)
-    lu, pivots = solvers.lu_factor(B)
-    return narrowed(nan_if_singular(lu, solvers.lu_inverse(lu, pivots)), A)
+    return narrowed(inverse(B), A)
 
 
 def change_in_inverse(X: Array, E: Array) -> Array:
@@ -86,6 +91,10 @@ def _part_read(A: Any, assume_a: str) -> Any:
 @builtin
 def solve(A: Array, b: Array, /, *, assume_a: str = "gen") -> Array:
     """The solution of A x = b, where `b` is one vector, or matrices that broadcast against `A`.
+
+        x_dot = A⁻¹ (b_dot - A_dot x),    b_bar = A⁻ᴴ x_bar,    A_bar = -b_bar xᴴ.
+
+    One factorization serves the solution and all its derivatives.
 
     With `assume_a="pos"` it is that for the Hermitian part of A, by Cholesky. A zero pivot, or with
     "pos" a matrix that is not positive definite, gives NaN throughout, derivatives included.

@@ -51,6 +51,8 @@ def solve_triangular(
 ) -> Array:
     """The solution of A x = b, or with `trans` 1 or 2 of Aᵀ x = b or Aᴴ x = b, for a triangular A.
 
+    The derivative is that of `solve`, with A_dot and A_bar cut to the triangle that is read.
+
     The entries that are not read get a zero cotangent. A zero on the diagonal gives NaN.
     """
     columns, T, B, low = _system(A, b, trans, lower)
@@ -98,6 +100,8 @@ def over_triangle(B: Array, T: Array, lower: bool) -> Array:
 @composite
 def cho_solve(c_and_lower: tuple[Array, bool], b: Array) -> Array:
     """The solution of A x = b from `(c, lower)`, where A is c cᴴ if `lower` and else cᴴ c.
+
+    The derivative is that of two calls of `solve_triangular`.
 
     Only that triangle of `c` is read, and has a cotangent. A zero on its diagonal gives NaN.
     """

@@ -39,7 +39,11 @@ Diagonals = dict[int, Array]
 
 @dataclass(frozen=True, eq=False)
 class Tridiagonal(Structure):
-    """The matrix with these three diagonals, of lengths n - 1, n and n - 1."""
+    """The matrix with these three diagonals, of lengths n - 1, n and n - 1.
+
+    Their cotangents are those diagonals of the dense one. If the matrix is exactly singular, the
+    gradient of `det` is NaN.
+    """
 
     lower: Array
     diagonal: Array
@@ -65,7 +69,9 @@ class Tridiagonal(Structure):
 class Banded(Structure):
     """The square matrix whose entry (i, j) is `bands[..., upper + i - j, j]`, as in SciPy.
 
-    It has `lower` diagonals below the main one and `upper` above. The two corners are not read.
+    It has `lower` diagonals below the main one and `upper` above. The two corners are not read. The
+    cotangent of `bands` is that band of the dense one. It is factorized on the host. If it is
+    exactly singular, the gradient of `det` is NaN.
     """
 
     bands: Array

@@ -44,7 +44,10 @@ def _require_matrix(name: str, A: Any) -> None:
 
 @composite
 def to_dense(A: Any, /) -> Array:
-    """A structured matrix as an array. By default that is its product with the identity."""
+    """A structured matrix as an array. By default that is its product with the identity.
+
+    A cotangent passes to the structure's array fields.
+    """
     _require_matrix("to_dense", A)
     if is_array(A):
         return A

@@ -22,7 +22,10 @@ from rules.linalg.systems import nan_unless
 
 @dataclass(frozen=True, eq=False)
 class Diagonal(Structure):
-    """The square matrix with this diagonal, of shape (..., n)."""
+    """The square matrix with this diagonal, of shape (..., n).
+
+    The cotangent of `diagonal` is the diagonal of the dense one.
+    """
 
     diagonal: Array
 

@@ -37,7 +37,10 @@ from rules.linalg.structures.triangular import Triangular
 
 @dataclass(frozen=True, eq=False)
 class Hermitian(Structure):
-    """(A + Aᴴ) / 2, for an array or a structure A."""
+    """(A + Aᴴ) / 2, for an array or a structure A.
+
+    The cotangent of an array A is the Hermitian part of the dense one.
+    """
 
     matrix: Any
 
@@ -51,7 +54,10 @@ class Hermitian(Structure):
 
 @dataclass(frozen=True, eq=False)
 class PositiveDefinite(Hermitian):
-    """(A + Aᴴ) / 2, declared positive definite. If it is not, what needs its factors is NaN."""
+    """(A + Aᴴ) / 2, declared positive definite. If it is not, what needs its factors is NaN.
+
+    The cotangent of an array A is the Hermitian part of the dense one.
+    """
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,10 @@ from rules.linalg.structures.structure import Shape, Structure, batch_of, matrix
 
 @dataclass(frozen=True, eq=False)
 class Kronecker(Structure):
-    """`kron(left, right)`, of arrays or structures."""
+    """`kron(left, right)`, of arrays or structures.
+
+    Each function acts on one factor at a time, and so does its derivative.
+    """
 
     left: Any
     right: Any

@@ -49,6 +49,9 @@ from rules.linalg.structures.structure import (
 class LowRankUpdate(Structure):
     """matrix + left rightᴴ, where `right` defaults to `left`, and both have shape (..., n, k).
 
+    With G the dense cotangent, which is never formed, those of `left` and `right` are G right and
+    Gᴴ left.
+
     A solve or a determinant is NaN if `matrix` is singular, or too nearly so for the precision.
     """
 

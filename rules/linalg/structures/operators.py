@@ -46,6 +46,8 @@ class Operator(Structure):
     `PositiveDefinite`, and else by GMRES, to a residual of `tol` times the right-hand side, by
     default eps^(3/4). It raises a RuntimeError if it does not converge. The `preconditioner` is a
     matrix near this one, or a function `(params, r)` that solves with such a matrix.
+
+    The gradient of a solve takes one more, with the transpose, and a pullback of `matvec`.
     """
 
     matvec: Callable[[Any, Array], Array]

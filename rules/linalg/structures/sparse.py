@@ -50,7 +50,9 @@ class Declared:
 class Sparse(Structure):
     """The matrix with `values[..., k]` at `(rows[k], columns[k])`. Duplicates add.
 
-    A batch shares one pattern. `shape` is given as `(m, n)`, and gains the batch axes.
+    A batch shares one pattern. `shape` is given as `(m, n)`, and gains the batch axes. The
+    cotangent of `values` is the dense one at those places. It is factorized on the host. If it is
+    exactly singular, the gradient of `det` is NaN.
     """
 
     values: Array

@@ -20,7 +20,10 @@ from rules.linalg.structures.structure import Shape, Structure, array_shape, cha
 
 @dataclass(frozen=True, eq=False)
 class Triangular(Structure):
-    """One triangle of a square array. The other is not read, nor a `unit_diagonal`."""
+    """One triangle of a square array. The other is not read, nor a `unit_diagonal`.
+
+    What is not read has a zero cotangent.
+    """
 
     matrix: Array
     lower: bool = False
