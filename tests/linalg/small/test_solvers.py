@@ -231,3 +231,16 @@ def test_torch_compile(name):
     np.testing.assert_allclose(
         gradient("autograd", compiled, A), gradient("autograd", f, A), atol=1e-12
     )
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("n", [2, 3])
+def test_inverses_of_mostly_well_conditioned_members(library, n):
+    A = np.eye(n, dtype="float32") + normal("float32", 600, n, n) / 3
+    A[:6] *= np.float32([1e-30, 1e-14, 1e-12, 1e12, 1e14, 1e30])[:, None, None]
+    A[6], A[7, 0, 0], A[8] = 1, np.nan, 1 + 1e-3 * np.eye(n)
+    X = host(inv(to(library, A)))
+    assert np.isnan(X[6:8]).all()
+    A, X = (np.delete(M, [6, 7], 0).astype(float) for M in (A, X))
+    error = size(X - np.linalg.inv(A)) / size(X)
+    assert (error < 4 * np.finfo("float32").eps * np.linalg.cond(A)).all()
