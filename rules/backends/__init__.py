@@ -135,6 +135,7 @@ def kind(x: Numeric) -> str:
 
 
 def is_complex(x: Numeric) -> bool:
+    """Whether an array or a number is complex."""
     return kind(x) == "c"
 
 
@@ -146,6 +147,7 @@ def conj(x: Numeric) -> Numeric:
 
 
 def real_part(x: Numeric) -> Numeric:
+    """The real part, at no cost for real input."""
     return x.real if kind(x) == "c" else x
 
 
@@ -199,6 +201,7 @@ def narrowed(y: Array, *inputs: Numeric) -> Array:
 
 
 def cast(x: Array, dtype: Any) -> Array:
+    """`x` in a dtype of its library, and `x` itself if it has that one."""
     return x if x.dtype == dtype else backend_of(x).convert(x, dtype, None)
 
 
@@ -229,6 +232,7 @@ def like(value: Numeric, x: Array) -> Array:
 
 
 def detach(x: Array) -> Array:
+    """`x` as a constant, which its framework does not differentiate."""
     return backend_of(x).detach(x)
 
 

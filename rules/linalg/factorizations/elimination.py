@@ -15,6 +15,7 @@ from rules.authoring import (
     Option,
     Reverse,
     ZeroTangent,
+    as_annotated,
     builtin,
     cast,
     detach,
@@ -69,7 +70,7 @@ def cholesky(A: Array, /, *, upper: bool = False) -> Array:
 
         L_dot = L Φ(L⁻¹ A_dot L⁻ᴴ),    A_bar = L⁻ᴴ Φ(Lᴴ L_bar) L⁻¹.
 
-    If that part is not positive definite, the factor and its derivatives are NaN throughout.
+    Unless A's Hermitian part is positive definite, L and its derivatives are NaN throughout.
     """
     L = cholesky_factor(square("cholesky", A))
     # The product makes torch carry out the conjugation, which it would otherwise only note.
@@ -120,6 +121,7 @@ class LUResult(NamedTuple):
     U: Array
 
 
+@as_annotated
 @builtin
 def lu(A: Array, permute_l: Option = False, *, p_indices: bool = False) -> Any:
     """`P, L, U` with A = P L U by partial pivoting, or `P L, U` if `permute_l`.
