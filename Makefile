@@ -40,7 +40,6 @@ accuracy endurance: $(READY)
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 docs: $(READY)
-	$(BIN)/python docs/reference.py
 	$(BIN)/mkdocs build --strict
 
 test-versions: test-numpy-alone test-newest-jax test-oldest test-newest-torch

@@ -5,6 +5,7 @@ from typing import Any
 from rules.authoring import (
     LIBRARY,
     Array,
+    as_annotated,
     atoms,
     composite,
     converted,
@@ -46,7 +47,7 @@ def _require_matrix(name: str, A: Any) -> None:
 def to_dense(A: Any, /) -> Array:
     """A structured matrix as an array. By default that is its product with the identity.
 
-    A cotangent passes to the structure's array fields.
+    Its derivative is in the structure's array fields.
     """
     _require_matrix("to_dense", A)
     if is_array(A):
@@ -55,6 +56,7 @@ def to_dense(A: Any, /) -> Array:
     return matmul(A, namespace(one).eye(A.shape[-1], dtype=one.dtype, device=routines.device(one)))
 
 
+@as_annotated
 @composite
 def factorize(A: Any, /) -> Any:
     """A with its factors, which every later `solve`, `logdet`, `slogdet`, `det` and `inv` shares.
