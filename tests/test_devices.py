@@ -45,10 +45,14 @@ class Elsewhere(TorchFunctionMode):
 
 
 SYNCING = """
+    iv ive log_iv jv yv
     cumulative_prod partition prod sort std var fixed_point root logsumexp
+    eigsh svd_truncated
+    betaincinv gammaincinv
     cdist pdist norm normalize vector_norm cofactor det logdet slogdet
     eig eigh eigvals eigvalsh lu qr svd svdvals expm logm sqrtm expmh funmh logmh powmh sqrtmh
     solve_continuous_lyapunov solve_discrete_lyapunov solve_sylvester
+    solve_continuous_are solve_discrete_are
 """
 """Exactly the functions that read a value on the host to choose a path."""
 

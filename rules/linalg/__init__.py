@@ -10,9 +10,11 @@ from rules.linalg.factorizations.orthogonalization import qr
 from rules.linalg.factorizations.polar_factors import polar
 from rules.linalg.factorizations.pseudoinverse import pinv
 from rules.linalg.factorizations.singular_values import svd, svdvals
+from rules.linalg.factorizations.truncated_svd import svd_truncated
 from rules.linalg.functions.exponential import expm
 from rules.linalg.functions.hermitian_functions import expmh, funmh, logmh, powmh, sqrtmh
 from rules.linalg.functions.matrix_powers import matrix_power
+from rules.linalg.functions.riccati import solve_continuous_are, solve_discrete_are
 from rules.linalg.functions.roots import logm, sqrtm
 from rules.linalg.functions.sylvester import (
     solve_continuous_lyapunov,
@@ -33,6 +35,7 @@ from rules.linalg.structures import natives, patterns  # noqa: F401
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.conversions import factorize, to_dense
 from rules.linalg.structures.diagonal import Diagonal
+from rules.linalg.structures.eigenpairs import eigsh
 from rules.linalg.structures.hermitian import Hermitian, PositiveDefinite
 from rules.linalg.structures.kronecker import Kronecker
 from rules.linalg.structures.low_rank import LowRankUpdate
@@ -63,6 +66,7 @@ __all__ = [
     "diagonal",
     "eig",
     "eigh",
+    "eigsh",
     "eigvals",
     "eigvalsh",
     "einsum",
@@ -91,7 +95,9 @@ __all__ = [
     "qr",
     "slogdet",
     "solve",
+    "solve_continuous_are",
     "solve_continuous_lyapunov",
+    "solve_discrete_are",
     "solve_discrete_lyapunov",
     "solve_sylvester",
     "solve_triangular",
@@ -99,6 +105,7 @@ __all__ = [
     "sqrtm",
     "sqrtmh",
     "svd",
+    "svd_truncated",
     "svdvals",
     "tensordot",
     "to_dense",

@@ -41,7 +41,8 @@ TRACED += [("float32", "float64"), ("float16", float)]
 """JAX is slow to compile, so in these only the shapes and dtypes of a first call are compared."""
 
 REFUSALS = (NotImplementedError, TypeError, ValueError, IndexError)
-WIDEN_SINGLES = "det logm norm solve_discrete_lyapunov polygamma multigammaln"
+WIDEN_SINGLES = """det logm norm solve_continuous_are solve_discrete_are solve_discrete_lyapunov
+polygamma multigammaln"""
 """SciPy's functions that may return double precision for single."""
 WIDEN_FOR_NUMBERS = "polyval dot inner vdot outer block einsum clip"
 """NumPy's functions that make a double-precision array of a Python number."""
@@ -137,7 +138,7 @@ class Case:
 
     def specified(self, y):
         """Less what the library leaves open: phases, an unused triangle, and some orders."""
-        if self.name in ("eig", "eigh", "svd") and isinstance(y, tuple):
+        if self.name in ("eig", "eigh", "eigsh", "svd") and isinstance(y, tuple):
             return [part if i == (self.name == "svd") else abs(part) for i, part in enumerate(y)]
         if self.name == "cho_factor":
             return y[0] * (np.tri(3, dtype=bool) if y[1] else np.tri(3, dtype=bool).T)

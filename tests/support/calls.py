@@ -49,7 +49,9 @@ TALL, WIDE, EMPTY = operand(3, 2, low=-4, high=4), operand(2, 3, low=-4, high=4)
 # Not Hermitian, so it matters which triangle is read. Either one is positive definite.
 A = operand(3, 3, low=-1.4, high=1.4, plus=np.diag([4, 7, 10]))
 STACK = operand(2, 3, 3, low=-1.4, high=1.4, plus=np.diag([4, 7, 10]))
+COST, EFFORT = Operand(np.eye(3) * 9 + 1 + 0j), Operand(np.eye(2) * 2 + 1 + 0j)
 BANDS = operand(3, 3, low=-1.4, high=1.4, plus=np.array([[0], [6], [0]]))
+HERMITIAN = Operand(A.entries + A.entries.conj().T)
 ROTATING = Operand(np.array([[1, -3, 0.2], [2, 1, 0.1], [0.3, 0, -2]]) + 0.3j * np.tri(3))
 INDEFINITE = Operand(np.array([[-1, 2], [1, 3]]) + 0.1j)
 FLAT = Operand(np.array([[2, 0], [0, 1e-3], [0, 0]]) + 0j)
@@ -280,7 +282,9 @@ SCIPY_LINALG = {
     "eig eigvals": [(A,), (ROTATING,), Refused(A, A)],
     "eig": [(A, {"right": False})],
     "eigh eigvalsh": [(A,), (A, {"lower": False})],
-    "eigh": [(A, {"eigvals_only": True})],
+    "eigh": [(A, {"eigvals_only": True}), (X, A, {"eigvals_only": True})],
+    "eigvalsh eigh": [(X, A), (X, A, {"lower": False}), Refused(X, A, {"type": 2})],
+    "solve_continuous_are solve_discrete_are": [(X, TALL, COST, EFFORT), (X, Y, COST, COST, A, UNIT)],
     "solve_sylvester": [(A, A, X)],
     "solve_continuous_lyapunov solve_discrete_lyapunov": [(A, X)],
     "solve_discrete_lyapunov": [(A, X, "bilinear")],
@@ -291,6 +295,11 @@ SPECIAL = {
     expm1 sindg cosdg tandg cotdg""": [(X,)],
     "gammaln digamma entr log1p": [(POSITIVE,)],
     "erfinv ndtri logit": [(FRACTION,)],
+    "jv yv iv kv ive kve": [(X, POSITIVE)],
+    "ellipk ellipe": [(FRACTION,)],
+    "lambertw": [(POSITIVE,), (POSITIVE, 0, 1e-12)],
+    "gammaincinv": [(POSITIVE, FRACTION)],
+    "betainc betaincinv": [(POSITIVE, Y, FRACTION)],
     "polygamma": [(1, POSITIVE), (abs(INDICES), POSITIVE)],
     "multigammaln": [(ABOVE_ONE, 3)],
     "betaln gammainc gammaincc xlogy xlog1py": [(POSITIVE, Y)],
@@ -324,7 +333,10 @@ CALLS = {
     "numpy.polynomial.polynomial": POLYNOMIAL,
     "scipy.fft": FFT,
     "scipy.linalg": SCIPY_LINALG,
-    "scipy.sparse.linalg": {"spsolve": [(A, ROW), (A, X), (A, operand(3, 1))]},
+    "scipy.sparse.linalg": {
+        "spsolve": [(A, ROW), (A, X), (A, operand(3, 1))],
+        "eigsh": [(HERMITIAN, 1), (HERMITIAN, 1, {"which": "SA", "return_eigenvectors": False})],
+    },
     "scipy.special": SPECIAL,
     "jax.numpy": ARRAYS,
     "jax.numpy.fft": FFT,
