@@ -1,6 +1,7 @@
-"""SciPy's Bessel function J, which neither framework has, to any order of derivative.
+"""A SciPy function given a rule by its user: Bessel's J, to any order of derivative in x.
 
 The recurrence 2 J'(v) = J(v - 1) - J(v + 1) calls the primitive again, so it can be differentiated.
+The built-in `rules.special.jv` has the derivatives in the order too, which this one refuses.
 """
 
 import jax

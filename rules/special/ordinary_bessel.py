@@ -1,0 +1,55 @@
+"""The Bessel functions of real order, differentiable to any order in both arguments."""
+
+from rules.authoring import Array, Numeric, elementwise, namespace, routines
+from rules.special import ordinary_bessel_kernels as kernels
+from rules.special.evaluation import evaluate, require_real
+
+
+def _on_host(v: Array, x: Array, name: str, m: int = 0, n: int = 0) -> Array:
+    v, x = namespace(v, x).broadcast_arrays(v, x)
+    return routines.call_on_host(lambda v, x: [kernels.derivative(v, x, name, m, n)], [x], [v, x])[
+        0
+    ]
+
+
+@elementwise(
+    lambda y, v, x, *, name, m, n: _derivative(v, x, name=name, m=m + 1, n=n),
+    lambda y, v, x, *, name, m, n: _derivative(v, x, name=name, m=m, n=n + 1),
+)
+def _derivative(v: Array, x: Array, *, name: str, m: int, n: int) -> Array:
+    """The m-th in v and the n-th in x."""
+    return evaluate(_on_host, v, x, name=name, m=m, n=n)
+
+
+@elementwise(
+    lambda y, v, x: _derivative(v, x, name="jv", m=1, n=0),
+    lambda y, v, x: _derivative(v, x, name="jv", m=0, n=1),
+)
+def jv(v: Numeric, z: Numeric, /) -> Numeric:
+    """The Bessel function of the first kind, of real order v and real argument z.
+
+    The slope in z is (jv(v - 1, z) - jv(v + 1, z)) / 2. The slope in v is the real part of the
+    integral of i w exp(z sinh w - v w) / π from -∞ to ∞ + π i. Every higher derivative works.
+
+    A negative z gives NaN unless v is whole, and the slope in v is NaN there. A derivative that is
+    infinite at z = 0 may be NaN. It runs on the host, vectorized, in double precision.
+    """
+    require_real("jv", v, z)
+    return evaluate(_on_host, v, z, name="jv")
+
+
+@elementwise(
+    lambda y, v, x: _derivative(v, x, name="yv", m=1, n=0),
+    lambda y, v, x: _derivative(v, x, name="yv", m=0, n=1),
+)
+def yv(v: Numeric, z: Numeric, /) -> Numeric:
+    """The Bessel function of the second kind, of real order v and real argument z.
+
+    The slope in z is (yv(v - 1, z) - yv(v + 1, z)) / 2. The slope in v is the imaginary part of the
+    integral in `jv`. Every higher derivative works.
+
+    It is -inf at z = 0 for v ≥ 0, and NaN for negative z. A derivative that overflows near z = 0
+    may be NaN. It runs on the host, vectorized, in double precision.
+    """
+    require_real("yv", v, z)
+    return evaluate(_on_host, v, z, name="yv")
