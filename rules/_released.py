@@ -9,6 +9,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from rules.core.dispatch import registry
 from rules.core.primitives import wrapping
 from rules.core.values import spaces, tangents, trees
 from rules.linalg.determinants import log_determinants
@@ -107,9 +108,17 @@ def _place(old: str, members: list[Any]) -> None:
         member.__module__ = module.__name__
 
 
+def _class_of(f: Any, name: str) -> type:
+    """Pickles hold `rrule` and `frule` as instances. Making one gives the function."""
+    return type(name, (), {"__new__": lambda cls: f})
+
+
 def keep_old_paths() -> None:
+    modes = [_class_of(registry.rrule, "_Reverse"), _class_of(registry.frule, "_Forward")]
     for old, members in _PRIVATE.items():
         _place(old, members)
     for old, names in re.findall(r"^(\S+):((?:.|\n )*)", _PUBLIC, re.MULTILINE):
         package = importlib.import_module(f"rules.{old.partition('.')[0]}".removesuffix(".core"))
         _place(old, [getattr(package, name) for name in names.split()])
+    for module in "core.dispatch.registry", "core.registry":
+        _place(module, modes)

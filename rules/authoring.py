@@ -46,7 +46,6 @@ from rules.core.frameworks.configs import RuleConfig, config_for, frule_via_ad, 
 from rules.core.primitives import kept_runs
 from rules.core.primitives.callbacks import Spec
 from rules.core.primitives.definitions import (
-    Definition,
     builtin,
     calls_back,
     composite,
@@ -55,6 +54,7 @@ from rules.core.primitives.definitions import (
     runs_users_code,
 )
 from rules.core.primitives.dynamo import hide_from_dynamo, holds_proxies
+from rules.core.primitives.static_types import Definition, as_annotated
 from rules.core.shorthands.axes import (
     Reduction,
     along,

@@ -10,6 +10,8 @@ from rules.backends.jax.private import eval_jaxpr
 
 
 class JaxConfig(RuleConfig):
+    """The `RuleConfig` that differentiates with JAX, for `rrule_via_ad` and `frule_via_ad`."""
+
     def vjp(self, f: Flat, arrays: Arrays) -> tuple[Arrays, Flat]:
         outputs, pull = jax.vjp(lambda *xs: list(f(xs)), *arrays)
         # JAX's cotangent is the conjugate of ours.

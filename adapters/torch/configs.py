@@ -26,6 +26,8 @@ class _Seal(TorchFunctionMode):
 
 
 class TorchConfig(RuleConfig):
+    """The `RuleConfig` that differentiates with torch, for `rrule_via_ad` and `frule_via_ad`."""
+
     def vjp(self, f: Flat, arrays: Arrays) -> tuple[Arrays, Flat]:
         count = 0
 

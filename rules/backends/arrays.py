@@ -72,6 +72,7 @@ if TYPE_CHECKING:
     TorchArray: TypeAlias = Any
     JaxArray: TypeAlias = Any
     Numeric: TypeAlias = Any
+    """An `Array` or a Python number. Only a type checker takes it for `Any`."""
 else:
 
     class Array(ABC):  # noqa: B024
@@ -106,16 +107,17 @@ else:
 Number: TypeAlias = int | float | complex
 
 
-class _Option: ...
+class _Mark(type):
+    """A class, since plum warns of anything else in an annotation. `help` shows its bare name."""
+
+    def __repr__(cls) -> str:
+        return cls.__name__
 
 
-class _Known: ...
-
-
-Option: TypeAlias = Annotated[Any, _Option]
+Option: TypeAlias = Annotated[Any, _Mark("Option", (), {})]
 """Marks a primitive's positional parameter as a setting: differentiating it raises."""
 
-Known: TypeAlias = Annotated[Any, _Known]
+Known: TypeAlias = Annotated[Any, _Mark("Known", (), {})]
 """Marks a keyword-only parameter as worked out from the positional ones, as factors are.
 
 The rules account for it through them, so any derivative that it carries is ignored. Detaching it
@@ -123,3 +125,4 @@ is not enough: `lax.cond` can make a constant look as if it moved.
 """
 
 Axes: TypeAlias = int | tuple[int, ...] | None
+"""An axis, several, or None for all."""

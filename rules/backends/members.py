@@ -73,7 +73,7 @@ def with_entry_repair(
     robust: Callable[..., Array],
     *arrays: Numeric,
     zeros: Numeric | None = None,
-    **options: object,
+    **options: Any,
 ) -> Array:
     """`with_repair` for elementwise functions of `arrays` alone. `fast` returns a fresh array.
 

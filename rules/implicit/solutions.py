@@ -8,6 +8,7 @@ from rules.authoring import (
     LIBRARY,
     Array,
     RuleConfig,
+    as_annotated,
     atoms,
     branch,
     cast,
@@ -39,6 +40,7 @@ from rules.linalg.iterative.loops import nonzero
 Solver = Callable[..., Any] | None
 
 
+@as_annotated
 @composite
 @loops_on_values
 def fixed_point(
@@ -65,6 +67,7 @@ def fixed_point(
     return _solve("fixed_point", f, x0, params, solver, tol, max_iterations, linear_solver)
 
 
+@as_annotated
 @composite
 @loops_on_values
 def root(

@@ -72,7 +72,7 @@ add_keys(
 add_keys(
     "cmath",
     cmath,
-    {name: _on_complex(f) for name, f in (_ANALYTIC | same(base, "log")).items()},
+    {name: _on_complex(f) for name, f in {**_ANALYTIC, **same(base, "log")}.items()},
     {"phase": base.angle},
 )
 add_keys(

@@ -102,7 +102,7 @@ def logsumexp(a: Numeric, axis: Option = None, *, keepdims: bool = False) -> Num
 def _logsumexp(a: Numeric, axis: Option, *, keepdims: bool, sums: Known) -> Numeric:
     over, x = Reduction("logsumexp", a, axis, keepdims), widened(a)
     if sums:
-        y = _value(x, *sums, axes=over.axes)
+        y = _value(x, sums[0], sums[1], over.axes)
     elif 0 in x.shape:
         y = namespace(x).log(total_of(x, over.axes))
     else:

@@ -52,6 +52,7 @@ class Call(ArrayFree):
         self.watch = debugging.LOCAL.watch
 
     def arguments(self, arrays: Sequence[Array]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and keyword arguments, with these arrays in their places."""
         kwargs = self.kwargs and {k: rebuild(v, arrays) for k, v in self.kwargs.items()}
         return tuple([rebuild(a, arrays) for a in self.args]), kwargs
 

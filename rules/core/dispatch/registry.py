@@ -1,16 +1,16 @@
 """`rrule` and `frule`: dispatch, with the chores that would otherwise be in every rule."""
 
 import functools
-import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 from rules.backends import backend_of, quiet
 from rules.backends.silence import ERROR_STATE, SILENT
 from rules.core.dispatch import debugging
 from rules.core.dispatch.adaptations import for_object, with_config
 from rules.core.dispatch.composites import derive
+from rules.core.dispatch.helpers import answer_for_helpers, is_helper
 from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.stand_ins import pulled_outward, pushed_inward, stand_in, standing_in
 from rules.core.dispatch.tables import (
@@ -18,7 +18,6 @@ from rules.core.dispatch.tables import (
     NoRuleError,
     Table,
     call_method,
-    is_ours,
     known_table,
     load_keys,
     lookup,
@@ -32,6 +31,8 @@ from rules.core.values.tangents import Forward, NoTangent, ZeroTangent, is_zero,
 from rules.core.values.trees import atoms
 
 F = TypeVar("F", bound=Rule)
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
 
 
 def method_for(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
@@ -54,7 +55,11 @@ def run_rrule(
 ) -> tuple[Any, ProjectedPullback]:
     """`rrule` on arguments that are already bound and inspected."""
     complete = table.complete(args)
-    y, body = method_for(table, "rrule", complete)(*complete, **kwargs)
+    try:
+        y, body = method_for(table, "rrule", complete)(*complete, **kwargs)
+    except Exception as error:
+        answer_for_helpers(table, error)
+        raise
     return y, ProjectedPullback(table.name, body, [*map(space_of, args)], space_of(y))
 
 
@@ -93,7 +98,11 @@ def option_error(table: Table, position: int) -> TypeError:
 def run_frule(
     table: Table, dots: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Forward:
-    y, y_dot = unprojected_frule(table, dots, args, kwargs)
+    try:
+        y, y_dot = unprojected_frule(table, dots, args, kwargs)
+    except Exception as error:
+        answer_for_helpers(table, error)
+        raise
     return y, fit(table.name, "result of the frule", space_of(y).expand, y_dot)
 
 
@@ -118,100 +127,118 @@ def _strict_backend(args: tuple[Any, ...]) -> Any:
     return backend if backend.is_strict and backend.is_strict() else None
 
 
-class _Mode:
-    name: str
+class Mode(Protocol[P, R]):
+    """What a type checker sees of `rrule` and `frule`."""
+
+    __name__: str
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def register(self, f: Any) -> Callable[[F], F]:
+        """A decorator that adds a rule for `f`, or replaces one with the same annotations."""
+
+
+def _with_register(mode: Callable[P, R]) -> Mode[P, R]:
+    name = mode.__name__
+
+    def register(f: Any) -> Callable[[F], F]:
         """A decorator that adds a rule for `f`, or replaces one with the same annotations.
 
         If `f` is a class whose instances are callable, the rule is for calling one, and takes it
         before the arguments. A first parameter annotated `RuleConfig` is given the config.
         """
         method = call_method(f) if isinstance(f, type) else None
-        methods = table_of(method or f).methods(self.name)
+        methods = table_of(method or f).methods(name)
 
         def add(rule: F) -> F:
             plain = with_config(rule)
-            methods.add(for_object(f, self.name, plain) if method else plain, None)
+            methods.add(for_object(f, name, plain) if method else plain, None)
             return rule
 
         return add
 
-    def __repr__(self) -> str:
-        return f"rules.{self.name}"
+    register.__qualname__ = f"{name}.register"
+    mode.__dict__["register"] = register
+    mode.__module__ = register.__module__ = "rules"  # Pickles name it there.
+    return cast(Mode[P, R], mode)
 
 
-class _Reverse(_Mode):
+@_with_register
+def rrule(f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     """`y, pullback = rrule(f, *args, **kwargs)`: evaluate `f`, ready for reverse mode.
 
-    `pullback(y_bar)` returns the cotangent of `f` itself, then one per positional argument.
+    `pullback(y_bar)` returns the cotangent of `f` itself, then one per positional argument. If no
+    rule matches the types of the arguments, it raises `NoRuleError`.
+
+    `@rrule.register(f)` adds a rule, or replaces one with the same annotations. The rule takes the
+    arguments of `f` and returns `y, pullback`. If `f` is a class whose instances are callable, the
+    rule is for calling one, and takes it first. A first parameter annotated `RuleConfig` is given
+    the config.
     """
-
-    name = "rrule"
-
-    def __call__(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        # On small NumPy arrays, the checks that types settle would cost more than the rule.
-        table = (
-            None
-            if kwargs or debugging.DEPTH
-            else (type(f) is FunctionType and TABLES.get(f)) or known_table(f)
-        )
-        found = table and table.resolutions.get(tuple(map(type, args)))
-        if not (
-            found
-            and found.rrule
-            and found.edition == Edition.number
-            and found.library == "numpy"
-            and not (found.nested or found.defect_in(args))
-        ):
-            return self._look_up_and_run(f, args, kwargs)
-        token = ERROR_STATE.set(SILENT)  # `quiet`, without the cost of its call.
-        try:
-            y, body = found.rrule(*args, *found.defaults)
-        finally:
-            ERROR_STATE.reset(token)
-        return y, ProjectedPullback(table.name, body, [*map(space_of, args)], space_of(y))  # type: ignore[union-attr]
-
-    @quiet
-    def _look_up_and_run(self, f: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
-        if any(found := _stand_ins(f, args)):
-            y, pull = self(f, *standing_in(found, args), **kwargs)
-            return y, functools.partial(pulled_outward, found, pull)
-        table, args, kwargs = prepare(f, args, kwargs)
-        if (backend := _strict_backend(args)) is not None:
-            y, pullback = backend.lenient(run_rrule)(table, args, kwargs)
-            pullback = backend.lenient(pullback)
-        else:
-            y, pullback = run_rrule(table, args, kwargs)
-        table.resolve(args).chosen(table, args)
-        if args and args[0] is f:
-            return y, lambda y_bar, *, lazy=False: pullback(y_bar, lazy=lazy)[1:]
-        return y, pullback
+    # On small NumPy arrays, the checks that types settle would cost more than the rule.
+    table = (
+        None
+        if kwargs or debugging.DEPTH
+        else (type(f) is FunctionType and TABLES.get(f)) or known_table(f)
+    )
+    found = table and table.resolutions.get(tuple(map(type, args)))
+    if not (
+        found
+        and found.rrule
+        and found.edition == Edition.number
+        and found.library == "numpy"
+        and not (found.nested or found.defect_in(args))
+    ):
+        return _look_up_and_run(f, args, kwargs)
+    token = ERROR_STATE.set(SILENT)  # `quiet`, without the cost of its call.
+    try:
+        y, body = found.rrule(*args, *found.defaults)
+    except Exception as error:
+        answer_for_helpers(table, error)
+        raise
+    finally:
+        ERROR_STATE.reset(token)
+    return y, ProjectedPullback(table.name, body, [*map(space_of, args)], space_of(y))  # type: ignore[union-attr]
 
 
-class _Forward(_Mode):
+@quiet
+def _look_up_and_run(f: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    if any(found := _stand_ins(f, args)):
+        y, pull = rrule(f, *standing_in(found, args), **kwargs)
+        return y, functools.partial(pulled_outward, found, pull)
+    table, args, kwargs = prepare(f, args, kwargs)
+    if (backend := _strict_backend(args)) is not None:
+        y, pullback = backend.lenient(run_rrule)(table, args, kwargs)
+        pullback = backend.lenient(pullback)
+    else:
+        y, pullback = run_rrule(table, args, kwargs)
+    table.resolve(args).chosen(table, args)
+    if args and args[0] is f:
+        return y, lambda y_bar, *, lazy=False: pullback(y_bar, lazy=lazy)[1:]
+    return y, pullback
+
+
+@_with_register
+@quiet
+def frule(dots: Sequence[Any], f: Any, /, *args: Any, **kwargs: Any) -> Forward:
     """`y, y_dot = frule(dots, f, *args, **kwargs)`: evaluate `f` and push tangents forward.
 
     `dots` holds the tangent of `f` itself, then one per positional argument. Those of the
-    arguments given by keyword may follow, and are otherwise zero.
+    arguments given by keyword may follow, and are otherwise zero. If no rule matches the types of
+    the arguments, it raises `NoRuleError`.
+
+    `@frule.register(f)` adds a rule, as `rrule.register` does. The rule takes `dots` and then the
+    arguments of `f`, and returns `y, y_dot`.
     """
-
-    name = "frule"
-
-    @quiet
-    def __call__(self, dots: Sequence[Any], f: Any, /, *args: Any, **kwargs: Any) -> Forward:
-        if any(found := _stand_ins(f, args)):
-            dots, args = pushed_inward(found, dots), standing_in(found, args)
-        table, bound, kwargs = prepare(f, args, kwargs)
-        if isinstance(dots, (tuple, list)):
-            own = [NoTangent()] if bound and bound[0] is f else []
-            by_keyword = len(bound) - len(own) - len(args) if len(dots) == len(args) + 1 else 0
-            dots = (*own, *dots, *[ZeroTangent()] * by_keyword)
-        backend = _strict_backend(bound)
-        return (backend.lenient(run_frule) if backend else run_frule)(table, dots, bound, kwargs)
-
-
-rrule, frule = _Reverse(), _Forward()
+    if any(found := _stand_ins(f, args)):
+        dots, args = pushed_inward(found, dots), standing_in(found, args)
+    table, bound, kwargs = prepare(f, args, kwargs)
+    if isinstance(dots, (tuple, list)):
+        own = [NoTangent()] if bound and bound[0] is f else []
+        by_keyword = len(bound) - len(own) - len(args) if len(dots) == len(args) + 1 else 0
+        dots = (*own, *dots, *[ZeroTangent()] * by_keyword)
+    backend = _strict_backend(bound)
+    return (backend.lenient(run_frule) if backend else run_frule)(table, dots, bound, kwargs)
 
 
 def opt_out(f: Any, *types: Any) -> None:
@@ -259,12 +286,5 @@ def registered() -> dict[Any, dict[str, list[str]]]:
     return {
         f: {mode: table.signatures(mode) for mode in ("rrule", "frule")}
         for f, table in tables.items()
-        if f is table.function and table.is_declared and not _is_internal(f)
+        if f is table.function and table.is_declared and not is_helper(f)
     }
-
-
-def _is_internal(f: Any) -> bool:
-    if not is_ours(f):
-        return False
-    package = sys.modules[".".join(f.__module__.split(".")[:2])]
-    return f.__name__ not in getattr(package, "__all__", ())

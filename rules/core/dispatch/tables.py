@@ -9,6 +9,8 @@ from types import FunctionType, UnionType
 from typing import Any, get_args
 
 from rules.backends.arrays import Array, F, Known, Option
+from rules.core.dispatch.helpers import is_helper
+from rules.core.dispatch.helpers import is_ours as is_ours
 from rules.core.dispatch.methods import Methods, Rule, opted_out
 from rules.core.dispatch.resolutions import Resolution, format_hint
 from rules.core.values.arguments import CARRIERS, describe
@@ -162,18 +164,23 @@ class Table(ArrayFree):
             _format(self.name, m.signature.types[skip:], m.signature.has_varargs)
             for methods, skip in ((self.methods(mode), mode == "frule"), (self.kernels, False))
             for m in methods.listed()
-            if m.implementation is not opted_out
+            if m.implementation is not opted_out and not any(map(is_helper, m.signature.types))
         ]
         if self.body:
             found.append(f"{self.name}({', '.join(self.parameters.signature.parameters)})")
         return list(dict.fromkeys(found))
 
     def no_rule(self, mode: str, args: tuple[Any, ...]) -> NoRuleError:
-        known = self.signatures(mode)
-        return NoRuleError(
-            f"no {mode} for {self.name}({', '.join(map(describe, args))}); "
-            + (f"there are: {'; '.join(known)}" if known else f"it has no {mode} at all")
-        )
+        given = f"({', '.join(map(describe, args))})"
+        if is_helper(self.function):
+            return NoRuleError(f"{self.name}: no {mode} covers arguments such as {given}")
+        if self.find(mode, args) is opted_out:
+            cause = "`opt_out` has withdrawn its rules for these types"
+        elif known := self.signatures(mode):
+            cause = f"there are: {'; '.join(known)}"
+        else:
+            cause = f"it has no {mode} at all"
+        return NoRuleError(f"no {mode} for {self.name}{given}; {cause}")
 
 
 def _completed(table: Table, kernel: Rule) -> tuple[Rule, list[Any] | None]:
@@ -197,10 +204,6 @@ def _completed(table: Table, kernel: Rule) -> tuple[Rule, list[Any] | None]:
 
 def _format(name: str, hints: Sequence[Any], varargs: bool) -> str:
     return f"{name}({', '.join([*map(format_hint, hints), *['...'] * varargs])})"
-
-
-def is_ours(f: Any) -> bool:
-    return str(getattr(f, "__module__", "")).partition(".")[0] == "rules"
 
 
 TABLES: dict[Any, Table] = {}

@@ -143,7 +143,7 @@ def rrule_via_ad(
 def frule_via_ad(
     config: RuleConfig, dots: Sequence[Any], f: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Forward:
-    """What `frule(dots, f, *args, **kwargs)` would return, likewise."""
+    """What `frule(dots, f, *args, **kwargs)` would return, for any `f` that `config` can follow."""
     if len(dots) != len(args) + 1:
         raise TypeError(f"frule_via_ad: expected {len(args) + 1} tangents, not {len(dots)}")
     p = _Problem(config, f, args, kwargs)

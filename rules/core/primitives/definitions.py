@@ -3,45 +3,16 @@
 import functools
 import weakref
 from collections.abc import Callable
-from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, cast, overload
 
 from rules.backends import quiet
 from rules.backends.arrays import F
 from rules.core.dispatch.tables import TABLES, Table, call_method, is_ours, table_of
 from rules.core.primitives.dynamo import hide_from_dynamo
 from rules.core.primitives.entry import entry_of
-from rules.core.values.arguments import (
-    CARRIERS,
-    describe,
-)
+from rules.core.primitives.static_types import ArrayFunction, C, Decorator, P, Primitive, R
+from rules.core.values.arguments import CARRIERS, describe
 from rules.core.values.trees import see_into
-
-P = ParamSpec("P")
-R = TypeVar("R", covariant=True)
-C = TypeVar("C", bound=type)
-
-
-class Primitive(Protocol[P, R]):
-    """What a type checker sees of a primitive: its kernel's signature, and `register`."""
-
-    __name__: str
-
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
-
-    def register(self, kernel: F, /) -> F: ...
-
-
-class Definition(Protocol):
-    """A decorator that makes a primitive of a kernel."""
-
-    def __call__(self, kernel: Callable[P, R], /) -> Primitive[P, R]: ...
-
-
-class _Decorator(Protocol):
-    @overload
-    def __call__(self, kernel: C, /) -> C: ...  # type: ignore[overload-overlap]
-    @overload
-    def __call__(self, kernel: Callable[P, R], /) -> Primitive[P, R]: ...
 
 
 def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
@@ -72,7 +43,7 @@ def primitive(
 @overload
 def primitive(
     *, host: bool = False, result_like: Any = None, vectorized: bool = False
-) -> _Decorator: ...
+) -> Decorator: ...
 def primitive(
     kernel: Any = None, /, *, host: bool = False, result_like: Any = None, vectorized: bool = False
 ) -> Any:
@@ -114,9 +85,9 @@ def primitive(
     return table.function
 
 
-def builtin(kernel: Callable[P, R]) -> Primitive[P, R]:
+def builtin(kernel: Callable[P, R]) -> ArrayFunction[P, R]:
     """A primitive of this package: on NumPy, as in the frameworks, inf and NaN do not warn."""
-    return primitive(quiet(kernel))
+    return cast(Any, primitive(quiet(kernel)))
 
 
 def loops_on_values(kernel: F) -> F:
@@ -137,11 +108,14 @@ def calls_back(kernel: F) -> F:
     return kernel
 
 
-def composite(body: Callable[P, R]) -> Primitive[P, R]:
+def composite(body: Callable[P, R]) -> ArrayFunction[P, R]:
     """A function whose rules follow from those of the primitives that it calls.
 
     The body sees shapes and dtypes, and may use arithmetic operators and indexing. It must reach
     everything else through functions that have rules.
+
+    A type checker takes a result that is annotated `Array`, or not at all, to be of the type of a
+    torch or JAX array among the arguments.
     """
     function = builtin(body)
     table = table_of(function)

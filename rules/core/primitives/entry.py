@@ -12,6 +12,7 @@ from rules.core.calls.call import Call
 from rules.core.calls.flat_call import FlatCall
 from rules.core.dispatch import debugging
 from rules.core.dispatch.composites import runs_foreign
+from rules.core.dispatch.helpers import answer_for_helpers, is_ours
 from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.resolutions import Resolution
 from rules.core.dispatch.stand_ins import stand_in, standing_in
@@ -55,7 +56,8 @@ def _inspect_and_enter(table: Table, kernel: Rule, args: Args, kwargs: Kwargs) -
         args, kwargs = table.bind(args, kwargs)
         kernel = found.kernel
         if not any(found.chosen(table, args).values()):
-            return kernel(*args, **kwargs)
+            is_named = debugging.DEPTH and is_ours(kernel)
+            return (debugging.named(table, kernel) if is_named else kernel)(*args, **kwargs)
     if table.is_foreign and table.body:
         opaque, values = [], ()  # The framework follows a body into whatever it reads.
     for value in opaque:
@@ -124,40 +126,44 @@ def entry_of(table: Table, kernel: Rule) -> Callable[[Args, Kwargs], Any]:
     resolutions, bare = table.resolutions, loud(kernel)
 
     def enter(args: Args, kwargs: Kwargs) -> Any:
-        if kwargs:
-            values = (*args, *kwargs.values())
-            found = resolutions.get((*map(type, values), *kwargs))
-        else:
-            values, found = args, resolutions.get(tuple(map(type, args)))
-        if (
-            found is None
-            or found.edition != Edition.number
-            or (found.is_strict and found.is_strict())
-        ):
-            return _inspect_and_enter(table, kernel, args, kwargs)
-        if not found.is_plain:
-            return _enter_with_containers(table, kernel, found, args, kwargs)
-        for i in found.nested:
-            if not _INDICES.issuperset(map(type, values[i])):
-                return _enter_with_containers(table, kernel, found, args, kwargs)
-        arrays = []
-        for i in found.arrays:
-            if found.defect(values[i]):
+        try:
+            if kwargs:
+                values = (*args, *kwargs.values())
+                found = resolutions.get((*map(type, values), *kwargs))
+            else:
+                values, found = args, resolutions.get(tuple(map(type, args)))
+            if (
+                found is None
+                or found.edition != Edition.number
+                or (found.is_strict and found.is_strict())
+            ):
                 return _inspect_and_enter(table, kernel, args, kwargs)
-            arrays.append(values[i])
-        # Most calls come from inside a rule and differentiate nothing, so ask before building.
-        if (library := found.library) == "numpy":
-            return (bare if ERROR_STATE.get(None) is SILENT else kernel)(*args, **kwargs)
-        adapter = ADAPTERS[library]
-        if library == TRACED:
-            if (y := adapter.follow(table, args, kwargs)) is not NotImplemented:
-                return y
-        elif not adapter.is_active(arrays):
-            return (kernel if found.mixed else bare)(*args, **kwargs)
-        if not found.is_flat or debugging.DEPTH:
-            return _differentiate(table, kernel, found, library, args, kwargs)
-        call = FlatCall(table, kernel, args, kwargs, found, found.arrays)
-        outputs = adapter.apply(call, arrays)
-        return outputs[0] if type(call.output) is Slot else rebuild(call.output, outputs)
+            if not found.is_plain:
+                return _enter_with_containers(table, kernel, found, args, kwargs)
+            for i in found.nested:
+                if not _INDICES.issuperset(map(type, values[i])):
+                    return _enter_with_containers(table, kernel, found, args, kwargs)
+            arrays = []
+            for i in found.arrays:
+                if found.defect(values[i]):
+                    return _inspect_and_enter(table, kernel, args, kwargs)
+                arrays.append(values[i])
+            # Most calls come from inside a rule and differentiate nothing, so ask before building.
+            if (library := found.library) == "numpy":
+                return (bare if ERROR_STATE.get(None) is SILENT else kernel)(*args, **kwargs)
+            adapter = ADAPTERS[library]
+            if library == TRACED:
+                if (y := adapter.follow(table, args, kwargs)) is not NotImplemented:
+                    return y
+            elif not adapter.is_active(arrays):
+                return (kernel if found.mixed else bare)(*args, **kwargs)
+            if not found.is_flat or debugging.DEPTH:
+                return _differentiate(table, kernel, found, library, args, kwargs)
+            call = FlatCall(table, kernel, args, kwargs, found, found.arrays)
+            outputs = adapter.apply(call, arrays)
+            return outputs[0] if type(call.output) is Slot else rebuild(call.output, outputs)
+        except Exception as error:
+            answer_for_helpers(table, error)
+            raise
 
     return enter

@@ -13,7 +13,7 @@ from rules.core.values.arguments import CARRIERS
 from rules.core.values.trees import ArrayFree
 
 
-class _Wrapped(ArrayFree):
+class Wrapped(ArrayFree):
     """What `wrap` returns. Unlike a closure, it can be pickled."""
 
     def __init__(self, f: Callable[..., Any], table: Table) -> None:
@@ -31,7 +31,7 @@ class _Wrapped(ArrayFree):
             return _wrap_named, (f"{module}:{name}",)
         return wrap, (self._key,)
 
-    def __deepcopy__(self, memo: Any) -> "_Wrapped":
+    def __deepcopy__(self, memo: Any) -> "Wrapped":
         return self
 
     def __repr__(self) -> str:
@@ -43,13 +43,17 @@ def _wrap_named(name: str) -> Any:
 
 
 def wrap(f: F) -> F:
-    """`f`, differentiated by its rules instead of by the framework's own."""
+    """`f`, differentiated by its rules instead of by the framework's own.
+
+    `f` is a key such as `torch.linalg.det`, or any callable for which rules are registered. The
+    result has its signature and docstring, and can be pickled. A primitive is returned as it is.
+    """
     if lookup(f) is None and known_table(method := call_method(type(f))):
         return cast(F, functools.partial(wrap(method), f))
     table = table_of(f)
     if table.function in CARRIERS:
         return f
     if table.wrapped is None:
-        table.wrapped = _Wrapped(table.function, table)
+        table.wrapped = Wrapped(table.function, table)
         TABLES[table.wrapped] = table
     return cast(F, table.wrapped)

@@ -44,5 +44,6 @@ def ignore_derivatives(x: Any) -> Any:
     return _detached(x() if inspect.isfunction(x) else x)
 
 
+table_of(_detached).name = "ignore_derivatives"
 TABLES[ignore_derivatives] = Table(ignore_derivatives)  # A failed lookup would import the keys.
 non_differentiable(ignore_derivatives)

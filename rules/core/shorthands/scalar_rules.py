@@ -10,7 +10,8 @@ from rules.backends import BACKENDS, backend_of, conj, kind, like, widened
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.backends.silence import loud
 from rules.core.dispatch.tables import is_ours, table_of
-from rules.core.primitives.definitions import Definition, builtin
+from rules.core.primitives.definitions import builtin
+from rules.core.primitives.static_types import Definition
 from rules.core.shorthands.partials import Map, Partial, parameters_read, with_arity
 from rules.core.shorthands.products import rescale, scale
 from rules.core.values.arguments import CARRIERS

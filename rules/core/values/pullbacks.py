@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rules.backends import quiet
+from rules.backends.silence import loud
 from rules.core.values.spaces import Space
 from rules.core.values.tangents import (
     AbstractZero,
@@ -88,3 +89,6 @@ class ProjectedPullback:
                 bar = fit(self.name, "result of the pullback", space.reduce, bar)
             fitted.append(bar)
         return tuple(fitted)
+
+    # Python puts it in the error for a wrong call.
+    loud(__call__).__qualname__ = "pullback"

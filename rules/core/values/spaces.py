@@ -27,6 +27,7 @@ class Space(ArrayFree):
     __slots__ = ()
 
     def zero(self) -> Any:
+        """The symbolic zero: `NoTangent()` if the value cannot move, else `ZeroTangent()`."""
         return NoTangent()
 
     def holds(self, tangent: Any) -> bool:
@@ -46,6 +47,7 @@ class Space(ArrayFree):
         return self._project(tangent, "expand")
 
     def reduce_lazily(self, tangent: Any) -> Any:
+        """`reduce`, which leaves a thunk a thunk."""
         if type(tangent) is Thunk:
             return Thunk(lambda: _force(self, tangent))
         return self.reduce(tangent)

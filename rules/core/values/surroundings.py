@@ -13,6 +13,7 @@ from rules.core.values.trees import Node, Slot, atoms, opener
 
 
 def hidden_error(name: str, where: str = "what the function reads from outside") -> TypeError:
+    """The error to raise when the function `name` reads an array that no rule can reach."""
     return TypeError(
         f"{name}: an array that may be differentiated is hidden in {where}, where no rule can give "
         "it a derivative. Pass it as an argument, or in a tuple, a list, a dict or a dataclass, or "

@@ -47,7 +47,7 @@ class AbstractZero:
 
 
 class ZeroTangent(AbstractZero):
-    """The derivative is zero."""
+    """A derivative that is zero. It holds no array, so adding or scaling it costs nothing."""
 
     __slots__ = ()
 

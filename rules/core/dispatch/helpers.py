@@ -1,0 +1,31 @@
+"""This package's own primitives and classes that it does not export, which no error should name."""
+
+import re
+import sys
+from typing import Any
+
+from rules.core.values.arguments import CARRIERS
+
+_SUBJECT = re.compile(r"\w+(?=:)")
+
+
+def is_ours(f: Any) -> bool:
+    return str(getattr(f, "__module__", "")).partition(".")[0] == "rules"
+
+
+def is_helper(f: Any) -> bool:
+    if not is_ours(f):
+        return False
+    package = sys.modules[".".join(f.__module__.split(".")[:2])]
+    exported = (*getattr(package, "__all__", ()), *getattr(sys.modules["rules"], "__all__", ()))
+    return getattr(f, "__name__", None) not in exported
+
+
+def answer_for_helpers(table: Any, error: Exception) -> None:
+    """Put the name of a public function on an error that a helper raised while it ran."""
+    message = error.args[0] if error.args else None
+    if not (isinstance(message, str) and (subject := _SUBJECT.match(message))):
+        return
+    namesakes = [f for f in list(CARRIERS) if f.__name__ == subject[0]]
+    if namesakes and all(map(is_helper, namesakes)) and not is_helper(table.function):
+        error.args = (table.name + message[subject.end() :], *error.args[1:])
