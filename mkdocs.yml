@@ -41,6 +41,7 @@ nav:
       - Transforms: transforms.md
       - Structured and sparse matrices: structures.md
       - Implicit layers: implicit.md
+      - Special functions: special.md
       - Right, or loud: promise.md
       - Speed: speed.md
       - Accuracy: accuracy.md
