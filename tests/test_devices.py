@@ -9,14 +9,16 @@ from torch.overrides import TorchFunctionMode
 
 from rules import fixed_point, root
 from rules.base import astype
-from rules.linalg import cdist, det, norm
+from rules.linalg import cdist, det, eigsh, norm
 from tests.support.flat import Flat, is_data
 from tests.support.libraries import to
 from tests.support.samples import DTYPES, SAMPLES, name_of
 from tests.support.torch_cases import results
 
 
-@pytest.mark.parametrize("f", [f for f in SAMPLES if f not in (fixed_point, root)], ids=name_of)
+@pytest.mark.parametrize(
+    "f", [f for f in SAMPLES if f not in (fixed_point, root, eigsh)], ids=name_of
+)
 def test_on_fake_tensors(f):
     """A fake tensor has no values to read, and refuses to meet an array on the CPU.
 

@@ -47,7 +47,8 @@ polygamma multigammaln"""
 WIDEN_FOR_NUMBERS = "polyval dot inner vdot outer block einsum clip"
 """NumPy's functions that make a double-precision array of a Python number."""
 NO_ANSWER = {
-    "bool": ("eig", "eigh", "svd", "logm", "solve_discrete_lyapunov"),  # Tied or singular.
+    # Tied or singular.
+    "bool": ("eig", "eigh", "eigsh", "svd", "logm", "solve_discrete_lyapunov"),
     "uint8": ("softmax", "log_softmax"),  # SciPy's x - max(x) wraps around.
 }
 BY_DIFFERENCES = "cho_factor cholesky eigh eigvalsh pinv polar solve"

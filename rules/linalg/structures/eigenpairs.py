@@ -67,6 +67,7 @@ from rules.linalg.structures.low_rank import LowRankUpdate
 from rules.linalg.structures.methods import adjoint_product
 from rules.linalg.structures.operators import with_explicit_operators
 from rules.linalg.structures.structure import Structure, is_size
+from rules.linalg.systems import is_empty
 
 WHICH = ("LM", "SM", "LA", "SA", "BE")
 
@@ -113,7 +114,14 @@ def eigsh(
     return EighResult(as_narrow_as(w, *given), as_narrow_as(V, *given))
 
 
-lookup(eigsh).takes_stand_ins = True  # type: ignore[union-attr]
+_TABLE: Any = lookup(eigsh)
+_TABLE.takes_stand_ins = True
+
+
+@eigsh.register
+def _(A: Array | Structure, k: Option = 6, **options: Any) -> Any:
+    """As a kernel the body is chained by `rrule`, whose pullback must take any cotangent."""
+    return _TABLE.body(A, k, **options)
 
 
 def _check(A: Any, k: Any, which: Any, v0: Any, maxiter: Any, tol: Any) -> None:
@@ -158,6 +166,16 @@ def _times(H: Hermitian, like: Array) -> tuple[Callable[[Array], Array], Array]:
     return times, largest_entry(cast(AG * 0.5 + other * 0.5, G.dtype))
 
 
+def _over(f: Callable[[Array], Array], unit: Array) -> Callable[[Array], Array]:
+    """The linear f / unit, with no step near an end of the floating-point range."""
+    root = namespace(unit).sqrt(unit)
+    return lambda X: f(X / root) / root
+
+
+def _worst(error: Array) -> Any:
+    return 0 if is_empty(error) else namespace(error).max(error)
+
+
 def _merged(w: Array, resolution: Array) -> Array:
     """The ascending w, with its mean for each run of close values.
 
@@ -174,14 +192,15 @@ def _found(H: Hermitian, like: Array, k: int, which: str, tol: float, limit: int
     """The values and vectors, the norm of H, and 1, or NaN if there is a tie across the cut."""
     xp, (times, unit) = namespace(like), _times(H, like)
     finite, unit = xp.isfinite(unit), nonzero(unit)
+    scaled = _over(times, unit)
     w, V, size, gap, error, converged = lobpcg(
-        lambda X: xp.where(finite, times(X) / unit, 0), like, k, which, tol, limit
+        lambda X: xp.where(finite, scaled(X), 0), like, k, which, tol, limit
     )
     failure = RuntimeError(
         f"eigsh: no convergence in {limit} steps: the residual is {{0:.3g}} of the matrix's norm. "
         "Raise maxiter or tol."
     )
-    require(converged, failure, xp.max(error))
+    require(converged, failure, _worst(error))
     resolution = size * xp.clip(2 * error, min=EQUAL_WITHIN * epsilon(like))
     unit, smooth = unit * ones_or_nan(finite, w), ones_or_nan(gap > resolution, w)[..., None]
     V = xp.where(finite, V, xp.nan)
@@ -241,10 +260,8 @@ def _across(B: Array, T: Array, R: Any, *, size: Known, tol: float, limit: int) 
     """The inverse of `_shifted`, for a diagonal T."""
     xp, (times, _), w = namespace(B), _times(R.matrix, B), real_part(diagonal_of(T))[..., None, :]
 
-    def shifted(X: Array) -> Array:
-        return (X * w - times(X) - matmul(R.left, matmul(adjoint(R.right), X))) / size
-
-    unit = nonzero(xp.max(abs(B), axis=-2, keepdims=True))
+    shifted = _over(lambda X: X * w - times(X) - matmul(R.left, matmul(adjoint(R.right), X)), size)
+    unit = xp.clip(xp.max(abs(B), axis=-2, keepdims=True), min=xp.finfo(B.dtype).smallest_normal)
     finite = xp.isfinite(unit)
     b = xp.where(finite, B / unit, 0)
     u, error = minres(lambda rows: xp.where(finite, shifted(rows.mT), 0).mT, b.mT, tol, 3 * limit)
@@ -252,7 +269,7 @@ def _across(B: Array, T: Array, R: Any, *, size: Known, tol: float, limit: int) 
         "eigsh: the derivative of the eigenvectors did not converge, and has a residual of "
         "{0:.3g}. Raise maxiter or tol."
     )
-    require(error <= 4 * tol + ROUNDING * epsilon(B), failure, xp.max(error))
+    require(error <= 4 * tol + ROUNDING * epsilon(B), failure, _worst(error))
     return xp.where(finite, u.mT * (unit / size), xp.nan)
 
 

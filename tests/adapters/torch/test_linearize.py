@@ -5,7 +5,7 @@ import torch
 
 from rules import fixed_point, root
 from rules.backends.torch import buffers
-from rules.linalg import lu
+from rules.linalg import eigsh, lu
 from tests.support.flat import Flat, is_data
 from tests.support.libraries import to
 from tests.support.rotation import case, one_in
@@ -14,7 +14,7 @@ from tests.support.samples import SAMPLES, name_of
 CASES = [
     case(f, id=name_of(f), usual=one_in(6, name_of(f)))
     for f in SAMPLES
-    if f not in (fixed_point, root)
+    if f not in (fixed_point, root, eigsh)
 ]
 
 
