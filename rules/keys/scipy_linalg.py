@@ -10,8 +10,8 @@ import scipy.linalg
 
 from rules import base, linalg
 from rules.authoring import untraced
-from rules.backends import is_complex
-from rules.backends.arrays import Array, Option
+from rules.backends import floating, is_complex
+from rules.backends.arrays import Array, Numeric, Option
 from rules.core.values.trees import atoms
 from rules.keys import Meanings, add_keys, matrices, numpy_linalg, uncovered
 from rules.keys.matrices import mirrored
@@ -148,28 +148,38 @@ def _eigvals(
     return linalg.eigvals(a)
 
 
+def _pencil(name: str, a: Array, b: Array | None, lower: bool, type: int) -> list[Array]:
+    if type != 1:
+        uncovered(f"scipy.linalg.{name}", type=type)
+    return [mirrored(name, M, lower) for M in (a, b) if M is not None]
+
+
 def _eigvalsh(
     a: Array,
-    b: None = None,
+    b: Array | None = None,
     *,
     lower: bool = True,
     overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    type: int = 1,
     check_finite: bool = True,
 ) -> Array:
-    return linalg.eigvalsh(mirrored("eigvalsh", a, lower))
+    return linalg.eigvalsh(*_pencil("eigvalsh", a, b, lower, type))
 
 
 def _eigh(
     a: Array,
-    b: None = None,
+    b: Array | None = None,
     *,
     lower: bool = True,
     eigvals_only: bool = False,
     overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    type: int = 1,
     check_finite: bool = True,
 ) -> Any:
-    H = mirrored("eigh", a, lower)
-    return linalg.eigvalsh(H) if eigvals_only else tuple(lapack_eigh(H))
+    given = _pencil("eigh", a, b, lower, type)
+    return linalg.eigvalsh(*given) if eigvals_only else tuple(lapack_eigh(*given))
 
 
 def _complex_if_need_be(f: Callable[[Array], Array], A: Array) -> Array:
@@ -190,6 +200,30 @@ def _solve_continuous_lyapunov(a: Array, q: Array) -> Array:
 
 def _solve_discrete_lyapunov(a: Array, q: Array, method: Option = None) -> Array:
     return linalg.solve_discrete_lyapunov(a, q, method)
+
+
+def _riccati(f: Callable[..., Array]) -> Meaning:
+    """SciPy refuses a `q` or an `r` that is not Hermitian, where `f` reads the Hermitian part."""
+
+    def meaning(
+        a: Numeric,
+        b: Numeric,
+        q: Numeric,
+        r: Numeric,
+        e: Numeric | None = None,
+        s: Numeric | None = None,
+        balanced: Option = True,
+    ) -> Array:
+        X = f(a, b, q, r, e, s, balanced)
+        for name, M in {"q": untraced(q), "r": untraced(r)}.items():
+            if isinstance(M, np.ndarray) and M.ndim > 1 and M.size:
+                M = floating(M)
+                skew, size = (np.linalg.norm(Z, 1, axis=(-2, -1)) for Z in (M - M.conj().mT, M))
+                if np.any(skew > 100 * np.spacing(size)):
+                    raise ValueError(f"scipy.linalg.{f.__name__}: {name} must be Hermitian")
+        return X
+
+    return meaning
 
 
 def _solve_banded(
@@ -222,6 +256,8 @@ MEANINGS: Meanings = {
     "solve_sylvester": _solve_sylvester,
     "solve_continuous_lyapunov": _solve_continuous_lyapunov,
     "solve_discrete_lyapunov": _solve_discrete_lyapunov,
+    "solve_continuous_are": _riccati(linalg.solve_continuous_are),
+    "solve_discrete_are": _riccati(linalg.solve_discrete_are),
 }
 
 add_keys("scipy.linalg", scipy.linalg, {n: _checking_finite(n, f) for n, f in MEANINGS.items()})

@@ -202,7 +202,7 @@ def test_scipy_checks_that_its_input_is_finite():
         (np.einsum, ("ii", A), {"dtype": complex}),
         (np.linalg.qr, (A, "raw"), {}),
         (np.linalg.solve, (A, B), {"assume_a": "pos"}),
-        (scipy.linalg.eigh, (A, A), {}),
+        (scipy.linalg.eigh, (A, A), {"type": 2}),
         (scipy.linalg.eigh, (A,), {"subset_by_index": (0, 1)}),
         (scipy.linalg.qr, (A,), {"pivoting": True}),
         (scipy.linalg.solve, (A, B), {"assume_a": "banded"}),

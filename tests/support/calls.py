@@ -284,7 +284,10 @@ SCIPY_LINALG = {
     "eigh eigvalsh": [(A,), (A, {"lower": False})],
     "eigh": [(A, {"eigvals_only": True}), (X, A, {"eigvals_only": True})],
     "eigvalsh eigh": [(X, A), (X, A, {"lower": False}), Refused(X, A, {"type": 2})],
-    "solve_continuous_are solve_discrete_are": [(X, TALL, COST, EFFORT), (X, Y, COST, COST, A, UNIT)],
+    "solve_continuous_are solve_discrete_are": [
+        (UNIT, TALL, COST, EFFORT),
+        (X, A, COST, COST, A, UNIT),
+    ],
     "solve_sylvester": [(A, A, X)],
     "solve_continuous_lyapunov solve_discrete_lyapunov": [(A, X)],
     "solve_discrete_lyapunov": [(A, X, "bilinear")],

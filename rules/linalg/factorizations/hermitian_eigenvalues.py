@@ -5,6 +5,7 @@ With M = Vᴴ A_dot V, and F[i, j] = 1 / (w[j] - w[i]) multiplying entrywise,
     w_dot = diag M,    V_dot = V (F M),    A_bar = V (diag(w_bar) + F skew(Vᴴ V_bar)) Vᴴ.
 
 `eigenspaces` covers repeated values, and `close_eigenvalues` guards the pullback near them.
+`pencils` reduces the generalized problem to this one.
 """
 
 from functools import partial
@@ -34,7 +35,6 @@ from rules.authoring import (
     rrule,
     untraced,
 )
-from rules.base import astype
 from rules.linalg.checks import square
 from rules.linalg.factorizations.close_eigenvalues import judged_hermitian, skew_part
 from rules.linalg.factorizations.eigenspaces import (
@@ -44,6 +44,7 @@ from rules.linalg.factorizations.eigenspaces import (
     split_ties,
     within_eigenspaces,
 )
+from rules.linalg.factorizations.pencils import pencil_of
 from rules.linalg.factorizations.phases import is_whole, marked, unless_phased
 from rules.linalg.factorizations.rounding import (
     column_norms,
@@ -55,6 +56,7 @@ from rules.linalg.factorizations.tied_factors import (
 )
 from rules.linalg.gaps import inverse_gaps
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
+from rules.linalg.operands import narrowed_as
 from rules.linalg.small import jacobi, stacks
 from rules.linalg.small.stacks import matmul
 from rules.linalg.systems import on_finite_members
@@ -83,13 +85,17 @@ def _may_be_differentiated(A: Array) -> bool:
     return untraced(A) is not A or routines.is_tracked(A)
 
 
-def _narrowed(y: Array, A: Array) -> Array:
-    return astype(y, A.dtype) if narrowed(untraced(y), untraced(A)).dtype != y.dtype else y
-
-
+# B is variadic because a default would be passed to every rule, and a user's rule for A alone would
+# no longer match.
 @composite
-def eigh(A: Array, /, *, broadening: float = 0.0, split: bool | float = False) -> EighResult:
+def eigh(
+    A: Array, /, *B: Array | None, broadening: float = 0.0, split: bool | float = False
+) -> EighResult:
     """The ascending eigenvalues, and the eigenvectors as columns, of (A + Aᴴ) / 2.
+
+    `eigh(A, B)` solves A V = B V diag(w) with Vᴴ B V = I, for the Hermitian parts of both. A value
+    moves by vᴴ (A_dot - w B_dot) v. If B is not positive definite, the results and their
+    derivatives are NaN. Values that differ only by the rounding of A and B count as repeated.
 
     At repeated eigenvalues the gradient is right or NaN, and it is NaN for a loss that depends on
     a complex phase. Forward mode holds the basis of an eigenspace fixed, which is wrong for a
@@ -97,47 +103,58 @@ def eigh(A: Array, /, *, broadening: float = 0.0, split: bool | float = False) -
     by eps^(2/3) times the largest, or by the number given. `broadening` replaces each 1 / gap by
     gap / (gap² + broadening). The signs of the vectors may depend on the size of the batch.
     """
-    return _checked_eigh(A, broadening, split, lapack=False)
+    return _checked_eigh(A, B, broadening, split, lapack=False)
 
 
 @quiet
-def lapack_eigh(A: Array, /, *, split: bool | float = False) -> EighResult:
+def lapack_eigh(A: Array, /, *B: Array | None, split: bool | float = False) -> EighResult:
     """`eigh`, with the signs that the library gives the vectors, whatever the shape."""
-    return _checked_eigh(A, 0.0, split, lapack=True)
+    return _checked_eigh(A, B, 0.0, split, lapack=True)
 
 
-def _checked_eigh(A: Array, broadening: float, split: bool | float, lapack: bool) -> EighResult:
+def _checked_eigh(
+    A: Array, others: tuple, broadening: float, split: bool | float, lapack: bool
+) -> EighResult:
     if not (isinstance(broadening, (int, float)) and broadening >= 0):
         raise ValueError(f"eigh: broadening must be a Python number, 0 or more, not {broadening!r}")
     check_split("eigh", split)
-    w, V = hermitian_factors("eigh", A, lapack)
+    pencil = pencil_of("eigh", A, others)
+    C, given = (pencil.reduced(), (A, *others)) if pencil else (A, (A,))
+    w, V = hermitian_factors("eigh", C, lapack)
     if stacks.is_long_stack(V):
         w, V = routines.by_member(w), routines.by_member(V)
-    w = moved_apart(w, split)
+    w = moved_apart(pencil.with_ties(w, V) if pencil else w, split)
     turned = V if broadening else turned_hermitian(w, V)
     mark = turned is not V or is_complex(V)
     # The pullback that `rrule` returns is a linear map, and may be given any part of a cotangent.
-    phases = not is_chained(A)
+    phases = not is_chained(C)
     w, V, _, *marks = _eigh(
-        A, factors=(w, turned), broadening=float(broadening), mark=mark, phases=phases
+        C, factors=(w, turned), broadening=float(broadening), mark=mark, phases=phases
     )
     V = marked(V, *marks) if mark else V
-    return EighResult(_narrowed(w, A), _narrowed(V, A))
+    V = pencil.vectors(V) if pencil else V
+    return EighResult(narrowed_as(w, *given), narrowed_as(V, *given))
 
 
 @composite
-def eigvalsh(A: Array, /) -> Array:
+def eigvalsh(A: Array, /, *B: Array | None) -> Array:
     """The ascending eigenvalues of (A + Aᴴ) / 2.
+
+    `eigvalsh(A, B)` gives the w with A v = w B v, as `eigh(A, B)` does: NaN unless the Hermitian
+    part of B is positive definite. A value moves by vᴴ (A_dot - w B_dot) v, where vᴴ B v = 1.
 
     Equal ones split their derivatives evenly. Their second derivatives are NaN, except for a plain
     sum of them when reverse mode comes first.
     """
-    if _may_be_differentiated(A):
-        w, V = hermitian_factors("eigvalsh", A)
-        return _narrowed(_eigh(A, factors=(routines.by_member(w), V), broadening=0.0)[0], A)
+    pencil = pencil_of("eigvalsh", A, B)
+    C, given = (pencil.reduced(), (A, *B)) if pencil else (A, (A,))
+    if _may_be_differentiated(C):
+        w, V = hermitian_factors("eigvalsh", C)
+        w = routines.by_member(pencil.with_ties(w, V) if pencil else w)
+        return narrowed_as(_eigh(C, factors=(w, V), broadening=0.0)[0], *given)
     f = partial(stacks.decomposed, jacobi.eigvalsh, lambda H: (namespace(H).linalg.eigvalsh(H),))
-    (w,) = on_finite_members(f, hermitian_part(stacks.laid_out(square("eigvalsh", A))))
-    return narrowed(w, A)
+    (w,) = on_finite_members(f, hermitian_part(stacks.laid_out(square("eigvalsh", C))))
+    return narrowed(w, *given)
 
 
 @builtin

@@ -136,15 +136,15 @@ def _(A: Hermitian) -> Any:
     return Definite(F) if definite else F
 
 
-def _by_form(f: Any, A: Hermitian, **options: Any) -> Any:
+def _by_form(f: Any, A: Hermitian, *args: Any, **options: Any) -> Any:
     H = hermitian_form(A, False)
     if not isinstance(H, Hermitian):
-        return f(H, **options)
+        return f(H, *args, **options)
     if f is cholesky:
         return Triangular(cholesky(H.matrix, **options), not options.get("upper"))
     if f is inv:
         return inv(factorize(H)) if isinstance(H, PositiveDefinite) else Hermitian(inv(to_dense(H)))
-    return PositiveDefinite(expmh(H.matrix)) if f is expm else f(H.matrix, **options)
+    return PositiveDefinite(expmh(H.matrix)) if f is expm else f(H.matrix, *args, **options)
 
 
 for_type(Hermitian, _by_form, cholesky, eigh, eigvalsh, expm, inv)

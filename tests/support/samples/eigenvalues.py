@@ -11,7 +11,9 @@ GENERAL = np.diag([1.0, 2.5, 4.0]) + np.triu(values(2, 3, 3)) / 4 + values(2, 3,
 PHASE_FREE = {"invariant": lambda y: (y[0], abs2(y[1]))}
 
 sample(eigh, STACK, check=PHASE_FREE)
+sample(eigh, STACK, GENERAL[0], check=PHASE_FREE)
 sample(eigvalsh, STACK)
+sample(eigvalsh, STACK, GENERAL[0])
 sample(eig, GENERAL, check=PHASE_FREE)
 sample(eigvals, GENERAL)
 sample(expmh, STACK / 3)

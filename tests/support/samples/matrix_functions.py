@@ -1,4 +1,5 @@
 from rules.linalg.functions.exponential import expm
+from rules.linalg.functions.riccati import solve_continuous_are, solve_discrete_are
 from rules.linalg.functions.roots import logm, sqrtm
 from rules.linalg.functions.sylvester import (
     solve_continuous_lyapunov,
@@ -16,3 +17,5 @@ sample(logm, A)
 sample(solve_sylvester, A, B, Q)
 sample(solve_continuous_lyapunov, A, Q)
 sample(solve_discrete_lyapunov, A, Q)
+for riccati in solve_continuous_are, solve_discrete_are:
+    sample(riccati, Q[:2, :2] / 2, B[:2, :1] / 3, A[:2, :2], B[:1, :1])

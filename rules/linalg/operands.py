@@ -1,0 +1,34 @@
+"""Arguments and results of composites that take several matrices, any of which may be traced."""
+
+from rules import base
+from rules.authoring import (
+    Array,
+    Numeric,
+    converted,
+    is_complex,
+    namespace,
+    narrowed,
+    routines,
+    untraced,
+    widened,
+)
+from rules.linalg.products.diagonals import matrix_transpose
+
+
+def as_matrices(*values: Numeric) -> list[Array]:
+    """Arrays of two axes or more, of one library, and of one dtype that LAPACK has."""
+    plain = untraced(values)
+    zero = widened(converted(0, routines.result_type(*plain), *plain))
+    zero = namespace(zero).reshape(zero, (1, 1))
+    return [base.add(x, zero) for x in values]
+
+
+def narrowed_as(y: Array, *inputs: Numeric) -> Array:
+    """`narrowed`, by a function that has rules."""
+    dtype = narrowed(untraced(y), *untraced(inputs)).dtype
+    return y if dtype == y.dtype else base.astype(y, dtype)
+
+
+def conjugate_transpose(A: Array) -> Array:
+    """`adjoint`, by functions that have rules."""
+    return matrix_transpose(base.conj(A) if is_complex(untraced(A)) else A)
