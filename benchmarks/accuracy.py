@@ -24,9 +24,10 @@ import torch
 from mpmath import mp
 
 import rules
-from benchmarks import accuracy_report
-from benchmarks.truths import PRECISION, TRUTHS
+from benchmarks import accuracy_bessel, accuracy_report, truths, truths_distributions
+from benchmarks.truths import PRECISION
 
+TRUTHS = [*truths.TRUTHS, *truths_distributions.TRUTHS]
 LIMIT = 16
 DTYPES = ("float32", "float64")
 OURS = ("NumPy", "torch", "JAX")
@@ -45,12 +46,13 @@ class Errors(NamedTuple):
     inputs: np.ndarray
     routes: dict[str, np.ndarray]
 
-    def failures(self):
+    def failures(self, limit=None):
+        limit = limit or LIMIT
         return [
             f"{route}: {errors.max():.3g} ulp at {self.inputs[:, errors.argmax()].tolist()}, "
-            f"{(errors > LIMIT).sum()} of {errors.size} beyond {LIMIT}"
+            f"{(errors > limit).sum()} of {errors.size} beyond {limit}"
             for route, errors in self.routes.items()
-            if route in OURS and errors.max() > LIMIT
+            if route in OURS and errors.max() > limit
         ]
 
 
@@ -137,7 +139,8 @@ def _slopes(truth, xs, native):
 
 def measure(truth, dtype, count, native=False):
     """Errors in ulp over max(1, condition number), or None if no true slope is normal."""
-    points, info = inputs(dtype, truth.arity, count), np.finfo(dtype)
+    info = np.finfo(dtype)
+    points = truth.points(dtype, count) if truth.points else inputs(dtype, truth.arity, count)
     with mp.workprec(PRECISION):
         high, low, condition = np.array([_reference(truth, p, info) for p in points.T]).T
     normal = ~np.isnan(high)
@@ -173,12 +176,13 @@ def main():
                 results[truth.label, dtype] = errors
                 worst = "  ".join(f"{r} {e.max():<8.3g}" for r, e in errors.routes.items())
                 print(f"{truth.label:24} {dtype}  {worst}", flush=True)
-                for failure in errors.failures():
+                for failure in errors.failures(truth.limit):
                     failed = True
                     print(f"    FAILED on {failure}")
     if not options.names:
         docs = pathlib.Path(__file__).parents[1] / "docs"
         accuracy_report.write(docs, results, OURS, list(NATIVE), LIMIT)
+        failed = accuracy_bessel.main() or failed
     return int(failed)
 
 

@@ -21,6 +21,10 @@ The error is in units in the last place (ulp) of the true derivative g, divided 
 number Σ |xᵢ ∂g/∂xᵢ| / |g| where that exceeds 1, since rounding an input moves g by as much. A
 result that is not finite has an infinite error. The limit for our rules is {limit}.
 
+`betainc`, `betaincinv` and `gammaincinv` are swept over shapes from 0.001 to a million, with a tiny
+and a huge one, around the mean and in both tails. A quantile's slope in the probability has a limit
+of 16,384: it is one over the density at the rounded quantile, which costs about √a ulp.
+
 Ours run through `rrule` on NumPy, through `torch.autograd`, and through `jax.grad` under `jit`,
 on the CPU, with NumPy {numpy}, torch {torch} and JAX {jax}.
 
@@ -43,6 +47,7 @@ that the framework lacks the function, or that it does not finish on the largest
 {rows}
 """
 
+BESSEL_HEADING = "\n## Bessel functions\n"
 TIES_HEADING = "\n## Ties and low rank\n"
 TIES = """
 `python -m benchmarks.ties` differentiates Re ⟨W, F(A)⟩, where F is rebuilt by hand from a
@@ -124,9 +129,18 @@ def _plot(path, results, ours, native, limit):
 def write(folder, results, ours, native, limit):
     """`results` maps a derivative's label and a dtype to its `Errors`."""
     path = folder / "accuracy.md"
-    ties = "".join(path.read_text("utf-8").partition(TIES_HEADING)[1:]) if path.exists() else ""
-    path.write_text(_page(results, ours, native, limit) + ties, "utf-8")
+    old = path.read_text("utf-8") if path.exists() else ""
+    later = "".join(re.split(f"({BESSEL_HEADING}|{TIES_HEADING})", old)[1:])
+    path.write_text(_page(results, ours, native, limit) + later, "utf-8")
     _plot(folder / "accuracy.png", results, ours, native, limit)
+
+
+def write_bessel(folder, text):
+    """Replace the section of `benchmarks.accuracy_bessel`, which comes before that of ties."""
+    path = folder / "accuracy.md"
+    rest, *ties = path.read_text("utf-8").partition(TIES_HEADING)
+    first = rest.partition(BESSEL_HEADING)[0]
+    path.write_text(first + BESSEL_HEADING + text + "".join(ties), "utf-8")
 
 
 def write_ties(folder, rows):

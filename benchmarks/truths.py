@@ -21,6 +21,10 @@ class Truth(NamedTuple):
     domain: Any
     call: Any
     """Takes the function and the arrays, and supplies any settings."""
+    points: Any = None
+    """Takes a dtype and a count to the inputs, one row per argument, in place of the usual ones."""
+    limit: int | None = None
+    """In place of the usual one."""
 
 
 TRUTHS = []

@@ -4,14 +4,18 @@ import numpy as np
 import pytest
 
 from benchmarks import accuracy
-from benchmarks.truths import TRUTHS
+from benchmarks.accuracy import TRUTHS
+from tests.support.rotation import case
+
+# Those with points of their own have slow truths, and long programs for JAX to compile.
+CASES = [case(truth, id=truth.label, usual=not truth.points) for truth in TRUTHS]
 
 
-@pytest.mark.parametrize("truth", TRUTHS, ids=lambda truth: truth.label)
+@pytest.mark.parametrize("truth", CASES)
 def test_derivative_is_within_the_limit(truth):
     measured = {dtype: accuracy.measure(truth, dtype, 12) for dtype in accuracy.DTYPES}
     assert measured["float64"]
-    assert [(d, f) for d, errors in measured.items() if errors for f in errors.failures()] == []
+    assert [(d, f) for d, e in measured.items() if e for f in e.failures(truth.limit)] == []
 
 
 def test_the_sweep_sees_a_small_error_and_a_lost_tail():

@@ -19,7 +19,7 @@ SPECIAL: Meanings = {
     **same(
         special,
         """erf erfc erfinv ndtr log_ndtr ndtri gammaln digamma polygamma betaln multigammaln
-        gammainc gammaincc expit logit xlogy xlog1py entr i0 i0e i1 i1e""",
+        betainc gammainc gammaincc expit logit xlogy xlog1py entr i0 i0e i1 i1e""",
     ),
     "logsumexp": _logsumexp,
     "softmax": lambda x, axis=None: special.softmax(x, axis=axis),

@@ -3,13 +3,23 @@
 import scipy.special
 
 from rules import base, special
+from rules.backends.arrays import Array, Numeric, Option
 from rules.keys import add_keys, same
 from rules.keys.scipy_like import SPECIAL
+
+
+def _lambertw(z: Numeric, k: Option = 0, tol: Option = 1e-8) -> Array:
+    """SciPy's result is complex."""
+    return base.complex(special.lambertw(z, k, tol), 0.0)
+
 
 add_keys(
     "scipy.special",
     scipy.special,
     SPECIAL,
     same(special, "erfcx log_expit softplus exprel"),
+    same(special, "jv yv iv kv ive kve"),
+    same(special, "betaincinv gammaincinv ellipk ellipe"),
+    {"lambertw": _lambertw},
     same(base, "cbrt exp2 exp10 expm1 log1p sindg=sind cosdg=cosd tandg=tand cotdg=cotd"),
 )

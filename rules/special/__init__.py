@@ -1,17 +1,27 @@
 """Special functions, named as in `scipy.special`."""
 
 from rules.special.bessel import i0, i0e, i1, i1e
+from rules.special.elliptic import ellipe, ellipk
 from rules.special.entropies import entr, exprel, xlog1py, xlogy
 from rules.special.error_functions import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
 from rules.special.gamma import betaln, digamma, gammaln, multigammaln, polygamma
+from rules.special.incomplete_beta import betainc
 from rules.special.incomplete_gamma import gammainc, gammaincc
+from rules.special.lambert import lambertw
 from rules.special.log_sums import logsumexp
 from rules.special.logistic import expit, log_expit, logit, softplus
+from rules.special.modified_bessel import iv, ive, kv, kve, log_iv, log_kv
 from rules.special.normalizers import log_softmax, softmax
+from rules.special.ordinary_bessel import jv, yv
+from rules.special.quantiles import betaincinv, gammaincinv
 
 __all__ = [
+    "betainc",
+    "betaincinv",
     "betaln",
     "digamma",
+    "ellipe",
+    "ellipk",
     "entr",
     "erf",
     "erfc",
@@ -21,12 +31,21 @@ __all__ = [
     "exprel",
     "gammainc",
     "gammaincc",
+    "gammaincinv",
     "gammaln",
     "i0",
     "i0e",
     "i1",
     "i1e",
+    "iv",
+    "ive",
+    "jv",
+    "kv",
+    "kve",
+    "lambertw",
     "log_expit",
+    "log_iv",
+    "log_kv",
     "log_ndtr",
     "log_softmax",
     "logit",
@@ -39,4 +58,5 @@ __all__ = [
     "softplus",
     "xlog1py",
     "xlogy",
+    "yv",
 ]

@@ -42,7 +42,7 @@ TRACED += [("float32", "float64"), ("float16", float)]
 
 REFUSALS = (NotImplementedError, TypeError, ValueError, IndexError)
 WIDEN_SINGLES = """det logm norm solve_continuous_are solve_discrete_are solve_discrete_lyapunov
-polygamma multigammaln"""
+polygamma multigammaln lambertw"""
 """SciPy's functions that may return double precision for single."""
 WIDEN_FOR_NUMBERS = "polyval dot inner vdot outer block einsum clip"
 """NumPy's functions that make a double-precision array of a Python number."""
@@ -51,7 +51,7 @@ NO_ANSWER = {
     "bool": ("eig", "eigh", "eigsh", "svd", "logm", "solve_discrete_lyapunov"),
     "uint8": ("softmax", "log_softmax"),  # SciPy's x - max(x) wraps around.
 }
-BY_DIFFERENCES = "cho_factor cholesky eigh eigvalsh pinv polar solve"
+BY_DIFFERENCES = "betainc cho_factor cholesky eigh eigvalsh pinv polar solve"
 """JAX's gradient is missing, or is not that of its value if it reads a triangle or truncates."""
 DYNAMIC = ("argwhere", "nonzero")
 

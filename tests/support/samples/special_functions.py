@@ -17,6 +17,14 @@ for f in (special.betaln, special.gammainc, special.gammaincc):
 for f in (special.xlogy, special.xlog1py):
     sample(f, ROW, POSITIVE)
 
+# JAX takes a long time to compile every second derivative in the shapes, so they come second.
+sample(special.betaincinv, 2, 3, PROBABILITIES, kinds="f")
+for f in (special.betainc, special.betaincinv):
+    sample(f, SHAPES, 2 * POSITIVE, PROBABILITIES, kinds="f")
+for f in (special.ellipk, special.ellipe):
+    sample(f, UNIT - 0.1, kinds="f")
+sample(special.gammaincinv, SHAPES, PROBABILITIES, kinds="f")
+sample(special.lambertw, POSITIVE - 0.6, kinds="f")
 sample(special.erfinv, UNIT, kinds="f")
 sample(special.ndtri, PROBABILITIES, kinds="f")
 sample(special.logit, PROBABILITIES)
