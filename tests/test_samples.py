@@ -24,6 +24,10 @@ def combinations(row, first):
             yield library, dtype, 2 if second else 1
 
 
+SLOW_ON_JAX = {"linalg.eigsh-0"}
+"""Rows whose second order takes half a minute to compile."""
+
+
 def usual_combinations(row, first, name):
     """Every row runs on NumPy and torch, at second order, in single precision and if complex.
 
@@ -38,7 +42,7 @@ def usual_combinations(row, first, name):
     if not first:
         if one_in(4, f"{name} on JAX"):
             yield "jax", doubles[-1], 1
-    elif one_in(6, f"{name} on JAX"):
+    elif name not in SLOW_ON_JAX and one_in(6, f"{name} on JAX"):
         yield "jax", doubles[-1], 2
     else:  # The JAX adapter's own tests run every function in double precision.
         yield "jax", one_of(singles, f"dtype of {name}"), 1

@@ -206,7 +206,8 @@ def test_second_order(kind, framework):
     np.testing.assert_allclose(hessian(framework, f, t), differences(first, t), rtol=1e-6)
 
 
-@pytest.mark.parametrize("framework", ["torch", pytest.param("jax", marks=exhaustive)])
+@exhaustive
+@pytest.mark.parametrize("framework", ["torch", "jax"])
 def test_an_operator_under_vmap_in_single_precision(framework):
     def f(d):
         A = Operator(lambda _, x: chain(d, x), None, (N, N))
