@@ -20,12 +20,12 @@ from rules.authoring import (
     Reverse,
     ZeroTangent,
     builtin,
+    eye_like,
     frule,
     is_zero,
     namespace,
     narrowed,
     partials,
-    routines,
     rrule,
     untraced,
 )
@@ -42,7 +42,8 @@ def check_count(name: str, k: Any, most: int) -> None:
 
 
 def diagonal_matrix(w: Array, dtype: Any) -> Array:
-    return namespace(w).eye(w.shape[-1], dtype=dtype, device=routines.device(w)) * w[..., None, :]
+    rows = namespace(w).broadcast_to(w[..., None, :], (*w.shape, w.shape[-1]))
+    return eye_like(rows, dtype) * rows
 
 
 def ones_or_nan(flags: Array, like: Array) -> Array:
