@@ -25,6 +25,7 @@ from rules.special.incomplete_gamma_kernels import (
     _excess,
     _factorial,
     _gauss_legendre,
+    _log1p,
     _log_factorial,
 )
 
@@ -82,7 +83,7 @@ def _log_ratio(x: Array, a: Array, b: Array, gap: Array) -> Array:
     xp = namespace(a)
     ratio = x + (x * b) / a
     far = xp.where(ratio < math.inf, xp.log(ratio), xp.log(x * b) - xp.log(a))
-    return xp.where(xp.abs(gap) < a / 2, xp.log1p(gap / a), far)
+    return xp.where(xp.abs(gap) < a / 2, _log1p(gap / a), far)
 
 
 def _log1p_over(u: Array) -> Array:
@@ -168,7 +169,7 @@ def _by_series(
     count = (23 if is_single(a) else 50) + 3 * order
     S = dict(zip(orders, routines.repeat(add_term, start, count)[1]))
     power = _exponential(a, b, scores[::2])
-    share, factor = functools.partial(_share, a, b), root * xp.exp(-b * xp.log1p(-x))
+    share, factor = functools.partial(_share, a, b), root * xp.exp(-b * _log1p(-x))
 
     def smooth(m: int, n: int) -> Array:
         return _leibniz(power, lambda i, j: S[i, j] if i + j else 1 + S[0, 0], m, n)

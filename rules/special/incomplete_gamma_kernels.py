@@ -49,9 +49,15 @@ def _log_gamma_series() -> list[float]:
     return [0.0, 1 - np.euler_gamma, *rest]
 
 
+def _log1p(f: Array) -> Array:
+    """XLA's loses two digits near -0.4 in double precision."""
+    xp = namespace(f)
+    return xp.where(f < -0.25, xp.log(1 + f), xp.log1p(f))
+
+
 def _log_factorial(f: Array) -> Array:
     """log Γ(1 + f) for |f| ≤ 1/2, without rounding 1 + f."""
-    return horner(_log_gamma_series()[: 14 if is_single(f) else None], f) - namespace(f).log1p(f)
+    return horner(_log_gamma_series()[: 14 if is_single(f) else None], f) - _log1p(f)
 
 
 def _factorial(a: Array) -> Array:

@@ -50,7 +50,7 @@ def of_gamma(a: Array, p: Array) -> Array:
 
     # Up to this shape SciPy's are right to rounding.
     target = np.where(a < 1e4, 0, np.minimum(p, 1 - p))
-    return _refined(np.where(a > 0, scipy.special.gammaincinv(a, p), np.nan), target, tail)
+    return _refined(scipy.special.gammaincinv(a, p), target, tail)
 
 
 @quiet

@@ -67,8 +67,8 @@ def gammaincinv(a: Numeric, y: Numeric, /) -> Numeric:
     exists. The value is found on the host, vectorized, and the derivatives on the device.
 
     Rounding x costs the slope in y about √a units in the last place.
-    The slope in a is 0 at y = 0, at y = 1 and where x underflows. It is all NaN unless a > 0 and y
-    is in [0, 1].
+    The slope in a is 0 at y = 0, at y = 1 and where x underflows. A negative a, or a y outside
+    [0, 1], gives NaN.
     """
     require_real("gammaincinv", a, y)
     return evaluate(functools.partial(_on_host, kernels.of_gamma), a, y)

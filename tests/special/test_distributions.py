@@ -102,8 +102,7 @@ def test_limits_and_points_outside_the_domain_are_scipys():
     valid = (a > 0) & (b > 0) & (a + b < INF)
     expected = np.where(valid, scipy.special.betaincinv(a, b, x), NAN)
     assert_allclose(betaincinv(a, b, x), expected, 1e-13)
-    expected = np.where(a > 0, scipy.special.gammaincinv(a, x), NAN)
-    assert_allclose(gammaincinv(a, x), expected, 1e-13)
+    assert_allclose(gammaincinv(a, x), scipy.special.gammaincinv(a, x), 1e-13)
 
 
 @pytest.mark.parametrize("end", [0.0, 1.0])
