@@ -14,7 +14,7 @@ import rules
 from benchmarks.timing import interleaved
 from rules.special import kv
 
-SIZE = 50_000
+SIZE = 20_000
 
 
 def _in_numpy(v, x):
