@@ -150,7 +150,7 @@ def _power_series(v: Array, x: Array, wrt: str) -> tuple[Jet, Array]:
     xp, z = namespace(v), x * x / 4
     k = like(np.arange(1.0, 19 if is_single(v) else 41), v)
     terms = xp.cumulative_prod(xp.where(k == 1, 1, z) / (k * (v + k)), axis=-1)
-    h = xp.cumulative_sum(1 / (v + k), axis=-1) if "v" in wrt else None
+    h: Array = xp.cumulative_sum(1 / (v + k), axis=-1) if "v" in wrt else None
     rest = z * _total(terms)
     return jet(
         wrt,

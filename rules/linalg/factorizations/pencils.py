@@ -7,6 +7,7 @@ Each step has rules, so the derivatives, and their guards at ties, are those of 
 from typing import Any, NamedTuple
 
 from rules.authoring import (
+    LIBRARY,
     Array,
     cast,
     common_shape,
@@ -64,7 +65,7 @@ def pencil_of(name: str, A: Array, others: tuple[Any, ...]) -> Pencil | None:
         raise TypeError(f"{name}: expected one matrix or two, not {1 + len(others)}")
     if not others or (B := others[0]) is None:
         return None
-    if not isinstance(untraced(B), Array):
+    if not LIBRARY[type(untraced(B))]:
         raise TypeError(f"{name}: B must be a dense array, not {describe(untraced(B))}")
     require_square(name, A)
     require_square(name, B)

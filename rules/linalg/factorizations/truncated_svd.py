@@ -86,7 +86,8 @@ def _unless_cut_is_tied(s: Array, k: int) -> Array:
 def _turns(A: Array, y: Factors, T: Array, sides: tuple[Array, Array], factors: Factors) -> tuple:
     """The solutions for the parts of the two sides that are outside the spans of P and Q."""
     (P, core, Q), m = y, A.shape[-2]
-    B = joined(*[E - matmul(X, matmul(adjoint(X), E)) for X, E in zip((P, Q), sides)], -2)
+    top, bottom = (E - matmul(X, matmul(adjoint(X), E)) for X, E in zip((P, Q), sides))
+    B = joined(top, bottom, -2)
     Z = _across(B, T, cast(A, P.dtype) - matmul(P, core, adjoint(Q)), factors=factors)
     return Z[..., :m, :], Z[..., m:, :]
 

@@ -117,7 +117,7 @@ def _checked(name: str, **given: Numeric | None) -> tuple[dict[str, Array], tupl
 
 def _riccati(name: str, discrete: bool, balanced: bool, **given: Numeric | None) -> Array:
     found, batch = _checked(name, **given)
-    A, B, Q, R, E, S = map(found.get, "abqres")
+    (A, B, Q, R), (E, S) = [found[key] for key in "abqr"], map(found.get, "es")
     if E is not None:  # Eᴴ X E solves the equation of E⁻¹ A and E⁻¹ B.
         A, B = solve(E, A), solve(E, B)
     xp, (n, m) = namespace(untraced(A)), B.shape[-2:]

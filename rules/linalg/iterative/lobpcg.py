@@ -170,14 +170,14 @@ def lobpcg(
         stalled = (error <= ROUNDING * eps) & (error <= 2 * s.best) & (8 * idle > 80 + s.count)
         done = s.done | (error <= goal) | stalled
         going = xp.any(~done) & (s.count + 1 < limit)
-        return _State(*kept, done, xp.minimum(error, s.best), idle, s.count + 1, going)
+        return _State._make([*kept, done, xp.minimum(error, s.best), idle, s.count + 1, going])
 
     s: Any = improved(random_block(like, (*batch, n, sum(ends))), None)
     if sum(ends) == n:
         done = _error(s, k, which) <= max(tol, ROUNDING * eps)
     else:
         zero = 0 * s.low
-        s = loop(step, _State(*s, zero > 0, zero + xp.inf, zero, 0, xp.any(zero == 0)))
+        s = loop(step, _State._make([*s, zero > 0, zero + xp.inf, zero, 0, xp.any(zero == 0)]))
         done = s.done
     wanted, margin = _margins(s, k, which)
     places = xp.argsort(cast(~wanted, s.w.dtype), axis=-1, stable=True)[..., :k]
