@@ -75,4 +75,10 @@ def of_beta(a: Array, b: Array, p: Array) -> Array:
 
     in_domain = (a > 0) & (b > 0) & (a + b < np.inf) & (target >= 0)
     z = _refined(np.where(in_domain, z, np.nan), target, tail)
+    # At some shapes, such as a = 1000 with a huge b, SciPy's is too far off to start from.
+    failed = in_domain & (np.isnan(z) | ((z < _TINY) & (first > 2 * _TINY)))
+    for side, inverse in enumerate([scipy.special.gammaincinv, scipy.special.gammainccinv]):
+        at = failed & (upper == side)
+        z[at] = inverse(a[at], target[at]) / (a[at] + b[at])
+    z = _refined(z, failed * target, tail)
     return np.where(high, -z, z)

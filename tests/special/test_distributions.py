@@ -62,6 +62,12 @@ def test_second_derivatives_of_the_quantiles_at_python_numbers():
     assert_allclose(in_a(1.0), -np.exp(-1), 1e-12)
 
 
+def test_a_beta_quantile_that_scipy_misses():
+    """For a huge b, b x has the gamma distribution."""
+    p = np.array([1e-30, 0.2, 0.8, 1 - 1e-6])
+    assert_allclose(betaincinv(1000, 2.58663869e15, p), gammaincinv(1000, p) / 2.58663869e15, 1e-11)
+
+
 def test_the_median_of_huge_equal_shapes():
     a = 10.0 ** np.array([8, 20, 100])
     assert_allclose(betainc(a, a, 0.5), 0.5, 1e-14)
