@@ -69,8 +69,9 @@ def of_beta(a: Array, b: Array, p: Array) -> Array:
     z = np.where((z > 2 * _TINY) & (first * (1 + b) > _EPS), z, first)
 
     def tail(at: Array, z: Array) -> tuple[Array, Array]:
-        args, one = [a[at], b[at], z, 1 - z], np.ones_like(z)
-        F = beta.integral(*[np.where(upper[at], args[i ^ 1], args[i]) for i in range(4)], one, 0, 0)
+        args, one = (a[at], b[at], z, 1 - z), np.ones_like(z)
+        p, q, x, y = (np.where(upper[at], args[i ^ 1], args[i]) for i in range(4))
+        F = beta.integral(p, q, x, y, one, 0, 0)
         return F, np.where(upper[at], -1, 1) * beta.density(*args, one, 0, 0)
 
     in_domain = (a > 0) & (b > 0) & (a + b < np.inf) & (target >= 0)
