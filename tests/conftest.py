@@ -21,6 +21,8 @@ os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # torch and the other wor
 import jax
 import pytest
 
+from tests.support.rotation import rotate
+
 jax.config.update("jax_enable_x64", True)
 
 
@@ -36,6 +38,11 @@ def pytest_configure():
     # The tests hand tensors to NumPy's assertions.
     to_array = torch.Tensor.__array__
     torch.Tensor.__array__ = lambda x, *args, **kwargs: to_array(x.cpu(), *args, **kwargs)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    rotate(items)
 
 
 def pytest_collection_finish():

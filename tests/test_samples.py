@@ -42,7 +42,7 @@ def usual_combinations(row, first, name):
     if not first:
         if one_in(4, f"{name} on JAX"):
             yield "jax", doubles[-1], 1
-    elif name not in SLOW_ON_JAX and one_in(6, f"{name} on JAX"):
+    elif name not in SLOW_ON_JAX and one_in(12, f"{name} on JAX"):
         yield "jax", doubles[-1], 2
     else:  # The JAX adapter's own tests run every function in double precision.
         yield "jax", one_of(singles, f"dtype of {name}"), 1

@@ -4,6 +4,7 @@ A choice depends on a name alone, so a new function changes no other function's 
 """
 
 import zlib
+from collections import defaultdict
 
 import pytest
 
@@ -22,3 +23,38 @@ def case(*values, id, usual):
 
 def usual_values(cases):
     return [case.values for case in cases if not case.marks]
+
+
+ON_JAX = 6
+"""JAX compiles for each case, so one in this many runs of those that a test repeats on it."""
+
+OWN_ROTATION = ("test_samples.py", "test_every_function.py", "test_table.py", "test_transforms.py")
+
+SHARES = {
+    "tests/adapters/jax/": 2,
+    "tests/adapters/torch/test_linearize.py": 2,
+    "tests/adapters/torch/test_compile.py::test_gradient": 2,
+    "tests/implicit/test_fixed_point.py::test_third_order": 3,
+    "tests/keys/test_op_db.py": 2,
+    "tests/linalg/structures/test_interfaces.py::test_rrule_and_frule": 3,
+    "tests/linalg/structures/test_interfaces.py::test_under_torch_compile": 3,
+}
+
+
+def _share(item):
+    if item.path.name in OWN_ROTATION or not hasattr(item, "callspec"):
+        return 1
+    listed = (share for start, share in SHARES.items() if item.nodeid.startswith(start))
+    return next(listed, ON_JAX if "jax" in item.name else 1)
+
+
+def rotate(items):
+    """Marks all but a share of the costly cases. Every test keeps one case at least."""
+    tests = defaultdict(list)
+    for item in items:
+        if not item.get_closest_marker("exhaustive"):
+            tests[item.path, item.originalname].append(item)
+    for cases in tests.values():
+        left_out = [item for item in cases if not one_in(_share(item), item.name)]
+        for item in left_out[len(left_out) == len(cases) :]:
+            item.add_marker(pytest.mark.exhaustive)
