@@ -6,6 +6,7 @@ from typing import Any
 from rules.authoring import (
     Array,
     Numeric,
+    common_shape,
     is_complex,
     narrowed,
     promote,
@@ -22,8 +23,11 @@ def evaluate(formula: Callable[..., Array], *args: Numeric, **options: Any) -> A
 
 
 def require_real(name: str, *args: Numeric) -> None:
+    """Raises unless the arguments are real, and broadcast."""
     if any(is_complex(x) for x in args):
         raise TypeError(f"{name}: complex input is not supported")
+    if len(args) > 1:
+        common_shape(name, *[getattr(x, "shape", ()) for x in args])
 
 
 def library_kernel(name: str, x: Numeric, if_complex: Callable[..., Array] | None = None) -> Array:

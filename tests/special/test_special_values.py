@@ -122,6 +122,13 @@ def test_real_functions_refuse_complex_input(library, name):
         getattr(special, name)(to(library, PLANE))
 
 
+@pytest.mark.parametrize("name", ["kv", "jv", "log_iv", "gammaincinv", "betaln", "betainc"])
+def test_shapes_that_do_not_broadcast_are_named(library, name):
+    lengths = (3, 4, 1) if name == "betainc" else (3, 4)
+    with pytest.raises(ValueError, match=rf"{name}: the shapes \(3,\) and \(4,\)"):
+        getattr(special, name)(*[to(library, np.full(n, 0.5)) for n in lengths])
+
+
 @pytest.mark.parametrize(
     ("name", "args", "error"),
     [

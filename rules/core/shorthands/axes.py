@@ -1,10 +1,9 @@
 """Checking axes and shapes, and the `keepdims` of a reduction."""
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
-
-import numpy as np
 
 from rules.backends import as_array, namespace, scalar_if_0d
 from rules.backends.arrays import Array, Axes, Numeric
@@ -29,11 +28,15 @@ def axes_of(name: str, axis: Axes, ndim: int) -> tuple[int, ...]:
 
 
 def common_shape(name: str, *shapes: Sequence[int]) -> tuple[int, ...]:
-    try:
-        return np.broadcast_shapes(*map(tuple, shapes))
-    except ValueError:
-        listed = " and ".join(str(tuple(shape)) for shape in shapes)
-        raise ValueError(f"{name}: the shapes {listed} do not broadcast") from None
+    """The broadcast shape. Unlike NumPy's, it keeps symbolic lengths."""
+    lengths = []
+    for column in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
+        first, *others = [n for n in column if n != 1] or [1]
+        if any(n != first for n in others):
+            listed = " and ".join(str(tuple(shape)) for shape in shapes)
+            raise ValueError(f"{name}: the shapes {listed} do not broadcast")
+        lengths.append(first)
+    return tuple(reversed(lengths))
 
 
 class Reduction(ArrayFree):
