@@ -15,6 +15,8 @@ from rules.backends.jax.control import vary, varying_axes
 __all__ = ["config", "wrap"]
 
 config = JaxConfig()
+"""The `RuleConfig` that differentiates with JAX, for `rrule_via_ad` and `frule_via_ad`."""
+
 
 # Any tracer counts: what `jit` traces now may be differentiated later.
 is_active = is_traced

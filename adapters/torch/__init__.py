@@ -17,6 +17,8 @@ from rules.backends.torch import private
 __all__ = ["config", "override", "wrap"]
 
 config = TorchConfig()
+"""The `RuleConfig` that differentiates with torch, for `rrule_via_ad` and `frule_via_ad`."""
+
 _apply = private.bare_apply(None, Reverse)
 _apply_entrywise = private.bare_apply(None, Entrywise)
 

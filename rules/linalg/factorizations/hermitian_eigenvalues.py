@@ -93,6 +93,8 @@ def eigh(
 ) -> EighResult:
     """The ascending eigenvalues, and the eigenvectors as columns, of (A + Aᴴ) / 2.
 
+    With K = Vᴴ A_dot V, w_dot = diag(K) and V_dot = V (F ∘ K). Here Fᵢⱼ = 1 / (wⱼ - wᵢ), Fᵢᵢ = 0.
+
     `eigh(A, B)` solves A V = B V diag(w) with Vᴴ B V = I, for the Hermitian parts of both. A value
     moves by vᴴ (A_dot - w B_dot) v. If B is not positive definite, the results and their
     derivatives are NaN. Values that differ only by the rounding of A and B count as repeated.
