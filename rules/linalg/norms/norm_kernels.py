@@ -4,7 +4,6 @@ Nothing here is differentiated. `x` is floating, `p` is a Python float or an arr
 precision, and a norm keeps its axes.
 """
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -18,6 +17,7 @@ from rules.authoring import (
     lasting_branch,
     library_of,
     like,
+    member_branch,
     namespace,
     promote,
     real_dtype,
@@ -28,7 +28,7 @@ from rules.authoring import (
     widened,
     with_repair,
 )
-from rules.linalg.norms.members import amended, is_worth_amending, surely
+from rules.linalg.norms.members import is_worth_amending, surely
 
 _STEEP = 16
 """The gradient multiplies the rounding error of the norm by p. Past this, it does without it."""
@@ -134,8 +134,8 @@ def scaled_norm(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
 def _repaired_norm(x: Array, p: float, axes: tuple[int, ...]) -> Array:
     if not is_worth_amending(x, axes):
         return scaled_norm(x, p, axes)
-    y, robust = _unscaled_norm(x, p, axes), functools.partial(scaled_norm, p=p)
-    return amended(namespace(y).isfinite(y), lambda: y, robust, x, axes=axes)
+    y = _unscaled_norm(x, p, axes)
+    return member_branch(namespace(y).isfinite(y), lambda: y, scaled_norm, x, p=p, axes=axes)
 
 
 # Within these, no square and no ratio leaves the range of float32.
@@ -227,8 +227,8 @@ def _unscaled_gradient(
 def _repaired_gradient(x: Array, w: Array, y: Array, p: float, axes: tuple[int, ...]) -> Array:
     if not is_worth_amending(x, axes, w, y):
         return scaled_gradient(x, w, y, p, axes)
-    robust = functools.partial(scaled_gradient, p=p)
-    return amended(*_unscaled_gradient(x, w, y, p, axes), robust, x, w, y, axes=axes)
+    ordinary, unscaled = _unscaled_gradient(x, w, y, p, axes)
+    return member_branch(ordinary, unscaled, scaled_gradient, x, w, y, p=p, axes=axes)
 
 
 def _signs(x: Array, w: Array, y: Array, p: float, axes: tuple[int, ...]) -> Array:
