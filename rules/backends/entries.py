@@ -1,15 +1,8 @@
 """Arithmetic on the entries of small matrices, for a library with no faster spelling of it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from rules.backends.arrays import Array
-
-
-def add_products(x: Array, us: Sequence[Array], vs: Sequence[Array], sign: int) -> Array:
-    for u, v in zip(us, vs):
-        x = x + u * v if sign > 0 else x - u * v
-    return x
 
 
 def exchanged(

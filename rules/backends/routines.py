@@ -160,8 +160,8 @@ def zero_with(t: Numeric, y: Array) -> Array:
 
 
 @per_library("arithmetic")
-def subtract_product(y: Array, a: Array, b: Array, *, overwrite: bool) -> Array:
-    """y - a b, of y's shape and dtype. With `overwrite`, the caller is done with `y`."""
+def add_product(y: Array, a: Array, b: Array, *, sign: int, overwrite: bool) -> Array:
+    """y + a b, or y - a b if `sign` is -1. With `overwrite` it fits `y`, which is a temporary."""
 
 
 @per_library("arithmetic")
@@ -435,11 +435,6 @@ def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: ob
 
 
 @per_library("linalg")
-def add_products(x: Array, us: Sequence[Array], vs: Sequence[Array], sign: int) -> Array:
-    """x + Σ u v, or x - Σ u v if `sign` is -1, over the shorter of the two sequences."""
-
-
-@per_library("linalg")
 def exchanged(keys: Array, key: int, xs: list[Array], ys: list[Array]) -> tuple[list, list]:
     """Each x and its y, in each other's place where `keys == key`. It may overwrite them."""
 
@@ -462,11 +457,6 @@ def entries(A: Array) -> list[list[Array]]:
 @per_library("linalg")
 def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
     """c x - s y and s x + c y, inside `run_eagerly`. May overwrite x and y."""
-
-
-@per_library("linalg")
-def add_product(temporary: Array, u: Array, v: Array) -> Array:
-    """temporary + u v, which may overwrite `temporary`, as `reusing` does."""
 
 
 @per_library("linalg")

@@ -130,7 +130,7 @@ def _careful_balance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
 def _rebalanced(p: Array, v: Array, y: Array, careful: Any, axes: tuple[int, ...]) -> Array:
     """The temporary y, less p Σ y. A row that is not finite is `careful(p, v, axes)` instead."""
     total = total_of(y, axes)
-    y = routines.subtract_product(y, p, total, overwrite=True)
+    y = routines.add_product(y, p, total, sign=-1, overwrite=True)
     return member_branch(namespace(y).isfinite(total), lambda: y, careful, p, v, axes=axes)
 
 
@@ -139,7 +139,7 @@ def _balance(p: Array, v: Array, *, axes: tuple[int, ...]) -> Array:
     """v - p Σ v, the transpose of `_centered`."""
     if not is_quick(p, axes) or v.dtype != p.dtype:
         return _careful_balance(p, v, axes)
-    y = routines.subtract_product(v, p, total_of(v, axes), overwrite=False)
+    y = routines.add_product(v, p, total_of(v, axes), sign=-1, overwrite=False)
     return _rebalanced(p, v, y, _careful_balance, axes)
 
 

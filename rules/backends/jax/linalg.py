@@ -17,7 +17,6 @@ SMALL = 128
 """The size up to which working by halves costs more than it saves."""
 
 eye = jnp.eye
-add_products = on_entries.add_products
 exchanged = functools.partial(on_entries.exchanged, jnp)
 
 
@@ -63,10 +62,6 @@ def entries(A: Array) -> list[list[Array]]:
 
 def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
     return c * x - s * y, s * x + c * y
-
-
-def add_product(temporary: Array, u: Array, v: Array) -> Array:
-    return temporary + u * v
 
 
 def along_batch(A: Array) -> Array:

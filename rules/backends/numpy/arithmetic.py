@@ -27,5 +27,5 @@ def branches_cheaply(x: Array) -> bool:
     return LIBRARY[type(x)] == "numpy"
 
 
-def subtract_product(y: Array, a: Array, b: Array, *, overwrite: bool) -> Array:
-    return y - a * b
+def add_product(y: Array, a: Array, b: Array, *, sign: int, overwrite: bool) -> Array:
+    return y + a * b if sign > 0 else y - a * b

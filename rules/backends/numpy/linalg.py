@@ -11,7 +11,6 @@ from rules.backends import entries as on_entries
 from rules.backends.arrays import Array
 
 eye = np.eye
-add_products = on_entries.add_products
 exchanged = functools.partial(on_entries.exchanged, np)
 
 matmul = np.matmul
@@ -54,10 +53,6 @@ def entries(A: Array) -> list[list[Array]]:
 
 def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
     return c * x - s * y, s * x + c * y
-
-
-def add_product(temporary: Array, u: Array, v: Array) -> Array:
-    return temporary + u * v
 
 
 def along_batch(A: Array) -> Array:

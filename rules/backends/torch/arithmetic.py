@@ -20,7 +20,7 @@ def cbrt(x: Array) -> Array:
     return torch.add(root, step, alpha=1 / 3).copysign(wide).to(x.dtype)
 
 
-def subtract_product(y: Array, a: Array, b: Array, *, overwrite: bool) -> Array:
+def add_product(y: Array, a: Array, b: Array, *, sign: int, overwrite: bool) -> Array:
     if overwrite and are_plain(y, a, b):
-        return y.addcmul_(a, b, value=-1)
-    return torch.addcmul(y, a, b, value=-1)
+        return y.addcmul_(a, b, value=sign)
+    return torch.addcmul(y, a, b, value=sign)

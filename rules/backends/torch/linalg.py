@@ -1,7 +1,6 @@
 """Factorizations and products in torch. `rules.backends.numpy.linalg` documents the contract."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,7 +9,6 @@ from rules.backends import entries as on_entries
 from rules.backends.arrays import Array
 from rules.backends.torch import private
 from rules.backends.torch.branching import are_plain, run_eagerly
-from rules.backends.torch.buffers import reusing
 
 # The array API's writes into zeros, which `torch.func.linearize` then takes for the result.
 eye = torch.eye
@@ -74,10 +72,6 @@ def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
     return (x * c).addcmul_(y, s, value=-1), y.mul_(c).addcmul_(x, s)
 
 
-def add_product(temporary: Array, u: Array, v: Array) -> Array:
-    return reusing(temporary, "addcmul", (u, v))
-
-
 def along_batch(A: Array) -> Array:
     return A.movedim((-2, -1), (0, 1)).contiguous().movedim((0, 1), (-2, -1))
 
@@ -104,12 +98,6 @@ def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: ob
 def spare_entries(A: Array) -> list[list[Array]]:
     first = A.movedim((-2, -1), (0, 1)).clone(memory_format=torch.contiguous_format)
     return [list(row.unbind()) for row in first.unbind()]
-
-
-def add_products(x: Array, us: Sequence[Array], vs: Sequence[Array], sign: int) -> Array:
-    for u, v in zip(us, vs):
-        x = torch.addcmul(x, u, v, value=sign)
-    return x
 
 
 def small_matmul(A: Array, B: Array) -> Array:

@@ -8,12 +8,12 @@ the matrix to be factored and the right-hand sides of `lu_solve` are `routines.s
 from collections.abc import Sequence
 
 from rules.authoring import Array, cast, conj, namespace, real_part, routines
-from rules.linalg.small.entrywise import Entries, adjoint
+from rules.linalg.small.entrywise import Entries, add_products, adjoint
 
 
 def _less(x: Array, u: Sequence[Array], v: Sequence[Array]) -> Array:
     """x - Σ u v, over the shorter of the two, which may be empty."""
-    return routines.add_products(x, u, v, -1)
+    return add_products(x, u, v, -1)
 
 
 def _pivot_row(a: Entries, k: int) -> Array:

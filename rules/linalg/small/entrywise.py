@@ -40,10 +40,17 @@ def total(terms: Iterable[Array]) -> Array:
     return functools.reduce(operator.add, terms)
 
 
+def add_products(x: Array, us: Iterable[Array], vs: Iterable[Array], sign: int) -> Array:
+    """x + Σ u v, or x - Σ u v if `sign` is -1, over the shorter of the two."""
+    for u, v in zip(us, vs):
+        x = routines.add_product(x, u, v, sign=sign, overwrite=False)
+    return x
+
+
 def dot(u: Iterable[Array], v: Iterable[Array]) -> Array:
     """Σ u v, with no conjugate."""
     (x, *us), (y, *vs) = u, v
-    return routines.add_products(x * y, us, vs, 1)
+    return add_products(x * y, us, vs, 1)
 
 
 def each(f: Callable[..., Array], *matrices: Entries) -> Entries:

@@ -2,7 +2,7 @@
 
 from rules.authoring import Array, is_complex, member_branch, namespace, routines
 from rules.linalg.small import solvers
-from rules.linalg.small.entrywise import dot, is_small_batch
+from rules.linalg.small.entrywise import add_products, dot, is_small_batch
 from rules.linalg.systems import nan_if_singular
 
 _CANCELLATION = 32
@@ -25,7 +25,7 @@ def inverse(A: Array) -> Array:
         if n == 2:
             return a[1 - i][1 - j] if i == j else -a[1 - i][1 - j]
         (p, q), (r, s) = ([a[k][j - 2], a[k][j - 1]] for k in (i - 2, i - 1))
-        return routines.add_products(p * s, [q], [r], -1)
+        return add_products(p * s, [q], [r], -1)
 
     adjugate = [[cofactor(j, i) for j in range(n)] for i in range(n)]
     det, flat = dot(a[0], [row[0] for row in adjugate]), [x for row in a for x in row]

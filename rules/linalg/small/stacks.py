@@ -50,7 +50,8 @@ def _product(A: Array, B: Array) -> Array:
     A, B = routines.along_batch(A), routines.along_batch(B)
     C = A[..., :, :1] * B[..., :1, :]
     for k in range(1, A.shape[-1]):
-        C = routines.add_product(C, A[..., :, k : k + 1], B[..., k : k + 1, :])
+        column, row = A[..., :, k : k + 1], B[..., k : k + 1, :]
+        C = routines.add_product(C, column, row, sign=1, overwrite=True)
     return C
 
 
