@@ -113,4 +113,5 @@ def test_the_usual_cases_hold_every_kind_of_combination():
 def test_every_function_has_a_sample():
     ours = [f for f in rules.registered() if is_ours(f)]
     assert len(ours) > 10
-    assert [name_of(f) for f in ours if f not in SAMPLES] == []
+    # Finite differences cannot check the one whose purpose is to disagree with them.
+    assert [name_of(f) for f in ours if f not in SAMPLES] == ["core.ignore_derivatives"]
