@@ -24,25 +24,26 @@ def combinations(row, first):
             yield library, dtype, 2 if second else 1
 
 
-SLOW_ON_JAX = {"linalg.eigsh-0"}
-"""Rows whose second order takes half a minute to compile."""
+SLOW_ON_JAX = {"linalg.eigsh-0", "linalg.eig-0", "implicit.fixed_point-0"}
+"""Rows whose second order takes longest to compile."""
 
 
 def usual_combinations(row, first, name):
-    """Every row runs on NumPy and torch, at second order, in single precision and if complex.
+    """Every row runs on NumPy and torch, in single precision and if complex, and at second order.
 
-    JAX compiles for each case. It gets one of each first row, and a quarter of the other rows.
+    JAX compiles for each case. It gets one of each first row, and a share of the other rows.
     """
     doubles, singles = zip(*[DTYPES[kind] for kind in row.kinds])
     # Each of the two libraries gets a real case and a complex one, in opposite precisions.
     turn = one_of([1, -1], name)
     (double, *_), (single, *_) = doubles[::turn], singles[::-turn]
-    yield from [("torch", double, 2), ("torch", single, 1)]
-    yield from [("numpy", doubles[::-turn][0], 2), ("numpy", singles[::turn][0], 1)]
+    yield from [("torch", double, 2), ("torch", single, 1), ("numpy", singles[::turn][0], 1)]
+    if len(doubles) > 1 or one_in(4, f"{name} on NumPy"):
+        yield "numpy", doubles[::-turn][0], 2
     if not first:
-        if one_in(4, f"{name} on JAX"):
+        if one_in(12, f"{name} on JAX"):
             yield "jax", doubles[-1], 1
-    elif name not in SLOW_ON_JAX and one_in(12, f"{name} on JAX"):
+    elif name not in SLOW_ON_JAX and one_in(24, f"{name} on JAX"):
         yield "jax", doubles[-1], 2
     else:  # The JAX adapter's own tests run every function in double precision.
         yield "jax", one_of(singles, f"dtype of {name}"), 1
@@ -72,7 +73,7 @@ HALF_CASES = [
         row,
         *half,
         id="{}-{}-{}".format(name_of(f), *half),
-        usual=half == one_of(HALVES, name_of(f)),
+        usual=half == one_of(HALVES[:3] * 3 + HALVES[3:], name_of(f)),
     )
     for f, (row, *_) in SAMPLES.items()
     if row.half and "f" in row.kinds

@@ -25,19 +25,24 @@ def usual_values(cases):
     return [case.values for case in cases if not case.marks]
 
 
-ON_JAX = 6
+ON_JAX = 8
 """JAX compiles for each case, so one in this many runs of those that a test repeats on it."""
 
-OWN_ROTATION = ("test_samples.py", "test_every_function.py", "test_table.py", "test_transforms.py")
+OWN_ROTATION = ("test_samples.py", "test_every_function.py", "test_table.py")
 
 SHARES = {
     "tests/adapters/jax/": 2,
-    "tests/adapters/torch/test_linearize.py": 2,
-    "tests/adapters/torch/test_compile.py::test_gradient": 2,
-    "tests/implicit/test_fixed_point.py::test_third_order": 3,
+    "tests/adapters/test_transforms.py": 2,
+    "tests/adapters/torch/test_gradcheck.py": 2,
+    "tests/adapters/torch/test_linearize.py": 4,
+    "tests/adapters/torch/test_compile.py": 3,
+    "tests/implicit/test_fixed_point.py::test_each_member_of_a_batch_is_right": 3,
     "tests/keys/test_op_db.py": 2,
+    "tests/linalg/factorizations/test_ties.py::test_low_rank_compiled_and_mapped": 3,
     "tests/linalg/structures/test_interfaces.py::test_rrule_and_frule": 3,
     "tests/linalg/structures/test_interfaces.py::test_under_torch_compile": 3,
+    "tests/linalg/structures/test_operators.py::test_what_matvec_reads": 3,
+    "tests/test_accuracy.py": 3,
 }
 
 

@@ -11,7 +11,9 @@ from tests.support.rotation import case, one_in, usual_values
 from tests.support.samples import SAMPLES, name_of
 
 CASES = [
-    case(f, jit, id=f"{name_of(f)}-{'jit' if jit else 'eager'}", usual=jit or one_in(4, name_of(f)))
+    case(
+        f, jit, id=f"{name_of(f)}-{'jit' if jit else 'eager'}", usual=jit or one_in(16, name_of(f))
+    )
     for f in SAMPLES
     for jit in (False, True)
 ]

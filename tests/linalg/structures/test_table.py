@@ -113,7 +113,7 @@ def cases(routes, share):
             for route in routes:
                 for dtype, batched in shapes[: 4 if share < 10 else 2]:
                     label = f"{name}-{function}-{route}-{dtype}"
-                    rarity = share * (12 if "jax" in route else 1)
+                    rarity = share * (48 if "jax" in route else 1)
                     usual = one_in(rarity, label) or (
                         share < 10 and (route, dtype) == ("numpy", "complex128")
                     )
