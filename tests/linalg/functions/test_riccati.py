@@ -100,7 +100,12 @@ def test_vmap_beside_numpy_constants(f, library):
     mapped = func.vmap(func.grad(lambda b: f(A + 2 * Q, b, Q, R).sum()))
     b = np.stack([B, 0 * B, 2 * B])
     found = (jax.jit(mapped) if library == "jax" else mapped)(to(library, b))
-    np.testing.assert_allclose(host(found), gradient("numpy", f, A + 2 * Q, b, Q, R, wrt=1), 1e-9)
+    expected = gradient("numpy", f, A + 2 * Q, b, Q, R, wrt=1)
+    # One entry cancels to 3e-6 of its member's largest, which is what sets the rounding error.
+    scale = np.abs(expected).max(axis=(1, 2), keepdims=True)
+    assert np.isfinite(scale).ravel().tolist() == [True, False, True]
+    np.testing.assert_allclose(host(found) / scale, expected / scale, rtol=0, atol=1e-12)
+    np.testing.assert_array_equal(np.isnan(host(found)), np.isnan(expected))
 
 
 @both
