@@ -1,6 +1,5 @@
 """Every cell of the manual's table of transform × framework × kind of rule."""
 
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +7,9 @@ import pytest
 
 from tests.support.kinds import KINDS
 from tests.support.libraries import host, to
-from tests.support.transforms import TRANSFORMS
+from tests.support.transforms import OBJECTS_BREAK_GRAPHS, TRANSFORMS
 
 X = np.array([0.5, -1.5])
-IS_OLD = version("torch").startswith("2.11.")
 
 
 def table():
@@ -31,8 +29,8 @@ def test_the_table_has_every_cell():
 @pytest.mark.parametrize("row", TRANSFORMS, ids=lambda row: " ".join(row[:2]))
 def test_cell(row, kind):
     framework, name, order, transform = row
-    if IS_OLD and "compile" in name and kind in ("dataclass", "callable object"):
-        with pytest.raises(RuntimeError, match="trace builtin"):  # As docs/torch.md says.
+    if OBJECTS_BREAK_GRAPHS and "compile" in name and kind in ("dataclass", "callable object"):
+        with pytest.raises(RuntimeError, match="trace builtin"):
             transform(KINDS[kind], to(framework, X))
     elif CELLS[framework, name, kind] == "yes":
         got = host(transform(KINDS[kind], to(framework, X)))

@@ -6,6 +6,9 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
+OBJECTS_BREAK_GRAPHS = torch.__version__.startswith("2.11.")
+"""The limit of that version which docs/torch.md states."""
+
 
 def _backward(f, x):
     x = x.clone().requires_grad_()

@@ -1,5 +1,6 @@
 """The array that stands for another while it is differentiated, and sends NumPy to our rules."""
 
+import inspect
 import operator
 import sys
 import traceback
@@ -18,6 +19,7 @@ _INSPECTORS = {
     *(np.result_type, np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type),
     *(np.may_share_memory, np.shares_memory, np.array2string, np.array_repr, np.array_str),
 }
+_LIBRARIES = ("numpy.", "scipy.")
 _WAYS_ROUND = (
     "Write it with functions that have rules, give it one with `rules.primitive`, or make its "
     "argument a constant with `rules.ignore_derivatives`."
@@ -108,11 +110,18 @@ def _overwritten(target: Any, y: Any) -> Any:
 def _leaving(what: str) -> NoRuleError:
     """It names the function of NumPy or SciPy that the program called, if that is in Python."""
     for frame, _ in traceback.walk_stack(sys._getframe(2)):
-        module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
-        if not module.startswith(("numpy.", "scipy.")):
+        module, code = frame.f_globals.get("__name__", ""), frame.f_code
+        if not module.startswith(_LIBRARIES):
             break
-        if name in frame.f_globals and not name.startswith("_"):
-            what = f"{module.partition('._')[0]}.{name}, as it was called,"
+        # A decorator's frame has the function that it stands for in its closure.
+        closure = filter(inspect.isfunction, map(frame.f_locals.get, code.co_freevars))
+        for names, name in [
+            *[(f.__globals__, f.__name__) for f in closure],
+            (frame.f_globals, code.co_name),
+        ]:
+            home = names.get("__name__", "")
+            if home.startswith(_LIBRARIES) and name in names and not name.startswith("_"):
+                what = f"{home.partition('._')[0]}.{name}, as it was called,"
     return NoRuleError(
         f"{what} has no rule, and would drop the derivative. Write `np.stack([x, y])` for "
         "`np.array([x, y])`, `np.sin` for `math.sin`, and `rules.wrap(f)` for a function of SciPy. "

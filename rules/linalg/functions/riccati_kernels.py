@@ -48,7 +48,7 @@ def _by_scipy(*matrices: Array, discrete: bool, balanced: bool) -> Array:
     A, B, Q, R, S = matrices
     f = scipy.linalg.solve_discrete_are if discrete else scipy.linalg.solve_continuous_are
     try:
-        return f(A, B, Q, R, s=S, balanced=balanced)
+        return f(A, B, Q, R, None, S, balanced)  # SciPy 1.16 takes a lone `s=` for `e`.
     except ValueError:  # How SciPy says that there is no solution, or that an entry is not finite.
         return np.full_like(A, np.nan)
 

@@ -15,7 +15,7 @@ from rules import Array, NoTangent, Tangent, fft
 from rules.linalg import solve
 from rules.testing import check_rule
 from tests.support.libraries import host, to
-from tests.support.transforms import TRANSFORMS
+from tests.support.transforms import OBJECTS_BREAK_GRAPHS, TRANSFORMS
 
 C, B = np.array([4.0, 1, 0.5]), np.array([1.0, -2, 3])
 
@@ -64,7 +64,8 @@ def test_a_kernel_under_compilers(cls):
         return solve(cls(c), b).sum()
 
     c = to("torch", C).requires_grad_()
-    torch.compile(loss, fullgraph=True, backend="aot_eager")(c, to("torch", B)).backward()
+    compiled = torch.compile(loss, fullgraph=not OBJECTS_BREAK_GRAPHS, backend="aot_eager")
+    compiled(c, to("torch", B)).backward()
     for bar in c.grad, jax.jit(jax.grad(loss))(C, B):
         assert_allclose(host(bar), column_bar(), atol=1e-14)
 
@@ -160,10 +161,14 @@ def _(p: Pair):
 
 @pytest.mark.parametrize("row", TRANSFORMS, ids=lambda row: f"{row[0]} {row[1]}")
 def test_the_frameworks_pytrees_are_containers(row):
-    library, _, order, transform = row
+    library, name, order, transform = row
     cls = TorchPair if library == "torch" else Pair
-    got = transform(lambda x: cubed(cls(x)), to(library, B))
-    assert_allclose(host(got), 3 * B**2 if order == 1 else 6 * B)
+    arguments = lambda x: cubed(cls(x)), to(library, B)
+    if OBJECTS_BREAK_GRAPHS and "fullgraph" in name:
+        with pytest.raises(RuntimeError, match="trace builtin"):
+            transform(*arguments)
+    else:
+        assert_allclose(host(transform(*arguments)), 3 * B**2 if order == 1 else 6 * B)
 
 
 def test_a_partial_carries_its_arrays():

@@ -188,6 +188,7 @@ def through_a_view(x):
         (np.logaddexp.reduce, "logaddexp.reduce has no rule"),
         (scipy.special.logsumexp, r"scipy\.special\.logsumexp.*rules\.wrap"),
         (lambda x: scipy.linalg.solve(A, x), r"scipy\.linalg\.solve.*rules\.wrap"),
+        (lambda x: scipy.linalg.polar(A * x), r"scipy\.linalg\.polar.*rules\.wrap"),
         (lambda x: np.sum(x, out=np.zeros(())), "np.sum"),
         (lambda x: x.__setitem__(0, 1), "np.where"),
         (assigning, "sequence|float"),
