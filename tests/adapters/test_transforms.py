@@ -30,7 +30,7 @@ def test_the_table_has_every_cell():
 def test_cell(row, kind):
     framework, name, order, transform = row
     if OBJECTS_BREAK_GRAPHS and "compile" in name and kind in ("dataclass", "callable object"):
-        with pytest.raises(RuntimeError, match="trace builtin"):
+        with pytest.raises(RuntimeError, match="cannot list"):
             transform(KINDS[kind], to(framework, X))
     elif CELLS[framework, name, kind] == "yes":
         got = host(transform(KINDS[kind], to(framework, X)))

@@ -13,6 +13,8 @@ from collections.abc import Callable
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from rules.backends.arrays import F
 from rules.core.dispatch import debugging
 from rules.core.values.arguments import CARRIERS, is_framework_array
@@ -33,6 +35,8 @@ _MARK = "chainrules: by key"
 _HELD = SimpleNamespace(plan=None)
 _STEPS: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 """A step is held only once a graph has it, so that its primitive can be freed until then."""
+_READS = "is given a function that may read anything"
+_LOOPS = "loops until values converge"
 
 
 def _constant(f: F) -> F:
@@ -73,6 +77,11 @@ def _slots(cls: type) -> tuple[str, ...] | None:
 
 
 @_constant
+def _can_list_attributes() -> bool:
+    return sys.modules["torch"].__version__ >= "2.12"
+
+
+@_constant
 def _allow(key: str) -> bool:
     # This waits for tracing, since importing Dynamo takes over a second.
     sys.modules["torch"].compiler.allow_in_graph(_held(_hold(_STEPS[key])))
@@ -101,8 +110,11 @@ def _is_primitive(f: Any) -> bool:
     return type(f) is FunctionType and hasattr(f, "__wrapped__") and _is_carrier(f)
 
 
-def _pack(value: Any, unfit: list[Any]) -> Any:
-    """Dynamo traces this. A graph would turn lists and dicts into classes of its own."""
+def _pack(value: Any, unfit: list[str]) -> Any:
+    """Dynamo traces this. A graph would turn lists and dicts into classes of its own.
+
+    `unfit` collects the reasons why a graph cannot hold the value.
+    """
     cls = type(value)
     if cls is tuple:
         return tuple([_pack(part, unfit) for part in value])
@@ -112,13 +124,16 @@ def _pack(value: Any, unfit: list[Any]) -> Any:
         return _MARK, "dict", None, tuple(value), _pack(tuple(value.values()), unfit)
     if cls is FunctionType:
         if not _remember(value):
-            unfit.append(value)
+            unfit.append(_READS)
         return _packed_as("held", value)
     if isinstance(value, sys.modules["torch"].Tensor) or (slots := _slots(cls)) is None:
         return value
     _remember(cls)
     if getattr(cls, "loops_on_values", False):
-        unfit.append(value)
+        unfit.append(_LOOPS)
+    if not slots and not _can_list_attributes():
+        unfit.append("is given an object whose attributes torch 2.11 cannot list")
+        return value
     names = slots or tuple(vars(value))
     return _packed_as("record", cls, names, [_pack(getattr(value, n), unfit) for n in names])
 
@@ -189,9 +204,6 @@ def hide_from_dynamo(
         _HELD.plan = _as_plan(flatten(enter(args, kwargs), tensors, is_framework_array))
         return tuple(tensors)
 
-    reason = f"{name} " + (
-        "is given a function that may read anything" if traceable else "loops until values converge"
-    )
     # Where this is a method, Dynamo cannot tell what a function in the closure is.
     step, in_graph.__dict__["enter"] = _key(in_graph), enter
     _STEPS[step] = enter.__dict__["step"] = in_graph
@@ -200,13 +212,16 @@ def hide_from_dynamo(
         torch = sys.modules.get("torch")
         if torch is None or not torch.compiler.is_dynamo_compiling():
             return enter(args, kwargs)
-        unfit: list[Any] = []
+        # After a break, Dynamo skips a call whose tensors are all inside objects, and would compile
+        # each function that dispatch runs instead. It skips no function that names NumPy.
+        _: object = np
+        unfit = [] if traceable else [_LOOPS]
         if calls_back:
-            unfit += [f for f in args if callable(f) and not _is_primitive(f)]
-        if traceable and not unfit:
+            unfit += [_READS for f in args if callable(f) and not _is_primitive(f)]
+        if not unfit:
             packed = _pack((args, kwargs), unfit)
-        if unfit or not traceable:
-            _disable(step, reason)
+        if unfit:
+            _disable(step, f"{name} {unfit[0]}")
             return _held(f"{step}_disabled")(args, kwargs)
         _allow(step)
         # Reading these guards the graph on them.

@@ -164,3 +164,21 @@ def test_a_function_given_to_funmh_is_not_frozen(f):
     for RATE["value"] in 1.0, 3.0:
         c = 1 if f is torch.exp else -RATE["value"]
         close(grad(compiled, A), torch.diag(c * (c * A.diagonal()).exp()))
+
+
+def test_our_own_code_is_not_compiled_after_a_break():
+    """Dynamo skips a call whose tensors are all inside objects, and goes on to those it makes."""
+    seen = []
+
+    def matvec(d, x):
+        seen.append(torch.compiler.is_dynamo_compiling())
+        return d * x
+
+    def loss(d):
+        return rules.linalg.eigsh(rules.linalg.Operator(matvec, d, (4, 4)), 1, which="LA")[0].sum()
+
+    d = torch.tensor([1.0, 2, 4, 3], dtype=torch.float64, requires_grad=True)
+    torch.compiler.reset()
+    torch.compile(loss, backend="aot_eager")(d).backward()
+    assert seen and not any(seen)
+    assert d.grad.tolist() == pytest.approx([0, 0, 1, 0], abs=1e-9)

@@ -165,7 +165,7 @@ def test_the_frameworks_pytrees_are_containers(row):
     cls = TorchPair if library == "torch" else Pair
     arguments = lambda x: cubed(cls(x)), to(library, B)
     if OBJECTS_BREAK_GRAPHS and "fullgraph" in name:
-        with pytest.raises(RuntimeError, match="trace builtin"):
+        with pytest.raises(RuntimeError, match="cannot list"):
             transform(*arguments)
     else:
         assert_allclose(host(transform(*arguments)), 3 * B**2 if order == 1 else 6 * B)

@@ -38,6 +38,7 @@ from tests.support.libraries import gradient, host, to
 from tests.support.rotation import case, one_in
 from tests.support.samples.table import normal
 from tests.support.structures import COLUMNS, ENTRIES, KINDS, ROWS, N, sparse
+from tests.support.transforms import OBJECTS_BREAK_GRAPHS
 
 b = normal(N)
 WITH_ENTRIES = [name for name in KINDS if "Operator" not in name]
@@ -92,7 +93,8 @@ def test_under_torch_compile(name):
 
     x, *rest = [to("torch", x[0].real) for x in kind.fields]
     v, _ = to("torch", b), torch.compiler.reset()
-    compiled = torch.compile(loss, backend="aot_eager", fullgraph="Operator" not in name)
+    whole = "Operator" not in name and not OBJECTS_BREAK_GRAPHS
+    compiled = torch.compile(loss, backend="aot_eager", fullgraph=whole)
     got, expected = (torch.autograd.grad(f(x.requires_grad_(), *rest), x) for f in (compiled, loss))
     assert_allclose(host(got[0]), host(expected[0]))
 
