@@ -39,6 +39,9 @@ NATIVE = {
 ENDLESS = {"native torch": ["polygamma"], "native JAX": ["gammainc", "gammaincc"]}
 """These loop for a number of steps that grows with the argument, and would not finish."""
 
+REFUSED = {"native torch": [], "native JAX": [("betainc", 0), ("betainc", 1)]}
+"""The arguments in which a framework raises ValueError in place of a derivative."""
+
 
 class Errors(NamedTuple):
     """The inputs, one row per argument, and for each route the scaled error at each input."""
@@ -130,7 +133,7 @@ def _slopes(truth, xs, native):
     yield from zip(OURS, [route(truth, f, xs) for route in (_by_rrule, _by_torch, _by_jax)])
     for (label, modules), route in zip(NATIVE.items(), (_by_torch, _by_jax)) if native else ():
         found = [getattr(m, truth.name) for m in modules if hasattr(m, truth.name)]
-        if truth.name in ENDLESS[label]:
+        if truth.name in ENDLESS[label] or (truth.name, truth.wrt) in REFUSED[label]:
             continue
         # torch has no derivative of gammainc in a, and its ldexp takes no Python number.
         with contextlib.suppress(NotImplementedError, TypeError):
