@@ -192,7 +192,7 @@ def _by_quadrature(
     K = log(y exp(-x s) + x exp(y s)).
     """
     xp, y, mean = namespace(a), 1 - x, (a + b) * x
-    count, depth = (20, 21) if is_single(a) else (40, 42)
+    count, depth = (20, 21) if is_single(a) else (48, 42)
     above = gap >= -1
 
     def bend(s: Array) -> Array:

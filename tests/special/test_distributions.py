@@ -43,6 +43,15 @@ def test_values_and_slopes_in_the_tails_and_at_tiny_and_huge_shapes(f, value, po
         assert_allclose(got, precisely(slope, points), 1e-10, 1e-300)
 
 
+def test_moderate_shapes_near_the_middle_where_the_quadrature_converges_slowest():
+    points = np.array([[3.8, 2.05, 0.49], [3.5, 2.2, 0.47], [2.15, 3.55, 0.523]]).T
+    y, pullback = rules.rrule(betainc, *points)
+    value = precisely(lambda a, b, x: truths.beta_tails(a, b, x, 1 - x)[0], points)
+    assert_allclose(y, value, 4e-15)
+    slopes = [truth.slope for truth in truths.TRUTHS if truth.name == "betainc"]
+    assert_allclose(pullback(1.0)[1:], [precisely(slope, points) for slope in slopes], 4e-15)
+
+
 def test_the_gamma_quantile_far_in_the_tail_of_a_large_shape():
     points = np.array([[1e7, 1e8], [1e-8, 1e-12]])
     assert_allclose(gammaincinv(*points), precisely(truths.gamma_quantile, points), 1e-14)
