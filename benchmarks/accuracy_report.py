@@ -34,12 +34,12 @@ on the CPU, with NumPy {numpy}, torch {torch} and JAX {jax}.
 
 ![The error of six derivatives in float32, against the size of the input](accuracy.png)
 
-## Where a framework is beyond the limit
+## Where an error is beyond {limit}
 
 Each cell is the worst error over a function's arguments, in float32 / float64, and ours is the
 worst of our three routes. Many of the large errors are at the ends of the range only. A dash means
 that the framework lacks the function, or that it does not finish on the largest inputs (torch's
-`polygamma`, JAX's `gammainc` and `gammaincc`).
+`polygamma`, JAX's `gammainc` and `gammaincc`). JAX differentiates `betainc` in x alone.
 `python -m benchmarks.accuracy NAME` prints the figures of any function.
 
 | Function | {routes} |

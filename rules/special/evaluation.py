@@ -1,7 +1,11 @@
 """What the kernels of the elementwise special functions share."""
 
+import decimal
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from rules.authoring import (
     Array,
@@ -49,3 +53,19 @@ def horner(coefficients: Sequence[Any], x: Array) -> Array:
     for c in coefficients[-2::-1]:
         total = total * x + c
     return total
+
+
+@functools.cache
+def gauss_legendre(count: int) -> np.ndarray:
+    """Nodes and weights on (0, 1). NumPy's lose two digits near the ends, so they are refined."""
+    rows = []
+    with decimal.localcontext(decimal.Context(prec=40)):
+        for t in map(decimal.Decimal, np.polynomial.legendre.leggauss(count)[0]):
+            for _ in range(2):
+                before, p = decimal.Decimal(1), t
+                for k in range(2, count + 1):
+                    before, p = p, ((2 * k - 1) * t * p - (k - 1) * before) / k
+                slope = count * (before - t * p) / (1 - t * t)
+                t -= p / slope
+            rows.append([float((1 + t) / 2), float(1 / ((1 - t * t) * slope * slope))])
+    return np.array(rows).T

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from rules.authoring import Array, Numeric, like, namespace, routines
-from rules.special.evaluation import is_single
+from rules.special.evaluation import gauss_legendre, is_single
 from rules.special.gamma_kernels import (
     _bernoulli,
     _polynomial_drop,
@@ -24,7 +24,6 @@ from rules.special.gamma_kernels import (
 from rules.special.incomplete_gamma_kernels import (
     _excess,
     _factorial,
-    _gauss_legendre,
     _log1p,
     _log_factorial,
 )
@@ -210,7 +209,7 @@ def _by_quadrature(
     reach = 2 * depth / (slope + xp.hypot(slope, math.sqrt(2 * depth) * xp.sqrt(mean * y)))
     end = routines.repeat(newton, xp.where(above, xp.where(reach < 4.2, reach, 4.2), -reach), 2)
 
-    nodes, weights = like(_gauss_legendre(count), a)
+    nodes, weights = like(gauss_legendre(count), a)
     s = end * nodes
     k = bend(s)
     integrand = xp.exp(-gap * s - mean * k) * weights

@@ -5,14 +5,13 @@ G in a is G times a Bell polynomial in the score, log t - ψ(a + 1). Up to x = 1
 the integral. Beyond, Gaussian quadrature covers the smaller tail, at the same cost for every a.
 """
 
-import decimal
 import functools
 import math
 
 import numpy as np
 
 from rules.authoring import Array, Numeric, like, namespace, routines
-from rules.special.evaluation import horner, is_single
+from rules.special.evaluation import gauss_legendre, horner, is_single
 from rules.special.gamma_kernels import (
     digamma_remainder,
     higher_polygamma,
@@ -24,22 +23,6 @@ _BLOCK = 2048
 
 _MIDPOINT = [1, -1 / 24, 7 / 5760, -31 / 967680, 127 / 154828800]
 """(D/2) / sinh(D/2) in powers of D², which turns a central difference into a derivative."""
-
-
-@functools.cache
-def _gauss_legendre(count: int) -> np.ndarray:
-    """Nodes and weights on (0, 1). NumPy's lose two digits near the ends, so they are refined."""
-    rows = []
-    with decimal.localcontext(decimal.Context(prec=40)):
-        for t in map(decimal.Decimal, np.polynomial.legendre.leggauss(count)[0]):
-            for _ in range(2):
-                before, p = decimal.Decimal(1), t
-                for k in range(2, count + 1):
-                    before, p = p, ((2 * k - 1) * t * p - (k - 1) * before) / k
-                slope = count * (before - t * p) / (1 - t * t)
-                t -= p / slope
-            rows.append([float((1 + t) / 2), float(1 / ((1 - t * t) * slope * slope))])
-    return np.array(rows).T
 
 
 @functools.cache
@@ -174,7 +157,7 @@ def _by_quadrature(a: Array, x: Array, n: int, upper: bool) -> Array:
         growth = xp.expm1(end)
         end = end - ((x - a) * end + x * _excess(end, growth) - depth) / (x - a + x * growth)
 
-    nodes, weights = like(_gauss_legendre(count), a)
+    nodes, weights = like(gauss_legendre(count), a)
     s = end * nodes
     integrand = xp.exp((a - x) * s - x * _excess(s, xp.expm1(s))) * _weight(a, _score(a, x) + s, n)
     total = xp.sum(integrand * weights, axis=-1, keepdims=True) * (xp.abs(end) * x)

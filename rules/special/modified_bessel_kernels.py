@@ -16,7 +16,7 @@ import numpy as np
 
 from rules.authoring import Array, branch, like, namespace, routines
 from rules.special import jets
-from rules.special.evaluation import horner, is_single
+from rules.special.evaluation import gauss_legendre, horner, is_single
 from rules.special.gamma_kernels import higher_polygamma
 from rules.special.jets import Jet, jet, times
 
@@ -91,12 +91,6 @@ def _by_debye(v: Array, x: Array, wrt: str, sign: int) -> Jet:
     return jets.add(jets.log(W, xp.log(W[""]) - xp.log(s) / 2 + constant), exponent, sign)
 
 
-@functools.cache
-def _gauss_legendre(count: int) -> np.ndarray:
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    return np.stack([1 + nodes, weights]) / 2
-
-
 def _k_by_quadrature(v: Array, x: Array, wrt: str) -> Jet:
     """The derivatives of the logarithm are cumulants of t and cosh t under the integrand."""
     xp, (count, depth) = namespace(v), (10, 22) if is_single(v) else (20, 42)
@@ -113,7 +107,7 @@ def _k_by_quadrature(v: Array, x: Array, wrt: str) -> Jet:
     for share, most in (0.25, 3), (0.5, 8), (0.75, 26):
         cuts.append(xp.where(share * length < most, share * length, most))
     starts, stops = xp.stack(cuts, axis=-2), xp.stack([*cuts[1:], length], axis=-2)
-    nodes, weights = like(_gauss_legendre(count), v)
+    nodes, weights = like(gauss_legendre(count), v)
     shape = (*v.shape[:-1], 4 * count)
     t = end - xp.reshape(starts + (stops - starts) * nodes, shape)
     # The standard's sinh is several times slower than this.
