@@ -152,8 +152,15 @@ def _column(A: Any, v0: Any) -> Array:
     return ones(products.matmul(ignore_derivatives(A), ones()))
 
 
+def _packed(A: Array) -> Array:
+    """A row-major copy. Rounding picks the vector at a tie, and must not depend on the layout."""
+    xp = namespace(A)
+    return xp.reshape(1 * xp.reshape(A, (-1,)), A.shape)
+
+
 def _times(H: Hermitian, like: Array) -> tuple[Callable[[Array], Array], Array]:
     """The product with H, which takes no transpose if it can, and the size of a typical one."""
+    H = Hermitian(_packed(H.matrix)) if is_array(H.matrix) else H
     G = random_block(like, (*like.shape[:-1], 1))
     AG, A = products.matmul(H.matrix, G), H.matrix
     other = adjoint_product(A, G)
