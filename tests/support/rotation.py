@@ -3,6 +3,7 @@
 A choice depends on a name alone, so a new function changes no other function's cases.
 """
 
+import re
 import zlib
 from collections import defaultdict
 
@@ -45,12 +46,25 @@ SHARES = {
     "tests/test_accuracy.py": 3,
 }
 
+SWEEPS = (
+    "tests/adapters/torch/test_override_op_db.py",
+    "tests/implicit/",
+    "tests/keys/",
+    "tests/special/",
+    "tests/test_awkward_input.py",
+    "tests/test_devices.py",
+    "tests/test_invariants.py",
+)
+"""Long lists that are slow on every library. Half of their other cases run."""
+
 
 def _share(item):
     if item.path.name in OWN_ROTATION or not hasattr(item, "callspec"):
         return 1
     listed = (share for start, share in SHARES.items() if item.nodeid.startswith(start))
-    return next(listed, ON_JAX if "jax" in item.name else 1)
+    if re.search(r"jax|\bjit\b", item.name):
+        return next(listed, ON_JAX)
+    return next(listed, 2 if item.nodeid.startswith(SWEEPS) else 1)
 
 
 def rotate(items):
