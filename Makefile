@@ -5,9 +5,10 @@ BIN := .venv/bin
 READY := .venv/.ready
 WORKERS ?= 2
 CORE := tests/core tests/backends tests/adapters/test_transforms.py tests/keys tests/testing tests/test_samples.py
+TORCH := tests/adapters/torch --ignore tests/adapters/torch/test_inductor.py
 PYTEST := -m pytest -n $(WORKERS) -q
 PYTEST_ALL := $(PYTEST) -m ''
-TEST_TOOLS := autograd expecttest hypothesis mpmath pytest pytest-timeout pytest-xdist
+TEST_TOOLS := autograd basedpyright expecttest hypothesis mpmath mypy pytest pytest-timeout pytest-xdist
 
 .PHONY: demo test test-all lint bench bench-structures accuracy endurance docs test-inductor test-versions
 .PHONY: test-numpy-alone test-newest-jax test-newest-torch test-oldest
@@ -15,6 +16,7 @@ TEST_TOOLS := autograd expecttest hypothesis mpmath pytest pytest-timeout pytest
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
+# Generated sweeps are sampled by the commit. SEED=... repeats another run's sample.
 test: $(READY)
 	DEVICE=$(DEVICE) $(BIN)/python $(PYTEST)
 
@@ -22,7 +24,7 @@ test-all: $(READY)
 	DEVICE=$(DEVICE) $(BIN)/python $(PYTEST_ALL)
 
 test-inductor: $(READY)
-	$(BIN)/python $(PYTEST) tests/adapters/torch/inductor.py
+	$(BIN)/python $(PYTEST_ALL) tests/adapters/torch/test_inductor.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -51,11 +53,11 @@ test-newest-jax: .venv-newest-jax/.ready
 	$(<D)/bin/python $(PYTEST_ALL) tests/adapters/jax
 
 test-newest-torch: .venv-newest-torch/.ready
-	$(<D)/bin/python $(PYTEST_ALL) tests/adapters/torch
+	$(<D)/bin/python $(PYTEST_ALL) $(TORCH)
 
 # Every dependency, torch and JAX included, at its lower bound in pyproject.toml.
 test-oldest: .venv-oldest/.ready
-	$(<D)/bin/python $(PYTEST_ALL) $(CORE) tests/adapters/torch
+	$(<D)/bin/python $(PYTEST_ALL) $(CORE) $(TORCH)
 
 .venv/.peers: $(READY)
 	$(BIN)/python -m pip install --quiet -r requirements.txt --editable '.[bench]'

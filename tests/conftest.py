@@ -21,12 +21,14 @@ os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # torch and the other wor
 import jax
 import pytest
 
-from tests.support.rotation import rotate
+from tests.support import sweeps
 
 jax.config.update("jax_enable_x64", True)
 
 
-def pytest_configure():
+def pytest_configure(config):
+    # Workers inherit it, so they agree even if a commit is made while they start.
+    os.environ["SEED"] = sweeps.seed_of(config.rootpath)
     if DEVICE == "cpu":
         return
     import torch  # The JAX adapter's tests run without it.
@@ -42,7 +44,13 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    rotate(items)
+    for item in sweeps.left_out(items, os.environ["SEED"]):
+        item.add_marker(pytest.mark.unsampled)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if "unsampled" in config.option.markexpr:
+        terminalreporter.write_line(f"Sweeps were sampled with SEED={os.environ['SEED']}")
 
 
 def pytest_collection_finish():

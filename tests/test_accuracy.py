@@ -5,13 +5,10 @@ import pytest
 
 from benchmarks import accuracy
 from benchmarks.accuracy import TRUTHS
-from tests.support.rotation import case
-
-# Those with points of their own have slow truths, and long programs for JAX to compile.
-CASES = [case(truth, id=truth.label, usual=not truth.points) for truth in TRUTHS]
 
 
-@pytest.mark.parametrize("truth", CASES)
+@pytest.mark.sweep(one_in=4)
+@pytest.mark.parametrize("truth", TRUTHS, ids=lambda truth: truth.label)
 def test_derivative_is_within_the_limit(truth):
     measured = {dtype: accuracy.measure(truth, dtype, 12) for dtype in accuracy.DTYPES}
     assert measured["float64"]

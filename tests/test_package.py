@@ -47,7 +47,7 @@ def test_numpy_alone_is_enough_and_loads_nothing_else():
     assert run(sys.executable, "-c", program).split() == ["[]", "6.0"]
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installed_outside_the_checkout(source, tmp_path, monkeypatch):
     """The new environment borrows the dependencies, but not the editable install."""
     monkeypatch.delenv("PYTHONPATH", raising=False)

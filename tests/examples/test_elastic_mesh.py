@@ -6,7 +6,7 @@ from examples import elastic_mesh
 from examples.elastic_mesh import cube, edges, energy, in_jax, in_torch, native, twisted
 
 
-@pytest.mark.parametrize("make", [in_torch, pytest.param(in_jax, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("make", [in_torch, in_jax])
 def test_forces_vanish_at_rest_and_are_the_slope_of_the_energy(make):
     at_rest, forces = elastic_mesh.main(7, [("it", make)], repeats=1)["it, ours"]
     assert abs(at_rest).max() < 1e-6

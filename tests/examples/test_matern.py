@@ -11,9 +11,7 @@ def test_half_integer_smoothness_has_a_closed_form():
     assert_allclose(matern.matern(distance, np.float64(1.5), 2), (1 + r) * np.exp(-r), 1e-12)
 
 
-@pytest.mark.parametrize(
-    "step", [matern.in_torch, pytest.param(matern.in_jax, marks=pytest.mark.exhaustive)]
-)
+@pytest.mark.parametrize("step", [matern.in_torch, matern.in_jax])
 def test_the_fit_tells_rough_from_smooth(step):
     rough, smooth = matern.data(0.6, 40), matern.data(2.5, 40)
     steps = 1e-5 * np.eye(3)

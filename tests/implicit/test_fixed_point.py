@@ -147,7 +147,6 @@ def test_a_closure_gets_its_gradient(way):
     )
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize("grad", [rules.grad, torch.func.grad, jax.grad])
 def test_third_order_through_a_closure_and_a_nested_solve(grad):
     def f(w):

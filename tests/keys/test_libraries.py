@@ -234,6 +234,7 @@ def test_python_numpy_and_scipy(name):
     assert compared
 
 
+@pytest.mark.sweep(one_in=4)
 @pytest.mark.parametrize("name", [name for name in KEYS if name.startswith("jax")])
 def test_jax(name):
     """Values, gradients and types. A key's calls are compiled together, which is cheapest."""

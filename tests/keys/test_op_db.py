@@ -74,6 +74,7 @@ def drawn_samples(op, dtype):
     return random.Random(str(dtype)).sample(samples, min(len(samples), MOST_SAMPLES))
 
 
+@pytest.mark.sweep(one_in=2)
 @pytest.mark.parametrize(("op", "dtype"), CASES)
 def test_agrees_with_torch(op, dtype):
     torch.manual_seed(0)

@@ -71,7 +71,7 @@ def test_whole_orders_agree_with_their_own_functions_on_both_sides(name, fixed, 
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("framework", ["torch", pytest.param("jax", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("framework", ["torch", "jax"])
 def test_second_derivatives(name, framework):
     f = getattr(special, name)
     for v, x in [(1, 1e-6), (-2.3, 7), (120.5, 110)][: 3 if framework == "torch" else 1]:
@@ -82,7 +82,7 @@ def test_second_derivatives(name, framework):
 
 
 @pytest.mark.parametrize("name", MODIFIED)
-@pytest.mark.parametrize("framework", [torch.func, pytest.param(jax, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("framework", [torch.func, jax])
 def test_a_third_derivative_raises(name, framework):
     f, x = getattr(special, name), to("jax" if framework is jax else "torch", 2.0)
     with pytest.raises(
@@ -98,7 +98,7 @@ def test_jv_has_every_order():
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 2e-6)])
-@pytest.mark.parametrize("route", ["autograd", pytest.param("jit", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("route", ["autograd", "jit"])
 def test_von_mises_fisher_in_2002_dimensions(route, dtype, tolerance):
     """The slope of the log normalizer is minus the mean resultant length."""
 

@@ -153,14 +153,14 @@ def student(t, df):
     return betainc(df / 2, df / 2, expit(2 * rules.base.asinh(t / df**0.5)))
 
 
-@pytest.mark.parametrize("route", ["autograd", pytest.param("jit", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("route", ["autograd", "jit"])
 def test_students_distribution_through_zero(route):
     t, df = np.array([-1e6, -3, -1e-9, 0, 1e-9, 2]), np.full(6, 4.5)
     assert_allclose(student(t, df), scipy.stats.t.cdf(t, df), 1e-12)
     assert_allclose(gradient(route, student, t, df), scipy.stats.t.pdf(t, df), 1e-12)
 
 
-@pytest.mark.parametrize("library", ["torch", pytest.param("jax", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("library", ["torch", "jax"])
 def test_reparameterized_means_in_single_precision(library):
     """Most draws of the smallest shape underflow."""
     u = (np.arange(4000, dtype="float32")[:, None] + 0.5) / 4000
@@ -176,7 +176,6 @@ def test_reparameterized_means_in_single_precision(library):
     assert_allclose(got, 1 + 0.1 / (a + 0.1) ** 2, 5e-3)
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize("f", [betainc, betaincinv], ids=lambda f: f.__name__)
 def test_under_vmap_and_compilation(f):
     a, x = np.array([0.3, 4.0, 900.0]), np.array([0.2, 0.6, 0.99])

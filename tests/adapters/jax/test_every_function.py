@@ -7,19 +7,13 @@ import pytest
 
 from rules.base import log
 from tests.support.flat import Flat, draw
-from tests.support.rotation import case, one_in, usual_values
 from tests.support.samples import SAMPLES, name_of
 
-CASES = [
-    case(
-        f, jit, id=f"{name_of(f)}-{'jit' if jit else 'eager'}", usual=jit or one_in(16, name_of(f))
-    )
-    for f in SAMPLES
-    for jit in (False, True)
-]
 
-
-@pytest.mark.parametrize(("f", "jit"), CASES)
+@pytest.mark.parametrize(
+    "jit", [pytest.param(False, marks=pytest.mark.sweep(one_in=16)), True], ids=["eager", "jit"]
+)
+@pytest.mark.parametrize("f", SAMPLES, ids=name_of)
 def test_numpy_input_under_strict_checks(f, jit):
     """Outside `jit`, a tracer holds the NumPy array itself. `rrule` on NumPy is the reference."""
     row, rng = SAMPLES[f][0], np.random.default_rng(0)
@@ -53,10 +47,6 @@ def test_numpy_input_under_strict_checks(f, jit):
         found = (jax.jit(through_jax) if jit else through_jax)(*free)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(np.conj(ours), theirs, rtol=1e-9, atol=1e-11)
-
-
-def test_the_usual_cases_compile_every_function():
-    assert [f for f, jit in usual_values(CASES) if jit] == list(SAMPLES)
 
 
 def test_debug_nans_still_sees_a_result_that_is_nan():

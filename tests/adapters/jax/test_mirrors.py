@@ -202,7 +202,7 @@ SAME = [(d, d) for d in ("float32", "bfloat16", "complex64", float)]
 MIXED = [("float32", "int32"), ("int32", "float32"), ("float16", float), ("float32", "complex128")]
 
 
-@pytest.mark.exhaustive
+@pytest.mark.sweep(one_in=6)
 @pytest.mark.parametrize("name", MIRRORED)
 def test_whatever_jax_differentiates_keeps_its_types(name):
     def types(f, case):

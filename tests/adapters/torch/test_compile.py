@@ -24,7 +24,6 @@ def traced(f, **options):
     return torch.compile(f, **{"fullgraph": True, "backend": "aot_eager"} | options)
 
 
-@pytest.mark.exhaustive
 def test_inductor_at_easy_and_hard_points():
     def f(A, x, points, base, B):
         sign, log = slogdet(B)
@@ -133,7 +132,6 @@ def test_a_training_step_that_calls_backward():
     close(A.grad, diagonal(6, 3, 12, 27))
 
 
-@pytest.mark.exhaustive
 def test_a_program_whose_first_call_is_compiled():
     program = """
 import sys, torch

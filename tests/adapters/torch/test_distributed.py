@@ -1,7 +1,6 @@
 import datetime
 import os
 
-import pytest
 import torch
 import torch.distributed as dist
 
@@ -32,7 +31,6 @@ def train(rank, folder):
     dist.destroy_process_group()
 
 
-@pytest.mark.exhaustive
 def test_two_processes_get_the_gradient_of_the_whole_batch(tmp_path):
     torch.multiprocessing.spawn(train, (tmp_path,), nprocs=2)
     model = Model()

@@ -8,18 +8,14 @@ from rules.backends.torch import buffers
 from rules.linalg import eigsh, lu
 from tests.support.flat import Flat, is_data
 from tests.support.libraries import to
-from tests.support.rotation import case, one_in
 from tests.support.samples import SAMPLES, name_of
 
-CASES = [
-    case(f, id=name_of(f), usual=one_in(6, name_of(f)))
-    for f in SAMPLES
-    if f not in (fixed_point, root, eigsh)
-]
+FUNCTIONS = [f for f in SAMPLES if f not in (fixed_point, root, eigsh)]
 
 
+@pytest.mark.sweep(one_in=16)
 @pytest.mark.filterwarnings("ignore:Attempted to insert a get_attr")
-@pytest.mark.parametrize("f", CASES)
+@pytest.mark.parametrize("f", FUNCTIONS, ids=name_of)
 def test_a_linearized_value_and_gradient_can_be_called_twice(f, monkeypatch):
     monkeypatch.setattr(buffers, "_WORTHWHILE", 0)
     row = SAMPLES[f][0]

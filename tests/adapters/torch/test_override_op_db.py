@@ -58,6 +58,7 @@ def transposed(x):
     return x.mT.contiguous().mT if x.ndim > 1 else x
 
 
+@pytest.mark.sweep(one_in=2)
 @pytest.mark.parametrize("name", GROUPS)
 def test_values_layouts_and_errors_are_torchs(name):
     for table in GROUPS[name]:

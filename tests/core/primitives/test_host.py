@@ -57,7 +57,6 @@ def test_direct_calls(library):
     rules.testing.check_rrule(solve, to(library, A), to(library, B))
 
 
-@pytest.mark.exhaustive
 def test_compiled_with_inductor():
     options = {"cpp.vec_isa_ok": False, "compile_threads": 1}
     x = to("torch", A).requires_grad_()

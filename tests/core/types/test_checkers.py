@@ -90,9 +90,8 @@ def passes(*command, cwd):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("real", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("real", [False, True])
 def test_mypy(project, real):
-    pytest.importorskip("mypy")
     for name, text in {} if real else OUTLINES.items():
         (project / name).parent.mkdir(exist_ok=True)
         (project / name).write_text(text)
@@ -101,10 +100,7 @@ def test_mypy(project, real):
     passes(sys.executable, "-m", "mypy", *alone, "script.py", "calls.py", cwd=project)
 
 
-@pytest.mark.exhaustive
 def test_pyright(project):
-    if not (pyright := shutil.which("basedpyright") or shutil.which("pyright")):
-        pytest.skip("pyright is not installed")
     settings = {
         "extraPaths": [str(ROOT)],
         "typeCheckingMode": "standard",
@@ -112,4 +108,4 @@ def test_pyright(project):
         "reportUnnecessaryTypeIgnoreComment": "error",
     }
     (project / "pyrightconfig.json").write_text(json.dumps(settings))
-    passes(pyright, "--pythonpath", sys.executable, cwd=project)
+    passes(sys.executable, "-m", "basedpyright", "--pythonpath", sys.executable, cwd=project)

@@ -57,7 +57,7 @@ def losses(a, b, weights):
     return rules.namespace(w).stack([(part * weights).sum() for part in parts])
 
 
-@pytest.mark.parametrize("library", ["torch", pytest.param("jax", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("library", ["torch", "jax"])
 @pytest.mark.parametrize(
     ("dtype", "condition"), [("float64", 1.0), ("float64", 1e8), ("float32", 1e2)]
 )

@@ -279,7 +279,6 @@ def test_bad_input(call, message):
         call()
 
 
-@pytest.mark.exhaustive
 def test_compiled_and_mapped():
     def loss(A):
         return polar_by_svd(A)[0, 1] + pinv(A)[0, 1]

@@ -10,7 +10,7 @@ from rules.linalg import svd_truncated
 from tests.support.libraries import gradient, hessian, host, to
 from tests.support.samples.table import normal
 
-ROUTES = ["numpy", "autograd", pytest.param("jit", marks=pytest.mark.exhaustive)]
+ROUTES = ["numpy", "autograd", "jit"]
 
 
 def with_values(s, m=6, n=5, complex=False):
@@ -99,7 +99,6 @@ def test_keeping_every_value():
     np.testing.assert_allclose(pulled("autograd", lambda A: best(A, 5), A, W), W, atol=1e-12)
 
 
-@pytest.mark.exhaustive
 def test_transforms_agree():
     A = np.stack([with_values([3, 2, 1, 1, 0]), normal(6, 5)])
 

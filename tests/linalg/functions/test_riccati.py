@@ -21,10 +21,7 @@ def rotated(a, b, q, seed):
 
 
 @both
-@pytest.mark.parametrize(
-    ("library", "order"),
-    [("numpy", 1), *[pytest.param(x, 2, marks=pytest.mark.exhaustive) for x in ("torch", "jax")]],
-)
+@pytest.mark.parametrize(("library", "order"), [("numpy", 1), ("torch", 2), ("jax", 2)])
 def test_descriptor_and_cross_term_in_a_complex_batch(f, library, order):
     a, b, e, s = (normal(2, k, seed=i, complex=True) for i, k in enumerate([2, 1, 2, 1]))
     q, r, e, s = 3 * np.eye(2), np.array([[[1.0]], [[2.0]]]), np.eye(2) + e / 5, s / 5
@@ -33,7 +30,7 @@ def test_descriptor_and_cross_term_in_a_complex_batch(f, library, order):
     check_rule(f, a, b, q, r, e, s, libraries=[library], order=order)
 
 
-@pytest.mark.parametrize("framework", ["torch", pytest.param("jax", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("framework", ["torch", "jax"])
 @pytest.mark.parametrize(
     ("f", "exact"),
     [
@@ -93,7 +90,7 @@ def test_units_of_the_state_do_not_matter_in_single_precision(f):
     np.testing.assert_allclose(a_bar * d / d[:, None], gradient("numpy", f, A, B, Q, R), rtol=1e-4)
 
 
-@pytest.mark.parametrize("library", ["torch", pytest.param("jax", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("library", ["torch", "jax"])
 @both
 def test_vmap_beside_numpy_constants(f, library):
     func = torch.func if library == "torch" else jax

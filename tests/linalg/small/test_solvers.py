@@ -17,17 +17,11 @@ from tests.support.libraries import gradient, host, to
 DTYPES = ["float32", "float64", "complex64", "complex128"]
 
 
-def cases(*default, libraries=("numpy", "torch", "jax")):
-    """Every library, size and dtype, of which only some run by default."""
-    rows = [
-        row if row in default else pytest.param(*row, marks=pytest.mark.exhaustive)
-        for row in itertools.product(libraries, (2, 3, 4), DTYPES)
-        if row[0] != "jax" or row[1:] in [(2, "complex128"), (3, "float32"), (4, "float64")]
-    ]
-    return pytest.mark.parametrize(("library", "n", "dtype"), rows)
-
-
-SOME = ("numpy", 2, "complex128"), ("torch", 4, "float32"), ("torch", 3, "complex64")
+CASES = [
+    row
+    for row in itertools.product(("numpy", "torch", "jax"), (2, 3, 4), DTYPES)
+    if row[0] != "jax" or row[1:] in [(2, "complex128"), (3, "float32"), (4, "float64")]
+]
 
 
 def normal(dtype, *shape, seed=0):
@@ -71,7 +65,8 @@ def residual(A, X, B):
         return max(float(norm(a * x - b) / (norm(a) * norm(x))) for a, x, b in triples)
 
 
-@cases(*SOME, ("jax", 3, "float32"))
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize(("library", "n", "dtype"), CASES)
 def test_solutions_are_backward_stable(library, n, dtype):
     A, eps = hard(n, dtype), np.finfo(dtype).eps
     # These solutions are small for their matrices, so multiplying by an inverse would fail.
@@ -90,7 +85,8 @@ def test_solutions_are_backward_stable(library, n, dtype):
     assert residual(A.conj().mT, B_bar, B) < 4 * eps
 
 
-@cases(*SOME, ("jax", 3, "float32"))
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize(("library", "n", "dtype"), CASES)
 def test_cholesky_is_backward_stable(library, n, dtype):
     A = hard(n, dtype, definite=True)
     L = host(cholesky(to(library, many(A))))[: len(A)]
@@ -100,7 +96,8 @@ def test_cholesky_is_backward_stable(library, n, dtype):
     assert (size(error) < 4 * np.finfo(dtype).eps * size(A)).all()
 
 
-@cases(*SOME)
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize(("library", "n", "dtype"), CASES)
 def test_determinants_are_as_accurate_as_their_condition_allows(library, n, dtype):
     A = np.delete(hard(n, dtype), [4, 5], axis=0)
     inverse, eps = exactly(mpmath.inverse, A), np.finfo(dtype).eps
@@ -118,7 +115,8 @@ def test_determinants_are_as_accurate_as_their_condition_allows(library, n, dtyp
     assert (size(A_bar[: len(A)] - inverse.conj().mT) <= allowed * size(inverse)).all()
 
 
-@cases(*SOME)
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize(("library", "n", "dtype"), CASES)
 def test_expm_and_its_gradient_against_mpmath(library, n, dtype):
     G, R = normal(dtype, 2, n, n)
     members = [0 * R, 1e-20 * R, R, 10 * (R - R.conj().T), np.eye(n, k=1) - 3 * np.eye(n)]
@@ -146,16 +144,12 @@ FUNCTIONS = {
 }
 
 
-def functions(*default):
-    marked = functools.partial(pytest.param, marks=pytest.mark.exhaustive)
-    return pytest.mark.parametrize("name", [k if k in default else marked(k) for k in FUNCTIONS])
-
-
 def regular(n, dtype, count):
     return normal(dtype, count, n, n) / 4 + 2 * np.eye(n, dtype=dtype)
 
 
-@pytest.mark.parametrize("route", ["autograd", pytest.param("jit", marks=pytest.mark.exhaustive)])
+@pytest.mark.sweep(one_in=1, on_jax=3)
+@pytest.mark.parametrize("route", ["autograd", "jit"])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_bad_members_fare_as_in_a_short_batch(route, name):
     f, A = FUNCTIONS[name], regular(4 if route == "autograd" else 2, "float64", 8)
@@ -185,7 +179,8 @@ def test_both_modes_and_second_order_against_differences(name, dtype):
         torch.testing.assert_close(second, expected, atol=1e-5, rtol=1e-5)
 
 
-@functions("inv", "cholesky")
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_second_order_on_numpy(name):
     f, A, E = FUNCTIONS[name], regular(3, "float64", MANY), normal("float64", MANY, 3, 3, seed=1)
     grad = rules.grad(lambda A: np.sum(f(A) ** 2))
@@ -202,7 +197,8 @@ def test_torch_vmap(name):
     torch.testing.assert_close(torch.vmap(grad)(A), expected)
 
 
-@functions("solve")
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_nested_jax_vmaps_around_jit_add_up_to_a_batch(name):
     f, A = FUNCTIONS[name], regular(2, "float64", MANY).reshape(2, -1, 2, 2)
     mapped = jax.jit(jax.vmap(jax.vmap(jax.jit(f)))).lower(A)
@@ -223,7 +219,8 @@ def test_right_hand_sides_broadcast(library, shape):
     np.testing.assert_allclose(X, np.linalg.solve(np.triu(A, 1) + np.eye(3), b), atol=1e-12)
 
 
-@functions()
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_torch_compile(name):
     f, A = FUNCTIONS[name], regular(2, "float64", MANY)
     compiled = torch.compile(lambda A: f(A), backend="aot_eager", fullgraph=True)

@@ -16,11 +16,8 @@ from rules.linalg.small import jacobi
 from rules.linalg.small.stacks import MANY
 from tests.support.libraries import gradient, host, to
 
-exhaustive = functools.partial(pytest.param, marks=pytest.mark.exhaustive)
 CASES = [
-    (exhaustive if library == "jax" and (n, dtype) != (3, "float32") else pytest.param)(
-        library, n, dtype
-    )
+    (library, n, dtype)
     for library in ("numpy", "torch", "jax")
     for n in (2, 3, 4)
     for dtype in ("float32", "float64")
@@ -80,12 +77,14 @@ def assert_factors(A, U, s, Vh, symmetric):
     assert (np.diff(s) >= 0).all() if symmetric else (np.diff(s) <= 0).all() and (s >= 0).all()
 
 
+@pytest.mark.sweep(one_in=1, on_jax=3)
 @pytest.mark.parametrize(("library", "n", "dtype"), CASES)
 def test_singular_values_at_hard_points(library, n, dtype):
     A = hard(n, dtype, symmetric=False)
     assert_factors(A, *map(host, jacobi.svd(to(library, lengthened(A)))), symmetric=False)
 
 
+@pytest.mark.sweep(one_in=1, on_jax=3)
 @pytest.mark.parametrize(("library", "n", "dtype"), CASES)
 def test_eigenvalues_at_hard_points(library, n, dtype):
     A = hard(n, dtype, symmetric=True)
@@ -93,7 +92,7 @@ def test_eigenvalues_at_hard_points(library, n, dtype):
     assert_factors(A, V, w, V.mT, symmetric=True)
 
 
-@pytest.mark.parametrize("library", ["numpy", "torch", exhaustive("jax")])
+@pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
 def test_graded_matrices_keep_the_digits_of_their_small_values(library):
     (B,), d = with_values([[1, 2, 3]], symmetric=True), np.array([1e-6, 1, 1e-12])
     for f, A in (linalg.eigvalsh, [d[:, None] * B * d]), (linalg.svdvals, [B * d, B * d**2]):
@@ -150,7 +149,8 @@ def assert_same(long, short):
     assert_allclose(host(long)[: len(short)], host(short), rtol=1e-6, atol=1e-6)
 
 
-@pytest.mark.parametrize("route", ["autograd", exhaustive("numpy"), exhaustive("jit")])
+@pytest.mark.sweep(one_in=1, on_jax=4)
+@pytest.mark.parametrize("route", ["autograd", "numpy", "jit"])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_ties_zero_and_nan_behave_as_in_a_short_stack(name, route):
     f, A = FUNCTIONS[name], with_values([[1, 2, 3], [1, 1, 2], [2, 2, 2]], symmetric=True)
@@ -193,10 +193,7 @@ def test_gradients_are_as_accurate_as_conditioning_allows(name, dtype):
         assert abs(g - expected).max() <= 10 * eps / least * abs(expected).max()
 
 
-@pytest.mark.parametrize(
-    "name",
-    [name if name in ("stretch", "svdvals", "logmh") else exhaustive(name) for name in FUNCTIONS],
-)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_forward_mode_second_order_and_vmap_in_torch(name):
     f, A = FUNCTIONS[name], with_values([[1, 2, 3], [0.5, 1, 4]], symmetric=True)
 
@@ -219,7 +216,7 @@ def test_second_order_on_numpy(name):
     assert_same(bend(lengthened(A)), bend(A))
 
 
-@pytest.mark.parametrize("name", ["rotation", *map(exhaustive, ["svdvals", "eigh", "sqrtmh"])])
+@pytest.mark.parametrize("name", ["rotation", "svdvals", "eigh", "sqrtmh"])
 def test_vmap_in_jax_leaves_lapack_out(name):
     f, A = FUNCTIONS[name], with_values([[1, 2], [3, 0.5]], symmetric=True)
     program = jax.jit(jax.vmap(jax.grad(lambda A: (f(A) ** 3).sum()))).lower(lengthened(A))
@@ -228,7 +225,7 @@ def test_vmap_in_jax_leaves_lapack_out(name):
     assert_same(program.compile()(lengthened(A)), gradient("autograd", lambda A: f(A) ** 3, A))
 
 
-@pytest.mark.parametrize("name", [exhaustive("stretch"), exhaustive("sqrtmh")])
+@pytest.mark.parametrize("name", ["stretch", "sqrtmh"])
 def test_torch_compiles_one_graph(name):
     f, A = FUNCTIONS[name], with_values([[1, 2, 3], [1, 1, 1]], symmetric=True)
     compiled = torch.compile(f, backend="aot_eager", fullgraph=True)

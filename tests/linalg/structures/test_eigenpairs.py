@@ -25,7 +25,6 @@ from rules.linalg import (
 from tests.support.libraries import gradient, hessian, host, to
 from tests.support.samples.table import normal
 
-exhaustive = pytest.mark.exhaustive
 N = 40
 LINE = np.linspace(-1, 1.3, N)
 PLACES = {"LA": [-3, -2, -1], "SA": [0, 1, 2], "BE": [0, -2, -1]}
@@ -56,7 +55,7 @@ def top(A):
     return rebuilt(eigsh(A, 3, which="LA"))
 
 
-@pytest.mark.parametrize("complex", [pytest.param(False, marks=exhaustive), True])
+@pytest.mark.parametrize("complex", [False, True])
 @pytest.mark.parametrize("which", ["LM", "SM", "LA", "SA", "BE"])
 def test_values_and_both_modes(which, complex):
     A = with_values(np.r_[-1.29, LINE[1:]], complex)
@@ -175,8 +174,8 @@ def differences(f, x, h=1e-5):
     ("kind", "route"),
     [
         *[(kind, "numpy") for kind in BUILDERS],
-        *[pytest.param(kind, "autograd", marks=exhaustive) for kind in BUILDERS],
-        pytest.param("sparse", "jit", marks=exhaustive),
+        *[(kind, "autograd") for kind in BUILDERS],
+        ("sparse", "jit"),
     ],
 )
 def test_structures(kind, route):
@@ -190,7 +189,7 @@ def test_structures(kind, route):
 
 @pytest.mark.parametrize(
     ("kind", "framework"),
-    [("tridiagonal", "torch"), pytest.param("closure", "jax", marks=exhaustive)],
+    [("tridiagonal", "torch"), ("closure", "jax")],
 )
 def test_second_order(kind, framework):
     def f(t):
@@ -206,7 +205,6 @@ def test_second_order(kind, framework):
     np.testing.assert_allclose(hessian(framework, f, t), differences(first, t), rtol=1e-6)
 
 
-@exhaustive
 @pytest.mark.parametrize("framework", ["torch", "jax"])
 def test_an_operator_under_vmap_in_single_precision(framework):
     def f(d):
@@ -231,7 +229,7 @@ def test_a_complex_operator_with_real_parameters():
     np.testing.assert_allclose(rules.grad(lambda d: f(d)[0][0])(D), abs(V[:, 0]) ** 2, atol=1e-12)
 
 
-@pytest.mark.parametrize("library", ["scipy", "torch", pytest.param("jax", marks=exhaustive)])
+@pytest.mark.parametrize("library", ["scipy", "torch", "jax"])
 def test_the_libraries_own_sparse_matrices(library):
     A = to_dense(Tridiagonal(np.ones(N - 1), D, np.ones(N - 1)))
     v = dense(A)[1][:, -1]

@@ -35,7 +35,6 @@ from rules.linalg import (
 )
 from rules.testing import check_rule
 from tests.support.libraries import gradient, host, to
-from tests.support.rotation import case, one_in
 from tests.support.samples.table import normal
 from tests.support.structures import COLUMNS, ENTRIES, KINDS, ROWS, N, sparse
 from tests.support.transforms import OBJECTS_BREAK_GRAPHS
@@ -68,7 +67,8 @@ def test_pickles(name):
         assert_allclose(host(x), np.linalg.solve(dense, b))
 
 
-@pytest.mark.parametrize("name", [case(n, id=n, usual=one_in(4, n)) for n in KINDS])
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize("name", KINDS)
 def test_factors_pass_in_and_out_of_jit(name):
     A, dense = built(name, "jax")
     assert_allclose(jax.jit(solve)(jax.jit(factorize)(A), b), np.linalg.solve(dense, b))
@@ -83,7 +83,8 @@ def test_a_structure_is_an_argument_of_a_transform(library):
     assert_allclose(host(rules.grad(logdet)(Banded(to(library, d[:1]), 0, 0)).bands), 1 / d[:1])
 
 
-@pytest.mark.parametrize("name", [case(n, id=n, usual=one_in(6, n)) for n in KINDS])
+@pytest.mark.sweep(one_in=8)
+@pytest.mark.parametrize("name", KINDS)
 def test_under_torch_compile(name):
     kind = KINDS[name]
 

@@ -11,7 +11,6 @@ import rules
 from rules import base, linalg
 from rules.linalg import to_dense
 from tests.support.libraries import LIBRARIES, host, to
-from tests.support.rotation import case, one_in
 from tests.support.samples.table import normal
 from tests.support.structures import KINDS, N, herm
 
@@ -105,25 +104,24 @@ class Problem:
         assert_allclose(host(got), expected, rtol=0, atol=looser * self.tolerance * size)
 
 
-def cases(routes, share):
-    """Real and complex each come batched and not, in opposite precisions."""
-    shapes = [("float64", False), ("complex128", True), ("float32", True), ("complex64", False)]
+SHAPES = [("float64", False), ("complex128", True), ("float32", True), ("complex64", False)]
+"""Real and complex each come batched and not, in opposite precisions."""
+
+
+def cases(routes, shapes=SHAPES):
     for name in KINDS:
         for function in functions_of(name):
             for route in routes:
-                for dtype, batched in shapes[: 4 if share < 10 else 2]:
+                for dtype, batched in shapes:
                     label = f"{name}-{function}-{route}-{dtype}"
-                    rarity = share * (48 if "jax" in route else 1)
-                    usual = one_in(rarity, label) or (
-                        share < 10 and (route, dtype) == ("numpy", "complex128")
-                    )
-                    yield case(name, function, route, dtype, batched, id=label, usual=usual)
+                    yield pytest.param(name, function, route, dtype, batched, id=label)
 
 
 ARGUMENTS = ("name", "function", "route", "dtype", "batched")
 
 
-@pytest.mark.parametrize(ARGUMENTS, list(cases(LIBRARIES, 6)))
+@pytest.mark.sweep(one_in=4, on_jax=40)
+@pytest.mark.parametrize(ARGUMENTS, list(cases(LIBRARIES)))
 def test_value_and_gradient(name, function, route, dtype, batched):
     p = Problem(name, function, dtype, batched)
     xs, along, zero = p.moved(route, p.xs), p.along(route), p.moved(route, [0.0])[0]
@@ -154,14 +152,16 @@ SECOND = {
 }
 
 
-@pytest.mark.parametrize(ARGUMENTS, list(cases(SECOND, 10)))
+@pytest.mark.sweep(one_in=10, on_jax=80)
+@pytest.mark.parametrize(ARGUMENTS, list(cases(SECOND, SHAPES[:2])))
 def test_second_order(name, function, route, dtype, batched):
     p, library = Problem(name, function, dtype, batched), route.split()[0]
     got = SECOND[route](p.along(library), p.moved(library, [0.0])[0])
     p.expect(got, p.weighted(p.derivative(2)), looser=30)
 
 
-@pytest.mark.parametrize(ARGUMENTS, list(cases(["torch", "jax"], 12)))
+@pytest.mark.sweep(one_in=12, on_jax=60)
+@pytest.mark.parametrize(ARGUMENTS, list(cases(["torch", "jax"], SHAPES[:2])))
 def test_forward_mode_under_vmap(name, function, route, dtype, batched):
     p = Problem(name, function, dtype, True)
     (*xs, b), (*vs, v) = p.moved(route, p.xs), p.moved(route, p.vs)

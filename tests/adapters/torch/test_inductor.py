@@ -1,4 +1,4 @@
-"""Every real sample under inductor, against eager mode. It is too slow for CI."""
+"""Every real sample under inductor, against eager mode."""
 
 import numpy as np
 import pytest
@@ -33,6 +33,7 @@ def bound(row):
     return f, [torch.tensor(x, requires_grad=True) for x in points]
 
 
+@pytest.mark.sweep(one_in=len(GROUPS))
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("rows", GROUPS, ids=lambda rows: rows[0].f.__name__)
 def test_agrees_with_eager(rows):
