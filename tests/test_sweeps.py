@@ -21,8 +21,9 @@ class Item(NamedTuple):
     nodeid: str
     options: tuple = ()
 
-    def get_closest_marker(self, name):
-        return pytest.mark.sweep(**dict(self.options)).mark if self.options else None
+    @property
+    def own_markers(self):
+        return [pytest.mark.sweep(**dict(self.options)).mark] if self.options else []
 
 
 def sweep(count, **options):

@@ -44,10 +44,11 @@ def left_out(items, seed):
     """Each test's share is drawn for each library and rounded up, so that none is left empty."""
     groups = defaultdict(list)
     for item in items:
-        if mark := item.get_closest_marker("sweep"):
+        # A case's own mark comes after that of its test.
+        if marks := [mark for mark in item.own_markers if mark.name == "sweep"]:
             test, _, case = item.nodeid.partition("[")
             library = _library(case)
-            groups[test, library, _rate(library, *mark.args, **mark.kwargs)].append(item)
+            groups[test, library, _rate(library, *marks[-1].args, **marks[-1].kwargs)].append(item)
     for (test, library, one_in), cases in groups.items():
         random.Random(f"{seed} {test} {library}").shuffle(cases)
         yield from cases[math.ceil(len(cases) / one_in) :]
