@@ -198,12 +198,19 @@ def mirrored(name):
 
 
 MIRRORED = [n for n in KEYS if n.startswith(("jax.n", "jax.s")) and mirrored(n) is not KEYS[n][0]]
+NO_NATIVE_GRADIENT = [
+    "jax.numpy.linalg.eig",
+    "jax.scipy.linalg.sqrtm",
+    "jax.scipy.linalg.polar",
+    "jax.scipy.linalg.solve_sylvester",
+    "jax.scipy.special.betainc",
+]
 SAME = [(d, d) for d in ("float32", "bfloat16", "complex64", float)]
 MIXED = [("float32", "int32"), ("int32", "float32"), ("float16", float), ("float32", "complex128")]
 
 
 @pytest.mark.sweep(one_in=6)
-@pytest.mark.parametrize("name", MIRRORED)
+@pytest.mark.parametrize("name", [n for n in MIRRORED if n not in NO_NATIVE_GRADIENT])
 def test_whatever_jax_differentiates_keeps_its_types(name):
     def types(f, case):
         def pulled(*xs):
@@ -214,7 +221,7 @@ def test_whatever_jax_differentiates_keeps_its_types(name):
         traced, shapes = jax.make_jaxpr(pulled, return_shape=True)(*case.operands())
         return traced.out_avals[: len(jax.tree.leaves(shapes[0]))], jax.tree.structure(shapes)
 
-    f, calls = KEYS[name]
+    (f, calls), compared = KEYS[name], 0
     for number, call in enumerate(calls):
         for dtypes in SAME + MIXED:
             if (case := Case(name, call, dtypes)).is_void():
@@ -222,6 +229,8 @@ def test_whatever_jax_differentiates_keeps_its_types(name):
             with warnings.catch_warnings(action="ignore"), case.named(number):
                 try:
                     expected = types(f, case)
-                except Exception:
+                except Exception:  # JAX refuses the case, with an error of any class.
                     continue
                 assert types(mirrored(name), case) == expected
+                compared += 1
+    assert compared
