@@ -1,6 +1,7 @@
 """`rrule` and `frule`: dispatch, with the chores that would otherwise be in every rule."""
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
@@ -12,6 +13,7 @@ from rules.core.dispatch.adaptations import for_object, with_config
 from rules.core.dispatch.composites import derive
 from rules.core.dispatch.helpers import answer_for_helpers, is_helper
 from rules.core.dispatch.methods import Rule, opted_out
+from rules.core.dispatch.snapshots import kept_arguments, released, unread_by
 from rules.core.dispatch.stand_ins import pulled_outward, pushed_inward, stand_in, standing_in
 from rules.core.dispatch.tables import (
     TABLES,
@@ -24,6 +26,7 @@ from rules.core.dispatch.tables import (
     table_of,
 )
 from rules.core.values.arguments import CARRIERS, inspect_arguments
+from rules.core.values.copies import copied
 from rules.core.values.edition import Edition
 from rules.core.values.pullbacks import ProjectedPullback, fit
 from rules.core.values.spaces import space_of
@@ -168,13 +171,16 @@ def rrule(f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     """`y, pullback = rrule(f, *args, **kwargs)`: evaluate `f`, ready for reverse mode.
 
     `pullback(y_bar)` returns the cotangent of `f` itself, then one per positional argument. If no
-    rule matches the types of the arguments, it raises `NoRuleError`.
+    rule matches the types of the arguments, it raises `NoRuleError`. The pullback has its own copy
+    of what it reads, so the arguments and `y` may be changed in place afterwards.
 
     `@rrule.register(f)` adds a rule, or replaces one with the same annotations. The rule takes the
     arguments of `f` and returns `y, pullback`. If `f` is a class whose instances are callable, the
     rule is for calling one, and takes it first. A first parameter annotated `RuleConfig` is given
     the config.
     """
+    # Our own rules change nothing in place, and what they are given has been copied already.
+    copies = not sys._getframe(1).f_globals.get("__name__", "").startswith("rules.")
     # On small NumPy arrays, the checks that types settle would cost more than the rule.
     table = (
         None
@@ -189,7 +195,10 @@ def rrule(f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         and found.library == "numpy"
         and not (found.nested or found.defect_in(args))
     ):
-        return _look_up_and_run(f, args, kwargs)
+        return _look_up_and_run(f, args, kwargs, copies)
+    given, unread = args, unread_by(found.rrule)
+    if copies:
+        args = kept_arguments(table, args, unread)  # type: ignore[arg-type]
     token = ERROR_STATE.set(SILENT)  # `quiet`, without the cost of its call.
     try:
         y, body = found.rrule(*args, *found.defaults)
@@ -198,22 +207,30 @@ def rrule(f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         raise
     finally:
         ERROR_STATE.reset(token)
-    return y, ProjectedPullback(table.name, body, [*map(space_of, args)], space_of(y))  # type: ignore[union-attr]
+    pullback = ProjectedPullback(table.name, body, [*map(space_of, args)], space_of(y), copies)  # type: ignore[union-attr]
+    return released(y, given, args, unread) if copies else y, pullback
 
 
 @quiet
-def _look_up_and_run(f: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+def _look_up_and_run(f: Any, args: Any, kwargs: Any, copies: bool) -> tuple[Any, Any]:
     if any(found := _stand_ins(f, args)):
-        y, pull = rrule(f, *standing_in(found, args), **kwargs)
+        if copies:  # A cotangent is given the pattern that its argument has by then.
+            found = [s and stand_in(copied(x)) for s, x in zip(found, args)]
+        y, pull = _look_up_and_run(f, standing_in(found, args), kwargs, copies)
         return y, functools.partial(pulled_outward, found, pull)
-    table, args, kwargs = prepare(f, args, kwargs)
-    if (backend := _strict_backend(args)) is not None:
-        y, pullback = backend.lenient(run_rrule)(table, args, kwargs)
+    table, given, kwargs = prepare(f, args, kwargs)
+    resolution, args = table.resolve(given), given
+    resolution.chosen(table, given)
+    unread = unread_by(resolution.rrule)
+    if copies:
+        args, kwargs = kept_arguments(table, given, unread), kwargs and copied(kwargs)
+    backend = _strict_backend(args)
+    y, pullback = (backend.lenient(run_rrule) if backend else run_rrule)(table, args, kwargs)
+    if copies:
+        y, pullback.copies = released(y, given, args, unread), True
+    if backend:
         pullback = backend.lenient(pullback)
-    else:
-        y, pullback = run_rrule(table, args, kwargs)
-    table.resolve(args).chosen(table, args)
-    if args and args[0] is f:
+    if given and given[0] is f:
         return y, lambda y_bar, *, lazy=False: pullback(y_bar, lazy=lazy)[1:]
     return y, pullback
 

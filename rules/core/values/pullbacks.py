@@ -5,6 +5,7 @@ from typing import Any
 
 from rules.backends import quiet
 from rules.backends.silence import loud
+from rules.core.values.copies import copied
 from rules.core.values.spaces import Space
 from rules.core.values.tangents import (
     AbstractZero,
@@ -52,16 +53,20 @@ def check_count(name: str, bars: Any, arguments: int) -> None:
 class ProjectedPullback:
     """A rule's pullback with the core's chores around it. Only `body` holds arrays."""
 
-    __slots__ = ("body", "inputs", "name", "output")
+    __slots__ = ("body", "copies", "inputs", "name", "output")
 
-    def __init__(self, name: str, body: Pullback, inputs: list[Space], output: Space) -> None:
+    def __init__(
+        self, name: str, body: Pullback, inputs: list[Space], output: Space, copies: bool = False
+    ) -> None:
         self.name = name
         self.body = body
         self.inputs = inputs
         self.output = output
+        self.copies = copies
+        """Whether a program calls it, which may change a cotangent that a thunk has yet to read."""
 
     def with_body(self, body: Any) -> "ProjectedPullback":
-        return ProjectedPullback(self.name, body, self.inputs, self.output)
+        return ProjectedPullback(self.name, body, self.inputs, self.output, self.copies)
 
     def unprojected(self, y_bar: Any) -> Sequence[Any]:
         """What the rule itself returns."""
@@ -77,7 +82,7 @@ class ProjectedPullback:
     @quiet
     def __call__(self, y_bar: Any, *, lazy: bool = False) -> tuple[Any, ...]:
         """The function's own cotangent, then one per argument; with `lazy`, perhaps as thunks."""
-        bars = self.unprojected(y_bar)
+        bars = self.unprojected(copied(y_bar) if lazy and self.copies else y_bar)
         if lazy:
             return bars[0], *[s.reduce_lazily(bar) for s, bar in zip(self.inputs, bars[1:])]
         fitted = [bars[0] if type(bars[0]) is NoTangent else unthunk(bars[0])]

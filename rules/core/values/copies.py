@@ -1,0 +1,74 @@
+"""Copies of what a pullback reads, which the program could otherwise change before it runs."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rules.backends.arrays import LIBRARY, TRACED
+from rules.core.values.trees import MAX_DEPTH, NestingError, opener
+
+_SHARED_FROM = 4096
+"""The number of bytes below which a copy costs less than looking for one."""
+
+_COPIES: weakref.WeakValueDictionary[Any, np.ndarray] = weakref.WeakValueDictionary()
+"""The large copies that some pullback still holds, by id, and by clues to what they copy."""
+
+
+def shared_copy(x: np.ndarray, reader: Any = None) -> np.ndarray:
+    """A copy that nobody will write into. An earlier one serves if it has the same bits.
+
+    So a matrix that a loop uses is kept once. A `reader` that runs a user's code, which might write
+    after all, shares only with itself.
+    """
+    if x.nbytes < _SHARED_FROM or type(x) is not np.ndarray or x.dtype.char in "gGO":
+        return x.copy("K")
+    if any(n > 1 and not stride for n, stride in zip(x.shape, x.strides)):
+        distinct = x[tuple(slice(None if stride else 1) for stride in x.strides)]
+        return np.broadcast_to(shared_copy(distinct, reader), x.shape)
+    if _COPIES.get(id(owner := x if x.base is None else x.base)) is owner:
+        return x
+    # The address finds an array again, and the sample finds a temporary that was computed again.
+    clues = x.__array_interface__["data"][0], x.flat[:: x.size // 64 | 1].tobytes()
+    keys = [(clue, x.shape, x.strides, x.dtype, reader) for clue in clues]
+    for earlier in {id(c): c for c in map(_COPIES.get, keys) if c is not None}.values():
+        if _has_same_bits(x, earlier):
+            return earlier
+    copy = x.copy("K")
+    for key in id(copy), *keys:
+        _COPIES[key] = copy
+    return copy
+
+
+def _has_same_bits(a: np.ndarray, b: np.ndarray) -> bool:
+    """Unlike `==`, this tells the two zeros apart, and finds NaN equal to itself."""
+    if a.dtype.kind == "c":
+        return _has_same_bits(a.real, b.real) and _has_same_bits(a.imag, b.imag)
+    bits = f"u{a.itemsize}"
+    return a.dtype.kind in "fiub" and bool((a.view(bits) == b.view(bits)).all())
+
+
+def own_copy(x: np.ndarray) -> np.ndarray:
+    """A copy that the program may write into."""
+    return x.copy("K")
+
+
+def copied(value: Any, copy: Callable[[np.ndarray], Any] = own_copy, depth: int = 0) -> Any:
+    """`value`, with every container and array in it replaced by a copy. JAX's cannot change."""
+    if isinstance(value, np.ndarray):
+        return copy(value)
+    if library := LIBRARY[cls := type(value)]:
+        return value.clone() if library == "torch" else value.copy() if library == TRACED else value
+    if (open_ := opener(cls)) is None:
+        return value.copy() if is_scipy_sparse(value) else value
+    if hasattr(cls, "named_parameters"):  # A torch module updates its own buffers as it runs.
+        return value
+    if depth > MAX_DEPTH:
+        raise NestingError
+    layout, children = open_(value)
+    return layout.build([copied(child, copy, depth + 1) for child in children])
+
+
+def is_scipy_sparse(value: object) -> bool:
+    return hasattr(type(value), "tocsr")
