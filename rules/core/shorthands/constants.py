@@ -3,13 +3,16 @@
 import inspect
 from typing import Any
 
-from rules.backends import detach
+import numpy as np
+
+from rules.backends import detach, library_of
 from rules.backends.arrays import LIBRARY, TRACED, F
 from rules.core.dispatch.tables import TABLES, Table, table_of
 from rules.core.primitives.definitions import composite
 from rules.core.values.arguments import is_framework_array
+from rules.core.values.copies import own_copy
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
-from rules.core.values.trees import map_leaves
+from rules.core.values.trees import atoms, map_leaves
 
 
 def non_differentiable(f: F) -> F:
@@ -36,11 +39,17 @@ def _constant(x: Any) -> Any:
 
 @composite
 def _detached(x: Any) -> Any:
-    return map_leaves(_constant, x, is_framework_array)
+    y = map_leaves(_constant, x, is_framework_array)
+    # Nothing would see a write into a NumPy array that a pullback reads.
+    is_numpy = library_of(atoms(y)) == "numpy"
+    return map_leaves(own_copy, y, lambda v: type(v) is np.ndarray) if is_numpy else y
 
 
 def ignore_derivatives(x: Any) -> Any:
-    """`x` as a constant, whatever structure its arrays are in. A function is called first."""
+    """`x` as a constant, whatever structure its arrays are in. A function is called first.
+
+    NumPy arrays are copied, so that the result may be changed in place.
+    """
     return _detached(x() if inspect.isfunction(x) else x)
 
 

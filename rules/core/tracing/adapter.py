@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends import BACKENDS, namespace, quiet
+from rules.backends import BACKENDS, is_complex, namespace, quiet
 from rules.backends.silence import ERROR_STATE, SILENT
 from rules.core.calls.call import Call
 from rules.core.dispatch import debugging
@@ -14,6 +14,7 @@ from rules.core.dispatch.resolutions import Resolution
 from rules.core.dispatch.tables import Table
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
 from rules.core.tracing import hidden
+from rules.core.tracing.aliases import refuse_lost_writes
 from rules.core.tracing.tracers import Tracer, concrete, is_tracer
 from rules.core.tracing.traces import (
     ForwardTrace,
@@ -21,14 +22,16 @@ from rules.core.tracing.traces import (
     ReverseTrace,
     accumulate,
     note_views,
+    unshared,
 )
 from rules.core.values.arguments import is_floating
+from rules.core.values.copies import shared_copy
 from rules.core.values.edition import Edition
 from rules.core.values.nesting import nest
 from rules.core.values.spaces import ArraySpace, space_of
 from rules.core.values.surroundings import hidden_error
 from rules.core.values.tangents import Thunk
-from rules.core.values.trees import Slot, map_leaves
+from rules.core.values.trees import Slot, atoms, map_leaves
 
 _NUMPY = BACKENDS["numpy"]
 _LITERALS = {int, float, complex, bool, str, slice, type(None), type(...)}
@@ -51,11 +54,50 @@ def apply(call: Call, arrays: Arrays) -> Arrays:
         # A body hands on its numbers as they come, settings among them.
         tags = [None if fixed else tag for tag, fixed in zip(tags, call.settings(len(tags)))]
         return trace.apply(call, values, tags)
-    outputs = trace.apply(call, values, tags)
+    values = _numbers_as_arrays(call, values)
+    outputs = (
+        _apply_foreign(trace, call, values, tags)
+        if call.is_foreign
+        else trace.apply(call, values, tags)
+    )
     for y in filter(is_tracer, outputs):
         if is_tracer(y.value) and y.value.owner.level >= trace.level:
             raise hidden_error(call.table.name)
         note_views(arrays, y)
+        if call.is_foreign and y.family is None and type(y.value) is np.ndarray:
+            y.value = _own(y.value)  # The kernel may fill the same buffer again.
+    return [*map(_own, outputs)]
+
+
+def _own(y: Any) -> Any:
+    """What the program gets of a value that a pullback may read."""
+    return y.copy("K") if type(y) is np.ndarray else y
+
+
+def _kept(x: Any) -> Any:
+    return shared_copy(x) if type(x) is np.ndarray else x
+
+
+def _numbers_as_arrays(call: Call, values: list[Any]) -> list[Any]:
+    """A rule takes a tracer for an array even if it holds a Python number, and passes it on."""
+    for i, slot in enumerate(call.args):
+        if type(slot) is Slot and type(x := values[slot.index]) in (float, complex):
+            hint = call.table.parameters.array_hint(i) if call.table.is_declared else None
+            if hint and not isinstance(x, hint):
+                values[slot.index] = np.asarray(x)[()]
+    return values
+
+
+def _apply_foreign(trace: Any, call: Call, values: list[Any], tags: list[Any]) -> list[Any]:
+    """A user's kernel is given arrays that earlier pullbacks read."""
+    given = [x for x in map(concrete, atoms(call.arguments(values))) if type(x) is np.ndarray]
+    before = [x.tobytes() for x in given]
+    outputs = trace.apply(call, values, tags)
+    if any(x.tobytes() != old for x, old in zip(given, before)):
+        raise RuntimeError(
+            f"{call.table.name}: the function changed an argument in place, which cannot be "
+            "differentiated. Work on a copy."
+        )
     return outputs
 
 
@@ -80,7 +122,7 @@ def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             inputs.append((x.tag, position, space))
             x = value
         elif cls is np.ndarray and x.dtype.kind in "fciub":
-            x = x.copy("K")
+            x = shared_copy(x)
         elif cls not in _LITERALS and not _is_literal(x):
             return NotImplemented
         values.append(x)
@@ -129,24 +171,28 @@ def _is_literal(x: Any) -> bool:
 def _dense(tangent: Any, x: Any) -> Any:
     if tangent is not None:
         return tangent
-    return namespace(x := concrete(x)).zeros_like(x) if hasattr(x, "dtype") else 0.0
+    x = concrete(x)
+    return namespace(x).zeros_like(x) if hasattr(x, "dtype") else 0j if is_complex(x) else 0.0
 
 
 class _Config(RuleConfig):
     def vjp(self, f: Flat, arrays: Arrays) -> tuple[Arrays, Flat]:
         trace = ReverseTrace()
         inputs = trace.numbered(arrays)
-        ys, outputs = trace.run(f, arrays, inputs)
+        ys, outputs = trace.run(f, [*map(_kept, arrays)], inputs)
+        refuse_lost_writes(trace)
 
         def pull(cotangents: Arrays) -> Arrays:
             bars = trace.sweep(accumulate({}, outputs, cotangents))
             return [_dense(bars.get(i), x) for i, x in zip(inputs, arrays)]
 
-        return ys, pull
+        return [*map(_own, ys)], pull
 
     def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
-        ys, dots = ForwardTrace().run(f, arrays, tangents)
-        return ys, list(map(_dense, dots, ys))
+        trace = ForwardTrace()
+        ys, dots = trace.run(f, [*map(_kept, arrays)], tangents)
+        refuse_lost_writes(trace)
+        return [*map(_own, ys)], [_own(unshared(_dense(dot, y))) for dot, y in zip(dots, ys)]
 
     def constant(self, f: Flat) -> Flat:
         return lambda arrays: hidden.on_constants(f, arrays, {})

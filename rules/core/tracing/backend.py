@@ -46,7 +46,8 @@ def result_type(*values: Numeric) -> Any:
 def convert(value: Numeric, dtype: Any, device: None) -> Array:
     if not is_tracer(value):
         return np.asarray(value, dtype)
-    return value if getattr(concrete(value), "dtype", None) == dtype else value.astype(dtype)
+    is_array = hasattr(concrete(value), "dtype")
+    return value if is_array and value.dtype == dtype else value.astype(dtype)
 
 
 @elementwise(lambda y, re, im: 1, lambda y, re, im: 1j)

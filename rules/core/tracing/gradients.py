@@ -11,6 +11,7 @@ from rules.backends import backend_of, floating, is_complex, like, namespace
 from rules.backends.arrays import LIBRARY, TRACED, Array
 from rules.core.dispatch.stand_ins import stand_in, standing_in
 from rules.core.frameworks.configs import config_for
+from rules.core.tracing.traces import unshared
 from rules.core.values.arguments import describe, is_data, is_floating, is_framework_array
 from rules.core.values.nesting import replace
 from rules.core.values.trees import Node, Slot, atoms, flatten, pytree_first, rebuild
@@ -28,7 +29,7 @@ def _arranged(skeleton: Any, parts: Sequence[Any]) -> Any:
 
 def _own(bar: Any) -> Any:
     """A NumPy cotangent may be a read-only view, or be shared by two arguments."""
-    return bar.copy() if type(bar) is np.ndarray else bar
+    return bar.copy() if type(bar) is np.ndarray else unshared(bar)
 
 
 class _Linearized:

@@ -4,7 +4,6 @@ import inspect
 import operator
 import sys
 import traceback
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -13,6 +12,8 @@ import numpy as np
 from rules.core.dispatch.tables import TABLES, NoRuleError, lookup
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.primitives.wrapping import wrap
+from rules.core.tracing.aliases import Family, Stale, adopt, as_in_numpy, overwritten
+from rules.core.values.tangents import AbstractZero
 from rules.core.values.trees import map_leaves
 
 _INSPECTORS = {
@@ -24,16 +25,6 @@ _WAYS_ROUND = (
     "Write it with functions that have rules, give it one with `rules.primitive`, or make its "
     "argument a constant with `rules.ignore_derivatives`."
 )
-
-
-class Stale:
-    """The owner of a tracer whose memory, in NumPy, would have been changed through another."""
-
-    level, is_open = sys.maxsize, False
-    complaint = (
-        "an array was used after a view of it, or the array that it is a view of, had been changed "
-        "in place. Write `x = x + y` for `x += y`, or take a `.copy()`."
-    )
 
 
 def is_tracer(x: object) -> bool:
@@ -61,15 +52,17 @@ def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         raise NoRuleError(
             f"{name} has no rule, and is given a value with a derivative. {_WAYS_ROUND}"
         )
-    return (table.wrapped or wrap(f))(*args, **kwargs)
+    return as_in_numpy(f, args, kwargs, (table.wrapped or wrap(f))(*args, **kwargs))
 
 
 def _quickly(f: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     if table := TABLES.get(f):
         y = ADAPTERS[TRACED].follow(table, args, {})
         if y is not NotImplemented:
-            return y
-    return _call(f, *args)
+            is_new = y.family is None and (type(y.value) is not np.ndarray or y.value.ndim)
+            return y if is_new and f is not operator.getitem else as_in_numpy(f, args, {}, y)
+    # A symbolic zero has operators of its own.
+    return NotImplemented if isinstance(args[-1], AbstractZero) else _call(f, *args)
 
 
 def _method(f: Any) -> Callable[..., Any]:
@@ -80,31 +73,8 @@ def _operators(f: Callable[..., Any]) -> tuple[Any, Any, Any]:
     return (
         lambda self, other: _quickly(f, (self, other)),
         lambda self, other: _quickly(f, (other, self)),
-        lambda self, other: _overwritten(self, _quickly(f, (self, other))),
+        lambda self, other: overwritten(self, _quickly(f, (self, other)), sys._getframe()),
     )
-
-
-def _overwritten(target: Any, y: Any) -> Any:
-    """`target` after `y` has been written into it, as far as that can be followed."""
-    old = concrete(target)
-    if type(old) is not np.ndarray:
-        return y
-    if np.shape(y) != old.shape or not np.can_cast(y.dtype, old.dtype, "same_kind"):
-        raise ValueError(
-            f"a result of shape {np.shape(y)} and dtype {y.dtype} cannot be written in place into "
-            f"an array of shape {old.shape} and dtype {old.dtype}"
-        )
-    y = y if y.dtype == old.dtype else np.astype(y, old.dtype)
-    if not is_tracer(target):
-        # Python binds the name to the result. Any other name must not keep the old values.
-        target.fill(np.nan)
-        return y
-    for other in [reference() for reference in target.family or ()]:
-        is_live = other is not None and other.owner is not Stale
-        if is_live and np.may_share_memory(old, concrete(other)):
-            other.owner = Stale
-    target.owner, target.value, target.tag, target.family = y.owner, y.value, y.tag, None
-    return target
 
 
 def _leaving(what: str) -> NoRuleError:
@@ -140,11 +110,9 @@ class Tracer:
 
     def __init__(self, owner: Any, value: Any, tag: Any) -> None:
         self.owner, self.value, self.tag = owner, value, tag
-        self.family: list[Any] | None = None
+        self.family: Family | None = None
 
-    def adopt(self, view: "Tracer") -> None:
-        family = self.family = view.family = self.family or [weakref.ref(self)]
-        family.append(weakref.ref(view))
+    adopt = adopt
 
     # A Python number stays one, so that it does not widen float32.
     shape = property(lambda self: getattr(self.value, "shape", ()))
@@ -184,6 +152,11 @@ class Tracer:
 
     def flatten(self) -> Any:
         return np.ravel(self).copy()
+
+    def conj(self) -> Any:
+        return np.conj(self) if "complex" in str(self.dtype) else self  # As NumPy's method does.
+
+    conjugate = conj
 
     def clip(self, min: Any = None, max: Any = None) -> Any:
         return np.clip(self, min, max)
@@ -227,7 +200,7 @@ class Tracer:
             return _call(f, *args, **kwargs)
         y = _call(f, *args, **kwargs)
         if is_tracer(y):
-            return _overwritten(out[0], y)
+            return overwritten(out[0], y, sys._getframe(1))
         out[0][...] = y
         return out[0]
 
@@ -243,5 +216,5 @@ class Tracer:
     __complex__ = __int__ = __float__
 
 
-_METHODS = """all any argmax argmin argsort conj conjugate cumprod cumsum diagonal dot max mean min
-    nonzero prod ravel repeat round squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
+_METHODS = """all any argmax argmin argsort cumprod cumsum diagonal dot max mean min nonzero
+    prod ravel repeat round squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from rules.backends import as_array, backend_of, detach, namespace, require
-from rules.backends.arrays import LIBRARY, Array
+from rules.backends.arrays import LIBRARY, TRACED, Array
 from rules.core.values.arguments import describe, is_floating, is_framework_array
+from rules.core.values.copies import is_scipy_sparse, shared_copy
 from rules.core.values.trees import Node, Slot, atoms, opener
 
 
@@ -60,7 +61,9 @@ def snapshot(value: Any, arrays: list[Array], library: str) -> Any:
         arrays.append(value)
         return Slot(len(arrays) - 1)
     if (open_ := opener(cls)) is None:
-        return value.copy("K") if isinstance(value, np.ndarray) else value
+        if isinstance(value, np.ndarray):
+            return shared_copy(value) if library == TRACED else value.copy("K")
+        return value.copy() if is_scipy_sparse(value) else value
     count, (layout, children) = len(arrays), open_(value)
     children = [snapshot(child, arrays, library) for child in children]
     return Node(layout, children) if len(arrays) > count else layout.build(children)

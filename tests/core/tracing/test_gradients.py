@@ -1,6 +1,7 @@
 """`grad` and its kin, on the code that people write."""
 
 import dataclasses
+import itertools
 import math
 import pickle
 
@@ -202,15 +203,6 @@ def test_what_would_lose_a_derivative_raises(f, message):
         grad(f)(X)
 
 
-def test_a_plain_array_that_is_added_to_in_place_is_loud_under_its_other_names():
-    def f(x):
-        total = np.zeros(3)
-        np.add(total, x, out=total)
-        return (total * x).sum()
-
-    assert np.isnan(grad(f)(X)).all()
-
-
 def test_a_value_that_is_kept_cannot_be_used_later():
     kept = []
     grad(lambda x: kept.append(x) or x)(1.0)
@@ -223,3 +215,33 @@ def test_bad_arguments():
         grad(np.sin, 1)(1.0)
     with pytest.raises(TypeError, match="hessian: argument 0, a object.*register_container"):
         hessian(np.sin)(object())
+
+
+def forward(f):
+    config = rules.core.tracing.adapter.config
+    return lambda x: rules.frule_via_ad(config, (rules.NoTangent(), x * 0 + 1), f, x)[1]
+
+
+ELEMENTWISE = [
+    *(np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arctanh, np.tanh, np.sinc, np.cbrt, np.log1p),
+    *(scipy.special.erf, scipy.special.expit, scipy.special.i1, scipy.special.gammaln),
+    lambda x: x**3 + x**2.5 + 2**x + x**x,
+    lambda x: np.hypot(x, 2.0) * np.logaddexp(x, x * x) * np.arctan2(x, 1 - x),
+    lambda x: np.sin(abs(x)) * np.maximum(x, 0.1),
+    lambda x: abs(x + 1j * x * x),
+]
+
+
+@pytest.mark.parametrize("f", ELEMENTWISE)
+def test_python_floats_to_third_order_in_every_mode(f):
+    h = 1e-3
+    third = (f(0.5 + 2 * h) - 2 * f(0.5 + h) + 2 * f(0.5 - h) - f(0.5 - 2 * h)) / (2 * h**3)
+    for a, b, c in itertools.product((grad, forward), repeat=3):
+        assert a(b(c(f)))(0.5) == pytest.approx(third, rel=1e-4)
+
+
+def test_a_python_float_does_not_widen_and_an_unused_complex_number_stays_complex():
+    slope = grad(lambda x, a: (x * a**3).sum())
+    assert grad(lambda a: slope(X.astype("f"), a)[0])(2.0) == 12
+    assert value_and_grad(lambda a: np.tanh(a * X.astype("f")).sum())(2.0)[0].dtype == "f"
+    assert type(grad(lambda a, z: a, 1)(1.0, 2j)) is complex
