@@ -94,6 +94,14 @@ def is_tracked(x: Array) -> bool:
 
 
 @per_library()
+def is_pulled_back(x: Array) -> bool:
+    """Whether a call on `x` is in reverse mode, although its frule may run for an outer derivative.
+
+    Only `torch.func` does that. Elsewhere an outer derivative follows the body of the rrule.
+    """
+
+
+@per_library()
 def is_readable(x: Array) -> bool:
     """Whether Python may branch on the values of `x`, and pick entries by them."""
 

@@ -131,6 +131,10 @@ def is_tracked(x: Array) -> bool:
     return isinstance(x, Tracer)
 
 
+def is_pulled_back(x: Array) -> bool:
+    return False
+
+
 def reads_tracked(run: Callable[[], Any]) -> bool:
     # Under `jit` every result is a tracer, even that of constants.
     return any(map(is_tracked, jax.make_jaxpr(lambda: (run(), None)[1])().consts))

@@ -100,6 +100,10 @@ def is_tracked(x: Array) -> bool:
     return False
 
 
+def is_pulled_back(x: Array) -> bool:
+    return False
+
+
 def reads_tracked(run: Callable[[], Any]) -> bool:
     """Whether `run()`, whose result `is_tracked`, owes that to an array that it reads."""
     return True

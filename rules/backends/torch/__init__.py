@@ -35,7 +35,12 @@ from rules.backends.torch.buffers import reusing
 from rules.backends.torch.distances import fused_distances
 from rules.backends.torch.host import call_on_host, tie
 from rules.backends.torch.masks import fold_true, zeroed
-from rules.backends.torch.private import is_recording, pytree_functions, register_pytree
+from rules.backends.torch.private import (
+    is_pulled_back,
+    is_recording,
+    pytree_functions,
+    register_pytree,
+)
 
 __all__ = [
     "arithmetic",
@@ -46,6 +51,7 @@ __all__ = [
     "fold_true",
     "fused_distances",
     "indexing",
+    "is_pulled_back",
     "is_readable",
     "lasting_branch",
     "linalg",

@@ -87,6 +87,15 @@ def is_followed(x: torch.Tensor) -> bool:
     return _is_tracking(x) and not _is_dead(x)
 
 
+def is_pulled_back(x: torch.Tensor) -> bool:
+    """Whether the innermost transform that follows `x` is a `grad` or a `vjp`."""
+    while transforms_active() and is_wrapped(x):
+        if is_followed(x):
+            return x.requires_grad and torch.is_grad_enabled()
+        x = unwrap_once(x)
+    return False
+
+
 def has_tangent(x: torch.Tensor) -> bool:
     with set_forward_grad_enabled(True):
         return dual_level_entered() and forward_ad.unpack_dual(x).tangent is not None

@@ -28,6 +28,7 @@ from rules.authoring import (
     is_zero,
     matmul,
     namespace,
+    routines,
     rrule,
     untraced,
 )
@@ -44,6 +45,7 @@ from rules.linalg.factorizations.eigenspaces import (
 )
 from rules.linalg.factorizations.phases import is_whole, marked
 from rules.linalg.factorizations.tied_factors import real_entries, turned_general
+from rules.linalg.factorizations.tied_tangents import unless_mixed
 from rules.linalg.gaps import gaps
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon
 from rules.linalg.solves.general import inv, solve
@@ -76,7 +78,8 @@ def eig(A: Array, /) -> EigResult:
     """
     w, V = _general_factors("eig", A)
     turned = turned_general(w, V)
-    w, V, _, *marks = _eig(A, factors=(w, turned), mark=turned is not V)
+    guard = not routines.is_pulled_back(A)
+    w, V, _, *marks = _eig(A, factors=(w, turned), mark=turned is not V, guard=guard)
     return EigResult(w, marked(V, *marks) if marks else V)
 
 
@@ -91,7 +94,8 @@ def eigvals(A: Array, /) -> Array:
 
 
 @builtin
-def _eig(A: Array, *, factors: Known, mark: bool = False) -> tuple[Array, ...]:
+def _eig(A: Array, *, factors: Known, mark: bool = False, guard: bool = False) -> tuple[Array, ...]:
+    """The options are those of `_eigh`."""
     return outputs(factors, mark)
 
 
@@ -119,8 +123,13 @@ def _inner(U: Array, V: Array) -> Array:
     return namespace(V).sum(conj(U) * V, axis=-2)
 
 
+def _growth(V: Array, U: Array) -> Array:
+    """The rate c at which each column of V, moved by U, keeps its length and its pivot's phase."""
+    return -_inner(V, U).real - 1j * _inner(_pivots(V), U).imag
+
+
 @rrule.register(_eig)
-def _(A: Array, *, factors: Known, mark: bool = False) -> Reverse:
+def _(A: Array, *, factors: Known, mark: bool = False, guard: bool = False) -> Reverse:
     w, V, D, *_ = y = _eig(A, factors=factors, mark=mark)
 
     def pullback(y_bar: tuple[Any, ...]) -> tuple:
@@ -148,12 +157,11 @@ def _(A: Array, *, factors: Known, mark: bool = False) -> Reverse:
 
 
 @frule.register(_eig)
-def _(dots: Dots, A: Array, *, factors: Known, mark: bool = False) -> Forward:
+def _(dots: Dots, A: Array, *, factors: Known, mark: bool = False, guard: bool = False) -> Forward:
     w, V, D, *_ = y = _eig(A, factors=factors, mark=mark)
     M = solve(_basis(w, V), matmul(cast(dots[1], V.dtype), V))
-    U = matmul(V, over_gaps(M, D, w=w))
-    # Each column also grows at the rate c that keeps its length, and the phase of its pivot.
-    c = -_inner(V, U).real - 1j * _inner(_pivots(V), U).imag
-    D_dot = within_eigenspaces(M, w) + D * gaps(c)
-    w_dot, V_dot = split_ties(diagonal_of(M), w=w), U + V * c[..., None, :]
+    w_dot, U = split_ties(diagonal_of(M), w=w), matmul(V, over_gaps(M, D, w=w))
+    D_dot = within_eigenspaces(M, w) + D * gaps(_growth(V, U))
+    U = unless_mixed(U, V, w, M, w_dot) if guard else U
+    V_dot = U + V * _growth(V, U)[..., None, :]
     return y, (w_dot, V_dot, D_dot, *[ZeroTangent()] * mark)

@@ -4,8 +4,8 @@ With M = Vᴴ A_dot V, and F[i, j] = 1 / (w[j] - w[i]) multiplying entrywise,
 
     w_dot = diag M,    V_dot = V (F M),    A_bar = V (diag(w_bar) + F skew(Vᴴ V_bar)) Vᴴ.
 
-`eigenspaces` covers repeated values, and `close_eigenvalues` guards the pullback near them.
-`pencils` reduces the generalized problem to this one.
+`eigenspaces` covers repeated values. Near them `close_eigenvalues` guards the pullback, and
+`tied_tangents` forward mode. `pencils` reduces the generalized problem to this one.
 """
 
 from functools import partial
@@ -54,6 +54,7 @@ from rules.linalg.factorizations.tied_factors import (
     moved_apart,
     turned_hermitian,
 )
+from rules.linalg.factorizations.tied_tangents import unless_mixed
 from rules.linalg.gaps import inverse_gaps
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
 from rules.linalg.operands import narrowed_as
@@ -100,10 +101,10 @@ def eigh(
     derivatives are NaN. Values that differ only by the rounding of A and B count as repeated.
 
     At repeated eigenvalues the gradient is right or NaN, and it is NaN for a loss that depends on
-    a complex phase. Forward mode holds the basis of an eigenspace fixed, which is wrong for a
-    function of A rebuilt from the result: use `funmh`, or `split`, which moves tied values apart
-    by eps^(2/3) times the largest, or by the number given. `broadening` replaces each 1 / gap by
-    gap / (gap² + broadening). The signs of the vectors may depend on the size of the batch.
+    a complex phase. In forward mode, tied vectors have NaN tangents if A_dot mixes them. `funmh`
+    avoids that, and so does `split`, which moves tied values apart by eps^(2/3) times the largest,
+    or by the number given. `broadening` replaces each 1 / gap by gap / (gap² + broadening). The
+    signs of the vectors may depend on the size of the batch.
     """
     return _checked_eigh(A, B, broadening, split, lapack=False)
 
@@ -130,8 +131,9 @@ def _checked_eigh(
     mark = turned is not V or is_complex(V)
     # The pullback that `rrule` returns is a linear map, and may be given any part of a cotangent.
     phases = not is_chained(C)
+    guard = not (broadening or routines.is_pulled_back(C))
     w, V, _, *marks = _eigh(
-        C, factors=(w, turned), broadening=float(broadening), mark=mark, phases=phases
+        C, factors=(w, turned), broadening=float(broadening), mark=mark, phases=phases, guard=guard
     )
     V = marked(V, *marks) if mark else V
     V = pencil.vectors(V) if pencil else V
@@ -161,8 +163,18 @@ def eigvalsh(A: Array, /, *B: Array | None) -> Array:
 
 @builtin
 def _eigh(
-    A: Array, *, factors: Known, broadening: float, mark: bool = False, phases: bool = False
+    A: Array,
+    *,
+    factors: Known,
+    broadening: float,
+    mark: bool = False,
+    phases: bool = False,
+    guard: bool = False,
 ) -> tuple[Array, ...]:
+    """Without `guard`, forward mode holds the basis of each eigenspace fixed.
+
+    That is for the derivatives of the rules themselves, which have seen the loss or the tangent.
+    """
     return outputs(factors, mark)
 
 
@@ -173,7 +185,13 @@ def _turn(M: Array, w: Array, D: Array, broadening: float) -> Array:
 
 @rrule.register(_eigh)
 def _(
-    A: Array, *, factors: Known, broadening: float, mark: bool = False, phases: bool = False
+    A: Array,
+    *,
+    factors: Known,
+    broadening: float,
+    mark: bool = False,
+    phases: bool = False,
+    guard: bool = False,
 ) -> Reverse:
     w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
     w = stacks.laid_out_like(V, w)
@@ -210,10 +228,12 @@ def _(
     broadening: float,
     mark: bool = False,
     phases: bool = False,
+    guard: bool = False,
 ) -> Forward:
     w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
     M = hermitian_part(matmul(adjoint(V), cast(dots[1], V.dtype), V))
     w_dot = real_part(diagonal_of(M))
     w_dot = w_dot if broadening else split_ties(w_dot, w=w)
     V_dot = matmul(V, _turn(M, w, D, broadening))
+    V_dot = unless_mixed(V_dot, V, w, M, w_dot) if guard else V_dot
     return y, (w_dot, V_dot, within_eigenspaces(M, w), *[ZeroTangent()] * mark)

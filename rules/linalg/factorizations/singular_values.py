@@ -8,6 +8,7 @@ where F is 1 / (s[j] - s[i]) and G is 1 / (s[j] + s[i]). Only F is infinite at a
 turns U and V alike, which a loss of the subspaces ignores, so it is dropped there; G stays, and is
 the derivative of U Vh. The part of A_dot V that is outside the span of U adds to U_dot, over s.
 The pullback of `svd` restores what was dropped if the loss needs it, as `close_values` explains.
+Forward mode gives NaN for the vectors instead, as `tied_tangents` does.
 """
 
 import math
@@ -21,10 +22,12 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     ZeroTangent,
+    branch,
     builtin,
     cast,
     composite,
     conj,
+    detach,
     eye_like,
     frule,
     is_chained,
@@ -57,8 +60,9 @@ from rules.linalg.factorizations.singular_kernels import (
     values_only,
 )
 from rules.linalg.factorizations.tied_factors import check_split, moved_apart, turned_singular
-from rules.linalg.gaps import broadened_inverse, inverse_gaps, resolution
-from rules.linalg.matrices import adjoint, diagonal_of
+from rules.linalg.factorizations.tied_tangents import tied_quotients, unshared_part
+from rules.linalg.gaps import broadened_inverse, gaps, inverse_gaps, resolution
+from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
 from rules.linalg.small.stacks import is_long_stack, laid_out, laid_out_like, matmul
 
 
@@ -79,9 +83,9 @@ def svd(
 
         S_dot = diag H,    Uᴴ U_dot = F H + G K,    Vᴴ V_dot = F H - G K.
 
-    At repeated or zero values the gradient is right or NaN, and second derivatives are NaN. Forward
-    mode is right there for a symmetric function of `S`, a projector on a whole group, and `U @ Vh`,
-    but not for a matrix rebuilt from all three, unless `split` moves the values apart as in `eigh`.
+    At repeated or zero values the gradient is right or NaN, and second derivatives are NaN. In
+    forward mode their vectors have NaN tangents if x_dot mixes them, unless `split` moves the
+    values apart as in `eigh`. `polar` gives `U @ Vh` without that.
     Two or more extra columns have NaN tangents, and a NaN gradient unless only their span is used.
     A loss that depends on a complex phase has a NaN gradient. `broadening` turns each 1 / d in the
     derivative into d / (d² + broadening). The vectors' signs may depend on the size of the batch.
@@ -146,7 +150,7 @@ def _(A: Array, *, factors: Known, broadening: float, phases: bool) -> Reverse:
 @frule.register(_svd)
 def _(dots: Dots, A: Array, *, factors: Known, broadening: float, phases: bool) -> Forward:
     U, s, Vh = attached(A, factors=factors, broadening=broadening)
-    U_dot, s_dot, Vh_dot = _push((U, s, Vh), dots[1], broadening)
+    U_dot, s_dot, Vh_dot = _push((U, s, Vh), dots[1], broadening, guard=not broadening)
     y_dot = guard_tangent(U, s, U_dot), s_dot, guard_tangent(Vh.mT, s, Vh_dot.mT).mT
     return _outputs((U, s, Vh), A, phases), (*y_dot, *[ZeroTangent()] * 2 * phases)
 
@@ -194,10 +198,11 @@ def _last_order(s: Array, broadening: float = 0.0) -> Any:
     return 0 if broadening else cliff(s, where=degenerate(s))
 
 
-def _push(factors: Factors, A_dot: Array, broadening: float) -> Factors:
+def _push(factors: Factors, A_dot: Array, broadening: float, guard: bool = False) -> Factors:
+    """`guard` is for a user's loss, which may not ignore the choice of vectors."""
     U, s, Vh = factors
     if U.shape[-2] < Vh.shape[-1]:
-        Vh_dot, s_dot, U_dot = _push((Vh.mT, s, U.mT), A_dot.mT, broadening)
+        Vh_dot, s_dot, U_dot = _push((Vh.mT, s, U.mT), A_dot.mT, broadening, guard)
         return U_dot.mT, s_dot, Vh_dot.mT
     U1 = U[..., : s.shape[-1]]
     W = matmul(cast(A_dot, U.dtype), adjoint(Vh))
@@ -206,10 +211,28 @@ def _push(factors: Factors, A_dot: Array, broadening: float) -> Factors:
         P = P + _last_order(s)[..., None]
     FH = (P + adjoint(P)) * 0.5 * inverse_gaps(s, broadening)
     GK = _over_sums((P - adjoint(P)) * 0.5, s, broadening)
-    U_dot = matmul(U1, FH + GK)
+    s_dot, nans = share_ties(real_part(diagonal_of(P)), s), 0
+    if guard and s.shape[-1]:
+        FH, GK, nans = _unless_mixed(FH, GK, unshared_part(P, s_dot), W, detach(s))
+    U_dot, V_dot = matmul(U1, FH + GK) + nans, matmul(adjoint(Vh), FH - GK) + nans
     if U.shape[-2] > s.shape[-1]:
         U_dot = extend(U, U_dot + _over_values(W - matmul(U1, P), U, s, broadening))
-    return U_dot, share_ties(real_part(diagonal_of(P)), s), matmul(GK - FH, Vh)
+    return U_dot, s_dot, adjoint(V_dot)
+
+
+def _unless_mixed(FH: Array, GK: Array, part: Array, W: Array, s: Array) -> tuple[Array, ...]:
+    """F H and G K with their quotients at ties, and the row of NaN from `tied_quotients`."""
+
+    def at_ties() -> tuple[Array, ...]:
+        H = hermitian_part(part)
+        alike, first = tied_quotients(H, gaps(s), W, s)
+        # `_over_sums` drops the sums whose half is negligible.
+        apart, second = tied_quotients((part - H) * 0.5, sums(s) * 0.5, W, s)
+        return FH + alike, GK + apart, first + second
+
+    return branch(
+        ~degenerate(s), lambda: (FH, GK, namespace(s).zeros_like(s[..., None, :])), at_ties
+    )
 
 
 def _pull(

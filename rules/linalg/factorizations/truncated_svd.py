@@ -36,7 +36,6 @@ from rules.linalg.factorizations.kept_subspaces import (
     diagonal_matrix,
     ones_or_nan,
     sylvester_rules,
-    untied,
 )
 from rules.linalg.factorizations.singular_kernels import Factors, decompose, steps_down
 from rules.linalg.factorizations.singular_values import SVDResult, svd
@@ -52,9 +51,8 @@ def svd_truncated(A: Array, k: Option) -> SVDResult:
     The derivative is that of `svd` among the kept vectors. A kept value s meets a dropped value d
     only through 1 / (s² - d²), so ties and zeros among the dropped values do no harm, at any order.
     If the last kept value is tied with the first dropped one, every derivative of that matrix is
-    NaN. At ties among the kept values the gradient is right or NaN, as for `svd`, and in forward
-    mode the tied vectors have NaN tangents. A loss that depends on a complex phase has a NaN
-    gradient. The value costs a thin `svd`.
+    NaN. At ties among the kept values both modes are right or NaN, as for `svd`. A loss that
+    depends on a complex phase has a NaN gradient. The value costs a thin `svd`.
     """
     size = min(matrix("svd_truncated", untraced(A)).shape[-2:])
     check_count("svd_truncated", k, size)
@@ -64,8 +62,7 @@ def svd_truncated(A: Array, k: Option) -> SVDResult:
         P, T, Q = _subspaces(A, factors=decompose("svd_truncated", untraced(A)), k=int(k))
         U, s, Vh = svd(T)
         U, Vh = products.matmul(P, U), products.matmul(Vh, _adjoint(Q))
-    U, V = (untied(X, w=untraced(s)) for X in (U, Vh.mT))
-    return SVDResult(*[as_narrow_as(part, A) for part in (U, s, V.mT)])
+    return SVDResult(*[as_narrow_as(part, A) for part in (U, s, Vh)])
 
 
 def _adjoint(M: Array) -> Array:
