@@ -10,6 +10,7 @@ from typing import Any
 from rules.authoring import Array, cast, conj, detach, is_zero, namespace
 from rules.linalg.factorizations.close_values import Judge, unless_apart
 from rules.linalg.factorizations.eigenspaces import split_ties, steps_between
+from rules.linalg.factorizations.lasting_ties import lasting_ties
 from rules.linalg.factorizations.loss_forms import is_hollow
 from rules.linalg.factorizations.quotients import differences
 from rules.linalg.factorizations.rounding import (
@@ -57,18 +58,18 @@ def judged_general(
 
 
 def _restore_hermitian(
-    judge: Judge, X: Array, kept: Array, w: Array, b: Array, sizes: Array, scales: Array
+    judge: Judge, X: Array, kept: Array, w: Array, b: Array, sizes: Array, V: Array
 ) -> Array:
-    q = differences(X * 0.5 - adjoint(X) * 0.5, kept, w, b, sizes, scales)
-    return judge.amendment(q, X, is_hollow(judge.values, X))
+    q = differences(X * 0.5 - adjoint(X) * 0.5, kept, w, b, sizes, local_scales(V, w))
+    return judge.amendment(q, X, is_hollow(judge.values, X), lasting_ties(judge.values, V, X))
 
 
 def _restore_general(
-    judge: Judge, X: Array, kept: Array, w: Array, b: Array, sizes: Array, scales: Array
+    judge: Judge, X: Array, kept: Array, w: Array, b: Array, sizes: Array, V: Array
 ) -> Array:
     # The cotangents of V and of its inverse have cancelled, so X understates its own rounding.
     sizes = 4 * (largest_entry(sizes) + abs(b * w)[..., None, :])
-    return judge.amendment(differences(X, kept, conj(w), b, sizes, scales))
+    return judge.amendment(differences(X, kept, conj(w), b, sizes, local_scales(V, w)))
 
 
 def _judged(
@@ -87,9 +88,9 @@ def _judged(
     def amended(M: Array, w_bar: Any, X: Array, w: Array, V: Array, whole: Any) -> tuple:
         kept, known = detach(M), detach(X)
         b = namespace(w).zeros_like(w) if count == 1 else cast(detach(w_bar), w.dtype)
-        sizes, scales = column_sizes(known), local_scales(detach(V), w)
+        sizes = column_sizes(known)
         judge = Judge(w, b, kept, sizes, whole)
-        restored = M + restore(judge, known, kept, w, b, sizes, scales)
+        restored = M + restore(judge, known, kept, w, b, sizes, detach(V))
         restored = restored + judge.verdict() + cliff(X, where=judge.rough)
         return (
             (restored,) if count == 1 else (restored, judge.unshared(w_bar, split_ties(w_bar, w=w)))

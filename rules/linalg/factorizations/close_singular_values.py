@@ -6,6 +6,7 @@ which turns U and V alike, and J - L, which turns them apart.
 
 from rules.authoring import Array, detach, is_complex, namespace
 from rules.linalg.factorizations.close_values import Judge, unless_apart
+from rules.linalg.factorizations.lasting_ties import lasting_ties
 from rules.linalg.factorizations.loss_forms import is_hollow
 from rules.linalg.factorizations.quotients import Quotients, differences
 from rules.linalg.factorizations.rounding import (
@@ -63,13 +64,15 @@ def _amended(
     scales = xp.minimum(local_scales(U, s), local_scales(Vh.mT, s))
     judge = Judge(s, b, F + G, sizes)
     hollow = is_hollow(judge.values, alike, apart)
+    one_sided = xp.all(abs(alike) == abs(apart), axis=(-2, -1), keepdims=True)
+    lasting = lasting_ties(judge.values, adjoint(Vh), alike, one_sided)
 
     # F pairs each value with another, G with the negative of another, and the rest with zero.
     within = differences(alike * 0.5 - adjoint(alike) * 0.5, F, s, b, sizes, scales)
-    P_bar = P_bar + judge.amendment(within, alike, hollow)
+    P_bar = P_bar + judge.amendment(within, alike, hollow, lasting)
     K = apart * 0.5 - adjoint(apart) * 0.5
     across = within._replace(K=K, gap=sums(s), kept=G, change=sums(b))
-    P_bar = P_bar + judge.amendment(across, None, hollow, diagonal=is_complex(U))
+    P_bar = P_bar + judge.amendment(across, None, hollow, lasting, diagonal=is_complex(U))
     outer = []
     for R in rest:
         over = R / xp.where(negligible(s), xp.inf, factors[1])[..., None, :]

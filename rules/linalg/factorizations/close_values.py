@@ -11,6 +11,7 @@ of its values, which is known by giving those values equal cotangents. For any o
 - if X all but vanishes within the cluster, the loss does not look there, as when data is whitened
   by its own covariance. The quotient stays dropped;
 - otherwise the quotient is restored, and the gradient is NaN if rounding has spoiled too much.
+  What it spoils at `lasting_ties` is dropped instead, since the program discards it.
 
 `loss_forms` recognizes these cases. Everything here is a constant, and runs only behind the test
 `well_apart`.
@@ -81,12 +82,14 @@ class Judge:
         q: Quotients,
         X: Array | None = None,
         hollow: Array | None = None,
+        lasting: Array | None = None,
         *,
         diagonal: bool = False,
     ) -> Array:
         """What to add to the kept quotients, which are off the diagonal unless `diagonal`.
 
-        Given X, it looks for a loss of one matrix function. `hollow` is from `is_hollow`.
+        Given X, it looks for a loss of one matrix function. `hollow` is from `is_hollow`, and
+        `lasting` from `lasting_ties`.
         """
         xp, values, eps = namespace(q.K), self.values, self.values.eps
         pairs = _classified(values, q)
@@ -101,6 +104,12 @@ class Judge:
             entries, error = _unless_hollow(values, q, pairs, hollow, entries, error)
         if X is not None:
             entries, error = _unless_one_function(values, q, pairs, X, entries, error)
+        if lasting is not None:
+            # A loss of the basis has no gradient even so, and ties along the axes are made by hand.
+            legitimate = (abs(q.K) <= self.loud) | xp.isfinite(error)
+            lasting = lasting & legitimate & (q.scales > values.resolution)
+            entries = xp.where(lasting & (error > abs(entries)), 0, entries)
+            error = xp.where(lasting, 0, error)
         entries = xp.where(live, entries, 0)
 
         self.error = self.error + self._squares(xp.where(live, error, 0))

@@ -54,8 +54,8 @@ def hessians(loss):
 @pytest.mark.parametrize(
     ("loss", "right"),
     [
-        (projection, 4),
-        (oblique_projection, 4),
+        (projection, 2),
+        (oblique_projection, 2),
         (lambda A, C: eigvalsh(A)[:2].sum(), 2),
         (lambda A, C: eigvalsh(A)[-1] ** 2, 1),
         (lambda A, C: ((eigvalsh(A) - 1) ** 2).sum(), 0),

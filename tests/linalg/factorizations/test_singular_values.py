@@ -42,8 +42,8 @@ def projector(A, columns):
     return U @ U.conj().mT
 
 
-def assert_slope(f, A, routes=("autograd",), forward=True):
-    """Both modes against a central difference."""
+def assert_slope(f, A, routes=("autograd",), mixed=False):
+    """Both modes against a central difference. Forward mode is NaN if f reads `mixed` vectors."""
     E, h = values(*A.shape, seed=3), 1e-6
     E = E if np.iscomplexobj(A) else E.real
     slope = (f(A + h * E) - f(A - h * E)) / (2 * h)
@@ -52,35 +52,34 @@ def assert_slope(f, A, routes=("autograd",), forward=True):
     for route in routes:
         A_bar = gradient(route, f, A, y_bar=W)
         assert_allclose(np.vdot(A_bar, E).real, np.vdot(W, slope).real, rtol=1e-6)
-    if forward:
-        y_dot = torch.func.jvp(f, (to("torch", A),), (to("torch", E),))[1]
-        assert_allclose(host(y_dot), slope, atol=1e-6)
+    y_dot = host(torch.func.jvp(f, (to("torch", A),), (to("torch", E),))[1])
+    assert np.isnan(y_dot).all() if mixed else np.allclose(y_dot, slope, rtol=1e-7, atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (5, 3), (3, 4)])
 def test_smooth_losses_at_repeated_values(shape):
     A = with_values([2, 2, 1], *shape)[0]
-    assert_slope(polar_by_svd, A)
-    assert_slope(lambda A: projector(A, slice(2)), A)
+    assert_slope(polar_by_svd, A, mixed=True)
+    assert_slope(lambda A: projector(A, slice(2)), A, mixed=True)
     assert_slope(lambda A: (svd(A).S ** 3).sum(), A)
     assert_slope(lambda A: (svdvals(A) ** 3).sum(), A)
 
 
 def test_polar_factor_by_svd_at_the_identity():
-    assert_slope(polar_by_svd, np.eye(3), routes=["autograd", "jit"])
+    assert_slope(polar_by_svd, np.eye(3), routes=["autograd", "jit"], mixed=True)
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (5, 3), (3, 5)])
 def test_projectors_at_low_rank(shape):
     A = with_values([2, 0, 0], *shape)[0]
     assert_slope(lambda A: projector(A, slice(1)), A)
-    assert_slope(lambda A: projector(A, slice(1, None)), A, forward=shape[0] == 3)
+    assert_slope(lambda A: projector(A, slice(1, None)), A, mixed=True)
 
 
 def test_extra_columns_have_the_right_derivative_or_nan():
     A = values(5, 3).real
     assert_slope(lambda A: svd(A).U[:, 3] ** 2, A[:4])
-    assert_slope(lambda A: projector(A, slice(3, None)), A, forward=False)
+    assert_slope(lambda A: projector(A, slice(3, None)), A, mixed=True)
     assert np.isnan(gradient("autograd", lambda A: svd(A).U[0, 3] ** 2, A)).all()
     assert np.isnan(gradient("autograd", lambda A: svd(A).Vh[3, 0] ** 2, A.T)).all()
     U_dot = rules.frule((rules.NoTangent(), values(5, 3, seed=1).real), svd, A)[1][0]
