@@ -32,6 +32,8 @@ try:
     _CheckpointFrame = checkpoint._CheckpointFrame
     _jit_is_tracing = torch._C._is_tracing
     bare_apply = vars(torch._C._FunctionBase)["apply"].__get__
+    stored_indices = torch.Tensor._indices
+    _running_node = torch._C._current_autograd_node
     view_base = torch.Tensor._base.__get__
     _dispatch_mode_count = torch._C._len_torch_dispatch_stack
     _is_key_included = torch._C._dispatch_tls_is_dispatch_key_included
@@ -104,6 +106,11 @@ def has_tangent(x: torch.Tensor) -> bool:
 def versions(tensors: Any) -> list[int]:
     """How often each tensor has been changed in place. Inference tensors keep no count."""
     return [*map(_version, itertools.filterfalse(torch.Tensor.is_inference, tensors))]
+
+
+def saved_by_running_node(name: str) -> torch.Tensor:
+    """For a hook on the autograd graph, which would never be freed if it held its own node."""
+    return getattr(_running_node(), f"_saved_{name}")
 
 
 def has_saved_tensor_hooks() -> bool:
