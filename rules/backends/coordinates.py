@@ -17,6 +17,8 @@ class Coordinates(NamedTuple):
     shape: tuple[int, ...]
     refill: Callable[[Array], Any]
     """A matrix of the same type and pattern, with other values."""
+    is_entry: Array | None = None
+    """False for padding, which has the value 0 at (0, 0). None if the format has no padding."""
 
 
 def coordinates(x: Any) -> Coordinates | None:

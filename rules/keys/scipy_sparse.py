@@ -5,7 +5,7 @@ from typing import Any
 import scipy.sparse.linalg
 
 from rules import linalg
-from rules.authoring import Array
+from rules.authoring import Array, floating
 from rules.core.dispatch.tables import TABLES
 from rules.keys import add_keys
 from rules.keys.scipy_eigsh import eigsh
@@ -13,6 +13,7 @@ from rules.keys.scipy_eigsh import eigsh
 
 def _spsolve(A: Any, b: Array, permc_spec: str | None = None, use_umfpack: bool = True) -> Array:
     """The options change only the rounding. One column comes back as a vector."""
+    b = floating(b)  # Integers raise the precision, as in SciPy.
     return linalg.solve(A, b[:, 0] if tuple(b.shape[1:]) == (1,) else b)
 
 

@@ -1,23 +1,34 @@
-"""JAX's BCOO matrices."""
+"""JAX's BCOO and BCSR matrices."""
 
 from typing import Any
 
 import jax.numpy as jnp
-from jax.experimental.sparse import BCOO
+from jax.experimental.sparse import BCOO, BCSR
 
 from rules.backends.arrays import Array
 from rules.backends.coordinates import Coordinates
 
 
 def coordinates(x: Any) -> Coordinates | None:
-    if not (isinstance(x, BCOO) and x.ndim == x.n_sparse == 2):
+    if not (isinstance(x, (BCOO, BCSR)) and x.ndim == x.n_sparse == 2):
         return None
-    # Padding is marked by an index that is out of range.
-    is_entry = jnp.all(x.indices < jnp.array(x.shape, x.indices.dtype), axis=-1)
-    rows, columns = jnp.where(is_entry, x.indices.T, 0)
     flags = {"indices_sorted": x.indices_sorted, "unique_indices": x.unique_indices}
+    if isinstance(x, BCOO):
+        stored, indices = (x.indices,), x.indices
+    else:
+        rows = jnp.searchsorted(x.indptr, jnp.arange(x.nse), side="right") - 1
+        stored, indices = (x.indices, x.indptr), jnp.stack([rows, x.indices.astype(int)], -1)
+    indices = indices if indices.dtype.itemsize >= 4 else indices.astype(jnp.int32)
+    # JAX counts a negative index from the end, and takes one that is out of range for padding.
+    sizes = jnp.array([x.shape], indices.dtype)
+    indices = jnp.where(indices < 0, indices + sizes, indices)
+    is_entry = jnp.all((indices >= 0) & (indices < sizes), axis=-1)
+    rows, columns = jnp.where(is_entry[None], indices.T, 0)
+
+    def entries(values: Array) -> Array:
+        return jnp.where(is_entry, values, jnp.zeros_like(values))
 
     def refill(values: Array) -> Any:
-        return BCOO((jnp.where(is_entry, values, 0), x.indices), shape=x.shape, **flags)
+        return type(x)((entries(values), *stored), shape=x.shape, **flags)
 
-    return Coordinates(jnp.where(is_entry, x.data, 0), rows, columns, x.shape, refill)
+    return Coordinates(entries(x.data), rows, columns, x.shape, refill, is_entry)

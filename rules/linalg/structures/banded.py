@@ -12,8 +12,10 @@ from rules.authoring import (
     Array,
     conj,
     ignore_derivatives,
+    like,
     namespace,
     promote,
+    real_dtype,
     routines,
     widened,
 )
@@ -78,6 +80,12 @@ class Banded(Structure):
     lower: int
     upper: int
 
+    def __post_init__(self) -> None:
+        for name in "lower", "upper":
+            if is_size(count := getattr(self, name)):  # NumPy's unsigned integers wrap around.
+                object.__setattr__(self, name, int(count))
+        super().__post_init__()
+
     def _check(self) -> None:
         if not (is_size(self.lower) and is_size(self.upper)):
             raise ValueError("Banded: lower and upper count diagonals, and are whole numbers")
@@ -93,6 +101,8 @@ class Banded(Structure):
 class BandedLU(Factorized):
     lu: Array
     pivots: Array
+    bits: int = 0
+    """The precision in which `lu` was computed, which a cast of it does not raise."""
 
 
 def diagonals(A: Tridiagonal | Banded) -> Diagonals:
@@ -179,6 +189,10 @@ def _(A: Tridiagonal, B: Array) -> Array:
     return routines.solve_tridiagonal(lower, middle, upper, B)
 
 
+def _bits(x: Array) -> int:
+    return 8 * real_dtype(x).itemsize
+
+
 @factorize.register
 def _(A: Banded) -> BandedLU:
     clean = _banded(diagonals(ignore_derivatives(A)))
@@ -189,11 +203,14 @@ def _(A: Banded) -> BandedLU:
     def factor(bands: Array) -> Any:
         return lapack_bands.banded_lu(bands, lower, upper) if n else (bands, [])
 
-    return BandedLU(A, *per_member(factor, [(bands, 2)], results))
+    return BandedLU(A, *per_member(factor, [(bands, 2)], results), _bits(bands))
 
 
 @solver
 def _solve_banded(A: BandedLU, B: Array) -> Array:
+    if A.bits < _bits(B):
+        wider = changed(A.matrix, bands=like(A.matrix.bands, B))
+        A = changed(factorize(wider), transposed=A.transposed)
     (lu, B), options = promote(A.lu, B), (A.matrix.lower, A.matrix.upper, A.transposed)
 
     def solved(*arrays: Array) -> list[Array]:

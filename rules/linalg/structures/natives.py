@@ -23,7 +23,7 @@ from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import solve
 from rules.linalg.structures.conversions import factorize, to_dense
 from rules.linalg.structures.operators import with_explicit_operators
-from rules.linalg.structures.sparse import Sparse
+from rules.linalg.structures.sparse import PaddedSparse, Sparse
 
 
 def _inward(A: Sparse, dot: Any) -> Tangent:
@@ -39,7 +39,8 @@ def _inward(A: Sparse, dot: Any) -> Tangent:
 def _as_sparse(x: Any) -> StandIn | None:
     if (given := coordinates(x)) is None:
         return None
-    A = Sparse(floating(given.values), given.rows, given.columns, given.shape)
+    fields = floating(given.values), given.rows, given.columns, given.shape
+    A = Sparse(*fields) if given.is_entry is None else PaddedSparse(*fields, given.is_entry)
 
     def outward(bar: Any) -> Any:
         values = bar if is_zero(bar) else unthunk(bar.values)

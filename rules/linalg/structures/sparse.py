@@ -30,6 +30,7 @@ from rules.linalg.structures.structure import (
     array_shape,
     changed,
     declared_shape,
+    is_size,
 )
 
 
@@ -43,7 +44,23 @@ class Declared:
         return *(given[:-1] if isinstance(given, tuple) else ()), *vars(A)["shape"][-2:]
 
     def __set__(self, A: Any, shape: Any) -> None:
-        vars(A)["shape"] = tuple(shape) if isinstance(shape, (list, tuple)) else shape
+        if isinstance(shape, (list, tuple)):
+            shape = tuple(int(n) if is_size(n) else n for n in shape)
+        vars(A)["shape"] = shape
+
+
+def _wide(indices: Array) -> Array:
+    """In a signed dtype with room for sums of indices, and one that every library indexes by."""
+    xp = namespace(indices)
+    return (
+        indices
+        if indices.dtype in (xp.int32, xp.int64)
+        else xp.astype(indices, _default_integer(xp))
+    )
+
+
+def _default_integer(xp: Any) -> Any:
+    return xp.arange(1).dtype
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +93,15 @@ class Sparse(Structure):
                     f"{shape} and dtype {indices.dtype}"
                 )
             error = IndexError(f"Sparse: an index in {name} is out of range for size {size}")
+            indices = _wide(indices)
             require((indices >= 0) & (indices < size), error)
+
+
+@dataclass(frozen=True, eq=False)
+class PaddedSparse(Sparse):
+    """Where `is_entry` is false there is a zero that must not meet an infinity in a product."""
+
+    is_entry: Array = None
 
 
 @builtin
@@ -94,7 +119,7 @@ linear_rule(summed_at, lambda y_bar, x, positions, size: base.take(y_bar, positi
 
 def pattern(A: Sparse) -> tuple[Array, Array]:
     """The rows and the columns, in one library."""
-    rows, columns = untraced((A.rows, A.columns))
+    rows, columns = map(_wide, untraced((A.rows, A.columns)))
     if library_of(rows) == library_of(columns):
         return rows, columns
     return converted(rows, None, columns), converted(columns, None, rows)
@@ -107,14 +132,17 @@ def together(first: Array, second: Array) -> Array:
 @product
 def _(A: Sparse, X: Array) -> Array:
     rows, columns = pattern(A)
-    return summed_at(A.values[..., None] * base.take(X, columns, -2), rows, A.shape[-2])
+    X = base.take(X, columns, -2)
+    if isinstance(A, PaddedSparse):
+        X = base.where(untraced(A.is_entry)[:, None], X, 0)
+    return summed_at(A.values[..., None] * X, rows, A.shape[-2])
 
 
 @to_dense.register
 def _(A: Sparse) -> Array:
     (rows, columns), (m, n) = pattern(A), A.shape[-2:]
     xp = namespace(rows)
-    places = xp.astype(rows, xp.arange(1).dtype) * n + columns
+    places = xp.astype(rows, _default_integer(xp)) * n + columns
     return base.reshape(summed_at(A.values[..., None], places, m * n), A.shape)
 
 

@@ -19,7 +19,6 @@ from rules.linalg.structures.hermitian import hermitian_form
 from rules.linalg.structures.host import per_member
 from rules.linalg.structures.methods import solver
 from rules.linalg.structures.sparse import Sparse, pattern, together
-from rules.linalg.structures.structure import changed
 from rules.linalg.structures.superlu import Factors
 
 
@@ -82,7 +81,7 @@ def _(A: Sparse) -> SparseLU:
 def _(A: Sparse, definite: bool) -> Any:
     half, (rows, columns) = A.values * 0.5, pattern(A)
     values = base.concat([half, conj(half)], -1)
-    H = changed(A, values=values, rows=together(rows, columns), columns=together(columns, rows))
+    H = Sparse(values, together(rows, columns), together(columns, rows), A.shape[-2:])
     return _factorized(H, True) if definite else H
 
 

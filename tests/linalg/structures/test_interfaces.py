@@ -104,7 +104,7 @@ DENSE = sparse(ENTRIES[0].real)
 GRADIENT = -np.outer(np.linalg.solve(DENSE.T, b), np.linalg.solve(DENSE, b)) * (DENSE != 0)
 COO = scipy.sparse.coo_array((ENTRIES[0].real, (ROWS, COLUMNS)), (N, N))
 NATIVES = {
-    **{form: ("numpy", lambda form=form: COO.asformat(form)) for form in ("coo", "csc", "dia")},
+    **{form: ("numpy", lambda form=form: COO.asformat(form)) for form in ("coo", "csc", "lil")},
     "csr_matrix": ("numpy", lambda: scipy.sparse.csr_matrix(COO)),
     "COO": ("torch", lambda: torch.tensor(DENSE).to_sparse_coo()),
     "CSR": ("torch", lambda: torch.tensor(DENSE).to_sparse_csr()),
