@@ -8,6 +8,7 @@ from rules.backends.arrays import Array
 from rules.backends.jax.linalg import SMALL, lower_inverse, matmul
 from rules.backends.jax.linalg import solve_triangular as solve_triangular
 from rules.backends.jax.sharding import sharded_alike, sharded_as
+from rules.backends.jax.tridiagonal import solve_tridiagonal as solve_tridiagonal
 
 
 def plu(A: Array) -> tuple[Array, Array, Array]:
@@ -29,12 +30,6 @@ def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
     ]
     lu, pivots, B = sharded_alike(parts, len(batch))
     return sharded_as(B, solve, lu, pivots, B)
-
-
-def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
-    zero = jnp.zeros_like(diagonal[..., :1])
-    lower, upper = jnp.concat([zero, lower], axis=-1), jnp.concat([upper, zero], axis=-1)
-    return jax.lax.linalg.tridiagonal_solve(lower, diagonal, upper, B)
 
 
 def cholesky(A: Array) -> Array:

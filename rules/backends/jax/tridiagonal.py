@@ -1,0 +1,62 @@
+"""Tridiagonal systems in JAX.
+
+`tridiagonal_solve` promises no pivoting. It has it from LAPACK on a CPU, but its generic lowering,
+which a TPU gets, is the Thomas algorithm, and on a GPU the choice is jaxlib's. So its answer is
+checked, and replaced by that of an elimination with pivoting if it fails.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from rules.backends.arrays import Array
+from rules.backends.jax.control import branch, vary, varying_axes
+
+_BACKWARD_ERROR = 32
+"""In units of eps. Elimination with pivoting, whose growth is at most 2 here, stays well below."""
+
+
+def _is_solution(lower: Array, diagonal: Array, upper: Array, B: Array, X: Array) -> Array:
+    """Whether each equation holds to the rounding of its own terms."""
+    zero, info = jnp.zeros_like(X[..., :1, :]), jnp.finfo(X.dtype)
+    before = jnp.concat([zero, X[..., :-1, :]], axis=-2)
+    after = jnp.concat([X[..., 1:, :], zero], axis=-2)
+    terms = lower[..., None] * before, diagonal[..., None] * X, upper[..., None] * after, -B
+    slack = _BACKWARD_ERROR * info.eps * sum(map(abs, terms)) - abs(sum(terms))
+    # A solution that decays along the chain underflows.
+    floor = info.tiny / info.eps * (1 + abs(lower) + abs(diagonal) + abs(upper))[..., None]
+    return jnp.all((slack >= -floor) & jnp.isfinite(slack))
+
+
+def _with_pivoting(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
+    """A row is its three entries from the current column on, and its right-hand side."""
+
+    def eliminate(left: Any, new: Any) -> Any:
+        swap = abs(new[0]) > abs(left[0])
+        pivot = tuple(jnp.where(swap, x, y) for x, y in zip(new, left))
+        other = tuple(jnp.where(swap, y, x) for x, y in zip(new, left))
+        p, q, b = (y - other[0] / pivot[0] * x for x, y in zip(pivot[1:], other[1:]))
+        return (p, q, jnp.zeros_like(q), b), pivot
+
+    def substitute(later: Any, row: Any) -> Any:
+        x = (row[3] - row[1] * later[0] - row[2] * later[1]) / row[0]
+        return (x, later[0]), x
+
+    columns = lower[..., None], diagonal[..., None], upper[..., None], B
+    rows = [jnp.moveaxis(x, -2, 0) for x in columns]
+    first = rows[1][0], rows[2][0], jnp.zeros_like(rows[2][0]), rows[3][0]
+    # A last row of zeros makes the final step like the others.
+    rest = tuple(jnp.concat([x[1:], jnp.zeros_like(x[:1])]) for x in rows)
+    U = jax.lax.scan(eliminate, first, rest)[1]
+    X = jax.lax.scan(substitute, (jnp.zeros_like(first[3]),) * 2, U, reverse=True)[1]
+    return jnp.moveaxis(jnp.where(jnp.all(U[0] != 0, 0, keepdims=True), X, jnp.nan), 0, -2)
+
+
+@jax.jit
+def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
+    zero = jnp.zeros_like(diagonal[..., :1])
+    lower, upper = jnp.concat([zero, lower], axis=-1), jnp.concat([upper, zero], axis=-1)
+    X = jax.lax.linalg.tridiagonal_solve(lower, diagonal, upper, B)
+    system = [vary(x, varying_axes(jax.typeof(X))) for x in (lower, diagonal, upper, B)]
+    return branch(_is_solution(*system, X), lambda: X, lambda: _with_pivoting(*system))
