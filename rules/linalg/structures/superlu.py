@@ -7,6 +7,9 @@ import numpy as np
 
 from rules.authoring import Array
 from rules.linalg.structures.selected_inverse import inverse_at
+from rules.linalg.structures.superlu_threads import OnOneThread
+
+_MINIMUM_DEGREE = {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
 
 
 def _parity(permutation: Array) -> int:
@@ -24,27 +27,71 @@ def _keeps_its_diagonal(A: Any) -> bool:
     return is_dominant and (sizes + sizes.T).nnz <= 1.2 * sizes.nnz
 
 
+def _is_dense(counts: Array) -> Array:
+    """For rows or columns with so many entries, by the measure that AMD and COLAMD use."""
+    return counts > 10 * len(counts) ** 0.5
+
+
+def _row_scales(A: Any, is_dense: Array) -> Array:
+    """Powers of two that bring each dense row's sum down to the largest entry of the other rows.
+
+    Partial pivoting then leaves it to the end if it can. As an early pivot it would fill in the
+    factors, or the inverse on their pattern. Its error is still a rounding of that sum.
+    """
+    sizes = abs(A[:, ~_is_dense(np.diff(A.indptr))])
+    largest, sums = sizes.data[~is_dense[sizes.indices]].max(initial=0), sizes.sum(axis=1)
+    is_scaled = is_dense & (sums > largest) & (largest > 0)
+    exponents = np.clip(np.frexp(largest)[1] - np.frexp(sums)[1], -200, 0)
+    return np.ldexp(1.0, np.where(is_scaled, exponents, 0))
+
+
+def _dense_last(A: Any, is_dense: Array) -> Array:
+    """An order by minimum degree, which would take quadratic time if it saw the dense rows."""
+    from scipy.sparse import linalg
+
+    rest = np.flatnonzero(~is_dense)
+    # SciPy gives an ordering only with factors. Those of an identity with stored zeros are free.
+    pattern = A[rest][:, rest].real.tocoo()
+    pattern.data = 1.0 * (pattern.row == pattern.col)
+    pattern.setdiag(1)
+    places = linalg.spilu(pattern.tocsc(), drop_tol=1, **_MINIMUM_DEGREE).perm_c
+    return np.concatenate([rest[np.argsort(places)], np.flatnonzero(is_dense)])
+
+
 class Factors:
-    """If the matrix is singular, not finite, or not `definite` as declared, `lu` is None."""
+    """Those of (diag(scales) A)[order][:, order], in double precision.
+
+    So they serve a right-hand side of any precision. If the matrix is singular, not finite, or not
+    `definite` as declared, `lu` is None.
+    """
 
     def __init__(self, values: Array, rows: Array, columns: Array, n: int, definite: bool) -> None:
         from scipy.sparse import csc_array, csgraph, linalg
 
-        self.lu: Any = None
-        self.dtype, self.is_singular = values.dtype, False
+        self._made: OnOneThread | None = None
+        self.dtype, self.is_singular = np.result_type(values.dtype, float), False
+        self.scales: Array | None = None
+        self.order: Array | slice = slice(None)
         if not np.isfinite(values).all():
             return
-        A = csc_array((values, (rows.astype(np.intc), columns.astype(np.intc))), (n, n))
-        options: dict[str, Any] = {}
-        if definite or _keeps_its_diagonal(A):
-            options = {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
-            options["diag_pivot_thresh"] = 0.0 if definite else 1.0
+        A = csc_array((values.astype(self.dtype), (np.intc(rows), np.intc(columns))), (n, n))
         # SuperLU may write out of bounds if no values could make the pattern invertible.
         if not A.diagonal().all() and csgraph.structural_rank(A.T) < n:
             self.is_singular = not definite
             return
+        is_dense = _is_dense(np.bincount(A.indices, minlength=n))
+        if is_dense.any() and not definite:
+            self.scales = _row_scales(A, is_dense)
+            A.data *= self.scales[A.indices]
+        options: dict[str, Any] = {}
+        if definite or _keeps_its_diagonal(A):
+            options = {**_MINIMUM_DEGREE, "diag_pivot_thresh": 0.0 if definite else 1.0}
+            is_dense |= _is_dense(np.diff(A.indptr))
+            if is_dense.any() and not is_dense.all():
+                self.order, options["permc_spec"] = _dense_last(A, is_dense), "NATURAL"
+                A = A[self.order][:, self.order]
         try:
-            self.lu = linalg.splu(A, **options)
+            self._made = OnOneThread(lambda: linalg.splu(A, **options))
         except RuntimeError as error:
             if "singular" not in str(error):
                 raise
@@ -53,7 +100,11 @@ class Factors:
         if definite and not (
             (self.lu.perm_r == self.lu.perm_c).all() and (self.pivots.real > 0).all()
         ):
-            self.lu = None
+            self._made = None
+
+    @property
+    def lu(self) -> Any:
+        return self._made and self._made.value
 
     @functools.cached_property
     def pivots(self) -> Array:
@@ -63,21 +114,30 @@ class Factors:
     def nbytes(self) -> int:
         return self.lu.nnz * (4 + self.dtype.itemsize) if self.lu else 0
 
+    def _scaled(self, X: Array) -> Array:
+        return X if self.scales is None else self.scales[:, None] * X
+
     def solve(self, B: Array, transposed: bool) -> Array:
         if self.lu is None:
             return B * np.nan
         if B.dtype.kind == "c" != self.dtype.kind:
             return self.solve(B.real, transposed) + 1j * self.solve(B.imag, transposed)
-        return self.lu.solve(B.astype(self.dtype), "T" if transposed else "N")
+        X = (B if transposed else self._scaled(B)).astype(self.dtype)
+        X[self.order] = self.lu.solve(X[self.order], "T" if transposed else "N")
+        return self._scaled(X) if transposed else X
 
     def slogdet(self) -> tuple[Any, Any]:
         if self.lu is None:
             return (0.0, -np.inf) if self.is_singular else (np.nan, np.nan)
-        pivots = self.pivots.astype(np.result_type(self.dtype, float))
         parity = _parity(self.lu.perm_r[np.argsort(self.lu.perm_c)])
-        return parity * np.sign(pivots).prod(), np.log(abs(pivots)).sum()
+        size = np.log(abs(self.pivots)).sum()
+        size -= 0 if self.scales is None else np.log(self.scales).sum()
+        return parity * np.sign(self.pivots).prod(), size
 
     def inverse_at(self, rows: Array, columns: Array) -> Array:
         if self.lu is None:
             return np.full(len(rows), np.nan)
-        return inverse_at(self.lu.L, self.lu.U, self.lu.perm_c[rows], self.lu.perm_r[columns])
+        perm_c, perm_r = np.empty((2, self.lu.shape[0]), int)
+        perm_c[self.order], perm_r[self.order] = self.lu.perm_c, self.lu.perm_r
+        Z = inverse_at(self.lu.L, self.lu.U, perm_c[rows], perm_r[columns])
+        return Z if self.scales is None else Z * self.scales[columns]
