@@ -129,9 +129,6 @@ def _det(values: Array, *, F: Known) -> Array:
     return scalar_if_0d(narrowed(sign * namespace(size).exp(size), values))
 
 
-partials(_det, lambda y, values, F: _along(y[..., None] * _slopes(values, F=F)))
-
-
 @builtin
 def _slogdet(values: Array, *, F: Known) -> SlogdetResult:
     return SlogdetResult(*[scalar_if_0d(narrowed(x, values)) for x in _sign_and_size(values, F)])
@@ -152,6 +149,16 @@ def _logarithmic(y: SlogdetResult, values: Array, F: Patterned) -> Map:
 
 
 partials(_slogdet, _logarithmic)
+
+
+def _cofactors(y: Array, values: Array, F: Patterned) -> Map:
+    """det G, in two steps, since it may be in range where det is not."""
+    sign, size = _slogdet(widened(values), F=F)
+    root = base.exp(size / 2)[..., None]
+    return _along(narrowed(sign[..., None] * root * (root * _slopes(values, F=F)), values))
+
+
+partials(_det, _cofactors)
 
 for cls in Tridiagonal, BandedLU, SparseLU:
     for_type(cls, lambda f, A: _det(_values(A), F=ignore_derivatives(A)), det)
