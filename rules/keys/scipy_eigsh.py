@@ -2,9 +2,21 @@
 
 from typing import Any
 
+import numpy as np
+import scipy.sparse.linalg
+
 from rules import base, linalg
-from rules.authoring import Option, namespace, untraced
+from rules.authoring import Array, Option, is_complex, namespace, untraced
 from rules.keys import uncovered
+from rules.linalg.iterative.spectra import rank
+
+
+def _with_scipys_signs(V: Array, A: Any, k: int, **options: Any) -> Array:
+    """A given start settles the signs, and a program must see the same ones under `grad`."""
+    if isinstance(A := untraced(A), linalg.Sparse):
+        A = scipy.sparse.csr_array((A.values, (A.rows, A.columns)), A.shape)
+    theirs = scipy.sparse.linalg.eigsh(A, k, **untraced(options))[1]
+    return V * np.where(np.sum(theirs * untraced(V), axis=0) < 0, -1, 1).astype(V.dtype)
 
 
 def eigsh(
@@ -13,26 +25,38 @@ def eigsh(
     M: None = None,
     sigma: None = None,
     which: str = "LM",
-    v0: Any = None,
+    v0: Option = None,
     ncv: int | None = None,
     maxiter: int | None = None,
-    tol: float = 0,
+    tol: Option = 0,
     return_eigenvectors: bool = True,
     Minv: None = None,
     OPinv: None = None,
     mode: str = "normal",
     rng: Any = None,
 ) -> Any:
-    """`v0` and `rng` change only the rounding and the signs. An iteration is about `ncv` steps."""
+    """One of SciPy's iterations is about `ncv` steps."""
     if mode != "normal":
         uncovered("scipy.sparse.linalg.eigsh", mode=mode)
     steps = None if maxiter is None else maxiter * (ncv or max(2 * k + 1, 20))
+    # SciPy gives all the pairs of an array, ascending, if as many or more are asked for.
+    is_whole = isinstance(untraced(A), np.ndarray) and A.ndim == 2 and k >= len(A)
+    options = {"which": which, "maxiter": steps, "tol": max(untraced(tol), 0)}
     y = linalg.eigsh(
-        A, k, which=which, maxiter=steps, tol=tol, return_eigenvectors=return_eigenvectors
+        A, len(A) if is_whole else k, return_eigenvectors=return_eigenvectors, **options
     )
-    if return_eigenvectors:
-        return tuple(y)
-    # Without the vectors, ARPACK puts the value that it wants most last.
-    w = untraced(y)
-    rank = {"LM": abs(w), "SM": -abs(w), "SA": -w}.get(which, w)
-    return base.take_along_axis(y, namespace(w).argsort(rank, axis=-1), axis=-1)
+    if is_whole:
+        return tuple(y) if return_eigenvectors else y
+    w, V = y if return_eigenvectors else (y, None)
+    ranks = rank(untraced(w), "LA" if which == "BE" else which)
+    if V is None:
+        # ARPACK puts the value that it wants most last.
+        return base.take_along_axis(w, namespace(ranks).argsort(-ranks, axis=-1), axis=-1)
+    if is_complex(untraced(V)):
+        # Its solver for complex matrices puts that one first if there are vectors.
+        order = namespace(ranks).argsort(ranks, axis=-1)
+        return base.take(w, order, -1), base.take(V, order, -1)
+    if (v0 is None and rng is None) or not isinstance(untraced(V), np.ndarray):
+        return w, V
+    options.update(v0=v0, ncv=ncv, maxiter=maxiter, **({} if rng is None else {"rng": rng}))
+    return w, _with_scipys_signs(V, A, k, **options)

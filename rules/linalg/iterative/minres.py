@@ -37,12 +37,12 @@ class _Restarted(NamedTuple):
     going: Array
 
 
-def minres(M: Linear, b: Array, tol: float, limit: int) -> tuple[Array, Array]:
-    """u with M(u) = b, for an M of norm near 1, and its residual over |b| + |u|."""
-    xp, tol = namespace(b), max(tol, epsilon(b))
+def minres(M: Linear, b: Array, tol: float, limit: int) -> Array:
+    """u with M(u) = b, for an M of norm near 1, to a residual of `tol` |b| or of rounding."""
+    xp, eps = namespace(b), epsilon(b)
 
     def goal(u: Array) -> Array:
-        return tol * (_norm(b) + _norm(u))
+        return max(tol, eps) * _norm(b) + eps * _norm(u)
 
     def step(t: _Lanczos) -> _Lanczos:
         live = abs(t.eta) > goal(t.u)
@@ -64,8 +64,8 @@ def minres(M: Linear, b: Array, tol: float, limit: int) -> tuple[Array, Array]:
         start = t.u, v, none, none, none, zero + 1, zero + 1, zero, zero, zero, length
         end = loop(step, _Lanczos(*start, t.count, t.going))
         left = _norm(r := b - M(end.u))
-        gains = (left > 4 * goal(end.u)) & (left < length / 2)
+        # Where u has grown, so has the drift, and the next round removes it.
+        gains = (left > 4 * goal(end.u)) & (left * goal(t.u) < length * goal(end.u) / 2)
         return _Restarted(end.u, r, end.count, xp.any(gains) & (end.count < limit))
 
-    t = loop(restarted, _Restarted(0 * b, b, 0, xp.any(_norm(b) > 0)))
-    return t.u, _norm(t.r) / nonzero(_norm(b) + _norm(t.u))
+    return loop(restarted, _Restarted(0 * b, b, 0, xp.any(_norm(b) > 0))).u

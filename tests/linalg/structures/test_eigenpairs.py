@@ -22,12 +22,37 @@ from rules.linalg import (
     eigsh,
     to_dense,
 )
+from rules.linalg.iterative.lobpcg import lobpcg
+from rules.linalg.iterative.spectra import checked
+from rules.linalg.structures import arpack, eigensolvers
 from tests.support.libraries import gradient, hessian, host, to
 from tests.support.samples.table import normal
 
 N = 40
 LINE = np.linspace(-1, 1.3, N)
 PLACES = {"LA": [-3, -2, -1], "SA": [0, 1, 2], "BE": [0, -2, -1]}
+
+
+@pytest.fixture(autouse=True)
+def method(request, monkeypatch):
+    """LAPACK would take all of these small matrices, so by default they are kept from it."""
+    name = getattr(request, "param", "arpack")
+
+    def by_lobpcg(times, like, problem):
+        def narrow(X):
+            return times(X).astype(like.dtype)
+
+        return checked(narrow, *lobpcg(narrow, like, problem), problem, 9)
+
+    if name != "lapack":
+        monkeypatch.setattr(eigensolvers, "SMALL", 0)
+        monkeypatch.setattr(eigensolvers, "SMALL_ARRAY", 0)
+        monkeypatch.setattr(arpack, "AFFORDABLE", 0)
+    if name == "lobpcg":
+        monkeypatch.setattr(eigensolvers, "arpack", by_lobpcg)
+
+
+every_method = pytest.mark.parametrize("method", ["lapack", "arpack", "lobpcg"], indirect=True)
 
 
 def with_values(w, complex=False):
@@ -57,6 +82,7 @@ def top(A):
 
 @pytest.mark.parametrize("complex", [False, True])
 @pytest.mark.parametrize("which", ["LM", "SM", "LA", "SA", "BE"])
+@every_method
 def test_values_and_both_modes(which, complex):
     A = with_values(np.r_[-1.29, LINE[1:]], complex)
     E, W = (normal(N, N, seed=seed, complex=complex) for seed in (1, 2))
@@ -84,9 +110,13 @@ def test_values_and_both_modes(which, complex):
         (np.r_[[-0.1, 0.1] * 2, LINE[:20] + 2, -LINE[:20] - 2], 4, "SM", [-0.1, -0.1, 0.1, 0.1]),
         (np.r_[np.ones(N), 5], 3, "LM", [1, 1, 5]),
         (np.r_[np.linspace(-10.01, -9, 200), 10], 1, "LM", [-10.01]),
+        (np.r_[[-5] * 20, 1, np.linspace(10, 100, 60)], 1, "SM", [1]),
+        (np.r_[[0] * 7, LINE + 2], 8, "SA", [0] * 7 + [1]),
+        (np.r_[[-2] * 3, LINE, [2] * 3], 7, "BE", [-2, -2, -2, 1.3, 2, 2, 2]),
         (np.zeros(N), 2, "LM", [0, 0]),
     ],
 )
+@every_method
 def test_hard_spectra(w, k, which, expected, dtype):
     bound = 200 * np.finfo(dtype).eps
     for A in with_values(w).astype(dtype), Diagonal(w.astype(dtype)):
@@ -97,6 +127,7 @@ def test_hard_spectra(w, k, which, expected, dtype):
         np.testing.assert_allclose(V.T @ V, np.eye(k), atol=bound)
 
 
+@every_method
 def test_ties_among_the_kept_values():
     A, E, W = with_values(np.r_[LINE[3:], 2, 2, 3]), normal(N, N, seed=1), normal(N, N, seed=2)
     found = np.vdot(gradient("autograd", top, A, y_bar=W), E)
@@ -105,12 +136,14 @@ def test_ties_among_the_kept_values():
     assert np.isnan(one_vector).all()
 
 
+@every_method
 def test_forward_mode_is_nan_for_tied_vectors_alone():
     A, E = to("torch", with_values(np.r_[LINE[3:], 2, 2, 3])), to("torch", normal(N, N))
     w, V = torch.func.jvp(lambda A: tuple(eigsh(A, 3)), (A,), (E,))[1]
     assert V[:, :2].isnan().all() and V[:, 2].isfinite().all() and w.isfinite().all()
 
 
+@every_method
 def test_a_null_space_is_tied_beside_the_norm_of_the_matrix():
     A, E, W = with_values(np.r_[0, 0, 0, LINE[3:] + 2]), normal(N, N, seed=1), normal(N, N, seed=2)
 
@@ -126,6 +159,7 @@ def test_a_null_space_is_tied_beside_the_norm_of_the_matrix():
 
 
 @pytest.mark.parametrize("f", [top, lambda A: eigsh(A, 3)[0]], ids=["all", "values"])
+@every_method
 def test_a_tie_across_the_cut_or_a_nan_spoils_that_member_alone(f):
     A = np.stack([with_values(np.r_[LINE[4:], first, 2, 3, 4]) for first in (1.5, 2, 0)])
     A[2, 0, 0] = np.nan
@@ -133,9 +167,45 @@ def test_a_tie_across_the_cut_or_a_nan_spoils_that_member_alone(f):
     assert np.isfinite(y[:2]).all() and np.isnan(y[2]).all() and np.isnan(A_bar[1:]).all()
     np.testing.assert_allclose(A_bar[0], gradient("autograd", f, A[0]), atol=1e-11)
     A_dot = torch.func.jvp(f, (to("torch", A),), (to("torch", normal(3, N, N)),))[1]
-    assert A_dot[0].isfinite().all() and A_dot[1:].isnan().all()
+    assert A_dot[0].isfinite().all() and A_dot[2].isnan().all()
+    assert A_dot[1, 0].isnan().all()
 
 
+@every_method
+def test_pairs_beside_a_tie_across_the_cut_keep_their_derivatives():
+    A, E = with_values(np.r_[LINE[4:], 2, 2, 3, 4]), normal(N, N, seed=1)
+    E = to("torch", (E + E.T) / 2)
+
+    def f(t, eigh):
+        return loss([x[..., -2:] for x in eigh(to("torch", A) + t * E)])
+
+    def slopes(eigh):
+        t = torch.zeros((), dtype=torch.float64, requires_grad=True)
+        found = [f(t, eigh)]
+        for _ in range(3):
+            found += torch.autograd.grad(found[-1], t, create_graph=True)
+        return [x.item() for x in found]
+
+    def at(t):
+        return f(t, torch.linalg.eigh).item()
+
+    h = 2e-4
+    second = (at(h) - 2 * at(0) + at(-h)) / h**2
+    third = (at(2 * h) - 2 * at(h) + 2 * at(-h) - at(-2 * h)) / (2 * h**3)
+    expected = [at(0), (at(h) - at(-h)) / (2 * h), second, third]
+    np.testing.assert_allclose(slopes(lambda A: eigsh(A, 3)), expected, rtol=1e-3)
+    w, V = torch.func.jvp(lambda A: tuple(eigsh(A, 3)), (to("torch", A),), (E,))[1]
+    assert w[0].isnan() and V[:, 0].isnan().all()
+    assert w[1:].isfinite().all() and V[:, 1:].isfinite().all()
+
+
+@every_method
+def test_tied_vectors_that_a_perturbation_does_not_mix_keep_their_tangents():
+    A = to("torch", with_values(np.r_[LINE[3:], 2, 2, 3]))
+    np.testing.assert_allclose(torch.func.jvp(top, (A,), (A,))[1], 2 * top(A), atol=1e-11)
+
+
+@every_method
 def test_opposite_values_tie_in_magnitude():
     A = with_values(np.r_[-2, LINE, 2])
     assert np.isnan(gradient("autograd", lambda A: eigsh(A, 1)[0], A)).all()
@@ -255,6 +325,30 @@ def test_the_key_has_scipys_order(which):
     assert (A_bar * A).sum() == pytest.approx(w[0])
 
 
+@pytest.mark.parametrize("vectors", [False, True])
+@pytest.mark.parametrize("which", ["LM", "LA", "SA"])
+def test_the_key_has_scipys_order_for_a_complex_matrix(which, vectors):
+    A = with_values(np.r_[-9, -5, LINE[4:], 3, 7], complex=True)
+    options = {"k": 2, "which": which, "return_eigenvectors": vectors, "v0": np.ones(N)}
+    found = rules.rrule(scipy.sparse.linalg.eigsh, A, **options)[0]
+    expected = scipy.sparse.linalg.eigsh(A, **options)
+    np.testing.assert_allclose(*[y[0] if vectors else y for y in (found, expected)])
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("tol", [0, 1e-10, -1.0])
+def test_the_key_has_scipys_signs_from_a_given_start(form, tol):
+    A, options = form(with_values(LINE)), {"which": "SA", "v0": LINE, "tol": tol}
+    w, V = rules.rrule(scipy.sparse.linalg.eigsh, A, 5, **options)[0]
+    np.testing.assert_allclose(w, LINE[:5])
+    np.testing.assert_allclose(V, scipy.sparse.linalg.eigsh(A, 5, **options)[1], atol=1e-8)
+
+
+def test_the_key_gives_all_the_pairs_of_a_small_array():
+    w = rules.rrule(scipy.sparse.linalg.eigsh, np.diag([2.0, -3, 1]), return_eigenvectors=False)[0]
+    np.testing.assert_allclose(w, [-3, 1, 2])
+
+
 @pytest.mark.parametrize("option", [{"sigma": 1.0}, {"M": np.eye(N)}, {"mode": "cayley"}])
 def test_the_key_refuses_other_problems(option):
     with pytest.raises(rules.NoRuleError, match=next(iter(option))):
@@ -272,6 +366,7 @@ def test_memory_is_linear():
 
 
 @pytest.mark.parametrize("size", [1e-25, 1e25])
+@every_method
 def test_single_precision_at_any_scale(size):
     def f(d):
         return eigsh(tridiagonal(d), 2, which="LA")[1] ** 4

@@ -1,0 +1,241 @@
+"""The methods behind `eigsh`, and the choice between them. Nothing differentiates these.
+
+LAPACK takes what is small, and ARPACK a larger matrix on the host. LOBPCG takes what is on a device
+or being traced, and batches that are known only by their product.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from rules.authoring import (
+    Array,
+    branch,
+    cast,
+    converted,
+    eye_like,
+    matmul,
+    namespace,
+    real_dtype,
+    require,
+    routines,
+)
+from rules.linalg.iterative.lobpcg import lobpcg
+from rules.linalg.iterative.loops import nonzero
+from rules.linalg.iterative.minres import minres
+from rules.linalg.iterative.spectra import (
+    Eigenpairs,
+    Problem,
+    Product,
+    checked,
+    from_whole_spectrum,
+    has_converged,
+    norms,
+    random_block,
+    whole_spectrum,
+)
+from rules.linalg.matrices import adjoint, epsilon, hermitian_part, largest_entry
+from rules.linalg.products import matrix_products as products
+from rules.linalg.products.diagonals import diagonal
+from rules.linalg.structures.arpack import arpack
+from rules.linalg.structures.banded import Banded, Tridiagonal, diagonals
+from rules.linalg.structures.conversions import is_array, to_dense
+from rules.linalg.structures.diagonal import Diagonal
+from rules.linalg.structures.factorized import Factorized
+from rules.linalg.structures.hermitian import Hermitian
+from rules.linalg.structures.host import per_member
+from rules.linalg.structures.low_rank import LowRankUpdate
+from rules.linalg.structures.methods import adjoint_product
+from rules.linalg.structures.sparse import Sparse
+from rules.linalg.systems import is_empty
+
+SMALL = 256
+"""Up to this order the whole spectrum costs less than an iteration."""
+SMALL_ARRAY = 1500
+"""The same for a matrix that is dense already."""
+SOLVE_ROUNDING = 256
+"""The backward error of a solve that has stopped gaining, in eps."""
+
+
+def _bare(A: Any) -> Any:
+    """A matrix with A's Hermitian part, without declarations and factors."""
+    if isinstance(A, Factorized):
+        return _bare(A.oriented(A.matrix))
+    return _bare(A.matrix) if isinstance(A, Hermitian) else A
+
+
+def _is_small(A: Any, k: int) -> bool:
+    return A.shape[-1] <= max(SMALL_ARRAY if is_array(A) else SMALL, 5 * k)
+
+
+def _dense(A: Any, like: Array) -> Array:
+    if not (is_array(A) or isinstance(A, Sparse)):
+        square = namespace(like).broadcast_to(like[..., :1], A.shape)
+        A = products.matmul(A, 1 * namespace(like).broadcast_to(eye_like(square), A.shape))
+    return hermitian_part(converted(to_dense(A), like.dtype, like))
+
+
+def _times(A: Any, like: Array) -> Product:
+    """The product with A's Hermitian part, which takes no transpose if it can."""
+    G, H = random_block(like, (*like.shape[:-1], 1), 0), Hermitian(A)
+    AG = products.matmul(A, G)
+    is_hermitian = largest_entry(AG - adjoint_product(A, G)) <= 8 * epsilon(G) * largest_entry(AG)
+
+    def times(X: Array) -> Array:
+        Y = branch(is_hermitian, lambda: products.matmul(A, X), lambda: products.matmul(H, X))
+        return cast(Y, X.dtype)
+
+    return times
+
+
+def _over(f: Product, unit: Array) -> Product:
+    """The linear f / unit, with no step near an end of the floating-point range."""
+    root = namespace(unit).sqrt(unit)
+    return lambda X: f(X / root) / root
+
+
+def _norm(times: Product, like: Array) -> Array:
+    """The matrix's, from below, by a few steps of the power method. It is 1 for a zero matrix."""
+
+    def unit(x: Array) -> Array:
+        x = x / nonzero(largest_entry(x))
+        return x / nonzero(norms(x))[..., None]
+
+    x = routines.repeat(lambda _, x: unit(times(x)), unit(random_block(like, like.shape, 1)), 8)
+    size = nonzero(largest_entry(y := times(x)))
+    return nonzero(size * norms(y / size)[..., None])
+
+
+def _entries(A: Any) -> list[tuple[Array, int]] | None:
+    """An array, or values with their rows and columns, for `per_member`. None for other kinds."""
+    if is_array(A):
+        return [(A, 2)]
+    if isinstance(A, Sparse):
+        return [(A.values, 1), (A.rows, 1), (A.columns, 1)]
+    if not isinstance(A, (Diagonal, Tridiagonal, Banded)):
+        return None
+    parts = {0: diagonal(A)} if isinstance(A, Diagonal) else diagonals(A)
+    rows = [np.arange(max(-k, 0), A.shape[-1] - max(k, 0)) for k in parts]
+    columns = np.concatenate([i + k for i, k in zip(rows, parts)])
+    values = namespace(*parts.values()).concat(list(parts.values()), axis=-1)
+    return [(values, 1), (np.concatenate(rows), 1), (columns, 1)]
+
+
+def _is_on_host(x: Array) -> bool:
+    value = routines.concrete(x)
+    return value is not None and routines.branches_cheaply(value)
+
+
+def _on_host(solve: Any, like: Array, problem: Problem, *arrays: Any) -> tuple[Eigenpairs, Array]:
+    """The pairs and the norm that `solve(like, *arrays)` gives for each matrix, in NumPy."""
+    row, real = ((problem.k,), real_dtype(like)), real_dtype(like)
+    likes = [row, ((like.shape[-2], problem.k), like.dtype), row, row, row, ((1, 1), real)]
+    w, V, residuals, wanted, tied, size = per_member(solve, [(like, 2), *arrays], likes)
+    return Eigenpairs(w, V, residuals, wanted > 0, tied > 0), size
+
+
+def _by_entries(entries: list, like: Array, problem: Problem) -> tuple[Eigenpairs, Array]:
+    def solve(like: Array, values: Array, *pattern: Array) -> list[Array]:
+        from scipy.sparse import csr_array
+
+        finite, wide = np.isfinite(values).all(), np.result_type(like, float)
+        values = values.astype(wide) if finite else np.zeros(values.shape, wide)
+        A = csr_array((values, pattern), (len(like),) * 2) if pattern else values
+        A = A * 0.5 + A.conj().T * 0.5
+        size = _norm(A.dot, like.astype(wide))
+        return [*arpack((A / size.item()).dot, like, problem), size if finite else size * np.nan]
+
+    return _on_host(solve, like, problem, *entries)
+
+
+def _by_products(A: Any, like: Array, problem: Problem) -> tuple[Eigenpairs, Array]:
+    xp, times = namespace(like), _times(A, like)
+    size = _norm(times, like)
+    finite, over = xp.isfinite(size), _over(times, size)
+
+    def scaled(X: Array) -> Array:
+        return xp.where(finite, over(X), 0)
+
+    def on_numpy(X: Array) -> Array:
+        return np.asarray(scaled(converted(X, like.dtype, like)), X.dtype)
+
+    def solve(like: Array) -> list[Array]:
+        return [*arpack(on_numpy, like, problem), np.ones((1, 1))]
+
+    if like.ndim == 2 and routines.are_plain(like, size):
+        return _on_host(solve, like, problem)[0], size
+    return checked(scaled, *lobpcg(scaled, like, problem), problem, 9), size
+
+
+def _worst(error: Array) -> Any:
+    return 0 if is_empty(error) else namespace(error).max(error)
+
+
+def _by_iteration(A: Any, like: Array, problem: Problem) -> tuple[Eigenpairs, Array]:
+    xp, entries = namespace(like), _entries(A)
+    if entries and all(_is_on_host(x) for x, _ in entries):
+        pairs, size = _by_entries(entries, like, problem)
+    else:
+        pairs, size = _by_products(A, like, problem)
+    no_matrix = ~xp.isfinite(size[..., 0])
+    slow = RuntimeError(
+        f"eigsh: no convergence in {problem.limit} steps: the residual is {{0:.3g}} of the "
+        "matrix's norm. Raise maxiter or tol."
+    )
+    converged = has_converged(pairs.w, pairs.residuals, problem.tol)
+    require(converged | no_matrix, slow, _worst(pairs.residuals))
+    missed = RuntimeError(
+        "eigsh: the eigenvalues that were found could not be shown to be the wanted ones. Use "
+        "another k or more precision, or `eigh` of the dense matrix."
+    )
+    require(pairs.is_wanted | no_matrix, missed)
+    return pairs._replace(w=pairs.w * size[..., 0]), size
+
+
+def eigenpairs(H: Hermitian, like: Array, problem: Problem) -> tuple[Array, ...]:
+    """The values, vectors and residuals, the norm of H, and flags for pairs with no derivative.
+
+    `like` is a column with the batch and the dtype of the vectors. What fails its check is NaN too,
+    since compiled code may drop the error.
+    """
+    xp, A = namespace(like), _bare(H)
+    if _is_small(A, problem.k):
+        pairs, size = from_whole_spectrum(_dense(A, like), problem)
+    else:
+        pairs, size = _by_iteration(A, like, problem)
+    sound = xp.all(pairs.is_wanted[..., None, :], axis=-1, keepdims=True) & xp.isfinite(size)
+    size = xp.maximum(size, largest_entry(pairs.w[..., None]))
+    # Each method has its own signs, and the method depends on the transforms around the call.
+    lean = matmul(adjoint(pairs.V), random_block(like, like.shape, 2)).mT
+    V = pairs.V * xp.where(lean == 0, 1, routines.unit(lean))
+    w = xp.where(sound[..., 0], pairs.w, xp.nan)
+    V, size = xp.where(sound, V, xp.nan), xp.where(sound, size, xp.nan)
+    return w, V, pairs.residuals, size, pairs.is_tied | xp.isnan(w)
+
+
+def shifted_solve(R: LowRankUpdate, w: Array, B: Array, size: Array, problem: Problem) -> Array:
+    """The X with X diag(w) - R X = B, for a Hermitian R of norm near `size`."""
+    xp, A, w = namespace(B), _bare(R.matrix), w[..., None, :]
+    if _is_small(A, problem.k):
+        values, U = whole_spectrum(_dense(A, B) + matmul(R.left, adjoint(R.right)))
+        C = matmul(adjoint(U), B)
+        return matmul(U, C / xp.where(C == 0, 1, w - values[..., None]))
+
+    times, eps = _times(A, B), epsilon(B)
+    over = _over(lambda X: X * w - times(X) - matmul(R.left, matmul(adjoint(R.right), X)), size)
+    unit = xp.clip(xp.max(abs(B), axis=-2, keepdims=True), min=xp.finfo(B.dtype).smallest_normal)
+    finite = xp.isfinite(unit) & xp.isfinite(size)
+
+    def shifted(X: Array) -> Array:
+        return xp.where(finite, over(X), 0)
+
+    b = xp.where(finite, B / unit, 0)
+    u = minres(lambda rows: shifted(rows.mT).mT, b.mT, problem.tol, 3 * problem.limit).mT
+    residuals, lengths = norms(b - shifted(u)), norms(b)
+    solved = residuals <= 4 * problem.tol * lengths + SOLVE_ROUNDING * eps * (lengths + norms(u))
+    failure = RuntimeError(
+        "eigsh: the derivative of the eigenvectors did not converge, and has a residual of "
+        "{0:.3g}. Raise maxiter or tol."
+    )
+    require(solved, failure, _worst(residuals / nonzero(lengths)))
+    return xp.where(finite & solved[..., None, :], u * (unit / size), xp.nan)
