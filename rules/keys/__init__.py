@@ -5,6 +5,7 @@ with the library's own signature and meaning, written in terms of our primitives
 it leaves out, or annotates `None`, is refused, never ignored.
 """
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
@@ -20,8 +21,15 @@ def add_keys(prefix: str, module: Any, *tables: Meanings) -> None:
         for name in names.split():
             f = getattr(module, name)
             table = Table(f, f"{prefix}.{name}")
-            table.body = meaning
+            table.body, table.leading = meaning, _required_names(f)
             TABLES.setdefault(f, table)
+
+
+def _required_names(f: Any) -> tuple[str, ...]:
+    """Those of a function in Python, from its code, which is quicker to read than a signature."""
+    if not inspect.isfunction(f := inspect.unwrap(f)):
+        return ()
+    return f.__code__.co_varnames[: f.__code__.co_argcount - len(f.__defaults__ or ())]
 
 
 def add_constants(prefix: str, module: Any, names: str) -> None:

@@ -11,6 +11,7 @@ from rules.backends.arrays import Array, Option
 from rules.keys import Meanings, matrices, numpy_linalg, scipy_like_linalg, uncovered
 from rules.keys.matrices import adjoint, is_lower, mirrored
 from rules.keys.numpy_like import Meaning, ravel
+from rules.keys.signs import eigh_as, svd_as
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 
 
@@ -45,7 +46,9 @@ def _cholesky(a: Array, *, upper: bool = False, symmetrize_input: bool = True) -
 
 def _eigh(a: Array, UPLO: str | None = None, symmetrize_input: bool = True) -> Any:
     lower = is_lower("eigh", UPLO or "L")
-    return lapack_eigh(a if symmetrize_input else mirrored("eigh", a, lower))
+    a = a if symmetrize_input else mirrored("eigh", a, lower)
+    found = lapack_eigh(a)
+    return found if lower else eigh_as(lambda H: jnp.linalg.eigh(H, "U"), found, a)
 
 
 def _eigvalsh(a: Array, UPLO: str | None = "L", *, symmetrize_input: bool = True) -> Array:
@@ -56,7 +59,10 @@ def _eigvalsh(a: Array, UPLO: str | None = "L", *, symmetrize_input: bool = True
 def _svd(
     a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
-    return numpy_linalg.svd(_symmetrized(a) if hermitian else a, full_matrices, compute_uv)
+    found = numpy_linalg.svd(_symmetrized(a) if hermitian else a, full_matrices, compute_uv)
+    if not (hermitian and compute_uv):
+        return found
+    return svd_as(lambda H: jnp.linalg.svd(H, hermitian=True), found, a)
 
 
 def _threshold(x: Any) -> Any:
@@ -80,6 +86,8 @@ def _lstsq(a: Array, b: Array, rcond: Option = None) -> tuple:
     a, b = (z if z.dtype == dtype else base.astype(z, dtype) for z in (a, b))
     eps, s = matrices.epsilon(a), linalg.svdvals(a)
     rtol = None if rcond is None else jnp.where(rcond < 0, eps, _threshold(rcond))
+    # JAX keeps a singular value that equals the cut-off, and `pinv` drops it.
+    rtol = None if rtol is None else rtol * (1 - eps)
     x = matrices.least_squares(a, b, rtol)
     rank = matrices.rank(s, max(a.shape) * eps if rtol is None else rtol)
     return x, ravel(matrices.residuals(a, x, b)), rank, s
@@ -148,8 +156,8 @@ def _cho_solve(
 
 
 def _scipy_eigh(a: Array, b: None = None, lower: bool = True, eigvals_only: bool = False) -> Any:
-    """It symmetrizes, so `lower` changes nothing."""
-    return linalg.eigvalsh(a) if eigvals_only else tuple(lapack_eigh(a))
+    """It symmetrizes, so `lower` changes only the signs of the vectors."""
+    return linalg.eigvalsh(a) if eigvals_only else tuple(_eigh(a, "L" if lower else "U"))
 
 
 def _sqrtm(A: Array) -> Array:

@@ -110,7 +110,11 @@ def _convolve(a: Any, v: Any, mode: Option = "full") -> Array:
         mode
     ]
     windows = np.arange(first, first + count)[:, None] + np.arange(k - 1, -1, -1)
-    return linalg.matmul(base.take(base.pad(a, k - 1), windows), v)
+    # A zero of the padding must not meet an infinity in v.
+    inside = (windows >= k - 1) & (windows < n + k - 1)
+    return linalg.einsum(
+        "ij,ij->i", base.take(base.pad(a, k - 1), windows), base.where(inside, v, False)
+    )
 
 
 def _interp(x: Numeric, xp: Any, fp: Any) -> Array:

@@ -197,8 +197,8 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
 def full_like(a: Array, fill_value: Numeric, dtype: Any = None) -> Array:
     """The template lends its library and device as well as its shape."""
     a = untraced(a)
-    everywhere = (a == a) | (a != a)
-    return base.astype(base.where(everywhere, fill_value, a), a.dtype if dtype is None else dtype)
+    everywhere, dtype = (a == a) | (a != a), a.dtype if dtype is None else dtype
+    return base.astype(base.where(everywhere, fill_value, base.astype(everywhere, dtype)), dtype)
 
 
 def _polyval(p: Any, x: Numeric) -> Array:

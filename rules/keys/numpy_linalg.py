@@ -12,6 +12,7 @@ from rules.core.shorthands.axes import axes_of
 from rules.keys import Meanings, matrices, same, uncovered
 from rules.keys.matrices import is_lower, mirrored, over_axes
 from rules.keys.numpy_like import ravel
+from rules.keys.signs import eigh_as, is_numpy, svd_as
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 from rules.linalg.factorizations.singular_values import lapack_svd
 
@@ -143,7 +144,19 @@ def _cholesky(a: Array, /, *, upper: bool = False) -> Array:
 def _svd(
     a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
-    return svd(mirrored("svd", a, True) if hermitian else a, full_matrices, compute_uv)
+    a = mirrored("svd", a, True) if hermitian else a
+    found = svd(a, full_matrices, compute_uv)
+    if not (hermitian and compute_uv and is_numpy(a)):
+        return found
+    return svd_as(lambda H: np.linalg.svd(H, hermitian=True), found, a)
+
+
+def _eigh(a: Array, UPLO: str = "L") -> Any:
+    lower = is_lower("eigh", UPLO)
+    found = lapack_eigh(a := mirrored("eigh", a, lower))
+    return (
+        found if lower or not is_numpy(a) else eigh_as(lambda H: np.linalg.eigh(H, "U"), found, a)
+    )
 
 
 def _pinv(a: Array, rcond: Option = None, hermitian: bool = False, *, rtol: Any = ...) -> Array:
@@ -190,7 +203,7 @@ def _eigvals(a: Array) -> Array:
 
 NUMPY_ONLY: Meanings = {
     "cholesky": _cholesky,
-    "eigh": lambda a, UPLO="L": lapack_eigh(mirrored("eigh", a, is_lower("eigh", UPLO))),
+    "eigh": _eigh,
     "eigvalsh": lambda a, UPLO="L": linalg.eigvalsh(
         mirrored("eigvalsh", a, is_lower("eigvalsh", UPLO))
     ),

@@ -83,7 +83,9 @@ add_keys(
     same(linalg, "matmul"),
     {"pow": _pow},
 )
-add_keys("builtins", builtins, {"abs": base.abs, "pow": _pow, "sum": _sum})
+add_keys(
+    "builtins", builtins, {"abs": base.abs, "pow": lambda base, exp: _pow(base, exp), "sum": _sum}
+)
 add_constants("math", math, "ceil floor trunc isclose isfinite isinf isnan")
 add_constants("operator", operator, "eq ne lt le gt ge not_ and_ or_ xor invert lshift rshift")
 add_constants("builtins", builtins, "len")

@@ -17,6 +17,7 @@ from rules.keys import Meanings, add_keys, matrices, numpy_linalg, uncovered
 from rules.keys.matrices import mirrored
 from rules.keys.numpy_like import Meaning, ravel
 from rules.keys.scipy_like_linalg import LINALG
+from rules.keys.signs import eigh_as, is_numpy, svd_as
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 
 
@@ -96,6 +97,8 @@ def _pinv(
     check_finite: bool = True,
 ) -> Any:
     """The two tolerances add up."""
+    if any(np.any(tol < 0) for tol in (atol, rtol) if tol is not None):
+        raise ValueError("scipy.linalg.pinv: atol and rtol must not be negative")
     cut: Any = max(a.shape[-2:]) * float(np.finfo(_lapack_dtype(a)).eps) if rtol is None else rtol
     cut = cut + matrices.relative(atol, a) if atol else cut
     inverse = linalg.pinv(a, rtol=cut)
@@ -179,7 +182,27 @@ def _eigh(
     check_finite: bool = True,
 ) -> Any:
     given = _pencil("eigh", a, b, lower, type)
-    return linalg.eigvalsh(*given) if eigvals_only else tuple(lapack_eigh(*given))
+    if eigvals_only:
+        return linalg.eigvalsh(*given)
+    found = lapack_eigh(*given)
+    # Where b is not definite ours are NaN, and SciPy would raise.
+    if is_numpy(*given) and np.isfinite(untraced(found[0])).all():
+        found = eigh_as(functools.partial(scipy.linalg.eigh, lower=lower), found, *given)
+    return tuple(found)
+
+
+def _svd(
+    a: Array,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    lapack_driver: str = "gesdd",
+) -> Any:
+    found = LINALG["svd"](a, full_matrices, compute_uv, lapack_driver=lapack_driver)
+    if lapack_driver == "gesdd" or not (compute_uv and is_numpy(a)):
+        return found
+    return svd_as(lambda A: scipy.linalg.svd(A, full_matrices, lapack_driver="gesvd"), found, a)
 
 
 def _complex_if_need_be(f: Callable[[Array], Array], A: Array) -> Array:
@@ -240,6 +263,7 @@ def _solve_banded(
 MEANINGS: Meanings = {
     "solve_banded": _solve_banded,
     **LINALG,
+    "svd": _svd,
     "norm": _norm,
     "solve": _solve,
     "solve_triangular": _solve_triangular,

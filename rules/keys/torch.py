@@ -3,6 +3,7 @@
 import torch
 
 from rules import base, special
+from rules.core.dispatch.tables import TABLES, Table
 from rules.keys import add_constants, add_keys
 from rules.keys import torch_arrays as arrays
 from rules.keys import torch_elementwise as elementwise
@@ -50,3 +51,25 @@ add_constants(
     argmax argmin argsort argwhere nonzero count_nonzero searchsorted
     empty_like ones_like zeros_like numel""",
 )
+
+_LEADING = {
+    "pow": ("input", "exponent"),
+    "where": ("condition", "input", "other"),
+    "polygamma": ("n", "input"),
+    "ravel": ("input",),
+    "vector_norm": ("input",),
+}
+
+
+def _name_parameters(table: Table) -> None:
+    """torch's functions are written in C++, and have no signature to read."""
+    *path, name = table.name.split(".")
+    if table.alias() or name in _LEADING:
+        first = "A" if path[-1] == "linalg" else "input"
+        table.leading = _LEADING.get(name, (first, "other"))
+    table.synonyms = {"axis": "dim", "keepdims": "keepdim"}
+
+
+for _table in TABLES.values():
+    if _table.body and _table.name.startswith(("torch.", "Tensor.")) and not _table.leading:
+        _name_parameters(_table)

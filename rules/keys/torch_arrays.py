@@ -15,7 +15,7 @@ from rules import base, fft, special
 from rules.authoring import untraced
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.core.shorthands.axes import axes_of
-from rules.keys import Meanings, same, uncovered
+from rules.keys import Meanings, numpy_like, same, uncovered
 from rules.keys.numpy_like import as_dtype, ravel, swapaxes
 
 Meaning = Callable[..., Any]
@@ -152,8 +152,14 @@ def _cat(tensors: Sequence[Array], dim: int = 0) -> Array:
     return y if y.dtype == dtype else base.astype(y, dtype)
 
 
+def _from_the_front(index: Any, input: Array) -> Any:
+    """torch refuses a negative index here, so it becomes one that is out of range for us too."""
+    return index.masked_fill(index < 0, max(input.shape, default=1))
+
+
 def _gather(input: Array, dim: int, index: Any) -> Array:
     """The index may be smaller than the input, and does not broadcast."""
+    index = _from_the_front(index, input)
     if not (input.ndim and index.ndim and index.numel()):
         return base.reshape(base.take(ravel(input), index.flatten(), axis=0), index.shape)
     window = [slice(n) for n in index.shape]
@@ -168,7 +174,8 @@ def _take_along_dim(input: Array, indices: Any, dim: int | None = None) -> Array
 
 
 def _index_select(input: Array, dim: int, index: Any) -> Array:
-    return _on_a_line(lambda x, axis: base.take(x, index.flatten(), axis=axis), input, dim)
+    index = _from_the_front(index.flatten(), input)
+    return _on_a_line(lambda x, axis: base.take(x, index, axis=axis), input, dim)
 
 
 def _repeat_interleave(input: Array, repeats: Any, dim: int | None = None) -> Array:
@@ -193,7 +200,7 @@ def pad(input: Array, pad: Sequence[int], mode: str = "constant", value: Option 
 
 def full_like(input: Array, fill_value: Numeric, *, dtype: Any = None) -> Array:
     template = torch.zeros_like(untraced(input), dtype=dtype)
-    return base.astype(template + fill_value, template.dtype)
+    return numpy_like.full_like(template, fill_value)
 
 
 METHODS: Meanings = {

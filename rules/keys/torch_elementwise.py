@@ -100,6 +100,24 @@ def _complex(real: Numeric, imag: Numeric) -> Array:
     return base.complex(real, imag)
 
 
+def _angle(input: Array) -> Array:
+    """torch takes a real -0.0 for 0."""
+    x = untraced(input)
+    return base.angle(base.where(x == 0, 0.0, input) if kind(x) == "f" else input)
+
+
+def _sgn(input: Array) -> Array:
+    """That of a real NaN is 0."""
+    x = untraced(input)
+    return base.sign(base.where(x != x, 0.0, input) if kind(x) == "f" else input)
+
+
+def _sign(input: Array) -> Array:
+    if kind(untraced(input)) == "c":
+        uncovered("torch.sign", dtype=input.dtype)
+    return _sgn(input)
+
+
 def _clamp(input: Array, min: Any = None, max: Any = None) -> Array:
     return base.clip(input, min, max)
 
@@ -107,11 +125,11 @@ def _clamp(input: Array, min: Any = None, max: Any = None) -> Array:
 METHODS: Meanings = {
     **same(
         base,
-        """abs absolute=abs acos arccos=acos acosh arccosh=acosh angle asin arcsin=asin asinh
+        """abs absolute=abs acos arccos=acos acosh arccosh=acosh asin arcsin=asin asinh
         arcsinh=asinh atan arctan=atan atan2 arctan2=atan2 atanh arctanh=atanh ceil conj copysign
         cos cosh deg2rad exp exp2 expm1 floor floor_divide fmod hypot log log1p log2 log10
         logaddexp maximum minimum mul=multiply multiply neg=negative negative positive pow rad2deg
-        reciprocal remainder rsqrt sgn=sign sign sin sinc sinh sqrt square tan tanh trunc
+        reciprocal remainder rsqrt sin sinc sinh sqrt square tan tanh trunc
         true_divide=divide""",
     ),
     **same(
@@ -119,6 +137,9 @@ METHODS: Meanings = {
         """erf erfc erfinv lgamma=gammaln digamma igamma=gammainc
         igammac=gammaincc sigmoid=expit xlogy i0""",
     ),
+    "angle": _angle,
+    "sign": _sign,
+    "sgn": _sgn,
     "add": _combination(base.add),
     "sub subtract": _combination(base.subtract),
     "div divide": _divide,

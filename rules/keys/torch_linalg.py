@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from rules import base, linalg
+from rules import linalg
 from rules.authoring import untraced
 from rules.backends import branch, eye_like
 from rules.backends.arrays import Array, Option
@@ -13,6 +13,7 @@ from rules.core.primitives.definitions import builtin
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 from rules.keys import Meanings, matrices, same, uncovered
 from rules.keys.matrices import adjoint, constant, is_lower, mirrored
+from rules.keys.signs import eigh_as
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 from rules.linalg.factorizations.singular_values import lapack_svd
 
@@ -41,14 +42,8 @@ def _eigh(input: Array, UPLO: str = "L", *, split: bool | float = False) -> Any:
     """`split` is not torch's: `override` passes it, here and to `svd`."""
     lower = is_lower("eigh", UPLO)
     A = _assumed_hermitian(input, name="eigh", lower=lower)
-    w, V = found = lapack_eigh(A, split=split)
-    if lower:
-        return found
-    # LAPACK gives the vectors other phases when it starts from the upper triangle.
-    wide = constant(A).to(torch.promote_types(V.dtype, torch.float32)).nan_to_num(0, 0, 0)
-    overlaps = (constant(V).conj() * torch.linalg.eigh(wide, "U")[1]).sum(-2, keepdim=True)
-    phases = torch.where(overlaps == 0, 1, overlaps.sgn()).to(V.dtype)
-    return type(found)(w, base.multiply(V, phases))
+    found = lapack_eigh(A, split=split)
+    return found if lower else eigh_as(lambda H: torch.linalg.eigh(H, "U"), found, A)
 
 
 def _eigvalsh(input: Array, UPLO: str = "L") -> Array:
@@ -62,6 +57,8 @@ def _holds_vectors(A: Array, B: Array) -> bool:
 
 def _solve(A: Array, B: Array, *, left: bool = True) -> Array:
     if not left:
+        if _holds_vectors(A, B):
+            uncovered("torch.linalg.solve", left=left, shapes=(tuple(A.shape), tuple(B.shape)))
         flip = linalg.matrix_transpose
         return flip(linalg.solve(flip(A), flip(B)))
     return linalg.solve(A, B[..., None])[..., 0] if _holds_vectors(A, B) else linalg.solve(A, B)
@@ -117,6 +114,8 @@ def _lstsq(input: Array, b: Array, rcond: Option = None, *, driver: str | None =
         uncovered("torch.linalg.lstsq", driver=driver)
     B, (m, n), eps = b[..., None] if vectors else b, A.shape[-2:], matrices.epsilon(A)
     rtol = 0.0 if driver == "gels" else eps if rcond is not None and rcond < 0 else rcond
+    if driver == "gelsd" and rcond is not None and not 0 < rcond < 1:
+        rtol = eps / 2  # As LAPACK's routine reads it.
     X = matrices.least_squares(input, B, rtol)
     errors = s = A.real.new_empty(0)
     rank = A.new_empty(0, dtype=torch.int64)

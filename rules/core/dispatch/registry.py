@@ -117,6 +117,8 @@ def prepare(
     if table is None and (table := known_table(call_method(type(f)))):
         args = (f, *args)
     table = table or Table(f)
+    if kwargs:
+        args, kwargs = table.respelled(args, kwargs)
     inspect_arguments(table.name, (*args, *kwargs.values()) if kwargs else args)
     return table, *table.bind(args, kwargs)
 

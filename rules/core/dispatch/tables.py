@@ -4,7 +4,7 @@ import functools
 import importlib
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import FunctionType, UnionType
 from typing import Any, get_args
 
@@ -55,6 +55,10 @@ class Table(ArrayFree):
     call_type: Any = None
     """What an adapter is given in place of a plain `Call`."""
     takes_stand_ins = False
+    leading: Sequence[str] = ()
+    """A library's names for the first parameters, which a key's body may name otherwise."""
+    synonyms: Mapping[str, str] = {}
+    """The library's other names for keywords."""
     uncovers: Any = None
     """Given the arguments, it returns the first with no array hidden in a function inside it."""
 
@@ -101,6 +105,20 @@ class Table(ArrayFree):
         """The annotation of a primitive's parameter if it admits arrays, else `object`."""
         kernel = getattr(self.function, "__wrapped__", None)
         return (kernel and Parameters(inspect.signature(kernel)).array_hint(position)) or object
+
+    def respelled(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Any, dict[str, Any]]:
+        """A call with the library's keywords, as the body takes it."""
+        kwargs = dict(kwargs)
+        for theirs, ours in self.synonyms.items():
+            if theirs in kwargs and ours not in kwargs:
+                kwargs[ours] = kwargs.pop(theirs)
+        for name in self.leading[len(args) :]:
+            if name not in kwargs:
+                break
+            args = (*args, kwargs.pop(name))
+        return args, kwargs
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Move the keywords that can be positional into `args`, up to the last one given."""

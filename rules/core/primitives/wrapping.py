@@ -19,9 +19,11 @@ class Wrapped(ArrayFree):
     def __init__(self, f: Callable[..., Any], table: Table) -> None:
         functools.update_wrapper(self, table.body or f, updated=())
         self._key, self._carrier = f, carrier(table, table.body or f)
-        self.register = table.add_kernel
+        self.register, self._respelled = table.add_kernel, table.respelled
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            args, kwargs = self._respelled(args, kwargs)
         return self._carrier(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -52,6 +52,8 @@ def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         raise NoRuleError(
             f"{name} has no rule, and is given a value with a derivative. {_WAYS_ROUND}"
         )
+    if kwargs:
+        args, kwargs = table.respelled(args, kwargs)
     return as_in_numpy(f, args, kwargs, (table.wrapped or wrap(f))(*args, **kwargs))
 
 

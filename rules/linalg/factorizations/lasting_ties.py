@@ -54,7 +54,7 @@ def _is_stationary_kernel(values: Values, V: Array) -> Array:
     """Whether the matrix has a constant diagonal and no negative entry."""
     A, rounding = real_part(matmul(V * values.w[..., None, :], adjoint(V))), values.resolution
     diagonal = diagonal_of(A)[..., None, :]
-    return _throughout(abs(diagonal - diagonal[..., :1]) <= rounding) & _throughout(A >= -rounding)
+    return _throughout(abs(diagonal - diagonal[..., :1]) <= rounding) & _throughout(-rounding <= A)
 
 
 def _is_likelihood(values: Values, X: Array, tied: Array) -> Array:
