@@ -12,21 +12,24 @@ import jax.numpy as jnp
 
 from rules.backends.arrays import Array
 from rules.backends.jax.control import branch, vary, varying_axes
-
-_BACKWARD_ERROR = 32
-"""In units of eps. Elimination with pivoting, whose growth is at most 2 here, stays well below."""
+from rules.backends.jax.sharding import sharded_alike
 
 
 def _is_solution(lower: Array, diagonal: Array, upper: Array, B: Array, X: Array) -> Array:
-    """Whether each equation holds to the rounding of its own terms."""
-    zero, info = jnp.zeros_like(X[..., :1, :]), jnp.finfo(X.dtype)
-    before = jnp.concat([zero, X[..., :-1, :]], axis=-2)
-    after = jnp.concat([X[..., 1:, :], zero], axis=-2)
-    terms = lower[..., None] * before, diagonal[..., None] * X, upper[..., None] * after, -B
-    slack = _BACKWARD_ERROR * info.eps * sum(map(abs, terms)) - abs(sum(terms))
+    """Whether each equation holds as pivoting would make it.
+
+    That is to rounding beside the largest unknown. It must also hold to half of the digits beside
+    its own terms, so that a block of small unknowns is not overlooked.
+    """
+    info, batch = jnp.finfo(X.dtype), [(0, 0)] * (X.ndim - 2)
+    padded = jnp.pad(X, [*batch, (1, 1), (0, 0)])
+    row = lower[..., None], diagonal[..., None], upper[..., None]
+    terms = row[0] * padded[..., :-2, :], row[1] * X, row[2] * padded[..., 2:, :], -B
+    size, largest = sum(map(abs, row)), jnp.max(abs(X), axis=-2, keepdims=True)
     # A solution that decays along the chain underflows.
-    floor = info.tiny / info.eps * (1 + abs(lower) + abs(diagonal) + abs(upper))[..., None]
-    return jnp.all((slack >= -floor) & jnp.isfinite(slack))
+    own = info.eps**0.5 * sum(map(abs, terms)) + info.tiny / info.eps * (1 + size)
+    allowed = jnp.minimum(32 * info.eps * size * largest, own)
+    return jnp.all((abs(sum(terms)) <= allowed) & jnp.isfinite(X))
 
 
 def _with_pivoting(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
@@ -55,6 +58,7 @@ def _with_pivoting(lower: Array, diagonal: Array, upper: Array, B: Array) -> Arr
 
 @jax.jit
 def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
+    lower, diagonal, upper, B = sharded_alike([lower, diagonal, upper, B], B.ndim - 2)
     zero = jnp.zeros_like(diagonal[..., :1])
     lower, upper = jnp.concat([zero, lower], axis=-1), jnp.concat([upper, zero], axis=-1)
     X = jax.lax.linalg.tridiagonal_solve(lower, diagonal, upper, B)

@@ -190,3 +190,10 @@ def test_tridiagonal_pivots_on_any_of_jaxs_platforms(generic_lowering, dtype):
         expected = np.linalg.solve(A.astype(complex), B)
         assert_allclose(got, expected, atol=50 * eps * abs(expected).max())
     assert np.isnan(X[3]).all()
+
+
+def test_tridiagonal_pivots_in_a_block_of_small_unknowns(generic_lowering):
+    off, d, b = np.array([1.0, 0, 1, 0]), np.array([3, 3, 1e-17, 1, 1]), np.array([4, 4, 0, 0, 1])
+    b = b + np.array([0, 0, 1e-20, 2e-20, 0])
+    x = jax.jit(lambda d: solve(Tridiagonal(off, d, off), b))(d)
+    assert_allclose(x, [1, 1, 1e-20, 1e-20, 1])
