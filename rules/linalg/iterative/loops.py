@@ -18,6 +18,14 @@ def signs(xp: Any, size: int, dtype: Any, device: Any) -> Array:
     return cast(2 * (k * k * 7 % 1019 % 2) - 1, dtype)
 
 
+def probes(columns: Array, numbers: Any) -> Array:
+    """Fixed columns of these numbers, as long as the given ones, with irregular entries near 1."""
+    xp = namespace(columns)
+    k = xp.arange(columns.shape[-2], device=routines.device(columns))[:, None] % 8191
+    k = k + 97 * numbers + 40
+    return cast(2**0.5 * xp.sin(cast(k * k % 32749, xp.float32)), columns.dtype)
+
+
 def signs_like(column: Array) -> Array:
     xp = namespace(column)
     s = signs(xp, column.shape[-2], column.dtype, routines.device(column))

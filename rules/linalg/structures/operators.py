@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -23,10 +23,11 @@ from rules.authoring import (
     namespace,
     rebuild,
     require,
+    routines,
     untraced,
 )
 from rules.linalg.iterative import krylov
-from rules.linalg.iterative.loops import nonzero, signs_like
+from rules.linalg.iterative.loops import loop, nonzero, probes
 from rules.linalg.matrices import epsilon
 from rules.linalg.products.diagonals import matrix_transpose
 from rules.linalg.products.matrix_products import matmul
@@ -82,6 +83,10 @@ class HermitianOperator(Factorized):
     """`matrix` is the `Hermitian` of an operator."""
 
     definite: bool
+
+    def __post_init__(self) -> None:
+        """It has no factors that a change in the parameters could outdate."""
+        Structure.__post_init__(self)
 
 
 def _checked(A: Operator, f: Any, size: int, x: Array) -> Array:
@@ -152,38 +157,100 @@ def _preconditioning(A: Operator) -> Callable[[Array], Array]:
     return functools.partial(solve, matrix_transpose(P) if A.transposed else P)
 
 
-def _iterated(method: Any, M: Any, A: Operator, B: Array) -> Array:
-    """M⁻¹ B, with the settings of A."""
+def _row_sizes(M: Any, X: Array) -> Array:
+    """About |M| |X|, from three products with entries of irregular signs."""
+
+    def add(j: Any, sizes: Array) -> Array:
+        return xp.hypot(sizes, cast(abs(matmul(M, probes(X, j) * X)), sizes.dtype))
+
+    xp = namespace(X)
+    return routines.repeat(add, xp.zeros_like(abs(X)), 3) / 3**0.5
+
+
+class _Attempt(NamedTuple):
+    X: Array
+    R: Array
+    excess: Array
+    steps: Any
+    count: Any
+    going: Array
+
+
+def _iterated(method: Any, M: Any, A: Operator, B: Array, rows: Array) -> Array:
+    """M⁻¹ B, with the settings of A, for an M whose rows have these sizes.
+
+    The answer is judged by fresh products alone. By default its residual must also be small once
+    the rows are scaled alike, or large equations would hide the error in small ones. One that
+    falls short is refined.
+    """
     xp, eps, precondition = namespace(B), epsilon(B), _preconditioning(A)
-    tol, norm = eps**0.75 if A.tol is None else A.tol, xp.linalg.vector_norm
+    tol = eps**0.75 if A.tol is None else A.tol
+    norm = functools.partial(xp.linalg.vector_norm, axis=-2, keepdims=True)
 
     def on_rows(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
         return lambda rows: cast(f(rows.mT), B.dtype).mT
 
-    unit = nonzero(xp.max(abs(B.mT), axis=-1, keepdims=True))
+    def largest(X: Array) -> Array:
+        return nonzero(xp.max(abs(X), axis=-2, keepdims=True))
+
+    unit = largest(B)
     finite, times = xp.isfinite(unit), on_rows(functools.partial(matmul, M))
-    b = xp.where(finite, B.mT / unit, 0)
-    u, count, size = method(times, b, tol, A.max_iterations, on_rows(precondition))
-    length = nonzero(norm(b, axis=-1, keepdims=True))
-    residual, growth = (norm(x, axis=-1, keepdims=True) / length for x in (b - times(u), u))
-    # Rounding may allow no better than this.
-    floor = xp.clip(32 * eps * (1 + size * growth), max=eps**0.25)
+    B = xp.where(finite, B / unit, 0)
+    length = nonzero(norm(B))
+
+    def excess(X: Array, R: Array) -> Array:
+        """The residual, over what is allowed of it."""
+        plain = norm(R) / length
+
+        def floor() -> Array:
+            """Rounding may allow no better than this."""
+            return xp.clip(32 * eps * (1 + norm(_row_sizes(M, X)) / length), max=eps**0.25)
+
+        plain = plain / (2 * tol + branch(plain <= 2 * tol, lambda: 0 * plain + 32 * eps, floor))
+        if A.tol is not None:
+            return plain
+        return xp.maximum(plain, largest_scaled(X, R) / (32 * tol))
+
+    def largest_scaled(X: Array, R: Array) -> Array:
+        size = largest(X)
+        return norm(R / rows / size) / nonzero(norm(B / rows / size) + norm(X / size))
+
+    def improved(s: _Attempt) -> _Attempt:
+        R = xp.where(s.excess <= 1, 0, s.R)
+        u, steps, _ = method(
+            times, (R / largest(R)).mT, tol, A.max_iterations, on_rows(precondition)
+        )
+        X = s.X + largest(R) * u.mT
+        R = B - times(X.mT).mT
+        left = excess(X, R)
+        gains = (left > 1) & (left < s.excess / 2)
+        going = xp.any(gains) & (steps < A.max_iterations) & (s.count < 3)
+        return _Attempt(X, R, left, s.steps + steps, s.count + 1, going)
+
+    start = _Attempt(0 * B, B, 0 * length + xp.inf, 0, 0, xp.all(length > 0))
+    end = loop(improved, start)
+    sound = end.excess <= 1
     error = RuntimeError(
         "solve: the Operator did not converge in {0:.0f} steps, and has a residual of {1:.3g}"
     )
-    require(residual <= 2 * tol + floor, error, count, xp.max(residual))
-    return xp.where(finite, u * unit, xp.nan).mT
+    require(sound, error, end.steps, xp.max(norm(end.R) / length))
+    # A compiler may drop the callback that raises.
+    return xp.where(finite & sound, end.X * unit, xp.nan)
 
 
-def _solved(method: Any, M: Any, A: Operator, B: Array) -> Array:
+def _sizes_of_rows(M: Any, B: Array) -> Array:
+    return nonzero(_row_sizes(M, namespace(B).ones_like(B[..., :1])))
+
+
+def _solved(method: Any, M: Any, A: Operator, rows: Array, B: Array) -> Array:
     if not is_complex(B) and is_complex(image := matmul(M, B)):
         raise TypeError(f"solve: the Operator gives {image.dtype}, so b must be complex too")
-    return _iterated(method, M, A, B)
+    return _iterated(method, M, A, B, rows)
 
 
 @solver
 def _(A: Operator, B: Array) -> Array:
-    return _solved(krylov.preconditioned_gmres, A, A, B)
+    return _solved(krylov.preconditioned_gmres, A, A, _sizes_of_rows(A, B), B)
 
 
 @solver
@@ -192,16 +259,18 @@ def _(A: HermitianOperator, B: Array) -> Array:
     xp, M = namespace(B), changed(H.matrix, transposed=False)
     method = krylov.conjugate_gradients if A.definite else krylov.preconditioned_gmres
     # An operator that is Hermitian already needs one product a step, and no transpose.
-    u = signs_like(B[..., :1]) * 0.75
-    v = xp.roll(u, 1, axis=-2) + xp.cumulative_sum(u, axis=-2) / B.shape[-2] ** 0.5
-    Mu, Mv, norm = matmul(M, u), matmul(M, v), functools.partial(xp.linalg.vector_norm, axis=-2)
+    rows = _sizes_of_rows(M, B)
+    # Scaled so that the small rows count as much as the large.
+    weights, norm = rows**-0.5, functools.partial(xp.linalg.vector_norm, axis=-2)
+    u, v = probes(B, 0), probes(B, 1)
+    Mu, Mv = (weights * matmul(M, weights * x) for x in (u, v))
     skew = abs(xp.sum(conj(v) * Mu - conj(Mv) * u, axis=-2))
     is_hermitian = skew <= 16 * epsilon(B) * (norm(Mu) + norm(Mv))
-    solved = functools.partial(_solved, method, M, M)
+    solved = functools.partial(_solved, method, M, M, rows)
     return branch(
         is_hermitian,
         lambda: conjugated(solved, B) if H.matrix.transposed else solved(B),
-        lambda: _solved(method, H, M, B),
+        lambda: _solved(method, H, M, _sizes_of_rows(H, B), B),
     )
 
 

@@ -100,3 +100,40 @@ def test_no_convergence_under_jit():
     f = jax.jit(lambda M: solve(Operator(matmul, M, (n, n), max_iterations=3), b))
     with pytest.raises(Exception, match="did not converge"):
         f(DENSE).block_until_ready()
+
+
+def test_no_convergence_is_nan_even_if_nothing_raises(monkeypatch):
+    monkeypatch.setattr("rules.linalg.structures.operators.require", lambda *args: None)
+
+    def A(d):
+        return Operator(base.multiply, d, (n, n), max_iterations=3)
+
+    X = jax.jit(lambda d: solve(A(d), np.stack([b, np.eye(n)[0]], 1)))(D)
+    assert np.isnan(X[:, 0]).all()
+    assert_allclose(X[:, 1], np.eye(n)[0])
+
+
+@DECLARATIONS
+def test_an_iteration_is_not_believed(monkeypatch, declare):
+    """It claims that the operator is so large that its residual is rounding error."""
+    for name in "preconditioned_gmres", "conjugate_gradients":
+
+        def careless(M, b, *_):
+            return (b + 1e-5, 1, 1e30)
+
+        monkeypatch.setattr(f"rules.linalg.iterative.krylov.{name}", careless)
+    with pytest.raises(RuntimeError, match="did not converge"):
+        solve(declare(Operator(base.multiply, 3.0, (n, n))), b)
+
+
+@DECLARATIONS
+def test_a_block_in_small_units_is_solved_too(library, declare):
+    d = np.r_[np.linspace(1, 2, 10), np.linspace(1, 2, 10) * 1e-13]
+    x = solve(declare(Operator(base.multiply, to(library, d), (20, 20))), to(library, d))
+    assert_allclose(host(x), 1, 1e-9)
+
+
+def test_a_small_block_that_is_not_symmetric():
+    M = np.array([[1, 0, 0], [0, 2e-16, 1e-16], [0, 0, 2e-16]])
+    x = solve(PositiveDefinite(Operator(matmul, M, (3, 3))), (M + M.T).sum(1) / 2)
+    assert_allclose(x, 1)
