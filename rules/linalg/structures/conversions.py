@@ -1,5 +1,6 @@
 """Other forms of the same matrix."""
 
+from collections.abc import Callable
 from typing import Any
 
 from rules.authoring import (
@@ -13,6 +14,8 @@ from rules.authoring import (
     floating,
     is_floating,
     is_framework_array,
+    kind,
+    map_leaves,
     namespace,
     routines,
     untraced,
@@ -38,6 +41,15 @@ def one_like(*values: Any) -> Array:
     return converted(1, routines.result_type(*arrays), *arrays)
 
 
+def copied(value: Any, is_own: Callable[[Any], bool] = lambda part: False) -> Any:
+    """With new arrays, through which derivatives flow, but for the parts that `is_own` accepts."""
+
+    def copy(x: Any) -> Any:
+        return x * 1 if is_array(x) and kind(x) != "b" else x
+
+    return map_leaves(copy, value, lambda x: is_array(x) or is_own(x))
+
+
 def _require_matrix(name: str, A: Any) -> None:
     if len(getattr(A, "shape", ())) < 2:
         raise TypeError(f"{name}: expected a matrix or a structure, not this {describe(A)}")
@@ -61,7 +73,8 @@ def to_dense(A: Any, /) -> Array:
 def factorize(A: Any, /) -> Any:
     """A with its factors, which every later `solve`, `logdet`, `slogdet`, `det` and `inv` shares.
 
-    The result stands for A wherever a structure may, and derivatives reach A through it.
+    The result stands for A wherever a structure may, and derivatives reach A through it. It
+    has its own copy of A's arrays, so a later change to those does not reach it.
     """
     _require_matrix("factorize", A)
-    return A
+    return copied(A)

@@ -16,6 +16,12 @@ from rules.linalg.solves.general import inv
 from rules.linalg.structures.conversions import to_dense
 from rules.linalg.structures.methods import marked, product, solver, triangular_slogdet
 from rules.linalg.structures.reordered import ascending
+from rules.linalg.structures.scaled_determinants import (
+    Scaled,
+    product_in_range,
+    scaled_det,
+    scaled_product,
+)
 from rules.linalg.structures.structure import Shape, Structure, array_shape
 from rules.linalg.systems import nan_unless
 
@@ -87,7 +93,12 @@ def _(A: Diagonal, offset: int) -> Array:
 
 @det.register
 def _(A: Diagonal) -> Array:
-    return base.prod(A.diagonal, axis=-1)
+    return product_in_range(A.diagonal)
+
+
+@scaled_det.register
+def _(A: Diagonal) -> Scaled:
+    return scaled_product(A.diagonal)
 
 
 @slogdet.register

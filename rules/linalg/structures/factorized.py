@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rules.authoring import Array, ignore_derivatives, promote
+from rules.authoring import Array, atoms, ignore_derivatives, promote
 from rules.linalg.checks import square
 from rules.linalg.determinants import determinant, log_determinants
 from rules.linalg.determinants.determinant import det
@@ -15,7 +15,7 @@ from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves import general
 from rules.linalg.solves.general import inv
-from rules.linalg.structures.conversions import factorize, to_dense
+from rules.linalg.structures.conversions import copied, factorize, to_dense
 from rules.linalg.structures.methods import conjugated, for_type, product, solver
 from rules.linalg.structures.structure import Shape, Structure, changed
 
@@ -27,6 +27,11 @@ class Factorized(Structure):
     matrix: Any
     transposed: bool = field(default=False, kw_only=True)
 
+    def __post_init__(self) -> None:
+        # The caller may change an array, and the factors would then be those of another matrix.
+        object.__setattr__(self, "matrix", copied(self.matrix, _has_own_arrays))
+        super().__post_init__()
+
     @property
     def shape(self) -> Shape:
         return tuple(self.matrix.shape)
@@ -35,8 +40,18 @@ class Factorized(Structure):
         return matrix_transpose(X) if self.transposed else X
 
 
+def _has_own_arrays(A: Any) -> bool:
+    """An operator's parameters are copied only for factors that depend on them."""
+    return isinstance(A, Factorized) and not any(map(callable, atoms(A)))
+
+
+@factorize.register
+def _(A: Factorized) -> Factorized:
+    return A
+
+
 def _of_the_matrix(f: Any, A: Factorized, *args: Any, **options: Any) -> Any:
-    return f(A.oriented(A.matrix), *args, **options)
+    return copied(f(A.oriented(A.matrix), *args, **options))
 
 
 for_type(Factorized, _of_the_matrix, to_dense, diagonal, cholesky, eigh, eigvalsh, expm)

@@ -31,6 +31,7 @@ from rules.linalg.structures.methods import (
     solver,
 )
 from rules.linalg.structures.products import hermitian_product
+from rules.linalg.structures.scaled_determinants import scaled_det
 from rules.linalg.structures.structure import Shape, Structure, changed, matrix_shape
 from rules.linalg.structures.triangular import Triangular
 
@@ -103,8 +104,28 @@ def _(A: Triangular, definite: bool) -> Hermitian:
     return declared(to_dense(A), definite)
 
 
+@functools.singledispatch
+def distributes(A: Any) -> bool:
+    """Whether the `hermitian_form` of A is made of those of its parts.
+
+    Then a nest of declarations reads each part once, where A and Aᴴ would read it twice per level.
+    """
+    return isinstance(A, (Hermitian, Factorized))
+
+
+def _undeclared(A: Hermitian) -> Any:
+    """The same matrix with the declaration one level down, and no test that it is definite."""
+    if isinstance(M := A.matrix, Hermitian):
+        return M
+    return (
+        Hermitian(M.oriented(M.matrix)) if isinstance(M, Factorized) else hermitian_form(M, False)
+    )
+
+
 @product
 def _(A: Hermitian, X: Array) -> Array:
+    if distributes(A.matrix):
+        return matmul(_undeclared(A), X)
     if is_array(A.matrix):
         return hermitian_product(A.matrix, X)
     X = X * 0.5
@@ -123,6 +144,8 @@ def _(A: Hermitian) -> Hermitian:
 
 @diagonal.register
 def _(A: Hermitian, offset: int) -> Array:
+    if distributes(A.matrix):
+        return diagonal(_undeclared(A), offset)
     return diagonal(A.matrix, offset) * 0.5 + conj(diagonal(A.matrix, -offset)) * 0.5
 
 
@@ -162,6 +185,7 @@ def _(A: Definite, B: Array) -> Array:
 
 
 for_type(Definite, lambda f, A: f(A.oriented(A.matrix)), slogdet, det, inv)
+scaled_det.register(Definite, lambda A: scaled_det(A.matrix))
 
 
 @solver

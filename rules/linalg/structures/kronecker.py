@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rules import base
-from rules.authoring import Array, NoRuleError
+from rules.authoring import Array, NoRuleError, ignore_derivatives, untraced
 from rules.linalg.checks import require_square
 from rules.linalg.determinants.determinant import det
 from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
@@ -13,7 +13,7 @@ from rules.linalg.factorizations.hermitian_eigenvalues import EighResult, eigh, 
 from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import inv, solve
-from rules.linalg.structures.conversions import factorize, to_dense
+from rules.linalg.structures.conversions import factorize, is_array, to_dense
 from rules.linalg.structures.diagonal import Diagonal
 from rules.linalg.structures.hermitian import (
     Cholesky,
@@ -22,8 +22,16 @@ from rules.linalg.structures.hermitian import (
     declared,
     hermitian_form,
 )
-from rules.linalg.structures.methods import for_type, in_one_library, no_method, product, solver
+from rules.linalg.structures.methods import (
+    for_type,
+    in_one_library,
+    marked,
+    no_method,
+    product,
+    solver,
+)
 from rules.linalg.structures.reordered import ascending
+from rules.linalg.structures.scaled_determinants import Scaled, power, scaled_det, times, unscaled
 from rules.linalg.structures.structure import Shape, Structure, batch_of, matrix_shape
 
 
@@ -112,10 +120,15 @@ def _(A: Kronecker, offset: int) -> Array:
     return _all_products(*map(diagonal, _squares("diagonal", A)))
 
 
+@scaled_det.register
+def _(A: Kronecker) -> Scaled:
+    L, R = _squares("det", A)
+    return times(power(scaled_det(L), R.shape[-1]), power(scaled_det(R), L.shape[-1]))
+
+
 @det.register
 def _(A: Kronecker) -> Array:
-    L, R = _squares("det", A)
-    return base.pow(det(L), R.shape[-1]) * base.pow(det(R), L.shape[-1])
+    return unscaled(scaled_det(A), A)
 
 
 @slogdet.register
@@ -127,7 +140,7 @@ def _(A: Kronecker) -> SlogdetResult:
 
 @cholesky.register
 def _(A: Kronecker, *, upper: bool = False) -> Kronecker:
-    return _of_each(cholesky, hermitian_form(A, False), upper=upper)
+    return _of_each(cholesky, hermitian_form(A, True), upper=upper)
 
 
 @eigh.register
@@ -156,4 +169,22 @@ def _(A: Kronecker, definite: bool) -> Kronecker:
             "Declare the factors, as in Kronecker(PositiveDefinite(A), PositiveDefinite(B)), or "
             "use `to_dense`."
         )
-    return Kronecker(*[declared(M, definite) for M in _squares("Hermitian", A)])
+    L, R = _squares("Hermitian", A)
+    if definite and _has_a_sign(L) and _has_a_sign(R):
+        # Two negative definite factors have a positive definite product.
+        s, t = (base.sign(base.real(ignore_derivatives(diagonal(M)[..., :1]))) for M in (L, R))
+        L, R = _times(L, s), _times(R, marked(t, untraced(s == t)))
+    return Kronecker(declared(L, definite), declared(R, definite))
+
+
+def _has_a_sign(M: Any) -> bool:
+    """Whether M may be negative definite, and `_times` can negate it."""
+    if type(M) is Hermitian:
+        return _has_a_sign(M.matrix)
+    return (is_array(M) or isinstance(M, Diagonal)) and M.shape[-1] > 0
+
+
+def _times(M: Any, s: Array) -> Any:
+    if isinstance(M, Hermitian):
+        return Hermitian(_times(M.matrix, s))
+    return Diagonal(M.diagonal * s) if isinstance(M, Diagonal) else M * s[..., None]

@@ -23,6 +23,7 @@ from rules.authoring import (
     frule,
     ignore_derivatives,
     is_zero,
+    lookup,
     narrowed,
     require_same,
     rrule,
@@ -48,7 +49,8 @@ def _solution(A: Any, b: Array, assume_a: str) -> tuple[Any, Array, Any]:
     """The factors, the solution, and the index that makes it a column if it is a stack's vector."""
     refuse_assumption("solve", assume_a)
     column = (..., None) if Columns("solve", A, b).vector and len(A.shape) > 2 else ...
-    F = factorize(A)
+    # Where there is nothing to factorize, `factorize` would only make a copy.
+    F = factorize(A) if lookup(factorize).resolve((A,), {}).kernel else A  # type: ignore[union-attr]
     return F, narrowed(solve(F, b), b, *floats(A)), column
 
 

@@ -15,6 +15,7 @@ from rules.linalg.solves.triangular import solve_triangular
 from rules.linalg.structures.conversions import to_dense
 from rules.linalg.structures.diagonal import Diagonal
 from rules.linalg.structures.methods import for_type, no_method, product, solver
+from rules.linalg.structures.scaled_determinants import scaled_det
 from rules.linalg.structures.structure import Shape, Structure, array_shape, changed, matrix_shape
 
 
@@ -78,6 +79,7 @@ def _(A: Triangular, offset: int) -> Array:
 
 
 for_type(Triangular, lambda f, A: f(Diagonal(diagonal(A))), det, slogdet)
+scaled_det.register(Triangular, lambda A: scaled_det(Diagonal(diagonal(A))))
 
 
 @inv.register

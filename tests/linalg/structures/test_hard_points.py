@@ -172,11 +172,7 @@ def test_a_low_rank_update_of_a_nearly_singular_matrix(library):
     for tiny in 1e-6, 1e-12, 1e-20, 0.0:
         d = np.array([tiny, *np.ones(N - 1)])
         A, dense = LowRankUpdate(Diagonal(to(library, d)), to(library, U)), np.diag(d) + U @ U.T
-        x = host(solve(A, to(library, b)))
-        if tiny > 1e-15:
-            assert_allclose(x, np.linalg.solve(dense, b), rtol=1e-9)
-        else:
-            assert np.isnan(x).all() and np.isnan(host(logdet(A)))
+        assert_allclose(host(solve(A, to(library, b))), np.linalg.solve(dense, b), rtol=1e-9)
 
 
 def test_eigenvalues_come_in_order():

@@ -1,0 +1,210 @@
+"""A diagonal matrix plus one of rank k, whose diagonal may have small or zero entries.
+
+With t = Rᴴ x, the equation (D + L Rᴴ) x = b is D x + L t = b beside Rᴴ x - t = 0. Woodbury's
+identity eliminates all of x, which divides by every entry of D. But if the matrix is well
+conditioned, at most k of those are small. So the k rows P in which the update most outweighs D are
+kept, and only the others, Q, are eliminated. That leaves an equation for x_P and t, of matrix
+
+    K = [[D_P, L_P], [R_Pᴴ, -I - R_Qᴴ D_Q⁻¹ L_Q]],    and    det A = (-1)^k det D_Q det K.
+
+K is factorized with pivoting. P is a constant, so derivatives follow from these formulas.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from rules import base
+from rules.authoring import (
+    Array,
+    branch,
+    cast,
+    conj,
+    eye_like,
+    ignore_derivatives,
+    log2_size,
+    namespace,
+    quiet,
+    routines,
+    untraced,
+    widened,
+)
+from rules.linalg.determinants.determinant import det
+from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
+from rules.linalg.matrices import adjoint, diagonal_of
+from rules.linalg.products.diagonals import on_diagonal
+from rules.linalg.products.matrix_products import matmul
+from rules.linalg.solves.general import inv, solve
+from rules.linalg.structures.conversions import factorize, one_like
+from rules.linalg.structures.diagonal import Diagonal
+from rules.linalg.structures.factorized import DenseLU, Factorized
+from rules.linalg.structures.low_rank import LowRankUpdate, parts, refined
+from rules.linalg.structures.methods import solver, triangular_slogdet
+from rules.linalg.structures.products import inner
+from rules.linalg.structures.scaled_determinants import (
+    Scaled,
+    in_dtype,
+    scaled_det,
+    scaled_product,
+    times,
+    unscaled,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Bordered(Factorized):
+    """`matrix` updates a `Diagonal`, `kept` is P, and `reduced` is K with its rows scaled."""
+
+    kept: Array
+    row_scales: Array
+    reduced: DenseLU
+
+
+def _largest(scores: Array, count: int) -> Array:
+    """Where the largest are. They lie in the runs with the largest maxima, so little is sorted."""
+    xp, (*batch, n) = namespace(scores), scores.shape
+    length = math.isqrt(n // max(count, 1))
+    if length < 4 or not count:
+        return xp.argsort(-scores, axis=-1)[..., :count]
+    padded = xp.concat([scores, xp.full_like(scores[..., : -n % length], -1)], axis=-1)
+    runs = xp.reshape(padded, (*batch, -(-n // length), length))
+    starts = length * xp.argsort(-xp.max(runs, axis=-1), axis=-1)[..., :count, None]
+    places = starts + xp.arange(length, device=routines.device(scores))
+    places = xp.reshape(places, (*batch, count * length))
+    order = xp.argsort(-xp.take_along_axis(padded, places, axis=-1), axis=-1)
+    return xp.take_along_axis(places, order[..., :count], axis=-1)
+
+
+def row_norms(X: Array) -> Array:
+    return namespace(X).linalg.vector_norm(X, axis=-1)
+
+
+def arrays_of(A: LowRankUpdate) -> list[Array]:
+    """The diagonal and the two factors, with the whole batch, in the precision of the work."""
+    (M, L, R), batch, dtype = parts(A), A.shape[:-2], widened(one_like(A)).dtype
+
+    def whole(x: Array, axes: int) -> Array:
+        x, shape = in_dtype(x, dtype), (*batch, *x.shape[-axes:])
+        return x if tuple(x.shape) == shape else base.broadcast_to(x, shape)
+
+    return [whole(M.diagonal, 1), left := whole(L, 2), left if R is L else whole(R, 2)]
+
+
+def rows_to_keep(d: Array, L: Array, R: Array) -> Array:
+    xp, sizes = namespace(d), row_norms(L)
+    scores = sizes * (sizes if R is L else row_norms(R)) / abs(d)
+    return _largest(xp.where(xp.isnan(scores), xp.inf, scores), min(L.shape[-2:]))
+
+
+def is_eliminated(d: Array, kept: Array) -> Array:
+    ones = namespace(kept).ones_like(kept)
+    return routines.scatter_along(ones, kept, d.ndim - 1, tuple(d.shape)) == 0
+
+
+def _rest(d: Array, kept: Array) -> tuple[Array, Array]:
+    """D_Q with 1 in the other places, and its inverse with 0 in them."""
+    flags = is_eliminated(d, kept)
+    rest = base.where(flags, d, 1)
+    return rest, base.divide(cast(flags, untraced(d).dtype), rest)
+
+
+def _rows(X: Array, kept: Array) -> Array:
+    return base.take_along_axis(X, kept[(None,) * (X.ndim - kept.ndim - 1)][..., None], -2)
+
+
+def _row_scales(d: Array, L: Array, R: Array, C: Array) -> Array:
+    """Powers of two that make the pivoting independent of units, and the signs of (-1)^k."""
+    xp = namespace(d)
+    columns = xp.round(log2_size(row_norms(L.mT) / row_norms(R.mT)) / 2)
+    left, right = (row_norms(X * 2 ** (s * columns[..., None, :])) for X, s in ((L, -1), (R, 1)))
+    upper = -(log2_size(abs(d) + left * right) + log2_size(left / right)) / 2
+    lower = columns - log2_size(1 + abs(diagonal_of(C))) / 2
+    return xp.concat([2 ** xp.round(upper), -(2 ** xp.round(lower))], axis=-1)
+
+
+def known_to_hold(flags: Array) -> bool:
+    """Whether all are set. False where a compiler hides them: for a choice between types."""
+    return routines.concrete(flags) is not None and branch(flags, lambda: True, lambda: False)
+
+
+def constants(*arrays: Any) -> Any:
+    return untraced(ignore_derivatives(arrays))
+
+
+@quiet
+def bordered(A: LowRankUpdate) -> Bordered:
+    d, L, R = arrays_of(A)
+    d_0, L_0, R_0 = constants(d, L, R)
+    kept = rows_to_keep(d_0, L_0, L_0 if R is L else R_0)
+    C = inner(R, L * _rest(d, kept)[1][..., None])
+    d_P, L_P = base.take_along_axis(d, kept), _rows(L, kept)
+    R_P, corner = L_P if R is L else _rows(R, kept), on_diagonal(d_P, (kept.shape[-1],) * 2, 0)
+    rows = [corner, L_P], [adjoint(R_P), -C - eye_like(untraced(C))]
+    K = base.concat([base.concat(row, -1) for row in rows], -2)
+    scales = _row_scales(*constants(d_P, L_P, R_P, C))
+    return Bordered(A, kept, scales, factorize(K * scales[..., None]))
+
+
+def _solved(A: Bordered, B: Array) -> tuple[Array, Array]:
+    """The solution, and D_Q⁻¹ B, from which it is left by a subtraction."""
+    (d, L, R), kept, scales = arrays_of(A.oriented(A.matrix)), A.kept, A.row_scales[..., None]
+    xp, count, inverse = namespace(B), kept.shape[-1], _rest(d, kept)[1][..., None]
+    Y = inverse * B
+    side = xp.concat([_rows(B, kept), -inner(R, Y)], axis=-2)
+    both = scales * solve(A.reduced.mT, side) if A.transposed else solve(A.reduced, scales * side)
+    top = both[..., :count, :]
+    places = xp.broadcast_to(kept[..., None], top.shape)
+    X_P = routines.scatter_along(top, places, B.ndim - 2, tuple(B.shape))
+    return X_P + Y - inverse * matmul(L, both[..., count:, :]), Y
+
+
+@solver
+def _(A: Bordered, B: Array) -> Array:
+    return refined(_solved, A, B)
+
+
+def _pivots(A: Bordered) -> Array:
+    """det A is their product, times det of `reduced`."""
+    rest = _rest(arrays_of(A.matrix)[0], A.kept)[0]
+    return base.concat([rest, 1 / abs(untraced(A.row_scales))], -1)
+
+
+@slogdet.register
+def _(A: Bordered) -> SlogdetResult:
+    (s, a), (t, b), one = triangular_slogdet(_pivots(A)), slogdet(A.reduced), one_like(A.matrix)
+    return SlogdetResult(in_dtype(s * t, one.dtype), in_dtype(a + b, abs(one).dtype))
+
+
+@scaled_det.register
+def _(A: Bordered) -> Scaled:
+    return times(scaled_product(_pivots(A)), scaled_det(A.reduced))
+
+
+@det.register
+def _(A: Bordered) -> Array:
+    return unscaled(scaled_det(A), A.matrix)
+
+
+@inv.register
+@quiet
+def _(A: Bordered) -> LowRankUpdate:
+    """D_Q⁻¹ + [E, -D_Q⁻¹ L] K⁻¹ [E, -D_Q⁻ᴴ R]ᴴ, where E has the columns P of the identity."""
+    (d, L, R), kept, dtype = arrays_of(A.matrix), untraced(A.kept), one_like(A.matrix).dtype
+    K_inverse, count = inv(A.reduced) * untraced(A.row_scales)[..., None, :], kept.shape[-1]
+    d_0, K_0 = constants(base.take_along_axis(d, kept), K_inverse)
+    # Where nothing cancels, Woodbury's form has half the rank, which a chain of inverses needs.
+    if known_to_hold(abs(d_0 * diagonal_of(K_0)[..., :count]) > 1 / 64):
+        inverse = base.reciprocal(d)
+        left, right = -solve(A.oriented(A), L), conj(inverse)[..., None] * R
+    else:
+        inverse, E = _rest(d, kept)[1], unit_columns(kept, untraced(d))
+        left = matmul(base.concat([E, -inverse[..., None] * L], -1), K_inverse)
+        right = base.concat([E, -conj(inverse)[..., None] * R], -1)
+    inverse, left, right = (in_dtype(x, dtype) for x in (inverse, left, right))
+    return A.oriented(LowRankUpdate(Diagonal(inverse), left, right))
+
+
+def unit_columns(places: Array, d: Array) -> Array:
+    """Those columns of the identity, for a matrix with the diagonal d."""
+    rows = namespace(d).arange(d.shape[-1], device=routines.device(d))
+    return cast(rows[:, None] == places[..., None, :], d.dtype)
