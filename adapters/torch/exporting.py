@@ -4,10 +4,10 @@ The graph holds the kernel's own operations, and then an operator that puts the 
 of their history. That operator is a composite, so lowering the graph for inference removes it.
 """
 
-import hashlib
-import sys
 import threading
 import uuid
+from collections import defaultdict
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ import torch
 from adapters.torch.batching import Tensors
 from adapters.torch.surroundings import refuse_hidden
 from adapters.torch.transforms import Stateless, Transformable
-from rules.adapting import Call, recorded
+from rules.adapting import Call, atoms, recorded
 from rules.backends.torch import private
 
 _CALLS: dict[str, Call] = {}
-_PROCESS = uuid.uuid4().hex
+_ALIKE: defaultdict[Any, list[tuple[list[Any], str]]] = defaultdict(list)
+"""The constants and the keys of the calls that print alike."""
 _inside = threading.local()
 
 
@@ -29,11 +30,22 @@ def is_capturing() -> bool:
     return private.is_exporting() and not getattr(_inside, "kernel", False)
 
 
+def _is_same(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
+    return a is b or (type(a) is type(b) and isinstance(a, (Hashable, slice)) and a == b)
+
+
 def _key(call: Call, count: int) -> str:
-    """Equal for equal calls, since `torch.jit.trace` traces twice and compares."""
-    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
-        text = f"{_PROCESS} {id(call.table)} {call.arguments([f'x{i}' for i in range(count)])}"
-    return f"{call.table.name} {hashlib.sha256(text.encode()).hexdigest()[:24]}"
+    """Equal for equal calls, since `torch.jit.trace` traces twice and compares, and else unique."""
+    arguments = call.arguments([f"x{i}" for i in range(count)])
+    constants, alike = [*atoms(arguments)], _ALIKE[call.table, repr(arguments)]
+    for others, key in alike:
+        if len(others) == len(constants) and all(map(_is_same, others, constants)):
+            return key
+    name = f"{getattr(call.kernel, '__module__', None)}.{call.table.name}"
+    alike.append((constants, key := f"{name} {uuid.uuid4().hex}"))
+    return key
 
 
 def capture(call: Call, inputs: Tensors) -> Tensors:
@@ -45,8 +57,7 @@ def capture(call: Call, inputs: Tensors) -> Tensors:
         outputs = call.primal(inputs)
     finally:
         _inside.kernel = False
-    # A graph that is made without grad mode is for inference. The second trace never has it.
-    if not outputs or not (torch.is_grad_enabled() or key in _CALLS):
+    if not outputs:
         return outputs
     _CALLS[key] = call
     return torch.ops.chainrules.by_rule(key, list(outputs), list(inputs))

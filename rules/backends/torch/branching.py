@@ -2,6 +2,7 @@
 
 import cmath
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -85,10 +86,6 @@ def _repair(fast: Callable[..., Any], robust: Callable[..., Any], *arrays: Array
     return result if _is_finite(whole) else robust(*arrays)
 
 
-def _key(f: Callable[..., Any], options: dict[str, Any]) -> str:
-    return f"{f.__module__}.{f.__qualname__}{options}"
-
-
 def _can_overwrite() -> bool:
     return private.is_functionalizing() and not private.is_transformed()
 
@@ -100,17 +97,16 @@ def with_repair(
     options: dict[str, Any],
     heavy: bool,
 ) -> Any:
-    named_fast, named_robust = fast, robust
     if options:
         fast, robust = functools.partial(fast, **options), functools.partial(robust, **options)
     if is_recording():
         if not heavy:
             return robust(*arrays)
         if _can_overwrite():
-            result, key = fast(*arrays), _key(named_robust, options)
-            return overwrite_unless(result.sum().isfinite(), result, key, robust, arrays)
+            result = fast(*arrays)
+            return overwrite_unless(result.sum().isfinite(), result, robust, arrays)
         repair = functools.partial(_repair, fast, robust)
-        return call_as_operator(_key(named_fast, options), repair, fast, arrays)
+        return call_as_operator(repair, fast, arrays)
     for x in arrays:
         if isinstance(x, torch.Tensor) and not (
             (heavy or x.is_cpu) and has_values(debug_unwrap(x) if private.is_wrapped(x) else x)
@@ -128,7 +124,7 @@ def run_eagerly(
     if not is_recording() and all(debug_unwrap(x) is x and has_values(x) for x in arrays):
         return f(*arrays, **options)
     bound = functools.partial(f, **options), functools.partial(like, **options)
-    return call_as_operator(_key(f, options), *bound, arrays)
+    return call_as_operator(*bound, arrays)
 
 
 def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
@@ -146,15 +142,21 @@ def lasting_branch(
     bound = functools.partial(otherwise, **options)
     if not _can_overwrite():
         return branch(flags, if_all, lambda: bound(*arrays))
-    return overwrite_unless(flags.all(), if_all(), _key(otherwise, options), bound, arrays)
+    return overwrite_unless(flags.all(), if_all(), bound, arrays)
 
 
-def require(flags: Array, error: Exception, *numbers: Any) -> None:
+def require(flags: Array, error: Exception, *numbers: Any) -> Array | None:
+    """TorchScript drops an assertion. So there this gives NaN for failure, and else 0."""
     flags = debug_unwrap(flags)
-    if is_recording() or not has_values(flags):
-        private.assert_async(flags.all(), str(error))
-    elif not flags.all():
-        raise filled(error, [debug_unwrap(torch.as_tensor(x)).max() for x in numbers])
+    if torch.jit.is_tracing():
+        return torch.where(flags.all(), 0.0, torch.nan)
+    if not is_recording() and has_values(flags):
+        if not flags.all():
+            raise filled(error, [debug_unwrap(torch.as_tensor(x)).max() for x in numbers])
+    elif not flags.is_meta:
+        # On a GPU, a failed assertion would leave the device unusable until the process ends.
+        private.assert_async(flags.all().cpu(), re.sub(r"{\d.*?}", "?", str(error)))
+    return None
 
 
 def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:

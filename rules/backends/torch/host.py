@@ -1,6 +1,6 @@
 """Calling NumPy code from torch."""
 
-import itertools
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +12,6 @@ from rules.backends.torch import private
 from rules.backends.torch.branching import has_values, is_recording
 from rules.backends.torch.operators import call_as_operator
 
-_CALLS = itertools.count()
 Tensors = tuple[Array, ...]
 
 
@@ -21,14 +20,14 @@ def _dtype(dtype: Any) -> torch.dtype:
 
 
 class _OnHost(torch.autograd.Function):
-    """Gives a function a `vmap` rule, without the table entry that an operator would keep."""
+    """Gives a function a `vmap` rule that does not expand the arrays which are not mapped."""
 
     @staticmethod
     def forward(f: Callable[..., Tensors], empty: Callable[..., Tensors], *xs: Array) -> Tensors:
         if not is_recording() and all(map(has_values, xs)):
             return f(*xs)
         count = len(empty(*xs))
-        ys = call_as_operator(f"host call {next(_CALLS)}", f, empty, xs, count)
+        ys = call_as_operator(f, empty, xs, count)
         return (ys,) if count == 1 else tuple(ys)
 
     @staticmethod
@@ -44,24 +43,28 @@ def _apply(*args: Any) -> Tensors:
     return (_OnHost.apply if private.transforms_active() else _OnHost.forward)(*args)
 
 
+def _run(f: Callable[..., Sequence[Array]], *xs: Array, specs: Any, home: torch.device) -> Tensors:
+    from rules.backends.torch import to_numpy
+
+    # Cloning also gives memory to autograd's symbolic zeros, which would crash NumPy.
+    ys = f(*[to_numpy(x.clone()) for x in xs])
+    return tuple(torch.from_numpy(np.array(y)).to(home, d) for y, (_, d) in zip(ys, specs))
+
+
+def _empty(*xs: Array, ndim: int, specs: Any, home: torch.device) -> Tensors:
+    batch = torch.broadcast_shapes(*[x.shape[: xs[0].ndim - ndim] for x in xs])
+    return tuple(torch.empty((*batch, *shape), dtype=d, device=home) for shape, d in specs)
+
+
 def call_on_host(
     f: Callable[..., Sequence[Array]], likes: Sequence[Any], arrays: Sequence[Array]
 ) -> Sequence[Array]:
-    from rules.backends.torch import device, to_numpy
+    from rules.backends.torch import device
 
-    specs, home = [(tuple(map(int, y.shape)), _dtype(y.dtype)) for y in likes], device(*arrays)
-    ndim = arrays[0].ndim
-
-    def run(*xs: Array) -> Tensors:
-        # Cloning also gives memory to autograd's symbolic zeros, which would crash NumPy.
-        ys = f(*[to_numpy(x.clone()) for x in xs])
-        return tuple(torch.from_numpy(np.array(y)).to(home, d) for y, (_, d) in zip(ys, specs))
-
-    def empty(*xs: Array) -> Tensors:
-        batch = torch.broadcast_shapes(*[x.shape[: xs[0].ndim - ndim] for x in xs])
-        return tuple(torch.empty((*batch, *shape), dtype=d, device=home) for shape, d in specs)
-
-    return _apply(run, empty, *arrays)
+    specs = tuple((tuple(map(int, y.shape)), _dtype(y.dtype)) for y in likes)
+    results: Any = {"specs": specs, "home": device(*arrays)}
+    empty = functools.partial(_empty, ndim=arrays[0].ndim, **results)
+    return _apply(functools.partial(_run, f, **results), empty, *arrays)
 
 
 def tie(x: Array, value: list[Any]) -> bool:

@@ -1,20 +1,48 @@
 """Python functions as opaque torch operators, which a compiled graph calls at run time."""
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 from rules.backends.arrays import Array
+from rules.backends.torch.names import name_of, named
+from rules.backends.torch.private import is_recording
 
-# An operator takes only tensors and literals, so a function travels as its key in this table.
-_FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {}
-_REPAIRS: dict[str, Callable[..., Any]] = {}
+# An operator takes only tensors and literals, so functions travel as their key in this table.
+_FUNCTIONS: dict[str, tuple[Callable[..., Any], ...]] = {}
 _DEFINING = threading.Lock()
 # The functions read values on the host, which a CUDA graph cannot record.
 _TAGS = (torch.Tag.cudagraph_unsafe,)
+
+
+def _functions(key: str) -> tuple[Callable[..., Any], ...]:
+    return _FUNCTIONS.get(key) or _FUNCTIONS.setdefault(key, named(key))
+
+
+def _label(f: Any) -> str:
+    while isinstance(f, functools.partial):
+        f = next(filter(callable, f.args), f.func)
+    return f"{f.__module__}.{getattr(f, '__qualname__', type(f).__name__)}"
+
+
+@contextlib.contextmanager
+def _keyed(*functions: Callable[..., Any]) -> Iterator[str]:
+    """A graph may be saved, so no key may come to mean other functions in any process."""
+    if is_recording():
+        key = name_of(functions) or f"{_label(functions[0])} {uuid.uuid4().hex}"
+        _FUNCTIONS[key] = functions
+        yield key
+        return
+    _FUNCTIONS[key := f"in no graph {id(functions)}"] = functions
+    try:
+        yield key
+    finally:
+        del _FUNCTIONS[key]
 
 
 def _dense(results: Any, arrays: Sequence[Array]) -> Any:
@@ -34,12 +62,12 @@ def _operator(inputs: int, outputs: int) -> Any:
     parameters = ", ".join(f"Tensor x{i}" for i in range(inputs))
     operator = torch.library.custom_op(
         f"chainrules::call_{inputs}_{outputs}",
-        lambda key, *arrays: _dense(_FUNCTIONS[key][0](*arrays), arrays),
+        lambda key, *arrays: _dense(_functions(key)[0](*arrays), arrays),
         mutates_args=(),
         schema=f"(str key, {parameters}) -> ({', '.join(['Tensor'] * outputs)})",
         tags=_TAGS,
     )
-    operator.register_fake(lambda key, *arrays: _dense(_FUNCTIONS[key][1](*arrays), arrays))
+    operator.register_fake(lambda key, *arrays: _dense(_functions(key)[1](*arrays), arrays))
 
     @operator.register_vmap
     def _(info: Any, dims: Sequence[int | None], key: str, *arrays: Array) -> Any:
@@ -52,8 +80,12 @@ def _operator(inputs: int, outputs: int) -> Any:
     return operator
 
 
+# A saved graph can be loaded only once its operators exist.
+for _inputs in range(1, 7):
+    _operator(_inputs, 1)
+
+
 def call_as_operator(
-    key: str,
     f: Callable[..., Any],
     like: Callable[..., Any],
     arrays: Sequence[Array],
@@ -61,12 +93,12 @@ def call_as_operator(
 ) -> Any:
     """`f(*arrays)`, with `like(*arrays)` standing in for it on fake tensors.
 
-    Equal keys must mean equal functions. Under `vmap`, every array gains a leading axis.
+    Under `vmap`, every array gains a leading axis.
     """
-    _FUNCTIONS[key] = f, like
     with _DEFINING:
         operator = _operator(len(arrays), outputs)
-    return operator(key, *arrays)
+    with _keyed(f, like) as key:
+        return operator(key, *arrays)
 
 
 @torch.library.custom_op("chainrules::overwrite_unless", mutates_args=["result"], tags=_TAGS)
@@ -74,16 +106,17 @@ def _overwrite_unless(
     sound: torch.Tensor, result: torch.Tensor, key: str, arrays: list[torch.Tensor]
 ) -> None:
     if not sound:
-        result.copy_(_REPAIRS[key](*arrays))
+        result.copy_(_functions(key)[0](*arrays))
 
 
 def overwrite_unless(
-    sound: Array, result: Array, key: str, repair: Callable[..., Any], arrays: Sequence[Array]
+    sound: Array, result: Array, repair: Callable[..., Any], arrays: Sequence[Array]
 ) -> Array:
-    """`result` if `sound`, else `repair(*arrays)`. Equal keys must mean equal functions.
+    """`result` if `sound`, else `repair(*arrays)`.
 
     The compiler sees how `result` is made, so it fuses that work, and drops the copy.
     """
-    _REPAIRS[key], result = repair, result.clone()
-    _overwrite_unless(sound, result, key, list(arrays))
+    result = result.clone()
+    with _keyed(repair) as key:
+        _overwrite_unless(sound, result, key, list(arrays))
     return result

@@ -123,4 +123,5 @@ def on_host(
             keep(held)
         return ys
 
+    run.__qualname__ = name  # For the error of a saved graph.
     return rebuild(result, backend_of(*arrays).call_on_host(run, specs, arrays))
