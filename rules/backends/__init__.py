@@ -74,8 +74,8 @@ def run_eagerly(
     """`f(*arrays, **options)`, for an `f` whose loops or branches torch must not trace.
 
     `like` takes the same arguments and returns arrays of the same shapes and dtypes as `f`.
-    Both are module-level functions, since their names key a compiled graph, and both take extra
-    leading batch axes. The options are literals. The caller is a primitive's kernel, where
+    Both take extra leading batch axes. A saved graph runs in another process if they are
+    module-level functions and the options are literals. The caller is a primitive's kernel, where
     nothing differentiates.
     """
     return backend_of(*arrays).run_eagerly(f, like, arrays, options)
@@ -104,12 +104,15 @@ def lasting_branch(
     return backend.branch(flags, if_all, lambda: otherwise(*arrays, **options))
 
 
-def require(flags: Array, error: Exception, *numbers: Numeric) -> None:
+def require(flags: Array, error: Exception, *numbers: Numeric, result: Array = None) -> Array:
     """Raise `error` unless every flag is set. Compiled code raises its own, with that message.
 
-    Any `numbers` fill the fields of the message, as for `str.format`.
+    Any `numbers` fill the fields of the message, as for `str.format`. A traced program may lose the
+    check, so use the floating `result` that is returned: it and its derivatives are then NaN.
     """
-    backend_of(flags).require(flags, error, *numbers)
+    nan = backend_of(flags).require(flags, error, *numbers)
+    # XLA would make the product alone 0 where the result is one-hot.
+    return result if nan is None or result is None else result * (1 + nan) + nan
 
 
 def filled(error: Exception, numbers: Sequence[Any]) -> Exception:

@@ -115,15 +115,18 @@ def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int
     return jax.lax.fori_loop(0, (counts[-1] + size - 1) // size, step, _vary_like(state, mask))
 
 
-def require(flags: Array, error: Exception, *numbers: Any) -> None:
+def require(flags: Array, error: Exception, *numbers: Any) -> Array | None:
+    """JAX may drop a debug callback. So where it uses one, this gives NaN for failure, else 0."""
+
     def check(flags: Array, *numbers: Any) -> None:
         if not flags.all():
             raise filled(error, numbers)
 
-    if isinstance(flags, Tracer):
-        branch(flags, lambda: None, lambda: jax.debug.callback(check, flags, *numbers))
-    else:
+    if not isinstance(flags, Tracer):
         check(flags, *numbers)
+        return None
+    branch(flags, lambda: None, lambda: jax.debug.callback(check, flags, *numbers))
+    return jnp.where(jnp.all(flags), 0.0, jnp.nan)
 
 
 def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:

@@ -74,8 +74,13 @@ def recorded(outputs: Sequence[Array]) -> list[Array | None]:
     return [1 * detach(as_array(y)) if is_floating(y) else None for y in outputs]
 
 
-def require_same(name: str, again: Sequence[Any], before: Sequence[Any]) -> None:
-    """Raise unless a second run gave what the first did, as nearly as an iterative solver would."""
+def require_same(
+    name: str, again: Sequence[Any], before: Sequence[Any], result: Array = None
+) -> Array:
+    """Raise unless a second run gave what the first did, as nearly as an iterative solver would.
+
+    `result` is returned as by `require`.
+    """
     for a, b in zip(again, before):
         if a is None or b is None or 0 in b.shape:
             continue
@@ -83,4 +88,5 @@ def require_same(name: str, again: Sequence[Any], before: Sequence[Any]) -> None
         tolerance = max(1e-4, float(xp.finfo(b.dtype).eps) ** 0.5)
         size = xp.max(xp.where(xp.isfinite(b), xp.abs(b), 0))
         same = (xp.abs(a - b) <= tolerance * size) | ~(xp.isfinite(b) | (abs(a) < xp.inf))
-        require(same, changed_error(name))
+        result = require(same, changed_error(name), result=result)
+    return result

@@ -142,13 +142,13 @@ def tabulated(f: Function, x: Array, held: Array, *, derivatives: bool) -> Table
     y, weighted = _linearized(f, w)
     slope = constant(weighted(1.0))
     mixes = _not_elementwise("its result for one eigenvalue depends on others, or is random")
-    require(~_mixes(weighted, slope, w), mixes)
+    elementwise = ~_mixes(weighted, slope, w)
     # On its own, since a derivative in what f reads must not pass through the pullback above.
-    values = f(w)[..., None, :]
+    values = require(elementwise, mixes, result=f(w)[..., None, :])
     if not derivatives:
         return Table(values)
     cut_off = ValueError("funmh: f varies but has slope 0, so it detaches its argument")
-    require(~_is_cut_off(f, w), cut_off)
+    followed = ~_is_cut_off(f, w)
 
     # The slopes at held zeros are not used, and 0 × inf would spoil the derivatives of the rest.
     largest = xp.max(x, axis=-1, keepdims=True)
@@ -161,9 +161,10 @@ def tabulated(f: Function, x: Array, held: Array, *, derivatives: bool) -> Table
 
     at_points, weighted = _linearized(f, points)
     slopes, eps = as_matrices(weighted(1.0)), float(xp.finfo(untraced(y).dtype).eps)
+    slopes = require(followed, cut_off, result=slopes)
     for again, before in (as_matrices(at_points), y), (slopes, slope):
         differ = _differ(xp.linalg.diagonal(constant(again)), before, eps ** (1 / 3), 256 * eps)
-        require(~differ | held[..., 0, :], mixes)
+        slopes = require((~differ | held[..., 0, :]) & elementwise, mixes, result=slopes)
     try:
         curvatures = constant(as_matrices(slope_of(functools.partial(slope_of, f), points)))
         unknown = _is_cut_off(functools.partial(slope_of, f), w)[..., None, :]
