@@ -37,3 +37,7 @@ class JaxConfig(RuleConfig):
 
     def stacked(self, f: Callable[[Array], Arrays], rows: Array) -> Arrays:
         return jax.vmap(f)(rows)
+
+    def can_raise(self, flags: Array) -> bool:
+        # A program with a callback cannot be exported.
+        return not is_traced([flags])

@@ -66,8 +66,5 @@ class TorchConfig(RuleConfig):
     def stacked(self, f: Callable[[torch.Tensor], Arrays], rows: torch.Tensor) -> Arrays:
         return torch.vmap(f)(rows)
 
-    def is_cut_off(self, result: torch.Tensor) -> bool:
-        return not result.requires_grad
-
     def sealed(self) -> TorchFunctionMode:
         return _Seal()

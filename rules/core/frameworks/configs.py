@@ -57,9 +57,9 @@ class RuleConfig(ArrayFree):
         """Whether a result may depend on what is being differentiated."""
         return is_framework_array(value) and is_floating(value)
 
-    def is_cut_off(self, result: Array) -> bool:
-        """Whether a result, inside `vjp`, is known not to depend on the arrays."""
-        return False
+    def can_raise(self, flags: Array) -> bool:
+        """Whether a check of these flags can be an error. If not, a failure is NaN."""
+        return True
 
     def sealed(self) -> contextlib.AbstractContextManager[Any]:
         """A context in which taking a differentiated value out of the framework raises."""
