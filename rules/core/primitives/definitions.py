@@ -20,7 +20,7 @@ def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
     is_own = traceable and not getattr(kernel, "runs_users_code", False)
     table.is_foreign = not (is_own and (table.body or is_ours(kernel)))
     options = {"traceable": traceable, "calls_back": getattr(kernel, "calls_back", False)}
-    hidden = hide_from_dynamo(entry_of(table, kernel), table.name, **options)
+    hidden = hide_from_dynamo(entry_of(table, kernel), table.name, table=table, **options)
     function = functools.wraps(kernel)(hidden)
     function.__dict__["register"] = table.add_kernel
     CARRIERS[function] = weakref.ref(table)

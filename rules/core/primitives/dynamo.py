@@ -10,13 +10,14 @@ functions travel by key, and a record as its class and its fields.
 import sys
 import weakref
 from collections.abc import Callable
-from types import FunctionType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from rules.backends.arrays import F
 from rules.core.dispatch import debugging
+from rules.core.primitives.state import LITERALS, checksum, reached, users_functions
 from rules.core.values.arguments import CARRIERS, is_framework_array
 from rules.core.values.trees import (
     Node,
@@ -57,6 +58,39 @@ def _hold(value: Any) -> str:
 
 def _held(key: str) -> Any:
     return getattr(_HELD, key)
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.shape, checksum(value)
+    if type(value) is FunctionType:
+        return id(value.__code__)
+    return value if isinstance(value, LITERALS) else is_framework_array(value) and id(value)
+
+
+def _state(key: str) -> str:
+    """What a graph would freeze of the function that is held under `key`."""
+    if not hasattr(_HELD, key) or key.startswith("_"):
+        raise AttributeError(key)
+    return repr([*map(_frozen, reached(_held(key)))])
+
+
+# Dynamo guards a graph on what it reads of a module, and does not trace the lookup.
+_STATE = ModuleType("state")
+vars(_STATE)["__getattr__"] = _state
+
+
+@_constant
+def _hold_users(step: str) -> str:
+    """The key of a step's primitive if a user's code is traced in it, and else the empty string."""
+    table = vars(_STEPS[step])["table"]
+    is_traced = table and not getattr(table.call_type, "keeps_work", False)
+    return _hold(table.function) if is_traced and users_functions(table) else ""
+
+
+def _guard_state(key: str) -> bool:
+    """Dynamo traces this."""
+    return bool(key and getattr(_STATE, key))
 
 
 @_constant
@@ -125,6 +159,7 @@ def _pack(value: Any, unfit: list[str]) -> Any:
     if cls is FunctionType:
         if not _remember(value):
             unfit.append(_READS)
+        _guard_state(_key(value))
         return _packed_as("held", value)
     if isinstance(value, sys.modules["torch"].Tensor) or (slots := _slots(cls)) is None:
         return value
@@ -190,12 +225,18 @@ def holds_proxies(record: Any) -> bool:
 
 
 def hide_from_dynamo(
-    enter: Callable[..., Any], name: str, *, traceable: bool = True, calls_back: bool = False
+    enter: Callable[..., Any],
+    name: str,
+    *,
+    table: Any = None,
+    traceable: bool = True,
+    calls_back: bool = False,
 ) -> Callable[..., Any]:
     """A function that calls `enter(args, kwargs)`, and that Dynamo records as one step.
 
     If it is not `traceable` on fake tensors, it breaks the graph instead. So it does if it
     `calls_back` a function other than a primitive, since no guard would cover what that reads.
+    The graph is compiled again when the state changes that a user's methods in `table` read.
     """
 
     def in_graph(*packed: Any) -> Any:
@@ -206,6 +247,7 @@ def hide_from_dynamo(
 
     # Where this is a method, Dynamo cannot tell what a function in the closure is.
     step, in_graph.__dict__["enter"] = _key(in_graph), enter
+    in_graph.__dict__["table"] = table
     _STEPS[step] = enter.__dict__["step"] = in_graph
 
     def function(*args: Any, **kwargs: Any) -> Any:
@@ -226,6 +268,7 @@ def hide_from_dynamo(
         _allow(step)
         # Reading these guards the graph on them.
         _ = debugging.LOCAL.watch is not None and bool(debugging.LOCAL.watch.strict)
+        _guard_state(_hold_users(step))
         tensors = _held(step)(*packed)
         return _follow(_plan(), tensors)
 

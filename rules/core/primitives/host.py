@@ -12,8 +12,10 @@ from rules.core.dispatch.tables import Table
 from rules.core.primitives.callbacks import Part, Spec, has_shape, mismatch
 from rules.core.primitives.host_calls import HostCall
 from rules.core.primitives.host_rules import AsWritten, is_ndarray
+from rules.core.primitives.state import watch
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.nesting import nest, spread
+from rules.core.values.surroundings import recorded, require_same
 from rules.core.values.tangents import (
     Dots,
     Forward,
@@ -65,8 +67,10 @@ class HostTable(Table):
 
     def find(self, mode: str, args: tuple[Any, ...]) -> Rule | None:
         rule = self.as_written.find(mode, args)
-        if rule is None or rule is opted_out or not any(map(is_framework_array, atoms(args))):
+        if rule is None or rule is opted_out:
             return rule
+        if not any(map(is_framework_array, atoms(args))):
+            return functools.partial(_on_numpy, self.name, rule) if mode == "rrule" else rule
         return functools.partial(_rrule if mode == "rrule" else _frule, self)
 
 
@@ -101,6 +105,21 @@ def _batchable(call: Any, values: list[Any], leaves: list[Any]) -> list[Any]:
         return values
     arrays = list(filter(is_framework_array, leaves))
     return [x if x is None or is_framework_array(x) else call._placed(x, arrays) for x in values]
+
+
+def _on_numpy(name: str, rule: Rule, /, *args: Any, **kwargs: Any) -> Reverse:
+    """The rrule, which runs again if what its pullback reads has been overwritten."""
+    y, kept = rule(*args, **kwargs)
+    is_overwritten, before = watch(kept), recorded([*filter(is_numeric, atoms(y))])
+
+    def pullback(y_bar: Any) -> Any:
+        if not is_overwritten():
+            return kept(y_bar)
+        again, anew = rule(*args, **kwargs)
+        require_same(name, [*filter(is_numeric, atoms(again))], before)
+        return anew(y_bar)
+
+    return y, pullback
 
 
 def _rrule(table: HostTable, /, *args: Any, **kwargs: Any) -> Reverse:

@@ -76,18 +76,18 @@ class HostCall(Call):
 def _run(xs: list, *, call: HostCall) -> list:
     """The outputs by the rrule, and then the token of that run."""
 
-    def run(part: Part, xs: list) -> Any:
+    def first(part: Part, xs: list) -> Any:
         written, token = AsWritten(call, xs, part.batch), kept_runs.new_token(part.batch)
         if not written.has_rrule():
             return written.value(), token
-        ys, pull = written.rrule()
-        part.held.append(kept_runs.file(token, kept_runs.Run(pull)))
+        ys, run = written.rrule()
+        part.held.append(kept_runs.file(token, run))
         return rebuild(written.call.output, ys), token
 
     like = call.result_like(xs), Spec([kept_runs.TOKEN_SIZE], np.dtype(np.int32))
     # Another package's adapter gives NumPy arrays, which are not copied on the way to the host.
     keeper, xs = kept_runs.Keeper(), map_leaves(np.copy, xs, is_ndarray)
-    y, token = call.on_host(run, [xs], [], like, keep=keeper.take)
+    y, token = call.on_host(first, [xs], [], like, keep=keeper.take)
     keeper.hand_over(token)
     return [*call._outputs(y, xs), token]
 
@@ -117,20 +117,20 @@ def _resume(
     call: HostCall, wanted: Flags, part: Part, xs: list, before: list, token: Array, vs: list
 ) -> list:
     """The vjp by the run that has this token, or else by a new one."""
-    if (run := kept_runs.find(token)) is None:
+    if (run := kept_runs.find(token)) is None or run.is_overwritten():
         # Under `vmap`, JAX pulls back through the side of a `cond` that a member did not take. It
         # gives zeros for the residuals, and discards the result.
         issued = token.any(-1)
         if not issued.any():
             return [np.zeros_like(x) if flag else None for x, flag in zip(xs, wanted)]
         written = AsWritten(call, xs, part.batch)
-        ys, pull = written.rrule()
+        ys, run = written.rrule()
         if not issued.all():
             for y, recorded_y in zip(written.in_order(ys), before):
                 if recorded_y is not None:
                     recorded_y[~issued] = y[~issued]
         written.require_same(ys, before)
-        part.held.append(run := kept_runs.file(token, kept_runs.Run(pull)))
+        part.held.append(kept_runs.file(token, run))
     run.is_spent = True
     return run.work(vs, wanted)
 

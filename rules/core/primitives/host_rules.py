@@ -9,12 +9,12 @@ from rules.backends import backend_of
 from rules.backends.arrays import Array
 from rules.core.calls.call import Call, Flags
 from rules.core.primitives.callbacks import Shape
+from rules.core.primitives.kept_runs import Run
+from rules.core.primitives.state import watch
 from rules.core.values.arguments import is_numeric
 from rules.core.values.nesting import is_wanted, nest, spread
 from rules.core.values.surroundings import require_same
 from rules.core.values.trees import Node, Slot, atoms, map_leaves
-
-Pull = Callable[[Sequence[Any], Flags], list[Any]]
 
 
 def is_ndarray(value: object) -> bool:
@@ -94,8 +94,8 @@ class AsWritten:
     def in_order(self, ys: Sequence[Any]) -> list[Any]:
         return _reordered(ys, self.call.output, self.outer.output)
 
-    def rrule(self) -> tuple[list[Any], Pull]:
-        """The outputs, in the rule's order, and their pullback."""
+    def rrule(self) -> tuple[list[Any], Run]:
+        """The outputs, in the rule's order, and the run whose work is their pullback."""
         ys, pullback = self.call.rrule(self.xs)
 
         def pull(vs: Sequence[Any], wanted: Flags) -> list[Any]:
@@ -105,14 +105,14 @@ class AsWritten:
                 return bars
             return [b if b is None else np.reshape(b, x.shape) for b, x in zip(bars, self.given)]
 
-        return ys, pull
+        return ys, Run(pull, is_overwritten=watch(getattr(pullback, "body", None)))
 
     def derivative(self, vs: Any, before: Any = (), *, reverse: bool, wanted: Flags) -> list[Any]:
         """The vjp or the jvp, by a run that must give the outputs from `before`."""
         if reverse:
-            ys, pull = self.rrule()
+            ys, run = self.rrule()
             self.require_same(ys, before)
-            return pull(vs, wanted)
+            return run.work(vs, wanted)
         if self.batch:
             vs = [v if v is None else self._aligned(v) for v in vs]
         ys, y_dots = self.call.push(self.xs, vs)

@@ -11,6 +11,7 @@ import math
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ class Run:
     """A pullback, or the factors of a matrix."""
     nbytes: int = 0
     is_spent: bool = False
+    is_overwritten: Callable[[], bool] = bool
+    """Whether what the pullback reads has changed, as a workspace does in the next call."""
 
 
 _RUNS: weakref.WeakValueDictionary[Any, Run] = weakref.WeakValueDictionary()
