@@ -62,6 +62,14 @@ counts those where the native one is within 0.5% and ours is not within 5%.
 | Loss | Framework | Precision | ours | native | behind |
 |---|---|---|--:|--:|--:|
 """
+KERNEL_MODELS = """
+The next table differentiates models of a kernel matrix in its length scale. The kernels are RBF
+with and without jitter, Matérn 5/2, a periodic one and one of rank 3, each at four scales and
+levels of noise. The grids have 5 to 50 points in torch, and 20 in JAX.
+
+| Model | Framework | Precision | ours | native | behind |
+|---|---|---|--:|--:|--:|
+"""
 
 PLOTTED = ("tanh", "expm1", "sinc", "asinh", "expit", "log_ndtr")
 FLOOR, CEILING = 0.1, 1e8
@@ -143,8 +151,9 @@ def write_bessel(folder, text):
     path.write_text(first + BESSEL_HEADING + text + "".join(ties), "utf-8")
 
 
-def write_ties(folder, rows):
+def write_ties(folder, rows, model_rows):
     """Replace the page's last section, which is that of `benchmarks.ties`."""
     path = folder / "accuracy.md"
     rest = path.read_text("utf-8").partition(TIES_HEADING)[0]
-    path.write_text(rest + TIES_HEADING + TIES + "\n".join(rows) + "\n", "utf-8")
+    tables = TIES + "\n".join(rows) + "\n" + KERNEL_MODELS + "\n".join(model_rows) + "\n"
+    path.write_text(rest + TIES_HEADING + tables, "utf-8")

@@ -4,12 +4,13 @@
 
 With no arguments it writes its section of docs/accuracy.md. Each loss is Re <W, F(A)>, whose true
 gradient is known without a derivative rule: it is W where F rebuilds A, and comes from SciPy's
-`expm_frechet`, or from a Sylvester equation, for the other functions.
+`expm_frechet`, or from a Sylvester equation, for the other functions. A second table has models
+of a kernel, differentiated in its length scale, against the same models without a decomposition.
 """
 
 import argparse
-import collections
 import functools
+import itertools
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -176,6 +177,101 @@ def errors(name, framework, dtype, shape, seed, count):
     return kinds, *[error / size(true) for error in found]
 
 
+def _matern(xp, r, scale):
+    return (1 + r / scale + (r / scale) ** 2 / 3) * xp.exp(-r / scale)
+
+
+def _periodic(xp, r, scale):
+    """The grid covers one period, so the matrix is circulant."""
+    return xp.exp(-(xp.sin(np.pi * (1 - 1 / len(r)) * r) ** 2) / scale)
+
+
+# Functions of the distances between the points of a regular grid.
+KERNELS = {
+    "RBF": lambda xp, r, scale: xp.exp(-(r**2) / scale),
+    "RBF with jitter": lambda xp, r, scale: xp.where(r == 0, 1.001, xp.exp(-(r**2) / scale)),
+    "Matérn": _matern,
+    "periodic": _periodic,
+    "rank 3": lambda xp, r, scale: 1 + xp.cos(r / scale),
+}
+GRIDS, TASKS = (5, 8, 13, 20, 50), np.array([1, 1.4, 2.1, 0.7, 3])
+SCALES_AND_NOISES = np.array([[0.05, 0.3], [0.2, 0.01], [1, 0.3], [0.5, 30]])
+
+
+def _likelihood(xp, w, V, tasks, Y, noise):
+    d = tasks[:, None] * w + noise
+    return xp.log(d).sum() + ((Y @ V) ** 2 / d).sum()
+
+
+def _likelihood_by_svd(m, K, *data):
+    U, s, _ = m.svd(K)
+    return _likelihood(m.xp, s, U, *data)
+
+
+def _kronecker_likelihood(m, K, tasks, Y, noise):
+    """The data lie on a grid of two dimensions, and each has the kernel."""
+    (v, U), (w, V) = m.eigh(K[:5, :5]), m.eigh(K)
+    return _likelihood(m.xp, w, V, v, U.T @ Y, noise)
+
+
+def _filters(m, K, tasks, Y, noise):
+    w, V = m.eigh(K)
+    return m.xp.sin((Y @ V * noise / (tasks[:, None] * w + noise)) @ V.T).sum()
+
+
+def _dense_likelihood(K, tasks, Y, noise):
+    C = torch.kron(tasks, K) + noise * torch.eye(Y.numel(), dtype=K.dtype)
+    return torch.logdet(C) + Y.ravel() @ torch.linalg.solve(C, Y.ravel())
+
+
+def _dense_filters(K, tasks, Y, noise):
+    C = tasks[:, None, None] * K + noise * torch.eye(len(K), dtype=K.dtype)
+    return torch.linalg.solve(C, noise * Y).sin().sum()
+
+
+def _dense_multitask(K, tasks, Y, noise):
+    return _dense_likelihood(K, tasks.diag(), Y, noise)
+
+
+# A name, the model, and the same without a decomposition.
+MODELS = {
+    "eigh: multi-task likelihood": (
+        lambda m, K, *data: _likelihood(m.xp, *m.eigh(K), *data),
+        _dense_multitask,
+    ),
+    "svd: multi-task likelihood": (_likelihood_by_svd, _dense_multitask),
+    "eigh: Kronecker likelihood": (
+        _kronecker_likelihood,
+        lambda K, tasks, *data: _dense_likelihood(K, K[:5, :5].contiguous(), *data),
+    ),
+    "eigh: a filter for each task": (_filters, _dense_filters),
+}
+
+
+def _slopes(framework, model, kernel, n, dtype, seed, forward=False):
+    """Of `model(K, tasks, Y, noise)` in the length scale, for each of SCALES_AND_NOISES."""
+    xp, x = torch if framework == "torch" else jnp, np.linspace(0, 1, n)
+    given = abs(x[:, None] - x), TASKS, np.random.default_rng(seed).normal(size=(5, n))
+    r, tasks, Y, settings = [xp.asarray(M.astype(dtype)) for M in (*given, SCALES_AND_NOISES)]
+
+    def loss(scale, noise):
+        return model(KERNELS[kernel](xp, r, scale), tasks, Y, noise)
+
+    if framework == "JAX":
+        slope = jax.jit((jax.jacfwd if forward else jax.grad)(loss))
+    else:
+        slope = (torch.func.jacfwd if forward else torch.func.grad)(loss)
+    return np.array([float(slope(*setting)) for setting in settings])
+
+
+def model_errors(name, framework, dtype, kernel, n, seed, forward=False):
+    """Our relative errors and the native ones."""
+    (model, dense), xp = MODELS[name], torch if framework == "torch" else jnp
+    true = _slopes("torch", dense, kernel, n, "float64", seed)
+    models = [functools.partial(model, _library(xp, ours)) for ours in (True, False)]
+    return [abs(_slopes(framework, f, kernel, n, dtype, seed, forward) / true - 1) for f in models]
+
+
 def tally(errors):
     """How many are within 5%, within 25%, not finite, and further off."""
     finite = errors[np.isfinite(errors)]
@@ -188,6 +284,14 @@ def behind(ours, native):
     return int(np.sum((native <= 0.005) & ~(ours <= 0.05)))
 
 
+def _row(name, framework, precision, results):
+    ours, native = np.concatenate(results, axis=1)
+    counts = [" / ".join(map(str, tally(e))) for e in (ours, native)]
+    row = f"| {' | '.join([name, framework, precision, *counts, str(behind(ours, native))])} |"
+    print(row, flush=True)
+    return row
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("names", nargs="*", help="run only the losses that start with these")
@@ -196,24 +300,21 @@ def main():
     parser.add_argument("--frameworks", nargs="+", choices=FRAMEWORKS, default=FRAMEWORKS)
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
-    rows = []
-    for name, (_, _, shapes, _) in LOSSES.items():
-        if options.names and not name.startswith(tuple(options.names)):
-            continue
-        for framework in options.frameworks:
-            found = collections.defaultdict(list)
-            for dtype in DTYPES:
-                for shape in shapes:
-                    result = errors(name, framework, dtype, shape, options.seed, options.count)
-                    found["double" if dtype in DTYPES[::2] else "single"].append(result[1:])
-            for precision, results in found.items():
-                ours, native = np.concatenate(results, axis=1)
-                counts = [" / ".join(map(str, tally(e))) for e in (ours, native)]
-                cells = name, framework, precision, *counts, str(behind(ours, native))
-                rows.append(f"| {' | '.join(cells)} |")
-                print(rows[-1], flush=True)
+    rows, model_rows, seed = [], [], options.seed
+    names = [name for name in (*LOSSES, *MODELS) if name.startswith(tuple(options.names) or "")]
+    for name, framework in itertools.product(names, options.frameworks):
+        for precision, dtypes in ("double", DTYPES[::2]), ("single", DTYPES[1::2]):
+            if name in LOSSES:
+                cases = itertools.product(dtypes, LOSSES[name][2])
+                found = [errors(name, framework, *case, seed, options.count)[1:] for case in cases]
+                rows.append(_row(name, framework, precision, found))
+            else:
+                # JAX compiles each grid.
+                cases = itertools.product(KERNELS, GRIDS if framework == "torch" else GRIDS[3:4])
+                found = [model_errors(name, framework, dtypes[0], *case, seed) for case in cases]
+                model_rows.append(_row(name, framework, precision, found))
     if vars(options) == vars(parser.parse_args([])):
-        accuracy_report.write_ties(Path(__file__).parents[1] / "docs", rows)
+        accuracy_report.write_ties(Path(__file__).parents[1] / "docs", rows, model_rows)
 
 
 if __name__ == "__main__":

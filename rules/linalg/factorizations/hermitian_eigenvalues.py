@@ -100,8 +100,9 @@ def eigh(
     moves by vᴴ (A_dot - w B_dot) v. If B is not positive definite, the results and their
     derivatives are NaN. Values that differ only by the rounding of A and B count as repeated.
 
-    At repeated eigenvalues the gradient is right or NaN, and it is NaN for a loss that depends on
-    a complex phase. In forward mode, tied vectors have NaN tangents if A_dot mixes them. `funmh`
+    At repeated eigenvalues the gradient is right or NaN, but that of a smooth or low-rank kernel
+    may lack the part that its parameters cannot move. It is NaN for a loss that depends on a
+    complex phase. In forward mode, tied vectors have NaN tangents if A_dot mixes them. `funmh`
     avoids that, and so does `split`, which moves tied values apart by eps^(2/3) times the largest,
     or by the number given. `broadening` replaces each 1 / gap by gap / (gap² + broadening). The
     signs of the vectors may depend on the size of the batch.

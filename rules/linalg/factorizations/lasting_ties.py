@@ -32,7 +32,7 @@ def lasting_ties(values: Values, V: Array, X: Array, one_sided: Array | bool = F
     lasting = (
         (null & null.mT & (likelihood | one_sided))
         | (_decays_into_a_tie(values) & (likelihood | kernel))
-        | (_throughout(count_in_rows(tied) <= 2) & likelihood & kernel)
+        | (_throughout(count_in_rows(tied) <= 2) & kernel)
     )
     return lasting & _throughout(w >= -values.resolution) & (w.shape[-1] >= _LEAST_SIZE)
 

@@ -5,7 +5,8 @@ derivative is a sum over second divided differences (Daleckii and Krein). Neithe
 V, so repeated eigenvalues are no special case. One primitive gives the value and both derivatives.
 
 Where f is finite at 0 and its slope is not, an eigenvalue of 0 is held there: f counts as constant
-about it. Along matrices of constant rank that changes nothing, at either order.
+about it. Along matrices of constant rank that changes nothing, at either order. Forward mode sees
+whether a perturbation leaves them, and then gives NaN.
 """
 
 import functools
@@ -48,7 +49,7 @@ from rules.authoring import (
 from rules.base import astype, exp, log, pow, sqrt
 from rules.linalg.factorizations.hermitian_eigenvalues import hermitian_factors
 from rules.linalg.functions.divided_differences import first_values, nodes, second_differences
-from rules.linalg.functions.null_spaces import with_null_space
+from rules.linalg.functions.null_spaces import unless_rank_changes, with_null_space
 from rules.linalg.functions.tabulation import (
     Table,
     by_parts,
@@ -79,7 +80,7 @@ def funmh(A: Array, f: Option, /) -> Array:
 
     Two orders of derivative are right at repeated and at close eigenvalues, in A and in whatever
     f reads. A third raises. If f is finite at 0 with infinite slope, they are taken at constant
-    rank: in both modes, the part of a perturbation within the null space adds nothing.
+    rank: a gradient has no part within the null space, and a tangent that has one gives NaN.
 
     f may use any functions that the array's library differentiates. It is given eigenvalues of
     shape (..., n), and n² points between them on leading axes, so a parameter for each matrix of a
@@ -269,6 +270,8 @@ def _(dots: Dots, A: Array, p: Any, *Es: Array, f: Known, factors: Known) -> For
     for directions in moved:
         if not is_zero(directions[0]):
             Y_dot = Y_dot + _derivative(A, p, *directions, f=f, factors=factors)
+    if not is_zero(A_dot):
+        Y_dot = unless_rank_changes(Y_dot, moved[0][0], *factors[1:])
     if not (is_zero(p_dot) or kind(p) in "bi"):
         in_p = _derivative(A, p, *Es, f=_partial(f, 1), factors=factors)
         Y_dot = Y_dot + scale(like(p_dot, Y)[..., None, None], in_p)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from rules.authoring import Array, branch, detach, lasting_branch, namespace
+from rules.authoring import Array, branch, cast, detach, lasting_branch, namespace
 from rules.linalg.gaps import resolution
-from rules.linalg.matrices import epsilon, hermitian_part
+from rules.linalg.matrices import adjoint, epsilon, hermitian_part, largest_entry
 from rules.linalg.small.stacks import laid_out, matmul
 
 Function = Callable[[Array], Array]
@@ -43,3 +43,17 @@ def with_null_space(
 
     row, held = branch(~small, lambda: (x, small), cleaned)
     return detach(row), held
+
+
+def unless_rank_changes(Y_dot: Array, E: Array, V: Array, held: Array) -> Array:
+    """`Y_dot`, or NaN for each matrix whose Hermitian perturbation E moves a value held at 0."""
+    xp = namespace(V)
+
+    def checked() -> Array:
+        M = matmul(adjoint(V), cast(detach(E), V.dtype), V)
+        # A Gram matrix whose eigenvalue is rounding moves it by the root of that.
+        moved = held & held.mT & (abs(M) > 16 * epsilon(V) ** 0.5 * largest_entry(M))
+        zeros = xp.zeros_like(Y_dot)
+        return Y_dot + xp.where(xp.any(moved, axis=(-2, -1), keepdims=True), xp.nan, zeros)
+
+    return branch(~held, lambda: Y_dot, checked) if V.shape[-1] else Y_dot

@@ -310,6 +310,15 @@ def test_two_orders_at_constant_rank_in_both_modes(f, at_two):
         assert error(d(lambda t: f(2 * rho(t)).real)(t), want) < 1e-13
 
 
+@pytest.mark.parametrize("f", [sqrtmh, lambda A: powmh(A, 0.3), lambda A: funmh(A, torch.sqrt)])
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_a_tangent_that_raises_the_rank_gives_nan_in_its_own_matrix(f, dtype):
+    rho = pure_state("numpy", np.array(0.4), dtype)[0]
+    A = to("torch", np.stack([rho, np.diag([0, 1, 2, 3]), np.eye(4)]), dtype)
+    Y_dot = host(torch.func.jvp(f, (A,), (A[2].expand_as(A),))[1])
+    assert np.isnan(Y_dot[:2]).all() and np.isfinite(Y_dot[2]).all() and Y_dot.dtype == dtype
+
+
 @pytest.mark.parametrize("f", [powmh, lambda A, p: funmh(A, lambda w: base.pow(w, p))])
 @pytest.mark.parametrize("p", [0.5, 1.5])
 def test_the_exponent_at_constant_rank(f, p):
