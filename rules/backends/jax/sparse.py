@@ -13,6 +13,7 @@ def coordinates(x: Any) -> Coordinates | None:
     if not (isinstance(x, (BCOO, BCSR)) and x.ndim == x.n_sparse == 2):
         return None
     flags = {"indices_sorted": x.indices_sorted, "unique_indices": x.unique_indices}
+    stored: tuple[Array, ...]
     if isinstance(x, BCOO):
         stored, indices = (x.indices,), x.indices
     else:

@@ -63,4 +63,5 @@ def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> 
     lower, upper = jnp.concat([zero, lower], axis=-1), jnp.concat([upper, zero], axis=-1)
     X = jax.lax.linalg.tridiagonal_solve(lower, diagonal, upper, B)
     system = [vary(x, varying_axes(jax.typeof(X))) for x in (lower, diagonal, upper, B)]
-    return branch(_is_solution(*system, X), lambda: X, lambda: _with_pivoting(*system))
+    is_sound = _is_solution(lower, diagonal, upper, B, X)
+    return branch(is_sound, lambda: X, lambda: _with_pivoting(*system))

@@ -203,7 +203,8 @@ def _(A: Banded) -> BandedLU:
     def factor(bands: Array) -> Any:
         return lapack_bands.banded_lu(bands, lower, upper) if n else (bands, [])
 
-    return BandedLU(A, *per_member(factor, [(bands, 2)], results), _bits(bands))
+    lu, pivots = per_member(factor, [(bands, 2)], results)
+    return BandedLU(A, lu, pivots, _bits(bands))
 
 
 @solver
