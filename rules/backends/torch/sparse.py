@@ -137,14 +137,30 @@ def _mend_before(last: Any) -> None:
                     node.register_hook(hook)
 
 
+def _require_valid(x: Array, rows: Array, columns: Array, in_order: bool) -> None:
+    """torch checks this only if asked, and otherwise misplaces a compressed tensor's cotangent."""
+    if x.is_sparse:
+        return
+    indices = (rows, columns) if x.layout is torch.sparse_csr else (columns, rows)
+    places = _flat(indices, [max(x.shape)] * 2)
+    if not ((places if in_order else places.sort()[0]).diff() > 0).all():
+        raise ValueError(
+            "torch cannot differentiate a CSR or CSC tensor whose indices are unsorted or repeated "
+            "within a row or column: sort and sum them, or pass a `rules.linalg.Sparse`"
+        )
+
+
 def coordinates(x: Array) -> Coordinates | None:
     if not (x.is_sparse or x.layout in _COMPRESSED) or x.dense_dim():
         return None
     x = x.coalesce() if x.is_sparse else x
     (rows, columns), pattern = _indices(x), x.detach()
-    values = _Values.apply(x) if x.requires_grad else x.values()
+    if is_followed := x.requires_grad and torch.is_grad_enabled():
+        _require_valid(x, rows, columns, in_order=True)
+    values = _Values.apply(x) if is_followed else x.values()
 
     def refill(values: Array) -> Array:
+        _require_valid(pattern, rows, columns, in_order=False)
         return _Refilled.apply(values, pattern)
 
     return Coordinates(values, rows, columns, tuple(x.shape), refill)

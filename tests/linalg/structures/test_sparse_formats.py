@@ -172,6 +172,19 @@ def test_a_gradient_penalty_on_a_torch_sparse_leaf(form):
     assert_allclose(host(second.to_dense()), -(INVERSE @ E @ INVERSE).T * (E != 0), atol=1e-14)
 
 
+def test_a_csr_tensor_that_breaks_torchs_invariants():
+    """torch's constructor would hand its values their cotangents in sorted order."""
+    S = scipy_matrix("unsorted")
+    A = torch.sparse_csr_tensor(S.indptr, S.indices, S.data, (4, 4))
+    assert_allclose(host(rules.grad(logdet)(A).values()), INVERSE[S.indices, ROWS], atol=1e-16)
+    with pytest.raises(ValueError, match="unsorted or repeated"):
+        logdet(A.requires_grad_())
+    A = torch.sparse_csr_tensor([0, 2], [0, 0], [1.0, 2.0], (1, 1))
+    assert_allclose(host(det(A)), 3, 1e-6)
+    with pytest.raises(ValueError, match="unsorted or repeated"):
+        rules.grad(det)(A)
+
+
 def test_torch_func_through_a_sparse_tensor():
     def f(t):
         return logdet(coo(torch.tensor(M) * t))
@@ -274,6 +287,23 @@ def test_the_keys_promote_before_they_factorize():
     assert_allclose(
         rules.rrule(scipy.linalg.solve_banded, *args)[0], scipy.linalg.solve_banded(*args), 1e-14
     )
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("name", [*TYPES, "uint16"])
+def test_values_and_indices_may_change_after_they_are_factorized(name, library):
+    A = TYPES.get(name, TYPES["Sparse"])(to(library, M.copy()))
+    arrays = {k: to(library, host(x).copy()) for k, x in vars(A).items() if hasattr(x, "dtype")}
+    if name == "uint16":
+        arrays["rows"] = to(library, ROWS, "uint16")
+    A = type(A)(**{**vars(A), **arrays})
+    F, P = factorize(A), factorize(PositiveDefinite(A))
+    for x in arrays.values():
+        x[...] = 1
+    for G, dense in (F, M), (P, (M + M.T) / 2):
+        assert_array_equal(host(to_dense(G)), dense)
+        assert_allclose(host(solve(G, to(library, b))), np.linalg.solve(dense, b))
+        assert_allclose(host(det(G)), np.linalg.det(dense))
 
 
 @pytest.mark.parametrize("form", ["csr", "dia", (2, 2)], ids=str)
