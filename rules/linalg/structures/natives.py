@@ -32,8 +32,8 @@ def _inward(A: Sparse, dot: Any) -> Tangent:
     )
     if (given := coordinates(dot)) is None or given.rows.shape != A.rows.shape:
         raise error
-    require((given.rows == A.rows) & (given.columns == A.columns), error)
-    return Tangent(values=given.values)
+    is_same = (given.rows == A.rows) & (given.columns == A.columns)
+    return Tangent(values=require(is_same, error, result=given.values))
 
 
 def _as_sparse(x: Any) -> StandIn | None:

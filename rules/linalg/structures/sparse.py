@@ -94,7 +94,8 @@ class Sparse(Structure):
                 )
             error = IndexError(f"Sparse: an index in {name} is out of range for size {size}")
             indices = _wide(indices)
-            require((indices >= 0) & (indices < size), error)
+            is_inside = (indices >= 0) & (indices < size)
+            vars(self)["values"] = require(is_inside, error, result=self.values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -249,6 +249,13 @@ def test_narrow_and_unsigned_indices(library, dtype):
         assert_allclose(host(x), expected)
 
 
+def test_an_index_out_of_range_is_nan_where_jax_drops_the_error(monkeypatch):
+    monkeypatch.setattr(jax.debug, "callback", lambda *args: None)
+    product = jax.jit(lambda i: Sparse(np.float32([2]), i, [0], (4, 4)) @ np.float32(b))
+    assert_array_equal(product(np.array([3])), np.float32([0, 0, 0, 2]), strict=True)
+    assert np.isnan(product(np.array([-1]))).any() and np.isnan(product(np.array([4]))).any()
+
+
 def test_unsigned_band_widths():
     bands = scipy_matrix("dia").data[::-1]
     assert_allclose(solve(Banded(bands, np.uint8(1), np.uint8(1)), b), INVERSE @ b)
