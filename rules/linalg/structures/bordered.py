@@ -113,7 +113,7 @@ def _rows(X: Array, kept: Array) -> Array:
 
 
 def _row_scales(d: Array, L: Array, R: Array, C: Array) -> Array:
-    """Powers of two that make the pivoting independent of units, and the signs of (-1)^k."""
+    """Powers of two that make the pivoting independent of units. The signs make (-1)^k."""
     xp = namespace(d)
     columns = xp.round(log2_size(row_norms(L.mT) / row_norms(R.mT)) / 2)
     left, right = (row_norms(X * 2 ** (s * columns[..., None, :])) for X, s in ((L, -1), (R, 1)))
@@ -194,7 +194,7 @@ def _(A: Bordered) -> LowRankUpdate:
     d_0, K_0 = constants(base.take_along_axis(d, kept), K_inverse)
     # Where nothing cancels, Woodbury's form has half the rank, which a chain of inverses needs.
     if known_to_hold(abs(d_0 * diagonal_of(K_0)[..., :count]) > 1 / 64):
-        inverse = base.reciprocal(d)
+        inverse = inv(Diagonal(d)).diagonal
         left, right = -solve(A.oriented(A), L), conj(inverse)[..., None] * R
     else:
         inverse, E = _rest(d, kept)[1], unit_columns(kept, untraced(d))

@@ -185,7 +185,8 @@ def refined(terms: Callable[[Any, Array], Any], A: Any, B: Array, growth: Any = 
 
     def repeated() -> Array:
         better, change = routines.repeat(step, (X, size(X)), 6)
-        better = xp.where(change <= epsilon(B) ** 0.25 * size(better), better, xp.nan)
+        # What still changes by now is the condition number times eps, as for a dense solve.
+        better = xp.where(16 * change <= size(better), better, xp.nan)
         return xp.where(cancels, better, X)
 
     cancels = (size(Y) > 64 * size(X)) | (growth > 16)

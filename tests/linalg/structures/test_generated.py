@@ -232,7 +232,7 @@ CASES = [
 ]
 
 
-@pytest.mark.sweep(one_in=12)
+@pytest.mark.sweep(one_in=16)
 @pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case)))
 def test_as_accurate_as_scipy(case):

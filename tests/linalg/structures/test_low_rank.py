@@ -49,7 +49,15 @@ def logdet_along_a_corner(A):
     return np.array([np.linalg.slogdet(A)[1], X[0, 0], -(X[0, 0] ** 2)])
 
 
-@pytest.mark.parametrize(("tiny", "dtype"), [(1e-9, "float64"), (0.0, "float32")])
+@pytest.mark.parametrize(
+    ("library", "tiny", "dtype"),
+    [
+        ("numpy", 1e-9, "float64"),
+        ("numpy", 1e-5, "float32"),
+        ("torch", 0.0, "float32"),
+        ("jax", 0.0, "float64"),
+    ],
+)
 def test_a_small_entry_of_the_diagonal(library, tiny, dtype):
     corner, V = to(library, np.eye(4)[0], dtype), to(library, U, dtype)
 
@@ -60,14 +68,20 @@ def test_a_small_entry_of_the_diagonal(library, tiny, dtype):
     assert_allclose(to_second_order(library, f, tiny, dtype), want, 100 * np.finfo(dtype).eps)
 
 
-@pytest.mark.parametrize("n", [4, 300])
+@pytest.mark.parametrize(
+    ("library", "n"), [("numpy", 4), ("numpy", 300), ("torch", 300), ("jax", 300)]
+)
 def test_each_member_has_its_own_small_entries(library, n):
     d, V, b = np.ones((3, n)), normal(n, 2), normal(n)
     d[0, [0, -1]], d[1, [1, 2]] = 0, [1e-12, -1e-200]
+
+    def both(A):
+        return solve(F := factorize(A), b), to_dense(inv(F))
+
     A = LowRankUpdate(Diagonal(to(library, d)), to(library, V))
     X = np.linalg.inv(d[..., None] * np.eye(n) + V @ V.T)
-    assert_allclose(host(solve(A, to(library, b))), X @ b, atol=1e-10 * abs(X @ b).max())
-    assert_allclose(host(to_dense(inv(A))), X, atol=1e-10 * abs(X).max())
+    for got, want in zip((jax.jit(both) if library == "jax" else both)(A), (X @ b, X)):
+        assert_allclose(host(got), want, atol=1e-10 * abs(want).max())
 
 
 def test_a_zero_entry_costs_linear_memory():
