@@ -184,13 +184,13 @@ def _by_woodbury(A: LowRankUpdate, definite: bool) -> Any:
         return declared(to_dense(A), True) if definite else factorize(to_dense(A))
     if not isinstance(inner, (Tridiagonal, Banded, Sparse)):
         return F
-    E, sizes = _weak_places(*constants(M, L, R), definite)
+    E, sizes = _weak_places(definite, *constants(M, L, R))
     shifts = E * xp.where(is_fine, 0, sizes[..., None])
     left, right = _side_by_side([L, -shifts]), _side_by_side([R, E])
     return attempt(LowRankUpdate(_shifted(M, xp.sum(shifts, axis=-1)), left, right))
 
 
-def _weak_places(M: Any, L: Array, R: Array, definite: bool) -> tuple[Array, Array]:
+def _weak_places(definite: bool, M: Any, L: Array, R: Array) -> tuple[Array, Array]:
     """k columns of the identity at which M's null vectors are large, and what to add there."""
     xp, d = namespace(L), diagonal(M)
     sizes = xp.where(d == 0, row_norms(matmul(M, probes_for(L))), abs(d))
