@@ -13,7 +13,7 @@ from rules.core.dispatch.adaptations import for_object, with_config
 from rules.core.dispatch.composites import derive
 from rules.core.dispatch.helpers import answer_for_helpers, is_helper
 from rules.core.dispatch.methods import Rule, opted_out
-from rules.core.dispatch.snapshots import kept_arguments, released, unread_by
+from rules.core.dispatch.snapshots import kept_arguments, released, unread_by, watching
 from rules.core.dispatch.stand_ins import pulled_outward, pushed_inward, stand_in, standing_in
 from rules.core.dispatch.tables import (
     TABLES,
@@ -230,6 +230,7 @@ def _look_up_and_run(f: Any, args: Any, kwargs: Any, copies: bool) -> tuple[Any,
     y, pullback = (backend.lenient(run_rrule) if backend else run_rrule)(table, args, kwargs)
     if copies:
         y, pullback.copies = released(y, given, args, unread), True
+        pullback.body = watching(table, pullback.body, (args, kwargs))
     if backend:
         pullback = backend.lenient(pullback)
     if given and given[0] is f:

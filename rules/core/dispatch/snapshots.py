@@ -6,8 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from rules.core.dispatch.tables import Table
-from rules.core.values.copies import copied, shared_copy
+from rules.backends.arrays import LIBRARY
+from rules.core.dispatch.tables import Table, is_ours
+from rules.core.values.copies import copied, has_same_bits, is_scipy_sparse, shared_copy
+from rules.core.values.tangents import Pullback
+from rules.core.values.trees import atoms
+
+_NUMBERS = {int, float, np.float64}
 
 
 def unread_by(rule: Any) -> Container[int]:
@@ -23,7 +28,7 @@ def kept_arguments(table: Table, args: tuple[Any, ...], unread: Container[int]) 
             continue
         if type(x) is np.ndarray:
             kept[i] = shared_copy(x, reader)
-        else:
+        elif type(x) not in _NUMBERS:
             kept[i] = copied(x, functools.partial(shared_copy, reader=reader))
     return tuple(kept)
 
@@ -37,4 +42,29 @@ def released(y: Any, args: tuple[Any, ...], kept: tuple[Any, ...], unread: Conta
                 break
         else:
             return y
-    return y.copy("K") if type(y) is np.ndarray else copied(y)
+    return y.copy("K") if type(y) is np.ndarray else y if type(y) in _NUMBERS else copied(y)
+
+
+def watching(table: Table, pullback: Pullback, args: Any) -> Pullback:
+    """An object of an unknown class cannot be copied, so the arrays that it holds must stay."""
+    held = [
+        (owner, name, shared_copy(x))
+        for owner in atoms(args)
+        if not (LIBRARY[type(owner)] or is_scipy_sparse(owner))
+        if not (callable(owner) or is_ours(type(owner)))
+        for name, x in getattr(owner, "__dict__", {}).items()
+        if type(x) is np.ndarray
+    ]
+
+    def checked(y_bar: Any) -> tuple:
+        for owner, name, before in held:
+            x = getattr(owner, name, None)
+            is_alike = type(x) is np.ndarray and (x.shape, x.dtype) == (before.shape, before.dtype)
+            if not (is_alike and has_same_bits(np.asarray(x), before)):
+                raise RuntimeError(
+                    f"{table.name}: {type(owner).__name__}.{name} has changed since the call, and "
+                    "the pullback may read it. Make the class a dataclass, which is copied."
+                )
+        return pullback(y_bar)
+
+    return checked if held else pullback

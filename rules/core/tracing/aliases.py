@@ -60,6 +60,11 @@ def _has_one_operand(*args: Any, **kwargs: Any) -> bool:
     return sum(bool(LIBRARY[type(x)]) for x in args) == 1
 
 
+def _is_basic(x: Any, index: Any) -> bool:
+    parts = index if type(index) is tuple else (index,)
+    return all(type(i) in (slice, int) or not np.ndim(i) for i in parts)
+
+
 _VIEWS: dict[Any, Callable[..., bool]] = {
     **dict.fromkeys(
         [
@@ -73,11 +78,11 @@ _VIEWS: dict[Any, Callable[..., bool]] = {
     np.linalg.diagonal: _always,
     np.linalg.matrix_transpose: _always,
     np.linalg.matrix_power: lambda a, n: n == 1,
-    np.astype: lambda *args, copy=True, **kwargs: not copy,
+    np.astype: lambda *args, **kwargs: not kwargs.get("copy", True),
     np.diag: lambda v, k=0: v.ndim == 2,
     np.diff: lambda a, n=1, *args, **kwargs: n == 0,
     np.einsum: _has_one_operand,
-    operator.getitem: lambda x, index: not any(np.ndim(i) for i in _parts(index)),
+    operator.getitem: _is_basic,
 }
 """NumPy's functions that may return their argument or a view of it, and when."""
 
@@ -88,27 +93,25 @@ _MAY_GIVE_0D = {
 """The others that may return a 0-d array, which `*=` changes, where the rest return a scalar."""
 
 
-def _parts(index: Any) -> tuple[Any, ...]:
-    return index if type(index) is tuple else (index,)
-
-
 def _separate(y: Any) -> Any:
+    if type(y.value) is np.float64 or (type(y.value) is np.ndarray and y.value.ndim):
+        return type(y)(y.owner, y.value, y.tag)
     value = detach(y)
     return _holding(y, value[()] if type(value) is np.ndarray and not value.ndim else value)
 
 
 def as_in_numpy(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], y: Any) -> Any:
     """`y`, which our rules gave for NumPy's `f`, sharing memory as NumPy's own result would."""
+    is_view = f in _VIEWS and _VIEWS[f](*args, **kwargs)
+    if is_view and args and _is_proper_view(y, args[0]):
+        return y
     results = [x for x in (y if isinstance(y, (tuple, list)) else [y]) if _is_traced(x)]
     if not results or results[0].owner.chains:
         return y
     if f is np.astype and type(detach(args[0])) is not np.ndarray:
         return _separate(y)  # NumPy's own takes no Python number.
-    is_view = f in _VIEWS and _VIEWS[f](*args, **kwargs)
     if not (is_view or (f in _MAY_GIVE_0D and not y.ndim)):
         return _separate(y) if results[0] is y else map_leaves(_separate, y, _is_traced)
-    if is_view and results[0] is y and y.ndim and args and _is_proper_view(y, args[0]):
-        return y
     sources = [x for x in atoms((args, kwargs)) if _is_traced(x)]
     args, kwargs = map_leaves(detach, (args, kwargs), _is_traced)
     plain = quiet(f)(*args, **kwargs)
@@ -119,7 +122,8 @@ def as_in_numpy(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], y: Any) -
 
 
 def _is_proper_view(y: Any, x: Any) -> bool:
-    return y is not x and y.family is not None and y.family is getattr(x, "family", None)
+    family = getattr(y, "family", None)
+    return family is not None and y is not x and family is getattr(x, "family", None) and y.ndim
 
 
 def _like(y: Any, plain: Any, sources: list[Any], may_be_view: bool) -> Any:
@@ -172,7 +176,7 @@ def _make_relatives_stale(target: Any) -> None:
             continue
         value = detach(other)
         # Interleaved views, such as columns, take a little work to tell apart.
-        overlaps = np.may_share_memory(old, value, max_work=64)  # type: ignore[call-arg,arg-type]
+        overlaps = np.may_share_memory(old, value, max_work=64)  # type: ignore[arg-type]
         if is_placed and not overlaps and np.may_share_memory(value, family.memory):
             spared.append(reference)
         else:

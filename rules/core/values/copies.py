@@ -9,7 +9,7 @@ import numpy as np
 from rules.backends.arrays import LIBRARY, TRACED
 from rules.core.values.trees import MAX_DEPTH, NestingError, opener
 
-_SHARED_FROM = 4096
+_SHARED_FROM = 2**15
 """The number of bytes below which a copy costs less than looking for one."""
 
 _COPIES: weakref.WeakValueDictionary[Any, np.ndarray] = weakref.WeakValueDictionary()
@@ -22,7 +22,7 @@ def shared_copy(x: np.ndarray, reader: Any = None) -> np.ndarray:
     So a matrix that a loop uses is kept once. A `reader` that runs a user's code, which might write
     after all, shares only with itself.
     """
-    if x.nbytes < _SHARED_FROM or type(x) is not np.ndarray or x.dtype.char in "gGO":
+    if x.nbytes < _SHARED_FROM or type(x) is not np.ndarray or x.dtype.hasobject:
         return x.copy("K")
     if any(n > 1 and not stride for n, stride in zip(x.shape, x.strides)):
         distinct = x[tuple(slice(None if stride else 1) for stride in x.strides)]
@@ -33,7 +33,7 @@ def shared_copy(x: np.ndarray, reader: Any = None) -> np.ndarray:
     clues = x.__array_interface__["data"][0], x.flat[:: x.size // 64 | 1].tobytes()
     keys = [(clue, x.shape, x.strides, x.dtype, reader) for clue in clues]
     for earlier in {id(c): c for c in map(_COPIES.get, keys) if c is not None}.values():
-        if _has_same_bits(x, earlier):
+        if has_same_bits(x, earlier):
             return earlier
     copy = x.copy("K")
     for key in id(copy), *keys:
@@ -41,12 +41,14 @@ def shared_copy(x: np.ndarray, reader: Any = None) -> np.ndarray:
     return copy
 
 
-def _has_same_bits(a: np.ndarray, b: np.ndarray) -> bool:
+def has_same_bits(a: np.ndarray, b: np.ndarray) -> bool:
     """Unlike `==`, this tells the two zeros apart, and finds NaN equal to itself."""
     if a.dtype.kind == "c":
-        return _has_same_bits(a.real, b.real) and _has_same_bits(a.imag, b.imag)
+        return has_same_bits(a.real, b.real) and has_same_bits(a.imag, b.imag)
+    if a.dtype.kind not in "fiub" or a.itemsize > 8:
+        return a.tobytes() == b.tobytes()
     bits = f"u{a.itemsize}"
-    return a.dtype.kind in "fiub" and bool((a.view(bits) == b.view(bits)).all())
+    return bool((a.view(bits) == b.view(bits)).all())
 
 
 def own_copy(x: np.ndarray) -> np.ndarray:

@@ -56,7 +56,7 @@ CALLS = {
     "exp": lambda: (np.exp, V + 0),
     "multiply": lambda: (base.multiply, V + 0, V + 1),
     "large": lambda: (linalg.matmul, LARGE + 0, LARGE.T + 1),
-    "broadcast": lambda: (base.sin, np.lib.stride_tricks.as_strided(V + 0, (500, 3), (0, 8))),
+    "broadcast": lambda: (base.sin, np.lib.stride_tricks.as_strided(V + 0, (5000, 3), (0, 8))),
     "views": lambda: (linalg.solve, (A + 0).T, (A + 0)[:, 0]),
     "several results": lambda: (np.linalg.slogdet, A + 0),
     "factors": lambda: (np.linalg.qr, A + 0),
@@ -109,6 +109,20 @@ def test_a_keyword_and_a_list_may_be_changed():
     axes.reverse()
     assert_allclose(pullbacks[0](1.0)[1], np.diag([12, 8, 6]))
     assert_allclose(pullbacks[1](A)[1], A.T)
+
+
+def test_an_object_that_cannot_be_copied_must_not_change():
+    class Weights:
+        def __init__(self):
+            self.w = V + 0
+
+    weighted = rules.primitive(lambda p, x: p.w * x)
+    rrule.register(weighted)(lambda p, x: (p.w * x, lambda t: (NoTangent(), NoTangent(), p.w * t)))
+    pullback = rrule(weighted, p := Weights(), V)[1]
+    assert_allclose(pullback(V)[2], V * V)
+    p.w *= 2
+    with pytest.raises(RuntimeError, match="Weights.w has changed"):
+        pullback(V)
 
 
 def test_a_pullback_inside_grad():

@@ -181,14 +181,14 @@ def test_a_constant_matrix_is_kept_once(step):
 
 def test_a_constant_matrix_that_changes_between_uses():
     def f(x):
-        M = np.zeros((40, 40))
+        M = np.zeros((80, 80))
         total = (M @ x).sum()
         M[3, 5] = 2
         total += (M @ x).sum()
         M[3, 5] = 0
         M *= -1  # Only the signs of the zeros change.
-        total += (np.copysign(x, M) / 40).sum()
+        total += (np.copysign(x, M) / 80).sum()
         M.fill(np.nan)
         return total
 
-    assert_allclose(grad(f)(np.ones(40)), 2 * np.eye(40)[5] - 1)
+    assert_allclose(grad(f)(np.ones(80)), 2 * np.eye(80)[5] - 1)
