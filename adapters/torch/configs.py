@@ -29,16 +29,21 @@ class TorchConfig(RuleConfig):
     """The `RuleConfig` that differentiates with torch, for `rrule_via_ad` and `frule_via_ad`."""
 
     def vjp(self, f: Flat, arrays: Arrays) -> tuple[Arrays, Flat]:
-        count = 0
+        count, snapshots = 0, hidden.Snapshots()
 
         def padded(*xs: torch.Tensor) -> list[torch.Tensor]:
             nonlocal count
-            count = len(ys := f(xs))
+            with snapshots:
+                count = len(ys := f(xs))
             return list(ys) or [xs[0]]  # torch refuses a function with no output.
+
+        def pullback(cotangents: Arrays) -> Arrays:
+            snapshots.require_unchanged()
+            return pull(list(cotangents))
 
         with private.without_saved_tensor_hooks():
             outputs, pull = torch.func.vjp(padded, *arrays)
-        return outputs[:count], lambda cotangents: pull(list(cotangents))
+        return outputs[:count], pullback
 
     def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
         if private.in_plain_forward_ad():
