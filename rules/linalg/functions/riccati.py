@@ -159,6 +159,7 @@ def solve_discrete_are(
     X and its derivatives are NaN for each member of a batch that has no stabilizing solution, or
     whose closed loop is within rounding of the unit circle, or whose `e` is singular. X is found on
     the host, in double precision, by SciPy's solver and Newton's method. `balanced` is SciPy's.
+    The derivatives alone are NaN if X is so ill-conditioned that rounding would ruin them.
     """
     return _riccati("solve_discrete_are", True, balanced, a=a, b=b, q=q, r=r, e=e, s=s)
 
@@ -185,6 +186,7 @@ def solve_continuous_are(
     X and its derivatives are NaN for each member of a batch that has no stabilizing solution, or
     whose closed loop is within rounding of the imaginary axis, or whose `r` or `e` is singular.
     X is found on the host, in double precision, by SciPy's solver and Newton's method. `balanced`
-    is SciPy's.
+    is SciPy's. The derivatives alone are NaN if X is so ill-conditioned that rounding would ruin
+    them.
     """
     return _riccati("solve_continuous_are", False, balanced, a=a, b=b, q=q, r=r, e=e, s=s)

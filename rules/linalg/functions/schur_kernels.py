@@ -20,10 +20,12 @@ from rules.authoring import (
     routines,
     run_eagerly,
 )
+from rules.linalg.functions.split_products import split_product
 from rules.linalg.matrices import adjoint, block_triangular, diagonal_of, epsilon, largest_entry
 from rules.linalg.systems import finite_members
 
 _SMALL = 64
+_MOST_SOLVES = 6
 
 
 class Schur(NamedTuple):
@@ -121,30 +123,63 @@ def as_dtype_of(Y: Array, A: Array) -> Array:
     return Y if Y.dtype == A.dtype else 1 * namespace(Y).real(Y)
 
 
+def _residual(X: Array, A: Array, B: Array, C: Array, discrete: bool) -> Array:
+    """In extended precision, since the rounding of the terms would hide a singularity."""
+    AX, rest = split_product(A, X)
+    if discrete:
+        AXB, more = split_product(AX, B)
+        return (C - (X - AXB)) + (more + matmul(rest, B))
+    XB, more = split_product(X, B)
+    return (C - (AX + XB)) - (rest + more)
+
+
+def _rounding_of_each(A: Array, T: Array, Q: Array) -> Array:
+    """`eigenvalue_rounding` as a column, and less for a block that is small and decoupled."""
+    xp = namespace(T)
+    own = xp.sum(xp.abs(Q) * matmul(xp.abs(A), xp.abs(Q)), axis=-2)[..., None]
+    return xp.minimum(eigenvalue_rounding(T, Q), epsilon(T) * own)
+
+
+def _is_within(change: Array, X: Array, share: float) -> Array:
+    """Whether each entry is small beside its row and its column of X, so that each block counts."""
+    xp, size = namespace(X), abs(X)
+    near = xp.minimum(xp.max(size, axis=-1, keepdims=True), xp.max(size, axis=-2, keepdims=True))
+    within = abs(change) <= share * near + epsilon(X) * largest_entry(X)
+    return xp.all(within, axis=(-2, -1), keepdims=True)
+
+
 def checked_sylvester(
     C: Array, A: Array, B: Array, T: Array, P: Array, S: Array, Q: Array, discrete: bool
 ) -> Array:
     """X with A X + X B = C, or X - A X B = C, given A = P T Pᴴ and B = Q S Qᴴ; else NaN.
 
     The residual of a singular equation is small beside its huge X. So the residual is solved for
-    in turn, which both refines X and measures its error.
+    in turn, which both refines X and measures its error. A correction is kept only if it is
+    smaller than the one before.
     """
-    xp = namespace(C)
+    xp, eps = namespace(C), epsilon(C)
 
-    def refine(count: int, X: Array, _: Array) -> tuple:
-        left = X - matmul(A, X, B) if discrete else matmul(A, X) + matmul(X, B)
-        F = matmul(adjoint(P), cast(C - left, P.dtype), Q)
+    def refine(count: int, X: Array, last: Array, going: Array) -> tuple:
+        F = matmul(adjoint(P), cast(_residual(X, A, B, C, discrete), P.dtype), Q)
         change = as_dtype_of(matmul(P, triangular_sylvester(T, S, F, discrete), adjoint(Q)), C)
-        return count + 1, X + change, change
+        shrinks = going & ((largest_entry(change) < largest_entry(last) / 2) | (count == 0))
+        X = xp.where(shrinks, X + change, X)
+        # Rounding the data could change X by as much as the first correction does.
+        sensitive = (largest_entry(change) > eps**0.25 * largest_entry(X)) & (count == 1)
+        X, shrinks = xp.where(sensitive, xp.nan, X), shrinks & ~sensitive
+        unfinished = shrinks & ~_is_within(change, X, eps**0.5)
+        return count + 1, X, xp.where(going, change, last), unfinished
 
     zero = xp.zeros_like(C)
-    _, X, error = routines.eager_loop(lambda count, *_: count < 2, refine, 0, zero, zero)
-    eps = epsilon(C)
+    _, X, error, _ = routines.eager_loop(
+        lambda count, X, last, going: xp.any(going) & (count < _MOST_SOLVES),
+        *(refine, 0, zero, zero, largest_entry(zero) == 0),
+    )
     t, s = diagonal_of(T)[..., :, None], diagonal_of(S)[..., None, :]
-    t_error, s_error = 2 * eigenvalue_rounding(T, P), 2 * eigenvalue_rounding(S, Q)
+    t_error, s_error = 2 * _rounding_of_each(A, T, P), 2 * _rounding_of_each(B, S, Q).mT
     if discrete:
         meet = xp.abs(1 - t * s) <= eps + t_error * xp.abs(s) + s_error * xp.abs(t)
     else:
         meet = xp.abs(t + s) <= t_error + s_error
     singular = xp.any(meet, axis=(-2, -1), keepdims=True) & (largest_entry(C) != 0)
-    return xp.where((largest_entry(error) <= eps**0.25 * largest_entry(X)) & ~singular, X, xp.nan)
+    return xp.where(_is_within(error, X, eps**0.25) & ~singular, X, xp.nan)

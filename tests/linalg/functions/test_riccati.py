@@ -9,6 +9,7 @@ import rules
 from rules.linalg import solve_continuous_are, solve_discrete_are
 from rules.testing import check_rule
 from tests.support.libraries import gradient, hessian, host, to
+from tests.support.riccati import exact_riccati
 from tests.support.samples.table import normal
 
 both = pytest.mark.parametrize("f", [solve_continuous_are, solve_discrete_are])
@@ -113,3 +114,16 @@ def test_bad_input(f):
         f(B, B, Q, R)
     with pytest.raises(ValueError, match=f"{f.__name__}: q must be Hermitian"):
         rules.rrule(getattr(scipy.linalg, f.__name__), A, B, Q + A / 9, R)
+
+
+@both
+@pytest.mark.parametrize(("n", "seed"), [(16, 2), (20, 0)])
+def test_one_input_for_many_states(f, n, seed):
+    """X reaches 1e11, and SciPy keeps 5 to 10 digits of it."""
+    rng, discrete = np.random.default_rng(seed), f is solve_discrete_are
+    given = rng.normal(size=(n, n)) / (1 + discrete), rng.normal(size=(n, 1)), np.eye(n), np.eye(1)
+    X, X_dot = exact_riccati(*given, discrete, E := rng.normal(size=(n, n)))
+    assert abs(f(*given) - X).max() < 1e-11 * abs(X).max()
+    terms = E * gradient("numpy", f, *given)
+    assert not abs(terms.sum() - X_dot.sum()) > 1e-4 * abs(terms).sum()
+    assert n > 16 or np.isfinite(terms).all()
