@@ -53,8 +53,10 @@ class Equation(ArrayFree):
         """Two numbers that change if what `f` reads does. Near the solution, a slope shows too."""
         packing = Packing(xs)
         xp, signs = packing.xp, packing.signs()
-        near = packing.join(_constant(xs)) * (1 + packing.eps**0.25 * signs)
+        x = packing.join(_constant(xs))
+        near = x + packing.eps**0.25 * xp.where(x == 0, 1, x * signs)
         y = detach(packing.on_vectors(self.in_x(_constant(constants)))(near))
+        y = xp.where(xp.isfinite(y), y, 0)
         return xp.stack([xp.sum(abs(y)), xp.sum(y * signs)])
 
     def require_unchanged(self, xs: Arrays, constants: Arrays, witness: Arrays) -> None:
@@ -91,8 +93,8 @@ def _solved(config: RuleConfig, equation: Equation, product: Any, L: Function, g
     """The u of the linear equation whose map is `product(u, x, constants)`, and numerically L."""
     (xs, constants, bs), problem = given, equation.problem
     outcome = solve_linear(config, problem, L, _constant(bs))
-    problem.require("derivative", outcome, by_user=bool(problem.linear_solver))
-    us, n = _constant(Packing(bs).split(outcome.x)), len(xs)
+    u = problem.required("derivative", outcome, by_user=bool(problem.linear_solver))
+    us, n = _constant(Packing(bs).split(u)), len(xs)
     if not any(map(routines.is_tracked, everything := [*bs, *xs, *constants])):
         return us
 

@@ -3,7 +3,8 @@
 Steps come in windows. If they shrink by r from one window to the next, then about
 WINDOW × step × √r / (1 - r) is still to come. r is that of the entry that is furthest from its
 tolerance, or an entry's own if that entry moves steadily. So a small step passes for a small error
-only if the steps have been shrinking.
+only if the steps have been shrinking. A slow mode can still hide behind a fast one, so with no
+tolerance the iteration goes on until only rounding is left.
 
 An entry's scale is its size, plus that of the terms that it is computed from. The latter is
 measured, by nudging the argument. That keeps a small member of a batch apart from a large one, and
@@ -15,13 +16,36 @@ from typing import Any, NamedTuple
 
 from rules.authoring import Array, namespace, routines
 from rules.implicit.vectors import Function, Outcome, Packing, largest
+from rules.implicit.verification import ROUNDING
 from rules.linalg.iterative.loops import loop
 
 WINDOW = 8
 
-
 _NUDGE = 256
-"""In units of eps."""
+"""In units of eps, the relative change in x that measures the terms."""
+
+_SLOWEST = 1 - 1e-4
+"""The rate per window that is assumed where the steps do not shrink."""
+
+_STRAIGHT = 0.25
+"""An entry moves straight if its last step is within this share of its window's mean step."""
+
+_DECAY_SLOPE, _DECAY_SLACK = 8 / 3.5, 0.1
+"""In a geometric decay by q, the last step is about 1 - 8 (1 - q) times the one a window before,
+and 1 - 3.5 (1 - q) times the mean step. An entry whose two ratios fit that moves steadily."""
+
+_JITTER = 4
+"""An entry that goes to and fro within so many rounding errors has converged."""
+
+_MOST_PATIENCE = 512
+_NO_GAIN, _CRAWL = 0.99, 0.75
+"""Ratios of a window's steps to those before, above which it gains nothing, or too little."""
+
+_TRIAL, _LINEAR_TRIAL, _GRACE = 200, 24, 100
+"""The steps that a map gets before it may be given up, and those added if it is nearly done."""
+
+_ESCAPE_WINDOWS = 8
+"""An entry that has gathered speed in so many windows is leaving an unstable point."""
 
 
 class _State(NamedTuple):
@@ -42,7 +66,7 @@ class _State(NamedTuple):
     """The largest step, as a share of its entry's scale."""
     pace: Array
     patience: Array
-    """How much more than the estimate passes for rounding. It grows while nothing is gained."""
+    """How much more than the estimate passes for jitter. It grows while nothing is gained."""
     count: Any
     converged: Array
     going: Array
@@ -56,21 +80,23 @@ def _judged(s: _State, before: Array, x: Array, nudged: Array, settings: tuple) 
     terms = xp.minimum(abs(nudged - x) / (_NUDGE * eps), xp.max(size))
     terms, peak = xp.maximum(xp.where(terms >= 0, terms, 0), s.terms / 2), xp.maximum(s.peak, size)
     scale = size + terms + eps * peak + float(xp.finfo(x.dtype).smallest_normal)
-    share, floor = step / scale, 8 * eps * scale
+    share, floor = step / scale, ROUNDING * eps * scale
     worst = xp.max(share)
 
-    rate = xp.clip(xp.where(s.worst > 0, worst / s.worst, 1), max=1 - 1e-4)
+    rate = xp.clip(xp.where(s.worst > 0, worst / s.worst, 1), max=_SLOWEST)
     close = share <= tol / (1 + WINDOW * rate**0.5 / (1 - rate))
 
-    # A geometric decay by q has these two ratios at about 1 - 8 (1 - q) and 1 - 3.5 (1 - q).
     r, straightness = step / s.step, WINDOW * step / move
-    straight = abs(straightness - 1) < 0.25
-    steady = (abs(r - 2.3 * straightness + 1.3) < 0.1) & straight & (move > floor)
+    straight = abs(straightness - 1) < _STRAIGHT
+    steady = (
+        (abs(r - 1 - _DECAY_SLOPE * (straightness - 1)) < _DECAY_SLACK) & straight & (move > floor)
+    )
     # Among many entries, a few look so by chance, but not twice.
     slow = steady & s.steady
     close = close & ~(slow & (WINDOW * share > tol * (1 - r)))
-    jitters = (xp.maximum(step, move) <= 8 * floor) & ~straight
-    close = close | jitters | ((step <= s.patience * floor) & ~slow)
+    # Rounding does not carry an entry one way, as a slow mode does.
+    noise = xp.maximum(step, move / 2) <= s.patience * floor
+    close = close | (step <= floor) | (noise & ~straight)
 
     residual, pace = xp.max(step), xp.sum(step * ~close)
     finite, count = xp.isfinite(residual), s.count + WINDOW
@@ -78,13 +104,13 @@ def _judged(s: _State, before: Array, x: Array, nudged: Array, settings: tuple) 
     # An entry that gathers speed is leaving an unstable point, to which acceleration would return.
     speeds = (move > s.move + floor) & straight & ~close
     escapes = xp.any(speeds) & waits & (2 * count < limit)
-    stalls = (pace > 0.75 * s.pace) & ((worst > _NUDGE * eps) | (count > trial + 100))
+    stalls = (pace > _CRAWL * s.pace) & ((worst > _NUDGE * eps) | (count > trial + _GRACE))
     better = residual < s.least
     going = finite & ~converged & ~(stalls & (count >= trial) & ~escapes) & (count < limit)
     return _State(
         *(x, step, move, steady, terms, peak, s.sped + speeds),
         *(xp.where(better, before, s.best), xp.where(better, residual, s.least), worst, pace),
-        xp.where((pace >= 0.99 * s.pace) & (s.patience < 256), 2 * s.patience, s.patience),
+        xp.clip(xp.where(pace >= _NO_GAIN * s.pace, 2, 1) * s.patience, max=float(_MOST_PATIENCE)),
         *(count, converged, going),
     )
 
@@ -95,7 +121,7 @@ def _judge(settings: tuple) -> Any:
 
 
 def iterate(
-    f: Function, x: Array, packing: Packing, tol: float, limit: int, linear: bool
+    f: Function, x: Array, packing: Packing, tol: float | None, limit: int, linear: bool
 ) -> tuple[Outcome, Array]:
     """It gives up early if it crawls or diverges, and then returns its best point.
 
@@ -103,7 +129,8 @@ def iterate(
     Beside the outcome come flags for the entries that have left an unstable one.
     """
     xp, eps, on_vectors = packing.xp, packing.eps, packing.on_vectors(f)
-    judge = _judge((tol, eps, limit, min(24 if linear else 200, limit // 4), not linear))
+    trial = min(_LINEAR_TRIAL if linear else _TRIAL, limit // 4)
+    judge = _judge((tol or 0.0, eps, limit, trial, not linear))
     signs = packing.signs() * (_NUDGE * eps)
 
     def window(s: _State) -> _State:
@@ -119,26 +146,26 @@ def iterate(
 
     # A start that solves the equation is kept, even if the point repels.
     step = abs(on_vectors(x) - x)
-    solved, infinite = xp.all(step <= 4 * eps * abs(x)), xp.full_like(step[0], xp.inf)
+    solved, infinite = xp.all(step <= ROUNDING * eps * abs(x)), xp.full_like(step[0], xp.inf)
     zeros, one = xp.zeros_like(x), xp.ones_like(infinite)
     start = _State(
-        *(
-            x,
-            step,
-            step + xp.inf,
-            step >= 0,
-            zeros,
-            abs(x),
-            zeros,
-            x,
-            largest(step),
-            0 * one,
-            infinite,
-            one,
-        ),
-        *(0, solved, ~solved & xp.isfinite(largest(step))),
+        x=x,
+        step=step,
+        move=step + xp.inf,
+        steady=step >= 0,
+        terms=zeros,
+        peak=abs(x),
+        sped=zeros,
+        best=x,
+        least=largest(step),
+        worst=0 * one,
+        pace=infinite,
+        patience=_JITTER * one,
+        count=0,
+        converged=solved,
+        going=~solved & xp.isfinite(largest(step)),
     )
     s = loop(window, start)
-    escaped = (s.sped >= 8) & xp.isfinite(s.pace) & (2 * s.count < limit)
+    escaped = (s.sped >= _ESCAPE_WINDOWS) & xp.isfinite(s.pace) & (2 * s.count < limit)
     x = xp.where(s.converged | xp.any(escaped), s.x, s.best)
     return Outcome(x, s.converged, s.count, s.least), escaped

@@ -1,21 +1,46 @@
-"""The linear equations of Newton's steps, of tangents and of cotangents."""
+"""The linear equations of Newton's steps, of tangents and of cotangents.
+
+A solver makes the residual small as a whole, which leaves a small member of a batch within the
+error of a large one. So each equation is judged beside its own terms, and the solver runs again on
+those that do not hold yet.
+"""
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from rules import linalg
-from rules.authoring import Array, RuleConfig, branch, matmul, namespace
+from rules.authoring import Array, RuleConfig, branch, cast, matmul, namespace
 from rules.implicit.iteration import iterate
 from rules.implicit.problems import Problem
-from rules.implicit.vectors import Arrays, Function, Outcome, Packing, largest
+from rules.implicit.vectors import Arrays, Function, Operator, Outcome, Packing, largest
 from rules.linalg.iterative.krylov import gmres
-from rules.linalg.iterative.loops import nonzero
+from rules.linalg.iterative.loops import loop, nonzero
 
 _DIRECT = {"fixed_point": 64, "root": 512}
 """Up to this many unknowns, the matrix is formed. A root's is more often too stiff for GMRES."""
 
-Operator = Callable[[Array], Array]
+LARGEST_MATRIX = 2048
+"""Up to this many, a root's is formed once GMRES has failed in half as many products."""
+
+_SLACK = 16
+"""One probe may underestimate an equation's terms, and should seldom cause another pass."""
+
+_PASSES = 32
+"""Enough for GMRES to descend through the whole range of a dtype."""
+
+Solver = Callable[[Array], tuple[Array, Any]]
+"""From a right side to a solution, and the number of products that it took."""
+
+
+class _Refinement(NamedTuple):
+    u: Array
+    r: Array
+    terms: Array
+    """For each equation, about |b| + |M| |u|."""
+    passes: Any
+    count: Any
+    going: Array
 
 
 def _times(matrix: Array, u: Array) -> Array:
@@ -24,23 +49,78 @@ def _times(matrix: Array, u: Array) -> Array:
 
 def _direct(matrix: Array, b: Array) -> Array:
     """A gauge that the equation leaves free makes it singular, and need not matter to the loss."""
+    xp = namespace(b)
+    # Pivoting and the numerical rank depend on the units, which this takes out.
+    rows = nonzero(xp.max(abs(matrix), axis=1))
+    matrix, b = matrix / rows[:, None], b / rows
     u = linalg.solve(matrix, b)
-    return branch(namespace(u).isfinite(u), lambda: u, lambda: _times(linalg.pinv(matrix), b))
+
+    def shortest() -> Array:
+        columns = nonzero(xp.max(abs(matrix), axis=0))
+        least = _times(linalg.pinv(matrix / columns), b) / columns
+        return xp.where(xp.all(xp.isfinite(u)), u, least)
+
+    return branch(xp.isfinite(u), lambda: u, shortest)
 
 
-def _by_krylov(M: Operator, b: Array, first: Outcome, packing: Packing, problem: Problem) -> Any:
+def _by_krylov(
+    M: Operator, packing: Packing, tol: float, limit: int, b: Array
+) -> tuple[Array, Any]:
     xp, signs = namespace(b), packing.signs()
     # If two products agree on a diagonal, the entries are separate equations.
     d, again = M(signs) * signs, M(xp.ones_like(b))
     d = xp.where(xp.all(abs(d - again) <= packing.eps**0.5 * abs(d)), nonzero(d), 1)
-    u, count = first.x, first.steps
-    # The first pass leaves a small member of a batch within the error of a large one.
-    for _ in range(2):
-        v, more, _ = gmres(
-            lambda v: M(v / d), b - M(u), problem.tolerance(packing), problem.products
-        )
-        u, count = u + v / d, count + more
-    return u, count
+    v, count, _ = gmres(lambda v: M(v / d), b, tol, limit)
+    return v / d, count
+
+
+def _holding(s: _Refinement, b: Array, share: float, packing: Packing) -> Array:
+    """Which equations hold. One whose right side is 0 may have no terms but rounding errors."""
+    xp = packing.xp
+    lost = float(xp.finfo(b.dtype).smallest_normal) / packing.eps
+    return abs(s.r) <= share * s.terms + xp.where(
+        b == 0, packing.eps**0.75 * largest(s.terms), lost
+    )
+
+
+def _refined(
+    M: Operator, terms: Operator, solve: Solver, b: Array, first: Outcome, goal: float, p: Packing
+) -> _Refinement:
+    """It goes on from `first` until every equation holds to `goal`, or a pass gains too little."""
+    xp = p.xp
+
+    def unsolved(s: _Refinement) -> Array:
+        return xp.where(abs(s.r) <= goal * s.terms, 0, s.r)
+
+    def step(s: _Refinement) -> _Refinement:
+        # A residual that is small beside its terms still counts, until the solver has seen it.
+        right = xp.where((s.passes == 0) | (abs(s.r) > goal * s.terms), s.r, 0)
+        unit = nonzero(largest(right))
+        v, count = solve(right / unit)
+        u = s.u + unit * v
+        new = _Refinement(u, b - M(u), abs(b) + terms(u), s.passes + 1, s.count + count, s.going)
+        gains = largest(unsolved(new)) <= p.eps**0.25 * unit
+        going = gains & ~xp.all(_holding(new, b, goal, p)) & (new.passes < _PASSES)
+        return new._replace(going=going)
+
+    u = first.x
+    s = _Refinement(u, b - M(u), abs(b) + terms(u), 0, first.steps, first.converged)
+    return loop(step, s._replace(going=~(first.converged & xp.all(_holding(s, b, goal, p)))))
+
+
+def _is_determined(matrix: Array, s: _Refinement, b: Array, share: float) -> Array:
+    """Where there is no solution, rounding gives a huge one, whose residual is small beside it.
+
+    So the residual must be small beside the right sides near it, or else so must its correction be.
+    """
+    xp = namespace(b)
+    near = abs(b) + _times(cast(matrix != 0, b.dtype), abs(b))
+    small = (abs(s.r) <= share * xp.minimum(near, largest(b))) | (near == 0)
+
+    def by_correction() -> Array:
+        return xp.all(small | (_times(abs(matrix), abs(_direct(matrix, s.r))) <= share * s.terms))
+
+    return branch(small, lambda: xp.all(small), by_correction)
 
 
 def solve_linear(
@@ -58,15 +138,26 @@ def solve_linear(
     xp, on_vectors = packing.xp, packing.on_vectors(L)
     b = packing.join(bs)
     unit = nonzero(largest(b))
-    b, count = b / unit, 0
+    b, share = b / unit, max(problem.tol or 0, packing.eps**0.25)
+    zero = Outcome(0 * b, xp.all(b == 0), 0, unit)
+    goal = min(share, max(_SLACK * (problem.tol or 0), packing.eps**0.5))
 
     def M(u: Array) -> Array:
         return u - on_vectors(u) if problem.is_fixed else -on_vectors(u)
 
-    check: Operator = M
-    if problem.linear_solver:
-        u = packing.join(problem.users_solution(L, bs)) / unit
-    elif packing.size <= _DIRECT[problem.name]:
+    def terms(u: Array) -> Array:
+        if problem.is_fixed:
+            return abs(u) + abs(on_vectors(u * packing.signs()))
+        return abs(on_vectors(u * packing.signs())) + abs(on_vectors(u * packing.pattern(1)))
+
+    def by_user(right: Array) -> tuple[Array, Any]:
+        return packing.join(problem.users_solution(L, packing.split(right))), 0
+
+    def judged(s: _Refinement, determined: Array) -> Outcome:
+        converged = determined & xp.all(_holding(s, b, share, packing))
+        return Outcome(s.u, converged, s.count, largest(s.r))
+
+    def directly(first: Outcome) -> Outcome:
         # Under `shard_map`, this sum makes the rows vary over the same axes as b.
         eye = xp.eye(packing.size, dtype=b.dtype, device=packing.device) + xp.zeros_like(b)
         if adjoint:
@@ -74,19 +165,38 @@ def solve_linear(
             matrix = -config.stacked(lambda e: [pull(e)], eye)[0]
         else:
             matrix = config.stacked(lambda e: [M(e)], eye)[0].mT
-        u, check = _direct(matrix, b), functools.partial(_times, matrix)
-    else:
-        first = Outcome(0 * b, xp.all(b == 0), 0, unit)
-        if problem.is_fixed:
-            parts, tol = packing.split(b), problem.tolerance(packing)
-            step: Function = lambda us: [x + y for x, y in zip(L(us), parts)]  # noqa: E731
-            first = iterate(step, b, packing, tol, problem.products, linear=True)[0]
-        u, count = branch(
-            first.converged,
-            lambda: (first.x, first.steps + 0),
-            lambda: _by_krylov(M, b, first, packing, problem),
+        s = _refined(
+            functools.partial(_times, matrix),
+            lambda u: _times(abs(matrix), abs(u)),
+            lambda right: (_direct(matrix, right), 0),
+            *(b, first, goal, packing),
         )
-    residual = largest(check(u) - b)
+        return judged(s, _is_determined(matrix, s, b, share))
+
+    def by(solve: Solver, first: Outcome, goal: float) -> Outcome:
+        s = _refined(M, terms, solve, b, first, goal, packing)
+        return judged(s, largest(s.r) <= share)
+
+    def by_krylov(first: Outcome, products: int) -> Outcome:
+        solve = functools.partial(_by_krylov, M, packing, problem.tolerance(packing), products)
+        return by(solve, first, goal)
+
+    if problem.linear_solver:
+        outcome = by(by_user, zero, share)
+    elif packing.size <= _DIRECT[problem.name]:
+        outcome = directly(zero)
+    elif problem.is_fixed:
+        parts = packing.split(b)
+        step: Function = lambda us: [x + y for x, y in zip(L(us), parts)]  # noqa: E731
+        first = iterate(step, b, packing, problem.tol, problem.products, linear=True)[0]
+        outcome = by_krylov(first, problem.products)
+    elif packing.size <= LARGEST_MATRIX:
+        tried = by_krylov(zero, packing.size // 2)
+        solved = tried._replace(converged=tried.converged & (tried.residual <= goal))
+        outcome = solved.or_else(lambda: directly(zero._replace(steps=tried.steps)))
+    else:
+        outcome = by_krylov(zero, problem.products)
     # A NaN that comes in goes out, as through any other rule.
-    converged = (residual <= max(problem.tol or 0, packing.eps**0.25)) | ~xp.isfinite(unit)
-    return Outcome(xp.where(xp.isfinite(unit), u * unit, xp.nan), converged, count, residual)
+    finite = xp.isfinite(unit)
+    u = xp.where(finite, outcome.x * unit, xp.nan)
+    return outcome._replace(x=u, converged=outcome.converged | ~finite)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rules.authoring import (
+    Array,
     ArrayFree,
     detach,
     is_numeric,
@@ -60,10 +61,13 @@ class Problem(ArrayFree):
         b = rebuild(self.skeleton, bs if self.is_fixed else [-b for b in bs])
         return [*map(detach, self.fitted(self.linear_solver(matvec, b), bs))]  # type: ignore[misc]
 
-    def require(self, what: str, outcome: Outcome, by_user: bool) -> None:
+    def required(self, what: str, outcome: Outcome, by_user: bool) -> Array:
+        """The outcome's x. A failure raises, and is NaN too, as a compiler may drop the error."""
         if by_user:
             how = ": the solver's answer has a residual of {1:.3g}"
         else:
             how = " in {0:.0f} steps, and has a residual of {1:.3g}"
         error = RuntimeError(f"{self.name}: the {what} did not converge{how}")
         require(outcome.converged, error, outcome.steps, outcome.residual)
+        xp = namespace(outcome.x)
+        return xp.where(outcome.converged, outcome.x, xp.nan)

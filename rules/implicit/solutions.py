@@ -34,8 +34,9 @@ from rules.implicit.derivatives import Equation, attached
 from rules.implicit.iteration import iterate
 from rules.implicit.newton import newton
 from rules.implicit.problems import Problem, leaves_like
+from rules.implicit.secant import secant
 from rules.implicit.vectors import Arrays, Function, Outcome, Packing, largest
-from rules.linalg.iterative.loops import nonzero
+from rules.implicit.verification import ROUNDING, Residual
 
 Solver = Callable[..., Any] | None
 
@@ -55,10 +56,11 @@ def fixed_point(
 ) -> Any:
     """The x with `x = f(x, params)`, from `x0`, which may be a structure of arrays.
 
-    It iterates, and accelerates if that crawls or diverges, until each entry's estimated error is
-    at most `tol` times that entry, by default eps to the power 3/4. Derivatives are implicit, and
-    reach whatever `f` reads. `solver(f, x0, params)` and `linear_solver(matvec, b)` replace the
-    defaults. A value or a derivative that does not converge raises a RuntimeError.
+    It iterates, and accelerates if that crawls or diverges, until only rounding is left, or
+    until each entry's estimated error is at most `tol` times that entry. Derivatives are implicit,
+    and reach whatever `f` reads. `solver(f, x0, params)` and `linear_solver(matvec, b)` replace the
+    defaults. Every answer is checked, each equation on its own scale, and a value or a derivative
+    that fails raises a RuntimeError.
 
     With A and B the Jacobians of f in x and in params, at the solution,
 
@@ -149,8 +151,7 @@ def _solve(name: str, f: Any, x0: Any, params: Any, solver: Solver, *settings: A
         outcome = _iterated(problem, step, packing.join(xs), packing)
     else:
         outcome = _by_newton(config, problem, whole, xs, fixed, packing)
-    problem.require("value", outcome, by_user=bool(solver))
-    xs = [*map(_constant, packing.split(outcome.x))]
+    xs = [*map(_constant, packing.split(problem.required("value", outcome, by_user=bool(solver))))]
     closed, hidden, images = config.closed(name, whole, [*xs, *fixed])
     if tracked or hidden:
         xs = attached([*tracked, *hidden], xs, Equation(problem, closed), checked=bool(images))
@@ -185,14 +186,23 @@ def _detaching(f: Any) -> Any:
     return lambda *args: map_leaves(_constant, f(*args), is_framework_array)
 
 
-def _iterated(problem: Problem, step: Function, x: Array, packing: Packing) -> Outcome:
-    tol, limit = problem.tolerance(packing), problem.max_iterations
-    first, escaped = iterate(step, x, packing, tol, limit, linear=False)
-    return branch(
-        first.converged,
-        lambda: first,
-        lambda: accelerate(packing.on_vectors(step), x, first, escaped, packing, tol, limit),
-    )
+def _iterated(problem: Problem, step: Function, start: Array, packing: Packing) -> Outcome:
+    """Plain iteration, then the secant method, then acceleration, until an answer is verified."""
+    tol, limit, f = problem.tol or 0.0, problem.max_iterations, packing.on_vectors(step)
+    residual = Residual(f, True, start, packing)
+    first, escaped = iterate(step, start, packing, problem.tol, limit, linear=False)
+    claimed, share = first.converged, 2 * max(tol, packing.eps**0.75)
+
+    def holds() -> Array:
+        return claimed & residual.holds(first.x, residual(first.x), share)
+
+    first = first._replace(converged=branch(~claimed, lambda: claimed, holds))
+
+    def faster() -> Outcome:
+        second = secant(residual, first, escaped, tol, limit)
+        return second.or_else(lambda: accelerate(residual, first, escaped, tol, limit))
+
+    return first.or_else(faster)
 
 
 def _by_newton(
@@ -205,21 +215,21 @@ def _by_newton(
 ) -> Outcome:
     closed, hidden, _ = config.closed(problem.name, whole, [*xs, *fixed])
     constants = [*fixed, *map(_constant, hidden)]
-    return newton(config, problem, lambda xs: closed([*xs, *constants]), packing.join(xs), packing)
+    f: Function = lambda xs: closed([*xs, *constants])  # noqa: E731
+    return newton(config, problem, f, packing.join(xs), packing)
 
 
 def _checked(problem: Problem, step: Function, x: Array, start: Array, packing: Packing) -> Outcome:
-    """A solver's answer passes if moving it by a small share of its size changes as much."""
-    xp, f = packing.xp, packing.on_vectors(step)
-
-    def residual(x: Array) -> Array:
-        return f(x) - x if problem.is_fixed else f(x)
-
-    share = max(problem.tol or 0, packing.eps ** (1 / 3))
-    size, r = nonzero(xp.maximum(largest(x), share * largest(start))), residual(x)
-    change = abs(residual(x + share * size * packing.signs()) - r)
-    allowed = (
-        xp.max(xp.where(xp.isfinite(change), change, 0))
-        + 16 * packing.eps * size * problem.is_fixed
+    """The answer of a user's solver, which may have a looser tolerance than ours."""
+    eps, residual = (
+        packing.eps,
+        Residual(packing.on_vectors(step), problem.is_fixed, start, packing),
     )
-    return Outcome(x, largest(r) <= allowed, 0, largest(r))
+    r, share = residual(x), max(problem.tol or 0, eps ** (1 / 3))
+    exact = residual.holds(x, r, 0.0)
+
+    def near() -> Array:
+        holds = residual.holds(x, r, share / 2, bracket=4 * ROUNDING * eps * abs(start))
+        return exact | (holds & ~residual.is_far(x, r, share))
+
+    return Outcome(x, branch(exact, lambda: exact, near) & ~residual.fades(x, r), 0, largest(r))

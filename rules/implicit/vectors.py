@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from rules import base
 from rules.authoring import (
     Array,
+    branch,
     cast,
     is_complex,
     namespace,
@@ -15,10 +16,11 @@ from rules.authoring import (
     routines,
     widened,
 )
-from rules.linalg.iterative.loops import signs
+from rules.linalg.iterative.loops import chosen, signs
 
 Arrays = Sequence[Array]
 Function = Callable[[Arrays], Arrays]
+Operator = Callable[[Array], Array]
 
 
 class Packing:
@@ -49,11 +51,16 @@ class Packing:
             arrays.append(1 * cast(self.xp.reshape(x, shape), dtype))
         return arrays
 
-    def on_vectors(self, f: Function) -> Callable[[Array], Array]:
+    def on_vectors(self, f: Function) -> Operator:
         return lambda v: self.join(f(self.split(v)))
 
     def signs(self) -> Array:
         return signs(self.xp, self.size, self.dtype, self.device)
+
+    def pattern(self, k: Any) -> Array:
+        """The k-th of a sequence of unrelated vectors, with entries between -1 and 1."""
+        index = cast(self.xp.arange(self.size, device=self.device), self.dtype)
+        return self.xp.cos((k + 1) * (2.4 + 1.3 * k) * index + 2.2 * k)
 
 
 class Outcome(NamedTuple):
@@ -61,6 +68,15 @@ class Outcome(NamedTuple):
     converged: Array
     steps: Any
     residual: Array
+
+    def or_else(self, other: Callable[[], "Outcome"]) -> "Outcome":
+        """This one if it has converged. The other is computed only if it is needed."""
+
+        def either() -> Outcome:
+            new = other()
+            return chosen(self.converged, self, new)._replace(steps=new.steps)
+
+        return branch(self.converged, lambda: self, either)
 
 
 def largest(v: Array) -> Array:

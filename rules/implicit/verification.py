@@ -1,0 +1,111 @@
+"""Whether a point solves an equation, by values of the residual alone, however it was found.
+
+Each equation is judged on its own scale. It holds if moving the unknowns by a small share of their
+sizes changes its residual by as much as that residual. This is the componentwise backward error,
+with probes in place of the Jacobian. The probes also meet the rounding errors of the residual.
+"""
+
+from typing import Any, NamedTuple
+
+from rules.authoring import Array, branch, namespace, routines
+from rules.implicit.vectors import Operator, Packing, largest
+from rules.linalg.iterative.krylov import gmres
+from rules.linalg.iterative.loops import loop, nonzero
+
+ROUNDING = 4
+"""In units of eps, the rounding error of a sum, relative to its terms."""
+
+_PROBES = 24
+"""The terms of an equation may cancel in one probe, but not in so many."""
+
+_MARGIN = 4
+"""A residual may be this many times the change that a probe makes in it."""
+
+_FAR = 1024
+_ERROR_PRODUCTS = 200
+
+
+class _Probing(NamedTuple):
+    holds: Array
+    count: Any
+    going: Array
+
+
+class Residual:
+    """f(x) - x for a fixed point, and f(x) for a root, on vectors."""
+
+    def __init__(self, f: Operator, is_fixed: bool, start: Array, packing: Packing) -> None:
+        self.f, self.is_fixed, self.start, self.packing = f, is_fixed, start, packing
+
+    def __call__(self, x: Array) -> Array:
+        return self.f(x) - x if self.is_fixed else self.f(x)
+
+    def vanishes(self, r: Array, x: Array) -> Array:
+        """Which entries of r are 0, or no more than the rounding of f(x) - x."""
+        return abs(r) <= 3 * ROUNDING * self.packing.eps * abs(x) if self.is_fixed else r == 0
+
+    def _probed(self, x: Array, r: Array, moves: Array, holds: Array, crossing: bool) -> Array:
+        """`holds`, and the equations that a probe changes by enough, or in sign if `crossing`."""
+        xp = namespace(x)
+
+        def probe(s: _Probing) -> _Probing:
+            near = self(x + moves * self.packing.pattern(s.count))
+            changes = (
+                routines.unit(near) != routines.unit(r)
+                if crossing
+                else abs(r) <= _MARGIN * abs(near - r)
+            )
+            # Beside a pole the residual changes too, but falls on every side.
+            holds = s.holds | (changes & (abs(r) <= 2 * abs(near)) & (abs(near) < xp.inf))
+            return _Probing(holds, s.count + 1, ~xp.all(holds) & (s.count + 1 < _PROBES))
+
+        return loop(probe, _Probing(holds, 0, ~xp.all(holds))).holds
+
+    def holds(self, x: Array, r: Array, share: float, bracket: Array | None = None) -> Array:
+        """Whether every equation holds within `share` of x, or changes sign within `bracket`."""
+        xp, start = namespace(x), abs(self.start)
+        share = max(share, ROUNDING * self.packing.eps)
+        holds = self._probed(x, r, share * abs(x), self.vanishes(r, x), crossing=False)
+
+        def near_zero() -> Array:
+            """No share of an entry reaches a solution of 0, so 0 itself is tried."""
+            size = xp.maximum(largest(x), largest(start))
+            small = share * xp.where(start == 0, size, start) + ROUNDING * self.packing.eps * size
+            z = xp.where(abs(x) <= small, 0, x)
+            at_z = self(z)
+            more = self._probed(z, at_z, share * abs(z), holds | self.vanishes(at_z, z), False)
+            return xp.all(more if bracket is None else self._probed(x, r, bracket, more, True))
+
+        return branch(holds, lambda: xp.all(holds), near_zero) & xp.isfinite(largest(x))
+
+    def fades(self, x: Array, r: Array) -> Array:
+        """Whether an equation holds only by underflow or rounding, as exp(x) = 0 does at last.
+
+        Its residual is then nothing far beyond x, and was next to nothing before x.
+        """
+        xp, path, vanishes = namespace(x), x - self.start, self.vanishes(r, x)
+
+        def compared() -> Array:
+            first, before, beyond = self(self.start), self(x - path / _FAR), x + _FAR * path
+            faint = (abs(before) <= self.packing.eps**0.5 * abs(first)) | self.vanishes(before, x)
+            flat = vanishes & faint & self.vanishes(self(beyond), beyond)
+            return xp.any(flat & ~self.vanishes(first, self.start))
+
+        return branch(~vanishes, lambda: xp.any(vanishes), compared)
+
+    def is_far(self, x: Array, r: Array, share: float) -> Array:
+        """Whether a step of Newton's that is longer than `share` of x lowers the residual.
+
+        In a stiff system, a residual that is small beside its terms can hide a large error.
+        """
+        xp, norm = namespace(x), namespace(x).linalg.vector_norm
+        size, unit = nonzero(xp.maximum(largest(x), share * largest(self.start))), largest(r)
+        h, unit = self.packing.eps ** (1 / 3) * size, nonzero(unit)
+
+        def slope(v: Array) -> Array:
+            v, length = v * (h / nonzero(largest(v))), largest(v)
+            change = (self(x + v) - self(x - v)) / unit * (length / 2)
+            return xp.where(xp.isfinite(change), change, 0)
+
+        d = h * gmres(slope, -r / unit, 1e-3, _ERROR_PRODUCTS)[0]
+        return (largest(d) > _MARGIN * share * size) & (norm(self(x + d) / unit) < norm(r / unit))
