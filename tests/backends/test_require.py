@@ -8,7 +8,7 @@ import torch
 from numpy.testing import assert_array_equal
 
 from rules.authoring import require, require_same
-from rules.linalg import funmh
+from rules.linalg import Sparse, funmh, matmul
 from tests.support.libraries import host, to
 
 
@@ -54,3 +54,14 @@ def test_in_torchscript():
 def test_funmh_of_a_function_that_it_refuses(f, dropped):
     slope = jax.jit(jax.grad(lambda A: funmh(A, f)[0, 0]))(jnp.array([[2.0, 1], [1, 3]]))
     assert np.isnan(slope).all()
+
+
+def test_a_sparse_index_out_of_range(dropped):
+    @jax.jit
+    def product(rows):
+        return matmul(
+            Sparse(jnp.ones(2, "float32"), rows, np.arange(2), (2, 2)), np.float32([1, 2])
+        )
+
+    assert_array_equal(product(np.array([1, 0])), np.float32([2, 1]), strict=True)
+    assert np.isnan(product(np.array([0, 2]))[0])

@@ -62,7 +62,7 @@ def _reverse(A: Any, b: Array, assume_a: str) -> Reverse:
     def pullback(x_bar: Array) -> tuple:
         X, X_bar = x[column], x_bar[column]
         if before is not None:
-            require_same("solve", [matmul(*ignore_derivatives((A, X)))], [before])
+            X_bar = require_same("solve", [matmul(*ignore_derivatives((A, X)))], [before], X_bar)
         B_bar = _unless_idle(conj(solve(matrix_transpose(F), conj(X_bar))), X_bar)
         A_bar = Thunk(lambda: rrule(matmul, A, _unless_idle(X, X_bar))[1](-B_bar, lazy=True)[1])
         return NoTangent(), A_bar, B_bar if column is ... else B_bar[..., 0]

@@ -102,7 +102,8 @@ def test_without_x64(case):
 @over("user", "sin", "norm", "singular_det", "cdist")
 def test_strict_promotion(case, setting):
     with setting("strict" if setting is jax.numpy_dtype_promotion else "raise"):
-        jax.eval_shape(jax.grad(case.f), case.x)
+        slope = jax.eval_shape(jax.grad(case.f), case.x)
+    assert (slope.shape, slope.dtype) == (case.x.shape, case.x.dtype)
 
 
 def test_disable_jit():

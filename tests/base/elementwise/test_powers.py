@@ -107,10 +107,11 @@ def test_the_log_is_computed_only_if_wanted(route, monkeypatch):
     x = np.array([1.0, 4.0])
     for p in 1.5, np.array(1.5):
         if route == "numpy":
-            unthunk(rrule(pow, x, p)[1](1.0, lazy=True)[1])
-            frule((NoTangent(), x, NoTangent()), pow, x, p)
+            slope = unthunk(rrule(pow, x, p)[1](1.0, lazy=True)[1])
+            assert np.allclose(frule((NoTangent(), x, NoTangent()), pow, x, p)[1], [1.5, 12])
         else:
-            gradient(route, pow, x, p)
+            slope = gradient(route, pow, x, p)
+        assert np.allclose(slope, [1.5, 3])
 
 
 @pytest.mark.parametrize(("x", "p"), [(1.5, 2.5), (2, 0), (2, 1), (1, 2), (3, 0.125), (3, -0.5)])
