@@ -79,7 +79,7 @@ _VIEWS: dict[Any, Callable[..., bool]] = {
     np.linalg.matrix_transpose: _always,
     np.linalg.matrix_power: lambda a, n: n == 1,
     np.astype: lambda *args, **kwargs: not kwargs.get("copy", True),
-    np.diag: lambda v, k=0: v.ndim == 2,
+    np.diag: lambda v, *args, **kwargs: v.ndim == 2,
     np.diff: lambda a, *args, **kwargs: (*args, kwargs.get("n"))[0] == 0,
     np.einsum: _has_one_operand,
     operator.getitem: _is_basic,
