@@ -88,8 +88,9 @@ def eigsh(
     from each end ("BE"). Repeated values are found as often as they occur. A small matrix is
     decomposed whole, and a large one by iteration. That raises a RuntimeError unless each residual
     falls to `tol` times its value, or to rounding, in `maxiter` steps, and a second iteration shows
-    that no wanted value was missed. The start is fixed: `v0` only gives its library and dtype, for
-    an `Operator` that has no arrays in its `params`.
+    that no wanted value was missed. Rounding is relative to the norm of A, and the result is NaN
+    if that hides the rows in which the wanted vectors lie. The start is fixed: `v0` only gives its
+    library and dtype, for an `Operator` that has no arrays in its `params`.
 
     A value moves by vᴴ A_dot v. A vector moves among the kept ones as for `eigh`, and outside them
     by a solve of (w - A) v_dot = A_dot v, at any order. Ties among the kept values are as for

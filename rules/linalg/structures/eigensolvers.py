@@ -30,6 +30,7 @@ from rules.linalg.iterative.spectra import (
     checked,
     from_whole_spectrum,
     has_converged,
+    largest,
     norms,
     random_block,
     whole_spectrum,
@@ -192,6 +193,18 @@ def _by_iteration(A: Any, like: Array, problem: Problem) -> tuple[Eigenpairs, Ar
     return pairs._replace(w=pairs.w * size[..., 0]), size
 
 
+def _has_digits(H: Hermitian, pairs: Eigenpairs, size: Array) -> Array:
+    """Whether each residual is small beside the kept values, or beside the rows of its vector.
+
+    Rounding is relative to the norm, so a penalty of 1e30 on some rows hides all the others.
+    """
+    xp, V = namespace(size), pairs.V
+    G = random_block(V, (*V.shape[:-1], 3), 5)
+    rows = largest(abs(_over(lambda X: cast(products.matmul(H, X), V.dtype), size)(G)))
+    typical = xp.exp(xp.sum(abs(V) ** 2 * xp.log(nonzero(rows)), axis=-2))
+    return pairs.residuals <= xp.maximum(typical / 1000, largest(abs(pairs.w)) / size[..., 0] / 8)
+
+
 def eigenpairs(H: Hermitian, like: Array, problem: Problem) -> tuple[Array, ...]:
     """The values, vectors and residuals, the norm of H, and flags for pairs with no derivative.
 
@@ -203,7 +216,8 @@ def eigenpairs(H: Hermitian, like: Array, problem: Problem) -> tuple[Array, ...]
         pairs, size = from_whole_spectrum(_dense(A, like), problem)
     else:
         pairs, size = _by_iteration(A, like, problem)
-    sound = xp.all(pairs.is_wanted[..., None, :], axis=-1, keepdims=True) & xp.isfinite(size)
+    sound = pairs.is_wanted & _has_digits(H, pairs, size)
+    sound = xp.all(sound[..., None, :], axis=-1, keepdims=True) & xp.isfinite(size)
     size = xp.maximum(size, largest_entry(pairs.w[..., None]))
     # Each method has its own signs, and the method depends on the transforms around the call.
     lean = matmul(adjoint(pairs.V), random_block(like, like.shape, 2)).mT

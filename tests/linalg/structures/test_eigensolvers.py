@@ -176,6 +176,16 @@ def test_small_values_keep_their_own_digits_and_gradients():
     np.testing.assert_allclose(found, [1, 0, 0, 0, 0], atol=1e-14)
 
 
+@pytest.mark.parametrize("form", [dense, sparse, operator])
+@pytest.mark.parametrize("penalty", [1e8, 1e15, 1e30])
+def test_boundary_rows_with_a_penalty(penalty, form):
+    A = grid(17, boundary=False)
+    expected = np.linalg.eigvalsh(A[17:, 17:])[:3]
+    A[range(17), range(17)] = penalty
+    w = eigsh(form(A), 3, which="SA")[0]
+    assert np.allclose(w, expected, rtol=1e-5) or (penalty > 1e8 and np.isnan(w).all())
+
+
 def test_every_method_gives_the_same_signs():
     A = matrix("blocks", 260, symmetry="definite") + np.diag(np.arange(260.0) ** 2 / 100)
     first, *others = (eigsh(form(A), 3)[1] for form in (dense, operator, batch_of_one))
