@@ -230,4 +230,8 @@ def checked(times: Product, w: Array, V: Array, problem: Problem, seed: int) -> 
         wanted.append(xp.broadcast_to(xp.any(above, axis=-1, keepdims=True), ranks.shape))
         tied.append(~is_apart & (ranks >= cut - slack - margin))
     is_wanted = converged & xp.concat(wanted, axis=-1)
+    if problem.which == "SM":
+        # A mixture of the vectors of w and -w has a smaller value than either, but not |A v|.
+        excess = xp.sqrt(w**2 + residuals**2) - abs(w)
+        is_wanted = is_wanted & (excess <= 4 * EQUAL_WITHIN * eps + 2 * problem.tol * abs(w))
     return Eigenpairs(w, V, residuals, is_wanted, _tied(w, tied, margin))

@@ -109,6 +109,12 @@ def test_the_check_tells_a_missed_copy_from_a_tie_across_the_cut(which):
     assert tie.is_wanted.all() and tie.is_tied.tolist() == [False, True]
 
 
+def test_the_check_sees_a_mixture_of_opposite_values():
+    d, v = np.float32([-1e-4, 1e-4, 0.5, 1]), np.float32([[0.6], [0.8], [0], [0]])
+    problem = Problem(1, "SM", 0.0, None, False)
+    assert not checked(lambda X: d[:, None] * X, d @ v**2, v, problem, 0).is_wanted.any()
+
+
 def test_copies_that_arpack_misses_are_found(monkeypatch):
     monkeypatch.setattr(arpack, "AFFORDABLE", 0)
     monkeypatch.setattr(arpack, "lobpcg", None)
