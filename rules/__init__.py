@@ -6,6 +6,7 @@ from types import ModuleType
 from rules import _released, adapting, authoring, base, fft, linalg, special
 from rules.backends import namespace
 from rules.backends.arrays import Array, JaxArray, Numeric, NumpyArray, TorchArray
+from rules.base import kinks as _base_kinks  # noqa: F401
 from rules.core.dispatch.debugging import debug
 from rules.core.dispatch.registry import frule, has_frule, has_rrule, opt_out, registered, rrule
 from rules.core.dispatch.tables import NoRuleError
@@ -17,6 +18,7 @@ from rules.core.shorthands.constants import ignore_derivatives, non_differentiab
 from rules.core.shorthands.linear_rules import linear_rule
 from rules.core.shorthands.scalar_rules import scalar_rule
 from rules.core.tracing.gradients import grad, hessian, jacobian, value_and_grad
+from rules.core.values.masks import masked
 from rules.core.values.spaces import ProjectTo, Space, tangent_space, zero_tangent
 from rules.core.values.tangents import (
     NoTangent,
@@ -28,6 +30,7 @@ from rules.core.values.tangents import (
 )
 from rules.core.values.trees import register_container
 from rules.implicit import fixed_point, root
+from rules.linalg import kinks as _linalg_kinks  # noqa: F401
 
 __all__ = [
     "Array",
@@ -59,6 +62,7 @@ __all__ = [
     "jacobian",
     "linalg",
     "linear_rule",
+    "masked",
     "namespace",
     "non_differentiable",
     "not_implemented",

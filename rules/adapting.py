@@ -13,6 +13,7 @@ from rules.core.frameworks.adapters import register_adapter
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
 from rules.core.primitives.dynamo import hide_from_dynamo
 from rules.core.primitives.wrapping import wrap
+from rules.core.values import masks
 from rules.core.values.arguments import CARRIERS
 from rules.core.values.edition import Edition
 from rules.core.values.nesting import replace

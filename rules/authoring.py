@@ -38,7 +38,6 @@ from rules.backends import (
 from rules.backends.arrays import LIBRARY, Array, Axes, F, Known, Number, Numeric, Option
 from rules.backends.coordinates import coordinates
 from rules.backends.members import in_runs, member_branch, with_entry_repair
-from rules.core.dispatch.debugging import kinks
 from rules.core.dispatch.registry import frule, has_frule, has_rrule, rrule
 from rules.core.dispatch.stand_ins import FINDERS, StandIn, stand_in
 from rules.core.dispatch.tables import NoRuleError, lookup
@@ -65,8 +64,10 @@ from rules.core.shorthands.axes import (
     from_rows,
     swap_last,
 )
+from rules.core.shorthands.chain_rule import nan_unless_masked, rescale, scale, shrink
 from rules.core.shorthands.constants import ignore_derivatives
 from rules.core.shorthands.exponents import log2_size, times_power_of_two
+from rules.core.shorthands.kinks import Kink, kinks, one_sided
 from rules.core.shorthands.layouts import (
     integers,
     listed,
@@ -80,10 +81,16 @@ from rules.core.shorthands.layouts import (
 )
 from rules.core.shorthands.linear_rules import linear_rule
 from rules.core.shorthands.partials import Map, partials
-from rules.core.shorthands.products import rescale, scale, shrink, surely_finite
+from rules.core.shorthands.products import (
+    strong_product,
+    strong_quotient,
+    strong_ratio,
+    surely_finite,
+)
 from rules.core.shorthands.scalar_rules import Over, ScalarRule, elementwise, flat, scalar_rule
 from rules.core.tracing.adapter import is_chained, untraced
 from rules.core.values.arguments import describe, is_floating, is_framework_array, is_numeric
+from rules.core.values.masks import all_are_masks, live_entries
 from rules.core.values.nesting import nest, replace, spread
 from rules.core.values.pytrees import register_pytrees
 from rules.core.values.spaces import ProjectTo

@@ -24,7 +24,7 @@ def _routed(f: Any, path: str) -> Any:
     if (table := jax_overrides.overridden(f)) is None:
         return f
     if table not in _ROUTES:
-        route = Route(table, path, jax_overrides.gives_values(table))
+        route = Route(table, path, jax_overrides.gives_values(table), jax_overrides.stays_native)
         jax_overrides.add_alias(_ROUTES.setdefault(table, route), table)
     return _ROUTES[table]
 

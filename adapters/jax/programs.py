@@ -41,7 +41,8 @@ def _signature(call: Call, arrays: Arrays) -> Any:
         return None
     # As text, 1 is neither 1.0 nor True.
     settings = [x.index if type(x) is Slot else repr(x) for x in values]
-    return call.table, Edition.number, *settings, *call.kwargs, *map(jax.typeof, arrays)
+    types = map(jax.typeof, arrays)
+    return call.table, call.masked, Edition.number, *settings, *call.kwargs, *types
 
 
 @functools.lru_cache(1024)

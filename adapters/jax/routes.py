@@ -15,7 +15,7 @@ import numpy as np
 
 from adapters.jax.kernels import Arrays, coerce, is_traced
 from adapters.jax.shield import shield
-from rules.adapting import Array, ArrayFree, NoRuleError, Table, replace, wrap
+from rules.adapting import Array, ArrayFree, NoRuleError, Table, masks, replace, wrap
 from rules.backends.jax.private import SymbolicZero, Tracer, convert_element_type_p
 
 
@@ -50,14 +50,19 @@ def _typed_as(y: Array, model: Any) -> Array:
 class Route(ArrayFree):
     """With `gives_values`, a call that is differentiated takes its result from the rule too."""
 
-    def __init__(self, table: Table, path: str, gives_values: bool) -> None:
+    def __init__(self, table: Table, path: str, gives_values: bool, stays_native: Any) -> None:
         functools.update_wrapper(self, table.function, updated=())
         self._table, self._path, self._gives_values = table, path, gives_values
+        self._stays_native = stays_native
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         leaves, tree = jax.tree.flatten((args, kwargs), _is_leaf)
         tracers = [x for x in leaves if isinstance(x, Tracer)]
-        if not any(map(_is_inexact, tracers)) or any(map(_is_unusual, leaves)):
+        if (
+            not any(map(_is_inexact, tracers))
+            or any(map(_is_unusual, leaves))
+            or self._stays_native(self._table, args, kwargs)
+        ):
             return self._table.function(*args, **kwargs)
         call = _Call(self._table, self._gives_values, leaves, tree)
         return call.result(call.differentiable(*tracers))
@@ -80,6 +85,7 @@ class _Call:
     def __init__(self, table: Table, gives_values: bool, leaves: list[Any], tree: Any) -> None:
         self.table, self.gives_values, self.tree = table, gives_values or table.has_methods, tree
         self.inputs = [i for i, x in enumerate(leaves) if isinstance(x, Tracer)]
+        self.masked = masks.LOCAL.masked
         # The rule may run long after the call, when a NumPy array has changed.
         kept = [x.copy() if isinstance(x, np.ndarray) else x for x in leaves]
         self.constants = replace(kept, self.inputs, [None] * len(self.inputs))
@@ -103,7 +109,9 @@ class _Call:
         table, (args, kwargs) = self.table, jax.tree.map(_as_jax_reads, self.arguments(xs))
         if not (table.body or table.answers(table.bind(args, kwargs)[0])):
             raise table.no_rule("rrule", args)
-        leaves = jax.tree.leaves(wrap(table.function)(*args, **kwargs))
+        leaves = jax.tree.leaves(
+            masks.run_as(self.masked, None, lambda: wrap(table.function)(*args, **kwargs))
+        )
         return [*map(_typed_as, coerce([leaves[i] for i in self.outputs]), models)]
 
     def jvp(self, xs: Arrays, dots: Arrays) -> tuple[Arrays, Arrays]:

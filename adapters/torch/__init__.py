@@ -49,6 +49,11 @@ def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]
     if any(map(private.is_wrapped, tensors)):
         return Reverse.apply(call, *tensors)
     rule = call.entrywise()
-    if rule and tensors[0].dtype in DTYPES and not private.any_autocast_enabled():
-        return _apply_entrywise(rule, tensors[0])
+    if (
+        rule
+        and (x := tensors[0]).is_cpu
+        and x.dtype in DTYPES
+        and not private.any_autocast_enabled()
+    ):
+        return _apply_entrywise(rule, x)
     return _apply(call, *tensors)

@@ -73,7 +73,8 @@ def own(
     for y in outputs:
         if keep_views and _is_view_of(y, inputs):
             owned.append(y)
-        elif _may_share_memory(debug_unwrap(y), (*inputs, *owned)):
+        elif _may_share_memory(debug_unwrap(y), (*inputs, *owned)) or 0 in y.stride():
+            # `vmap` expands a result that is the same throughout the batch.
             owned.append(y.clone())
         else:
             # A view of a temporary could never be changed in place.

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from adapters.torch.checkpoints import require_kept
 from adapters.torch.routes import RUNS_TWICE, Route
-from rules.adapting import Edition, F, Table, hide_from_dynamo
+from rules.adapting import Edition, F, Table, hide_from_dynamo, masks
 from rules.backends.torch import private
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -95,10 +95,12 @@ def with_current_override(f: Callable[..., Any]) -> Callable[..., Any]:
         return f
     labels, runs_twice = mode.labels, RUNS_TWICE.get() or not torch.is_grad_enabled()
 
+    is_masked = masks.LOCAL.masked
+
     def again(*args: Any, **kwargs: Any) -> Any:
         token = RUNS_TWICE.set(runs_twice)
         try:
-            with _in_force(labels):
+            with _in_force(labels), masks.declaring(is_masked):
                 return f(*args, **kwargs)
         finally:
             RUNS_TWICE.reset(token)

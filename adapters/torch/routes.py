@@ -5,6 +5,7 @@ on copies of the arguments and keeps its result to itself, so that whatever it s
 may still change in place.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -15,7 +16,7 @@ from torch.func import debug_unwrap
 from adapters.torch.deferring import deferred
 from adapters.torch.grafting import graft
 from adapters.torch.screens import HIGHER_ORDERS, SCREENS, is_readable
-from rules.adapting import NoRuleError, Table, atoms, map_leaves, wrap
+from rules.adapting import NoRuleError, Table, atoms, map_leaves, masks, wrap
 from rules.backends.torch import defect, is_tracked, private
 
 Args = tuple[Any, ...]
@@ -28,6 +29,9 @@ _OUR_VALUES = {"eig", "eigvals", "eigh", "svd", "qr", "lu", "cdist"}
 _SAVE_ARGUMENTS = {"mul", "div", "log", "sin", "cos", "square", "logsumexp", "vector_norm"}
 # torch raises where these have no derivative. But its `lu_solve` is wrong under nested `vmap`.
 _SOLVES = {"solve", "inv", "cholesky"}
+# Of real numbers, these are selections at such orders. The position of the order is given.
+_ORDER_AT = {"abs": 1, "norm": 1, "vector_norm": 1, "matrix_norm": 1, "dist": 2}
+_POLYHEDRAL = (1, math.inf, -math.inf)
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 
 RUNS_TWICE = ContextVar("RUNS_TWICE", default=False)
@@ -104,7 +108,7 @@ class Route:
         f, tensors = self.f, _tensors(args, kwargs)
         if (
             not (_is_differentiated(tensors) or (self.name in _OUR_VALUES and RUNS_TWICE.get()))
-            or self._is_exact(args)
+            or self._is_exact(args, kwargs)
             or kwargs.get("out") is not None
             or any(map(defect, tensors))
             or _is_exported()
@@ -145,17 +149,19 @@ class Route:
         """The call by our rule, as a function that does not hold its first argument."""
         f, others = self.f, [*map(_frozen, args[1:])]
         options = {name: _frozen(value) for name, value in kwargs.items()}
-        return lambda x: wrap(f)(x, *others, **options)
+        is_masked = masks.LOCAL.masked
+        return lambda x: masks.run_as(is_masked, None, lambda: wrap(f)(x, *others, **options))
 
-    def _is_exact(self, args: Args) -> bool:
-        """Whether torch's derivatives are right whatever the values."""
+    def _is_exact(self, args: Args, kwargs: Kwargs) -> bool:
+        """Whether torch's derivatives are as good as ours whatever the values."""
         if not self.is_optional:
             return False
         if self.name in _SOLVES:
             return not private.is_transformed()
-        if self.name == "abs":
-            return bool(args) and not args[0].is_complex()
-        return False
+        if self.name not in _ORDER_AT or any(x.is_complex() for x in _tensors(args, kwargs)):
+            return False
+        given = (*args[_ORDER_AT[self.name] :], kwargs.get("ord", kwargs.get("p")))
+        return self.name == "abs" or (type(given[0]) in (int, float) and given[0] in _POLYHEDRAL)
 
     def _by_rule(self, native: Any, tensors: list[torch.Tensor], args: Args, kwargs: Kwargs) -> Any:
         parts = native if isinstance(native, tuple) else (native,)

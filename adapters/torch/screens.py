@@ -86,7 +86,7 @@ def _is_shared_out(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
 
 
 SCREENS: dict[str, Screen] = {
-    **dict.fromkeys(("mul", "amax", "amin"), _finite),
+    "mul": _finite,
     **dict.fromkeys(("exp", "sin", "cos", "square"), _finite_and_real),
     **dict.fromkeys(("sqrt", "rsqrt", "reciprocal"), _moderate),
     "log": _logarithm,

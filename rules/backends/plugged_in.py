@@ -46,8 +46,8 @@ class PluggedIn(ModuleType):
     def number(self, x: Array) -> None:
         return None
 
-    def eager_product(self, t: Array, r: Array, kept: Any) -> None:
-        return None
+    def eager_product(self, t: Array, r: Array, kept: Any) -> tuple[None, bool]:
+        return None, False
 
     def reusing(self, temporary: Array, operation: str, others: Sequence[Numeric]) -> Array:
         return getattr(self.xp, operation)(temporary, *others)

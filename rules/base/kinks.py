@@ -1,9 +1,29 @@
-"""Where the derivatives of the base functions are conventions, for `debug(strict=True)`."""
+"""Where the derivatives of the base functions are conventions, and what moves off those points."""
 
+import functools
+import itertools
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from rules import base
-from rules.authoring import Array, Axes, Numeric, as_rows, axes_of, is_complex, kinks, namespace
+from rules.authoring import (
+    Array,
+    Axes,
+    Kink,
+    Numeric,
+    Reduction,
+    as_array,
+    as_rows,
+    axes_of,
+    from_rows,
+    is_complex,
+    kinks,
+    namespace,
+    one_sided,
+    promote,
+    routines,
+)
 
 
 def _at_zero(y: Array, x: Array, *others: Any) -> Array:
@@ -22,18 +42,61 @@ def _meets(x: Numeric | None, bound: Numeric | None) -> Any:
     return x is not None and bound is not None and x == bound
 
 
+def _parted(x: Any, bound: Any, u: Any, v: Any, y: Array = None) -> Any:
+    """Whether `x` is on the bound, and on `y` if that is given, and the two move apart."""
+    if x is None or bound is None:
+        return False
+    x, bound, u, v, y = promote(x, bound, u, v, x if y is None else y)
+    return (x == bound) & (x == y) & (u != v)
+
+
+def _left_in_clip(vs: Any, x: Any, low: Any, high: Any) -> Array:
+    y, pairs = base.clip(x, low, high), itertools.combinations(zip((x, low, high), vs), 2)
+    found = [_parted(a, b, u, v, y) for (a, u), (b, v) in pairs]
+    return functools.reduce(
+        operator.or_, found, namespace(y).zeros_like(y, dtype=namespace(y).bool)
+    )
+
+
+def _left_in_std(
+    vs: Any, x: Array, *, axis: Axes = None, keepdims: bool = False, **options: Any
+) -> Array:
+    spreads = [base.std(a, axis=axis, keepdims=keepdims) for a in (x, vs[0])]
+    return (spreads[0] == 0) & (spreads[1] != 0)
+
+
+def reduced_entries(
+    flags: Array, x: Array, axis: Axes = None, keepdims: bool = False, **options: Any
+) -> list[Array]:
+    return [Reduction("kinks", x, axis, keepdims).keep(flags)]
+
+
+def _left_at_origin(vs: Any, x1: Numeric, x2: Numeric) -> Array:
+    x1, x2, u, v = promote(x1, x2, *vs)
+    return (x1 == 0) & (x2 == 0) & ((u != 0) | (v != 0))
+
+
+_ORIGIN = Kink(_left_at_origin)
+_TIE = Kink(lambda vs, x1, x2: _parted(x1, x2, *vs))
+
 kinks(base.abs, _at_zero)
 kinks(base.sign, _at_zero)
-kinks(base.copysign, _at_zero, lambda y, x1, x2: (x2 == 0) & (x1 != 0))
-kinks(base.hypot, _vanishes, _vanishes)
-kinks(base.std, _vanishes)
-kinks(base.maximum, _equal, _equal)
-kinks(base.minimum, _equal, _equal)
+kinks(
+    base.copysign,
+    _at_zero,
+    lambda y, x1, x2: (x2 == 0) & (x1 != 0),
+    kink=Kink(lambda vs, x1, x2: _parted(x1, 0 * x2, vs[0], 0)),
+)
+kinks(base.hypot, _vanishes, _vanishes, kink=_ORIGIN)
+kinks(base.std, _vanishes, kink=Kink(_left_in_std, reduced_entries))
+kinks(base.maximum, _equal, _equal, kink=_TIE)
+kinks(base.minimum, _equal, _equal, kink=_TIE)
 kinks(
     base.clip,
     lambda y, x, low, high: _meets(x, low) | _meets(x, high),
     lambda y, x, low, high: _meets(low, x) | _meets(low, high),
     lambda y, x, low, high: _meets(high, x) | _meets(high, low),
+    kink=Kink(_left_in_clip),
 )
 
 
@@ -41,13 +104,13 @@ def _divides(y: Array, x1: Array, x2: Array) -> Array:
     return base.remainder(x1, x2) == 0
 
 
-kinks(base.floor, lambda y, x: x == y)
-kinks(base.ceil, lambda y, x: x == y)
-kinks(base.trunc, lambda y, x: (x == y) & (x != 0))
-kinks(base.round, lambda y, x: (abs(base.real(x - y)) == 0.5) | (abs(base.imag(x - y)) == 0.5))
-kinks(base.fmod, *[lambda y, x1, x2: (y == 0) & (x1 != 0)] * 2)
-kinks(base.remainder, _divides, _divides)
-kinks(base.floor_divide, _divides, _divides)
+one_sided(base.floor, lambda y, x: x == y)
+one_sided(base.ceil, lambda y, x: x == y)
+one_sided(base.trunc, lambda y, x: (x == y) & (x != 0))
+one_sided(base.round, lambda y, x: (abs(base.real(x - y)) == 0.5) | (abs(base.imag(x - y)) == 0.5))
+one_sided(base.fmod, *[lambda y, x1, x2: (y == 0) & (x1 != 0)] * 2)
+one_sided(base.remainder, _divides, _divides)
+one_sided(base.floor_divide, _divides, _divides)
 
 
 def _left_of(z: Numeric, end: float = 0) -> Any:
@@ -56,16 +119,25 @@ def _left_of(z: Numeric, end: float = 0) -> Any:
 
 
 for f in base.log, base.log2, base.log10, base.sqrt, base.rsqrt:
-    kinks(f, lambda y, x: _left_of(x))
+    one_sided(f, lambda y, x: _left_of(x))
 for f in base.asin, base.acos, base.atanh:
-    kinks(f, lambda y, x: _left_of(x, -1) | _left_of(-x, -1))
+    one_sided(f, lambda y, x: _left_of(x, -1) | _left_of(-x, -1))
 for f in base.asinh, base.atan:
-    kinks(f, lambda y, x: is_complex(x) and _left_of(1j * x, -1) | _left_of(-1j * x, -1))
-kinks(base.log1p, lambda y, x: _left_of(x, -1))
-kinks(base.acosh, lambda y, x: _left_of(x, 1))
-kinks(base.angle, lambda y, z, deg: (z == 0) | _left_of(z))
-kinks(base.atan2, lambda y, x1, x2: (x1 == 0) & (x2 <= 0), lambda y, x1, x2: (x1 == 0) & (x2 == 0))
+    one_sided(f, lambda y, x: is_complex(x) and _left_of(1j * x, -1) | _left_of(-1j * x, -1))
+one_sided(base.log1p, lambda y, x: _left_of(x, -1))
+one_sided(base.acosh, lambda y, x: _left_of(x, 1))
 kinks(
+    base.angle,
+    lambda y, z, deg: (z == 0) | _left_of(z),
+    kink=Kink(lambda vs, z, deg: (z == 0) & (vs[0] != 0)),
+)
+kinks(
+    base.atan2,
+    lambda y, x1, x2: (x1 == 0) & (x2 <= 0),
+    lambda y, x1, x2: (x1 == 0) & (x2 == 0),
+    kink=_ORIGIN,
+)
+one_sided(
     base.pow,
     lambda y, x, p: _left_of(x) & (p != base.round(p)),
     lambda y, x, p: ((x == 0) & (p == 0)) | (not is_complex(y) and x < 0),
@@ -85,8 +157,71 @@ def _beside_the_middle(y: Array, x: Array, axis: Axes, keepdims: bool = False) -
     return (ties | namespace(x).flip(ties, axis=-1))[..., below]
 
 
-kinks(base.max, lambda y, x, axis=None, keepdims=False: _ties(x, axis)[..., -1:])
-kinks(base.min, lambda y, x, axis=None, keepdims=False: _ties(x, axis)[..., :1])
-kinks(base.median, _beside_the_middle)
-kinks(base.sort, lambda y, x, axis=-1, **options: _ties(x, axis))
-kinks(base.partition, lambda y, x, kth, axis: _ties(x, axis))
+def _broken_ties(v: Array, x: Array, axis: Axes) -> tuple[Array, Array]:
+    """The sorted rows, and whether `v` parts each entry from an equal one that follows it."""
+    rows, moves = (as_rows(as_array(a), axes_of("sort", axis, as_array(x).ndim)) for a in (x, v))
+    order = namespace(rows).argsort(rows, axis=-1)
+    rows, moves = routines.take_along_rows(rows, order), routines.take_along_rows(moves, order)
+    return rows, (rows[..., 1:] == rows[..., :-1]) & (moves[..., 1:] != moves[..., :-1])
+
+
+def _order_statistic(ranks: Callable[[int], tuple[int, int]]) -> Kink:
+    """That of the mean of the entries of two ranks, which are given by the count."""
+
+    def left(vs: Any, x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+        over, (rows, broken) = Reduction("sort", x, axis, keepdims), _broken_ties(vs[0], x, axis)
+        low, high = ranks(over.count)
+        found = namespace(rows).zeros_like(broken)
+        for k, beyond in (low, low - 1), (high, high + 1):
+            if 0 <= beyond < over.count or low == high:
+                value = rows[..., k : k + 1]
+                is_tied = low == high or rows[..., beyond : beyond + 1] == value
+                found = found | (broken & (rows[..., 1:] == value) & is_tied)
+        return over.drop(namespace(rows).any(found, axis=-1))
+
+    return Kink(left, reduced_entries)
+
+
+def _left_in_sort(
+    vs: Any, x: Array, axis: Axes = -1, descending: bool = False, **options: Any
+) -> Array:
+    """Every entry of a run of equal values, if the run is broken."""
+    xp, (rows, broken) = namespace(x), _broken_ties(vs[0], x, axis)
+    first = xp.zeros_like(rows[..., :1], dtype=xp.bool)
+    runs = xp.cumulative_sum(xp.concat([first, rows[..., 1:] != rows[..., :-1]], axis=-1), axis=-1)
+    counts = routines.add_along_rows(
+        xp.astype(xp.concat([first, broken], axis=-1), runs.dtype), runs
+    )
+    flags = routines.take_along_rows(counts, runs) > 0
+    flags = xp.flip(flags, axis=-1) if descending else flags
+    return flags if axis is None else from_rows(flags, axes_of("sort", axis, x.ndim), x.shape)
+
+
+def _sorted_entries(flags: Array, x: Array, axis: Axes = -1, **options: Any) -> list[Array]:
+    return [namespace(flags).any(flags, axis=axis, keepdims=axis is not None)]
+
+
+kinks(
+    base.max,
+    lambda y, x, axis=None, keepdims=False: _ties(x, axis)[..., -1:],
+    kink=_order_statistic(lambda n: (n - 1, n - 1)),
+)
+kinks(
+    base.min,
+    lambda y, x, axis=None, keepdims=False: _ties(x, axis)[..., :1],
+    kink=_order_statistic(lambda n: (0, 0)),
+)
+kinks(base.median, _beside_the_middle, kink=_order_statistic(lambda n: ((n - 1) // 2, n // 2)))
+kinks(
+    base.sort,
+    lambda y, x, axis=-1, **options: _ties(x, axis),
+    kink=Kink(_left_in_sort, _sorted_entries),
+)
+kinks(
+    base.partition,
+    lambda y, x, kth, axis: _ties(x, axis),
+    kink=Kink(
+        lambda vs, x, kth, axis: _left_in_sort(vs, x, axis),
+        lambda flags, x, kth, axis: _sorted_entries(flags, x, axis),
+    ),
+)

@@ -1,9 +1,12 @@
 """Which of JAX's keys the mirrors in `adapters.jax` replace."""
 
+import math
 from typing import Any
 
 import rules.keys.jax  # noqa: F401
+from rules.backends import is_complex
 from rules.core.dispatch.tables import TABLES, Table, known_table
+from rules.core.values.arguments import is_numeric
 from rules.keys.numpy_like import FFT
 
 # Those that stay JAX's unless they have a user's rule.
@@ -20,7 +23,7 @@ _LEFT_ALONE = {
     "matrix_power",
     # Selections, where JAX's derivative is a valid subgradient.
     *("clip", "max", "amax", "min", "amin", "maximum", "minimum", "median", "sort", "partition"),
-    "nan_to_num",
+    *("nan_to_num", "fabs", "copysign"),
     # Steps, where it is zero.
     *("floor", "ceil", "round", "around", "rint", "trunc", "sign", "floor_divide"),
 }
@@ -33,6 +36,20 @@ def overridden(f: Any) -> Table | None:
         return None
     is_better = table.body and table.name.rpartition(".")[2] not in _LEFT_ALONE
     return table if table.has_methods or is_better else None
+
+
+def stays_native(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether this call is a selection, as the absolute value and the 1-norm of real numbers are.
+
+    JAX takes one side of such a kink, and so gets the Hessian of `abs(x) ** 2` right.
+    """
+    name, x = table.name.rpartition(".")[2], args[0] if args else kwargs.get("x")
+    if table.has_methods or not is_numeric(x) or is_complex(x):
+        return False
+    if name in ("norm", "vector_norm", "matrix_norm"):
+        order = args[1] if len(args) > 1 else kwargs.get("ord")
+        return type(order) in (int, float) and order in (1, math.inf, -math.inf)
+    return name in ("abs", "absolute")
 
 
 def gives_values(table: Table) -> bool:

@@ -18,6 +18,7 @@ _LEFT_ALONE = {
     *("tensordot", "kron", "cross", "multi_dot"),
     # Selections, where torch's derivative is a valid subgradient.
     *("clamp", "max", "min", "maximum", "minimum", "median", "sort", "nan_to_num"),
+    *("amax", "amin", "copysign"),
     # Steps, where it is zero.
     *("floor", "ceil", "round", "trunc", "sign"),
 }

@@ -1,9 +1,25 @@
-"""Where the derivatives of linear algebra are conventions, for `debug(strict=True)`."""
+"""Where the derivatives of linear algebra are conventions, and what moves off those points."""
 
 import math
 from typing import Any
 
-from rules.authoring import Array, Axes, Numeric, axes_of, eye_like, kinks, namespace, widened
+from rules.authoring import (
+    Array,
+    Axes,
+    Kink,
+    Numeric,
+    Reduction,
+    axes_of,
+    conj,
+    eye_like,
+    kinks,
+    namespace,
+    one_sided,
+    real_part,
+    routines,
+    widened,
+)
+from rules.base.kinks import reduced_entries
 from rules.linalg.factorizations import (
     general_eigenvalues,
     hermitian_eigenvalues,
@@ -14,7 +30,13 @@ from rules.linalg.factorizations.eigenspaces import is_repeated
 from rules.linalg.factorizations.singular_kernels import degenerate, negligible, values_only
 from rules.linalg.factorizations.singular_values import _svd, svdvals
 from rules.linalg.functions import hermitian_functions
-from rules.linalg.norms import distances, matrix_norms, normalization
+from rules.linalg.norms import (
+    distance_kernels,
+    distances,
+    matrix_norms,
+    norm_kernels,
+    normalization,
+)
 from rules.linalg.norms.vector_norms import norm
 
 
@@ -32,10 +54,74 @@ def _of_distances(D: Array, x: Array, y: Array, p: Numeric) -> Array:
     return _of_norm(x[..., :, None, :] - y[..., None, :, :], p, -1)[..., 0]
 
 
-kinks(norm, lambda y, x, p, axis=None, keepdims=False: _of_norm(x, p, axis))
-kinks(normalization._split, lambda y, x, p, axes: _of_norm(x, p, axes))
-kinks(distances.cdist, _of_distances, _of_distances)
-kinks(distances._among, lambda D, x, p: _of_distances(D, x, x, p) & (eye_like(D) == 0))
+def _left_in_norm(v: Array, x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+    """The axes are kept."""
+    xp, size = namespace(x), norm(x, p, axis=axes, keepdims=True)
+
+    def anywhere(flags: Array) -> Array:
+        return xp.any(flags, axis=axes, keepdims=True)
+
+    flags = anywhere((x == 0) & (v != 0) & ((size == 0) | (p <= 1)))
+    if 0 in x.shape or (type(p) is float and math.isfinite(p)):
+        return flags
+    tied, growth = abs(x) == size, real_part(conj(routines.unit(x)) * v)
+    fastest = xp.max(xp.where(tied, growth, -math.inf), axis=axes, keepdims=True)
+    return flags | (anywhere(tied & (growth != fastest)) & (abs(p) == math.inf))
+
+
+def _left_in_vectors(
+    vs: Any, x: Numeric, p: Numeric, axis: Axes = None, keepdims: bool = False
+) -> Array:
+    over, (x, p) = Reduction("norm", x, axis, keepdims), norm_kernels.operands("norm", x, p)
+    return over.drop(_left_in_norm(vs[0], x, p, over.axes))
+
+
+def _left_in_distances(vs: Any, x: Array, y: Array, p: Numeric) -> Array:
+    (x, y), (u, v) = (
+        distance_kernels.points("cdist", x, y),
+        distance_kernels.points("cdist", *vs[:2]),
+    )
+    p = norm_kernels.order("cdist", p, x)
+    if type(p) is float and 1 < p < math.inf:
+        return (distances.cdist(x, y, p) == 0) & (distances.cdist(u, v) != 0)
+
+    def block(delta: Array, u: Array) -> Array:
+        return _left_in_norm(u[..., :, None, :] - v[..., None, :, :], delta, p, (-1,))[..., 0]
+
+    return distance_kernels.by_rows(block, x, y, u)
+
+
+def _points(flags: Array, *args: Any) -> list[Array]:
+    xp = namespace(flags)
+    return [xp.any(flags, axis=-1)[..., None], xp.any(flags, axis=-2)[..., None]]
+
+
+kinks(
+    norm,
+    lambda y, x, p, axis=None, keepdims=False: _of_norm(x, p, axis),
+    kink=Kink(
+        _left_in_vectors,
+        lambda flags, x, p, **options: reduced_entries(flags, x, **options),
+        drops_nan=True,
+    ),
+)
+kinks(
+    distances.cdist,
+    _of_distances,
+    _of_distances,
+    kink=Kink(_left_in_distances, _points, drops_nan=True),
+)
+kinks(
+    distances._among,
+    lambda D, x, p: _of_distances(D, x, x, p) & (eye_like(D) == 0),
+    kink=Kink(
+        lambda vs, x, p: _left_in_distances([vs[0]] * 2, x, x, p),
+        lambda flags, x, p: _points(flags | flags.mT),
+        drops_nan=True,
+    ),
+)
+# At 0 it jumps, so that no smooth function is built on it but one that discards it there.
+one_sided(normalization._split, lambda y, x, p, axes: _of_norm(x, p, axes))
 
 
 def _of_singular_norm(y: Array, A: Array, *, ord: Any, **known: Any) -> Array:
@@ -49,11 +135,21 @@ def _deficient(y: Array, A: Array, *others: Any, rtol: Any = None) -> Array:
     return rtol is None and pseudoinverse._cut(A, values_only("pinv", widened(A)), None)
 
 
+def _left_in_singular_norm(vs: Any, A: Array, *, ord: Any) -> Array:
+    xp, y = namespace(A), matrix_norms._singular_norm(A, ord=ord)
+    return xp.any(_of_singular_norm(y, A, ord=ord), axis=-1) & xp.any(vs[0] != 0, axis=(-2, -1))
+
+
+kinks(
+    matrix_norms._singular_norm,
+    _of_singular_norm,
+    kink=Kink(_left_in_singular_norm, lambda flags, A, ord: [flags[..., None, None]]),
+)
+# These rules see to their higher derivatives themselves.
 for f in hermitian_eigenvalues._eigh, general_eigenvalues._eig:
-    kinks(f, lambda y, A, **options: is_repeated(y[0]))
-kinks(_svd, lambda y, A, **options: degenerate(widened(y[1])))
-kinks(svdvals, lambda s, A: degenerate(widened(s)))
-kinks(matrix_norms._singular_norm, _of_singular_norm)
-kinks(hermitian_functions._derivative, lambda Y, *args, f, factors: factors[2])
-kinks(pseudoinverse.pinv, _deficient)
-kinks(least_squares.lstsq, _deficient)
+    one_sided(f, lambda y, A, **options: is_repeated(y[0]))
+one_sided(_svd, lambda y, A, **options: degenerate(widened(y[1])))
+one_sided(svdvals, lambda s, A: degenerate(widened(s)))
+one_sided(hermitian_functions._derivative, lambda Y, *args, f, factors: factors[2])
+one_sided(pseudoinverse.pinv, _deficient)
+one_sided(least_squares.lstsq, _deficient)

@@ -7,6 +7,7 @@ from rules.authoring import (
     Array,
     is_zero,
     namespace,
+    nan_unless_masked,
     surely_finite,
     with_repair,
 )
@@ -75,7 +76,19 @@ def _silenced(result: Array, *tangents: Array) -> Array:
 def unless_idle(result: Array, *tangents: Any) -> Array:
     """`result`, which is linear in the tangents, with zero for NaN in members where they are zero.
 
-    Thus a singular member of a batch that the loss leaves out spoils no shared parameter.
+    Thus a singular member of a batch that the loss leaves out spoils no shared parameter. It is for
+    a function whose value is NaN there, which only a mask can discard.
     """
     live = [tangent for tangent in tangents if not is_zero(tangent)]
     return with_repair(lambda result, *_: result, _silenced, result, *live)
+
+
+def unless_masked(result: Array, value: Array, *tangents: Any) -> Array:
+    """`unless_idle`, for a function whose `value` stays finite where its slope does not."""
+    xp, live = namespace(result), [tangent for tangent in tangents if not is_zero(tangent)]
+
+    def silenced(result: Array) -> Array:
+        defined = ~xp.any(xp.isnan(value), axis=(-2, -1), keepdims=True)
+        return _silenced(result, *[nan_unless_masked(tangent, defined) for tangent in live])
+
+    return with_repair(lambda result: result, silenced, result)

@@ -11,7 +11,7 @@ from rules.authoring import (
     namespace,
     real_part,
     routines,
-    shrink,
+    strong_quotient,
     surely_finite,
     with_entry_repair,
 )
@@ -19,7 +19,7 @@ from rules.base.elementwise.exponentials import log, log1p
 from rules.special.evaluation import evaluate, horner, is_single, require_real
 
 
-@elementwise(lambda _, x, y: log(y), lambda _, x, y: shrink(x, y))
+@elementwise(lambda _, x, y: log(y), lambda _, x, y: strong_quotient(x, y))
 def xlogy(x: Numeric, y: Numeric, /) -> Numeric:
     """x log y.
 
@@ -28,7 +28,7 @@ def xlogy(x: Numeric, y: Numeric, /) -> Numeric:
     return evaluate(lambda x, y: _weighted(x, y, log(y)), x, y)
 
 
-@elementwise(lambda _, x, y: log1p(y), lambda _, x, y: shrink(x, 1 + y))
+@elementwise(lambda _, x, y: log1p(y), lambda _, x, y: strong_quotient(x, 1 + y))
 def xlog1py(x: Numeric, y: Numeric, /) -> Numeric:
     """x log(1 + y).
 

@@ -12,7 +12,7 @@ from rules.authoring import (
     namespace,
     reusing,
     routines,
-    scale,
+    strong_product,
     with_repair,
 )
 from rules.base.elementwise.exponentials import exp
@@ -74,7 +74,7 @@ def ndtri(p: Numeric, /) -> Numeric:
     return library_kernel("ndtri", p)
 
 
-@elementwise(lambda y, x, *, rate, height: scale(-2 * rate * y, x))
+@elementwise(lambda y, x, *, rate, height: strong_product(-2 * rate * y, x))
 def _bell(x: Array, *, rate: float, height: float) -> Array:
     """height exp(-rate x²). The height goes in the exponent, so that nothing underflows early."""
     square = x * x if rate == 1 else reusing(x * rate, "multiply", x)
@@ -118,7 +118,7 @@ def _slope_series() -> list[float]:
     return [value * math.prod(ratios[: k + 1]) / math.factorial(k) for k in range(len(ratios))]
 
 
-@elementwise(lambda y, x: scale(y, _erfcx_ratio(x * -_ROOT_HALF, n=1)) * _ROOT_HALF)
+@elementwise(lambda y, x: strong_product(y, _erfcx_ratio(x * -_ROOT_HALF, n=1)) * _ROOT_HALF)
 def _inverse_mills(x: Array) -> Array:
     """The normal density over the distribution function."""
     xp = namespace(x)

@@ -16,8 +16,8 @@ from rules.authoring import (
     elementwise,
     namespace,
     run_eagerly,
-    scale,
-    shrink,
+    strong_product,
+    strong_quotient,
 )
 from rules.special import incomplete_beta_kernels as kernels
 from rules.special.evaluation import evaluate, require_real
@@ -82,7 +82,11 @@ def _density_in_x(
     def side(a: Array, b: Array, x: Array, lower: Numeric) -> Array:
         # At 0 the quotient is 0 / 0, whose limit is that of x^(a-2).
         limit = math.nan if is_mixed else xp.where(a == 2, b * (b + 1), math.inf)
-        return xp.where((x == 0) & (a > 1) & (a <= 2), limit, shrink(scale(a - 1, f) + lower, x))
+        return xp.where(
+            (x == 0) & (a > 1) & (a <= 2),
+            limit,
+            strong_quotient(strong_product(a - 1, f) + lower, x),
+        )
 
     left = side(a, b, x, m and m * _density(a, b, x, y, c, m=m - 1, n=n))
     return left - side(b, a, y, n and n * _density(a, b, x, y, c, m=m, n=n - 1))

@@ -4,7 +4,15 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import Array, Numeric, elementwise, namespace, run_eagerly, scale, shrink
+from rules.authoring import (
+    Array,
+    Numeric,
+    elementwise,
+    namespace,
+    run_eagerly,
+    strong_product,
+    strong_quotient,
+)
 from rules.special import incomplete_gamma_kernels as kernels
 from rules.special.evaluation import evaluate, require_real
 
@@ -44,8 +52,8 @@ def _lower(a: Array, x: Array, *, n: int) -> Array:
 
 def _density_in_x(y: Array, a: Array, x: Array, *, n: int) -> Array:
     """Leibniz's rule, on the density times (a - 1) / x - 1."""
-    xp, numerator = namespace(a, x), scale(a - 1, y)
-    slope = shrink(numerator + n * _density(a, x, n=n - 1) if n else numerator, x) - y
+    xp, numerator = namespace(a, x), strong_product(a - 1, y)
+    slope = strong_quotient(numerator + n * _density(a, x, n=n - 1) if n else numerator, x) - y
     # At 0 the quotient is 0 / 0, whose limit is that of x^(a-2) logⁿ x.
     slope = xp.where((x == 0) & (a > 1) & (a <= 2), (-1) ** n * math.inf, slope)
     return slope if n else xp.where((x == 0) & (a == 2), 1, slope)

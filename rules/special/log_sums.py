@@ -27,7 +27,7 @@ from rules.authoring import (
     reusing,
     routines,
     rrule,
-    scale,
+    strong_product,
     widened,
 )
 from rules.base.elementwise.exponentials import excess_over
@@ -121,7 +121,7 @@ def _(a: Numeric, axis: Any, *, keepdims: bool = False, sums: Known = None) -> R
         w = like(over.keep(y_bar), x)
         if sums:
             return NoTangent(), _shares(x, w, axes=over.axes, sums=sums), NoTangent()
-        return NoTangent(), scale(w, conj(softmax(x, over.axes))), NoTangent()
+        return NoTangent(), strong_product(w, conj(softmax(x, over.axes))), NoTangent()
 
     return _logsumexp(a, axis, keepdims=keepdims, sums=sums), pullback
 
@@ -154,7 +154,7 @@ def _shares(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Array:
 def _(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Reverse:
     def pullback(u: Array) -> tuple:
         p = softmax(x, axes)
-        x_bar = Thunk(lambda: scale(w, covariance(p, u, axes=axes)))
+        x_bar = Thunk(lambda: strong_product(w, covariance(p, u, axes=axes)))
         return NoTangent(), x_bar, Thunk(lambda: expectation(u, p, axes))
 
     return _shares(x, w, axes=axes, sums=sums), pullback
@@ -163,5 +163,5 @@ def _(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Reverse:
 @frule.register(_shares)
 def _(dots: Dots, x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Forward:
     (_, x_dot, w_dot), p = dots, softmax(x, axes)
-    in_x = x_dot if is_zero(x_dot) else scale(w, covariance(p, x_dot, axes=axes))
-    return _shares(x, w, axes=axes, sums=sums), in_x + scale(w_dot, p)
+    in_x = x_dot if is_zero(x_dot) else strong_product(w, covariance(p, x_dot, axes=axes))
+    return _shares(x, w, axes=axes, sums=sums), in_x + strong_product(w_dot, p)

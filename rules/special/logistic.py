@@ -10,7 +10,7 @@ from rules.authoring import (
     namespace,
     reusing,
     routines,
-    scale,
+    strong_product,
     with_entry_repair,
 )
 from rules.base.elementwise.analytic import with_differential
@@ -47,7 +47,9 @@ def log_expit(x: Numeric, /) -> Numeric:
     return evaluate(lambda x: reusing(softplus(-x), "negative"), x)
 
 
-@elementwise(lambda y, t, x: _times_slope(like(1.0, x), x), lambda y, t, x: scale(y, tanh(x / -2)))
+@elementwise(
+    lambda y, t, x: _times_slope(like(1.0, x), x), lambda y, t, x: strong_product(y, tanh(x / -2))
+)
 def _times_slope(t: Array, x: Array) -> Array:
     """t expit'(x), in one temporary."""
     return with_entry_repair(_unguarded, lambda t, x: routines.zero_with(t, _unguarded(t, x)), t, x)

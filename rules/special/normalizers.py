@@ -32,7 +32,7 @@ from rules.authoring import (
     reusing,
     routines,
     rrule,
-    scale,
+    strong_product,
     surely_finite,
     widened,
 )
@@ -114,7 +114,7 @@ def softmax(x: Numeric, axis: Option = None) -> Numeric:
 
 
 def expectation(v: Array, p: Array, axes: tuple[int, ...]) -> Array:
-    return total_of(scale(v, p), axes)
+    return total_of(strong_product(v, p), axes)
 
 
 def _centered(v: Array, p: Array, axes: tuple[int, ...]) -> Array:
@@ -123,8 +123,8 @@ def _centered(v: Array, p: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _careful_balance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
-    v = v - scale(total_of(v, axes), p)
-    return v - scale(total_of(v, axes), p)
+    v = v - strong_product(total_of(v, axes), p)
+    return v - strong_product(total_of(v, axes), p)
 
 
 def _rebalanced(p: Array, v: Array, y: Array, careful: Any, axes: tuple[int, ...]) -> Array:
@@ -145,7 +145,9 @@ def _balance(p: Array, v: Array, *, axes: tuple[int, ...]) -> Array:
 
 def _balance_in_p(y: Array, p: Array, v: Array, *, axes: tuple[int, ...]) -> Map:
     total = -total_of(v, axes)
-    return Map(lambda p_dot: scale(p_dot, total), lambda y_bar: scale(y_bar, conj(total)))
+    return Map(
+        lambda p_dot: strong_product(p_dot, total), lambda y_bar: strong_product(y_bar, conj(total))
+    )
 
 
 def _balance_in_v(y: Array, p: Array, v: Array, *, axes: tuple[int, ...]) -> Map:
@@ -180,7 +182,7 @@ def _(dots: Dots, x: Numeric, axis: Any) -> Forward:
 
 
 def _careful_covariance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
-    return scale(_centered(v, p, axes), p)
+    return strong_product(_centered(v, p, axes), p)
 
 
 def _saturated_covariance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
@@ -210,8 +212,8 @@ def covariance(p: Array, v: Array, *, axes: tuple[int, ...]) -> Array:
 def _covariance_in_p(y: Array, p: Array, v: Array, *, axes: tuple[int, ...]) -> Map:
     centered = _centered(v, p, axes)
     return Map(
-        lambda p_dot: _balance(p, scale(p_dot, centered), axes=axes),
-        lambda y_bar: scale(_centered(y_bar, conj(p), axes), conj(centered)),
+        lambda p_dot: _balance(p, strong_product(p_dot, centered), axes=axes),
+        lambda y_bar: strong_product(_centered(y_bar, conj(p), axes), conj(centered)),
     )
 
 

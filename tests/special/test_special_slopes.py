@@ -6,7 +6,7 @@ import pytest
 import torch
 from mpmath import mp
 
-from rules import special
+from rules import masked, special
 from tests.support.libraries import gradient, hessian, to
 
 ROUTES = ["numpy", "autograd", "jit"]
@@ -80,6 +80,7 @@ def test_curvatures(name):
         ("i1e", [0, np.inf], [0.5, 0]),
     ],
 )
+@masked()
 def test_slopes_at_the_ends(route, name, points, expected):
     f, x = getattr(special, name), np.array(points, float)
     np.testing.assert_allclose(gradient(route, f, x), expected, rtol=1e-14)

@@ -31,7 +31,7 @@ from rules.backends.jax.control import (
 )
 from rules.backends.jax.host import call_on_host, tie
 from rules.backends.jax.private import Tracer
-from rules.backends.jax.strictness import compiling_apart, is_strict, lenient
+from rules.backends.jax.strictness import compiling_apart, is_strict, lenient, masked_apart
 
 __all__ = [
     "arithmetic",
@@ -45,6 +45,7 @@ __all__ = [
     "lenient",
     "linalg",
     "map_rows",
+    "masked_apart",
     "matrix_functions",
     "reductions",
     "repeat",
@@ -118,8 +119,8 @@ def number(x: Array) -> None:
     return None
 
 
-def eager_product(t: Array, r: Array, kept: Any) -> None:
-    return None
+def eager_product(t: Array, r: Array, kept: Any) -> tuple[None, bool]:
+    return None, False
 
 
 def defect(x: Array) -> None:

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 
 from rules.backends.arrays import F
 
-compiling_apart = jax.make_user_context()
-"""A context whose value is part of the key to JAX's caches."""
+compiling_apart, masked_apart = jax.make_user_context(), jax.make_user_context(False)
+"""Contexts whose values are part of the key to JAX's caches: those of `debug` and of `masked`."""
 
 
 def is_strict() -> bool:

@@ -171,13 +171,16 @@ def _is_spare(r: Array, t: Array, kept: Sequence[Any]) -> bool:
     return fits and not any(np.may_share_memory(r, x) for x in (t, *kept) if x is not None)
 
 
-def eager_product(t: Array, r: Array, kept: Sequence[Any] | None) -> Array | None:
-    """`scale(t, r, kept)`, or None if anything may differentiate or trace it."""
+def eager_product(t: Array, r: Array, kept: Sequence[Any] | None) -> tuple[Array | None, bool]:
+    """t r and whether it is finite, or None and False if anything may differentiate or trace it.
+
+    With `kept`, `r` may be overwritten unless it shares memory with one of those values.
+    """
     if ERROR_STATE.get(None) is not SILENT:
-        return None
+        return None, False
     in_place = r.size >= _WORTHWHILE and kept is not None and _is_spare(r, t, kept)
     product = np.multiply(t, r, out=r) if in_place else t * r
-    return product if _is_finite(product) else np.where(t == 0, 0, product)
+    return product, _is_finite(product)
 
 
 @quiet

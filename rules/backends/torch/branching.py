@@ -70,13 +70,13 @@ def _is_finite(x: Array) -> bool:
     return cmath.isfinite(sum(x.tolist()) if x.ndim == 1 and x.numel() <= 32 else x.sum().item())
 
 
-def eager_product(t: Array, r: Array, kept: Sequence[Any] | None) -> Array | None:
+def eager_product(t: Array, r: Array, kept: Sequence[Any] | None) -> tuple[Array | None, bool]:
     if torch.is_grad_enabled() or private.is_transformed() or is_recording():
-        return None
+        return None, False
     if not (type(t) is torch.Tensor and t.is_cpu and r.is_cpu) or private.is_legacy_batched(t):
-        return None
+        return None, False
     product = r.mul_(t) if kept is not None and is_spare(r, t, kept) else t * r
-    return product if _is_finite(product) else zero_with(t, product)
+    return product, _is_finite(product)
 
 
 def _repair(fast: Callable[..., Any], robust: Callable[..., Any], *arrays: Array) -> Any:

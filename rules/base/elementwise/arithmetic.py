@@ -17,7 +17,7 @@ from rules.authoring import (
     narrowed,
     promote,
     reusing,
-    scale,
+    strong_product,
     times_power_of_two,
     widened,
 )
@@ -82,7 +82,7 @@ def reciprocal(x: Numeric, /) -> Numeric:
 
 def twice_scaled(t: Array, x: Array) -> Array:
     """2 t x. Doubling last needs no second array, and cannot overflow early."""
-    return reusing(scale(t, x), "multiply", 2)
+    return reusing(strong_product(t, x), "multiply", 2)
 
 
 @with_differential(twice_scaled)

@@ -18,11 +18,11 @@ from rules.authoring import (
     kind,
     namespace,
     real_part,
-    rescale,
     reusing,
     routines,
     scalar_if_0d,
-    scale,
+    strong_product,
+    strong_ratio,
     surely_finite,
     widened,
 )
@@ -72,10 +72,10 @@ def times_sign(t: Array, x: Array) -> Array:
         return reusing(routines.unit(detach(x)), "multiply", t)
     xp, x = namespace(x), detach(x)
     # Inductor's `sign` goes through integers, which is slower than choosing.
-    return scale(t, xp.where(x > 0, 1, xp.where(x < 0, -1, x)))
+    return strong_product(t, xp.where(x > 0, 1, xp.where(x < 0, -1, x)))
 
 
-def _with_gradient(g: Array, times: Any = scale) -> Map:
+def _with_gradient(g: Array, times: Any = strong_product) -> Map:
     """The partial of a real function whose gradient `times` applies."""
     return Map(lambda t: real_part(times(t, authoring.conj(g))), lambda t: times(t, g))
 
@@ -97,7 +97,7 @@ def abs2(x: Numeric, /) -> Numeric:
 def _angle_partial(z: Array, factor: float = 1) -> Map:
     """The gradient is i sign(z) / |z|."""
     length = nonzero_length(abs(z))
-    return _with_gradient(sign(z) * 1j, lambda t, g: rescale(t, g, length, factor))
+    return _with_gradient(sign(z) * 1j, lambda t, g: strong_ratio(t, g, length, factor))
 
 
 _DEGREES = 180 / math.pi
@@ -116,7 +116,7 @@ def angle(z: Numeric, deg: Option = False) -> Numeric:
 
 def _sign_partial(y: Array, x: Array) -> Map:
     """The sign turns with the angle, along i y. This map is its own adjoint."""
-    return Map(lambda t: scale(_angle_partial(x).push(t), y * 1j))
+    return Map(lambda t: strong_product(_angle_partial(x).push(t), y * 1j))
 
 
 @elementwise(lambda y, x: _sign_partial(sign(x), x) if is_complex(x) else ZeroTangent())

@@ -2,9 +2,9 @@
 
 import math
 
-from rules.authoring import Array, Numeric, elementwise, is_complex, routines, scale
+from rules.authoring import Array, Numeric, elementwise, is_complex, routines, strong_product
 from rules.base.elementwise.analytic import from_parts, widening, with_differential
-from rules.base.elementwise.inverse_slopes import asec_slope, asin_slope, atan_differential
+from rules.base.elementwise.inverse_slopes import asec_slope, asin_slope, times_atan_slope
 from rules.base.elementwise.inverse_trigonometric import acos, acot, acsc, asec, asin, atan
 from rules.base.elementwise.trigonometric import cos, cot, csc, sec, sin, tan
 from rules.base.elementwise.turns import cosine, sine
@@ -51,28 +51,28 @@ def cosd(x: Numeric, /) -> Numeric:
     return cos(_radians(x)) if is_complex(x) else cosine(x, 180)
 
 
-@elementwise(lambda y, x: scale(_DEGREE * (s := secd(x)), s))
+@elementwise(lambda y, x: strong_product(_DEGREE * (s := secd(x)), s))
 @widening
 def tand(x: Numeric, /) -> Numeric:
     """The tangent of x degrees: inf at 90, and -inf at 270. Its slope is (π/180) secd² x."""
     return tan(_radians(x)) if is_complex(x) else sind(x) / cosd(x)
 
 
-@elementwise(lambda y, x: scale(_DEGREE * y, tand(x)))
+@elementwise(lambda y, x: strong_product(_DEGREE * y, tand(x)))
 @widening
 def secd(x: Numeric, /) -> Numeric:
     """The secant of x degrees. Its slope is (π/180) y tand x."""
     return sec(_radians(x)) if is_complex(x) else 1 / cosd(x)
 
 
-@elementwise(lambda y, x: scale(-_DEGREE * y, cotd(x)))
+@elementwise(lambda y, x: strong_product(-_DEGREE * y, cotd(x)))
 @widening
 def cscd(x: Numeric, /) -> Numeric:
     """The cosecant of x degrees. Its slope is -(π/180) y cotd x."""
     return csc(_radians(x)) if is_complex(x) else 1 / sind(x)
 
 
-@elementwise(lambda y, x: scale(-_DEGREE * (s := cscd(x)), s))
+@elementwise(lambda y, x: strong_product(-_DEGREE * (s := cscd(x)), s))
 @widening
 def cotd(x: Numeric, /) -> Numeric:
     """The cotangent of x degrees. Its slope is -(π/180) cscd² x."""
@@ -93,7 +93,7 @@ def acosd(x: Numeric, /) -> Numeric:
     return rad2deg(acos(x))
 
 
-@with_differential(lambda t, x: atan_differential(_RADIAN * t, x))
+@with_differential(lambda t, x: times_atan_slope(_RADIAN * t, x))
 @widening
 def atand(x: Numeric, /) -> Numeric:
     """The inverse tangent, in degrees. Its slope is (180/π) / (1 + x²)."""
@@ -114,7 +114,7 @@ def acscd(x: Numeric, /) -> Numeric:
     return rad2deg(acsc(x))
 
 
-@with_differential(lambda t, x: atan_differential(-_RADIAN * t, x))
+@with_differential(lambda t, x: times_atan_slope(-_RADIAN * t, x))
 @widening
 def acotd(x: Numeric, /) -> Numeric:
     """The inverse cotangent, in degrees. Its slope is -(180/π) / (1 + x²), at the jump at 0 too."""

@@ -14,7 +14,7 @@ from rules.authoring import (
     promote,
     reusing,
     routines,
-    shrink,
+    strong_quotient,
     with_entry_repair,
 )
 from rules.base.elementwise.analytic import from_parts
@@ -73,7 +73,7 @@ def log1p(x: Numeric, /) -> Numeric:
 
 
 # The divisor x log 2 would be subnormal for the least normal x.
-@elementwise(lambda y, x: shrink(like(1 / _LN2, x), x))
+@elementwise(lambda y, x: strong_quotient(like(1 / _LN2, x), x))
 def log2(x: Numeric, /) -> Numeric:
     """The logarithm to base 2. Its slope is 1 / (x log 2), and infinite at 0."""
     return namespace(x).log2(floating(x))

@@ -9,8 +9,8 @@ from rules.authoring import (
     like,
     namespace,
     routines,
-    scale,
-    shrink,
+    strong_product,
+    strong_quotient,
     with_entry_repair,
 )
 from rules.base.elementwise.analytic import (
@@ -54,7 +54,8 @@ def _guarded_tanh_differential(t: Array, x: Array) -> Array:
 
 
 @elementwise(
-    lambda y, t, x: _tanh_differential(like(1.0, x), x), lambda y, t, x: scale(y, -2 * tanh(x))
+    lambda y, t, x: _tanh_differential(like(1.0, x), x),
+    lambda y, t, x: strong_product(y, -2 * tanh(x)),
 )
 def _tanh_differential(t: Array, x: Array) -> Array:
     """t sech² x."""
@@ -78,7 +79,7 @@ def sech(x: Numeric, /) -> Numeric:
     return xp.where(xp.abs(x.real) > _FAR, 2 * xp.exp(-routines.unit(x.real) * x), y)
 
 
-@elementwise(lambda y, x: scale(-y, coth(x)))
+@elementwise(lambda y, x: strong_product(-y, coth(x)))
 @widening
 def csch(x: Numeric, /) -> Numeric:
     """The hyperbolic cosecant, 1 / sinh x. Its slope is -y coth x."""
@@ -89,7 +90,7 @@ def csch(x: Numeric, /) -> Numeric:
     return xp.where(xp.abs(x.real) > _FAR, 2 * side * xp.exp(-side * x), y)
 
 
-@elementwise(lambda y, x: scale(-(s := csch(x)), s))
+@elementwise(lambda y, x: strong_product(-(s := csch(x)), s))
 @widening
 def coth(x: Numeric, /) -> Numeric:
     """The hyperbolic cotangent, 1 / tanh x. Its slope is -csch² x."""
@@ -121,7 +122,7 @@ def atanh(x: Numeric, /) -> Numeric:
     return in_quadrant_of(x, namespace(x).atanh(x))
 
 
-@elementwise(lambda y, x: shrink(-asin_slope(x), x))
+@elementwise(lambda y, x: strong_quotient(-asin_slope(x), x))
 @widening
 def asech(x: Numeric, /) -> Numeric:
     """The inverse hyperbolic secant, acosh(1 / x). Its slope is -1 / (x sqrt(1 - x²))."""

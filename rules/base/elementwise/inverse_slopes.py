@@ -10,9 +10,10 @@ from rules.authoring import (
     is_complex,
     like,
     namespace,
+    nan_unless_masked,
     reusing,
-    scale,
-    shrink,
+    strong_product,
+    strong_quotient,
     surely_finite,
     with_entry_repair,
 )
@@ -26,7 +27,7 @@ def _root(re: Array, im: Array) -> Array:
     return from_parts(root.real, xp.copysign(root.imag, im))
 
 
-@elementwise(lambda y, x: scale(y * y, x * y))
+@elementwise(lambda y, x: strong_product(y * y, x * y))
 def asin_slope(x: Array) -> Array:
     """1 / sqrt(1 - x²)."""
     if is_complex(x):
@@ -34,7 +35,7 @@ def asin_slope(x: Array) -> Array:
     return reusing(reusing(reusing(1 - x, "multiply", 1 + x), "sqrt"), "reciprocal")
 
 
-@elementwise(lambda y, x: scale(y * y, -x * y))
+@elementwise(lambda y, x: strong_product(y * y, -x * y))
 def asinh_slope(x: Array) -> Array:
     """1 / sqrt(1 + x²)."""
     if is_complex(x):
@@ -42,7 +43,7 @@ def asinh_slope(x: Array) -> Array:
     return reusing(namespace(x).hypot(x, like(1.0, x)), "reciprocal")
 
 
-@elementwise(lambda y, x: scale(y * y, -x * y))
+@elementwise(lambda y, x: strong_product(y * y, -x * y))
 def acosh_slope(x: Array) -> Array:
     """1 / (sqrt(x - 1) sqrt(x + 1))."""
     if is_complex(x):
@@ -51,7 +52,7 @@ def acosh_slope(x: Array) -> Array:
     return reusing(root, "reciprocal")
 
 
-@elementwise(lambda y, x: scale(y, 2 * (x * y)))
+@elementwise(lambda y, x: strong_product(y, 2 * (x * y)))
 def atanh_slope(x: Array) -> Array:
     """1 / (1 - x²)."""
     if is_complex(x):
@@ -62,14 +63,14 @@ def atanh_slope(x: Array) -> Array:
 def asec_slope(x: Array, factor: float = 1.0) -> Array:
     """factor / (x² sqrt(1 - 1/x²))."""
     x = x if is_complex(x) else namespace(x).abs(x)
-    return shrink(scale(acosh_slope(x), factor), x)
+    return strong_quotient(strong_product(acosh_slope(x), factor), x)
 
 
 def acsch_slope(x: Array) -> Array:
     """-1 / (x² sqrt(1 + 1/x²))."""
     if is_complex(x):
         return asec_slope(times_i(x))
-    return shrink(-asinh_slope(x), namespace(x).abs(x))
+    return strong_quotient(-asinh_slope(x), namespace(x).abs(x))
 
 
 def _plain_atan_differential(t: Array, x: Array) -> Array:
@@ -90,13 +91,18 @@ def _guarded_atan_differential(t: Array, x: Array) -> Array:
 
 @elementwise(
     lambda y, t, x: atan_differential(like(1.0, x), x),
-    lambda y, t, x: scale(y, -2 * atan_differential(x, x)),
+    lambda y, t, x: strong_product(y, -2 * atan_differential(x, x)),
 )
 def atan_differential(t: Array, x: Array) -> Array:
     """t / (1 + x²), also where x² overflows."""
     if is_complex(x):
         return _guarded_atan_differential(t, x)
     return with_entry_repair(_plain_atan_differential, _guarded_atan_differential, t, x)
+
+
+def times_atan_slope(t: Array, x: Array) -> Array:
+    """`atan_differential` of a tangent, which may meet the poles at ±i."""
+    return atan_differential(nan_unless_masked(t, x * x == -1) if is_complex(x) else t, x)
 
 
 def _plain_atan2_slope(p: Array, q: Array) -> Array:

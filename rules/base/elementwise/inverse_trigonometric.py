@@ -12,7 +12,7 @@ from rules.base.elementwise.inverse_slopes import (
     asec_slope,
     asin_slope,
     atan2_slope,
-    atan_differential,
+    times_atan_slope,
 )
 from rules.base.elementwise.operands import real_floats
 
@@ -32,7 +32,7 @@ def acos(x: Numeric, /) -> Numeric:
     return with_signs(y, y.real, -x.imag) if is_complex(x) else y
 
 
-@with_differential(atan_differential)
+@with_differential(times_atan_slope)
 def atan(x: Numeric, /) -> Numeric:
     """The inverse tangent. Its slope is 1 / (1 + x²)."""
     x = floating(x)
@@ -62,7 +62,7 @@ def acsc(x: Numeric, /) -> Numeric:
     return asin(inverse(x))
 
 
-@with_differential(lambda t, x: atan_differential(-t, x))
+@with_differential(lambda t, x: times_atan_slope(-t, x))
 @widening
 def acot(x: Numeric, /) -> Numeric:
     """The inverse cotangent, atan(1 / x). Its slope is -1 / (1 + x²), at the jump at 0 too."""

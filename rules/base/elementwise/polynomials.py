@@ -30,7 +30,7 @@ from rules.authoring import (
     routines,
     rrule,
     scalar_if_0d,
-    scale,
+    strong_product,
     widened,
 )
 
@@ -96,7 +96,7 @@ def _times_slope(t: Array, x: Array, C: Array, tensor: bool) -> Any:
     if not degree:
         return ZeroTangent()
     powers = namespace(x).arange(1, degree + 1, dtype=real_dtype(x), device=routines.device(x))
-    return scale(t, polyval(x, C[1:] * powers[(..., *[None] * (C.ndim - 1))], tensor))
+    return strong_product(t, polyval(x, C[1:] * powers[(..., *[None] * (C.ndim - 1))], tensor))
 
 
 def _moments(y_bar: Array, x: Array, C: Array, tensor: bool) -> Array:
@@ -105,7 +105,7 @@ def _moments(y_bar: Array, x: Array, C: Array, tensor: bool) -> Array:
     project, term = ProjectTo(row), y_bar
     sums = [project(term)]
     for _ in range(1, C.shape[0]):
-        term = scale(term, x)
+        term = strong_product(term, x)
         sums.append(project(term))
     return xp.reshape(xp.stack(sums), C.shape)
 
@@ -136,5 +136,5 @@ def _(dots: Dots, x: Numeric, c: Any, tensor: Any) -> Forward:
     y_dot = x_dot if is_zero(x_dot) else _times_slope(like(x_dot, wide), wide, C, tensor)
     if not is_zero(c_dot):
         C_dot = namespace(C).reshape(_stacked(_dense(c_dot, c, wide), wide), C.shape)
-        y_dot = y_dot + _horner(wide, _aligned(C_dot, wide, tensor), scale)
+        y_dot = y_dot + _horner(wide, _aligned(C_dot, wide, tensor), strong_product)
     return polyval(x, c, tensor), y_dot

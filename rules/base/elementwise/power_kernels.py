@@ -12,7 +12,7 @@ from rules.authoring import (
     namespace,
     promote,
     reusing,
-    scale,
+    strong_product,
     with_entry_repair,
     with_repair,
 )
@@ -76,4 +76,4 @@ def times_power(a: Array, y: Array, afresh: Callable[[Array], Array]) -> Array:
         lost = ((y == 0) | xp.isinf(y)) & xp.isfinite(a)
         return xp.where(lost, afresh(xp.where(lost, a, 0)), product)
 
-    return with_repair(lambda product: product, guarded, scale(y, a))
+    return with_repair(lambda product: product, guarded, strong_product(y, a))

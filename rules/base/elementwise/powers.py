@@ -21,7 +21,7 @@ from rules.authoring import (
     like,
     namespace,
     rrule,
-    shrink,
+    strong_quotient,
 )
 from rules.base.elementwise import power_kernels as kernels
 from rules.base.elementwise.exponentials import log
@@ -43,7 +43,7 @@ def _in_base(y: Array | None, x: Array, p: Numeric) -> Array:
     """p x^(p-1), as p x^q / d."""
     p = like(p, x)
     q, d = kernels.lowered(x, p)
-    return shrink(_monomial(p, x, q), d)
+    return strong_quotient(_monomial(p, x, q), d)
 
 
 def _in_base_for_number(y: Array, x: Array, p: Number) -> Numeric:

@@ -20,7 +20,7 @@ from rules.authoring import (
     namespace,
     reusing,
     rrule,
-    scale,
+    strong_product,
     surely_finite,
 )
 from rules.base.elementwise.analytic import from_parts, real_or_complex, times_i, widening
@@ -56,14 +56,16 @@ def sec(x: Numeric, /) -> Numeric:
     return sech(times_i(x)) if is_complex(x) else 1 / cos(x)
 
 
-@elementwise(lambda y, x: scale(-y, cot(x)))
+@elementwise(lambda y, x: strong_product(-y, cot(x)))
 @widening
 def csc(x: Numeric, /) -> Numeric:
     """The cosecant, 1 / sin x. Its slope is -y cot x."""
     return times_i(csch(times_i(x))) if is_complex(x) else 1 / sin(x)
 
 
-@real_or_complex(lambda y, x: -1 - scale(y, y), lambda y, x: scale(-(s := csc(x)), s))
+@real_or_complex(
+    lambda y, x: -1 - strong_product(y, y), lambda y, x: strong_product(-(s := csc(x)), s)
+)
 @widening
 def cot(x: Numeric, /) -> Numeric:
     """The cotangent, 1 / tan x. Its slope is -csc² x."""
@@ -79,13 +81,16 @@ def sincos(x: Numeric, /) -> tuple[Numeric, Numeric]:
 @rrule.register(sincos)
 def _(x: Numeric) -> Reverse:
     s, c = sincos(x)
-    return (s, c), lambda bars: (NoTangent(), scale(bars[0], conj(c)) - scale(bars[1], conj(s)))
+    return (s, c), lambda bars: (
+        NoTangent(),
+        strong_product(bars[0], conj(c)) - strong_product(bars[1], conj(s)),
+    )
 
 
 @frule.register(sincos)
 def _(dots: Dots, x: Numeric) -> Forward:
     s, c = sincos(x)
-    return (s, c), (scale(dots[1], c), scale(dots[1], -s))
+    return (s, c), (strong_product(dots[1], c), strong_product(dots[1], -s))
 
 
 @elementwise(lambda y, x: math.pi * cospi(x))
@@ -150,8 +155,8 @@ def _recurrence_or_series(x: Array, order: int) -> Array:
     xp, waves = namespace(x), (_wave(x), cospi(x))
     far = waves[0] / (math.pi * x)
     for n in range(1, order + 1):
-        wave = scale(waves[n % 2], (-1) ** (n // 2) * math.pi ** (n - 1))
-        far = reusing(wave - scale(far, n), "divide", x)
+        wave = strong_product(waves[n % 2], (-1) ** (n // 2) * math.pi ** (n - 1))
+        far = reusing(wave - strong_product(far, n), "divide", x)
     leading, *others, constant = _sinc_series(order, xp.finfo(x.dtype).bits == 32)
     square = x * x
     near = leading * square

@@ -19,7 +19,7 @@ from rules.authoring import (
     is_complex,
     namespace,
     rrule,
-    shrink,
+    strong_quotient,
     widened,
 )
 
@@ -42,13 +42,13 @@ def _ties(x: Array, value: Array, axes: tuple[int, ...], dtype: Any) -> tuple[Ar
 def shared(w: Array, x: Array, value: Array, axes: tuple[int, ...]) -> Array:
     """The cotangent `w` of a value picked from `x`, split among the entries equal to it."""
     mask, count = _ties(x, value, axes, w.dtype)
-    return namespace(x).where(mask, shrink(w, count), 0)
+    return namespace(x).where(mask, strong_quotient(w, count), 0)
 
 
 def averaged(v: Array, x: Array, value: Array, axes: tuple[int, ...]) -> Array:
     """The adjoint of `shared`."""
     xp, (mask, count) = namespace(x), _ties(x, value, axes, v.dtype)
-    return xp.sum(shrink(xp.where(mask, v, 0), count), axis=axes, keepdims=True)
+    return xp.sum(strong_quotient(xp.where(mask, v, 0), count), axis=axes, keepdims=True)
 
 
 def _extreme(name: str, x: Numeric, axis: Axes, keepdims: bool) -> Array:

@@ -79,12 +79,18 @@ def others(x: Array, w: Array) -> Array:
     """`w` times the product of all the other entries."""
     xp, largest = namespace(x), _largest(x)
     if is_complex(x):
-        return _others_by_blocks(x, w, largest)
+        return _others_of_any_weight(x, w, largest)
     y, tiny = xp.prod(x, axis=-1, keepdims=True), float(xp.finfo(x.dtype).smallest_normal)
     # A product that is above the floor cannot have been subnormal on the way.
     floor, total = tiny * xp.clip(largest, min=1.0) ** x.shape[-1], w * y
     safe = (xp.abs(y) >= floor) & xp.isfinite(total) & ((xp.abs(total) >= tiny) | (w == 0))
-    return member_branch(safe, lambda: total / x, _others_by_blocks, x, w, largest)
+    return member_branch(safe, lambda: total / x, _others_of_any_weight, x, w, largest)
+
+
+def _others_of_any_weight(x: Array, w: Array, largest: Array) -> Array:
+    """A factor of 0 does not switch off a weight that is infinite or NaN."""
+    xp, g = namespace(x), _others_by_blocks(x, w, largest)
+    return xp.where(xp.isfinite(w) | (g != 0), g, math.nan)
 
 
 def _others_by_blocks(x: Array, w: Array, largest: Array) -> Array:

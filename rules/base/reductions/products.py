@@ -34,7 +34,7 @@ from rules.authoring import (
     promote,
     rrule,
     run_eagerly,
-    scale,
+    strong_product,
     swap_last,
     widened,
 )
@@ -157,7 +157,7 @@ def _slope(x: Array, v: Array) -> Array:
     """The derivative of each row's product along `v`."""
     xp = namespace(x)
     ones = xp.ones_like(xp.sum(x[..., :1], axis=-1, keepdims=True))
-    return xp.sum(scale(v, _others(x, ones)), axis=-1, keepdims=True)
+    return xp.sum(strong_product(v, _others(x, ones)), axis=-1, keepdims=True)
 
 
 def _curvature(x: Array, w: Array, v: Array) -> Array:

@@ -21,8 +21,8 @@ from rules.authoring import (
     partials,
     real_part,
     routines,
-    scale,
-    shrink,
+    strong_product,
+    strong_quotient,
     widened,
 )
 from rules.base.reductions import statistics_kernels as kernels
@@ -38,18 +38,20 @@ def _weight(name: str, over: Reduction, correction: float) -> float:
 
 
 def _inner(v: Array, g: Array, axes: tuple[int, ...]) -> Array:
-    return routines.accurate_sum(real_part(scale(v, conj(g))), axes)
+    return routines.accurate_sum(real_part(strong_product(v, conj(g))), axes)
 
 
 def _times(tangent: Array, factor: float) -> Array:
-    return scale(tangent, like(factor, tangent)) if math.isnan(factor) else tangent * factor
+    return (
+        strong_product(tangent, like(factor, tangent)) if math.isnan(factor) else tangent * factor
+    )
 
 
 def _with_gradient(factor: float, g: Array, over: Reduction) -> Map:
     """The partial of a real reduction whose gradient is `factor * g`."""
     return Map(
         lambda x_dot: over.drop(_inner(_times(like(x_dot, g), factor), g, over.axes)),
-        lambda y_bar: scale(_times(like(over.keep(y_bar), g), factor), g),
+        lambda y_bar: strong_product(_times(like(over.keep(y_bar), g), factor), g),
     )
 
 
@@ -120,8 +122,8 @@ def _direction(x: Array, *, axes: tuple[int, ...]) -> Array:
 def _turn(x: Array, u: Array, v: Array, axes: tuple[int, ...]) -> Array:
     """u moves by (v - mean v - <v, u> u) / |d| when x moves by v. This is its own adjoint."""
     xp, y, n = namespace(x), std(x, axis=axes, keepdims=True), count_along(x, axes)
-    change = (_deviations(v, axes=axes) - scale(_inner(v, u, axes), u)) / n**0.5
-    return shrink(xp.where(y == 0, 0, change), xp.where(y == 0, 1, y))
+    change = (_deviations(v, axes=axes) - strong_product(_inner(v, u, axes), u)) / n**0.5
+    return strong_quotient(xp.where(y == 0, 0, change), xp.where(y == 0, 1, y))
 
 
 partials(_direction, lambda u, x, *, axes: Map(lambda v: _turn(x, u, v, axes)))

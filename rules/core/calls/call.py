@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from rules.core.calls.transposition import transposed
 from rules.core.dispatch import debugging
 from rules.core.dispatch.registry import method_for, option_error, run_frule, run_rrule
 from rules.core.dispatch.tables import Table
+from rules.core.values import masks
 from rules.core.values.arguments import describe, is_floating, is_framework_array
 from rules.core.values.nesting import is_wanted, nest, spread
 from rules.core.values.pullbacks import ProjectedPullback
@@ -29,7 +30,10 @@ class Call(ArrayFree):
     and is known once any method has run the function.
     """
 
-    __slots__ = ("args", "is_foreign", "is_output", "kernel", "kwargs", "output", "table", "watch")
+    __slots__ = (
+        *("args", "is_foreign", "is_output", "kernel", "kwargs"),
+        *("live", "masked", "output", "table", "watch"),
+    )
     keeps_work = False
     """Whether a pullback is `(arrays, recorded(outputs), token)`, and so holds only arrays. The
     token is an array of integers, which stands for work that the rule keeps elsewhere."""
@@ -50,6 +54,9 @@ class Call(ArrayFree):
         self.is_foreign = table.is_foreign
         """Whether the kernel runs a user's code, which may read or change anything."""
         self.watch = debugging.LOCAL.watch
+        self.masked = masks.LOCAL.masked
+        self.live: bool | None = True
+        """Whether the rules take zeros as live. None leaves that to whoever runs them."""
 
     def arguments(self, arrays: Sequence[Array]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and keyword arguments, with these arrays in their places."""
@@ -106,13 +113,22 @@ class Call(ArrayFree):
         return not table.find(other, complete) and bool(table.find(mode, complete))
 
     def _as_watched(self, run: F) -> F:
-        """A rule may run later and on another thread. It is debugged if the call was."""
-        return run if self.watch is debugging.LOCAL.watch else debugging.watching(self.watch)(run)
+        """A rule may run later and on another thread. It is debugged and masked as the call was."""
+        if self.watch is not debugging.LOCAL.watch:
+            run = debugging.watching(self.watch)(run)
+        return self._as_masked(run)
+
+    def _as_masked(self, run: F) -> F:
+        return cast(F, functools.partial(masks.run_as, self.masked, self.live, run))
+
+    def _evaluated(self, f: Callable[..., Any], arrays: Sequence[Array]) -> list[Array]:
+        args, kwargs = self.arguments(arrays)
+        y = masks.run_as(self.masked, None, functools.partial(f, *args, **kwargs))
+        return self._outputs(y, arrays)
 
     def through_rules(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs, such that differentiating them uses the rules again."""
-        args, kwargs = self.arguments(arrays)
-        return self._outputs(self.table.function(*args, **kwargs), arrays)
+        return self._evaluated(self.table.function, arrays)
 
     def _deferred(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
         """The outputs, and for a rule that runs later, the arrays and the value to expect of it."""
@@ -125,8 +141,7 @@ class Call(ArrayFree):
 
     def primal(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs."""
-        args, kwargs = self.arguments(arrays)
-        return self._outputs(self.kernel(*args, **kwargs), arrays)
+        return self._evaluated(self.kernel, arrays)
 
     def rrule(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
         """The outputs, and a pullback to hand to `pull`."""
@@ -143,14 +158,15 @@ class Call(ArrayFree):
     def pull_lazily(self, pullback: Any, cotangents: Sequence[Any]) -> Callable[[Flags], list[Any]]:
         """`pull` as a function of what is wanted, whose calls share one run of the pullback."""
         if type(pullback) is not ProjectedPullback:
-            return functools.partial(self._pull_by_frule, pullback, cotangents)
-        bars = pullback(nest(self.output, cotangents), lazy=True)[1:]
+            return self._as_masked(functools.partial(self._pull_by_frule, pullback, cotangents))
+        lazy = functools.partial(pullback, nest(self.output, cotangents), lazy=True)
+        bars = self._as_masked(lazy)()[1:]
 
         def pull(wanted: Flags) -> list[Any]:
             self._refuse_settings(wanted)
             return spread(self.args, bars, wanted)
 
-        return pull
+        return self._as_masked(pull)
 
     def _pull_by_frule(self, kept: Any, cotangents: Any, wanted: Flags) -> list[Any]:
         arrays, before = kept
@@ -174,7 +190,8 @@ class Call(ArrayFree):
                 return spread(self.args, body(nest(self.output, cotangents))[1:], moving)
 
             live = [is_floating(y) for y in outputs]
-            return outputs, transposed(self.table.name, "frule", pull, outputs, live, tangents)
+            transpose = self._as_masked(transposed)
+            return outputs, transpose(self.table.name, "frule", pull, outputs, live, tangents)
         dots = (NoTangent(), *[nest(skeleton, tangents) for skeleton in self.args])
         y, y_dot = self._as_watched(run_frule)(self.table, dots, args, kwargs)
         outputs = self._outputs(y, arrays)

@@ -12,6 +12,7 @@ from rules.core.calls.call import Call, Flags
 from rules.core.dispatch.methods import Rule
 from rules.core.dispatch.resolutions import Resolution
 from rules.core.dispatch.tables import Table
+from rules.core.values import masks
 from rules.core.values.arguments import is_framework_array
 from rules.core.values.nesting import is_wanted, unnest
 from rules.core.values.pullbacks import ProjectedPullback, check_count, fit, fitted_cotangent
@@ -40,12 +41,13 @@ class FlatCall(Call):
         self.table, self.kernel, self.args, self.kwargs = table, kernel, [*args], kwargs
         self.found, self.is_foreign = found, table.is_foreign
         self.is_output, self.watch = is_framework_array, None
+        self.masked, self.live = masks.LOCAL.masked, True
         for i, slot in zip(by_position, _SLOTS):
             self.args[i] = slot
 
     def entrywise(self) -> Any:
         rule = getattr(self.found.rrule, "entrywise", None)
-        if rule is None or self.kwargs or self.is_foreign or rule.kernels.any:
+        if rule is None or self.masked or self.kwargs or self.is_foreign or rule.kernels.any:
             return None
         self.output = _SLOTS[0]
         return rule
@@ -60,7 +62,8 @@ class FlatCall(Call):
                 if has_declared_space(skeleton):
                     self.projections += ((i, space_of(args[i])),)
         found: Any = self.found
-        y, body = found.rrule(*args, *found.defaults, **self.kwargs)
+        rule = functools.partial(found.rrule, **self.kwargs) if self.kwargs else found.rrule
+        y, body = masks.run_as(self.masked, self.live, rule, *args, *found.defaults)
         if type(y) is type(arrays[0]) or LIBRARY[type(y)] == LIBRARY[type(arrays[0])]:
             self.output = _SLOTS[0]
             return [y], body
@@ -71,6 +74,9 @@ class FlatCall(Call):
     def pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
         if self.spaces is None:
             return super().pull(pullback, cotangents, wanted)
+        return masks.run_as(self.masked, self.live, self._pull, pullback, cotangents, wanted)
+
+    def _pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
         flat: list[Any] = [None] * len(wanted)
         if cotangents[0] is None:
             return flat

@@ -2,16 +2,15 @@
 
 import contextlib
 import functools
-import importlib
 import operator
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rules.backends import BACKENDS, as_array, detach, namespace, require
 from rules.core.dispatch.methods import Rule
-from rules.core.dispatch.tables import Table, is_ours, table_of
+from rules.core.dispatch.tables import Table, is_ours
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.tangents import Dots, Forward, Reverse, Thunk, is_zero, unthunk
 from rules.core.values.trees import atoms, map_leaves
@@ -53,19 +52,11 @@ def debug(*, strict: bool = False) -> Iterator[None]:
     watches the calls that this thread makes inside the block, and their derivatives wherever those
     are taken.
     """
-    if strict:
-        for rule_set in "base", "linalg":
-            importlib.import_module(f"rules.{rule_set}.kinks")
     with contextlib.ExitStack() as stack:
         stack.enter_context(watching(Watch(bool(strict))))
         if sys.modules.get("jax"):
             stack.enter_context(BACKENDS["jax"].compiling_apart(bool(strict)))
         yield
-
-
-def kinks(f: Callable[..., Any], *tests: Callable[..., Any] | None) -> None:
-    """`tests[i](y, *args, **options)` flags where the derivative in `args[i]` is a convention."""
-    table_of(f).kinks = tests
 
 
 def named(table: Table, f: Rule) -> Rule:

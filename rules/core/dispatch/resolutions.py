@@ -128,6 +128,8 @@ class Resolution(Survey):
             if rule and self.kernel:
                 own = methods.signature(rule, given, len(dots))
                 rule = rule if own <= table.kernels.signature(self.kernel, args) else None
+            if rule and table.through_kinks and rule is not opted_out and not self.kernel:
+                rule = table.through_kinks(mode, rule)
             rules[mode] = rule
         self.body = self.kernel or table.body
         self.rrule = self._shortcut(table, bound, rules)

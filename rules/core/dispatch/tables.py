@@ -67,9 +67,11 @@ class Table(ArrayFree):
         self.name: str = name or getattr(function, "__name__", type(function).__name__)
         self.rrules, self.frules, self.kernels = (Methods(self.name) for _ in range(3))
         self.body: Rule | None = None
-        self.opts_out = self.is_constant = self.is_elementwise = False
+        self.opts_out = self.is_constant = self.is_elementwise = self.has_scalar_rule = False
         self.wrapped: Any = None
         self.kinks: Sequence[Rule | None] = ()
+        self.through_kinks: Any = None
+        """Given a mode and a rule, the rule with NaN for its own derivative at the kinks."""
         self.resolutions: dict[tuple[Any, ...], Resolution] = {}
         self.is_foreign = False
         """Whether the kernel runs a user's code, which may read or change anything."""

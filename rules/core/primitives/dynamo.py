@@ -18,6 +18,7 @@ import numpy as np
 from rules.backends.arrays import F
 from rules.core.dispatch import debugging
 from rules.core.primitives.state import LITERALS, checksum, reached, users_functions
+from rules.core.values import masks
 from rules.core.values.arguments import CARRIERS, is_framework_array
 from rules.core.values.trees import (
     Node,
@@ -239,10 +240,11 @@ def hide_from_dynamo(
     The graph is compiled again when the state changes that a user's methods in `table` read.
     """
 
-    def in_graph(*packed: Any) -> Any:
+    def in_graph(is_masked: bool, *packed: Any) -> Any:
         args, kwargs = map_leaves(_unpack, packed, _is_packed)
         tensors: list[Any] = []
-        _HELD.plan = _as_plan(flatten(enter(args, kwargs), tensors, is_framework_array))
+        y = masks.run_as(is_masked, None, enter, args, kwargs)
+        _HELD.plan = _as_plan(flatten(y, tensors, is_framework_array))
         return tuple(tensors)
 
     # Where this is a method, Dynamo cannot tell what a function in the closure is.
@@ -269,7 +271,7 @@ def hide_from_dynamo(
         # Reading these guards the graph on them.
         _ = debugging.LOCAL.watch is not None and bool(debugging.LOCAL.watch.strict)
         _guard_state(_hold_users(step))
-        tensors = _held(step)(*packed)
+        tensors = _held(step)(masks.LOCAL.masked, *packed)
         return _follow(_plan(), tensors)
 
     # Dynamo tells functions apart by their code object. If all primitives shared one, a graph

@@ -14,6 +14,7 @@ from rules.core.primitives.host_calls import HostCall
 from rules.core.primitives.host_rules import AsWritten, is_ndarray
 from rules.core.primitives.state import watch
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
+from rules.core.values.masks import all_are_masks
 from rules.core.values.nesting import nest, spread
 from rules.core.values.surroundings import recorded, require_same
 from rules.core.values.tangents import (
@@ -96,6 +97,7 @@ def _direct_call(table: HostTable, args: Any, kwargs: Any) -> tuple[HostCall, li
     """Here a NumPy array or a number has a derivative too."""
     args, kwargs = map_leaves(np.copy, (args, kwargs), is_ndarray)
     call, xs = _flat_call(table, args, kwargs, lambda x: is_floating(x) or is_framework_array(x))
+    call.live = not all_are_masks()
     return call, _batchable(call, xs, xs)
 
 

@@ -56,6 +56,7 @@ class AsWritten:
             args = [_map_constants(self._repeated, skeleton) for skeleton in args]
             self.xs = [self._argument(i) for i in range(len(xs))]
         self.call = Call(table.as_written, table.function, args, outer.kwargs, is_numeric)
+        self.call.masked, self.call.live = outer.masked, outer.live
 
     def _aligned(self, x: Array) -> Array:
         """Members of fewer axes would otherwise broadcast against the batch of the others."""

@@ -48,5 +48,6 @@ def linear_rule(f: Callable[..., Any], adjoint: Callable[..., Any]) -> None:
         y = f(x, *options, **keywords)
         return y, dots[1] if is_zero(dots[1]) else f(dots[1], *options, **keywords)
 
+    reverse.__dict__["unread"] = 0, 1  # So `rrule` copies neither the result nor `x`.
     table.rrules.add(reverse, None, [adjoint])
     table.frules.add(forward, None)

@@ -1,4 +1,4 @@
-"""A tangent times a derivative, where zero times infinity is zero.
+"""Products with a strong zero: a zero on the left gives zero, even against infinity or NaN.
 
 These are primitives so that the convention holds at every order. Their rules differentiate
 `t * where((t == 0) & ~isfinite(r), 0, r)`. Differentiating `where(t == 0, 0, t * r)` instead would
@@ -6,46 +6,61 @@ drop the derivative in `t` wherever `t` is 0, and give 0 for the curvature of si
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.backends import BACKENDS, conj, namespace, reusing, routines, with_repair
-from rules.backends.arrays import LIBRARY, Array, Numeric
+from rules.backends import (
+    BACKENDS,
+    as_array,
+    conj,
+    detach,
+    floating,
+    like,
+    namespace,
+    reusing,
+    routines,
+    with_repair,
+)
+from rules.backends.arrays import LIBRARY, Array, Known, Numeric
 from rules.backends.members import with_entry_repair
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.primitives.definitions import primitive
+from rules.core.values.masks import live_entries
 from rules.core.values.tangents import AbstractZero, Dots, Forward, NoTangent, Reverse, Thunk
 
 
-def scale(tangent: Any, partial: Numeric, kept: Sequence[Any] | None = None) -> Any:
+def strong_product(tangent: Any, partial: Numeric, kept: Sequence[Any] | None = None) -> Any:
     """`tangent * partial`, but zero wherever the tangent is, even at an infinite or NaN partial.
 
     With `kept`, the partial may be overwritten unless it shares memory with one of those values.
     """
     if type(tangent) is type(partial) and (library := LIBRARY[type(partial)]):
-        product = BACKENDS[library].eager_product(tangent, partial, kept)
-        return _product(tangent, partial) if product is None else product
+        y, is_finite = BACKENDS[library].eager_product(tangent, partial, kept)
+        if y is None:
+            return product(tangent, partial)
+        return y if is_finite else routines.zero_with(tangent, y)
     if isinstance(tangent, AbstractZero):
         return tangent
     if not LIBRARY[type(partial)]:
         return tangent if partial == 1 else tangent * partial
-    return _product(tangent, partial)
+    return product(tangent, partial)
 
 
-def shrink(tangent: Any, divisor: Array) -> Any:
+def strong_quotient(tangent: Any, divisor: Array) -> Any:
     """`tangent / divisor`, but zero wherever the tangent is."""
-    return tangent if isinstance(tangent, AbstractZero) else _quotient(tangent, divisor)
+    return tangent if isinstance(tangent, AbstractZero) else quotient(tangent, divisor)
 
 
-def rescale(tangent: Any, numerator: Array | None, divisor: Array, factor: float = 1) -> Any:
+def strong_ratio(tangent: Any, numerator: Array | None, divisor: Array, factor: float = 1) -> Any:
     """`factor * tangent * numerator / divisor`, but zero wherever the tangent is.
 
     The ratio is never formed, so it may be out of range. A numerator of None stands for 1.
     """
     if isinstance(tangent, AbstractZero) or (numerator is None and factor == 1):
-        return shrink(tangent, divisor)
-    return _ratio(tangent, numerator, divisor, factor=factor)
+        return strong_quotient(tangent, divisor)
+    return ratio(tangent, numerator, divisor, factor=factor)
 
 
 def surely_finite(x: Array) -> bool:
@@ -61,17 +76,33 @@ def _masked_quotient(t: Numeric, d: Array) -> Array:
     return routines.zero_with(t, t / d)
 
 
-@primitive
-def _product(t: Any, r: Any) -> Array:
-    return with_entry_repair(operator.mul, _masked_product, t, r)
+def nan_at(flags: Array, x: Array) -> Array:
+    """`x`, with NaN at the flagged entries of its value and of all its derivatives."""
+    model = x if LIBRARY[type(x)] else floating(flags)
+    return x * namespace(x, flags).where(flags, like(math.nan, model), like(1.0, model))
+
+
+def _unless_live(y: Array, t: Numeric, masks: Array, r: Array | None, d: Array | None) -> Array:
+    """The strong product `y`, with NaN where a zero that is no mask met an infinite r / d."""
+    return namespace(y).where(_is_switched_off(t, r, d) & (masks ^ True), math.nan, y)
 
 
 @primitive
-def _quotient(t: Any, d: Any) -> Array:
-    return with_entry_repair(operator.truediv, _masked_quotient, t, d)
+def product(t: Any, r: Any, *, masks: Known = None) -> Array:
+    """Given `masks`, only the zeros that it flags are strong. So it is in the other two."""
+    if masks is None:
+        return with_entry_repair(operator.mul, _masked_product, t, r)
+    return namespace(t, r).where((t == 0) & masks, 0, t * r)
 
 
-def _fast_ratio(t: Array, r: Array | None, d: Array, factor: float) -> Array:
+@primitive
+def quotient(t: Any, d: Any, *, masks: Known = None) -> Array:
+    if masks is None:
+        return with_entry_repair(operator.truediv, _masked_quotient, t, d)
+    return namespace(t, d).where((t == 0) & masks, 0, t / d)
+
+
+def unguarded_ratio(t: Array, r: Array | None, d: Array, factor: float) -> Array:
     y = t / d if r is None else reusing(t / d, "multiply", r)
     return y if factor == 1 else reusing(y, "multiply", factor)
 
@@ -87,8 +118,9 @@ def _robust_ratio(t: Array, r: Array | None, d: Array, factor: float) -> Array:
 
 
 @primitive
-def _ratio(t: Any, r: Any, d: Any, *, factor: float) -> Array:
-    return with_entry_repair(_fast_ratio, _robust_ratio, t, r, d, zeros=t, factor=factor)
+def ratio(t: Any, r: Any, d: Any, *, factor: float, masks: Known = None) -> Array:
+    y = with_entry_repair(unguarded_ratio, _robust_ratio, t, r, d, zeros=t, factor=factor)
+    return y if masks is None else _unless_live(y, t, masks, r, d)
 
 
 def _zero_where(mask: Array, x: Any) -> Any:
@@ -104,50 +136,70 @@ def _tamed(t: Numeric, r: Array) -> Array:
 def _either_zero(t: Numeric, u: Any) -> Any:
     """The product of two tangents, zero wherever either is."""
     if isinstance(u, AbstractZero) or not LIBRARY[type(t)]:
-        return scale(u, t)
-    return scale(_tamed(u, t), u)
+        return strong_product(u, t)
+    return strong_product(_tamed(u, t), u)
 
 
-def _is_switched_off(t: Numeric, d: Array) -> Array:
-    return (t == 0) & ((d == 0) | namespace(d).isnan(d))
+def _constant(x: Numeric) -> Array:
+    return detach(as_array(x))
+
+
+def _is_switched_off(t: Numeric, r: Array | None, d: Array | None) -> Array:
+    """Where a zero in `t` meets an r / d that is not finite."""
+    xp = namespace(r, d)
+    if r is None:
+        return (t == 0) & ((d == 0) | xp.isnan(d))
+    return (t == 0) & ~xp.isfinite(_constant(r) if d is None else _constant(r) / _constant(d))
 
 
 def _ratio_in_t(v: Any, t: Array, r: Array | None, d: Array, factor: float) -> Any:
-    off = _is_switched_off(t, d)
-    if r is not None:
-        off = off | ((t == 0) & ~namespace(r).isfinite(r))
-    return rescale(_zero_where(off, v), r, d, factor)
+    return strong_ratio(_zero_where(_is_switched_off(t, r, d), v), r, d, factor)
 
 
 def _ratio_in_r(v: Any, t: Array, r: Array | None, d: Array, factor: float) -> Any:
-    return NoTangent() if r is None else _either_zero(rescale(t, None, d, factor), v)
+    return NoTangent() if r is None else _either_zero(strong_ratio(t, None, d, factor), v)
 
 
 def _ratio_in_d(v: Any, t: Array, r: Array | None, d: Array, factor: float) -> Any:
-    return shrink(_either_zero(rescale(t, r, d, -factor), v), d)
+    return strong_quotient(_either_zero(strong_ratio(t, r, d, -factor), v), d)
 
 
 def _register(f: Callable[..., Array], *maps: Callable[..., Any]) -> None:
     """Each map multiplies entrywise, so conjugating its coefficients transposes it."""
 
+    def term(i: int, v: Any, masks: Any, options: Any, t: Numeric, *slope: Array) -> Any:
+        """Given `masks`, a live zero in `t` or in its own tangent gives NaN against infinity."""
+        found = maps[i](v, t, *slope, **options)
+        if masks is None or isinstance(found, AbstractZero):
+            return found
+        r, d = (*slope, None) if f is product else (None, *slope)[-2:]
+        lost = _is_switched_off(t, r, d)
+        if i == 0:
+            lost = lost | (_is_switched_off(v, r, d) & live_entries(v))
+        return nan_at(lost & (masks ^ True), found)
+
     @frule.register(f)
-    def _(dots: Dots, *args: Any, **options: Any) -> Forward:
-        terms = [in_x(dot, *args, **options) for in_x, dot in zip(maps, dots[1:])]
-        return f(*args, **options), functools.reduce(operator.add, terms)
+    def _(dots: Dots, *args: Any, masks: Any = None, **options: Any) -> Forward:
+        terms = [term(i, dot, masks, options, *args) for i, dot in enumerate(dots[1:])]
+        return f(*args, masks=masks, **options), functools.reduce(operator.add, terms)
 
     @rrule.register(f)
-    def _(*args: Any, **options: Any) -> Reverse:
+    def _(*args: Any, masks: Any = None, **options: Any) -> Reverse:
         def pullback(y_bar: Array) -> tuple:
-            bars = [functools.partial(in_x, y_bar, *map(conj, args), **options) for in_x in maps]
-            return NoTangent(), *map(Thunk, bars)
+            given = y_bar, masks, options, *map(conj, args)
+            return NoTangent(), *[
+                Thunk(functools.partial(term, i, *given)) for i in range(len(maps))
+            ]
 
-        return f(*args, **options), pullback
+        return f(*args, masks=masks, **options), pullback
 
 
-_register(_product, lambda v, t, r: scale(v, _tamed(t, r)), lambda v, t, r: _either_zero(t, v))
 _register(
-    _quotient,
-    lambda v, t, d: shrink(_zero_where(_is_switched_off(t, d), v), d),
-    lambda v, t, d: -shrink(_either_zero(shrink(t, d), v), d),
+    product, lambda v, t, r: strong_product(v, _tamed(t, r)), lambda v, t, r: _either_zero(t, v)
 )
-_register(_ratio, _ratio_in_t, _ratio_in_r, _ratio_in_d)
+_register(
+    quotient,
+    lambda v, t, d: strong_quotient(_zero_where(_is_switched_off(t, None, d), v), d),
+    lambda v, t, d: -strong_quotient(_either_zero(strong_quotient(t, d), v), d),
+)
+_register(ratio, _ratio_in_t, _ratio_in_r, _ratio_in_d)

@@ -1,20 +1,22 @@
 """Both modes of an elementwise function, from its partials."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rules.backends import BACKENDS, backend_of, conj, kind, like, widened
+from rules.backends import BACKENDS, backend_of, conj, detach, kind, like, routines, widened
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.backends.silence import loud
 from rules.core.dispatch.tables import is_ours, table_of
 from rules.core.primitives.definitions import builtin
 from rules.core.primitives.static_types import Definition
+from rules.core.shorthands.chain_rule import Undefined, rescale, scale
 from rules.core.shorthands.partials import Map, Partial, parameters_read, with_arity
-from rules.core.shorthands.products import rescale, scale
 from rules.core.values.arguments import CARRIERS
+from rules.core.values.masks import run_as
 from rules.core.values.pullbacks import fitted_cotangent
 from rules.core.values.spaces import space_of
 from rules.core.values.tangents import (
@@ -44,22 +46,24 @@ class Over(NamedTuple):
     factor: float = 1
 
 
-def _push(r: Any, dot: Array) -> Any:
+def _push(r: Any, dot: Array, undefined: Undefined) -> Any:
     if type(r) is Over:
-        return rescale(dot, r.numerator, r.divisor, r.factor)
+        return rescale(dot, r.numerator, r.divisor, r.factor, undefined)
     if type(r) is Map:
         return r.push(dot)
     if type(r) is MissingTangent:
         r.refuse()
-    return r if isinstance(r, AbstractZero) else scale(dot, r)
+    return r if isinstance(r, AbstractZero) else scale(dot, r, None, undefined)
 
 
-def _pull(r: Any, y_bar: Array, kept: Sequence[Any] | None) -> Any:
+def _pull(r: Any, y_bar: Array, kept: Sequence[Any] | None, undefined: Undefined) -> Any:
     if type(r) is Over:
-        return rescale(y_bar, conj(r.numerator), conj(r.divisor), r.factor)
+        return rescale(y_bar, conj(r.numerator), conj(r.divisor), r.factor, undefined)
     if type(r) is Map:
         return (r.pull or r.push)(y_bar)
-    return r if isinstance(r, (AbstractZero, MissingTangent)) else scale(y_bar, conj(r), kept)
+    if isinstance(r, (AbstractZero, MissingTangent)):
+        return r
+    return scale(y_bar, conj(r), kept, undefined)
 
 
 def _in_precision_of(y: Array, value: Any) -> Any:
@@ -80,7 +84,8 @@ class ScalarRule(ArrayFree):
         self, f: Callable[..., Any], partials: Sequence[Partial], literals: Sequence[int] = ()
     ) -> None:
         self.f = f
-        self.kernel = loud(vars(f)["__wrapped__"]) if is_ours(f) and f in CARRIERS else f
+        self.is_own = is_ours(f) and f in CARRIERS
+        self.kernel = loud(vars(f)["__wrapped__"]) if self.is_own else f
         self.partials, self.kernels = partials, table_of(f).kernels
         # A user's partial might return an array that lives on.
         self.overwrites = all(is_ours(p) for p in partials if p)
@@ -89,8 +94,9 @@ class ScalarRule(ArrayFree):
 
     def register(self, types: Sequence[Any]) -> None:
         table = table_of(self.f)
+        table.has_scalar_rule = True
         rrule = with_arity(self.rrule, len(types))
-        is_built_in = self.overwrites and self.kernel is not self.f
+        is_built_in = self.overwrites and self.is_own
         if is_built_in and self.is_unary and [*types] == [Numeric]:
             # An adapter may rely on such a function to keep a real array's dtype.
             rrule.__dict__["entrywise"] = self
@@ -123,29 +129,55 @@ class ScalarRule(ArrayFree):
             type(args[0]) is np.ndarray or type(args[-1]) is np.ndarray
         ) and _NUMPY.issuperset(map(type, args))
         y = (self.kernel if is_numpy and not self.kernels.any else self.f)(*args, **options)
+        nans = self._nans(y) if self.notes_nans else None
         if self.is_unary and not options and _are_alike(y, x := args[0]):
             reads_y, reads_x = self.reads[0]
-            kept = [self, y if reads_y else None, x if reads_x else None]
+            kept = [self, nans, y if reads_y else None, x if reads_x else None]
             return y, functools.partial(_unary_pullback, *kept)
         kept = [y, *args]
         for i in self.unread:
             kept[i] = None
-        return y, functools.partial(_scalar_pullback, self, options or None, *kept)
+        return y, functools.partial(_scalar_pullback, self, options or None, nans, *kept)
+
+    @functools.cached_property
+    def notes_nans(self) -> bool:
+        """Whether `y` is not kept, although a slope may be infinite."""
+        return self.unread == [0] or (not self.is_own and 0 in self.unread)
+
+    def _nans(self, y: Numeric) -> Any:
+        """Where `y` is NaN; None if `undefined` will compute it again, and only at need."""
+        if self.is_own and (not LIBRARY[type(y)] or routines.branches_cheaply(y)):
+            return None
+        return y != y
+
+    def undefined(self, nans: Any, kept: Sequence[Any], options: Any) -> Any:
+        """Where the value is NaN, from what was kept."""
+        if nans is not None:
+            return nans
+        y, *args = kept
+        if y is None and self.notes_nans:
+            y = self.kernel(*[detach(x) if LIBRARY[type(x)] else x for x in args], **options or {})
+        values = [x for x in args if x is not None] if y is None else [y]
+        return functools.reduce(operator.or_, [x != x for x in values], False)
 
     def pull(self, y: Array, x: Array, y_bar: Array) -> Array | None:
-        """The cotangent of the one argument, which has the shape and dtype of `y`. None is zero."""
-        bar = _unary_pullback(self, y, x, y_bar)[1]
+        """The cotangent of the one argument, which has the shape and dtype of `y`. None is zero.
+
+        It stands for a framework's call outside `masked`.
+        """
+        bar = run_as(False, True, _unary_pullback, self, None, y, x, y_bar)[1]
         if type(bar) is type(y_bar) and bar.dtype is y_bar.dtype and bar.shape == y_bar.shape:
             return bar
         return fitted_cotangent(table_of(self.f).name, space_of(y_bar), bar)
 
-    def cotangent(self, i: int, kept: Sequence[Any], options: Any, y_bar: Any) -> Any:
+    def cotangent(self, i: int, nans: Any, kept: Sequence[Any], options: Any, y_bar: Any) -> Any:
         partial: Any = self.partials[i]
         operands = self._operands(kept, self.reads[i], y_bar) if any(self.reads[i]) else kept
         r = partial(*operands, **options) if options else partial(*operands)
         if type(r) is int:
             return y_bar if r == 1 else y_bar * r
-        return _pull(r, y_bar, kept if self.overwrites else None)
+        spare = kept if self.overwrites else None
+        return _pull(r, y_bar, spare, lambda: self.undefined(nans, kept, options))
 
     def frule(self, dots: Dots, *args: Any, **options: Any) -> Forward:
         y = self.f(*args, **options)
@@ -153,7 +185,8 @@ class ScalarRule(ArrayFree):
         operands = self._operands((y, *args), [any(column) for column in zip(*self.reads)], wide)
         for partial, dot in zip(self.partials, dots[1:]):
             if partial and not isinstance(dot, AbstractZero):
-                y_dot = y_dot + _push(partial(*operands, **options), like(dot, wide))
+                r = partial(*operands, **options)
+                y_dot = y_dot + _push(r, like(dot, wide), lambda: y != y)
         return y, y_dot
 
 
@@ -165,21 +198,19 @@ def _are_alike(y: Any, x: Any) -> bool:
     return dtype == x.dtype and dtype.itemsize > 2 and BACKENDS[library].kind(dtype) in "fc"
 
 
-def _unary_pullback(rule: Any, y: Array, x: Array, y_bar: Array) -> tuple:
+def _unary_pullback(rule: Any, nans: Any, y: Array, x: Array, y_bar: Array) -> tuple:
     r, kept = rule.partials[0](y, x), (y, x) if rule.overwrites else None
-    if type(r) is type(y_bar):
-        return _NO_TANGENT, scale(y_bar, conj(r), kept)
-    return _NO_TANGENT, _pull(r, y_bar, kept)
+    return _NO_TANGENT, _pull(r, y_bar, kept, lambda: rule.undefined(nans, (y, x), None))
 
 
-def _scalar_pullback(rule: ScalarRule, options: Any, *values: Any) -> tuple:
+def _scalar_pullback(rule: ScalarRule, options: Any, nans: Any, *values: Any) -> tuple:
     """`values` are what was kept of y and of the arguments, and then the cotangent."""
     bars: list[Any] = [_NO_TANGENT]
     kept, y_bar = values[:-1], values[-1]
     if type(y_bar) is not np.ndarray or y_bar.dtype.char not in "fdFD":
         y_bar = widened(y_bar)
     for i, partial in enumerate(rule.partials):
-        lazy = functools.partial(rule.cotangent, i, kept, options, y_bar)
+        lazy = functools.partial(rule.cotangent, i, nans, kept, options, y_bar)
         bars.append(Thunk(lazy) if partial else _NO_TANGENT)
     return tuple(bars)
 

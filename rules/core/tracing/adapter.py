@@ -15,15 +15,15 @@ from rules.core.dispatch.tables import Table
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
 from rules.core.tracing import hidden
 from rules.core.tracing.aliases import refuse_lost_writes
+from rules.core.tracing.sweeps import LazySweep, accumulate, sweep
 from rules.core.tracing.tracers import Tracer, concrete, is_tracer
 from rules.core.tracing.traces import (
     ForwardTrace,
-    LazySweep,
     ReverseTrace,
-    accumulate,
     note_views,
     unshared,
 )
+from rules.core.values import masks
 from rules.core.values.arguments import is_floating
 from rules.core.values.copies import shared_copy
 from rules.core.values.edition import Edition
@@ -131,6 +131,7 @@ def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         or trace.chains
         or not trace.is_open
         or debugging.DEPTH
+        or masks.LOCAL.masked
         or hidden.SWAPPING
     ):
         return NotImplemented
@@ -183,7 +184,7 @@ class _Config(RuleConfig):
         refuse_lost_writes(trace)
 
         def pull(cotangents: Arrays) -> Arrays:
-            bars = trace.sweep(accumulate({}, outputs, cotangents))
+            bars = sweep(trace.steps, accumulate({}, outputs, cotangents), trace.needs_masks)
             return [_dense(bars.get(i), x) for i, x in zip(inputs, arrays)]
 
         return [*map(_own, ys)], pull
@@ -214,14 +215,14 @@ def chain_rrules(f: Flat, values: Arrays) -> tuple[Arrays, Flat]:
     ys, outputs = trace.run(f, values, inputs)
 
     def pull(cotangents: Arrays) -> Arrays:
-        sweep = LazySweep(trace.steps, accumulate({}, outputs, cotangents))
-        return [Thunk(functools.partial(_on_demand, sweep, i)) for i in inputs]
+        lazy = LazySweep(trace.steps, accumulate({}, outputs, cotangents))
+        return [Thunk(functools.partial(_on_demand, lazy, i)) for i in inputs]
 
     return ys, pull
 
 
-def _on_demand(sweep: LazySweep, number: int) -> Any:
-    return nest(Slot(0), [sweep.cotangent(number)])
+def _on_demand(lazy: LazySweep, number: int) -> Any:
+    return nest(Slot(0), [lazy.cotangent(number)])
 
 
 def chain_frules(f: Flat, values: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends import quiet
 from rules.core.calls.call import Call
+from rules.core.tracing.sweeps import Step
 from rules.core.tracing.tracers import Stale, Tracer, concrete
 from rules.core.values.arguments import is_data, is_floating
-from rules.core.values.pullbacks import check_count, fitted_cotangent
 
 Values = Sequence[Any]
 
@@ -73,93 +72,28 @@ class Trace:
 
 class ForwardTrace(Trace):
     def apply(self, call: Call, values: Values, tags: Values) -> list[Any]:
+        call.live = None if self.chains else True
         return self.join(*call.push(values, tags))
 
 
-class _Step:
-    """A call, with the numbers of its inputs and of its outputs."""
-
-    __slots__ = ("call", "inputs", "outputs", "pullback")
-
-    def __init__(self, call: Call, pullback: Any, inputs: Values, outputs: Values) -> None:
-        self.call, self.pullback, self.inputs, self.outputs = call, pullback, inputs, outputs
-
-    def start(self, y_bars: Values) -> Callable[[Sequence[bool]], Values]:
-        return self.call.pull_lazily(self.pullback, y_bars)
-
-
 class ReverseTrace(Trace):
-    """The steps are a flat list, so neither a sweep nor freeing them recurses.
-
-    A step on plain NumPy values is a tuple: its output's number, its name, its rule's pullback, and
-    for each input the number, the position and the space.
-    """
+    """The steps are a flat list, so neither a sweep nor freeing them recurses."""
 
     def __init__(self, chains: bool = False) -> None:
         super().__init__(chains)
         self.steps: list[Any] = []
         self.numbers = itertools.count()
+        self.needs_masks = False
+        """Whether a mask that is taken for live would do harm that the gradient does not show."""
 
     def numbered(self, values: Values) -> list[int]:
         return [next(self.numbers) for _ in values]
 
     def apply(self, call: Call, values: Values, tags: Values) -> list[Any]:
+        call.live = None
+        if call.watch or (call.table.through_kinks and Tracer in map(type, values)):
+            self.needs_masks = True
         ys, pullback = call.rrule(values)
         outputs = self.numbered(ys)
-        self.steps.append(_Step(call, pullback, tags, outputs))
+        self.steps.append(Step(call, pullback, tags, outputs, () if self.chains else values))
         return self.join(ys, outputs)
-
-    @quiet
-    def sweep(self, bars: dict[int, Any]) -> dict[int, Any]:
-        """From the cotangents of the outputs to those of the inputs, by number."""
-        for step in reversed(self.steps):
-            if type(step) is tuple:
-                output, name, pullback, inputs = step
-                if (y_bar := bars.pop(output, None)) is None:
-                    continue
-                parts = pullback(y_bar)
-                if type(parts) is not tuple or len(parts) <= inputs[-1][1]:
-                    check_count(name, parts, inputs[-1][1])
-                for i, position, space in inputs:
-                    if (part := fitted_cotangent(name, space, parts[position])) is not None:
-                        bars[i] = bars[i] + part if i in bars else part
-                continue
-            y_bars = [bars.pop(i, None) for i in step.outputs]
-            if any(bar is not None for bar in y_bars):
-                accumulate(
-                    bars, step.inputs, step.start(y_bars)([i is not None for i in step.inputs])
-                )
-        return bars
-
-
-class LazySweep:
-    """Each input's cotangent on demand, by the steps that depend on that input."""
-
-    def __init__(self, steps: Sequence[_Step], bars: dict[int, Any]) -> None:
-        self.steps, self.bars = steps, bars
-        self.started: dict[_Step, Any] = {}
-        self.settled: set[int] = set()
-
-    @quiet
-    def cotangent(self, number: int) -> Any:
-        needed = {number}
-        for step in self.steps:
-            if not needed.isdisjoint(step.inputs):
-                needed.update(step.outputs)
-        needed -= self.settled
-        bars = dict(self.bars)  # A rule may raise, and be asked again.
-        for step in reversed(self.steps):
-            wanted, y_bars = [i in needed for i in step.inputs], [*map(bars.get, step.outputs)]
-            if any(wanted) and any(bar is not None for bar in y_bars):
-                if step not in self.started:
-                    self.started[step] = step.start(y_bars)
-                accumulate(bars, step.inputs, self.started[step](wanted))
-        self.bars, self.settled = bars, self.settled | needed
-        return bars.get(number)
-
-
-def accumulate(bars: dict[int, Any], numbers: Values, parts: Values) -> dict[int, Any]:
-    for i, part in zip(numbers, parts):
-        if i is not None and part is not None:
-            bars[i] = bars[i] + part if i in bars else part
-    return bars

@@ -28,7 +28,7 @@ from rules.authoring import (
     partials,
     rrule,
     scalar_if_0d,
-    scale,
+    strong_product,
     widened,
 )
 from rules.linalg.determinants import determinant_kernels as kernels
@@ -60,7 +60,7 @@ def _(A: Array, *, factors: Known = None) -> Reverse:
 
     def pullback(y_bar: Array) -> tuple:
         C = _cofactor(A, factors=factors)
-        return NoTangent(), scale(y_bar[..., None, None], conj(C))
+        return NoTangent(), strong_product(y_bar[..., None, None], conj(C))
 
     return det_by_factors(A, factors=factors), pullback
 
@@ -70,7 +70,9 @@ def _(A: Array, *, factors: Known = None) -> Reverse:
 def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
     (_, A_dot), factors = dots, factors or kernels.factors("det", A)
     C = _cofactor(A, factors=factors)
-    return det_by_factors(A, factors=factors), namespace(A).sum(scale(A_dot, C), axis=(-2, -1))
+    return det_by_factors(A, factors=factors), namespace(A).sum(
+        strong_product(A_dot, C), axis=(-2, -1)
+    )
 
 
 @builtin

@@ -7,6 +7,7 @@ With X = A⁻¹, which comes from the same factors as the value, y = log det A h
 The real part of y is `logabsdet`, and its imaginary part is the angle of `sign`.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from rules.authoring import (
@@ -25,12 +26,13 @@ from rules.authoring import (
     is_complex,
     is_zero,
     namespace,
+    nan_unless_masked,
     narrowed,
     partials,
     real_part,
     rrule,
     scalar_if_0d,
-    scale,
+    strong_product,
     widened,
 )
 from rules.linalg.checks import square
@@ -52,8 +54,17 @@ def _factors(name: str, A: Array, assume_a: str = "gen") -> Factors:
     return (cholesky_factor(A),) if is_positive(name, assume_a) else solvers.lu_factor(detach(A))
 
 
-def _trace_of_product(X: Array, A_dot: Array) -> Array:
-    return namespace(X).sum(scale(A_dot, X.mT), axis=(-2, -1))
+def _is_singular(y: Array) -> Array:
+    return real_part(y) == -math.inf
+
+
+def _trace_of_product(X: Array, A_dot: Array, y: Array) -> Array:
+    A_dot = nan_unless_masked(A_dot, _is_singular(y)[..., None, None])
+    return namespace(X).sum(strong_product(A_dot, X.mT), axis=(-2, -1))
+
+
+def _times_adjoint(y_bar: Array, X: Array, singular: Array) -> Array:
+    return strong_product(nan_unless_masked(y_bar, singular)[..., None, None], adjoint(X))
 
 
 @builtin
@@ -77,7 +88,7 @@ def slogdet_by_factors(A: Array, *, factors: Known) -> SlogdetResult:
 def _(A: Array, *, factors: Known = None) -> Reverse:
     factors = factors or _factors("slogdet", A)
     result = slogdet_by_factors(A, factors=factors)
-    sign = result.sign if is_complex(A) else None
+    sign, singular = result.sign if is_complex(A) else None, _is_singular(result.logabsdet)
 
     def pullback(bars: tuple[Any, Any]) -> tuple:
         sign_bar, y_bar = bars
@@ -86,7 +97,7 @@ def _(A: Array, *, factors: Known = None) -> Reverse:
         if is_zero(y_bar):
             return NoTangent(), y_bar
         X = inverse_by_factors(widened(A), factors=factors)
-        return NoTangent(), scale(y_bar[..., None, None], adjoint(X))
+        return NoTangent(), _times_adjoint(y_bar, X, singular)
 
     return result, pullback
 
@@ -99,7 +110,7 @@ def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
         slogdet_by_factors(A, factors=factors),
         inverse_by_factors(widened(A), factors=factors),
     )
-    y_dot = _trace_of_product(X, dots[1])
+    y_dot = _trace_of_product(X, dots[1], result.logabsdet)
     sign_dot = y_dot.imag * 1j * result.sign if is_complex(A) else ZeroTangent()
     return result, (sign_dot, real_part(y_dot))
 
@@ -146,7 +157,7 @@ def _(A: Array, *, assume_a: str = "gen", factors: Known = None) -> Reverse:
 
     def pullback(y_bar: Array) -> tuple:
         X = _inverse_unless_nan(y, A, assume_a, factors)
-        return NoTangent(), scale(y_bar[..., None, None], adjoint(X))
+        return NoTangent(), _times_adjoint(y_bar, X, _is_singular(y))
 
     return y, pullback
 
@@ -156,7 +167,7 @@ def _(A: Array, *, assume_a: str = "gen", factors: Known = None) -> Reverse:
 def _(dots: Dots, A: Array, *, assume_a: str = "gen", factors: Known = None) -> Forward:
     factors = factors or _factors("logdet", A, assume_a)
     y = logdet_by_factors(A, assume_a=assume_a, factors=factors)
-    y_dot = _trace_of_product(_inverse_unless_nan(y, A, assume_a, factors), dots[1])
+    y_dot = _trace_of_product(_inverse_unless_nan(y, A, assume_a, factors), dots[1], y)
     return y, y_dot if is_complex(y) else real_part(y_dot)
 
 

@@ -17,7 +17,7 @@ from rules.authoring import (
     matmul,
     namespace,
     routines,
-    scale,
+    strong_product,
 )
 from rules.linalg.factorizations.singular_kernels import negligible
 from rules.linalg.matrices import adjoint, joined
@@ -51,7 +51,9 @@ def guard_tangent(U: Array, s: Array, U_dot: Array) -> Array:
     if U.shape[-1] == s.shape[-1]:
         return U_dot
     xp = namespace(U)
-    return scale(U_dot, xp.where(_arbitrary(U, s), xp.nan, xp.ones_like(detach(U[..., :1, :]))))
+    return strong_product(
+        U_dot, xp.where(_arbitrary(U, s), xp.nan, xp.ones_like(detach(U[..., :1, :])))
+    )
 
 
 def guard_cotangent(U: Array, s: Array, U_bar: Any) -> Any:

@@ -14,23 +14,18 @@ from rules.authoring import (
     Array,
     Dots,
     Forward,
-    Known,
-    Map,
     NoTangent,
     Reverse,
     ZeroTangent,
-    builtin,
     eye_like,
     frule,
     is_zero,
     namespace,
     narrowed,
-    partials,
     rrule,
     untraced,
 )
 from rules.base import astype
-from rules.linalg.factorizations.eigenspaces import is_repeated
 from rules.linalg.matrices import adjoint
 
 
@@ -56,22 +51,6 @@ def as_narrow_as(y: Array, *inputs: Array) -> Array:
     """`narrowed`, for the body of a composite."""
     dtype = narrowed(untraced(y), *untraced(inputs)).dtype
     return y if dtype == y.dtype else astype(y, dtype)
-
-
-@builtin
-def untied(V: Array, *, w: Known) -> Array:
-    """V, with NaN for the tangents of the columns whose value in `w` is repeated.
-
-    A pullback can tell whether the loss depends on their basis. Forward mode cannot.
-    """
-    return 1 * V
-
-
-def _untied_map(y: Array, V: Array, *, w: Array) -> Map:
-    return Map(lambda E: E * ones_or_nan(~is_repeated(w), w)[..., None, :], lambda V_bar: V_bar)
-
-
-partials(untied, _untied_map)
 
 
 def sylvester_rules(solve: Any, product: Any) -> None:

@@ -29,8 +29,10 @@ def lasting_ties(values: Values, V: Array, X: Array, one_sided: Array | bool = F
     w, tied = values.w[..., None, :], equal_values(values.w)
     likelihood, kernel = _is_likelihood(values, X, tied), _is_stationary_kernel(values, V)
     null = abs(w) <= values.resolution
+    # The zeros of a computed Gram matrix are rounding. Exact ones suggest a free matrix.
+    rounded = _throughout(count_in_rows(w == w.mT) == 1)
     lasting = (
-        (null & null.mT & (likelihood | one_sided))
+        (null & null.mT & ((likelihood & rounded) | one_sided))
         | (_decays_into_a_tie(values) & (likelihood | kernel))
         | (_throughout(count_in_rows(tied) <= 2) & kernel)
     )

@@ -25,7 +25,7 @@ from rules.authoring import (
     partials,
     routines,
     rrule,
-    shrink,
+    strong_quotient,
     surely_finite,
     widened,
 )
@@ -84,7 +84,7 @@ def _(a: Array, side: str) -> Reverse:
         B, unit_factors, size = _normalized(a, factors)
         H = _as_right(hermitian_part(laid_out(cast(P_bar, Q.dtype))), side)
         BH, QH = [_as_right(matmul(_as_right(M, side), H), side) for M in (B, Q)]
-        a_bar = _turn(B, shrink(Q_bar, size) + BH, factors=unit_factors) + QH
+        a_bar = _turn(B, strong_quotient(Q_bar, size) + BH, factors=unit_factors) + QH
         return NoTangent(), a_bar, NoTangent()
 
     return _result(a, Q, side), pullback
@@ -97,7 +97,7 @@ def _(dots: Dots, a: Array, side: str) -> Forward:
     y, E = _result(a, Q, side), cast(dots[1], Q.dtype)
     D = _turn(B, E, factors=unit_factors)
     P_dot = _stretch(*[_as_right(M, side) for M in (B, Q, E, D)])
-    return y, (shrink(D, size), _as_right(P_dot, side))
+    return y, (strong_quotient(D, size), _as_right(P_dot, side))
 
 
 def _stretch(A: Array, Q: Array, E: Array, D: Array) -> Array:

@@ -39,7 +39,7 @@ from rules.authoring import (
     real_part,
     routines,
     rrule,
-    shrink,
+    strong_quotient,
     untraced,
 )
 from rules.linalg.factorizations.close_singular_values import judged_singular
@@ -175,7 +175,7 @@ def _(dots: Dots, A: Array, *, factors: Known, broadening: float = 0.0) -> Forwa
 
 
 def _over(M: Array, d: Array, broadening: float) -> Array:
-    return M * broadened_inverse(d, broadening) if broadening else shrink(M, d)
+    return M * broadened_inverse(d, broadening) if broadening else strong_quotient(M, d)
 
 
 def _over_sums(M: Array, s: Array, broadening: float) -> Array:
@@ -290,7 +290,7 @@ def svdvals(x: Array, /) -> Array:
 
 
 def _least_norm(w: Array, s: Array) -> Array:
-    return namespace(s).where(s == 0, 0, share_ties(cast(w, s.dtype), s)) + _last_order(s)
+    return share_ties(cast(w, s.dtype), s) * cast(s != 0, s.dtype) + _last_order(s)
 
 
 @rrule.register(svdvals)

@@ -10,7 +10,7 @@ The points x and the values y come as rows, of shape (..., 1, n), and derivative
 import itertools
 from typing import NamedTuple
 
-from rules.authoring import Array, matmul, namespace, reusing, scale
+from rules.authoring import Array, matmul, namespace, reusing, strong_product
 from rules.linalg.matrices import epsilon
 from rules.linalg.small.entrywise import packed, total
 from rules.linalg.small.stacks import is_long_stack
@@ -120,12 +120,12 @@ def second_differences(
     E_far, E_near = E * R, xp.where(near, E, 0)
     G, G_far, G_near = (xp.flip(M, axis=0) for M in (E, E_far, E_near))
     both = (
-        scale(matmul(E_far, G) - matmul(E_near, G_far), F)
-        + matmul(scale(E_near, F), G_far)
-        - matmul(E_far, scale(G, F))
-        + matmul(scale(E_near, H), G_near)
-        + matmul(E_near, scale(G_near, H))
-        + scale(matmul(E_near, G_near), H)
+        strong_product(matmul(E_far, G) - matmul(E_near, G_far), F)
+        + matmul(strong_product(E_near, F), G_far)
+        - matmul(E_far, strong_product(G, F))
+        + matmul(strong_product(E_near, H), G_near)
+        + matmul(E_near, strong_product(G_near, H))
+        + strong_product(matmul(E_near, G_near), H)
     )
     return both[0] + both[1]
 

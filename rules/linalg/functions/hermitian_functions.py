@@ -42,14 +42,14 @@ from rules.authoring import (
     promote,
     routines,
     rrule,
-    scale,
+    strong_product,
     untraced,
     widened,
 )
 from rules.base import astype, exp, log, pow, sqrt
 from rules.linalg.factorizations.hermitian_eigenvalues import hermitian_factors
 from rules.linalg.functions.divided_differences import first_values, nodes, second_differences
-from rules.linalg.functions.null_spaces import unless_rank_changes, with_null_space
+from rules.linalg.functions.null_spaces import unless_infinite, unless_rank_changes, with_null_space
 from rules.linalg.functions.tabulation import (
     Table,
     by_parts,
@@ -229,7 +229,7 @@ def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) 
     Es = [matmul(adjoint(V), E, V) for E in Es]
     slopes = xp.where(held & held.mT, 0, slopes)
     if order == 1:
-        M = scale(Es[0], first_values(x, y, slopes))
+        M = strong_product(Es[0], first_values(x, y, slopes))
     else:
         # The curvature alone may be infinite, as that of x ** 1.5 is.
         held = held | ((x == 0) & xp.isinf(xp.linalg.diagonal(curvatures))[..., None, :])
@@ -248,12 +248,14 @@ def _(A: Array, p: Any, *Es: Array, f: Known, factors: Known) -> Reverse:
             return adjoint(along(*Es[:i], *Es[i + 1 :]))
 
         def in_p() -> Array:
-            terms = scale(Y_bar, conj(_derivative(A, p, *Es, f=_partial(f, 1), factors=factors)))
+            terms = strong_product(
+                Y_bar, conj(_derivative(A, p, *Es, f=_partial(f, 1), factors=factors))
+            )
             return namespace(A).sum(terms, axis=(-2, -1))
 
         return (
             NoTangent(),
-            Thunk(lambda: hermitian_part(along(*Es))),
+            Thunk(lambda: unless_infinite(hermitian_part(along(*Es)), Y_bar, *factors[1:])),
             NoTangent() if p is None or kind(p) in "bi" else Thunk(in_p),
             *[Thunk(functools.partial(in_direction, i)) for i in range(len(Es))],
         )
@@ -272,7 +274,8 @@ def _(dots: Dots, A: Array, p: Any, *Es: Array, f: Known, factors: Known) -> For
             Y_dot = Y_dot + _derivative(A, p, *directions, f=f, factors=factors)
     if not is_zero(A_dot):
         Y_dot = unless_rank_changes(Y_dot, moved[0][0], *factors[1:])
+        Y_dot = unless_infinite(Y_dot, A_dot, *factors[1:])
     if not (is_zero(p_dot) or kind(p) in "bi"):
         in_p = _derivative(A, p, *Es, f=_partial(f, 1), factors=factors)
-        Y_dot = Y_dot + scale(like(p_dot, Y)[..., None, None], in_p)
+        Y_dot = Y_dot + strong_product(like(p_dot, Y)[..., None, None], in_p)
     return Y, Y_dot

@@ -2,10 +2,20 @@
 
 from collections.abc import Callable
 
-from rules.authoring import Array, branch, cast, detach, lasting_branch, namespace
+from rules.authoring import (
+    Array,
+    all_are_masks,
+    branch,
+    cast,
+    detach,
+    lasting_branch,
+    live_entries,
+    namespace,
+)
 from rules.linalg.gaps import resolution
 from rules.linalg.matrices import adjoint, epsilon, hermitian_part, largest_entry
 from rules.linalg.small.stacks import laid_out, matmul
+from rules.linalg.systems import nan_unless
 
 Function = Callable[[Array], Array]
 
@@ -43,6 +53,21 @@ def with_null_space(
 
     row, held = branch(~small, lambda: (x, small), cleaned)
     return detach(row), held
+
+
+def unless_infinite(result: Array, E: Array, V: Array, held: Array) -> Array:
+    """`result`, which is linear in E, or NaN for each matrix whose null space E may reach.
+
+    The slope there is infinite. A part of E that is zero there may be a slope that vanishes, as it
+    is in `sqrtmh(A) @ sqrtmh(A)`, so only a mask gets the derivative at constant rank.
+    """
+    if all_are_masks():
+        return result
+    xp, live, reached = namespace(V), live_entries(E), held & held.mT
+    if live is not True:
+        size = abs(detach(V))
+        reached = reached & (matmul(size.mT, cast(live, size.dtype), size) > 0)
+    return branch(~held, lambda: result, lambda: nan_unless(~xp.any(reached, axis=-1), result))
 
 
 def unless_rank_changes(Y_dot: Array, E: Array, V: Array, held: Array) -> Array:

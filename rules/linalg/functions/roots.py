@@ -9,6 +9,8 @@ from rules.authoring import (
     builtin,
     cast,
     matmul,
+    namespace,
+    nan_unless_masked,
     narrowed,
     routines,
     run_eagerly,
@@ -19,7 +21,7 @@ from rules.linalg.functions import root_kernels as kernels
 from rules.linalg.functions.frechet import Linear, first, first_order_rules, frechet_rules
 from rules.linalg.functions.schur_kernels import Schur, schur
 from rules.linalg.functions.sylvester import sylvester_from_factors
-from rules.linalg.matrices import adjoint, block_triangular
+from rules.linalg.matrices import adjoint, block_triangular, diagonal_of
 
 
 def _root_factors(A: Array) -> Schur:
@@ -47,7 +49,9 @@ def _linearized_root(A: Array, factors: Schur) -> tuple[Array, Linear]:
     X = _sqrtm(widened(A), factors=factors)
 
     def L(E: Array) -> Array:
-        C = cast(E, X.dtype)
+        xp = namespace(X)
+        singular = xp.any(diagonal_of(factors[0]) == 0, axis=-1)[..., None, None] & ~xp.isnan(X)
+        C = nan_unless_masked(cast(E, X.dtype), singular)
         return sylvester_from_factors(X, X, C, factors=(factors, factors), discrete=False)
 
     return narrowed(X, A), L

@@ -34,7 +34,7 @@ from rules.authoring import (
     require,
     routines,
     rrule,
-    scale,
+    strong_product,
     untraced,
 )
 from rules.linalg.functions.divided_differences import first_differences, nodes
@@ -221,7 +221,7 @@ def _without(i: int, zeros: tuple[Array, ...], refusal: str) -> Array:
 def _(*zeros: Array, refusal: str) -> Reverse:
     def pullback(y_bar: Array) -> tuple:
         def in_zero(i: int) -> Array:
-            return scale(_without(i, zeros, refusal), y_bar)
+            return strong_product(_without(i, zeros, refusal), y_bar)
 
         return NoTangent(), *[Thunk(functools.partial(in_zero, i)) for i in range(len(zeros))]
 
@@ -231,5 +231,5 @@ def _(*zeros: Array, refusal: str) -> Reverse:
 @frule.register(_unknown_term)
 def _(dots: Dots, *zeros: Array, refusal: str) -> Forward:
     moving = [(i, dot) for i, dot in enumerate(dots[1:]) if not is_zero(dot)]
-    terms = [scale(_without(i, zeros, refusal), dot.real) for i, dot in moving]
+    terms = [strong_product(_without(i, zeros, refusal), dot.real) for i, dot in moving]
     return _unknown_term(*zeros, refusal=refusal), sum(terms, ZeroTangent())

@@ -26,7 +26,7 @@ from rules.authoring import (
     like,
     namespace,
     rrule,
-    scale,
+    strong_product,
 )
 from rules.linalg.norms import distance_kernels as kernels
 from rules.linalg.norms.norm_expansions import inner
@@ -56,7 +56,7 @@ def _curved(x: Array, y: Array, W: Array, u: Array, v: Array, p: Numeric) -> Arr
 
     def block(delta: Array, W: Array, u: Array) -> Array:
         change = expand(delta, p, (-1,)).hessian_product(u[..., :, None, :] - v[..., None, :, :])
-        return namespace(x).sum(scale(W[..., None], change), axis=-2)
+        return namespace(x).sum(strong_product(W[..., None], change), axis=-2)
 
     return kernels.by_rows(block, x, y, W, u)
 

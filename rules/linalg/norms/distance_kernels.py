@@ -35,7 +35,7 @@ from rules.authoring import (
     reusing,
     routines,
     run_eagerly,
-    scale,
+    strong_product,
     widened,
 )
 from rules.linalg.norms.close_pairs import Centred, add_pairs, as_real, by_products
@@ -99,7 +99,7 @@ def _from_real(z: Array, x: Array) -> Array:
 
 
 def _dot(delta: Array, u: Array) -> Array:
-    return namespace(delta).sum(real_part(scale(u, conj(delta))), axis=-1, keepdims=True)
+    return namespace(delta).sum(real_part(strong_product(u, conj(delta))), axis=-1, keepdims=True)
 
 
 def _along(delta: Array, p: Numeric, u: Array, D: Array) -> Array:
@@ -208,12 +208,14 @@ def _separations(c: Centred, S: Array) -> Array:
 def summed(x: Array, y: Array, W: Array, S: Array) -> Array:
     xp = namespace(x)
     if not _use_products(x, y, 2.0):
-        return by_rows(lambda delta, W: xp.sum(scale(W[..., None], delta), axis=-2), x, y, W)
+        return by_rows(
+            lambda delta, W: xp.sum(strong_product(W[..., None], delta), axis=-2), x, y, W
+        )
 
     def product(c: Centred) -> tuple:
         return _separations(c, S), lambda keep: _from_real(c.summed(keep(W)) * c.unit, x)
 
-    return by_products(x, y, product, lambda delta, at: scale(at(W), delta), W)
+    return by_products(x, y, product, lambda delta, at: strong_product(at(W), delta), W)
 
 
 def projected(x: Array, y: Array, u: Array, S: Array) -> Array:

@@ -25,7 +25,7 @@ from rules.authoring import (
     real_part,
     rrule,
     scalar_if_0d,
-    scale,
+    strong_product,
     widened,
 )
 from rules.linalg.factorizations.singular_kernels import (
@@ -97,7 +97,7 @@ def _(A: Array, *, ord: Order, factors: Known = None) -> Reverse:
 
     def pullback(y_bar: Array) -> tuple:
         G = _gradient(widened(A), ord=ord, factors=factors)
-        return NoTangent(), scale(y_bar[..., None, None], G)
+        return NoTangent(), strong_product(y_bar[..., None, None], G)
 
     return _singular_norm(A, ord=ord, factors=factors), pullback
 
@@ -106,7 +106,7 @@ def _(A: Array, *, ord: Order, factors: Known = None) -> Reverse:
 def _(dots: Dots, A: Array, *, ord: Order, factors: Known = None) -> Forward:
     factors = factors or decompose("matrix_norm", A)
     G = _gradient(widened(A), ord=ord, factors=factors)
-    terms = real_part(scale(dots[1], conj(G)))
+    terms = real_part(strong_product(dots[1], conj(G)))
     return _singular_norm(A, ord=ord, factors=factors), namespace(A).sum(terms, axis=(-2, -1))
 
 

@@ -18,8 +18,8 @@ from rules.authoring import (
     namespace,
     real_part,
     routines,
-    scale,
-    shrink,
+    strong_product,
+    strong_quotient,
 )
 from rules.base import log, pow
 from rules.linalg.norms.norm_kernels import spread
@@ -27,7 +27,7 @@ from rules.linalg.norms.norm_kernels import spread
 
 def inner(v: Array, g: Array, axes: tuple[int, ...]) -> Array:
     """Re<g, v>, to which a zero in `v` adds nothing."""
-    return routines.accurate_sum(real_part(scale(v, conj(g))), axes)
+    return routines.accurate_sum(real_part(strong_product(v, conj(g))), axes)
 
 
 def _signed_power_change(u: Array, q: Numeric, v: Array) -> Array:
@@ -37,11 +37,11 @@ def _signed_power_change(u: Array, q: Numeric, v: Array) -> Array:
     xp = namespace(u)
     a = xp.abs(u)
     if is_complex(u):
-        phase = shrink(u, a)
+        phase = strong_quotient(u, a)
         v = v + (q - 1) * phase * (conj(phase) * v).real
     else:
         v = q * v
-    return scale(v, xp.where((a == 0) & (q <= 0), 0, pow(a, q - 1)))
+    return strong_product(v, xp.where((a == 0) & (q <= 0), 0, pow(a, q - 1)))
 
 
 class Expansion:
@@ -54,14 +54,14 @@ class Expansion:
         self.flat = (y == 0) | piecewise
         self.p = (2.0 if piecewise else p) if type(p) is float else xp.where(piecewise, 2.0, p)
         self.y = xp.where(y == 0, 1, y)
-        self.u = shrink(x, spread(self.y, xp.abs(x)))
+        self.u = strong_quotient(x, spread(self.y, xp.abs(x)))
 
     def hessian_product(self, v: Array) -> Array:
         xp, x, p, g = self.xp, self.x, self.p, self.g
         change = _signed_power_change(self.u, p - 1, v) - (p - 1) * g * inner(v, g, self.axes)
         # Where the norm is the modulus of the largest entries, it curves as their phases turn.
-        turning = scale(xp.abs(g), _signed_power_change(x, 0.0, v)) if is_complex(x) else 0
-        return xp.where(self.flat, turning, shrink(change, self.y))
+        turning = strong_product(xp.abs(g), _signed_power_change(x, 0.0, v)) if is_complex(x) else 0
+        return xp.where(self.flat, turning, strong_quotient(change, self.y))
 
     def dy_dp(self) -> Array:
         _, e = self._log_u_and_e()
@@ -75,4 +75,4 @@ class Expansion:
         size = self.xp.abs(self.u)
         size = self.xp.where(size == 0, 1, size)
         log_u = log(size)
-        return log_u, routines.accurate_sum(scale(pow(size, self.p), log_u), self.axes)
+        return log_u, routines.accurate_sum(strong_product(pow(size, self.p), log_u), self.axes)

@@ -23,8 +23,8 @@ from rules.authoring import (
     real_dtype,
     reusing,
     routines,
-    scale,
-    shrink,
+    strong_product,
+    strong_quotient,
     widened,
     with_repair,
 )
@@ -236,10 +236,10 @@ def _signs(x: Array, w: Array, y: Array, p: float, axes: tuple[int, ...]) -> Arr
     xp = namespace(x)
     weight = xp.where((y == 0) | (w == 0), 0, xp.where(xp.isnan(y), y, w))
     if p == 1:
-        return scale(weight, routines.unit(x), kept=())
+        return strong_product(weight, routines.unit(x), kept=())
     ties = routines.unit(xp.where(xp.abs(x) == y, x, 0))
     count = routines.accurate_sum(xp.abs(ties), axes)
-    return scale(weight / xp.clip(count, min=1.0), ties, kept=())
+    return strong_product(weight / xp.clip(count, min=1.0), ties, kept=())
 
 
 def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) -> Array:
@@ -274,5 +274,5 @@ def split(x: Array, p: Numeric, axes: tuple[int, ...]) -> tuple[Array, Array, Ar
     if type(p) is float and p >= 0:
         u = reusing(x * s, "divide", xp.where(zero, 1, r))
     else:  # One zero entry makes a negative order's norm zero, and the other entries infinite.
-        u = shrink(x * s, r)
+        u = strong_quotient(x * s, r)
     return u, xp.where(zero, 1, r), xp.where(zero, 0, s)

@@ -32,8 +32,8 @@ from rules.authoring import (
     reusing,
     routines,
     rrule,
-    scale,
-    shrink,
+    strong_product,
+    strong_quotient,
     untraced,
 )
 from rules.base import astype
@@ -83,8 +83,8 @@ def _(dots: Dots, x: Array, p: Numeric, *, axes: tuple[int, ...]) -> Forward:
         z_dot = like(x_dot, u) * s
         r_dot = inner(z_dot, _gradient(x, p, u, r, s, axes), axes)
     if not is_zero(p_dot) and kind(p) == "f":
-        r_dot = r_dot + scale(like(p_dot, u), expand(*_scaled(x, p, s), axes).dy_dp())
-    return (u, r, s), (shrink(z_dot - scale(r_dot, u), r), r_dot, ZeroTangent())
+        r_dot = r_dot + strong_product(like(p_dot, u), expand(*_scaled(x, p, s), axes).dy_dp())
+    return (u, r, s), (strong_quotient(z_dot - strong_product(r_dot, u), r), r_dot, ZeroTangent())
 
 
 @rrule.register(_split)
@@ -99,13 +99,13 @@ def _(x: Array, p: Numeric, *, axes: tuple[int, ...]) -> Reverse:
             return NoTangent(), w, w
 
         def x_bar() -> Array:
-            z_bar = scale(w, _gradient(x, p, u, r, s, axes))
+            z_bar = strong_product(w, _gradient(x, p, u, r, s, axes))
             z_bar = z_bar if is_zero(u_bar) else reusing(z_bar, "add", u_bar)
             if _is_ordinary(r, s):
                 return reusing(z_bar, "divide", r)
-            return reusing(shrink(z_bar, r), "multiply", s)
+            return reusing(strong_quotient(z_bar, r), "multiply", s)
 
-        p_bar = Thunk(lambda: scale(w, expand(*_scaled(x, p, s), axes).dy_dp() / r))
+        p_bar = Thunk(lambda: strong_product(w, expand(*_scaled(x, p, s), axes).dy_dp() / r))
         return NoTangent(), Thunk(x_bar), p_bar if kind(p) == "f" else NoTangent()
 
     return (u, r, s), pullback

@@ -35,7 +35,7 @@ from rules.authoring import (
     narrowed,
     partials,
     rrule,
-    scale,
+    strong_product,
 )
 from rules.linalg.norms import norm_kernels as kernels
 from rules.linalg.norms.norm_expansions import Expansion, inner
@@ -111,7 +111,9 @@ class _Slopes:
     def times_dy_dp(self, v: Any) -> Any:
         if is_zero(v) or not self.p_moves:
             return NoTangent()
-        return scale(like(v, self.x), self.over.drop(expand(self.x, self.p, self.axes).dy_dp()))
+        return strong_product(
+            like(v, self.x), self.over.drop(expand(self.x, self.p, self.axes).dy_dp())
+        )
 
 
 def gradient(x: Array, p: Numeric, y: Array, axes: tuple[int, ...]) -> Array:
@@ -132,17 +134,20 @@ def _weighted_gradient(x: Array, p: Numeric, w: Array, *, y: Known, axes: tuple[
 
 
 def _in_x(wg: Array, x: Array, p: Numeric, w: Array, y: Known, axes: tuple[int, ...]) -> Map:
-    return Map(lambda v: scale(w, expand(x, p, axes).hessian_product(v)))
+    return Map(lambda v: strong_product(w, expand(x, p, axes).hessian_product(v)))
 
 
 def _in_p(wg: Array, x: Array, p: Numeric, w: Array, y: Known, axes: tuple[int, ...]) -> Map:
     dg_dp = expand(x, p, axes).dg_dp()
-    return Map(lambda p_dot: scale(w * p_dot, dg_dp), lambda v: scale(w, inner(v, dg_dp, axes)))
+    return Map(
+        lambda p_dot: strong_product(w * p_dot, dg_dp),
+        lambda v: strong_product(w, inner(v, dg_dp, axes)),
+    )
 
 
 def _in_w(wg: Array, x: Array, p: Numeric, w: Array, y: Known, axes: tuple[int, ...]) -> Map:
     g = gradient(x, p, y, axes)
-    return Map(lambda w_dot: scale(w_dot, g), lambda v: inner(v, g, axes))
+    return Map(lambda w_dot: strong_product(w_dot, g), lambda v: inner(v, g, axes))
 
 
 partials(_weighted_gradient, _in_x, _in_p, _in_w)

@@ -42,7 +42,7 @@ from rules.authoring import (
     require_same,
     routines,
     rrule,
-    scale,
+    strong_product,
     untraced,
     widened,
 )
@@ -215,15 +215,16 @@ def _(H: Any, *, factors: Known, problem: Option) -> Reverse:
 
     def pullback(y_bar: tuple[Any, ...]) -> tuple:
         Q_bar, T_bar, *tied_bars = y_bar
-        if before is not None:
-            require_same("eigsh", [products.matmul(ignore_derivatives(H), V)], [before])
         E_bar = T_bar if is_zero(T_bar) else matmul(Q, hermitian_part(T_bar))
         if not is_zero(Q_bar):
             E_bar = E_bar + _turn(H, Q, T, Q_bar, factors, problem)
         for bar, slopes, axes in zip(tied_bars, _tied_slopes(factors), (-1, (-2, -1))):
             if not is_zero(bar):
-                mark = xp.sum(scale(bar, slopes), axis=axes)
+                mark = xp.sum(strong_product(bar, slopes), axis=axes)
                 E_bar = E_bar + mark[..., None, None] * xp.ones_like(Q)
+        if before is not None and not is_zero(E_bar):
+            again = products.matmul(ignore_derivatives(H), V)
+            E_bar = require_same("eigsh", [again], [before], E_bar)
         return NoTangent(), rrule(products.matmul, H, Q)[1](E_bar, lazy=True)[1]
 
     return y, pullback

@@ -29,7 +29,7 @@ from rules.authoring import (
     partials,
     quiet,
     routines,
-    scale,
+    strong_product,
     untraced,
     widened,
 )
@@ -206,7 +206,9 @@ def _nan_beyond(x: Array, orders: Option) -> Array:
 
 
 partials(
-    _nan_beyond, lambda y, x, orders: Map(lambda t: scale(t, _nan_beyond(x, orders - 1))), None
+    _nan_beyond,
+    lambda y, x, orders: Map(lambda t: strong_product(t, _nan_beyond(x, orders - 1))),
+    None,
 )
 
 

@@ -5,6 +5,7 @@ alone. Along E, the inverse moves by -A⁻¹ E A⁻¹, the corner of the inverse
 matrix is sparse too, so G gives its own derivatives.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,12 +23,13 @@ from rules.authoring import (
     is_complex,
     is_zero,
     namespace,
+    nan_unless_masked,
     narrowed,
     partials,
     real_dtype,
     real_part,
     scalar_if_0d,
-    scale,
+    strong_product,
     widened,
 )
 from rules.linalg.determinants.determinant import det
@@ -118,8 +120,8 @@ partials(_slopes, _in_values)
 
 def _along(slopes: Array) -> Map:
     return Map(
-        lambda E: base.sum(scale(E, slopes), axis=-1),
-        lambda y_bar: scale(y_bar[..., None], conj(slopes)),
+        lambda E: base.sum(strong_product(E, slopes), axis=-1),
+        lambda y_bar: strong_product(y_bar[..., None], conj(slopes)),
     )
 
 
@@ -137,13 +139,17 @@ def _slogdet(values: Array, *, F: Known) -> SlogdetResult:
 def _logarithmic(y: SlogdetResult, values: Array, F: Patterned) -> Map:
     """log det has the real part `logabsdet`, and the angle of `sign` as its imaginary part."""
 
+    singular = y.logabsdet == -math.inf
+
     def push_both(E: Array) -> tuple:
-        dot = _along(_slopes(values, F=F)).push(E)
+        dot = _along(_slopes(values, F=F)).push(nan_unless_masked(E, singular[..., None]))
         return (dot.imag * 1j * y.sign if is_complex(dot) else ZeroTangent()), real_part(dot)
 
     def pull_both(bars: Any) -> Array:
         bar = bars[1] + (bars[0] * conj(y.sign)).imag * 1j if is_complex(values) else bars[1]
-        return bar if is_zero(bar) else scale(bar[..., None], conj(_slopes(values, F=F)))
+        if is_zero(bar):
+            return bar
+        return _along(_slopes(values, F=F)).pull(nan_unless_masked(bar, singular))  # type: ignore[misc]
 
     return Map(push_both, pull_both)
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rules
-from rules import base
+from rules import base, masked
 from tests.support.libraries import ROUTES, gradient, hessian, host, to
 
 INF, NAN = math.inf, math.nan
@@ -19,6 +19,7 @@ def single(*values):
 
 
 @routes
+@masked()
 def test_divisor_slope_needs_no_intermediate_in_range(route):
     x1, x2 = single(2e25, 1, 1, 1e-35, 1), single(1e25, 1e-25, 1e25, 1e-25, 0)
     y_bar = single(1, 1e-20, 1e20, 1e20, 0)
@@ -40,6 +41,7 @@ def test_divisor_slope_needs_no_intermediate_in_range(route):
         ("sign", [0, 1e-25, 1e25, INF + 0j], [1j] * 4, [0, 1e25j, 1e-25j, 0]),
     ],
 )
+@masked()
 def test_slopes_at_hard_points(route, name, x, y_bar, expected):
     found = gradient(route, getattr(base, name), single(*x), y_bar=single(*y_bar))
     assert_allclose(found, expected, rtol=2e-6)
@@ -90,6 +92,7 @@ def test_remainders_use_the_quotient_of_their_value(route):
         (lambda x: base.hypot(x, x), 0),
     ],
 )
+@masked()
 def test_an_unused_singular_entry_leaves_the_hessian_finite(framework, f, curvature):
     found = hessian(framework, lambda x: f(x)[1], [0.0, 1.0])
     assert_allclose(found, [[0, 0], [0, curvature]], atol=1e-14)

@@ -9,7 +9,7 @@ import torch
 from mpmath import mp
 
 import rules
-from rules import base
+from rules import base, masked
 from tests.support.libraries import ROUTES, gradient, host, to
 
 INF, NAN = math.inf, math.nan
@@ -125,6 +125,7 @@ POLES |= dict.fromkeys(["csc", "cot", "csch", "coth", "acsch", "log2", "log10"],
 
 
 @pytest.mark.parametrize(("name", "pole"), POLES.items())
+@masked()
 def test_a_zero_cotangent_switches_off_a_pole(name, pole):
     f, x = getattr(base, name), np.float64([pole, pole])
     for route in ("numpy", "autograd"):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from rules import NoTangent, frule, rrule, unthunk
+from rules import NoTangent, frule, masked, rrule, unthunk
 from rules.base import pow, sqrt
 from rules.base.elementwise import powers
 from tests.support.libraries import ROUTES, gradient, hessian, host, to
@@ -52,6 +52,7 @@ def test_exponent_zero_is_flat(route, p, dtype):
 
 
 @pytest.mark.parametrize("route", ["numpy", "autograd", "jit"])
+@masked()
 def test_base_zero(route):
     x, p = np.zeros(6), np.array([0, 0.1, 0.5, 1, 2, -2])
     assert_array_equal(gradient(route, pow, x, p), [0, INF, INF, 1, 0, -INF])
@@ -62,6 +63,7 @@ def test_base_zero(route):
 
 @pytest.mark.parametrize("route", ["numpy", "autograd"])
 @pytest.mark.parametrize(("p", "slope"), [(0.1, INF), (0.5, INF), (1, 1), (2.5, 0), (-2, -INF)])
+@masked()
 def test_base_zero_with_a_constant_exponent(route, p, slope):
     assert_array_equal(gradient(route, pow, np.zeros(2), p, y_bar=np.array([1.0, 0])), [slope, 0])
 
@@ -125,12 +127,14 @@ def test_hessian_in_base_and_exponent(x, p):
 
 @pytest.mark.parametrize("wrap", [float, lambda p: to("torch", float(p))])
 @pytest.mark.parametrize(("p", "want"), [(0, 0), (1, 0), (2, 2), (3, 0), (1.5, INF), (0.1, -INF)])
+@masked()
 def test_curvature_at_zero(wrap, p, want):
     got = hessian("torch", lambda x: pow(x, wrap(p)).sum(), np.zeros(2))
     assert_array_equal(got, np.diag([want, want]))
 
 
 @pytest.mark.parametrize("route", ROUTES)
+@masked()
 def test_sqrt_at_zero(route):
     got = gradient(route, sqrt, np.array([0.0, 0, 4]), y_bar=np.array([1.0, 0, 1]))
     assert_array_equal(got, [INF, 0, 0.25])

@@ -31,7 +31,7 @@ def test_constant_input(route, f):
 
 
 def test_hessian():
-    assert not hessian("torch", std, np.full(3, 0.1)).any()
+    assert np.isnan(hessian("torch", std, np.full(3, 0.1))).all()
     u = (X - X.mean()) / X.std() / 7**0.5
     want = (np.eye(7) - 1 / 7 - np.outer(u, u)) / (7e-25 * X.std())
     np.testing.assert_allclose(hessian("torch", std, HARD[1]), want, rtol=1e-4)

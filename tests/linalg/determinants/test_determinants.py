@@ -9,7 +9,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from rules import NoTangent, ZeroTangent, frule, rrule
+from rules import NoTangent, ZeroTangent, frule, masked, rrule
 from rules.backends import BACKENDS
 from rules.core.shorthands.exponents import times_power_of_two
 from rules.linalg import cofactor, det, slogdet
@@ -218,6 +218,7 @@ def test_powers_of_two_under_jit(constant):
 @pytest.mark.parametrize("name", EAGER)
 @pytest.mark.parametrize("n", [3, 4])
 @pytest.mark.parametrize("bad", [0, np.nan, np.inf])
+@masked()
 def test_a_bad_member_changes_no_neighbour(name, n, bad):
     A = np.random.default_rng(0).standard_normal((3, n, n))
     B = A.copy()

@@ -10,6 +10,7 @@ from torch.func import jacfwd, jacrev
 
 import rules
 from benchmarks import ties
+from rules import masked
 from rules.linalg import eig, eigh, lu, qr, svd
 from tests.support.libraries import gradient, host, to
 from tests.support.samples.table import values
@@ -135,6 +136,7 @@ def test_the_identity_with_patterned_weights():
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 @pytest.mark.parametrize("f", [through_eigh, through_svd, through_qr, through_lu])
+@masked()
 def test_the_zero_matrix_gives_nan_unless_it_is_left_out(f, dtype):
     n = 4 if f is through_eigh else 3
     weights = np.stack([*PATTERNS[[0, 1, 2, 4]], 0 * W])[..., :n].astype(dtype)

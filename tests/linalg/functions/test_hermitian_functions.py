@@ -9,7 +9,7 @@ import scipy.linalg
 import torch
 
 import rules
-from rules import base, special
+from rules import base, masked, special
 from rules.linalg import trace
 from rules.linalg.functions.hermitian_functions import expmh, funmh, logmh, powmh, sqrtmh
 from rules.testing import check_rule
@@ -278,6 +278,7 @@ def pure_state(library, t, dtype):
     [("autograd", d) for d in ("float32", "float64", "complex64", "complex128")]
     + [("jit", "complex64")],
 )
+@masked()
 def test_the_fidelity_of_a_pure_state(route, dtype):
     library, info = "jax" if route == "jit" else "torch", np.finfo(dtype)
 
@@ -300,6 +301,7 @@ def test_the_fidelity_of_a_pure_state(route, dtype):
         (lambda A: funmh(A, lambda w: w**0.5), 2**0.5),
     ],
 )
+@masked()
 def test_two_orders_at_constant_rank_in_both_modes(f, at_two):
     def rho(t):
         return pure_state("torch", t, "complex128")[0]
@@ -321,6 +323,7 @@ def test_a_tangent_that_raises_the_rank_gives_nan_in_its_own_matrix(f, dtype):
 
 @pytest.mark.parametrize("f", [powmh, lambda A, p: funmh(A, lambda w: base.pow(w, p))])
 @pytest.mark.parametrize("p", [0.5, 1.5])
+@masked()
 def test_the_exponent_at_constant_rank(f, p):
     def scaled(v):
         return f(v[0] * to("torch", np.diag([0.0, 0, 1])), v[1]).sum()

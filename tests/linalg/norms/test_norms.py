@@ -186,6 +186,6 @@ def test_complex_second_order(p):
 
 
 def test_hessian_at_zeros():
-    assert not hessian("torch", norm, np.zeros(3)).any()
+    assert np.isnan(hessian("torch", norm, np.zeros(3))).all()
     assert_array_equal(hessian("torch", norm, np.array([0.0, 2])), [[0.5, 0], [0, 0]])
     assert not hessian("torch", lambda x: norm(x, 3), np.array([0.0, 2])).any()

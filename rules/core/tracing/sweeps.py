@@ -1,0 +1,170 @@
+"""Going back through the steps of a trace, from the cotangents of its outputs to its inputs'.
+
+Cotangents are kept by the numbers of their values. A step is a `Step`, or on plain NumPy values a
+tuple: its output's number, its name, its rule's pullback, and for each input the number, the
+position and the space.
+
+The tracer has the whole program, so it can tell a mask from a slope that vanishes. A cotangent is a
+mask if it stays zero when every slope is taken as NaN.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rules.backends import quiet
+from rules.core.calls.call import Call
+from rules.core.tracing.tracers import concrete, is_tracer
+from rules.core.values import masks
+from rules.core.values.pullbacks import check_count, fitted_cotangent
+
+Values = Sequence[Any]
+Bars = dict[int, Any]
+
+
+class Step:
+    """A call, with the numbers of its inputs and of its outputs."""
+
+    __slots__ = ("call", "inputs", "layouts", "outputs", "pullback")
+
+    def __init__(
+        self, call: Call, pullback: Any, inputs: Values, outputs: Values, values: Values
+    ) -> None:
+        self.call, self.pullback, self.inputs, self.outputs = call, pullback, inputs, outputs
+        arrays = [np.asarray(concrete(x)) for x in values] if call.is_foreign else []
+        self.layouts = [(x.shape, x.dtype) for x in arrays]
+
+    def start(self, y_bars: Values) -> Callable[[Sequence[bool]], Values]:
+        return self.call.pull_lazily(self.pullback, y_bars)
+
+
+def accumulate(bars: Bars, numbers: Values, parts: Values) -> Bars:
+    for i, part in zip(numbers, parts):
+        if i is not None and part is not None:
+            bars[i] = bars[i] + part if i in bars else part
+    return bars
+
+
+def _pull(steps: Values, bars: Bars) -> Bars:
+    for step in reversed(steps):
+        if type(step) is tuple:
+            output, name, pullback, inputs = step
+            if (y_bar := bars.pop(output, None)) is None:
+                continue
+            parts = pullback(y_bar)
+            if type(parts) is not tuple or len(parts) <= inputs[-1][1]:
+                check_count(name, parts, inputs[-1][1])
+            for i, position, space in inputs:
+                if (part := fitted_cotangent(name, space, parts[position])) is not None:
+                    bars[i] = bars[i] + part if i in bars else part
+            continue
+        y_bars = [bars.pop(i, None) for i in step.outputs]
+        if any(bar is not None for bar in y_bars):
+            accumulate(bars, step.inputs, step.start(y_bars)([i is not None for i in step.inputs]))
+    return bars
+
+
+def _outputs(step: Any) -> Values:
+    return step[:1] if type(step) is tuple else step.outputs
+
+
+def _is_constant_multiple(step: Any) -> bool:
+    if type(step) is tuple:
+        name, count = step[1], len(step[3])
+    else:
+        name, count = step.call.table.name, len(step.inputs) - step.inputs.count(None)
+    return count == 1 and name.rpartition(".")[2] in ("mul", "multiply")
+
+
+def _filled(flags: Any, dtype: Any, fill: float = np.nan) -> Any:
+    fill = complex(fill, fill) if dtype.kind == "c" else fill  # type: ignore[assignment]
+    return np.where(flags, fill, 0).astype(dtype)[()]
+
+
+def _marked(bar: Any, fill: float = np.nan) -> Any:
+    """`fill` where a cotangent is not zero."""
+    bar = np.asarray(concrete(bar))
+    return _filled(bar != 0, np.result_type(bar, 1.0), fill)
+
+
+def _live_inputs(step: Any, marks: Bars) -> Bars:
+    """Cotangents that are zero in the entries that reach no marked one of the step's outputs."""
+    if type(step) is Step and step.call.is_foreign and not step.call.table.has_scalar_rule:
+        # A user's code may refuse NaN, or drop it.
+        is_live = any(map(np.any, marks.values()))
+        bars = [np.full(shape, is_live, dtype) for shape, dtype in step.layouts]
+        return accumulate({}, step.inputs, bars)
+    if _is_constant_multiple(step):  # A factor of 0 that never moves is a mask too.
+        bars = _pull([step], {i: _marked(mark, 1) for i, mark in marks.items()})
+        if not any(map(is_tracer, bars.values())):
+            return bars
+    return _pull([step], marks)
+
+
+def _live_outputs(steps: Values, marks: Bars) -> Bars:
+    """For each step by its place in the list, flags for the entries whose cotangent is no mask."""
+    found = {}
+    for k, step in reversed([*enumerate(steps)]):
+        if own := {i: marks.pop(i) for i in _outputs(step) if i in marks}:
+            flags = found[k] = dict[Any, Any]()
+            for mark in own.values():
+                flags[mark.shape] = flags.get(mark.shape, False) | (mark != 0)
+            bars = _live_inputs(step, own)
+            accumulate(marks, [*bars], [*map(_marked, bars.values())])
+    return found
+
+
+def _pull_with_masks(steps: Values, bars: Bars) -> Bars:
+    local = masks.LOCAL
+    marks = {
+        i: _marked(np.ones_like(concrete(bar)) * masks.live_entries(bar)) for i, bar in bars.items()
+    }
+    outer, local.finding_masks = local.finding_masks, True
+    try:
+        live = masks.run_as(False, False, _live_outputs, steps, marks)
+    finally:
+        local.finding_masks = outer
+    for k, step in reversed([*enumerate(steps)]):
+        bars = masks.run_as(False, live.get(k, True), _pull, [step], bars)
+    return bars
+
+
+def _is_finite(bar: Any) -> bool:
+    return bool(np.isfinite(concrete(bar)).all())
+
+
+@quiet
+def sweep(steps: Values, bars: Bars, needs_masks: bool) -> Bars:
+    """Masks are looked for only if they are needed, or if the result is not finite without."""
+    if not needs_masks:
+        found = masks.run_as(False, True, _pull, steps, dict(bars))
+        if all(map(_is_finite, found.values())):
+            return found
+    return _pull_with_masks(steps, bars)
+
+
+class LazySweep:
+    """Each input's cotangent on demand, by the steps that depend on that input."""
+
+    def __init__(self, steps: Sequence[Step], bars: Bars) -> None:
+        self.steps, self.bars = steps, bars
+        self.started: dict[Step, Any] = {}
+        self.settled: set[int] = set()
+
+    @quiet
+    def cotangent(self, number: int) -> Any:
+        needed = {number}
+        for step in self.steps:
+            if not needed.isdisjoint(step.inputs):
+                needed.update(step.outputs)
+        needed -= self.settled
+        bars = dict(self.bars)  # A rule may raise, and be asked again.
+        for step in reversed(self.steps):
+            wanted, y_bars = [i in needed for i in step.inputs], [*map(bars.get, step.outputs)]
+            if any(wanted) and any(bar is not None for bar in y_bars):
+                if step not in self.started:
+                    self.started[step] = step.start(y_bars)
+                accumulate(bars, step.inputs, self.started[step](wanted))
+        self.bars, self.settled = bars, self.settled | needed
+        return bars.get(number)

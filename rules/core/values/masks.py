@@ -1,0 +1,87 @@
+"""Whether a zero tangent or cotangent is a mask, and so gives 0 against an infinite slope.
+
+A mask comes from `where` or an index. Any other zero is live: it is a slope that vanishes, as that
+of y² does at 0, and its product with infinity could be anything. A rule cannot tell the two apart,
+so whoever runs the rule says which they are.
+"""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from rules.backends import BACKENDS
+from rules.backends.arrays import Array, Numeric
+
+R = TypeVar("R")
+
+
+class _Local(threading.local):
+    masked = False
+    """Whether the program has given its word that every zero is a mask."""
+    live: Any = False
+    """Which zeros are live for the rule that is running: all, none, or those flagged.
+
+    None are for a rule that is called directly, and all are under a framework. The tracer works
+    them out, and gives flags for the arrays of the rule's result, by their shapes.
+    """
+    finding_masks = False
+    """Whether the tracer is working them out, by pulling back NaN for all that is live."""
+
+
+LOCAL = _Local()
+
+
+@contextlib.contextmanager
+def declaring(is_masked: bool) -> Iterator[None]:
+    outer, LOCAL.masked = LOCAL.masked, is_masked
+    torch = sys.modules.get("torch")
+    try:
+        # Dynamo cannot trace JAX's context.
+        if not (torch and torch.compiler.is_dynamo_compiling()) and sys.modules.get("jax"):
+            with BACKENDS["jax"].masked_apart(is_masked):
+                yield
+        else:
+            yield
+    finally:
+        LOCAL.masked = outer
+
+
+def masked() -> contextlib._GeneratorContextManager[None]:
+    """A context, or a decorator, in which a zero times an infinite derivative is 0 and not NaN.
+
+    It is your word that such zeros are masks, as in `where(x > 0, sqrt(x), 0)`, and not slopes that
+    vanish, as in `sqrt(x) ** 2`. It covers the calls that this thread makes inside the block, and
+    their derivatives wherever those are taken.
+    """
+    return declaring(True)
+
+
+def run_as(is_masked: bool, live: Any, f: Callable[..., R], *args: Any) -> R:
+    """`f(*args)` with the zeros taken as given. A `live` of None leaves that as it is."""
+    local = LOCAL
+    if is_masked is not local.masked:
+        with declaring(is_masked):
+            return run_as(is_masked, live, f, *args)
+    outer = local.live
+    if live is None or live is outer:
+        return f(*args)
+    local.live = live
+    try:
+        return f(*args)
+    finally:
+        local.live = outer
+
+
+def all_are_masks() -> bool:
+    local = LOCAL
+    return local.live is False or local.masked
+
+
+def live_entries(t: Numeric) -> Array | bool:
+    """Flags for the entries of a tangent that are no masks, or True if all are live."""
+    if all_are_masks():
+        return t != 0
+    flags = None if LOCAL.live is True else LOCAL.live.get(tuple(getattr(t, "shape", ())))
+    return flags is None or flags | (t != 0)
