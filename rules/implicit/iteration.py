@@ -34,7 +34,7 @@ _DECAY_SLOPE, _DECAY_SLACK = 8 / 3.5, 0.1
 """In a geometric decay by q, the last step is about 1 - 8 (1 - q) times the one a window before,
 and 1 - 3.5 (1 - q) times the mean step. An entry whose two ratios fit that moves steadily."""
 
-_JITTER = 4
+_JITTER = 16
 """An entry that goes to and fro within so many rounding errors has converged."""
 
 _MOST_PATIENCE = 512
@@ -121,7 +121,7 @@ def _judge(settings: tuple) -> Any:
 
 
 def iterate(
-    f: Function, x: Array, packing: Packing, tol: float | None, limit: int, linear: bool
+    f: Function, x: Array, packing: Packing, tol: float, limit: int, linear: bool
 ) -> tuple[Outcome, Array]:
     """It gives up early if it crawls or diverges, and then returns its best point.
 
@@ -130,7 +130,7 @@ def iterate(
     """
     xp, eps, on_vectors = packing.xp, packing.eps, packing.on_vectors(f)
     trial = min(_LINEAR_TRIAL if linear else _TRIAL, limit // 4)
-    judge = _judge((tol or 0.0, eps, limit, trial, not linear))
+    judge = _judge((tol, eps, limit, trial, not linear))
     signs = packing.signs() * (_NUDGE * eps)
 
     def window(s: _State) -> _State:

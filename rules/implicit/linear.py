@@ -186,9 +186,9 @@ def solve_linear(
     elif packing.size <= _DIRECT[problem.name]:
         outcome = directly(zero)
     elif problem.is_fixed:
-        parts = packing.split(b)
+        parts, tol = packing.split(b), problem.tolerance(packing)
         step: Function = lambda us: [x + y for x, y in zip(L(us), parts)]  # noqa: E731
-        first = iterate(step, b, packing, problem.tol, problem.products, linear=True)[0]
+        first = iterate(step, b, packing, tol, problem.products, linear=True)[0]
         outcome = by_krylov(first, problem.products)
     elif packing.size <= LARGEST_MATRIX:
         tried = by_krylov(zero, packing.size // 2)

@@ -190,7 +190,7 @@ def _iterated(problem: Problem, step: Function, start: Array, packing: Packing) 
     """Plain iteration, then the secant method, then acceleration, until an answer is verified."""
     tol, limit, f = problem.tol or 0.0, problem.max_iterations, packing.on_vectors(step)
     residual = Residual(f, True, start, packing)
-    first, escaped = iterate(step, start, packing, problem.tol, limit, linear=False)
+    first, escaped = iterate(step, start, packing, tol, limit, linear=False)
     claimed, share = first.converged, 2 * max(tol, packing.eps**0.75)
 
     def holds() -> Array:
