@@ -39,7 +39,7 @@ def cbrt(x: Numeric, /) -> Numeric:
 def hypot(x1: Numeric, x2: Numeric, /) -> Numeric:
     """sqrt(x1² + x2²), without overflow.
 
-    Its gradient is (x1, x2) / y. At the origin that and the Hessian are 0.
+    Its gradient is (x1, x2) / y. At the origin that is 0, and the Hessian is NaN.
     """
     return namespace(x1, x2).hypot(*real_floats("hypot", x1, x2))
 

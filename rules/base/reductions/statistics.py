@@ -85,8 +85,8 @@ def std(
 ) -> Numeric:
     """The root of `var`, even where that is out of range.
 
-    With k the count less `correction`, the gradient is (x - mean) / (k y). At constant input it and
-    the Hessian are 0.
+    With k the count less `correction`, the gradient is (x - mean) / (k y). At constant input it is
+    0, and the Hessian is NaN.
     """
     over = Reduction("std", x, axis, keepdims)
     y = kernels.spread(widened(x), over.axes, _weight("std", over, correction), root=True)

@@ -195,9 +195,9 @@ def _settings(f: Any, options: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in options.items() if k not in table_of(f).parameters.known}
 
 
-def _plus(bar: Any, x: Any, term: Callable[[], Any]) -> Any:
+def _plus(bar: Any, x: Any, terms: Callable[[], Any], i: int) -> Any:
     bar = unthunk(bar)
-    return bar if type(bar) in (NoTangent, MissingTangent) else space_of(x).reduce(bar) + term()
+    return bar if type(bar) in (NoTangent, MissingTangent) else space_of(x).reduce(bar) + terms()[i]
 
 
 def _pullback(kink: Kink, at: Any, args: Any, options: Any, pull: Any, y_bar: Any) -> Any:
@@ -211,9 +211,7 @@ def _pullback(kink: Kink, at: Any, args: Any, options: Any, pull: Any, y_bar: An
     else:
         return bars
     return bars[0], *[
-        Thunk(functools.partial(_plus, bar, x, lambda i=i: terms()[i]))
-        if i in at and is_floating(x)
-        else bar
+        Thunk(functools.partial(_plus, bar, x, terms, i)) if i in at and is_floating(x) else bar
         for i, (bar, x) in enumerate(zip(bars[1:], args))
     ]
 

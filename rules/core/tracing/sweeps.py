@@ -93,8 +93,8 @@ def _live_inputs(step: Any, marks: Bars) -> Bars:
     if type(step) is Step and step.call.is_foreign and not step.call.table.has_scalar_rule:
         # A user's code may refuse NaN, or drop it.
         is_live = any(map(np.any, marks.values()))
-        bars = [np.full(shape, is_live, dtype) for shape, dtype in step.layouts]
-        return accumulate({}, step.inputs, bars)
+        parts = [np.full(shape, is_live, dtype) for shape, dtype in step.layouts]
+        return accumulate({}, step.inputs, parts)
     if _is_constant_multiple(step):  # A factor of 0 that never moves is a mask too.
         bars = _pull([step], {i: _marked(mark, 1) for i, mark in marks.items()})
         if not any(map(is_tracer, bars.values())):

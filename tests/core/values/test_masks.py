@@ -73,7 +73,7 @@ def test_the_tracer_tells_masks_from_slopes_that_vanish(kind):
         both = rules.grad(lambda x: (root(x)[1:] ** 2).sum())(x)
         np.testing.assert_array_equal(both, [0, np.nan, 1])
         np.testing.assert_array_equal(rules.grad(positive_part(root))(X), [0, 0, 0.25])
-        assert rules.grad(masked()(lambda x: root(x) ** 2))(0.0) == 0
+        assert rules.grad(masked()(lambda x: root(x) ** 2))(np.float64(0)) == 0
 
 
 @pytest.mark.parametrize(
