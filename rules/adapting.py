@@ -14,8 +14,8 @@ from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
 from rules.core.primitives.dynamo import hide_from_dynamo
 from rules.core.primitives.wrapping import wrap
 from rules.core.values import masks
-from rules.core.values.arguments import CARRIERS
-from rules.core.values.edition import Edition
+from rules.core.values.arguments import PRIMITIVES
+from rules.core.values.edition import RegistryVersion
 from rules.core.values.nesting import replace
 from rules.core.values.pullbacks import ProjectedPullback
 from rules.core.values.surroundings import changed_error, hidden_error, recorded, require_same

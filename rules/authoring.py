@@ -7,6 +7,7 @@ change.
 
 from rules.backends import (
     as_array,
+    as_one_operation,
     branch,
     cast,
     complex_dtype,
@@ -30,7 +31,6 @@ from rules.backends import (
     require,
     reusing,
     routines,
-    run_eagerly,
     scalar_if_0d,
     widened,
     with_repair,
@@ -39,7 +39,7 @@ from rules.backends.arrays import LIBRARY, Array, Axes, F, Known, Number, Numeri
 from rules.backends.coordinates import coordinates
 from rules.backends.members import in_runs, member_branch, with_entry_repair
 from rules.core.dispatch.registry import frule, has_frule, has_rrule, rrule
-from rules.core.dispatch.stand_ins import FINDERS, StandIn, stand_in
+from rules.core.dispatch.stand_ins import FINDERS, Conversion, conversion_of
 from rules.core.dispatch.tables import NoRuleError, lookup
 from rules.core.frameworks.configs import RuleConfig, config_for, frule_via_ad, rrule_via_ad
 from rules.core.primitives import kept_runs
@@ -47,10 +47,10 @@ from rules.core.primitives.callbacks import Spec
 from rules.core.primitives.definitions import (
     builtin,
     calls_back,
+    calls_user_code,
     composite,
     loops_on_values,
     primitive,
-    runs_users_code,
 )
 from rules.core.primitives.dynamo import hide_from_dynamo, holds_proxies
 from rules.core.primitives.static_types import Definition, as_annotated

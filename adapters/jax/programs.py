@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from adapters.jax.kernels import Arrays
-from rules.adapting import Array, Call, Edition, Slot
+from rules.adapting import Array, Call, RegistryVersion, Slot
 from rules.backends.jax.private import Tracer, primal_of
 
 Apply = Callable[[Call, Arrays], Arrays]
@@ -42,7 +42,7 @@ def _signature(call: Call, arrays: Arrays) -> Any:
     # As text, 1 is neither 1.0 nor True.
     settings = [x.index if type(x) is Slot else repr(x) for x in values]
     types = map(jax.typeof, arrays)
-    return call.table, call.masked, Edition.number, *settings, *call.kwargs, *types
+    return call.table, call.masked, RegistryVersion.number, *settings, *call.kwargs, *types
 
 
 @functools.lru_cache(1024)

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from rules.adapting import (
-    CARRIERS,
     MAX_DEPTH,
+    PRIMITIVES,
     AbstractZero,
     ArrayFree,
     MissingTangent,
@@ -53,7 +53,7 @@ def _function(code: types.CodeType, namespace: dict[str, Any], parts: Sequence[A
 
 
 def _open_function(f: Any) -> tuple[Any, Sequence[Any]]:
-    if f in CARRIERS if f.__dict__ else not (f.__closure__ or f.__defaults__ or f.__kwdefaults__):
+    if f in PRIMITIVES if f.__dict__ else not (f.__closure__ or f.__defaults__ or f.__kwdefaults__):
         return None, ()
     try:
         contents = [cell.cell_contents for cell in f.__closure__ or ()]

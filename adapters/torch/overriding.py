@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from adapters.torch.checkpoints import require_kept
 from adapters.torch.routes import RUNS_TWICE, Route
-from rules.adapting import Edition, F, Table, hide_from_dynamo, masks
+from rules.adapting import F, RegistryVersion, Table, hide_from_dynamo, masks
 from rules.backends.torch import private
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -115,7 +115,7 @@ def _reach_checkpoints() -> None:
 
 
 @functools.lru_cache(64)
-def _labels(only: Any, exclude: Any, split: bool | float, *editions: Any) -> Labels:
+def _labels(only: Any, exclude: Any, split: bool | float, *versions: Any) -> Labels:
     # The keys are loaded on first use.
     from rules.keys.torch_overrides import canonical, matching, overridden
 
@@ -149,7 +149,7 @@ class Override:
 
     def _own_labels(self) -> Labels:
         # A rule may have been registered since, and `split=1` must not pass for True.
-        return _labels(*self._settings, repr(self._settings[2]), Edition.number)
+        return _labels(*self._settings, repr(self._settings[2]), RegistryVersion.number)
 
     def __enter__(self) -> "Override":
         labels = self._own_labels()

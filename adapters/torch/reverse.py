@@ -76,9 +76,9 @@ def _keep_whole(call: Call, pullback: Any, outputs: Tensors) -> tuple[Any, list[
         return _RUN_AGAIN, recorded(outputs), outputs
     # A saved tensor carries it, so that it is freed when autograd frees the others. It holds no
     # tensor that has a history, and so closes no cycle.
-    carrier = torch.empty(0, device="cpu")
-    carrier.pullback = pullback
-    return _CARRIED, [carrier], tuple(y.clone() for y in outputs)
+    holder = torch.empty(0, device="cpu")
+    holder.pullback = pullback
+    return _CARRIED, [holder], tuple(y.clone() for y in outputs)
 
 
 def _backward(ctx: Any, cotangents: tuple[torch.Tensor | None, ...]) -> tuple[Any, ...]:

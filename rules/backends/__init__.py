@@ -63,12 +63,12 @@ def with_repair(
     and is all that runs where no branch can be taken. Both return one array.
 
     `heavy` makes the branch a real one under compilation and on a GPU. Then the conditions of
-    `run_eagerly` apply to both functions.
+    `as_one_operation` apply to both functions.
     """
     return backend_of(*arrays).with_repair(fast, robust, arrays, options, heavy)
 
 
-def run_eagerly(
+def as_one_operation(
     f: Callable[..., Any], like: Callable[..., Any], *arrays: Array, **options: object
 ) -> Any:
     """`f(*arrays, **options)`, for an `f` whose loops or branches torch must not trace.
@@ -78,7 +78,7 @@ def run_eagerly(
     module-level functions and the options are literals. The caller is a primitive's kernel, where
     nothing differentiates.
     """
-    return backend_of(*arrays).run_eagerly(f, like, arrays, options)
+    return backend_of(*arrays).as_one_operation(f, like, arrays, options)
 
 
 def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
@@ -95,7 +95,7 @@ def lasting_branch(
 ) -> Array:
     """A `branch` to `otherwise(*arrays, **options)` that stays one under `torch.compile`.
 
-    There `if_all()` runs whatever the flags, and the conditions of `run_eagerly` apply to
+    There `if_all()` runs whatever the flags, and the conditions of `as_one_operation` apply to
     `otherwise`.
     """
     backend = backend_of(flags)

@@ -108,7 +108,7 @@ def is_readable(x: Array) -> bool:
 
 @per_library()
 def zeroed(temporary: Array, flags: Array) -> Array:
-    """`where(flags, 0, temporary)`, inside `run_eagerly`, which may overwrite `temporary`."""
+    """`where(flags, 0, temporary)`, inside `as_one_operation`, which may overwrite `temporary`."""
 
 
 @per_library()
@@ -145,7 +145,7 @@ def length(x: Array) -> Array | None:
 def fused_distances(x: Array, p: float) -> tuple[Any, Any] | None:
     """Kernels for the p-norm distances of points like `x`, if the library has faster ones.
 
-    Both run inside `run_eagerly`. The first takes any x and y to D. The second takes x, y, W and D
+    Both run inside `as_one_operation`. The first takes any x and y to D. The second takes x, y, W and D
     to the cotangent of x, if no difference is NaN or infinite and W is 0 wherever D is.
     """
 
@@ -362,7 +362,7 @@ def widest(x: Array) -> Any:
 
 @per_library("reductions")
 def scan(combine: Combine, parts: list[Array]) -> list[Array]:
-    """The running `combine(earlier, later)` along the last axis, inside `run_eagerly`.
+    """The running `combine(earlier, later)` along the last axis, inside `as_one_operation`.
 
     An element is a list of entries, one from each of the parts, which have one shape.
     """
@@ -380,7 +380,7 @@ def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
 
 @per_library("reductions")
 def amend_rows(flags: Array, f: Callable[..., Array], v: Array, *others: Array) -> Array:
-    """`f(v, *others)`, inside `run_eagerly`, for an `f` that changes only the flagged rows."""
+    """`f(v, *others)`, inside `as_one_operation`, for an `f` that changes only the flagged rows."""
 
 
 @per_library("reductions")
@@ -464,7 +464,7 @@ def entries(A: Array) -> list[list[Array]]:
 
 @per_library("linalg")
 def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
-    """c x - s y and s x + c y, inside `run_eagerly`. May overwrite x and y."""
+    """c x - s y and s x + c y, inside `as_one_operation`. May overwrite x and y."""
 
 
 @per_library("linalg")
@@ -514,7 +514,7 @@ def schur(A: Array) -> tuple[Array, Array]:
 
 @per_library("matrix_functions")
 def eager_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:
-    """`state = step(*state)` while `going(*state)`. The caller runs under `run_eagerly`."""
+    """`state = step(*state)` while `going(*state)`. The caller runs under `as_one_operation`."""
 
 
 @per_library("matrix_functions")

@@ -19,6 +19,7 @@ from rules.authoring import (
     RuleConfig,
     ZeroTangent,
     builtin,
+    calls_user_code,
     detach,
     frule,
     is_floating,
@@ -28,7 +29,6 @@ from rules.authoring import (
     require_same,
     routines,
     rrule,
-    runs_users_code,
 )
 from rules.implicit.linear import solve_linear
 from rules.implicit.problems import Problem
@@ -75,7 +75,7 @@ def attached(constants: list, xs: Arrays, equation: Equation, checked: bool) -> 
 
 
 @builtin
-@runs_users_code
+@calls_user_code
 def solution(constants: list, *, x: Known, witness: Known, equation: Equation) -> list:
     """The known solution x, as a function of the constants."""
     return [1 * part for part in x]

@@ -19,4 +19,4 @@ def _spsolve(A: Any, b: Array, permc_spec: str | None = None, use_umfpack: bool 
 
 add_keys("scipy.sparse.linalg", scipy.sparse.linalg, {"spsolve": _spsolve, "eigsh": eigsh})
 for f in scipy.sparse.linalg.spsolve, scipy.sparse.linalg.eigsh:
-    TABLES[f].takes_stand_ins = True
+    TABLES[f].converts_arguments = True

@@ -73,7 +73,7 @@ def _silenced(result: Array, *tangents: Array) -> Array:
     return xp.where(off, 0, result)
 
 
-def unless_idle(result: Array, *tangents: Any) -> Array:
+def zero_where_tangent_is(result: Array, *tangents: Any) -> Array:
     """`result`, which is linear in the tangents, with zero for NaN in members where they are zero.
 
     Thus a singular member of a batch that the loss leaves out spoils no shared parameter. It is for
@@ -84,7 +84,7 @@ def unless_idle(result: Array, *tangents: Any) -> Array:
 
 
 def unless_masked(result: Array, value: Array, *tangents: Any) -> Array:
-    """`unless_idle`, for a function whose `value` stays finite where its slope does not."""
+    """`zero_where_tangent_is`, for a function whose `value` stays finite where its slope does not."""
     xp, live = namespace(result), [tangent for tangent in tangents if not is_zero(tangent)]
 
     def silenced(result: Array) -> Array:

@@ -6,7 +6,7 @@ They are π/2 times the hypergeometric function F(a, 1/2; 1; m), with a = 1/2 fo
 import math
 from typing import Any
 
-from rules.authoring import Array, Numeric, elementwise, namespace, run_eagerly
+from rules.authoring import Array, Numeric, as_one_operation, elementwise, namespace
 from rules.special.evaluation import evaluate, horner, is_single, require_real
 
 
@@ -39,7 +39,7 @@ def _derivative(m: Numeric, *, a: float, n: int) -> Numeric:
 
 
 def _run(m: Array, **options: Any) -> Array:
-    return run_eagerly(_kernel, _like, m, **options)
+    return as_one_operation(_kernel, _like, m, **options)
 
 
 def _like(m: Array, **options: Any) -> Array:

@@ -13,9 +13,9 @@ from rules.authoring import (
     Array,
     Numeric,
     ZeroTangent,
+    as_one_operation,
     elementwise,
     namespace,
-    run_eagerly,
     strong_product,
     strong_quotient,
 )
@@ -50,7 +50,9 @@ def _run(kernel: Callable[..., Array], *args: Numeric, **options: Any) -> Array:
     """As one operation, since tracing hundreds of small ones would make compilation slow."""
 
     def run(*arrays: Array) -> Array:
-        return run_eagerly(kernel, _like, *namespace(*arrays).broadcast_arrays(*arrays), **options)
+        return as_one_operation(
+            kernel, _like, *namespace(*arrays).broadcast_arrays(*arrays), **options
+        )
 
     return evaluate(run, *args)
 

@@ -7,9 +7,9 @@ from typing import Any
 from rules.authoring import (
     Array,
     Numeric,
+    as_one_operation,
     elementwise,
     namespace,
-    run_eagerly,
     strong_product,
     strong_quotient,
 )
@@ -41,7 +41,7 @@ def _like(a: Array, x: Array, **options: Any) -> Array:
 
 def _run(kernel: Callable[..., Array], a: Array, x: Array, **options: Any) -> Array:
     """As one operation, since tracing hundreds of small ones would make compilation slow."""
-    return run_eagerly(kernel, _like, *namespace(a, x).broadcast_arrays(a, x), **options)
+    return as_one_operation(kernel, _like, *namespace(a, x).broadcast_arrays(a, x), **options)
 
 
 @elementwise(lambda y, a, x, *, n: _lower(a, x, n=n + 1), lambda y, a, x, *, n: _density(a, x, n=n))

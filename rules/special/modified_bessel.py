@@ -3,7 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import Array, Numeric, elementwise, namespace, not_implemented, run_eagerly
+from rules.authoring import (
+    Array,
+    Numeric,
+    as_one_operation,
+    elementwise,
+    namespace,
+    not_implemented,
+)
 from rules.special.evaluation import evaluate, require_real
 from rules.special.modified_bessel_kernels import first_kind, second_kind
 
@@ -23,7 +30,9 @@ def _like(v: Array, x: Array, **options: Any) -> Array:
 
 def _run(v: Array, x: Array, name: str, wrt: str) -> Array:
     kernel, form = _KERNELS[name]
-    return run_eagerly(kernel, _like, *namespace(v, x).broadcast_arrays(v, x), wrt=wrt, form=form)
+    return as_one_operation(
+        kernel, _like, *namespace(v, x).broadcast_arrays(v, x), wrt=wrt, form=form
+    )
 
 
 def _value(name: str, v: Numeric, x: Numeric) -> Numeric:

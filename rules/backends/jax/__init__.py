@@ -20,12 +20,12 @@ from rules.backends.jax import (
     special,
 )
 from rules.backends.jax.control import (
+    as_one_operation,
     branch,
     fold_true,
     map_rows,
     repeat,
     require,
-    run_eagerly,
     while_loop,
     with_repair,
 )
@@ -35,6 +35,7 @@ from rules.backends.jax.strictness import compiling_apart, is_strict, lenient, m
 
 __all__ = [
     "arithmetic",
+    "as_one_operation",
     "branch",
     "call_on_host",
     "compiling_apart",
@@ -50,7 +51,6 @@ __all__ = [
     "reductions",
     "repeat",
     "require",
-    "run_eagerly",
     "solves",
     "special",
     "tie",

@@ -78,7 +78,7 @@ def _compiled(f: Callable[..., Any], options: Any, *arrays: Array) -> Any:
     return f(*arrays, **dict(options))
 
 
-def run_eagerly(
+def as_one_operation(
     f: Callable[..., Any],
     like: Callable[..., Any],
     arrays: Sequence[Array],

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from rules.backends import entries as on_entries
 from rules.backends.arrays import Array
-from rules.backends.jax.control import run_eagerly
+from rules.backends.jax.control import as_one_operation
 from rules.backends.jax.private import Tracer, unwrapped
 from rules.backends.jax.sharding import mesh_axes, sharded_alike, sharded_as
 
@@ -102,7 +102,7 @@ def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: ob
     few = functools.partial(few, **options)
 
     def compiled(*arrays: Array) -> Any:
-        return run_eagerly(many, many, arrays, options)
+        return as_one_operation(many, many, arrays, options)
 
     if type(count) is not int or count >= least:
         return compiled(*arrays)

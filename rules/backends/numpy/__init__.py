@@ -196,7 +196,7 @@ def with_repair(
 
 
 @quiet
-def run_eagerly(
+def as_one_operation(
     f: Callable[..., Any],
     like: Callable[..., Any],
     arrays: Sequence[Array],

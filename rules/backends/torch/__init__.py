@@ -21,13 +21,13 @@ from rules.backends.torch import (
     special,
 )
 from rules.backends.torch.branching import (
+    as_one_operation,
     branch,
     eager_product,
     is_readable,
     lasting_branch,
     number,
     require,
-    run_eagerly,
     while_loop,
     with_repair,
 )
@@ -44,6 +44,7 @@ from rules.backends.torch.private import (
 
 __all__ = [
     "arithmetic",
+    "as_one_operation",
     "branch",
     "call_on_host",
     "eager_product",
@@ -64,7 +65,6 @@ __all__ = [
     "repeat",
     "require",
     "reusing",
-    "run_eagerly",
     "solves",
     "special",
     "tie",

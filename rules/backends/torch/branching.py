@@ -115,7 +115,7 @@ def with_repair(
     return _repair(fast, robust, *arrays)
 
 
-def run_eagerly(
+def as_one_operation(
     f: Callable[..., Any],
     like: Callable[..., Any],
     arrays: Sequence[Array],

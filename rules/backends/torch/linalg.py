@@ -8,7 +8,7 @@ import torch
 from rules.backends import entries as on_entries
 from rules.backends.arrays import Array
 from rules.backends.torch import private
-from rules.backends.torch.branching import are_plain, run_eagerly
+from rules.backends.torch.branching import are_plain, as_one_operation
 
 # The array API's writes into zeros, which `torch.func.linearize` then takes for the result.
 eye = torch.eye
@@ -54,7 +54,7 @@ def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
     # So it is given plain tensors, with one batch axis.
     batch = torch.broadcast_shapes(lu.shape[:-2], B.shape[:-2])
     arrays = B.expand(*batch, -1, -1), lu.expand(*batch, -1, -1), pivots.expand(*batch, -1)
-    return run_eagerly(_flat_lu_solve, _like_first, arrays, {"adjoint": adjoint})
+    return as_one_operation(_flat_lu_solve, _like_first, arrays, {"adjoint": adjoint})
 
 
 def lu_inverse(lu: Array, pivots: Array) -> Array:

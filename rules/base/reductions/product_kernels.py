@@ -1,6 +1,6 @@
 """First derivatives of products along the last axis, by division wherever that is safe.
 
-These run inside `run_eagerly`, on arrays that are not empty, and nothing differentiates them.
+These run inside `as_one_operation`, on arrays that are not empty, and nothing differentiates them.
 """
 
 import functools

@@ -21,6 +21,7 @@ from rules.authoring import (
     Thunk,
     ZeroTangent,
     as_array,
+    as_one_operation,
     as_rows,
     axis_of,
     builtin,
@@ -33,7 +34,6 @@ from rules.authoring import (
     partials,
     promote,
     rrule,
-    run_eagerly,
     strong_product,
     swap_last,
     widened,
@@ -144,7 +144,7 @@ def _like_first(x: Array, *others: Array) -> Array:
 def _run(kernel: Callable[..., Array], x: Array, *others: Array) -> Array:
     if 0 in x.shape:
         return namespace(x).zeros_like(x)
-    return run_eagerly(kernel, _like_first, x, *others)
+    return as_one_operation(kernel, _like_first, x, *others)
 
 
 @builtin

@@ -12,6 +12,7 @@ from rules.authoring import (
     NoTangent,
     Option,
     Reverse,
+    as_one_operation,
     axis_of,
     builtin,
     detach,
@@ -21,7 +22,6 @@ from rules.authoring import (
     partials,
     routines,
     rrule,
-    run_eagerly,
     swap_last,
     widened,
 )
@@ -166,13 +166,13 @@ def _like_first(v: Array, order: Array, y: Array) -> Array:
 @builtin
 def _gather(v: Array, *, order: Known, y: Known) -> Array:
     """The derivative of the sorted rows `y` along `v`."""
-    return v if 0 in v.shape else run_eagerly(_gather_kernel, _like_first, v, order, y)
+    return v if 0 in v.shape else as_one_operation(_gather_kernel, _like_first, v, order, y)
 
 
 @builtin
 def _scatter(v: Array, *, order: Known, y: Known) -> Array:
     """The adjoint of `_gather`."""
-    return v if 0 in v.shape else run_eagerly(_scatter_kernel, _like_first, v, order, y)
+    return v if 0 in v.shape else as_one_operation(_scatter_kernel, _like_first, v, order, y)
 
 
 linear_rule(_gather, lambda y_bar, v, **known: _scatter(y_bar, **known))

@@ -51,7 +51,7 @@ class Call(ArrayFree):
         self.args = args
         self.kwargs = kwargs
         self.is_output = is_output
-        self.is_foreign = table.is_foreign
+        self.is_foreign = table.is_user_code
         """Whether the kernel runs a user's code, which may read or change anything."""
         self.watch = debugging.LOCAL.watch
         self.masked = masks.LOCAL.masked

@@ -39,7 +39,7 @@ class FlatCall(Call):
     ) -> None:
         """`args` are skeletons, but for the arrays that are still there `by_position`."""
         self.table, self.kernel, self.args, self.kwargs = table, kernel, [*args], kwargs
-        self.found, self.is_foreign = found, table.is_foreign
+        self.found, self.is_foreign = found, table.is_user_code
         self.is_output, self.watch = is_framework_array, None
         self.masked, self.live = masks.LOCAL.masked, True
         for i, slot in zip(by_position, _SLOTS):

@@ -112,22 +112,22 @@ def _frule_by_config(table: Table, body: Rule, dots: Dots, /, *args: Any, **kwar
     return frule_via_ad(config, dots, body, *_as_real(table, args), **kwargs)
 
 
-def _holds_foreign(value: Any) -> bool:
+def _holds_user_code(value: Any) -> bool:
     if (open_ := opener(cls := type(value))) is None:
         return callable(value) or (hasattr(value, "shape") and not LIBRARY[cls])
     return not (is_ours(cls) or cls in (tuple, list, dict)) or any(
-        map(_holds_foreign, open_(value)[1])
+        map(_holds_user_code, open_(value)[1])
     )
 
 
-def runs_foreign(body: Rule, args: tuple[Any, ...]) -> bool:
+def runs_user_code(body: Rule, args: tuple[Any, ...]) -> bool:
     """Whether a body may run a user's code: its own, or that of a part of one of our types."""
     ours = [x for x in args if is_ours(type(x)) and opener(type(x))]
-    return not is_ours(body) or any(map(_holds_foreign, ours))
+    return not is_ours(body) or any(map(_holds_user_code, ours))
 
 
 def derive(table: Table, body: Rule, mode: str, args: tuple[Any, ...]) -> Rule:
     """The rule that follows from a body."""
-    if not (runs_foreign(body, args) or (table.is_foreign and body is table.body)):
+    if not (runs_user_code(body, args) or (table.is_user_code and body is table.body)):
         return functools.partial(_chained_rrule if mode == "rrule" else _chained_frule, table, body)
     return functools.partial(_rrule_by_config if mode == "rrule" else _frule_by_config, table, body)

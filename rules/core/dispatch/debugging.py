@@ -67,7 +67,7 @@ def named(table: Table, f: Rule) -> Rule:
 
 
 def _is_built_in(table: Table) -> bool:
-    return is_ours(table.body or table.function) and not table.is_foreign
+    return is_ours(table.body or table.function) and not table.is_user_code
 
 
 def _flag(test: str, x: Any) -> Any:

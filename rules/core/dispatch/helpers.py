@@ -4,7 +4,7 @@ import re
 import sys
 from typing import Any
 
-from rules.core.values.arguments import CARRIERS
+from rules.core.values.arguments import PRIMITIVES
 
 _SUBJECT = re.compile(r"\w+(?=:)")
 
@@ -26,6 +26,6 @@ def answer_for_helpers(table: Any, error: Exception) -> None:
     message = error.args[0] if error.args else None
     if not (isinstance(message, str) and (subject := _SUBJECT.match(message))):
         return
-    namesakes = [f for f in list(CARRIERS) if f.__name__ == subject[0]]
+    namesakes = [f for f in list(PRIMITIVES) if f.__name__ == subject[0]]
     if namesakes and all(map(is_helper, namesakes)) and not is_helper(table.function):
         error.args = (table.name + message[subject.end() :], *error.args[1:])

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.core.values.edition import Edition
+from rules.core.values.edition import RegistryVersion
 
 Rule = Callable[..., Any]
 
@@ -33,7 +33,7 @@ class Methods:
             self.rules.append((rule, types))
             self.sources += filter(None, sources or [rule])
             self.any |= rule is not opted_out
-            Edition.advance()
+            RegistryVersion.advance()
 
     def _dispatching(self) -> Any:
         import plum  # It takes longer to import than all the rest.

@@ -14,7 +14,12 @@ from rules.core.dispatch.composites import derive
 from rules.core.dispatch.helpers import answer_for_helpers, is_helper
 from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.snapshots import kept_arguments, released, unread_by, watching
-from rules.core.dispatch.stand_ins import pulled_outward, pushed_inward, stand_in, standing_in
+from rules.core.dispatch.stand_ins import (
+    conversion_of,
+    converted_arguments,
+    pulled_outward,
+    pushed_inward,
+)
 from rules.core.dispatch.tables import (
     TABLES,
     NoRuleError,
@@ -25,9 +30,9 @@ from rules.core.dispatch.tables import (
     lookup,
     table_of,
 )
-from rules.core.values.arguments import CARRIERS, inspect_arguments
+from rules.core.values.arguments import PRIMITIVES, inspect_arguments
 from rules.core.values.copies import copied
-from rules.core.values.edition import Edition
+from rules.core.values.edition import RegistryVersion
 from rules.core.values.pullbacks import ProjectedPullback, fit
 from rules.core.values.spaces import space_of
 from rules.core.values.tangents import Forward, NoTangent, ZeroTangent, is_zero, unthunk
@@ -123,8 +128,8 @@ def prepare(
     return table, *table.bind(args, kwargs)
 
 
-def _stand_ins(f: Any, args: tuple[Any, ...]) -> list[Any]:
-    return [*map(stand_in, args)] if (table := lookup(f)) and table.takes_stand_ins else []
+def _conversions(f: Any, args: tuple[Any, ...]) -> list[Any]:
+    return [*map(conversion_of, args)] if (table := lookup(f)) and table.converts_arguments else []
 
 
 def _strict_backend(args: tuple[Any, ...]) -> Any:
@@ -193,7 +198,7 @@ def rrule(f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     if not (
         found
         and found.rrule
-        and found.edition == Edition.number
+        and found.version == RegistryVersion.number
         and found.library == "numpy"
         and not (found.nested or found.defect_in(args))
     ):
@@ -215,10 +220,10 @@ def rrule(f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
 
 @quiet
 def _look_up_and_run(f: Any, args: Any, kwargs: Any, copies: bool) -> tuple[Any, Any]:
-    if any(found := _stand_ins(f, args)):
+    if any(found := _conversions(f, args)):
         if copies:  # A cotangent is given the pattern that its argument has by then.
-            found = [s and stand_in(copied(x)) for s, x in zip(found, args)]
-        y, pull = _look_up_and_run(f, standing_in(found, args), kwargs, copies)
+            found = [s and conversion_of(copied(x)) for s, x in zip(found, args)]
+        y, pull = _look_up_and_run(f, converted_arguments(found, args), kwargs, copies)
         return y, functools.partial(pulled_outward, found, pull)
     table, given, kwargs = prepare(f, args, kwargs)
     resolution, args = table.resolve(given), given
@@ -250,8 +255,8 @@ def frule(dots: Sequence[Any], f: Any, /, *args: Any, **kwargs: Any) -> Forward:
     `@frule.register(f)` adds a rule, as `rrule.register` does. The rule takes `dots` and then the
     arguments of `f`, and returns `y, y_dot`.
     """
-    if any(found := _stand_ins(f, args)):
-        dots, args = pushed_inward(found, dots), standing_in(found, args)
+    if any(found := _conversions(f, args)):
+        dots, args = pushed_inward(found, dots), converted_arguments(found, args)
     table, bound, kwargs = prepare(f, args, kwargs)
     if isinstance(dots, (tuple, list)):
         own = [NoTangent()] if bound and bound[0] is f else []
@@ -277,8 +282,8 @@ def opt_out(f: Any, *types: Any) -> None:
 
 def _has(mode: str, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     try:
-        if any(found := _stand_ins(f, args)):
-            args = standing_in(found, args)
+        if any(found := _conversions(f, args)):
+            args = converted_arguments(found, args)
         table, args, _ = prepare(f, args, kwargs)
         method_for(table, mode, table.complete(args))
     except TypeError:
@@ -302,7 +307,7 @@ def registered() -> dict[Any, dict[str, list[str]]]:
     The helpers inside this package's own rules are left out.
     """
     load_keys()
-    tables = {**TABLES, **{f: table() for f, table in list(CARRIERS.items())}}
+    tables = {**TABLES, **{f: table() for f, table in list(PRIMITIVES.items())}}
     return {
         f: {mode: table.signatures(mode) for mode in ("rrule", "frule")}
         for f, table in tables.items()

@@ -7,7 +7,7 @@ from rules.backends import BACKENDS
 from rules.backends.arrays import PLUGGED_IN
 from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.values.arguments import Survey, describe, is_numeric
-from rules.core.values.edition import Edition
+from rules.core.values.edition import RegistryVersion
 
 if TYPE_CHECKING:
     from rules.core.dispatch.tables import Table
@@ -21,7 +21,7 @@ def format_hint(hint: Any) -> str:
 
 
 class Resolution(Survey):
-    """It holds while `edition` is the current one. Rules are chosen only once they are needed.
+    """It holds while `version` is the current one. Rules are chosen only once they are needed.
 
     What types do not decide, such as a dtype or the contents of a container, is checked each call.
     """
@@ -32,7 +32,7 @@ class Resolution(Survey):
             "body",
             "defaults",
             "defect",
-            "edition",
+            "version",
             "is_flat",
             "is_followed",
             "is_plain",
@@ -42,7 +42,7 @@ class Resolution(Survey):
     )
 
     def __init__(self, table: "Table", args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.edition = Edition.number
+        self.version = RegistryVersion.number
         values = (*args, *kwargs.values())
         super().__init__(table.name, values)
         backend = BACKENDS[self.library]
@@ -114,7 +114,7 @@ class Resolution(Survey):
 
     def _chosen(self, methods: Any, args: tuple[Any, ...]) -> Rule | None:
         if methods.rules and not methods.go_by_types():
-            self.edition = -1
+            self.version = -1
         return methods.choose(args)
 
     def chosen(self, table: "Table", bound: tuple[Any, ...]) -> dict[str, Rule | None]:
@@ -145,7 +145,7 @@ class Resolution(Survey):
         if not any(rules.values()) and (alias := table.alias()) and not self.kernel:
             inner = alias.resolve(bound)
             inner.chosen(alias, bound)
-            self.edition = min(self.edition, inner.edition)
+            self.version = min(self.version, inner.version)
             self.settings = [*self.settings, *inner.settings]
             return None if inner.defaults != self.defaults else inner.rrule
         return None if rules["rrule"] is opted_out else rules["rrule"]

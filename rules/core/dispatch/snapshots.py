@@ -22,7 +22,7 @@ def unread_by(rule: Any) -> Container[int]:
 
 
 def kept_arguments(table: Table, args: tuple[Any, ...], unread: Container[int]) -> tuple[Any, ...]:
-    reader, kept = table if table.is_foreign else None, [*args]
+    reader, kept = table if table.is_user_code else None, [*args]
     for i, x in enumerate(args):
         if i + 1 in unread:
             continue

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rules.core.values.tangents import Thunk, is_zero, unthunk
 
 
-class StandIn(NamedTuple):
+class Conversion(NamedTuple):
     """`inward` turns a tangent of the original into one of `value`, and `outward` back."""
 
     value: Any
@@ -18,23 +18,23 @@ class StandIn(NamedTuple):
     outward: Callable[[Any], Any]
 
 
-FINDERS: list[Callable[[Any], StandIn | None]] = []
+FINDERS: list[Callable[[Any], Conversion | None]] = []
 
 
-def stand_in(x: Any) -> StandIn | None:
+def conversion_of(x: Any) -> Conversion | None:
     return next(filter(None, (find(x) for find in FINDERS)), None)
 
 
-def standing_in(found: Sequence[StandIn | None], args: Sequence[Any]) -> tuple[Any, ...]:
+def converted_arguments(found: Sequence[Conversion | None], args: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(s.value if s else x for s, x in zip(found, args))
 
 
-def _outward(s: StandIn, bar: Any) -> Any:
+def _outward(s: Conversion, bar: Any) -> Any:
     return s.outward(unthunk(bar))
 
 
 def pulled_outward(
-    found: Sequence[StandIn | None], pull: Any, y_bar: Any, *, lazy: bool = False
+    found: Sequence[Conversion | None], pull: Any, y_bar: Any, *, lazy: bool = False
 ) -> Any:
     own, *bars = pull(y_bar, lazy=lazy)
     for i, s in enumerate(found):
@@ -44,6 +44,6 @@ def pulled_outward(
     return own, *bars
 
 
-def pushed_inward(found: Sequence[StandIn | None], dots: Sequence[Any]) -> tuple[Any, ...]:
+def pushed_inward(found: Sequence[Conversion | None], dots: Sequence[Any]) -> tuple[Any, ...]:
     given = [s.inward(d) if s and not is_zero(d) else d for s, d in zip([None, *found], dots)]
     return *given, *dots[len(given) :]

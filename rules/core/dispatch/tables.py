@@ -13,8 +13,8 @@ from rules.core.dispatch.helpers import is_helper
 from rules.core.dispatch.helpers import is_ours as is_ours
 from rules.core.dispatch.methods import Methods, Rule, opted_out
 from rules.core.dispatch.resolutions import Resolution, format_hint
-from rules.core.values.arguments import CARRIERS, describe
-from rules.core.values.edition import Edition
+from rules.core.values.arguments import PRIMITIVES, describe
+from rules.core.values.edition import RegistryVersion
 from rules.core.values.trees import ArrayFree
 
 
@@ -54,7 +54,7 @@ class Table(ArrayFree):
 
     call_type: Any = None
     """What an adapter is given in place of a plain `Call`."""
-    takes_stand_ins = False
+    converts_arguments = False
     leading: Sequence[str] = ()
     """A library's names for the first parameters, which a key's body may name otherwise."""
     synonyms: Mapping[str, str] = {}
@@ -73,7 +73,7 @@ class Table(ArrayFree):
         self.through_kinks: Any = None
         """Given a mode and a rule, the rule with NaN for its own derivative at the kinks."""
         self.resolutions: dict[tuple[Any, ...], Resolution] = {}
-        self.is_foreign = False
+        self.is_user_code = False
         """Whether the kernel runs a user's code, which may read or change anything."""
 
     def methods(self, mode: str) -> Methods:
@@ -150,7 +150,7 @@ class Table(ArrayFree):
     def resolve(self, args: tuple[Any, ...], kwargs: dict[str, Any] = {}) -> Resolution:  # noqa: B006
         key = (*map(type, args), *map(type, kwargs.values()), *kwargs)
         found = self.resolutions.get(key)
-        if found is None or found.edition != Edition.number:
+        if found is None or found.version != RegistryVersion.number:
             found = Resolution(self, args, kwargs)
             if len(key) <= 16:  # Calls of every length would fill the table.
                 self.resolutions[key] = found
@@ -252,7 +252,7 @@ def known_table(f: Any) -> Table | None:
         table = TABLES.get(f)
     except TypeError:  # Unhashable.
         return None
-    if table is None and type(f) is FunctionType and (reference := CARRIERS.get(f)):
+    if table is None and type(f) is FunctionType and (reference := PRIMITIVES.get(f)):
         return reference()
     return table
 

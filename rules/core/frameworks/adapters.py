@@ -13,7 +13,7 @@ from rules.backends import BACKENDS
 from rules.backends.arrays import LIBRARY, PLUGGED_IN, Array, load_adapter
 from rules.backends.arrays import TRACED as TRACED
 from rules.backends.plugged_in import PluggedIn
-from rules.core.values.edition import Edition
+from rules.core.values.edition import RegistryVersion
 
 
 class _Adapters(dict[str, Any]):
@@ -46,6 +46,6 @@ def register_adapter(
     PLUGGED_IN[name], ADAPTERS[name] = tuple(array_types), adapter
     BACKENDS[name] = PluggedIn(name, backend)
     LIBRARY.clear()
-    Edition.advance()
+    RegistryVersion.advance()
     for cls in array_types:
         Array.register(cls)

@@ -11,19 +11,19 @@ from rules.core.dispatch.tables import TABLES, Table, call_method, is_ours, tabl
 from rules.core.primitives.dynamo import hide_from_dynamo
 from rules.core.primitives.entry import entry_of
 from rules.core.primitives.static_types import ArrayFunction, C, Decorator, P, Primitive, R
-from rules.core.values.arguments import CARRIERS, describe
+from rules.core.values.arguments import PRIMITIVES, describe
 from rules.core.values.trees import see_into
 
 
-def carrier(table: Table, kernel: Callable[..., Any]) -> Any:
+def primitive_function(table: Table, kernel: Callable[..., Any]) -> Any:
     traceable = not getattr(kernel, "loops_on_values", False)
-    is_own = traceable and not getattr(kernel, "runs_users_code", False)
-    table.is_foreign = not (is_own and (table.body or is_ours(kernel)))
+    is_own = traceable and not getattr(kernel, "calls_user_code", False)
+    table.is_user_code = not (is_own and (table.body or is_ours(kernel)))
     options = {"traceable": traceable, "calls_back": getattr(kernel, "calls_back", False)}
     hidden = hide_from_dynamo(entry_of(table, kernel), table.name, table=table, **options)
     function = functools.wraps(kernel)(hidden)
     function.__dict__["register"] = table.add_kernel
-    CARRIERS[function] = weakref.ref(table)
+    PRIMITIVES[function] = weakref.ref(table)
     return function
 
 
@@ -79,7 +79,7 @@ def primitive(
         kernel = functools.wraps(kernel)(functools.partial(table.evaluate))
     else:
         table = Table(kernel)
-    table.function = carrier(table, kernel)
+    table.function = primitive_function(table, kernel)
     if is_ours(kernel) and not host:  # Any other is freed once nothing refers to it.
         TABLES[table.function] = table
     return table.function
@@ -96,9 +96,9 @@ def loops_on_values(kernel: F) -> F:
     return kernel
 
 
-def runs_users_code(kernel: F) -> F:
+def calls_user_code(kernel: F) -> F:
     """Marks a kernel of ours whose rules do, so that they are treated as a user's would be."""
-    kernel.__dict__["runs_users_code"] = True
+    kernel.__dict__["calls_user_code"] = True
     return kernel
 
 
@@ -119,5 +119,5 @@ def composite(body: Callable[P, R]) -> ArrayFunction[P, R]:
     """
     function = builtin(body)
     table = table_of(function)
-    table.body, table.is_foreign = quiet(body), getattr(body, "loops_on_values", False)
+    table.body, table.is_user_code = quiet(body), getattr(body, "loops_on_values", False)
     return function

@@ -19,7 +19,7 @@ from rules.backends.arrays import F
 from rules.core.dispatch import debugging
 from rules.core.primitives.state import LITERALS, checksum, reached, users_functions
 from rules.core.values import masks
-from rules.core.values.arguments import CARRIERS, is_framework_array
+from rules.core.values.arguments import PRIMITIVES, is_framework_array
 from rules.core.values.trees import (
     Node,
     Slot,
@@ -98,12 +98,12 @@ def _guard_state(key: str) -> bool:
 def _remember(value: Any) -> bool:
     """Whether a graph may hold `value`. Dynamo would not notice a change in a closure."""
     _hold(value)
-    return isinstance(value, type) or value in CARRIERS or not value.__closure__
+    return isinstance(value, type) or value in PRIMITIVES or not value.__closure__
 
 
 @_constant
-def _is_carrier(f: Any) -> bool:
-    return f in CARRIERS
+def _is_known_primitive(f: Any) -> bool:
+    return f in PRIMITIVES
 
 
 @_constant
@@ -142,7 +142,7 @@ def _packed_as(how: str, held: Any, names: Any = (), parts: Any = ()) -> tuple[A
 
 def _is_primitive(f: Any) -> bool:
     """Dynamo traces this. It cannot hand `_remember` a function that the graph itself defines."""
-    return type(f) is FunctionType and hasattr(f, "__wrapped__") and _is_carrier(f)
+    return type(f) is FunctionType and hasattr(f, "__wrapped__") and _is_known_primitive(f)
 
 
 def _pack(value: Any, unfit: list[str]) -> Any:

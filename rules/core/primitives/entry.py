@@ -11,21 +11,21 @@ from rules.backends.silence import ERROR_STATE, SILENT, loud
 from rules.core.calls.call import Call
 from rules.core.calls.flat_call import FlatCall
 from rules.core.dispatch import debugging
-from rules.core.dispatch.composites import runs_foreign
+from rules.core.dispatch.composites import runs_user_code
 from rules.core.dispatch.helpers import answer_for_helpers, is_ours
 from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.resolutions import Resolution
-from rules.core.dispatch.stand_ins import stand_in, standing_in
+from rules.core.dispatch.stand_ins import conversion_of, converted_arguments
 from rules.core.dispatch.tables import NoRuleError, Table
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.values.arguments import (
-    CARRIERS,
+    PRIMITIVES,
     gathered,
     inspect_arguments,
     is_data,
     is_framework_array,
 )
-from rules.core.values.edition import Edition
+from rules.core.values.edition import RegistryVersion
 from rules.core.values.surroundings import refuse_hidden_attributes, run_on_constants, snapshot
 from rules.core.values.trees import Slot, map_leaves, rebuild
 
@@ -41,8 +41,8 @@ def _is_numpy_scalar(value: Any) -> bool:
 
 def _inspect_and_enter(table: Table, kernel: Rule, args: Args, kwargs: Kwargs) -> Any:
     """The way for any arguments."""
-    if table.takes_stand_ins and any(others := [*map(stand_in, args)]):
-        return _inspect_and_enter(table, kernel, standing_in(others, args), kwargs)
+    if table.converts_arguments and any(others := [*map(conversion_of, args)]):
+        return _inspect_and_enter(table, kernel, converted_arguments(others, args), kwargs)
     if table.uncovers and len(args) == 2:
         args = table.uncovers(*args), args[1]
     found, name, values = table.resolve(args, kwargs), table.name, (*args, *kwargs.values())
@@ -58,13 +58,13 @@ def _inspect_and_enter(table: Table, kernel: Rule, args: Args, kwargs: Kwargs) -
         if not any(found.chosen(table, args).values()):
             is_named = debugging.DEPTH and is_ours(kernel)
             return (debugging.named(table, kernel) if is_named else kernel)(*args, **kwargs)
-    if table.is_foreign and table.body:
+    if table.is_user_code and table.body:
         opaque, values = [], ()  # The framework follows a body into whatever it reads.
     for value in opaque:
         refuse_hidden_attributes(name, value)
     if survey.library != "numpy" and ADAPTERS[survey.library].is_active(arrays):
         return _differentiate(table, kernel, found, survey.library, args, kwargs)
-    if (table.is_foreign or found.kernel) and (opaque or any(map(callable, values))):
+    if (table.is_user_code or found.kernel) and (opaque or any(map(callable, values))):
         y = run_on_constants(name, kernel, args, kwargs)
     else:
         y = kernel(*args, **kwargs)
@@ -101,7 +101,7 @@ def _differentiate(
         args, kwargs = table.bind(args, kwargs)
     rules = found.chosen(table, args)
     if table.opts_out and table.find("rrule", table.complete(args)) is opted_out:
-        return (kernel if table.function in CARRIERS else table.function)(*args, **kwargs)
+        return (kernel if table.function in PRIMITIVES else table.function)(*args, **kwargs)
     # Another package's arrays are unwrapped before a rule runs, and their values choose it.
     unwraps = library in PLUGGED_IN
     if found.body and not (table.has_methods if unwraps else any(rules.values())):
@@ -116,7 +116,9 @@ def _differentiate(
     else:
         kind = (library != TRACED and table.call_type) or Call
         call = kind(table, kernel, skeletons, keywords, is_data if unwraps else is_framework_array)
-    call.is_foreign = table.is_foreign or bool(found.kernel and runs_foreign(found.kernel, args))
+    call.is_foreign = table.is_user_code or bool(
+        found.kernel and runs_user_code(found.kernel, args)
+    )
     outputs = ADAPTERS[library].apply(call, arrays)
     return rebuild(call.output, outputs)
 
@@ -134,7 +136,7 @@ def entry_of(table: Table, kernel: Rule) -> Callable[[Args, Kwargs], Any]:
                 values, found = args, resolutions.get(tuple(map(type, args)))
             if (
                 found is None
-                or found.edition != Edition.number
+                or found.version != RegistryVersion.number
                 or (found.is_strict and found.is_strict())
             ):
                 return _inspect_and_enter(table, kernel, args, kwargs)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rules.backends.arrays import LIBRARY
-from rules.core.values.arguments import CARRIERS
+from rules.core.values.arguments import PRIMITIVES
 from rules.core.values.trees import ArrayFree
 
 _LIBRARIES = {"adapters", "jax", "numpy", "rules", "scipy", "torch", *sys.stdlib_module_names}
@@ -46,8 +46,8 @@ def _parts(value: Any, names: frozenset[str]) -> tuple[Sequence[Any], frozenset[
     """What code that uses `names` can reach in `value`, and the names in use from there on."""
     cls = type(value)
     if cls is FunctionType:
-        if value in CARRIERS:
-            return users_functions(CARRIERS[value]()), names
+        if value in PRIMITIVES:
+            return users_functions(PRIMITIVES[value]()), names
         names, own = _names(value.__code__), value.__globals__
         defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
         read = _named(own, names) if _is_users(own.get("__name__")) else []

@@ -8,8 +8,8 @@ from typing import Any, cast
 
 from rules.backends.arrays import F
 from rules.core.dispatch.tables import TABLES, Table, call_method, known_table, lookup, table_of
-from rules.core.primitives.definitions import carrier
-from rules.core.values.arguments import CARRIERS
+from rules.core.primitives.definitions import primitive_function
+from rules.core.values.arguments import PRIMITIVES
 from rules.core.values.trees import ArrayFree
 
 
@@ -18,13 +18,13 @@ class Wrapped(ArrayFree):
 
     def __init__(self, f: Callable[..., Any], table: Table) -> None:
         functools.update_wrapper(self, table.body or f, updated=())
-        self._key, self._carrier = f, carrier(table, table.body or f)
+        self._key, self._function = f, primitive_function(table, table.body or f)
         self.register, self._respelled = table.add_kernel, table.respelled
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs:
             args, kwargs = self._respelled(args, kwargs)
-        return self._carrier(*args, **kwargs)
+        return self._function(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # JAX's own functions cannot be pickled, though they can be found by name.
@@ -53,7 +53,7 @@ def wrap(f: F) -> F:
     if lookup(f) is None and known_table(method := call_method(type(f))):
         return cast(F, functools.partial(wrap(method), f))
     table = table_of(f)
-    if table.function in CARRIERS:
+    if table.function in PRIMITIVES:
         return f
     if table.wrapped is None:
         table.wrapped = Wrapped(table.function, table)

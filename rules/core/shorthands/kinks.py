@@ -19,7 +19,7 @@ from rules.core.primitives.definitions import builtin
 from rules.core.shorthands.products import nan_at
 from rules.core.values import masks
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
-from rules.core.values.edition import Edition
+from rules.core.values.edition import RegistryVersion
 from rules.core.values.spaces import space_of
 from rules.core.values.tangents import (
     Dots,
@@ -80,7 +80,7 @@ def kinks(f: Callable[..., Any], *tests: Test, kink: Kink | None = None) -> None
         return functools.partial(_rrule if mode == "rrule" else _frule, f, kink, positions, rule)
 
     table.through_kinks = through_kinks
-    Edition.advance()
+    RegistryVersion.advance()
 
 
 def _left_by_tests(f: Any, tests: Sequence[Test], vs: Any, *args: Any, **options: Any) -> Any:

@@ -15,7 +15,7 @@ from rules.core.primitives.definitions import builtin
 from rules.core.primitives.static_types import Definition
 from rules.core.shorthands.chain_rule import Undefined, rescale, scale
 from rules.core.shorthands.partials import Map, Partial, parameters_read, with_arity
-from rules.core.values.arguments import CARRIERS
+from rules.core.values.arguments import PRIMITIVES
 from rules.core.values.masks import run_as
 from rules.core.values.pullbacks import fitted_cotangent
 from rules.core.values.spaces import space_of
@@ -84,7 +84,7 @@ class ScalarRule(ArrayFree):
         self, f: Callable[..., Any], partials: Sequence[Partial], literals: Sequence[int] = ()
     ) -> None:
         self.f = f
-        self.is_own = is_ours(f) and f in CARRIERS
+        self.is_own = is_ours(f) and f in PRIMITIVES
         self.kernel = loud(vars(f)["__wrapped__"]) if self.is_own else f
         self.partials, self.kernels = partials, table_of(f).kernels
         # A user's partial might return an array that lives on.

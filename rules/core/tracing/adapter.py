@@ -26,7 +26,7 @@ from rules.core.tracing.traces import (
 from rules.core.values import masks
 from rules.core.values.arguments import is_floating
 from rules.core.values.copies import shared_copy
-from rules.core.values.edition import Edition
+from rules.core.values.edition import RegistryVersion
 from rules.core.values.nesting import nest
 from rules.core.values.spaces import ArraySpace, space_of
 from rules.core.values.surroundings import hidden_error
@@ -56,7 +56,7 @@ def apply(call: Call, arrays: Arrays) -> Arrays:
         return trace.apply(call, values, tags)
     values = _numbers_as_arrays(call, values)
     outputs = (
-        _apply_foreign(trace, call, values, tags)
+        _apply_user_code(trace, call, values, tags)
         if call.is_foreign
         else trace.apply(call, values, tags)
     )
@@ -88,7 +88,7 @@ def _numbers_as_arrays(call: Call, values: list[Any]) -> list[Any]:
     return values
 
 
-def _apply_foreign(trace: Any, call: Call, values: list[Any], tags: list[Any]) -> list[Any]:
+def _apply_user_code(trace: Any, call: Call, values: list[Any], tags: list[Any]) -> list[Any]:
     """A user's kernel is given arrays that earlier pullbacks read."""
     given = [x for x in map(concrete, atoms(call.arguments(values))) if type(x) is np.ndarray]
     before = [x.tobytes() for x in given]
@@ -103,7 +103,7 @@ def _apply_foreign(trace: Any, call: Call, values: list[Any], tags: list[Any]) -
 
 def _is_followed(table: Table, found: Resolution, args: tuple[Any, ...], kwargs: Any) -> bool:
     found.chosen(table, table.bind(args, kwargs)[0])
-    return bool(found.rrule) and found.library == "numpy" and not table.is_foreign
+    return bool(found.rrule) and found.library == "numpy" and not table.is_user_code
 
 
 def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -138,7 +138,7 @@ def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if kwargs and not all(map(_is_literal, kwargs.values())):
         return NotImplemented
     found: Any = None if kwargs else table.resolutions.get(tuple(map(type, values)))
-    if found is None or found.edition != Edition.number:
+    if found is None or found.version != RegistryVersion.number:
         found = table.resolve(tuple(values), kwargs)
     if not found.is_followed:
         if found.is_followed is False or not _is_followed(table, found, tuple(values), kwargs):

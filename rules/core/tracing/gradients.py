@@ -9,7 +9,7 @@ import numpy as np
 
 from rules.backends import backend_of, floating, is_complex, like, namespace
 from rules.backends.arrays import LIBRARY, TRACED, Array
-from rules.core.dispatch.stand_ins import stand_in, standing_in
+from rules.core.dispatch.stand_ins import conversion_of, converted_arguments
 from rules.core.frameworks.configs import config_for
 from rules.core.tracing.traces import unshared
 from rules.core.values.arguments import describe, is_data, is_floating, is_framework_array
@@ -45,8 +45,10 @@ class _Linearized:
         if len({i % len(args) for i in positions}) < len(positions):
             raise ValueError(f"{name}: argnums {argnums} names an argument twice")
         leaves: list[Any] = []
-        self.stand_ins = [stand_in(args[i]) for i in positions]
-        args = replace(args, positions, standing_in(self.stand_ins, [args[i] for i in positions]))
+        self.conversions = [conversion_of(args[i]) for i in positions]
+        args = replace(
+            args, positions, converted_arguments(self.conversions, [args[i] for i in positions])
+        )
         self.skeletons = [self._flatten(args[i], i, leaves) for i in positions]
         others = [
             x for i, x in enumerate(args) if i not in positions and i - len(args) not in positions
@@ -90,7 +92,7 @@ class _Linearized:
         parts = [*map(_own, parts)]
         trees = tuple(_arranged(s, parts) for s in self.skeletons)
         if all(x.shape == y.shape for x, y in zip(parts, self.inputs) if hasattr(y, "shape")):
-            trees = tuple(s.outward(t) if s else t for s, t in zip(self.stand_ins, trees))
+            trees = tuple(s.outward(t) if s else t for s, t in zip(self.conversions, trees))
         return trees[0] if self.is_single else trees
 
 

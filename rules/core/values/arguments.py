@@ -17,7 +17,7 @@ _ATOMIC = (
 )
 
 
-CARRIERS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+PRIMITIVES: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 """Each primitive, with a weak reference to the table that it holds."""
 
 

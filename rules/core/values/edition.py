@@ -1,7 +1,7 @@
 """One counter for every registration, by which whatever was resolved earlier is known stale."""
 
 
-class Edition:
+class RegistryVersion:
     number = 0
 
     @classmethod

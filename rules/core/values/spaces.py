@@ -6,7 +6,7 @@ from typing import Any
 
 from rules.backends import BACKENDS, backend_of, is_complex, kind, quiet, real_part
 from rules.backends.arrays import LIBRARY, TRACED, Array, F
-from rules.core.values.edition import Edition
+from rules.core.values.edition import RegistryVersion
 from rules.core.values.tangents import (
     AbstractZero,
     MissingTangent,
@@ -244,7 +244,7 @@ def tangent_space(x: Any) -> Space:
 
 
 def _register_space(f: F) -> F:
-    Edition.advance()
+    RegistryVersion.advance()
     _declared.register(f)
     return f
 

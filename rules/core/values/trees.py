@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from rules.backends import BACKENDS
 from rules.backends.arrays import LIBRARY
-from rules.core.values.edition import Edition
+from rules.core.values.edition import RegistryVersion
 from rules.core.values.tangents import Tangent, ZeroTangent
 
 T = TypeVar("T")
@@ -221,7 +221,7 @@ register_container.__module__ = "rules"
 def _forget_openers() -> None:
     for cached in opener, pytree_first:
         cached.cache_clear()  # type: ignore[attr-defined]
-    Edition.advance()
+    RegistryVersion.advance()
 
 
 def cached_by_type(f: Callable[[type], T]) -> Callable[[type], T]:

@@ -11,7 +11,7 @@ from rules.authoring import Array, cast, conj, detach, is_zero, namespace
 from rules.linalg.factorizations.close_values import Judge, unless_apart
 from rules.linalg.factorizations.eigenspaces import split_ties, steps_between
 from rules.linalg.factorizations.lasting_ties import lasting_ties
-from rules.linalg.factorizations.loss_forms import is_hollow
+from rules.linalg.factorizations.loss_forms import ignores_cluster
 from rules.linalg.factorizations.quotients import differences
 from rules.linalg.factorizations.rounding import (
     column_norms,
@@ -19,7 +19,7 @@ from rules.linalg.factorizations.rounding import (
     local_scales,
     well_apart,
 )
-from rules.linalg.factorizations.singular_kernels import cliff
+from rules.linalg.factorizations.singular_kernels import nan_derivative
 from rules.linalg.matrices import adjoint, epsilon, largest_entry
 
 
@@ -61,7 +61,7 @@ def _restore_hermitian(
     judge: Judge, X: Array, kept: Array, w: Array, b: Array, sizes: Array, V: Array
 ) -> Array:
     q = differences(X * 0.5 - adjoint(X) * 0.5, kept, w, b, sizes, local_scales(V, w))
-    return judge.amendment(q, X, is_hollow(judge.values, X), lasting_ties(judge.values, V, X))
+    return judge.amendment(q, X, ignores_cluster(judge.values, X), lasting_ties(judge.values, V, X))
 
 
 def _restore_general(
@@ -91,7 +91,7 @@ def _judged(
         sizes = column_sizes(known)
         judge = Judge(w, b, kept, sizes, whole)
         restored = M + restore(judge, known, kept, w, b, sizes, detach(V))
-        restored = restored + judge.verdict() + cliff(X, where=judge.rough)
+        restored = restored + judge.verdict() + nan_derivative(X, where=judge.rough)
         return (
             (restored,) if count == 1 else (restored, judge.unshared(w_bar, split_ties(w_bar, w=w)))
         )

@@ -7,7 +7,7 @@ which turns U and V alike, and J - L, which turns them apart.
 from rules.authoring import Array, detach, is_complex, namespace
 from rules.linalg.factorizations.close_values import Judge, unless_apart
 from rules.linalg.factorizations.lasting_ties import lasting_ties
-from rules.linalg.factorizations.loss_forms import is_hollow
+from rules.linalg.factorizations.loss_forms import ignores_cluster
 from rules.linalg.factorizations.quotients import Quotients, differences
 from rules.linalg.factorizations.rounding import (
     column_norms,
@@ -17,7 +17,7 @@ from rules.linalg.factorizations.rounding import (
 )
 from rules.linalg.factorizations.singular_kernels import (
     Factors,
-    cliff,
+    nan_derivative,
     negligible,
     steps_down,
     sums,
@@ -63,7 +63,7 @@ def _amended(
     sizes = xp.maximum(column_sizes(alike), column_sizes(apart))
     scales = xp.minimum(local_scales(U, s), local_scales(Vh.mT, s))
     judge = Judge(s, b, F + G, sizes)
-    hollow = is_hollow(judge.values, alike, apart)
+    hollow = ignores_cluster(judge.values, alike, apart)
     one_sided = xp.all(abs(alike) == abs(apart), axis=(-2, -1), keepdims=True)
     lasting = lasting_ties(judge.values, adjoint(Vh), alike, one_sided)
 
@@ -77,7 +77,9 @@ def _amended(
     for R in rest:
         over = R / xp.where(negligible(s), xp.inf, factors[1])[..., None, :]
         q = Quotients(detach(R), s[..., None, :], detach(over), sizes, scales, b[..., None, :])
-        outer.append(over + judge.amendment(q, diagonal=True) + cliff(R, where=judge.rough))
+        outer.append(
+            over + judge.amendment(q, diagonal=True) + nan_derivative(R, where=judge.rough)
+        )
 
-    P_bar = P_bar + judge.verdict() + cliff(terms[0], where=judge.rough)
+    P_bar = P_bar + judge.verdict() + nan_derivative(terms[0], where=judge.rough)
     return P_bar, judge.unshared(s_bar, means_over_ties(s_bar, s)), *outer

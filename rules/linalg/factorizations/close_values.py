@@ -24,9 +24,9 @@ from typing import Any, NamedTuple
 from rules.authoring import Array, branch, cast, conj, detach, eye_like, namespace, routines
 from rules.linalg.factorizations.loss_forms import (
     close_fit,
-    is_mute,
     is_uneven,
     of_one_function,
+    slope_rounded_away,
     with_an_offset,
 )
 from rules.linalg.factorizations.quotients import Quotients, Values
@@ -88,7 +88,7 @@ class Judge:
     ) -> Array:
         """What to add to the kept quotients, which are off the diagonal unless `diagonal`.
 
-        Given X, it looks for a loss of one matrix function. `hollow` is from `is_hollow`, and
+        Given X, it looks for a loss of one matrix function. `hollow` is from `ignores_cluster`, and
         `lasting` from `lasting_ties`.
         """
         xp, values, eps = namespace(q.K), self.values, self.values.eps
@@ -159,7 +159,7 @@ def _divided(values: Values, q: Quotients, pairs: _Pairs, X: Array | None) -> tu
     # A complex quotient would square the gap.
     entries, error = q.K / divisor * conj(q.gap / divisor), values.eps * q.sizes / divisor
     if X is not None:
-        error = xp.where(unresolved & is_mute(values, q, X, tied), values.size, error)
+        error = xp.where(unresolved & slope_rounded_away(values, q, X, tied), values.size, error)
     # Such a loss depends on the basis, which is arbitrary.
     wild = unresolved & (~uneven | (abs(entries) > 100 * values.size))
     return entries, xp.where(wild | (distance == 0), xp.inf, error)

@@ -54,8 +54,8 @@ from rules.linalg.systems import (
     nan_outside,
     nan_unless,
     stands_out,
-    unless_idle,
     unless_masked,
+    zero_where_tangent_is,
 )
 
 _SMALL = 128
@@ -98,17 +98,17 @@ def _cholesky_map(C: Array, A: Array, *, upper: bool = False) -> Map:
     def push(E: Array) -> Array:
         A_dot = hermitian_part(in_dtype_of(L, E))
         if is_small_batch(L):
-            return as_lower(unless_idle(cholesky_push(L, A_dot), A_dot))
+            return as_lower(zero_where_tangent_is(cholesky_push(L, A_dot), A_dot))
         F = over_triangle(solve_triangular(L, A_dot, lower=True), adjoint(L), lower=False)
-        return as_lower(unless_idle(matmul(L, half_triangle(F, lower=True)), A_dot))
+        return as_lower(zero_where_tangent_is(matmul(L, half_triangle(F, lower=True)), A_dot))
 
     def pull(C_bar: Array) -> Array:
         L_bar = as_lower(in_dtype_of(L, C_bar))
         if is_small_batch(L):
-            return unless_idle(cholesky_pull(L, L_bar), L_bar)
+            return zero_where_tangent_is(cholesky_pull(L, L_bar), L_bar)
         F_bar = half_triangle(_lower_product(L, triangle(L_bar, lower=True)), lower=True)
         A_bar = over_triangle(solve_triangular(L, F_bar, "C", lower=True), L, lower=True)
-        return hermitian_part(unless_idle(A_bar, L_bar))
+        return hermitian_part(zero_where_tangent_is(A_bar, L_bar))
 
     return Map(push, pull)
 

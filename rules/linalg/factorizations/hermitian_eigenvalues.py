@@ -59,7 +59,7 @@ from rules.linalg.gaps import inverse_gaps
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
 from rules.linalg.operands import narrowed_as
 from rules.linalg.small import jacobi, stacks
-from rules.linalg.small.stacks import matmul
+from rules.linalg.small.stacks import batch_last_matmul
 from rules.linalg.systems import on_finite_members
 
 
@@ -204,7 +204,7 @@ def _(
         if is_zero(V_bar):
             w_bar = w_bar if broadening else shared(w_bar, w)
         else:
-            X = matmul(adjoint(V), V_bar)
+            X = batch_last_matmul(adjoint(V), V_bar)
             norms = column_norms(X)
             turn = _turn(skew_part(X, norms), w, D, broadening)
             if not broadening:
@@ -212,10 +212,10 @@ def _(
                 if phases and is_complex(V):
                     turn = unless_phased(turn, X, norms, w, whole)
             M = M + turn
-        VM = M if is_zero(M) else matmul(V, M)
+        VM = M if is_zero(M) else batch_last_matmul(V, M)
         if not is_zero(w_bar):
             VM = VM + V * w_bar[..., None, :]
-        return NoTangent(), routines.by_member(hermitian_part(matmul(VM, adjoint(V))))
+        return NoTangent(), routines.by_member(hermitian_part(batch_last_matmul(VM, adjoint(V))))
 
     return y, pullback
 
@@ -232,9 +232,9 @@ def _(
     guard: bool = False,
 ) -> Forward:
     w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
-    M = hermitian_part(matmul(adjoint(V), cast(dots[1], V.dtype), V))
+    M = hermitian_part(batch_last_matmul(adjoint(V), cast(dots[1], V.dtype), V))
     w_dot = real_part(diagonal_of(M))
     w_dot = w_dot if broadening else split_ties(w_dot, w=w)
-    V_dot = matmul(V, _turn(M, w, D, broadening))
+    V_dot = batch_last_matmul(V, _turn(M, w, D, broadening))
     V_dot = unless_mixed(V_dot, V, w, M, w_dot) if guard else V_dot
     return y, (w_dot, V_dot, within_eigenspaces(M, w), *[ZeroTangent()] * mark)

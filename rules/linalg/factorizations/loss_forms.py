@@ -85,7 +85,7 @@ def with_an_offset(values: Values, q: Quotients, X: Array, tied: Array) -> Estim
     return Estimate((N + adjoint(N)) / 2, misfit, tied & fits & fits.mT)
 
 
-def is_mute(values: Values, q: Quotients, X: Array, tied: Array) -> Array:
+def slope_rounded_away(values: Values, q: Quotients, X: Array, tied: Array) -> Array:
     """Where a function such as log(1 + w) has rounded to zero, and left no trace of its slope.
 
     A steep function of the values alone looks alike, but its cotangents keep their order.
@@ -98,7 +98,7 @@ def is_mute(values: Values, q: Quotients, X: Array, tied: Array) -> Array:
     return (mute | mute.mT) & ~in_order
 
 
-def is_hollow(values: Values, *terms: Array) -> Array:
+def ignores_cluster(values: Values, *terms: Array) -> Array:
     """The tied pairs whose columns of X are far smaller within their cluster than outside it."""
     w, b, size, resolution, eps = values
     xp, tied, X = namespace(w), abs(gaps(w)) <= resolution, sum(abs(term) for term in terms)

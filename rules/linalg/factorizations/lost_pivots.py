@@ -10,7 +10,7 @@ from typing import Any
 from rules.authoring import Array, branch, cast, detach, is_zero, namespace
 from rules.linalg.factorizations.generic_matrices import generic
 from rules.linalg.factorizations.rounding import SPOILED, column_sizes
-from rules.linalg.factorizations.singular_kernels import cliff
+from rules.linalg.factorizations.singular_kernels import nan_derivative
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
 from rules.linalg.solves.triangular import over_triangle
 from rules.linalg.systems import stands_out
@@ -45,7 +45,7 @@ def vetted(A_bar: Array, right: Array, terms: Array, left_bar: Any, right_bar: A
     def judged() -> Array:
         lost = ~stands_out(pivots, terms)[..., None, :]
         verdict = _verdict(detach(A_bar), detach(right), lost, left_bar, right_bar)
-        last_order = cliff(A_bar, where=xp.any(lost, axis=-1, keepdims=True))
+        last_order = nan_derivative(A_bar, where=xp.any(lost, axis=-1, keepdims=True))
         return A_bar + cast(verdict, A_bar.dtype) + last_order
 
     return branch(stands_out(pivots, 64 * terms), lambda: A_bar, judged)

@@ -39,7 +39,13 @@ from rules.linalg.matrices import (
 )
 from rules.linalg.solves.general import inv
 from rules.linalg.solves.triangular import over_triangle
-from rules.linalg.systems import is_empty, nan_unless, stands_out, unless_idle, unless_masked
+from rules.linalg.systems import (
+    is_empty,
+    nan_unless,
+    stands_out,
+    unless_masked,
+    zero_where_tangent_is,
+)
 
 
 class QRResult(NamedTuple):
@@ -124,7 +130,7 @@ def _pull_completion(Q: Array, extra_bar: Array) -> Array:
     D, W, Z = _completion(Q)
     G = matmul(adjoint(extra_bar), D, adjoint(W))
     Q_bar = matmul(extra_bar, Z) + joined(-matmul(adjoint(Z), G), G, axis=-2)
-    return unless_idle(Q_bar, extra_bar)
+    return zero_where_tangent_is(Q_bar, extra_bar)
 
 
 @rrule.register(qr)

@@ -31,7 +31,7 @@ from rules.authoring import (
 )
 from rules.linalg.factorizations.singular_kernels import Factors, decompose, spectral_map, sums
 from rules.linalg.matrices import adjoint, hermitian_part
-from rules.linalg.small.stacks import laid_out, matmul
+from rules.linalg.small.stacks import batch_last_matmul, laid_out
 
 
 class PolarResult(NamedTuple):
@@ -60,7 +60,7 @@ def _as_right(M: Any, side: str) -> Any:
 def _result(A: Array, Q: Array, side: str) -> PolarResult:
     if side not in ("right", "left"):
         raise ValueError(f"polar: side must be 'right' or 'left', not {side!r}")
-    P = hermitian_part(matmul(adjoint(_as_right(Q, side)), _as_right(widened(A), side)))
+    P = hermitian_part(batch_last_matmul(adjoint(_as_right(Q, side)), _as_right(widened(A), side)))
     return PolarResult(narrowed(Q, A), narrowed(routines.by_member(_as_right(P, side)), A))
 
 
@@ -83,7 +83,7 @@ def _(a: Array, side: str) -> Reverse:
             return NoTangent(), _turn(widened(a), Q_bar, factors=factors), NoTangent()
         B, unit_factors, size = _normalized(a, factors)
         H = _as_right(hermitian_part(laid_out(cast(P_bar, Q.dtype))), side)
-        BH, QH = [_as_right(matmul(_as_right(M, side), H), side) for M in (B, Q)]
+        BH, QH = [_as_right(batch_last_matmul(_as_right(M, side), H), side) for M in (B, Q)]
         a_bar = _turn(B, strong_quotient(Q_bar, size) + BH, factors=unit_factors) + QH
         return NoTangent(), a_bar, NoTangent()
 
@@ -102,13 +102,13 @@ def _(dots: Dots, a: Array, side: str) -> Forward:
 
 def _stretch(A: Array, Q: Array, E: Array, D: Array) -> Array:
     """The change in P = Qᴴ A when A moves by E and Q by D."""
-    return hermitian_part(matmul(adjoint(D), A) + matmul(adjoint(Q), E))
+    return hermitian_part(batch_last_matmul(adjoint(D), A) + batch_last_matmul(adjoint(Q), E))
 
 
 @builtin
 def _isometry(A: Array, *, factors: Known) -> Array:
     """Q = U Vh. Here and below, A has at least single precision."""
-    return routines.by_member(matmul(factors[0], factors[2]))
+    return routines.by_member(batch_last_matmul(factors[0], factors[2]))
 
 
 def _turn_map(A: Array, factors: Factors) -> Map:
@@ -142,9 +142,14 @@ def _bend(A: Array, E: Array, F: Array, factors: Factors) -> Array:
         return _bend(A.mT, E.mT, F.mT, (Vh.mT, s, U.mT)).mT
     Q, E, F = _isometry(A, factors=factors), cast(E, U.dtype), cast(F, U.dtype)
     D_E, D_F = _turn(A, E, factors=factors), _turn(A, F, factors=factors)
-    QC = matmul(Q, hermitian_part(matmul(adjoint(D_E), D_F)))
-    rest = matmul(D_E, _stretch(A, Q, F, D_F)) + matmul(D_F, _stretch(A, Q, E, D_E))
-    return _turn(A, matmul(QC, matmul(adjoint(Q), A)) - rest, factors=factors) - QC
+    QC = batch_last_matmul(Q, hermitian_part(batch_last_matmul(adjoint(D_E), D_F)))
+    rest = batch_last_matmul(D_E, _stretch(A, Q, F, D_F)) + batch_last_matmul(
+        D_F, _stretch(A, Q, E, D_E)
+    )
+    return (
+        _turn(A, batch_last_matmul(QC, batch_last_matmul(adjoint(Q), A)) - rest, factors=factors)
+        - QC
+    )
 
 
 partials(

@@ -33,9 +33,9 @@ from rules.authoring import (
 from rules.linalg.factorizations.singular_kernels import (
     Factors,
     assemble,
-    cliff,
     decompose,
     degenerate,
+    nan_derivative,
     negligible,
     spectral_map,
     sums,
@@ -148,5 +148,5 @@ def _truncation(A: Array, E: Array, factors: Factors, rtol: Numeric | None) -> A
     across = cut[..., None, :] != cut[..., :, None]
     lost = xp.where(across, sums(xp.where(felt, s, 0)), 0)
     a, b = [lost / xp.where(across, d, 1) for d in (xp.abs(gaps(s)), -sums(s))]
-    last_order = cliff(s, where=matters & degenerate(s))[..., None]
+    last_order = nan_derivative(s, where=matters & degenerate(s))[..., None]
     return E + spectral_map(U, Vh, E, a + last_order, b, xp.zeros_like(s))

@@ -18,7 +18,7 @@ from rules.linalg.checks import matrix
 from rules.linalg.gaps import means_over_ties, resolution
 from rules.linalg.matrices import adjoint
 from rules.linalg.small import jacobi
-from rules.linalg.small.stacks import decomposed, matmul
+from rules.linalg.small.stacks import batch_last_matmul, decomposed
 from rules.linalg.systems import on_finite_members
 
 Factors = tuple[Array, Array, Array]
@@ -44,7 +44,7 @@ def values_only(name: str, A: Array) -> Array:
 
 
 def assemble(U: Array, w: Array, Vh: Array) -> Array:
-    return routines.by_member(matmul(U * w[..., None, :], Vh))
+    return routines.by_member(batch_last_matmul(U * w[..., None, :], Vh))
 
 
 def sums(s: Array) -> Array:
@@ -82,18 +82,20 @@ def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Ar
     """
     if E.shape[-2] < E.shape[-1]:
         return spectral_map(Vh.mT, U.mT, E.mT, a, b, c).mT
-    W = matmul(E, adjoint(Vh))
-    P = matmul(adjoint(U), W)
+    W = batch_last_matmul(E, adjoint(Vh))
+    P = batch_last_matmul(adjoint(U), W)
     core = reusing(P - adjoint(P), "multiply", b * 0.5)
     if a is not None:
         core = core + (P + adjoint(P)) * (a * 0.5)
     if E.shape[-2] == E.shape[-1]:
-        return routines.by_member(matmul(U, core, Vh))
-    return matmul(matmul(U, core - P * c[..., None, :]) + W * c[..., None, :], Vh)
+        return routines.by_member(batch_last_matmul(U, core, Vh))
+    return batch_last_matmul(
+        batch_last_matmul(U, core - P * c[..., None, :]) + W * c[..., None, :], Vh
+    )
 
 
 @builtin
-def cliff(s: Array, *, where: Known) -> Array:
+def nan_derivative(s: Array, *, where: Known) -> Array:
     """Zeros shaped like `where`, whose derivative is NaN where that is set.
 
     A formula in singular vectors and values adds this where it is right but its own derivative
@@ -103,10 +105,10 @@ def cliff(s: Array, *, where: Known) -> Array:
     return namespace(s).zeros_like(where, dtype=s.dtype)
 
 
-def _cliff_map(y: Array, s: Array, *, where: Array) -> Map:
+def _nan_derivative_map(y: Array, s: Array, *, where: Array) -> Map:
     xp = namespace(s)
     drop = xp.where(where, xp.nan, xp.zeros_like(where, dtype=s.dtype))
     return Map(lambda s_dot: drop, lambda y_bar: drop * y_bar + 0 * s)
 
 
-partials(cliff, _cliff_map)
+partials(nan_derivative, _nan_derivative_map)

@@ -51,9 +51,9 @@ from rules.linalg.factorizations.rounding import (
 from rules.linalg.factorizations.singular_kernels import (
     Factors,
     assemble,
-    cliff,
     decompose,
     degenerate,
+    nan_derivative,
     negligible,
     share_ties,
     sums,
@@ -63,7 +63,7 @@ from rules.linalg.factorizations.tied_factors import check_split, moved_apart, t
 from rules.linalg.factorizations.tied_tangents import tied_quotients, unshared_part
 from rules.linalg.gaps import broadened_inverse, gaps, inverse_gaps, resolution
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
-from rules.linalg.small.stacks import is_long_stack, laid_out, laid_out_like, matmul
+from rules.linalg.small.stacks import batch_last_matmul, is_long_stack, laid_out, laid_out_like
 
 
 class SVDResult(NamedTuple):
@@ -195,7 +195,7 @@ def _over_values(R: Array, U: Array, s: Array, broadening: float) -> Array:
 
 def _last_order(s: Array, broadening: float = 0.0) -> Any:
     """Zero, with a NaN derivative wherever that of the rule would be wrong."""
-    return 0 if broadening else cliff(s, where=degenerate(s))
+    return 0 if broadening else nan_derivative(s, where=degenerate(s))
 
 
 def _push(factors: Factors, A_dot: Array, broadening: float, guard: bool = False) -> Factors:
@@ -205,8 +205,8 @@ def _push(factors: Factors, A_dot: Array, broadening: float, guard: bool = False
         Vh_dot, s_dot, U_dot = _push((Vh.mT, s, U.mT), A_dot.mT, broadening, guard)
         return U_dot.mT, s_dot, Vh_dot.mT
     U1 = U[..., : s.shape[-1]]
-    W = matmul(cast(A_dot, U.dtype), adjoint(Vh))
-    P = matmul(adjoint(U1), W)
+    W = batch_last_matmul(cast(A_dot, U.dtype), adjoint(Vh))
+    P = batch_last_matmul(adjoint(U1), W)
     if not broadening:
         P = P + _last_order(s)[..., None]
     FH = (P + adjoint(P)) * 0.5 * inverse_gaps(s, broadening)
@@ -214,9 +214,12 @@ def _push(factors: Factors, A_dot: Array, broadening: float, guard: bool = False
     s_dot, nans = share_ties(real_part(diagonal_of(P)), s), 0
     if guard and s.shape[-1]:
         FH, GK, nans = _unless_mixed(FH, GK, unshared_part(P, s_dot), W, detach(s))
-    U_dot, V_dot = matmul(U1, FH + GK) + nans, matmul(adjoint(Vh), FH - GK) + nans
+    U_dot, V_dot = (
+        batch_last_matmul(U1, FH + GK) + nans,
+        batch_last_matmul(adjoint(Vh), FH - GK) + nans,
+    )
     if U.shape[-2] > s.shape[-1]:
-        U_dot = extend(U, U_dot + _over_values(W - matmul(U1, P), U, s, broadening))
+        U_dot = extend(U, U_dot + _over_values(W - batch_last_matmul(U1, P), U, s, broadening))
     return U_dot, s_dot, adjoint(V_dot)
 
 
@@ -255,14 +258,14 @@ def _pull(
     if is_zero((U_bar, Vh_bar)):
         return assemble(U1, share_ties(b, s) + _last_order(s, broadening), Vh)
     U_bar = U_bar if is_zero(U_bar) else fold(U, cast(U_bar, U.dtype), k)
-    J = U_bar if is_zero(U_bar) else matmul(adjoint(U1), U_bar)
-    L = Vh_bar if is_zero(Vh_bar) else matmul(Vh, adjoint(cast(Vh_bar, U.dtype)))
+    J = U_bar if is_zero(U_bar) else batch_last_matmul(adjoint(U1), U_bar)
+    L = Vh_bar if is_zero(Vh_bar) else batch_last_matmul(Vh, adjoint(cast(Vh_bar, U.dtype)))
     alike, apart = J + L, J - L
     F = (alike - adjoint(alike)) * inverse_gaps(s, broadening)
     G = _over_sums(apart - adjoint(apart), s, broadening)
     guarded, rest = judged and k and not broadening, list[Array]()
     if U.shape[-2] > k and not is_zero(U_bar):
-        rest = [U_bar - matmul(U1, J)]
+        rest = [U_bar - batch_last_matmul(U1, J)]
     elif U.shape[-2] > k and guarded:
         rest = [xp.zeros_like(U1)]
     if guarded:
@@ -273,8 +276,8 @@ def _pull(
     if whole is not False:
         P_bar = unless_phased(P_bar, alike, column_norms(alike) + column_norms(apart), s, whole)
     b = b + _last_order(s, broadening)
-    W_bar = matmul(U1, P_bar + eye_like(P_bar, s.dtype) * b[..., None, :])
-    return matmul(W_bar + rest[0] if rest else W_bar, Vh)
+    W_bar = batch_last_matmul(U1, P_bar + eye_like(P_bar, s.dtype) * b[..., None, :])
+    return batch_last_matmul(W_bar + rest[0] if rest else W_bar, Vh)
 
 
 @builtin
@@ -303,6 +306,6 @@ def _(x: Array, /) -> Reverse:
 @frule.register(svdvals)
 def _(dots: Dots, x: Array, /) -> Forward:
     U, s, Vh = attached(x, factors=decompose("svdvals", x))
-    terms = conj(U) * matmul(cast(dots[1], U.dtype), adjoint(Vh))
+    terms = conj(U) * batch_last_matmul(cast(dots[1], U.dtype), adjoint(Vh))
     y = narrowed(routines.by_member(s), x)
     return y, _least_norm(namespace(s).sum(real_part(terms), axis=-2), s)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from rules.authoring import (
     Array,
     Known,
+    as_one_operation,
     builtin,
     detach,
     eye_like,
@@ -20,7 +21,6 @@ from rules.authoring import (
     narrowed,
     reusing,
     routines,
-    run_eagerly,
     widened,
 )
 from rules.linalg.checks import square
@@ -176,7 +176,7 @@ def _expm(A: Array, *, factors: Known) -> Array:
         return narrowed(1 * widened(A), A)
     _, s, (*used, R), excess = factors
     # The product with 1 keeps a change to the result from reaching the factors.
-    return narrowed(_for_caller(1 * run_eagerly(_finish, first, R, excess, s - len(used))), A)
+    return narrowed(_for_caller(1 * as_one_operation(_finish, first, R, excess, s - len(used))), A)
 
 
 @builtin
@@ -188,7 +188,7 @@ def _expm_derivative(A: Array, E: Array, *, factors: Known) -> Array:
     L = routines.fused(_pade_derivative)(terms, squares[0], E)
     for k, R in enumerate(used):
         L = routines.fused(_square_derivative)(s - k, R, L)
-    L = run_eagerly(_finish_derivative, first, L, last, excess, s - len(used))
+    L = as_one_operation(_finish_derivative, first, L, last, excess, s - len(used))
     return _for_caller(namespace(L).where(largest_entry(E) == 0, 0, L))
 
 

@@ -62,7 +62,7 @@ from rules.linalg.functions.tabulation import (
     variation,
 )
 from rules.linalg.matrices import adjoint, hermitian_part
-from rules.linalg.small.stacks import matmul
+from rules.linalg.small.stacks import batch_last_matmul
 
 Function = Callable[..., Array]
 
@@ -225,8 +225,8 @@ def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) 
         raise NotImplementedError(refusal)
     V, values, *Es = promote(V, y, *directions)
     if not (Es and x.shape[-1]):
-        return narrowed(routines.by_member(matmul(V * values, adjoint(V))), A)
-    Es = [matmul(adjoint(V), E, V) for E in Es]
+        return narrowed(routines.by_member(batch_last_matmul(V * values, adjoint(V))), A)
+    Es = [batch_last_matmul(adjoint(V), E, V) for E in Es]
     slopes = xp.where(held & held.mT, 0, slopes)
     if order == 1:
         M = strong_product(Es[0], first_values(x, y, slopes))
@@ -234,7 +234,7 @@ def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) 
         # The curvature alone may be infinite, as that of x ** 1.5 is.
         held = held | ((x == 0) & xp.isinf(xp.linalg.diagonal(curvatures))[..., None, :])
         M = second_differences(x, y, slopes, xp.where(held & held.mT, 0, curvatures), *Es)
-    return routines.by_member(matmul(V, M, adjoint(V)))
+    return routines.by_member(batch_last_matmul(V, M, adjoint(V)))
 
 
 @rrule.register(_derivative)

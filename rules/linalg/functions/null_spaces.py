@@ -14,7 +14,7 @@ from rules.authoring import (
 )
 from rules.linalg.gaps import resolution
 from rules.linalg.matrices import adjoint, epsilon, hermitian_part, largest_entry
-from rules.linalg.small.stacks import laid_out, matmul
+from rules.linalg.small.stacks import batch_last_matmul, laid_out
 from rules.linalg.systems import nan_unless
 
 Function = Callable[[Array], Array]
@@ -26,8 +26,8 @@ def _uncertainty(A: Array, x: Array, V: Array) -> Array:
     Both are taken entry by entry, so a small eigenvalue of a graded matrix keeps its digits.
     """
     xp, H = namespace(x), hermitian_part(laid_out(A))
-    rounding = 2 * epsilon(x) * matmul(xp.abs(H), xp.abs(V))
-    residual = xp.abs(matmul(H, V) - V * x)
+    rounding = 2 * epsilon(x) * batch_last_matmul(xp.abs(H), xp.abs(V))
+    residual = xp.abs(batch_last_matmul(H, V) - V * x)
     return 2 * xp.sum(xp.abs(V) * (rounding + residual), axis=-2, keepdims=True)
 
 
@@ -66,7 +66,7 @@ def unless_infinite(result: Array, E: Array, V: Array, held: Array) -> Array:
     xp, live, reached = namespace(V), live_entries(E), held & held.mT
     if live is not True:
         size = abs(detach(V))
-        reached = reached & (matmul(size.mT, cast(live, size.dtype), size) > 0)
+        reached = reached & (batch_last_matmul(size.mT, cast(live, size.dtype), size) > 0)
     return branch(~held, lambda: result, lambda: nan_unless(~xp.any(reached, axis=-1), result))
 
 
@@ -75,7 +75,7 @@ def unless_rank_changes(Y_dot: Array, E: Array, V: Array, held: Array) -> Array:
     xp = namespace(V)
 
     def checked() -> Array:
-        M = matmul(adjoint(V), cast(detach(E), V.dtype), V)
+        M = batch_last_matmul(adjoint(V), cast(detach(E), V.dtype), V)
         # A Gram matrix whose eigenvalue is rounding moves it by the root of that.
         moved = held & held.mT & (abs(M) > 16 * epsilon(V) ** 0.5 * largest_entry(M))
         zeros = xp.zeros_like(Y_dot)

@@ -44,7 +44,7 @@ from rules.linalg.functions.riccati_kernels import accumulated, gain, stabilizin
 from rules.linalg.matrices import adjoint, hermitian_part, in_dtype_of, product
 from rules.linalg.operands import as_matrices, conjugate_transpose, narrowed_as
 from rules.linalg.solves.general import solve
-from rules.linalg.systems import unless_idle
+from rules.linalg.systems import zero_where_tangent_is
 
 
 @builtin
@@ -76,11 +76,11 @@ def _(A: Array, B: Array, Q: Array, R: Array, S: Array, *, known: Known, discret
         GK = matmul(G, adjoint(K))
         return (
             NoTangent(),
-            Thunk(lambda: unless_idle(2 * matmul(W, G), X_bar)),
-            Thunk(lambda: unless_idle(-2 * matmul(W, GK), X_bar)),
-            Thunk(lambda: unless_idle(G, X_bar)),
-            Thunk(lambda: unless_idle(hermitian_part(matmul(K, GK)), X_bar)),
-            Thunk(lambda: unless_idle(-2 * GK, X_bar)),
+            Thunk(lambda: zero_where_tangent_is(2 * matmul(W, G), X_bar)),
+            Thunk(lambda: zero_where_tangent_is(-2 * matmul(W, GK), X_bar)),
+            Thunk(lambda: zero_where_tangent_is(G, X_bar)),
+            Thunk(lambda: zero_where_tangent_is(hermitian_part(matmul(K, GK)), X_bar)),
+            Thunk(lambda: zero_where_tangent_is(-2 * GK, X_bar)),
         )
 
     return X, pullback
@@ -97,7 +97,7 @@ def _(
     terms = [product(V, A_dot), product(-V, product(B_dot, K)), Q_dot, product(S_dot, -2 * K)]
     terms.append(product(adjoint(K), product(R_dot, K)))
     C = sum(term for term in terms if not is_zero(term))
-    return X, unless_idle(accumulated(F, hermitian_part(C), d, discrete), *given)
+    return X, zero_where_tangent_is(accumulated(F, hermitian_part(C), d, discrete), *given)
 
 
 def _checked(name: str, **given: Numeric | None) -> tuple[dict[str, Array], tuple[int, ...]]:

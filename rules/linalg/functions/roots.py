@@ -6,6 +6,7 @@ X² = A gives X X_dot + X_dot X = A_dot, a Sylvester equation whose Schur forms 
 from rules.authoring import (
     Array,
     Known,
+    as_one_operation,
     builtin,
     cast,
     matmul,
@@ -13,7 +14,6 @@ from rules.authoring import (
     nan_unless_masked,
     narrowed,
     routines,
-    run_eagerly,
     widened,
 )
 from rules.linalg.checks import square
@@ -86,13 +86,17 @@ def logm(A: Array) -> Array:
 @builtin
 def _logm(A: Array, *, factors: Known) -> Array:
     B = widened(A)
-    Y = 1 * B if 0 in B.shape else run_eagerly(kernels.logarithm, first, B, *factors)
+    Y = 1 * B if 0 in B.shape else as_one_operation(kernels.logarithm, first, B, *factors)
     return narrowed(Y, A)
 
 
 @builtin
 def _logm_derivative(A: Array, E: Array, *, factors: Known) -> Array:
-    return 1 * E if 0 in E.shape else run_eagerly(kernels.logarithm_derivative, first, E, *factors)
+    return (
+        1 * E
+        if 0 in E.shape
+        else as_one_operation(kernels.logarithm_derivative, first, E, *factors)
+    )
 
 
 frechet_rules(logm, _logm, _logm_derivative, _log_factors, _doubled_factors)

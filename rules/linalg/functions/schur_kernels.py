@@ -11,6 +11,7 @@ import array_api_extra as xpx
 
 from rules.authoring import (
     Array,
+    as_one_operation,
     cast,
     complex_dtype,
     detach,
@@ -18,7 +19,6 @@ from rules.authoring import (
     matmul,
     namespace,
     routines,
-    run_eagerly,
 )
 from rules.linalg.functions.split_products import split_product
 from rules.linalg.matrices import adjoint, block_triangular, diagonal_of, epsilon, largest_entry
@@ -48,7 +48,7 @@ def stacked_schur(A: Array) -> Array:
 def schur(A: Array, kernel: Callable[[Array], Array] = stacked_schur) -> Schur:
     """The detached factors, by `stacked_schur` or by a kernel that goes on from it."""
     A = detach(A)
-    both = _stacked_like(A) if 0 in A.shape else run_eagerly(kernel, _stacked_like, A)
+    both = _stacked_like(A) if 0 in A.shape else as_one_operation(kernel, _stacked_like, A)
     return Schur(both[..., 0, :, :], both[..., 1, :, :])
 
 

@@ -19,6 +19,7 @@ from rules.authoring import (
     Option,
     Reverse,
     Thunk,
+    as_one_operation,
     builtin,
     cast,
     common_shape,
@@ -29,7 +30,6 @@ from rules.authoring import (
     narrowed,
     promote,
     rrule,
-    run_eagerly,
     unthunk,
     widened,
 )
@@ -49,7 +49,7 @@ def sylvester_from_factors(
     C, *rest = [xp.broadcast_to(M, (*batch, *M.shape[-2:])) for M in arrays]
     if 0 in C.shape:
         return xp.zeros_like(C)
-    return run_eagerly(checked_sylvester, first, C, *rest, discrete=discrete)
+    return as_one_operation(checked_sylvester, first, C, *rest, discrete=discrete)
 
 
 @rrule.register(sylvester_from_factors)

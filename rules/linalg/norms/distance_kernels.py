@@ -24,6 +24,7 @@ from typing import Any
 from rules.authoring import (
     Array,
     Numeric,
+    as_one_operation,
     common_shape,
     conj,
     eye_like,
@@ -34,7 +35,6 @@ from rules.authoring import (
     real_part,
     reusing,
     routines,
-    run_eagerly,
     strong_product,
     widened,
 )
@@ -64,10 +64,12 @@ def points(name: str, x: Array, y: Array) -> list[Array]:
 
 
 def run(f: Callable[..., Array], result: Callable[..., Array], p: Numeric, *arrays: Array) -> Array:
-    """`run_eagerly`, to which `p` is an option if it is a number, and else a last array."""
+    """`as_one_operation`, to which `p` is an option if it is a number, and else a last array."""
     if type(p) is float:
-        return run_eagerly(f, result, *arrays, p=p)
-    return run_eagerly(f, result, *arrays, namespace(p).reshape(p, (1,) * (arrays[0].ndim + 1)))
+        return as_one_operation(f, result, *arrays, p=p)
+    return as_one_operation(
+        f, result, *arrays, namespace(p).reshape(p, (1,) * (arrays[0].ndim + 1))
+    )
 
 
 def by_rows(f: Callable[..., Array], x: Array, y: Array, *others: Array) -> Array:

@@ -31,9 +31,9 @@ from rules.authoring import (
 from rules.linalg.factorizations.singular_kernels import (
     Factors,
     assemble,
-    cliff,
     decompose,
     degenerate,
+    nan_derivative,
     negligible,
     spectral_map,
     sums,
@@ -120,7 +120,7 @@ def _hessian_product(A: Array, E: Array, ord: Order, factors: Factors) -> Array:
     (U, s, Vh), w, xp = attached(A, factors=factors), _weights(factors[1], ord), namespace(A)
     pairs = (gaps(w), gaps(s)), (sums(w), sums(s)), (w, s)
     a, b, c = [top / xp.where(top == 0, 1, bottom) for top, bottom in pairs]
-    last_order = cliff(s, where=degenerate(s))[..., None]
+    last_order = nan_derivative(s, where=degenerate(s))[..., None]
     return spectral_map(U, Vh, cast(E, U.dtype), a + last_order, b, c)
 
 

@@ -19,6 +19,7 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     Thunk,
+    as_one_operation,
     builtin,
     conj,
     detach,
@@ -30,7 +31,6 @@ from rules.authoring import (
     partials,
     real_part,
     rrule,
-    run_eagerly,
 )
 from rules.linalg.norms import distance_kernels as kernels
 from rules.linalg.norms.distance_derivatives import as_move
@@ -46,7 +46,7 @@ def sqdist(x: Array, y: Array) -> Array:
     Unlike `cdist(x, y) ** 2`, it has its true derivatives of every order at equal rows.
     """
     X, Y = kernels.points("sqdist", x, y)
-    return narrowed(run_eagerly(kernels.squares, kernels.distances_like, X, Y), x, y)
+    return narrowed(as_one_operation(kernels.squares, kernels.distances_like, X, Y), x, y)
 
 
 @rrule.register(sqdist)
@@ -73,12 +73,12 @@ def _(dots: Dots, x: Array, y: Array) -> Forward:
 
 @builtin
 def _summed(x: Array, y: Array, W: Array, *, S: Known) -> Array:
-    return run_eagerly(kernels.summed, kernels.points_like, x, y, W, S)
+    return as_one_operation(kernels.summed, kernels.points_like, x, y, W, S)
 
 
 @builtin
 def _projected(x: Array, y: Array, u: Array, *, S: Known) -> Array:
-    return run_eagerly(kernels.projected, kernels.distances_like, x, y, u, S)
+    return as_one_operation(kernels.projected, kernels.distances_like, x, y, u, S)
 
 
 def _row_sums(Z: Array) -> Array:

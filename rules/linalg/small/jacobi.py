@@ -14,7 +14,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import Array, cast, namespace, reusing, routines, run_eagerly
+from rules.authoring import Array, as_one_operation, cast, namespace, reusing, routines
 from rules.linalg.matrices import epsilon
 from rules.linalg.small.entrywise import Entries, dot, each
 
@@ -90,7 +90,7 @@ def _ascending(keys: list[Array], vectors: list[Array]) -> tuple[list[Array], li
 
 
 def _packed(rows: list[Array], sound: Array) -> Array:
-    """One stack of matrices, which is what `run_eagerly` can return."""
+    """One stack of matrices, which is what `as_one_operation` can return."""
     xp = namespace(sound)
     return xp.moveaxis(reusing(xp.stack(rows), "multiply", sound), (0, 1), (-2, -1))
 
@@ -139,7 +139,7 @@ def _like_eigh(H: Array) -> Array:
 
 def eigh(H: Array) -> tuple[Array, Array]:
     """The ascending eigenvalues, and the eigenvectors, of symmetric matrices."""
-    rows = run_eagerly(_eigh, _like_eigh, H)
+    rows = as_one_operation(_eigh, _like_eigh, H)
     return rows[..., -1, :], rows[..., :-1, :].mT
 
 
@@ -211,7 +211,7 @@ def _like_svd(A: Array) -> Array:
 
 def svd(A: Array) -> tuple[Array, Array, Array]:
     """U, the descending singular values, and Vh, of square matrices."""
-    rows, n = run_eagerly(_svd, _like_svd, A), A.shape[-1]
+    rows, n = as_one_operation(_svd, _like_svd, A), A.shape[-1]
     return rows[..., :n, :].mT, rows[..., n, :], rows[..., n + 1 :, :]
 
 

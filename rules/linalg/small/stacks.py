@@ -8,8 +8,7 @@ import functools
 import math
 from collections.abc import Callable
 
-from rules import authoring
-from rules.authoring import Array, is_complex, routines
+from rules.authoring import Array, is_complex, matmul, routines
 from rules.linalg.small.entrywise import is_small_batch
 
 MANY = 2048
@@ -55,8 +54,8 @@ def _product(A: Array, B: Array) -> Array:
     return C
 
 
-def matmul(*factors: Array) -> Array:
+def batch_last_matmul(*factors: Array) -> Array:
     """The product from left to right. That of long stacks lies along the batch."""
     if all(map(is_long_stack, factors)):
         return functools.reduce(_product, factors)
-    return authoring.matmul(*factors)
+    return matmul(*factors)

@@ -34,7 +34,7 @@ from rules.linalg.small import solvers
 from rules.linalg.small.inverses import inverse
 from rules.linalg.small.maps import outer, sandwich
 from rules.linalg.solves.columns import Columns
-from rules.linalg.systems import is_empty, nan_if_singular, unless_idle
+from rules.linalg.systems import is_empty, nan_if_singular, zero_where_tangent_is
 
 
 @builtin
@@ -53,7 +53,7 @@ def inv(A: Array, /) -> Array:
 
 def change_in_inverse(X: Array, E: Array) -> Array:
     """-X E X, by which the inverse X moves when the matrix moves by E."""
-    return unless_idle(sandwich(X, -in_dtype_of(X, E)), E)
+    return zero_where_tangent_is(sandwich(X, -in_dtype_of(X, E)), E)
 
 
 def inverse_map(X: Array, A: Array, **factors: Known) -> Map:
@@ -134,8 +134,10 @@ def _(
         B_bar = solve_by_factors(
             adjoint(M), X_bar, assume_a=assume_a, factors=factors, flipped=not flipped
         )
-        B_bar = unless_idle(B_bar, X_bar)
-        A_bar = Thunk(lambda: _part_read(unless_idle(outer(M, -B_bar, X), X_bar), assume_a))
+        B_bar = zero_where_tangent_is(B_bar, X_bar)
+        A_bar = Thunk(
+            lambda: _part_read(zero_where_tangent_is(outer(M, -B_bar, X), X_bar), assume_a)
+        )
         return NoTangent(), A_bar, columns.restore(B_bar)
 
     return narrowed(columns.restore(X), A, b), pullback
@@ -160,4 +162,6 @@ def _(
     B_dot = columns.of(in_dtype_of(X, dots[2]))
     rest = B_dot - product(M_dot, X)
     X_dot = solve_by_factors(M, rest, assume_a=assume_a, factors=factors, flipped=flipped)
-    return narrowed(columns.restore(X), A, b), columns.restore(unless_idle(X_dot, M_dot, B_dot))
+    return narrowed(columns.restore(X), A, b), columns.restore(
+        zero_where_tangent_is(X_dot, M_dot, B_dot)
+    )

@@ -26,7 +26,7 @@ from rules.linalg.matrices import adjoint, in_dtype_of, product, triangle
 from rules.linalg.small import solvers
 from rules.linalg.small.maps import outer
 from rules.linalg.solves.columns import Columns
-from rules.linalg.systems import is_empty, nan_if_singular, unless_idle
+from rules.linalg.systems import is_empty, nan_if_singular, zero_where_tangent_is
 
 _PLAIN = (0, "N")
 
@@ -71,11 +71,13 @@ def _(A: Array, b: Array, trans: Any, lower: Any, unit_diagonal: Any) -> Reverse
 
     def pullback(x_bar: Array) -> tuple:
         X_bar = columns.of(in_dtype_of(X, x_bar))
-        B_bar = unless_idle(solve_triangular(adjoint(T), X_bar, 0, not low, unit_diagonal), X_bar)
+        B_bar = zero_where_tangent_is(
+            solve_triangular(adjoint(T), X_bar, 0, not low, unit_diagonal), X_bar
+        )
 
         def A_bar() -> Array:
             T_bar = triangle(outer(T, -B_bar, X), low, unit_diagonal)
-            return _transposed(unless_idle(T_bar, X_bar), trans)
+            return _transposed(zero_where_tangent_is(T_bar, X_bar), trans)
 
         return NoTangent(), Thunk(A_bar), columns.restore(B_bar), *[NoTangent()] * 3
 
@@ -89,7 +91,9 @@ def _(dots: Dots, A: Array, b: Array, trans: Any, lower: Any, unit_diagonal: Any
     T_dot = triangle(_transposed(in_dtype_of(X, dots[1]), trans), low, unit_diagonal)
     B_dot = columns.of(in_dtype_of(X, dots[2]))
     X_dot = solve_triangular(T, B_dot - product(T_dot, X), 0, low, unit_diagonal)
-    return narrowed(columns.restore(X), A, b), columns.restore(unless_idle(X_dot, T_dot, B_dot))
+    return narrowed(columns.restore(X), A, b), columns.restore(
+        zero_where_tangent_is(X_dot, T_dot, B_dot)
+    )
 
 
 def over_triangle(B: Array, T: Array, lower: bool) -> Array:

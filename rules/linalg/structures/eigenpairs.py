@@ -115,7 +115,7 @@ def eigsh(
 
 
 _TABLE: Any = lookup(eigsh)
-_TABLE.takes_stand_ins = True
+_TABLE.converts_arguments = True
 
 
 @eigsh.register

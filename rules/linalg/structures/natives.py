@@ -5,7 +5,7 @@ from typing import Any
 
 from rules.authoring import (
     FINDERS,
-    StandIn,
+    Conversion,
     Tangent,
     coordinates,
     describe,
@@ -36,7 +36,7 @@ def _inward(A: Sparse, dot: Any) -> Tangent:
     return Tangent(values=require(is_same, error, result=given.values))
 
 
-def _as_sparse(x: Any) -> StandIn | None:
+def _as_sparse(x: Any) -> Conversion | None:
     if (given := coordinates(x)) is None:
         return None
     fields = floating(given.values), given.rows, given.columns, given.shape
@@ -46,7 +46,7 @@ def _as_sparse(x: Any) -> StandIn | None:
         values = bar if is_zero(bar) else unthunk(bar.values)
         return given.refill(namespace(A.values).zeros_like(A.values) if is_zero(values) else values)
 
-    return StandIn(A, functools.partial(_inward, A), outward)
+    return Conversion(A, functools.partial(_inward, A), outward)
 
 
 FINDERS.append(_as_sparse)
@@ -62,5 +62,5 @@ for f in (
     to_dense,
     factorize,
 ):
-    lookup(f).takes_stand_ins = True  # type: ignore[union-attr]
+    lookup(f).converts_arguments = True  # type: ignore[union-attr]
 lookup(solve).uncovers = with_explicit_operators  # type: ignore[union-attr]

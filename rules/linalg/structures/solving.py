@@ -33,7 +33,7 @@ from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.columns import Columns
 from rules.linalg.solves.general import solve
 from rules.linalg.structures.conversions import factorize, floats
-from rules.linalg.systems import unless_idle
+from rules.linalg.systems import zero_where_tangent_is
 
 
 def refuse_assumption(name: str, assume_a: str) -> None:
@@ -41,8 +41,12 @@ def refuse_assumption(name: str, assume_a: str) -> None:
         raise NoRuleError(f"{name}: a structure takes no assume_a. Pass PositiveDefinite(A).")
 
 
-def _unless_idle(X: Array, X_bar: Array) -> Array:
-    return unless_idle(X, X_bar) if X.ndim > 1 else unless_idle(X[None], X_bar[None])[0]
+def _zero_where_tangent_is(X: Array, X_bar: Array) -> Array:
+    return (
+        zero_where_tangent_is(X, X_bar)
+        if X.ndim > 1
+        else zero_where_tangent_is(X[None], X_bar[None])[0]
+    )
 
 
 def _solution(A: Any, b: Array, assume_a: str) -> tuple[Any, Array, Any]:
@@ -63,8 +67,10 @@ def _reverse(A: Any, b: Array, assume_a: str) -> Reverse:
         X, X_bar = x[column], x_bar[column]
         if before is not None:
             X_bar = require_same("solve", [matmul(*ignore_derivatives((A, X)))], [before], X_bar)
-        B_bar = _unless_idle(conj(solve(matrix_transpose(F), conj(X_bar))), X_bar)
-        A_bar = Thunk(lambda: rrule(matmul, A, _unless_idle(X, X_bar))[1](-B_bar, lazy=True)[1])
+        B_bar = _zero_where_tangent_is(conj(solve(matrix_transpose(F), conj(X_bar))), X_bar)
+        A_bar = Thunk(
+            lambda: rrule(matmul, A, _zero_where_tangent_is(X, X_bar))[1](-B_bar, lazy=True)[1]
+        )
         return NoTangent(), A_bar, B_bar if column is ... else B_bar[..., 0]
 
     return x, pullback

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from rules.authoring import (
+    conversion_of,
     describe,
     fields_of,
     hide_from_dynamo,
@@ -13,7 +14,6 @@ from rules.authoring import (
     is_atom,
     new_record,
     register_pytrees,
-    stand_in,
 )
 from rules.linalg.products.diagonals import matrix_transpose
 from rules.linalg.products.matrix_products import matmul
@@ -83,7 +83,9 @@ def _admitted(args: tuple[Any], kwargs: Any) -> None:
         return
     register_pytrees(_CLASSES, _is_static)
     for name, value in fields_of(A).items():
-        if name in ("matrix", "left", "right", "preconditioner") and (other := stand_in(value)):
+        if name in ("matrix", "left", "right", "preconditioner") and (
+            other := conversion_of(value)
+        ):
             vars(A)[name] = other.value
     A._check()
 

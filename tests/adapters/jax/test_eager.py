@@ -80,7 +80,7 @@ def test_a_users_rule_for_a_built_in_runs_at_every_call():
     def f(x):
         return sin(x)
 
-    table_of(f).is_foreign = False  # As a built-in function's is.
+    table_of(f).is_user_code = False  # As a built-in function's is.
     slopes = [1.0]
     rules.scalar_rule(f, lambda y, x: slopes[-1])
     assert jax.grad(f)(jnp.ones(())) == 1

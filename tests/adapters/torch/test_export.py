@@ -14,7 +14,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import rules
 from rules import NoTangent
-from rules.authoring import require, run_eagerly, with_repair
+from rules.authoring import as_one_operation, require, with_repair
 from rules.backends.torch import names, operators
 from rules.linalg import det
 from rules.special import gammainc, jv
@@ -80,17 +80,17 @@ def times(x, *, k):
 
 
 def closure(k):
-    return lambda x: run_eagerly(lambda x: k * x, like, x)
+    return lambda x: as_one_operation(lambda x: k * x, like, x)
 
 
 def long_option(k):
     """Its repr leaves out the middle."""
-    return lambda x: run_eagerly(times, like, x, k=np.eye(1, 2001, 1000) * k)
+    return lambda x: as_one_operation(times, like, x, k=np.eye(1, 2001, 1000) * k)
 
 
 def redefined(k):
     exec(f"def scaled(x): return {k} * x", globals())
-    return functools.partial(run_eagerly, globals()["scaled"], like)
+    return functools.partial(as_one_operation, globals()["scaled"], like)
 
 
 def spoiled(x):

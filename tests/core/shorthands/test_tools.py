@@ -15,9 +15,9 @@ from tests.support.libraries import ROUTES, gradient, host, to
 ONE = np.ones(1)
 
 
-@pytest.mark.parametrize("carrier", [rules.primitive, adapters.torch.wrap])
-def test_opting_out_leaves_the_function_to_the_framework(carrier):
-    f = carrier(lambda x, k: k * x)
+@pytest.mark.parametrize("define", [rules.primitive, adapters.torch.wrap])
+def test_opting_out_leaves_the_function_to_the_framework(define):
+    f = define(lambda x, k: k * x)
     rules.scalar_rule(f, lambda y, x, k: 100.0, None)
     rules.opt_out(f, TorchArray)
     assert gradient("autograd", f, ONE, 3) == 3 and gradient("jit", f, ONE, 3) == 100

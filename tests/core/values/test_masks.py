@@ -251,7 +251,7 @@ SELECTIONS = "max min median maximum minimum clip"
 """Which entries these read depends on the values."""
 
 
-@pytest.mark.parametrize("f", [f for f in SAMPLES if not table_of(f).is_foreign], ids=name_of)
+@pytest.mark.parametrize("f", [f for f in SAMPLES if not table_of(f).is_user_code], ids=name_of)
 def test_no_pullback_hides_a_live_entry_from_the_tracer(f, monkeypatch):
     """It finds masks by NaN cotangents, which must get as far at zeros as at any other point."""
     monkeypatch.setattr(masks.LOCAL, "finding_masks", True)
