@@ -15,10 +15,10 @@ from rules.core.primitives.dynamo import hide_from_dynamo
 from rules.core.primitives.wrapping import wrap
 from rules.core.values import masks
 from rules.core.values.arguments import PRIMITIVES
-from rules.core.values.edition import RegistryVersion
 from rules.core.values.nesting import replace
 from rules.core.values.pullbacks import ProjectedPullback
-from rules.core.values.surroundings import changed_error, hidden_error, recorded, require_same
+from rules.core.values.purity import changed_error, hidden_error, recorded, require_same
+from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.tangents import AbstractZero, MissingTangent
 from rules.core.values.trees import (
     MAX_DEPTH,

@@ -38,8 +38,8 @@ from rules.backends import (
 from rules.backends.arrays import LIBRARY, Array, Axes, F, Known, Number, Numeric, Option
 from rules.backends.coordinates import coordinates
 from rules.backends.members import in_runs, member_branch, with_entry_repair
+from rules.core.dispatch.conversions import FINDERS, Conversion, conversion_of
 from rules.core.dispatch.registry import frule, has_frule, has_rrule, rrule
-from rules.core.dispatch.stand_ins import FINDERS, Conversion, conversion_of
 from rules.core.dispatch.tables import NoRuleError, lookup
 from rules.core.frameworks.configs import RuleConfig, config_for, frule_via_ad, rrule_via_ad
 from rules.core.primitives import kept_runs
@@ -92,9 +92,9 @@ from rules.core.tracing.adapter import is_chained, untraced
 from rules.core.values.arguments import describe, is_floating, is_framework_array, is_numeric
 from rules.core.values.masks import all_are_masks, live_entries
 from rules.core.values.nesting import nest, replace, spread
+from rules.core.values.purity import require_same, snapshot
 from rules.core.values.pytrees import register_pytrees
 from rules.core.values.spaces import ProjectTo
-from rules.core.values.surroundings import require_same, snapshot
 from rules.core.values.tangents import (
     AbstractZero,
     Dots,

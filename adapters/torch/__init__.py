@@ -8,8 +8,8 @@ from adapters.torch.configs import TorchConfig
 from adapters.torch.entrywise import DTYPES, Entrywise
 from adapters.torch.exporting import capture, is_capturing
 from adapters.torch.overriding import override
+from adapters.torch.purity import awaits_backward, moves
 from adapters.torch.reverse import Reverse
-from adapters.torch.surroundings import awaits_backward, moves
 from adapters.torch.transforms import Keeping, Stateless, Transformable
 from rules.adapting import Call, hidden_error, wrap
 from rules.backends.torch import private

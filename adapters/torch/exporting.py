@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from adapters.torch.batching import Tensors
-from adapters.torch.surroundings import refuse_hidden
+from adapters.torch.purity import refuse_hidden
 from adapters.torch.transforms import Stateless, Transformable
 from rules.adapting import Call, atoms, recorded
 from rules.backends.torch import private

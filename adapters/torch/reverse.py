@@ -8,7 +8,7 @@ import torch
 from adapters.torch.batching import Tensors, is_legacy, through_legacy_vmap
 from adapters.torch.closures import Opaque, lift
 from adapters.torch.context import autocast, autocast_state, own
-from adapters.torch.surroundings import refuse_hidden, unchanging
+from adapters.torch.purity import refuse_hidden, unchanging
 from rules.adapting import Call, rebuild, recorded, require_same
 from rules.backends.torch import private
 

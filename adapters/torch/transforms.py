@@ -9,7 +9,7 @@ from torch.autograd import forward_ad
 
 from adapters.torch.batching import Tensors, through_legacy_vmap, vmap_with_nones
 from adapters.torch.context import autocast, autocast_state, own, unshared
-from adapters.torch.surroundings import Reads, unchanging
+from adapters.torch.purity import Reads, unchanging
 from rules.adapting import Call, Flags, recorded, require_same
 from rules.backends.torch import private
 

@@ -4,10 +4,10 @@ import math
 
 from rules.authoring import Array, Numeric, elementwise, is_complex, routines, strong_product
 from rules.base.elementwise.analytic import from_parts, widening, with_differential
+from rules.base.elementwise.angle_reduction import cosine, sine
 from rules.base.elementwise.inverse_slopes import asec_slope, asin_slope, times_atan_slope
 from rules.base.elementwise.inverse_trigonometric import acos, acot, acsc, asec, asin, atan
 from rules.base.elementwise.trigonometric import cos, cot, csc, sec, sin, tan
-from rules.base.elementwise.turns import cosine, sine
 
 _DEGREE = math.pi / 180
 _RADIAN = 180 / math.pi

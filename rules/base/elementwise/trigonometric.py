@@ -24,8 +24,8 @@ from rules.authoring import (
     surely_finite,
 )
 from rules.base.elementwise.analytic import from_parts, real_or_complex, times_i, widening
+from rules.base.elementwise.angle_reduction import cosine, quick_sine, sine
 from rules.base.elementwise.hyperbolic import csch, sech
-from rules.base.elementwise.turns import cosine, quick_sine, sine
 
 _SERIES_RADIUS = 0.5
 

@@ -16,7 +16,7 @@ from rules.core.values import masks
 from rules.core.values.arguments import describe, is_floating, is_framework_array
 from rules.core.values.nesting import is_wanted, nest, spread
 from rules.core.values.pullbacks import ProjectedPullback
-from rules.core.values.surroundings import attributes, recorded, require_same
+from rules.core.values.purity import attributes, recorded, require_same
 from rules.core.values.tangents import NoTangent
 from rules.core.values.trees import ArrayFree, flatten, is_atom, rebuild
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.core.values.edition import RegistryVersion
+from rules.core.values.registry_version import RegistryVersion
 
 Rule = Callable[..., Any]
 

@@ -11,15 +11,15 @@ from rules.backends.silence import ERROR_STATE, SILENT
 from rules.core.dispatch import debugging
 from rules.core.dispatch.adaptations import for_object, with_config
 from rules.core.dispatch.composites import derive
-from rules.core.dispatch.helpers import answer_for_helpers, is_helper
-from rules.core.dispatch.methods import Rule, opted_out
-from rules.core.dispatch.snapshots import kept_arguments, released, unread_by, watching
-from rules.core.dispatch.stand_ins import (
+from rules.core.dispatch.conversions import (
     conversion_of,
     converted_arguments,
     pulled_outward,
     pushed_inward,
 )
+from rules.core.dispatch.helpers import answer_for_helpers, is_helper
+from rules.core.dispatch.methods import Rule, opted_out
+from rules.core.dispatch.snapshots import kept_arguments, released, unread_by, watching
 from rules.core.dispatch.tables import (
     TABLES,
     NoRuleError,
@@ -32,8 +32,8 @@ from rules.core.dispatch.tables import (
 )
 from rules.core.values.arguments import PRIMITIVES, inspect_arguments
 from rules.core.values.copies import copied
-from rules.core.values.edition import RegistryVersion
 from rules.core.values.pullbacks import ProjectedPullback, fit
+from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.spaces import space_of
 from rules.core.values.tangents import Forward, NoTangent, ZeroTangent, is_zero, unthunk
 from rules.core.values.trees import atoms

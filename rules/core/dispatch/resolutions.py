@@ -7,7 +7,7 @@ from rules.backends import BACKENDS
 from rules.backends.arrays import PLUGGED_IN
 from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.values.arguments import Survey, describe, is_numeric
-from rules.core.values.edition import RegistryVersion
+from rules.core.values.registry_version import RegistryVersion
 
 if TYPE_CHECKING:
     from rules.core.dispatch.tables import Table

@@ -14,7 +14,7 @@ from rules.core.dispatch.helpers import is_ours as is_ours
 from rules.core.dispatch.methods import Methods, Rule, opted_out
 from rules.core.dispatch.resolutions import Resolution, format_hint
 from rules.core.values.arguments import PRIMITIVES, describe
-from rules.core.values.edition import RegistryVersion
+from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.trees import ArrayFree
 
 

@@ -13,7 +13,7 @@ from rules.backends import BACKENDS
 from rules.backends.arrays import LIBRARY, PLUGGED_IN, Array, load_adapter
 from rules.backends.arrays import TRACED as TRACED
 from rules.backends.plugged_in import PluggedIn
-from rules.core.values.edition import RegistryVersion
+from rules.core.values.registry_version import RegistryVersion
 
 
 class _Adapters(dict[str, Any]):

@@ -10,8 +10,8 @@ from rules.backends.arrays import Array
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.values.arguments import inspect_arguments, is_floating, is_framework_array
 from rules.core.values.nesting import nest, replace, spread
+from rules.core.values.purity import hidden_error
 from rules.core.values.spaces import space_of
-from rules.core.values.surroundings import hidden_error
 from rules.core.values.tangents import Forward, NoTangent, Reverse, Thunk, ZeroTangent
 from rules.core.values.trees import ArrayFree, flatten, rebuild
 

@@ -12,10 +12,10 @@ from rules.core.calls.call import Call
 from rules.core.calls.flat_call import FlatCall
 from rules.core.dispatch import debugging
 from rules.core.dispatch.composites import runs_user_code
+from rules.core.dispatch.conversions import conversion_of, converted_arguments
 from rules.core.dispatch.helpers import answer_for_helpers, is_ours
 from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.resolutions import Resolution
-from rules.core.dispatch.stand_ins import conversion_of, converted_arguments
 from rules.core.dispatch.tables import NoRuleError, Table
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.values.arguments import (
@@ -25,8 +25,8 @@ from rules.core.values.arguments import (
     is_data,
     is_framework_array,
 )
-from rules.core.values.edition import RegistryVersion
-from rules.core.values.surroundings import refuse_hidden_attributes, run_on_constants, snapshot
+from rules.core.values.purity import refuse_hidden_attributes, run_on_constants, snapshot
+from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.trees import Slot, map_leaves, rebuild
 
 Args = tuple[Any, ...]

@@ -16,7 +16,7 @@ from rules.core.primitives.state import watch
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.masks import all_are_masks
 from rules.core.values.nesting import nest, spread
-from rules.core.values.surroundings import recorded, require_same
+from rules.core.values.purity import recorded, require_same
 from rules.core.values.tangents import (
     Dots,
     Forward,

@@ -23,7 +23,7 @@ from rules.core.primitives.definitions import primitive
 from rules.core.primitives.host_rules import AsWritten, is_ndarray
 from rules.core.values.arguments import is_floating
 from rules.core.values.nesting import nest, replace
-from rules.core.values.surroundings import recorded
+from rules.core.values.purity import recorded
 from rules.core.values.tangents import (
     AbstractZero,
     Dots,

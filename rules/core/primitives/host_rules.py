@@ -13,7 +13,7 @@ from rules.core.primitives.kept_runs import Run
 from rules.core.primitives.state import watch
 from rules.core.values.arguments import is_numeric
 from rules.core.values.nesting import is_wanted, nest, spread
-from rules.core.values.surroundings import require_same
+from rules.core.values.purity import require_same
 from rules.core.values.trees import Node, Slot, atoms, map_leaves
 
 

@@ -19,7 +19,7 @@ from rules.core.primitives.definitions import builtin
 from rules.core.shorthands.products import nan_at
 from rules.core.values import masks
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
-from rules.core.values.edition import RegistryVersion
+from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.spaces import space_of
 from rules.core.values.tangents import (
     Dots,

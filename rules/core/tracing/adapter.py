@@ -13,7 +13,7 @@ from rules.core.dispatch import debugging
 from rules.core.dispatch.resolutions import Resolution
 from rules.core.dispatch.tables import Table
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
-from rules.core.tracing import hidden
+from rules.core.tracing import closure_conversion
 from rules.core.tracing.aliases import refuse_lost_writes
 from rules.core.tracing.sweeps import LazySweep, accumulate, sweep
 from rules.core.tracing.tracers import Tracer, concrete, is_tracer
@@ -26,10 +26,10 @@ from rules.core.tracing.traces import (
 from rules.core.values import masks
 from rules.core.values.arguments import is_floating
 from rules.core.values.copies import shared_copy
-from rules.core.values.edition import RegistryVersion
 from rules.core.values.nesting import nest
+from rules.core.values.purity import hidden_error
+from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.spaces import ArraySpace, space_of
-from rules.core.values.surroundings import hidden_error
 from rules.core.values.tangents import Thunk
 from rules.core.values.trees import Slot, atoms, map_leaves
 
@@ -43,7 +43,7 @@ def is_active(arrays: Arrays) -> bool:
 
 @quiet
 def apply(call: Call, arrays: Arrays) -> Arrays:
-    if hidden.SWAPPING and (others := hidden.swapped(arrays)):
+    if closure_conversion.SWAPPING and (others := closure_conversion.swapped(arrays)):
         return call.through_rules(others)
     trace = max((x.owner for x in arrays), key=operator.attrgetter("level"))
     for x in arrays:
@@ -132,7 +132,7 @@ def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         or not trace.is_open
         or debugging.DEPTH
         or masks.LOCAL.masked
-        or hidden.SWAPPING
+        or closure_conversion.SWAPPING
     ):
         return NotImplemented
     if kwargs and not all(map(_is_literal, kwargs.values())):
@@ -196,10 +196,10 @@ class _Config(RuleConfig):
         return [*map(_own, ys)], [_own(unshared(_dense(dot, y))) for dot, y in zip(dots, ys)]
 
     def constant(self, f: Flat) -> Flat:
-        return lambda arrays: hidden.on_constants(f, arrays, {})
+        return lambda arrays: closure_conversion.on_constants(f, arrays, {})
 
     def closed(self, name: str, f: Flat, arrays: Arrays) -> tuple[Flat, Arrays, Arrays]:
-        return hidden.closed(f, arrays)
+        return closure_conversion.closed(f, arrays)
 
     def follows(self, value: Any) -> bool:
         return is_floating(value)

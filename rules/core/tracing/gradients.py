@@ -9,7 +9,7 @@ import numpy as np
 
 from rules.backends import backend_of, floating, is_complex, like, namespace
 from rules.backends.arrays import LIBRARY, TRACED, Array
-from rules.core.dispatch.stand_ins import conversion_of, converted_arguments
+from rules.core.dispatch.conversions import conversion_of, converted_arguments
 from rules.core.frameworks.configs import config_for
 from rules.core.tracing.traces import unshared
 from rules.core.values.arguments import describe, is_data, is_floating, is_framework_array

@@ -6,7 +6,7 @@ from typing import Any
 
 from rules.backends import BACKENDS, backend_of, is_complex, kind, quiet, real_part
 from rules.backends.arrays import LIBRARY, TRACED, Array, F
-from rules.core.values.edition import RegistryVersion
+from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.tangents import (
     AbstractZero,
     MissingTangent,

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from rules.backends import BACKENDS
 from rules.backends.arrays import LIBRARY
-from rules.core.values.edition import RegistryVersion
+from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.tangents import Tangent, ZeroTangent
 
 T = TypeVar("T")

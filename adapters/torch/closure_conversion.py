@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from adapters.torch.surroundings import Reads, Tensors
+from adapters.torch.purity import Reads, Tensors
 from rules.adapting import Flat, atoms, hidden_error, map_leaves
 from rules.backends.torch import is_tracked, private
 
