@@ -15,6 +15,7 @@ CORE = "values frameworks dispatch calls primitives shorthands tracing"
 BASE = "elementwise manipulation reductions"
 LINALG = "checks matrices systems gaps small products operands solves factorizations determinants"
 LINALG += " norms functions iterative structures"
+TOOLS = "rules.authoring", "rules._internal"
 ALLOWED = {}
 
 
@@ -27,13 +28,13 @@ def in_order(package, names, *below):
 
 in_order("rules.backends", "")
 in_order("rules.core", CORE, "rules.backends")
-in_order("rules.base", BASE, "rules.authoring")
-in_order("rules.linalg", LINALG, "rules.authoring", "rules.base")
-for surface in "rules.authoring", "rules.adapting":
+in_order("rules.base", BASE, *TOOLS)
+in_order("rules.linalg", LINALG, *TOOLS, "rules.base")
+for surface in *TOOLS, "rules.adapting":
     in_order(surface, "", "rules.backends", "rules.core")
 for rule_set in "rules.special", "rules.fft":
-    in_order(rule_set, "", "rules.authoring", "rules.base")
-in_order("rules.implicit", "", "rules.authoring", "rules.base", "rules.linalg")
+    in_order(rule_set, "", *TOOLS, "rules.base")
+in_order("rules.implicit", "", *TOOLS, "rules.base", "rules.linalg")
 for name in "torch", "jax":
     in_order(f"adapters.{name}", "", "rules.adapting", f"rules.backends.{name}")
 ALLOWED["adapters.torch.overriding"] = (*ALLOWED["adapters.torch"], "rules.keys")

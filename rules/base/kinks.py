@@ -7,22 +7,18 @@ from collections.abc import Callable
 from typing import Any
 
 from rules import base
+from rules._internal import Kink, as_rows, from_rows, one_sided, routines
 from rules.authoring import (
     Array,
     Axes,
-    Kink,
     Numeric,
     Reduction,
     as_array,
-    as_rows,
     axes_of,
-    from_rows,
     is_complex,
     kinks,
     namespace,
-    one_sided,
     promote,
-    routines,
 )
 
 

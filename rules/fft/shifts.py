@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from rules.authoring import Array, Option, builtin, linear_rule, ordered_axes
+from rules._internal import ordered_axes
+from rules.authoring import Array, Option, linear_rule, primitive
 from rules.base.manipulation.shapes import roll
 
 
@@ -11,7 +12,7 @@ def _roll_by_half(name: str, x: Array, axes: Any, sign: int) -> Array:
     return roll(x, [sign * (x.shape[a] // 2) for a in axes], axes)
 
 
-@builtin
+@primitive
 def fftshift(x: Array, /, axes: Option = None) -> Array:
     """A spectrum with frequency 0 moved to the middle of these axes; by default, of all.
 
@@ -20,7 +21,7 @@ def fftshift(x: Array, /, axes: Option = None) -> Array:
     return _roll_by_half("fftshift", x, axes, 1)
 
 
-@builtin
+@primitive
 def ifftshift(x: Array, /, axes: Option = None) -> Array:
     """The inverse of `fftshift`, from which it differs along an axis of odd length.
 

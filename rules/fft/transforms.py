@@ -9,21 +9,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from rules._internal import complex_dtype, integers, one_axis, ordered_axes, routines
 from rules.authoring import (
     Array,
     Option,
-    builtin,
-    complex_dtype,
-    integers,
     is_complex,
     like,
     linear_rule,
     namespace,
     narrowed,
-    one_axis,
-    ordered_axes,
+    primitive,
     real_dtype,
-    routines,
     widened,
 )
 
@@ -125,7 +121,7 @@ def _fourier_rule(f: Callable[..., Array], inverse: Callable[..., Array]) -> Non
     linear_rule(f, adjoint)
 
 
-@builtin
+@primitive
 def fft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
     """The transform along an axis, after cutting or zero-padding it to `n` points.
 
@@ -134,13 +130,13 @@ def fft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backwa
     return _transform("fft", x, n, axis, norm)
 
 
-@builtin
+@primitive
 def ifft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
     """The inverse of `fft`. It is linear, and its adjoint is `fft` under the opposite `norm`."""
     return _transform("ifft", x, n, axis, norm)
 
 
-@builtin
+@primitive
 def fftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
     """The transform along several axes, after cutting or zero-padding them to the lengths `s`.
 
@@ -149,13 +145,13 @@ def fftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "bac
     return _transform("fftn", x, s, axes, norm)
 
 
-@builtin
+@primitive
 def ifftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
     """The inverse of `fftn`. It is linear, and its adjoint is `fftn` under the opposite `norm`."""
     return _transform("ifftn", x, s, axes, norm)
 
 
-@builtin
+@primitive
 def rfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
     """The `n // 2 + 1` non-negative frequencies of the transform of a real signal.
 
@@ -165,7 +161,7 @@ def rfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backw
     return _transform("rfft", x, n, axis, norm)
 
 
-@builtin
+@primitive
 def irfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
     """The real signal of `n` points that has this half spectrum.
 
@@ -175,7 +171,7 @@ def irfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "back
     return _transform("irfft", x, n, axis, norm)
 
 
-@builtin
+@primitive
 def rfftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
     """`fftn` of a real array, with the non-negative frequencies alone along the last of `axes`.
 
@@ -185,7 +181,7 @@ def rfftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "ba
     return _transform("rfftn", x, s, axes, norm)
 
 
-@builtin
+@primitive
 def irfftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "backward") -> Array:
     """The inverse of `rfftn`. The part of `x` that no real signal has is ignored.
 
@@ -194,7 +190,7 @@ def irfftn(x: Array, /, s: Option = None, axes: Option = None, norm: Option = "b
     return _transform("irfftn", x, s, axes, norm)
 
 
-@builtin
+@primitive
 def hfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
     """The real spectrum of `n` points of a Hermitian signal, given its first half.
 
@@ -204,7 +200,7 @@ def hfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backw
     return _transform("hfft", x, n, axis, norm)
 
 
-@builtin
+@primitive
 def ihfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "backward") -> Array:
     """The inverse of `hfft`.
 

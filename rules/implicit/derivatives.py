@@ -8,26 +8,28 @@ Each is an equation of the same kind again, so one primitive gives every order.
 from collections.abc import Sequence
 from typing import Any
 
+from rules._internal import (
+    ArrayFree,
+    RuleConfig,
+    calls_user_code,
+    is_floating,
+    replace,
+    require_same,
+    routines,
+)
 from rules.authoring import (
     Array,
-    ArrayFree,
     Dots,
     Forward,
     Known,
     NoTangent,
     Reverse,
-    RuleConfig,
     ZeroTangent,
-    builtin,
-    calls_user_code,
     detach,
     frule,
-    is_floating,
     is_zero,
     namespace,
-    replace,
-    require_same,
-    routines,
+    primitive,
     rrule,
 )
 from rules.implicit.linear import solve_linear
@@ -74,7 +76,7 @@ def attached(constants: list, xs: Arrays, equation: Equation, checked: bool) -> 
     return xs
 
 
-@builtin
+@primitive
 @calls_user_code
 def solution(constants: list, *, x: Known, witness: Known, equation: Equation) -> list:
     """The known solution x, as a function of the constants."""

@@ -14,7 +14,8 @@ gives a scale to an entry in which terms cancel.
 import functools
 from typing import Any, NamedTuple
 
-from rules.authoring import Array, namespace, routines
+from rules._internal import routines
+from rules.authoring import Array, namespace
 from rules.implicit.vectors import Function, Outcome, Packing, largest
 from rules.implicit.verification import ROUNDING
 from rules.linalg.iterative.loops import loop

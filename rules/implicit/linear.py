@@ -10,7 +10,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rules import linalg
-from rules.authoring import Array, RuleConfig, branch, cast, matmul, namespace
+from rules._internal import RuleConfig
+from rules.authoring import Array, branch, cast, matmul, namespace
 from rules.implicit.iteration import iterate
 from rules.implicit.problems import Problem
 from rules.implicit.vectors import Arrays, Function, Operator, Outcome, Packing, largest

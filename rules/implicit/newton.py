@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from rules.authoring import Array, RuleConfig, branch, cast, like, routines
+from rules._internal import RuleConfig, routines
+from rules.authoring import Array, branch, cast, like
 from rules.implicit.linear import LARGEST_MATRIX, solve_linear
 from rules.implicit.problems import Problem
 from rules.implicit.vectors import Function, Outcome, Packing, largest

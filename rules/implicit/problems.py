@@ -3,17 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import (
-    Array,
-    ArrayFree,
-    detach,
-    is_numeric,
-    like,
-    namespace,
-    rebuild,
-    require,
-    spread,
-)
+from rules._internal import ArrayFree, is_numeric, rebuild, spread
+from rules.authoring import Array, detach, like, namespace, require
 from rules.implicit.vectors import Arrays, Function, Outcome, Packing
 
 

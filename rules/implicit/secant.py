@@ -5,7 +5,8 @@ Anderson's acceleration learns one rate with each step, and such a batch has one
 
 from typing import Any, NamedTuple
 
-from rules.authoring import Array, branch, routines
+from rules._internal import routines
+from rules.authoring import Array, branch
 from rules.implicit.vectors import Outcome, largest
 from rules.implicit.verification import ROUNDING, Residual
 from rules.linalg.iterative.loops import loop, nonzero

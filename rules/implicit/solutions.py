@@ -4,31 +4,24 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import (
+from rules._internal import (
     LIBRARY,
-    Array,
     RuleConfig,
     as_annotated,
     atoms,
-    branch,
-    cast,
-    composite,
     config_for,
-    detach,
     flatten,
-    floating,
     is_floating,
     is_framework_array,
     is_numeric,
     library_of,
-    like,
     loops_on_values,
     map_leaves,
-    namespace,
     rebuild,
     routines,
     snapshot,
 )
+from rules.authoring import Array, branch, cast, composite, detach, floating, like, namespace
 from rules.implicit.acceleration import accelerate
 from rules.implicit.derivatives import Equation, attached
 from rules.implicit.iteration import iterate

@@ -6,16 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rules import base
-from rules.authoring import (
-    Array,
-    branch,
-    cast,
-    is_complex,
-    namespace,
-    real_dtype,
-    routines,
-    widened,
-)
+from rules._internal import routines
+from rules.authoring import Array, branch, cast, is_complex, namespace, real_dtype, widened
 from rules.linalg.iterative.loops import chosen, signs
 
 Arrays = Sequence[Array]

@@ -7,7 +7,8 @@ with probes in place of the Jacobian. The probes also meet the rounding errors o
 
 from typing import Any, NamedTuple
 
-from rules.authoring import Array, branch, namespace, routines
+from rules._internal import routines
+from rules.authoring import Array, branch, namespace
 from rules.implicit.vectors import Operator, Packing, largest
 from rules.linalg.iterative.krylov import gmres
 from rules.linalg.iterative.loops import loop, nonzero

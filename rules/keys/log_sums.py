@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rules import base, special
+from rules._internal import shape_of
 from rules.authoring import (
     Array,
     Axes,
@@ -14,7 +15,6 @@ from rules.authoring import (
     floating,
     namespace,
     promote,
-    shape_of,
     untraced,
     widened,
 )

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rules import base
+from rules._internal import shape_of
 from rules.authoring import (
     Array,
     Axes,
@@ -18,7 +19,6 @@ from rules.authoring import (
     namespace,
     promote,
     real_dtype,
-    shape_of,
     untraced,
     widened,
 )

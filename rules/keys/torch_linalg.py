@@ -9,7 +9,7 @@ from rules.authoring import untraced
 from rules.backends import branch, eye_like
 from rules.backends.arrays import Array, Option
 from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import builtin
+from rules.core.primitives.definitions import primitive
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 from rules.keys import Meanings, matrices, same, uncovered
 from rules.keys.matrices import adjoint, constant, is_lower, mirrored
@@ -18,7 +18,7 @@ from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 from rules.linalg.factorizations.singular_values import lapack_svd
 
 
-@builtin
+@primitive
 def _assumed_hermitian(A: Array, *, name: str, lower: bool) -> Array:
     """torch reads one triangle, but differentiates as if it had read both."""
     return mirrored(name, A, lower)

@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
+from rules._internal import Kink, one_sided, routines
 from rules.authoring import (
     Array,
     Axes,
-    Kink,
     Numeric,
     Reduction,
     axes_of,
@@ -14,9 +14,7 @@ from rules.authoring import (
     eye_like,
     kinks,
     namespace,
-    one_sided,
     real_part,
-    routines,
     widened,
 )
 from rules.base.kinks import reduced_entries

@@ -5,17 +5,8 @@ Where an argument is annotated `Any` it may be a symbolic zero, which stays one.
 
 from typing import Any
 
-from rules.authoring import (
-    Array,
-    ZeroTangent,
-    cast,
-    conj,
-    is_zero,
-    matmul,
-    namespace,
-    reusing,
-    routines,
-)
+from rules._internal import reusing, routines
+from rules.authoring import Array, ZeroTangent, cast, conj, is_zero, matmul, namespace
 
 
 def adjoint(A: Array) -> Array:

@@ -1,6 +1,7 @@
 """Arguments and results of composites that take several matrices, any of which may be traced."""
 
 from rules import base
+from rules._internal import routines
 from rules.authoring import (
     Array,
     Numeric,
@@ -8,7 +9,6 @@ from rules.authoring import (
     is_complex,
     namespace,
     narrowed,
-    routines,
     untraced,
     widened,
 )

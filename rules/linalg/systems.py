@@ -3,14 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.authoring import (
-    Array,
-    is_zero,
-    namespace,
-    nan_unless_masked,
-    surely_finite,
-    with_repair,
-)
+from rules._internal import nan_unless_masked, surely_finite
+from rules.authoring import Array, is_zero, namespace, with_repair
 from rules.linalg.matrices import diagonal_of
 
 

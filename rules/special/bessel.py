@@ -3,7 +3,8 @@
 import functools
 import math
 
-from rules.authoring import Array, Numeric, elementwise, namespace, routines
+from rules._internal import routines
+from rules.authoring import Array, Numeric, elementwise, namespace
 from rules.special.evaluation import evaluate, horner, is_single, library_kernel, require_real
 
 

@@ -6,7 +6,8 @@ They are π/2 times the hypergeometric function F(a, 1/2; 1; m), with a = 1/2 fo
 import math
 from typing import Any
 
-from rules.authoring import Array, Numeric, as_one_operation, elementwise, namespace
+from rules._internal import as_one_operation
+from rules.authoring import Array, Numeric, elementwise, namespace
 from rules.special.evaluation import evaluate, horner, is_single, require_real
 
 

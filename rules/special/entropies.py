@@ -3,6 +3,7 @@
 import itertools
 import math
 
+from rules._internal import routines, surely_finite, with_entry_repair
 from rules.authoring import (
     Array,
     Numeric,
@@ -10,10 +11,7 @@ from rules.authoring import (
     is_complex,
     namespace,
     real_part,
-    routines,
     strong_quotient,
-    surely_finite,
-    with_entry_repair,
 )
 from rules.base.elementwise.exponentials import log, log1p
 from rules.special.evaluation import evaluate, horner, is_single, require_real

@@ -3,6 +3,7 @@
 import functools
 import math
 
+from rules._internal import reusing, routines
 from rules.authoring import (
     Array,
     Numeric,
@@ -10,8 +11,6 @@ from rules.authoring import (
     elementwise,
     is_complex,
     namespace,
-    reusing,
-    routines,
     strong_product,
     with_repair,
 )

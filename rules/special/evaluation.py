@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rules._internal import routines
 from rules.authoring import (
     Array,
     Numeric,
@@ -14,7 +15,6 @@ from rules.authoring import (
     is_complex,
     narrowed,
     promote,
-    routines,
     scalar_if_0d,
     widened,
 )

@@ -5,17 +5,8 @@ import operator
 
 import numpy as np
 
-from rules.authoring import (
-    LIBRARY,
-    Array,
-    Numeric,
-    elementwise,
-    kind,
-    library_of,
-    like,
-    namespace,
-    promote,
-)
+from rules._internal import LIBRARY, library_of
+from rules.authoring import Array, Numeric, elementwise, kind, like, namespace, promote
 from rules.special import gamma_kernels
 from rules.special.evaluation import evaluate, library_kernel, require_real
 

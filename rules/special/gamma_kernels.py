@@ -4,17 +4,8 @@ import functools
 import math
 from collections.abc import Sequence
 
-from rules.authoring import (
-    LIBRARY,
-    Array,
-    Numeric,
-    in_runs,
-    is_complex,
-    namespace,
-    real_part,
-    routines,
-    with_entry_repair,
-)
+from rules._internal import LIBRARY, in_runs, routines, with_entry_repair
+from rules.authoring import Array, Numeric, is_complex, namespace, real_part
 from rules.special.evaluation import horner, is_single
 
 _BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510]

@@ -9,11 +9,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from rules._internal import as_one_operation
 from rules.authoring import (
     Array,
     Numeric,
     ZeroTangent,
-    as_one_operation,
     elementwise,
     namespace,
     strong_product,

@@ -10,7 +10,8 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-from rules.authoring import Array, Numeric, like, namespace, routines
+from rules._internal import routines
+from rules.authoring import Array, Numeric, like, namespace
 from rules.special.evaluation import gauss_legendre, is_single
 from rules.special.gamma_kernels import (
     _bernoulli,

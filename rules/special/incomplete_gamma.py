@@ -4,15 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import (
-    Array,
-    Numeric,
-    as_one_operation,
-    elementwise,
-    namespace,
-    strong_product,
-    strong_quotient,
-)
+from rules._internal import as_one_operation
+from rules.authoring import Array, Numeric, elementwise, namespace, strong_product, strong_quotient
 from rules.special import incomplete_gamma_kernels as kernels
 from rules.special.evaluation import evaluate, require_real
 

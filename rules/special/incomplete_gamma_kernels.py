@@ -10,7 +10,8 @@ import math
 
 import numpy as np
 
-from rules.authoring import Array, Numeric, like, namespace, routines
+from rules._internal import routines
+from rules.authoring import Array, Numeric, like, namespace
 from rules.special.evaluation import gauss_legendre, horner, is_single
 from rules.special.gamma_kernels import (
     digamma_remainder,

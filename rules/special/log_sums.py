@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from rules._internal import member_branch, reusing, routines
 from rules.authoring import (
     Array,
     Dots,
@@ -14,18 +15,15 @@ from rules.authoring import (
     Reduction,
     Reverse,
     Thunk,
-    builtin,
     conj,
     detach,
     frule,
     is_complex,
     is_zero,
     like,
-    member_branch,
     namespace,
     narrowed,
-    reusing,
-    routines,
+    primitive,
     rrule,
     strong_product,
     widened,
@@ -89,7 +87,7 @@ def _value(x: Array, peak: Array, total: Array, axes: tuple[int, ...]) -> Array:
     )
 
 
-@builtin
+@primitive
 def logsumexp(a: Numeric, axis: Option = None, *, keepdims: bool = False) -> Numeric:
     """log Σ exp(a) over the given axes, on the principal branch; -inf if they are empty.
 
@@ -98,7 +96,7 @@ def logsumexp(a: Numeric, axis: Option = None, *, keepdims: bool = False) -> Num
     return _logsumexp(a, axis, keepdims=keepdims, sums=_sums(a, axis))
 
 
-@builtin
+@primitive
 def _logsumexp(a: Numeric, axis: Option, *, keepdims: bool, sums: Known) -> Numeric:
     over, x = Reduction("logsumexp", a, axis, keepdims), widened(a)
     if sums:
@@ -134,7 +132,7 @@ def _(dots: Dots, a: Numeric, axis: Any, *, keepdims: bool = False, sums: Known 
     return y, over.drop(expectation(like(dots[1], p), p, over.axes))
 
 
-@builtin
+@primitive
 def _shares(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Array:
     """w softmax(x), for real `x`, in one temporary."""
 

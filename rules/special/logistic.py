@@ -1,5 +1,6 @@
 """The logistic function and its relatives."""
 
+from rules._internal import reusing, routines, with_entry_repair
 from rules.authoring import (
     Array,
     Numeric,
@@ -8,10 +9,7 @@ from rules.authoring import (
     is_complex,
     like,
     namespace,
-    reusing,
-    routines,
     strong_product,
-    with_entry_repair,
 )
 from rules.base.elementwise.analytic import with_differential
 from rules.base.elementwise.exponentials import log1p

@@ -3,14 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import (
-    Array,
-    Numeric,
-    as_one_operation,
-    elementwise,
-    namespace,
-    not_implemented,
-)
+from rules._internal import as_one_operation
+from rules.authoring import Array, Numeric, elementwise, namespace, not_implemented
 from rules.special.evaluation import evaluate, require_real
 from rules.special.modified_bessel_kernels import first_kind, second_kind
 

@@ -14,7 +14,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rules.authoring import Array, branch, like, namespace, routines
+from rules._internal import routines
+from rules.authoring import Array, branch, like, namespace
 from rules.special import jets
 from rules.special.evaluation import gauss_legendre, horner, is_single
 from rules.special.gamma_kernels import higher_polygamma

@@ -7,6 +7,7 @@ error, which it removes.
 
 from typing import Any
 
+from rules._internal import along, member_branch, reusing, routines, surely_finite
 from rules.authoring import (
     Array,
     Axes,
@@ -17,23 +18,18 @@ from rules.authoring import (
     Numeric,
     Option,
     Reverse,
-    along,
     axes_of,
-    builtin,
     conj,
     frule,
     is_complex,
     like,
-    member_branch,
     namespace,
     narrowed,
     partials,
+    primitive,
     real_part,
-    reusing,
-    routines,
     rrule,
     strong_product,
-    surely_finite,
     widened,
 )
 from rules.base.elementwise.exponentials import excess_over, log1p
@@ -97,7 +93,7 @@ def _careful_softmax(x: Array, axes: tuple[int, ...]) -> Array:
     return e / total_of(e, axes)
 
 
-@builtin
+@primitive
 def softmax(x: Numeric, axis: Option = None) -> Numeric:
     """exp(x) over its sum along the given axes.
 
@@ -134,7 +130,7 @@ def _rebalanced(p: Array, v: Array, y: Array, careful: Any, axes: tuple[int, ...
     return member_branch(namespace(y).isfinite(total), lambda: y, careful, p, v, axes=axes)
 
 
-@builtin
+@primitive
 def _balance(p: Array, v: Array, *, axes: tuple[int, ...]) -> Array:
     """v - p Σ v, the transpose of `_centered`."""
     if not is_quick(p, axes) or v.dtype != p.dtype:
@@ -189,7 +185,7 @@ def _saturated_covariance(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
     return _rebalanced(p, v, routines.softmax_product(p, v, axes), _careful_covariance, axes)
 
 
-@builtin
+@primitive
 def covariance(p: Array, v: Array, *, axes: tuple[int, ...]) -> Array:
     """p (v - Σ p v), the Jacobian of softmax. Its rules assume that `p` stays normalized."""
     if 0 in p.shape or not axes or is_complex(p):
@@ -229,7 +225,7 @@ def _careful_log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
     return reusing(s, "subtract", log_total(s, axes))
 
 
-@builtin
+@primitive
 def log_softmax(x: Numeric, axis: Option = None) -> Numeric:
     """The logarithm of `softmax`, accurate in value and derivative where that is near 0 or 1.
 

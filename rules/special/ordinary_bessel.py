@@ -1,6 +1,7 @@
 """The Bessel functions of real order, differentiable to any order in both arguments."""
 
-from rules.authoring import Array, Numeric, elementwise, namespace, routines
+from rules._internal import routines
+from rules.authoring import Array, Numeric, elementwise, namespace
 from rules.special import ordinary_bessel_kernels as kernels
 from rules.special.evaluation import evaluate, require_real
 

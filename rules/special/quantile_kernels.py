@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rules.authoring import Array, quiet
+from rules._internal import quiet
+from rules.authoring import Array
 from rules.special import incomplete_beta_kernels as beta
 from rules.special import incomplete_gamma_kernels as gamma
 

@@ -5,16 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rules.authoring import (
-    Array,
-    Numeric,
-    Over,
-    composite,
-    detach,
-    elementwise,
-    namespace,
-    routines,
-)
+from rules._internal import routines
+from rules.authoring import Array, Numeric, Over, composite, detach, elementwise, namespace
 from rules.base import log, log1p
 from rules.special import incomplete_beta as beta
 from rules.special import incomplete_gamma as gamma

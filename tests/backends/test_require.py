@@ -7,7 +7,8 @@ import pytest
 import torch
 from numpy.testing import assert_array_equal
 
-from rules.authoring import require, require_same
+from rules._internal import require_same
+from rules.authoring import require
 from rules.linalg import Sparse, funmh, matmul
 from tests.support.libraries import host, to
 

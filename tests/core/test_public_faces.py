@@ -14,7 +14,8 @@ import torch
 
 import rules
 from rules import NoTangent, linalg
-from rules.authoring import atoms, composite
+from rules._internal import atoms
+from rules.authoring import composite
 from tests.support.libraries import to
 
 PRIVATE = re.compile(r"(?<![\w\])])_[A-Za-z]")

@@ -4,23 +4,21 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from rules._internal import Definition, ScalarRule, routines
 from rules.authoring import (
     Array,
-    Definition,
     Dots,
     Forward,
     Map,
     Numeric,
     Reverse,
-    ScalarRule,
-    builtin,
     conj,
     elementwise,
     frule,
     is_complex,
     namespace,
     narrowed,
-    routines,
+    primitive,
     rrule,
     widened,
 )
@@ -69,7 +67,7 @@ def real_or_complex(if_real: Callable[..., Any], if_complex: Callable[..., Any])
     """`elementwise` with a partial for each kind of input. Each keeps only what it reads."""
 
     def define(kernel: Any) -> Any:
-        f = builtin(kernel)
+        f = primitive(kernel)
         by_kind = ScalarRule(f, [if_real]), ScalarRule(f, [if_complex])
 
         @rrule.register(f)

@@ -5,7 +5,8 @@ Whole half turns are removed exactly, before anything is multiplied by π.
 
 import math
 
-from rules.authoring import Array, namespace, reusing, routines
+from rules._internal import reusing, routines
+from rules.authoring import Array, namespace
 
 
 def _reduced(x: Array, half: int) -> tuple[Array, Array]:

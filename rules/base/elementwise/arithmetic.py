@@ -2,8 +2,8 @@
 
 import math
 
+from rules._internal import LIBRARY, library_of, reusing, times_power_of_two
 from rules.authoring import (
-    LIBRARY,
     Array,
     Map,
     Numeric,
@@ -11,14 +11,11 @@ from rules.authoring import (
     elementwise,
     floating,
     kind,
-    library_of,
     like,
     namespace,
     narrowed,
     promote,
-    reusing,
     strong_product,
-    times_power_of_two,
     widened,
 )
 from rules.base.elementwise.analytic import with_differential

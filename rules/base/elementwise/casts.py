@@ -12,17 +12,17 @@ from rules.authoring import (
     Reverse,
     ZeroTangent,
     as_array,
-    builtin,
     frule,
     is_complex,
     kind,
     namespace,
+    primitive,
     rrule,
     scalar_if_0d,
 )
 
 
-@builtin
+@primitive
 def astype(x: Numeric, dtype: Option, /, *, copy: bool = True, device: Any = None) -> Numeric:
     """x in another dtype of its library, which may be given by name.
 

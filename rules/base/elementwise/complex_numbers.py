@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from rules import authoring
+from rules._internal import reusing, routines, strong_ratio, surely_finite
 from rules.authoring import (
     Array,
     Map,
@@ -18,12 +19,8 @@ from rules.authoring import (
     kind,
     namespace,
     real_part,
-    reusing,
-    routines,
     scalar_if_0d,
     strong_product,
-    strong_ratio,
-    surely_finite,
     widened,
 )
 from rules.base.elementwise.arithmetic import twice_scaled

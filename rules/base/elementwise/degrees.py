@@ -2,7 +2,8 @@
 
 import math
 
-from rules.authoring import Array, Numeric, elementwise, is_complex, routines, strong_product
+from rules._internal import routines
+from rules.authoring import Array, Numeric, elementwise, is_complex, strong_product
 from rules.base.elementwise.analytic import from_parts, widening, with_differential
 from rules.base.elementwise.angle_reduction import cosine, sine
 from rules.base.elementwise.inverse_slopes import asec_slope, asin_slope, times_atan_slope

@@ -2,6 +2,7 @@
 
 import math
 
+from rules._internal import reusing, routines, with_entry_repair
 from rules.authoring import (
     Array,
     Numeric,
@@ -12,10 +13,7 @@ from rules.authoring import (
     like,
     namespace,
     promote,
-    reusing,
-    routines,
     strong_quotient,
-    with_entry_repair,
 )
 from rules.base.elementwise.analytic import from_parts
 

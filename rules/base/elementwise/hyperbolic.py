@@ -1,5 +1,6 @@
 """Hyperbolic functions and their inverses. On a cut, the sign of a zero part picks the side."""
 
+from rules._internal import routines, with_entry_repair
 from rules.authoring import (
     Array,
     Numeric,
@@ -8,10 +9,8 @@ from rules.authoring import (
     is_complex,
     like,
     namespace,
-    routines,
     strong_product,
     strong_quotient,
-    with_entry_repair,
 )
 from rules.base.elementwise.analytic import (
     in_quadrant_of,

@@ -4,18 +4,15 @@ They are primitives, so that a kernel can avoid overflow and pick the side of a 
 the next derivative stays a short product with nothing to cancel.
 """
 
+from rules._internal import nan_unless_masked, reusing, surely_finite, with_entry_repair
 from rules.authoring import (
     Array,
     elementwise,
     is_complex,
     like,
     namespace,
-    nan_unless_masked,
-    reusing,
     strong_product,
     strong_quotient,
-    surely_finite,
-    with_entry_repair,
 )
 from rules.base.elementwise.analytic import from_parts, times_i
 

@@ -1,6 +1,7 @@
 """The arguments of elementwise functions that have no complex form."""
 
-from rules.authoring import LIBRARY, Array, Numeric, as_array, floating, is_complex, kind, promote
+from rules._internal import LIBRARY
+from rules.authoring import Array, Numeric, as_array, floating, is_complex, kind, promote
 
 
 def real_operands(name: str, *values: Numeric) -> list[Array]:

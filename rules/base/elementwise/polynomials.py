@@ -4,30 +4,26 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from rules._internal import LIBRARY, ProjectTo, atoms, reusing, routines
 from rules.authoring import (
-    LIBRARY,
     Array,
     Dots,
     Forward,
     NoTangent,
     Numeric,
     Option,
-    ProjectTo,
     Reverse,
     Thunk,
     ZeroTangent,
-    atoms,
-    builtin,
     conj,
     frule,
     is_zero,
     like,
     namespace,
     narrowed,
+    primitive,
     promote,
     real_dtype,
-    reusing,
-    routines,
     rrule,
     scalar_if_0d,
     strong_product,
@@ -78,7 +74,7 @@ def _horner(x: Array, C: Array, times: Callable[..., Array] = operator.mul) -> A
     return y
 
 
-@builtin
+@primitive
 def polyval(x: Numeric, c: Any, tensor: Option = True) -> Numeric:
     """c[0] + c[1] x + c[2] x² + ..., for an array, a list or a tuple of coefficients.
 

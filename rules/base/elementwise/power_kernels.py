@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from rules._internal import LIBRARY, reusing, with_entry_repair
 from rules.authoring import (
-    LIBRARY,
     Array,
     Numeric,
     floating,
@@ -11,9 +11,7 @@ from rules.authoring import (
     like,
     namespace,
     promote,
-    reusing,
     strong_product,
-    with_entry_repair,
     with_repair,
 )
 

@@ -5,21 +5,20 @@ monomial is a primitive, so what holds of the first derivative at 0 and at the e
 holds of the rest.
 """
 
+from rules._internal import Number, ScalarRule
 from rules.authoring import (
     Array,
     Dots,
     Forward,
-    Number,
     Numeric,
     Reverse,
-    ScalarRule,
-    builtin,
     elementwise,
     frule,
     is_complex,
     kind,
     like,
     namespace,
+    primitive,
     rrule,
     strong_quotient,
 )
@@ -27,7 +26,7 @@ from rules.base.elementwise import power_kernels as kernels
 from rules.base.elementwise.exponentials import log
 
 
-@builtin
+@primitive
 def pow(x1: Numeric, x2: Numeric, /) -> Numeric:
     """x1 to the power x2.
 

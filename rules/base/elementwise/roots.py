@@ -1,17 +1,7 @@
 """Roots, and the length of a pair."""
 
-from rules.authoring import (
-    Array,
-    Numeric,
-    Over,
-    elementwise,
-    floating,
-    namespace,
-    reusing,
-    routines,
-    surely_finite,
-    with_entry_repair,
-)
+from rules._internal import reusing, routines, surely_finite, with_entry_repair
+from rules.authoring import Array, Numeric, Over, elementwise, floating, namespace
 from rules.base.elementwise.operands import real_floats
 
 

@@ -1,12 +1,12 @@
 """Rounding to whole numbers, and remainders. The derivative at a jump is that beside it."""
 
+from rules._internal import flat
 from rules.authoring import (
     Array,
     Numeric,
     Option,
     detach,
     elementwise,
-    flat,
     is_complex,
     kind,
     namespace,

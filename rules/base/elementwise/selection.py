@@ -5,8 +5,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from rules._internal import LIBRARY, flat, library_of, reusing, routines, surely_finite
 from rules.authoring import (
-    LIBRARY,
     Array,
     Map,
     Numeric,
@@ -16,17 +16,12 @@ from rules.authoring import (
     converted,
     detach,
     elementwise,
-    flat,
     is_complex,
     kind,
-    library_of,
     like,
     namespace,
     promote,
-    reusing,
-    routines,
     scalar_if_0d,
-    surely_finite,
 )
 from rules.base.elementwise.casts import astype
 from rules.base.elementwise.complex_numbers import complex, times_sign

@@ -3,6 +3,7 @@
 import functools
 import math
 
+from rules._internal import in_runs, reusing, surely_finite
 from rules.authoring import (
     Array,
     Dots,
@@ -10,18 +11,15 @@ from rules.authoring import (
     NoTangent,
     Numeric,
     Reverse,
-    builtin,
     conj,
     elementwise,
     floating,
     frule,
-    in_runs,
     is_complex,
     namespace,
-    reusing,
+    primitive,
     rrule,
     strong_product,
-    surely_finite,
 )
 from rules.base.elementwise.analytic import from_parts, real_or_complex, times_i, widening
 from rules.base.elementwise.angle_reduction import cosine, quick_sine, sine
@@ -72,7 +70,7 @@ def cot(x: Numeric, /) -> Numeric:
     return 1 / tan(x)
 
 
-@builtin
+@primitive
 def sincos(x: Numeric, /) -> tuple[Numeric, Numeric]:
     """The sine and the cosine, which serve as their own slopes, cos x and -sin x."""
     return sin(x), cos(x)

@@ -5,27 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from rules.authoring import (
-    LIBRARY,
-    Array,
-    Option,
-    builtin,
-    composite,
-    kind,
-    linear_rule,
-    namespace,
-    one_axis,
-    replaced,
-    require_broadcast,
-    routines,
-    sizes,
-    sum_to,
-)
+from rules._internal import LIBRARY, one_axis, replaced, require_broadcast, routines, sizes, sum_to
+from rules.authoring import Array, Option, composite, kind, linear_rule, namespace, primitive
 from rules.base.manipulation.indexing import take
 from rules.base.manipulation.shapes import reshape
 
 
-@builtin
+@primitive
 def _repeat_each(x: Array, count: int, axis: int) -> Array:
     return namespace(x).repeat(x, count, axis=axis)
 
@@ -78,7 +64,7 @@ def _tiling(shape: Sequence[int], repetitions: Any) -> tuple[tuple[int, ...], tu
     return (1,) * extra + tuple(shape), (1,) * -extra + counts
 
 
-@builtin
+@primitive
 def tile(x: Array, repetitions: Option, /) -> Array:
     """`x` laid side by side with itself, `repetitions[i]` times along each of the last axes.
 

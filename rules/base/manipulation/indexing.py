@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from rules._internal import library_of, one_axis, replaced, routines, sum_to
 from rules.authoring import (
     Array,
     Dots,
@@ -15,21 +16,16 @@ from rules.authoring import (
     NoTangent,
     Option,
     Reverse,
-    builtin,
     common_shape,
     composite,
     converted,
     frule,
     is_zero,
-    library_of,
     linear_rule,
     namespace,
-    one_axis,
-    replaced,
-    routines,
+    primitive,
     rrule,
     scalar_if_0d,
-    sum_to,
     widened,
 )
 from rules.base.manipulation.selections import ALL, Selection, index_array, parse, require_in_range
@@ -45,7 +41,7 @@ def _shaped(x: Array, shape: tuple[int, ...]) -> Array:
     return x if x.shape == shape else namespace(x).reshape(x, shape)
 
 
-@builtin
+@primitive
 def _select(x: Array, s: Selection, *arrays: Array) -> Array:
     if arrays:
         x = _in_library_of(x, *arrays)
@@ -127,7 +123,7 @@ def _aligned(shape: Sequence[int], indices: Any, axis: Any) -> tuple[Array, int,
     return indices, axis, full
 
 
-@builtin
+@primitive
 def take_along_axis(x: Array, indices: Option, /, axis: Option = -1) -> Array:
     """From each line of `x` along an axis, the entries that the same line of `indices` names.
 

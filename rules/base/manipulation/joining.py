@@ -5,9 +5,21 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.authoring import (
+from rules._internal import (
     LIBRARY,
     AbstractZero,
+    atoms,
+    describe,
+    flatten,
+    is_atom,
+    map_leaves,
+    one_axis,
+    rebuild,
+    replaced,
+    routines,
+    shape_of,
+)
+from rules.authoring import (
     Array,
     Dots,
     Forward,
@@ -15,24 +27,14 @@ from rules.authoring import (
     Option,
     Reverse,
     as_array,
-    atoms,
-    builtin,
     converted,
-    describe,
-    flatten,
     floating,
     frule,
-    is_atom,
     linear_rule,
-    map_leaves,
     namespace,
-    one_axis,
+    primitive,
     promote,
-    rebuild,
-    replaced,
-    routines,
     rrule,
-    shape_of,
 )
 from rules.base.manipulation.shapes import Outline
 
@@ -86,7 +88,7 @@ def _join(name: str, parts: Sequence[Array], axis: Any) -> Array:
     return routines.concat(parts, axis)
 
 
-@builtin
+@primitive
 def concat(arrays: Sequence[Any], /, axis: Option = 0) -> Array:
     """The arrays joined along an existing axis; with `axis=None`, flattened and then joined.
 
@@ -108,7 +110,7 @@ def _split(y_bar: Array, parts: Sequence[Any], axis: Any) -> Sequence[Array]:
 _joining_rule(concat, _split)
 
 
-@builtin
+@primitive
 def stack(arrays: Sequence[Any], /, axis: Option = 0) -> Array:
     """Arrays of one shape, joined along a new axis. It is linear, and its adjoint is `unstack`."""
     first, *rest = parts = _promoted("stack", arrays)
@@ -121,7 +123,7 @@ def stack(arrays: Sequence[Any], /, axis: Option = 0) -> Array:
 _joining_rule(stack, lambda y_bar, parts, axis: unstack(y_bar, axis))
 
 
-@builtin
+@primitive
 def unstack(x: Array, /, axis: Option = 0) -> tuple[Array, ...]:
     """The slices of `x` along an axis, as a tuple. It is linear, and its adjoint is `stack`."""
     return tuple(routines.unstack(x, axis=one_axis("unstack", axis, x.ndim)))
@@ -151,7 +153,7 @@ def _assemble(blocks: Any, depth: int, ndim: int) -> Array:
     return _join("block", [_assemble(part, depth - 1, ndim) for part in blocks], -depth)
 
 
-@builtin
+@primitive
 def block(arrays: Any, /) -> Array:
     """An array from nested lists of blocks. The innermost lists join along the last axis.
 

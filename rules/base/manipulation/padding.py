@@ -5,27 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from rules.authoring import (
+from rules._internal import (
     LIBRARY,
+    library_of,
+    replaced,
+    require_broadcast,
+    routines,
+    shape_of,
+    sizes,
+)
+from rules.authoring import (
     Array,
     Dots,
     Forward,
     NoTangent,
     Option,
     Reverse,
-    builtin,
     converted,
     frule,
     is_complex,
     kind,
-    library_of,
     namespace,
-    replaced,
-    require_broadcast,
-    routines,
+    primitive,
     rrule,
-    shape_of,
-    sizes,
     widened,
 )
 from rules.base.manipulation.selections import ALL
@@ -76,7 +78,7 @@ def _pad_with_constants(x: Array, widths: Widths, values: Any) -> Array:
     return x
 
 
-@builtin
+@primitive
 def pad(
     x: Array, pad_width: Option, mode: Option = "constant", *, constant_values: Any = None
 ) -> Array:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rules.authoring import LIBRARY, Array, ArrayFree, common_shape, kind, namespace, routines
+from rules._internal import LIBRARY, ArrayFree, routines
+from rules.authoring import Array, common_shape, kind, namespace
 
 ALL = slice(None)
 

@@ -4,10 +4,21 @@ import math
 import operator
 from typing import Any
 
-from rules.authoring import (
+from rules._internal import (
     LIBRARY,
-    Array,
     ArrayFree,
+    integers,
+    listed,
+    one_axis,
+    ordered_axes,
+    require_broadcast,
+    routines,
+    shape_of,
+    sizes,
+    sum_to,
+)
+from rules.authoring import (
+    Array,
     Dots,
     Forward,
     NoTangent,
@@ -16,23 +27,14 @@ from rules.authoring import (
     Reverse,
     ZeroTangent,
     as_array,
-    builtin,
     frule,
-    integers,
     is_complex,
     is_zero,
     kind,
     linear_rule,
-    listed,
     namespace,
-    one_axis,
-    ordered_axes,
-    require_broadcast,
-    routines,
+    primitive,
     rrule,
-    shape_of,
-    sizes,
-    sum_to,
 )
 
 
@@ -47,7 +49,7 @@ def _reshape_back(y_bar: Array, x: Any, *options: Any) -> Array:
     return namespace(y_bar).reshape(y_bar, x.shape)
 
 
-@builtin
+@primitive
 def reshape(x: Numeric, /, shape: Option, *, copy: bool | None = None) -> Array:
     """The entries of `x` in row-major order, in a new shape. One length may be -1.
 
@@ -77,7 +79,7 @@ def _(x: Numeric, shape: Any, *, copy: bool | None = None) -> Reverse:
     return reshape(x, shape, copy=copy), pullback
 
 
-@builtin
+@primitive
 def squeeze(x: Numeric, /, axis: Option = None) -> Array:
     """`x` without these axes of length 1; by default, without any.
 
@@ -93,7 +95,7 @@ def squeeze(x: Numeric, /, axis: Option = None) -> Array:
 linear_rule(squeeze, _reshape_back)
 
 
-@builtin
+@primitive
 def expand_dims(x: Numeric, /, axis: Option = 0) -> Array:
     """`x` with axes of length 1 at these positions of the result.
 
@@ -115,7 +117,7 @@ def _permutation(axes: Any, ndim: int) -> tuple[int, ...]:
     return order[::-1] if axes is None else order
 
 
-@builtin
+@primitive
 def permute_dims(x: Array, /, axes: Option = None) -> Array:
     """`x` with its axes in this order; by default, reversed.
 
@@ -132,7 +134,7 @@ def _permute_back(y_bar: Array, x: Any, axes: Any) -> Array:
 linear_rule(permute_dims, _permute_back)
 
 
-@builtin
+@primitive
 def moveaxis(x: Array, source: Option, destination: Option, /) -> Array:
     """`x` with the axes `source` at the positions `destination`, and the rest in order.
 
@@ -150,7 +152,7 @@ def moveaxis(x: Array, source: Option, destination: Option, /) -> Array:
 linear_rule(moveaxis, lambda y_bar, x, source, destination: moveaxis(y_bar, destination, source))
 
 
-@builtin
+@primitive
 def broadcast_to(x: Numeric, /, shape: Option) -> Array:
     """`x` repeated along new leading axes, and along its axes of length 1.
 
@@ -164,7 +166,7 @@ def broadcast_to(x: Numeric, /, shape: Option) -> Array:
 linear_rule(broadcast_to, lambda y_bar, x, shape: sum_to(as_array(y_bar), x.shape))
 
 
-@builtin
+@primitive
 def flip(x: Array, /, axis: Option = None) -> Array:
     """`x` reversed along these axes; by default, along all. It is linear, and its own adjoint."""
     return namespace(x).flip(x, axis=ordered_axes("flip", axis, x.ndim))
@@ -183,7 +185,7 @@ def _shift(shift: Any) -> Any:
     return shift if shift.dtype.kind == "i" else shift.astype(int)
 
 
-@builtin
+@primitive
 def roll(x: Array, /, shift: Option, axis: Option = None) -> Array:
     """`x` shifted cyclically along each axis; by default, in row-major order.
 
@@ -207,7 +209,7 @@ linear_rule(
 )
 
 
-@builtin
+@primitive
 def full(shape: Option, fill_value: Numeric, *, dtype: Any = None, device: Any = None) -> Array:
     """A new array of `fill_value`'s library, filled by broadcasting it.
 
@@ -258,7 +260,7 @@ def _diagonal(name: str, x: Array, k: Any) -> int:
     return integers(name, "k", [k])[0]
 
 
-@builtin
+@primitive
 def tril(x: Array, /, k: Option = 0) -> Array:
     """Each matrix with zeros above its `k`-th diagonal. It is linear, and its own adjoint."""
     return namespace(x).tril(x, k=_diagonal("tril", x, k))
@@ -267,7 +269,7 @@ def tril(x: Array, /, k: Option = 0) -> Array:
 linear_rule(tril, lambda y_bar, x, k: tril(y_bar, k))
 
 
-@builtin
+@primitive
 def triu(x: Array, /, k: Option = 0) -> Array:
     """Each matrix with zeros below its `k`-th diagonal. It is linear, and its own adjoint."""
     return namespace(x).triu(x, k=_diagonal("triu", x, k))

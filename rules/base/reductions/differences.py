@@ -3,20 +3,18 @@
 import operator
 from typing import Any
 
+from rules._internal import along, axis_of, routines
 from rules.authoring import (
     Array,
     Dots,
     Forward,
     Numeric,
-    along,
-    axis_of,
-    builtin,
     frule,
     kind,
     linear_rule,
     namespace,
+    primitive,
     promote,
-    routines,
 )
 
 
@@ -29,7 +27,7 @@ def _edge(edge: Array, x: Array, axis: int) -> Array:
     return namespace(x).broadcast_to(edge, tuple(shape))
 
 
-@builtin
+@primitive
 def diff(
     x: Array,
     /,

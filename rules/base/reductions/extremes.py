@@ -14,10 +14,10 @@ from rules.authoring import (
     Reduction,
     Reverse,
     as_array,
-    builtin,
     frule,
     is_complex,
     namespace,
+    primitive,
     rrule,
     strong_quotient,
     widened,
@@ -58,7 +58,7 @@ def _extreme(name: str, x: Numeric, axis: Axes, keepdims: bool) -> Array:
     return getattr(namespace(x), name)(x, axis=over.axes, keepdims=keepdims)
 
 
-@builtin
+@primitive
 def max(x: Numeric, /, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
     """The largest entry over the given axes.
 
@@ -67,7 +67,7 @@ def max(x: Numeric, /, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
     return _extreme("max", x, axis, keepdims)
 
 
-@builtin
+@primitive
 def min(x: Numeric, /, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
     """The smallest entry over the given axes.
 

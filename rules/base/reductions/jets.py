@@ -9,7 +9,8 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rules.authoring import Array, cast, is_complex, like, namespace, routines, times_power_of_two
+from rules._internal import routines, times_power_of_two
+from rules.authoring import Array, cast, is_complex, like, namespace
 
 
 class Extended(NamedTuple):

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from rules._internal import as_rows, routines
 from rules.authoring import (
     Array,
     Dots,
@@ -14,14 +15,12 @@ from rules.authoring import (
     Reduction,
     Reverse,
     as_array,
-    as_rows,
-    builtin,
     cast,
     detach,
     frule,
     namespace,
     narrowed,
-    routines,
+    primitive,
     rrule,
     widened,
 )
@@ -41,7 +40,7 @@ def _middle_pair(x: Numeric, over: Reduction) -> dict[str, Any]:
     return {"low": low, "high": high, "axes": over.axes}
 
 
-@builtin
+@primitive
 def median(x: Numeric, axis: Option = None, *, keepdims: bool = False) -> Numeric:
     """The middle entry over the given axes, or the mean of the middle pair.
 
@@ -66,7 +65,7 @@ def _(dots: Dots, x: Numeric, axis: Any, *, keepdims: bool = False) -> Forward:
     return over.drop(y), over.drop(y_dot)
 
 
-@builtin
+@primitive
 def _midpoint(x: Array, *, low: Known, high: Known, axes: tuple[int, ...]) -> Array:
     """The median, given the middle pair, so that one selection serves value and derivative."""
     xp, total = namespace(low), low + high

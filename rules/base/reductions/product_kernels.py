@@ -8,17 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import (
-    Array,
-    branch,
-    cast,
-    is_complex,
-    like,
-    member_branch,
-    namespace,
-    reusing,
-    routines,
-)
+from rules._internal import member_branch, reusing, routines
+from rules.authoring import Array, branch, cast, is_complex, like, namespace
 from rules.base.reductions import jets
 from rules.base.reductions.jets import Extended, extended
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from rules._internal import as_one_operation, as_rows, axis_of, from_rows, swap_last
 from rules.authoring import (
     Array,
     Axes,
@@ -21,21 +22,16 @@ from rules.authoring import (
     Thunk,
     ZeroTangent,
     as_array,
-    as_one_operation,
-    as_rows,
-    axis_of,
-    builtin,
     cast,
     conj,
-    from_rows,
     frule,
     is_zero,
     namespace,
     partials,
+    primitive,
     promote,
     rrule,
     strong_product,
-    swap_last,
     widened,
 )
 from rules.base.reductions import product_kernels
@@ -48,7 +44,7 @@ def _factors(name: str, x: Numeric, dtype: Any, v: Numeric) -> list[Array]:
     return [as_array(x), as_array(v)]
 
 
-@builtin
+@primitive
 def prod(x: Numeric, /, *, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Numeric:
     """The product over the given axes.
 
@@ -86,7 +82,7 @@ def _(
     return y, over.drop(_slope(z, v))
 
 
-@builtin
+@primitive
 def cumulative_prod(
     x: Numeric, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:
@@ -147,7 +143,7 @@ def _run(kernel: Callable[..., Array], x: Array, *others: Array) -> Array:
     return as_one_operation(kernel, _like_first, x, *others)
 
 
-@builtin
+@primitive
 def _others(x: Array, w: Array) -> Array:
     """`w`, which has one entry for a row, times the product of the row's other entries."""
     return _run(product_kernels.others, x, w)
@@ -174,13 +170,13 @@ partials(
 )
 
 
-@builtin
+@primitive
 def _push(x: Array, vs: tuple) -> Array:
     """The derivative of the running product along all the directions `vs`."""
     return _run(product_kernels.push, x, *vs)
 
 
-@builtin
+@primitive
 def _pull(x: Array, w: Array, vs: tuple) -> Array:
     """The gradient of Σ w _push(x, vs), with nothing conjugated."""
     return _run(product_kernels.pull, x, w, *vs)

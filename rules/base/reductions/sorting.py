@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from rules._internal import as_one_operation, axis_of, routines, swap_last
 from rules.authoring import (
     Array,
     Dots,
@@ -12,23 +13,19 @@ from rules.authoring import (
     NoTangent,
     Option,
     Reverse,
-    as_one_operation,
-    axis_of,
-    builtin,
     detach,
     frule,
     linear_rule,
     namespace,
     partials,
-    routines,
+    primitive,
     rrule,
-    swap_last,
     widened,
 )
 from rules.base.reductions.extremes import ordered
 
 
-@builtin
+@primitive
 def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
     """`x` in order along an axis, with NaN as the largest value.
 
@@ -89,7 +86,7 @@ def _to_partition(x: Array, kth: Any, axis: int | None) -> tuple[Array, int]:
     return x, axis
 
 
-@builtin
+@primitive
 def partition(x: Array, kth: Option, axis: Option = -1) -> Array:
     """`x` with entry `kth` in its sorted place, none larger before it and none smaller after.
 
@@ -118,7 +115,7 @@ def _(dots: Dots, x: Array, kth: Any, axis: Any) -> Forward:
     return _sort_frule((dots[0], namespace(x).reshape(dots[1], x.shape)), x, axis=axis)
 
 
-@builtin
+@primitive
 def _arranged(x: Array, *, order: Known) -> Array:
     """The sorted rows, given their order, so that one sort serves value and derivative."""
     return routines.take_along_rows(x, order)
@@ -163,13 +160,13 @@ def _like_first(v: Array, order: Array, y: Array) -> Array:
     return namespace(v).empty_like(v)
 
 
-@builtin
+@primitive
 def _gather(v: Array, *, order: Known, y: Known) -> Array:
     """The derivative of the sorted rows `y` along `v`."""
     return v if 0 in v.shape else as_one_operation(_gather_kernel, _like_first, v, order, y)
 
 
-@builtin
+@primitive
 def _scatter(v: Array, *, order: Known, y: Known) -> Array:
     """The adjoint of `_gather`."""
     return v if 0 in v.shape else as_one_operation(_scatter_kernel, _like_first, v, order, y)

@@ -6,21 +6,21 @@ With d the deviations from the mean and k the degrees of freedom, the gradient o
 
 import math
 
+from rules._internal import routines
 from rules.authoring import (
     Array,
     Axes,
     Map,
     Numeric,
     Reduction,
-    builtin,
     conj,
     like,
     linear_rule,
     namespace,
     narrowed,
     partials,
+    primitive,
     real_part,
-    routines,
     strong_product,
     strong_quotient,
     widened,
@@ -55,7 +55,7 @@ def _with_gradient(factor: float, g: Array, over: Reduction) -> Map:
     )
 
 
-@builtin
+@primitive
 def var(
     x: Numeric, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False
 ) -> Numeric:
@@ -79,7 +79,7 @@ def _var_map(
 partials(var, _var_map)
 
 
-@builtin
+@primitive
 def std(
     x: Numeric, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False
 ) -> Numeric:
@@ -104,7 +104,7 @@ def _std_map(
 partials(std, _std_map)
 
 
-@builtin
+@primitive
 def _deviations(x: Array, *, axes: tuple[int, ...]) -> Array:
     """d = x - mean, an orthogonal projection."""
     return kernels.deviations(x, axes)
@@ -113,7 +113,7 @@ def _deviations(x: Array, *, axes: tuple[int, ...]) -> Array:
 linear_rule(_deviations, lambda y_bar, x, *, axes: _deviations(y_bar, axes=axes))
 
 
-@builtin
+@primitive
 def _direction(x: Array, *, axes: tuple[int, ...]) -> Array:
     """u = d / |d|, or 0 if d is."""
     return kernels.direction(x, axes)

@@ -3,17 +3,8 @@
 import functools
 import math
 
-from rules.authoring import (
-    Array,
-    along,
-    like,
-    log2_size,
-    member_branch,
-    namespace,
-    real_part,
-    reusing,
-    routines,
-)
+from rules._internal import along, log2_size, member_branch, reusing, routines
+from rules.authoring import Array, like, namespace, real_part
 from rules.base.reductions.sums import count_along
 
 _branch = functools.partial(member_branch, lasting=True)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from rules._internal import along, axis_of, routines
 from rules.authoring import (
     Array,
     Axes,
@@ -11,18 +12,15 @@ from rules.authoring import (
     Forward,
     Numeric,
     Reduction,
-    along,
     as_array,
     axes_of,
-    axis_of,
-    builtin,
     cast,
     frule,
     kind,
     linear_rule,
     namespace,
     narrowed,
-    routines,
+    primitive,
     widened,
 )
 
@@ -58,7 +56,7 @@ def at_least_1d(x: Numeric) -> Array:
     return x if x.ndim else x[None]
 
 
-@builtin
+@primitive
 def sum(x: Numeric, /, *, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Numeric:
     """The sum over the given axes. It is linear, and its adjoint broadcasts the cotangent."""
     axes = axes_of("sum", axis, getattr(x, "ndim", 0))
@@ -76,7 +74,7 @@ def _sum_adjoint(
 linear_rule(sum, _sum_adjoint)
 
 
-@builtin
+@primitive
 def mean(x: Numeric, /, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
     """The arithmetic mean over the given axes; NaN if they are empty.
 
@@ -96,7 +94,7 @@ def _mean_adjoint(y_bar: Numeric, x: Any, *, axis: Axes = None, keepdims: bool =
 linear_rule(mean, _mean_adjoint)
 
 
-@builtin
+@primitive
 def cumulative_sum(
     x: Numeric, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:

@@ -3,14 +3,15 @@
 import functools
 import weakref
 from collections.abc import Callable
-from typing import Any, cast, overload
+from typing import Any, overload
 
 from rules.backends import quiet
 from rules.backends.arrays import F
+from rules.backends.silence import loud
 from rules.core.dispatch.tables import TABLES, Table, call_method, is_ours, table_of
 from rules.core.primitives.dynamo import hide_from_dynamo
 from rules.core.primitives.entry import entry_of
-from rules.core.primitives.static_types import ArrayFunction, C, Decorator, P, Primitive, R
+from rules.core.primitives.static_types import ArrayFunction, C, Decorator, P, R
 from rules.core.values.arguments import PRIMITIVES, describe
 from rules.core.values.trees import see_into
 
@@ -39,7 +40,7 @@ def primitive(
     host: bool = False,
     result_like: Any = None,
     vectorized: bool = False,
-) -> Primitive[P, R]: ...
+) -> ArrayFunction[P, R]: ...
 @overload
 def primitive(
     *, host: bool = False, result_like: Any = None, vectorized: bool = False
@@ -50,7 +51,8 @@ def primitive(
     """A function that computes as `kernel`, and that frameworks differentiate by its rules.
 
     The rules may be registered at any time. A parameter annotated `Array` or `Numeric` is checked.
-    Given a class, it makes a primitive of calling an instance.
+    Given a class, it makes a primitive of calling an instance. A type checker takes a result that is
+    annotated `Array`, or not at all, to be of the type of a torch or JAX array among the arguments.
 
     With `host`, the kernel and its rules receive NumPy arrays. The result is one array with the
     broadcast shape and dtype of the arguments, unless `result_like(*args, **kwargs)` returns other
@@ -78,16 +80,13 @@ def primitive(
         table: Any = HostTable(kernel, result_like, vectorized)
         kernel = functools.wraps(kernel)(functools.partial(table.evaluate))
     else:
+        # On NumPy, as in the frameworks, the inf and NaN in our own functions do not warn.
+        kernel = quiet(kernel) if is_ours(kernel) and loud(kernel) is kernel else kernel
         table = Table(kernel)
     table.function = primitive_function(table, kernel)
     if is_ours(kernel) and not host:  # Any other is freed once nothing refers to it.
         TABLES[table.function] = table
     return table.function
-
-
-def builtin(kernel: Callable[P, R]) -> ArrayFunction[P, R]:
-    """A primitive of this package: on NumPy, as in the frameworks, inf and NaN do not warn."""
-    return cast(Any, primitive(quiet(kernel)))
 
 
 def loops_on_values(kernel: F) -> F:
@@ -117,7 +116,7 @@ def composite(body: Callable[P, R]) -> ArrayFunction[P, R]:
     A type checker takes a result that is annotated `Array`, or not at all, to be of the type of a
     torch or JAX array among the arguments.
     """
-    function = builtin(body)
+    function = primitive(quiet(body))
     table = table_of(function)
     table.body, table.is_user_code = quiet(body), getattr(body, "loops_on_values", False)
     return function

@@ -110,6 +110,13 @@ class ArrayFunction(Function, Returning[P, R], Protocol[P, R]):
     @overload
     def __call__(*args: Any, never: Never) -> Any: ...
 
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Self: ...
+    @overload
+    def __get__(
+        self: Returning[Concatenate[Any, Q], T], instance: object, owner: type | None = None, /
+    ) -> Callable[Q, T]: ...
+
 
 def as_annotated(f: ArrayFunction[P, R]) -> Primitive[P, R]:
     """Marks a built-in function whose result is annotated `Any`, and need not be an array."""

@@ -15,7 +15,7 @@ from rules.backends.arrays import LIBRARY, Array, Known
 from rules.core.dispatch.methods import Rule
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.dispatch.tables import table_of
-from rules.core.primitives.definitions import builtin
+from rules.core.primitives.definitions import primitive
 from rules.core.shorthands.products import nan_at
 from rules.core.values import masks
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
@@ -132,7 +132,7 @@ def _weighted(flags: Array, live: Any) -> Array:
     return flags if live is True or flags.shape != as_array(live).shape else flags & live
 
 
-@builtin
+@primitive
 def _cotangent_zeros(xs: list, *, kink: Any, at: Any, live: Known, options: Any) -> list:
     """What is added to the cotangent of each argument. Its derivative is its own transpose."""
     return [_zeros(x) if i in at and is_floating(x) else None for i, x in enumerate(xs)]
@@ -155,7 +155,7 @@ def _(xs: list, **settings: Any) -> Reverse:
     )
 
 
-@builtin
+@primitive
 def _tangent_zeros(
     xs: list, *, kink: Any, at: Any, us: Known, like_y: Known, options: Any
 ) -> Array:

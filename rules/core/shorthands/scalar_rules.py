@@ -11,7 +11,7 @@ from rules.backends import BACKENDS, backend_of, conj, detach, kind, like, routi
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.backends.silence import loud
 from rules.core.dispatch.tables import is_ours, table_of
-from rules.core.primitives.definitions import builtin
+from rules.core.primitives.definitions import primitive
 from rules.core.primitives.static_types import Definition
 from rules.core.shorthands.chain_rule import Undefined, rescale, scale
 from rules.core.shorthands.partials import Map, Partial, parameters_read, with_arity
@@ -233,11 +233,15 @@ def scalar_rule(
 def elementwise(
     *partials: Partial, types: Sequence[Any] | None = None, literals: Sequence[int] = ()
 ) -> Definition:
-    """Decorates one of this package's kernels with `builtin` and a `ScalarRule`."""
+    """A decorator that is `primitive` and `scalar_rule` in one.
+
+    The arguments at the positions in `literals` reach the partials as they were given, and not as
+    arrays in the precision of the result.
+    """
 
     def define(kernel: Any) -> Any:
-        f = builtin(kernel)
-        table_of(f).is_elementwise = True
+        f = primitive(kernel)
+        table_of(f).is_elementwise = is_ours(kernel)  # A user's kernel may read anything.
         hints = types or [Numeric if p else object for p in partials]
         ScalarRule(f, partials, literals).register(hints)
         return f

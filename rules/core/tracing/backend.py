@@ -14,7 +14,7 @@ from rules.backends import backend_of
 from rules.backends.arrays import Array, Number, Numeric
 from rules.backends.numpy import arithmetic as _arithmetic
 from rules.backends.numpy import indexing as _indexing
-from rules.core.primitives.definitions import builtin
+from rules.core.primitives.definitions import primitive
 from rules.core.shorthands.axes import along
 from rules.core.shorthands.linear_rules import linear_rule
 from rules.core.shorthands.scalar_rules import elementwise
@@ -56,7 +56,7 @@ def from_parts(re: Array, im: Array) -> Array:
 
 
 def _linear(kernel: Callable[..., Array], adjoint: Callable[..., Array]) -> Callable[..., Array]:
-    f = builtin(kernel)
+    f = primitive(kernel)
     linear_rule(f, adjoint)
     return f
 

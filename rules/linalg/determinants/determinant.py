@@ -20,12 +20,12 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     ZeroTangent,
-    builtin,
     conj,
     frule,
     namespace,
     narrowed,
     partials,
+    primitive,
     rrule,
     scalar_if_0d,
     strong_product,
@@ -34,7 +34,7 @@ from rules.authoring import (
 from rules.linalg.determinants import determinant_kernels as kernels
 
 
-@builtin
+@primitive
 def det(A: Array, /) -> Array:
     """The determinant.
 
@@ -48,7 +48,7 @@ def det(A: Array, /) -> Array:
     return det_by_factors(A, factors=kernels.factors("det", A))
 
 
-@builtin
+@primitive
 def det_by_factors(A: Array, *, factors: Known) -> Array:
     return scalar_if_0d(narrowed(kernels.determinant(widened(A), factors), A))
 
@@ -75,7 +75,7 @@ def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
     )
 
 
-@builtin
+@primitive
 def cofactor(A: Array, /) -> Array:
     """The matrix of cofactors, which is det(A) times the inverse's transpose if there is one.
 
@@ -85,18 +85,18 @@ def cofactor(A: Array, /) -> Array:
     return _cofactor(A, factors=kernels.factors("cofactor", A))
 
 
-@builtin
+@primitive
 def _cofactor(A: Array, *, factors: Known) -> Array:
     return narrowed(kernels.cofactors(widened(A), factors), A)
 
 
-@builtin
+@primitive
 def _second(A: Array, E: Array) -> Array:
     """The derivative of the cofactors along E."""
     return kernels.second(A, E)
 
 
-@builtin
+@primitive
 def _third(A: Array, E: Array, F: Array) -> Array:
     """The second derivative of the cofactors, along E and F."""
     return kernels.third(A, E, F)

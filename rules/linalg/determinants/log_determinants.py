@@ -10,6 +10,7 @@ The real part of y is `logabsdet`, and its imaginary part is the angle of `sign`
 import math
 from typing import Any, NamedTuple
 
+from rules._internal import nan_unless_masked
 from rules.authoring import (
     Array,
     Dots,
@@ -19,16 +20,15 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     ZeroTangent,
-    builtin,
     conj,
     detach,
     frule,
     is_complex,
     is_zero,
     namespace,
-    nan_unless_masked,
     narrowed,
     partials,
+    primitive,
     real_part,
     rrule,
     scalar_if_0d,
@@ -67,7 +67,7 @@ def _times_adjoint(y_bar: Array, X: Array, singular: Array) -> Array:
     return strong_product(nan_unless_masked(y_bar, singular)[..., None, None], adjoint(X))
 
 
-@builtin
+@primitive
 def slogdet(A: Array, /) -> SlogdetResult:
     """The sign, or phase, of the determinant and the logarithm of its magnitude.
 
@@ -77,7 +77,7 @@ def slogdet(A: Array, /) -> SlogdetResult:
     return slogdet_by_factors(A, factors=_factors("slogdet", A))
 
 
-@builtin
+@primitive
 def slogdet_by_factors(A: Array, *, factors: Known) -> SlogdetResult:
     parts = kernels.sign_and_log(widened(A), factors)
     return SlogdetResult(*[scalar_if_0d(narrowed(part, A)) for part in parts])
@@ -115,7 +115,7 @@ def _(dots: Dots, A: Array, *, factors: Known = None) -> Forward:
     return result, (sign_dot, real_part(y_dot))
 
 
-@builtin
+@primitive
 def logdet(A: Array, /, *, assume_a: str = "gen") -> Array:
     """log(det(A)): -inf at a singular matrix and NaN at a negative determinant, with NaN gradients.
 
@@ -127,7 +127,7 @@ def logdet(A: Array, /, *, assume_a: str = "gen") -> Array:
     return logdet_by_factors(A, assume_a=assume_a, factors=_factors("logdet", A, assume_a))
 
 
-@builtin
+@primitive
 def logdet_by_factors(A: Array, *, assume_a: str, factors: Known) -> Array:
     xp = namespace(A)
     if assume_a == "pos":
@@ -171,12 +171,12 @@ def _(dots: Dots, A: Array, *, assume_a: str = "gen", factors: Known = None) -> 
     return y, y_dot if is_complex(y) else real_part(y_dot)
 
 
-@builtin
+@primitive
 def inverse_by_factors(A: Array, *, factors: Known) -> Array:
     return kernels.inverse(A, factors)
 
 
-@builtin
+@primitive
 def positive_inverse_by_factor(A: Array, *, L: Known) -> Array:
     """The inverse of A's Hermitian part, which is L Lᴴ."""
     return 1 * L if is_empty(L) else nan_if_singular(L, solvers.cholesky_inverse(L))

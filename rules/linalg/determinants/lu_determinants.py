@@ -9,14 +9,8 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 
-from rules.authoring import (
-    Array,
-    like,
-    namespace,
-    reusing,
-    routines,
-    times_power_of_two,
-)
+from rules._internal import reusing, routines, times_power_of_two
+from rules.authoring import Array, like, namespace
 from rules.linalg.determinants.singular_frame import Equilibrated, SingularFrame, split_product
 from rules.linalg.small import solvers
 from rules.linalg.small.entrywise import is_small_batch

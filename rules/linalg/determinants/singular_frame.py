@@ -7,16 +7,8 @@ nonzero values over those in the minor, provided that the minor takes every zero
 divided by zero, and nothing cancels.
 """
 
-from rules.authoring import (
-    Array,
-    conj,
-    eye_like,
-    log2_size,
-    matmul,
-    namespace,
-    routines,
-    times_power_of_two,
-)
+from rules._internal import log2_size, routines, times_power_of_two
+from rules.authoring import Array, conj, eye_like, matmul, namespace
 
 
 def split_product(x: Array) -> tuple[Array, Array]:

@@ -3,7 +3,8 @@
 Nothing here is differentiated. Each reports as NaN the members that need a factorization.
 """
 
-from rules.authoring import Array, namespace, routines, times_power_of_two, with_repair
+from rules._internal import routines, times_power_of_two
+from rules.authoring import Array, namespace, with_repair
 from rules.linalg.determinants.lu_determinants import det_rescaled, mended
 from rules.linalg.determinants.singular_frame import Equilibrated
 

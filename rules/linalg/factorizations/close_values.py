@@ -21,7 +21,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rules.authoring import Array, branch, cast, conj, detach, eye_like, namespace, routines
+from rules._internal import routines
+from rules.authoring import Array, branch, cast, conj, detach, eye_like, namespace
 from rules.linalg.factorizations.loss_forms import (
     close_fit,
     is_uneven,

@@ -18,7 +18,6 @@ from rules.authoring import (
     Reverse,
     Thunk,
     branch,
-    builtin,
     cast,
     conj,
     detach,
@@ -28,6 +27,7 @@ from rules.authoring import (
     matmul,
     namespace,
     partials,
+    primitive,
     real_part,
     rrule,
 )
@@ -65,7 +65,7 @@ def surely_apart(w: Array) -> Array:
     return steps_between(w) > 2 * resolution(w)[..., 0]
 
 
-@builtin
+@primitive
 def split_ties(v: Array, *, w: Known) -> Array:
     """`v`, a tangent or cotangent of the eigenvalues `w`, averaged over each set of equal ones.
 
@@ -88,7 +88,7 @@ def _unless_repeated(v: Array, w: Array) -> Array:
 partials(split_ties, lambda y, v, w: Map(lambda t: _unless_repeated(t, w)))
 
 
-@builtin
+@primitive
 def over_gaps(M: Array, D: Array, *, w: Known) -> Array:
     """The X with X Λ - Λ X = M between eigenspaces, and 0 within them, for Λ = diag(w) + D.
 

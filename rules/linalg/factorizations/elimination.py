@@ -6,6 +6,7 @@ upper triangle, from which each is read off. A pullback is those steps transpose
 
 from typing import Any, NamedTuple
 
+from rules._internal import as_annotated, routines
 from rules.authoring import (
     Array,
     Dots,
@@ -15,8 +16,6 @@ from rules.authoring import (
     Option,
     Reverse,
     ZeroTangent,
-    as_annotated,
-    builtin,
     cast,
     detach,
     eye_like,
@@ -26,8 +25,8 @@ from rules.authoring import (
     namespace,
     narrowed,
     partials,
+    primitive,
     real_part,
-    routines,
     rrule,
     widened,
 )
@@ -62,7 +61,7 @@ _SMALL = 128
 """The size up to which working by halves, to skip a block of zeros, costs more than it saves."""
 
 
-@builtin
+@primitive
 def cholesky(A: Array, /, *, upper: bool = False) -> Array:
     """The lower L with L Lᴴ equal to the Hermitian part of A, or Lᴴ if `upper`.
 
@@ -123,7 +122,7 @@ class LUResult(NamedTuple):
 
 
 @as_annotated
-@builtin
+@primitive
 def lu(A: Array, permute_l: Option = False, *, p_indices: bool = False) -> Any:
     """`P, L, U` with A = P L U by partial pivoting, or `P L, U` if `permute_l`.
 

@@ -9,16 +9,8 @@ singular values is judged by the pullback itself.
 import math
 from typing import Any
 
-from rules.authoring import (
-    Array,
-    cast,
-    detach,
-    is_zero,
-    matmul,
-    namespace,
-    routines,
-    strong_product,
-)
+from rules._internal import routines
+from rules.authoring import Array, cast, detach, is_zero, matmul, namespace, strong_product
 from rules.linalg.factorizations.singular_kernels import negligible
 from rules.linalg.matrices import adjoint, joined
 

@@ -9,6 +9,7 @@ where c keeps the length and the phase of each column. `eigenspaces` covers repe
 
 from typing import Any, NamedTuple
 
+from rules._internal import complex_dtype, routines
 from rules.authoring import (
     Array,
     Dots,
@@ -18,9 +19,7 @@ from rules.authoring import (
     Reverse,
     ZeroTangent,
     branch,
-    builtin,
     cast,
-    complex_dtype,
     composite,
     conj,
     detach,
@@ -28,7 +27,7 @@ from rules.authoring import (
     is_zero,
     matmul,
     namespace,
-    routines,
+    primitive,
     rrule,
     untraced,
 )
@@ -93,7 +92,7 @@ def eigvals(A: Array, /) -> Array:
     return _eig(A, factors=_general_factors("eigvals", A))[0]
 
 
-@builtin
+@primitive
 def _eig(A: Array, *, factors: Known, mark: bool = False, guard: bool = False) -> tuple[Array, ...]:
     """The options are those of `_eigh`."""
     return outputs(factors, mark)

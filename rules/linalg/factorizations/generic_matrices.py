@@ -1,6 +1,7 @@
 """A fixed matrix with no structure, where a random one would need state."""
 
-from rules.authoring import Array, cast, is_complex, namespace, real_dtype, routines
+from rules._internal import routines
+from rules.authoring import Array, cast, is_complex, namespace, real_dtype
 
 
 def generic(like: Array, m: int, n: int, seed: int = 0) -> Array:

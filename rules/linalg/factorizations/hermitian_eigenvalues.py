@@ -11,6 +11,7 @@ With M = Vᴴ A_dot V, and F[i, j] = 1 / (w[j] - w[i]) multiplying entrywise,
 from functools import partial
 from typing import Any, NamedTuple
 
+from rules._internal import is_chained, quiet, routines
 from rules.authoring import (
     Array,
     Dots,
@@ -19,19 +20,16 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     ZeroTangent,
-    builtin,
     cast,
     composite,
     detach,
     frule,
-    is_chained,
     is_complex,
     is_zero,
     namespace,
     narrowed,
-    quiet,
+    primitive,
     real_part,
-    routines,
     rrule,
     untraced,
 )
@@ -162,7 +160,7 @@ def eigvalsh(A: Array, /, *B: Array | None) -> Array:
     return narrowed(w, *given)
 
 
-@builtin
+@primitive
 def _eigh(
     A: Array,
     *,

@@ -9,6 +9,7 @@ X is never formed: its factors travel beside `A` as constants.
 
 from typing import Any
 
+from rules._internal import routines
 from rules.authoring import (
     Array,
     Dots,
@@ -17,14 +18,13 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     Thunk,
-    builtin,
     cast,
     frule,
     is_zero,
     matmul,
     narrowed,
+    primitive,
     promote,
-    routines,
     rrule,
     widened,
 )
@@ -34,7 +34,7 @@ from rules.linalg.factorizations.singular_kernels import Factors, decompose
 from rules.linalg.matrices import adjoint
 
 
-@builtin
+@primitive
 def lstsq(A: Array, b: Array) -> Array:
     """The x of least norm among those that minimize |A x - b|, which is `pinv(A) @ b`.
 
@@ -90,7 +90,7 @@ def _(dots: Dots, A: Array, b: Array) -> Forward:
     return _result(x, A, b), x_dot[..., 0] if b.ndim == 1 else x_dot
 
 
-@builtin
+@primitive
 def _solution(A: Array, B: Array, *, inverse: Known) -> Array:
     """X B."""
     V, w, Uh = inverse

@@ -14,7 +14,6 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     ZeroTangent,
-    builtin,
     detach,
     eye_like,
     frule,
@@ -23,6 +22,7 @@ from rules.authoring import (
     matmul,
     namespace,
     narrowed,
+    primitive,
     rrule,
     widened,
 )
@@ -53,7 +53,7 @@ class QRResult(NamedTuple):
     R: Array
 
 
-@builtin
+@primitive
 def qr(A: Array, /, *, mode: str = "reduced") -> QRResult:
     """Q with orthonormal columns and an upper triangular R; Q is square if `mode` is "complete".
 

@@ -6,16 +6,8 @@ Each step has rules, so the derivatives, and their guards at ties, are those of 
 
 from typing import Any, NamedTuple
 
-from rules.authoring import (
-    LIBRARY,
-    Array,
-    cast,
-    common_shape,
-    describe,
-    detach,
-    namespace,
-    untraced,
-)
+from rules._internal import LIBRARY, describe
+from rules.authoring import Array, cast, common_shape, detach, namespace, untraced
 from rules.linalg.checks import require_square
 from rules.linalg.factorizations.elimination import cholesky
 from rules.linalg.matrices import diagonal_of, epsilon

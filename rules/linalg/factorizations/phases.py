@@ -6,16 +6,7 @@ decomposition twice, and give each run a part that alone fails the test. `marked
 
 from typing import Any
 
-from rules.authoring import (
-    Array,
-    Map,
-    ZeroTangent,
-    builtin,
-    detach,
-    is_zero,
-    namespace,
-    partials,
-)
+from rules.authoring import Array, Map, ZeroTangent, detach, is_zero, namespace, partials, primitive
 from rules.linalg.factorizations.rounding import stray
 from rules.linalg.matrices import diagonal_of
 from rules.linalg.systems import nan_unless
@@ -31,7 +22,7 @@ def unless_phased(M: Array, X: Array, norms: Array, w: Array, whole: Any) -> Arr
     return nan_unless(~(abs(xp.imag(diagonal_of(detach(X)))) > allowed), M)
 
 
-@builtin
+@primitive
 def marked(V: Array, mark: Array) -> Array:
     """V. Its derivatives add the constant zero `mark`, whose cotangent shows a higher order."""
     return 1 * V

@@ -7,6 +7,7 @@ written in terms of `_turn` again, which makes every order right at repeated sin
 
 from typing import Any, NamedTuple
 
+from rules._internal import routines, surely_finite
 from rules.authoring import (
     Array,
     Dots,
@@ -16,17 +17,15 @@ from rules.authoring import (
     NoTangent,
     Option,
     Reverse,
-    builtin,
     cast,
     frule,
     is_zero,
     namespace,
     narrowed,
     partials,
-    routines,
+    primitive,
     rrule,
     strong_quotient,
-    surely_finite,
     widened,
 )
 from rules.linalg.factorizations.singular_kernels import Factors, decompose, spectral_map, sums
@@ -39,7 +38,7 @@ class PolarResult(NamedTuple):
     P: Array
 
 
-@builtin
+@primitive
 def polar(a: Array, side: Option = "right") -> PolarResult:
     """`U, P` with a = U P, or a = P U if `side` is "left": U is an isometry and P is Hermitian.
 
@@ -105,7 +104,7 @@ def _stretch(A: Array, Q: Array, E: Array, D: Array) -> Array:
     return hermitian_part(batch_last_matmul(adjoint(D), A) + batch_last_matmul(adjoint(Q), E))
 
 
-@builtin
+@primitive
 def _isometry(A: Array, *, factors: Known) -> Array:
     """Q = U Vh. Here and below, A has at least single precision."""
     return routines.by_member(batch_last_matmul(factors[0], factors[2]))
@@ -118,7 +117,7 @@ def _turn_map(A: Array, factors: Factors) -> Map:
 partials(_isometry, lambda Q, A, factors: _turn_map(A, factors))
 
 
-@builtin
+@primitive
 def _turn(A: Array, E: Array, *, factors: Known) -> Array:
     """The derivative of Q along E. At a singular A it is NaN, unless E is zero."""
     (U, s, Vh), xp = factors, namespace(A)

@@ -17,7 +17,6 @@ from rules.authoring import (
     NoTangent,
     Numeric,
     Reverse,
-    builtin,
     cast,
     detach,
     frule,
@@ -27,6 +26,7 @@ from rules.authoring import (
     namespace,
     narrowed,
     partials,
+    primitive,
     rrule,
     widened,
 )
@@ -67,7 +67,7 @@ def inverse_size(inverse: Factors) -> Array:
     return xp.where(size == 0, 1, size)
 
 
-@builtin
+@primitive
 def pinv(x: Array, /, *, rtol: Numeric | None = None) -> Array:
     """The pseudoinverse, in which singular values up to `rtol` times the largest count as zero.
 
@@ -80,7 +80,7 @@ def pinv(x: Array, /, *, rtol: Numeric | None = None) -> Array:
     return narrowed(assemble(*inverted(x, decompose("pinv", x), rtol)), x)
 
 
-@builtin
+@primitive
 def _pinv(A: Array, *, factors: Known, rtol: Known) -> Array:
     return assemble(*inverted(A, factors, rtol))
 

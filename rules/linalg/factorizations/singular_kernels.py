@@ -2,18 +2,8 @@
 
 from functools import partial
 
-from rules.authoring import (
-    Array,
-    Known,
-    Map,
-    branch,
-    builtin,
-    detach,
-    namespace,
-    partials,
-    reusing,
-    routines,
-)
+from rules._internal import reusing, routines
+from rules.authoring import Array, Known, Map, branch, detach, namespace, partials, primitive
 from rules.linalg.checks import matrix
 from rules.linalg.gaps import means_over_ties, resolution
 from rules.linalg.matrices import adjoint
@@ -94,7 +84,7 @@ def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Ar
     )
 
 
-@builtin
+@primitive
 def nan_derivative(s: Array, *, where: Known) -> Array:
     """Zeros shaped like `where`, whose derivative is NaN where that is set.
 

@@ -14,6 +14,7 @@ Forward mode gives NaN for the vectors instead, as `tied_tangents` does.
 import math
 from typing import Any, NamedTuple
 
+from rules._internal import is_chained, quiet, routines
 from rules.authoring import (
     Array,
     Dots,
@@ -23,21 +24,18 @@ from rules.authoring import (
     Reverse,
     ZeroTangent,
     branch,
-    builtin,
     cast,
     composite,
     conj,
     detach,
     eye_like,
     frule,
-    is_chained,
     is_complex,
     is_zero,
     namespace,
     narrowed,
-    quiet,
+    primitive,
     real_part,
-    routines,
     rrule,
     strong_quotient,
     untraced,
@@ -129,7 +127,7 @@ def _outputs(factors: Factors, A: Array, phases: bool) -> tuple[Array, ...]:
     return (*parts, *map(namespace(A).zeros_like, parts[::2])) if phases else parts
 
 
-@builtin
+@primitive
 def _svd(A: Array, *, factors: Known, broadening: float, phases: bool) -> tuple[Array, ...]:
     return _outputs(attached(A, factors=factors), A, phases)
 
@@ -155,7 +153,7 @@ def _(dots: Dots, A: Array, *, factors: Known, broadening: float, phases: bool) 
     return _outputs((U, s, Vh), A, phases), (*y_dot, *[ZeroTangent()] * 2 * phases)
 
 
-@builtin
+@primitive
 def attached(A: Array, *, factors: Known, broadening: float = 0.0) -> Factors:
     """A's factors, which are known already, as a function of A."""
     U, s, Vh = factors
@@ -280,7 +278,7 @@ def _pull(
     return batch_last_matmul(W_bar + rest[0] if rest else W_bar, Vh)
 
 
-@builtin
+@primitive
 def svdvals(x: Array, /) -> Array:
     """The singular values, descending.
 

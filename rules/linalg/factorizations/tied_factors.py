@@ -8,18 +8,8 @@ orthonormal to rounding, and as good a basis as it was.
 
 import math
 
-from rules.authoring import (
-    Array,
-    cast,
-    conj,
-    detach,
-    is_complex,
-    lasting_branch,
-    matmul,
-    namespace,
-    real_dtype,
-    routines,
-)
+from rules._internal import lasting_branch, routines
+from rules.authoring import Array, cast, conj, detach, is_complex, matmul, namespace, real_dtype
 from rules.linalg.factorizations.eigenspaces import surely_apart
 from rules.linalg.factorizations.generic_matrices import generic
 from rules.linalg.factorizations.singular_kernels import Factors, degenerate, negligible

@@ -19,13 +19,13 @@ from rules.authoring import (
     NoTangent,
     Option,
     Reverse,
-    builtin,
     cast,
     composite,
     frule,
     is_zero,
     matmul,
     namespace,
+    primitive,
     rrule,
     untraced,
 )
@@ -69,7 +69,7 @@ def _adjoint(M: Array) -> Array:
     return base.conj(M).mT
 
 
-@builtin
+@primitive
 def _subspaces(A: Array, *, factors: Known, k: int) -> Factors:
     """P, T and Q."""
     U, s, Vh = factors
@@ -123,7 +123,7 @@ def _coupled(Z: Array, T: Array, R: Array) -> Array:
     return base.concat(rows, axis=-2)
 
 
-@builtin
+@primitive
 def _across(B: Array, T: Array, R: Array, *, factors: Known) -> Array:
     """The inverse of `_coupled`, which the singular vectors of R split into 2 × 2 systems."""
     (U, values, Vh), k, m = factors, T.shape[-1], R.shape[-2]

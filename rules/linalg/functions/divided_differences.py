@@ -10,7 +10,8 @@ The points x and the values y come as rows, of shape (..., 1, n), and derivative
 import itertools
 from typing import NamedTuple
 
-from rules.authoring import Array, matmul, namespace, reusing, strong_product
+from rules._internal import reusing
+from rules.authoring import Array, matmul, namespace, strong_product
 from rules.linalg.matrices import epsilon
 from rules.linalg.small.entrywise import packed, total
 from rules.linalg.small.stacks import is_long_stack

@@ -9,18 +9,16 @@ for an unknown number of them, so there the derivative squares again.
 import math
 from typing import NamedTuple
 
+from rules._internal import as_one_operation, reusing, routines
 from rules.authoring import (
     Array,
     Known,
-    as_one_operation,
-    builtin,
     detach,
     eye_like,
     matmul,
     namespace,
     narrowed,
-    reusing,
-    routines,
+    primitive,
     widened,
 )
 from rules.linalg.checks import square
@@ -160,7 +158,7 @@ def _factorize(A: Array, _: object = None) -> tuple:
     return terms, s, tuple(squares), excess
 
 
-@builtin
+@primitive
 def expm(A: Array) -> Array:
     """The matrix exponential, of a matrix of any norm. It may be defective.
 
@@ -170,7 +168,7 @@ def expm(A: Array) -> Array:
     return _expm(A, factors=_factorize(A))
 
 
-@builtin
+@primitive
 def _expm(A: Array, *, factors: Known) -> Array:
     if not factors:
         return narrowed(1 * widened(A), A)
@@ -179,7 +177,7 @@ def _expm(A: Array, *, factors: Known) -> Array:
     return narrowed(_for_caller(1 * as_one_operation(_finish, first, R, excess, s - len(used))), A)
 
 
-@builtin
+@primitive
 def _expm_derivative(A: Array, E: Array, *, factors: Known) -> Array:
     if not factors:
         return 1 * E

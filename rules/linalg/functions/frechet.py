@@ -8,6 +8,7 @@ L([[A, F], [0, A]], [[E, 0], [0, E]]), so only the second and higher orders doub
 from collections.abc import Callable
 from typing import Any
 
+from rules._internal import log2_size
 from rules.authoring import (
     Array,
     Dots,
@@ -19,7 +20,6 @@ from rules.authoring import (
     cast,
     detach,
     frule,
-    log2_size,
     namespace,
     partials,
     rrule,

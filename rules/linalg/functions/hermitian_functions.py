@@ -13,8 +13,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from rules._internal import LIBRARY, calls_back, has_frule, has_rrule, lookup, routines
 from rules.authoring import (
-    LIBRARY,
     Array,
     Dots,
     Forward,
@@ -25,22 +25,17 @@ from rules.authoring import (
     Reverse,
     Thunk,
     ZeroTangent,
-    builtin,
-    calls_back,
     composite,
     conj,
     converted,
     frule,
-    has_frule,
-    has_rrule,
     is_zero,
     kind,
     like,
-    lookup,
     namespace,
     narrowed,
+    primitive,
     promote,
-    routines,
     rrule,
     strong_product,
     untraced,
@@ -215,7 +210,7 @@ def _table(f: Function | Table, p: Numeric | None, x: Array, order: int) -> Tabl
     return Table(*columns)
 
 
-@builtin
+@primitive
 def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) -> Array:
     """The derivative of f(A, p) in A along each of the directions, which need not be Hermitian."""
     x, V, held = factors

@@ -1,7 +1,8 @@
 """Integer powers of a matrix."""
 
 from rules import base
-from rules.authoring import Array, Option, composite, eye_like, integers, namespace, untraced
+from rules._internal import integers
+from rules.authoring import Array, Option, composite, eye_like, namespace, untraced
 from rules.linalg.checks import require_square
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import inv

@@ -2,16 +2,8 @@
 
 from collections.abc import Callable
 
-from rules.authoring import (
-    Array,
-    all_are_masks,
-    branch,
-    cast,
-    detach,
-    lasting_branch,
-    live_entries,
-    namespace,
-)
+from rules._internal import all_are_masks, lasting_branch, live_entries
+from rules.authoring import Array, branch, cast, detach, namespace
 from rules.linalg.gaps import resolution
 from rules.linalg.matrices import adjoint, epsilon, hermitian_part, largest_entry
 from rules.linalg.small.stacks import batch_last_matmul, laid_out

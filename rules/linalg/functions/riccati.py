@@ -15,6 +15,7 @@ where W is X F, or X if time is continuous. The pullback solves it with Fᴴ for
 
 import functools
 
+from rules._internal import Spec, routines
 from rules.authoring import (
     Array,
     Dots,
@@ -24,9 +25,7 @@ from rules.authoring import (
     Numeric,
     Option,
     Reverse,
-    Spec,
     Thunk,
-    builtin,
     common_shape,
     composite,
     detach,
@@ -34,8 +33,8 @@ from rules.authoring import (
     is_zero,
     matmul,
     namespace,
+    primitive,
     real_dtype,
-    routines,
     rrule,
     untraced,
 )
@@ -47,7 +46,7 @@ from rules.linalg.solves.general import solve
 from rules.linalg.systems import zero_where_tangent_is
 
 
-@builtin
+@primitive
 def riccati_from_solution(
     A: Array, B: Array, Q: Array, R: Array, S: Array, *, known: Known, discrete: bool
 ) -> Array:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rules.authoring import Array, matmul, quiet
+from rules._internal import quiet
+from rules.authoring import Array, matmul
 from rules.linalg.functions.schur_kernels import schur, schur_of_adjoint
 from rules.linalg.functions.split_products import Pair
 from rules.linalg.functions.sylvester import sylvester_from_factors

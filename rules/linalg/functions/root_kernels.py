@@ -4,16 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rules.authoring import (
-    Array,
-    cast,
-    converted,
-    eye_like,
-    is_complex,
-    matmul,
-    namespace,
-    routines,
-)
+from rules._internal import routines
+from rules.authoring import Array, cast, converted, eye_like, is_complex, matmul, namespace
 from rules.linalg.functions.schur_kernels import (
     as_dtype_of,
     eigenvalue_rounding,

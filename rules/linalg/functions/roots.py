@@ -3,19 +3,8 @@
 X² = A gives X X_dot + X_dot X = A_dot, a Sylvester equation whose Schur forms are the root's own.
 """
 
-from rules.authoring import (
-    Array,
-    Known,
-    as_one_operation,
-    builtin,
-    cast,
-    matmul,
-    namespace,
-    nan_unless_masked,
-    narrowed,
-    routines,
-    widened,
-)
+from rules._internal import as_one_operation, nan_unless_masked, routines
+from rules.authoring import Array, Known, cast, matmul, namespace, narrowed, primitive, widened
 from rules.linalg.checks import square
 from rules.linalg.functions import root_kernels as kernels
 from rules.linalg.functions.frechet import Linear, first, first_order_rules, frechet_rules
@@ -28,7 +17,7 @@ def _root_factors(A: Array) -> Schur:
     return schur(square("sqrtm", A), kernels.schur_of_root)
 
 
-@builtin
+@primitive
 def sqrtm(A: Array) -> Array:
     """The principal square root, of a defective matrix too.
 
@@ -40,7 +29,7 @@ def sqrtm(A: Array) -> Array:
     return narrowed(_sqrtm(widened(A), factors=_root_factors(A)), A)
 
 
-@builtin
+@primitive
 def _sqrtm(A: Array, *, factors: Known) -> Array:
     return routines.fused(kernels.from_schur)(A, *factors)
 
@@ -71,7 +60,7 @@ def _doubled_factors(M: Array, factors: Schur) -> Schur:
     return Schur(block_triangular(T, F, T), block_triangular(Q, 0 * Q, Q))
 
 
-@builtin
+@primitive
 def logm(A: Array) -> Array:
     """The principal logarithm, of a defective matrix too.
 
@@ -83,14 +72,14 @@ def logm(A: Array) -> Array:
     return _logm(A, factors=_log_factors(A))
 
 
-@builtin
+@primitive
 def _logm(A: Array, *, factors: Known) -> Array:
     B = widened(A)
     Y = 1 * B if 0 in B.shape else as_one_operation(kernels.logarithm, first, B, *factors)
     return narrowed(Y, A)
 
 
-@builtin
+@primitive
 def _logm_derivative(A: Array, E: Array, *, factors: Known) -> Array:
     return (
         1 * E

@@ -9,17 +9,8 @@ from typing import NamedTuple
 
 import array_api_extra as xpx
 
-from rules.authoring import (
-    Array,
-    as_one_operation,
-    cast,
-    complex_dtype,
-    detach,
-    eye_like,
-    matmul,
-    namespace,
-    routines,
-)
+from rules._internal import as_one_operation, complex_dtype, routines
+from rules.authoring import Array, cast, detach, eye_like, matmul, namespace
 from rules.linalg.functions.split_products import split_product
 from rules.linalg.matrices import adjoint, block_triangular, diagonal_of, epsilon, largest_entry
 from rules.linalg.systems import finite_members

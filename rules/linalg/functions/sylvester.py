@@ -10,6 +10,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from rules._internal import as_one_operation
 from rules.authoring import (
     Array,
     Dots,
@@ -19,8 +20,6 @@ from rules.authoring import (
     Option,
     Reverse,
     Thunk,
-    as_one_operation,
-    builtin,
     cast,
     common_shape,
     frule,
@@ -28,6 +27,7 @@ from rules.authoring import (
     matmul,
     namespace,
     narrowed,
+    primitive,
     promote,
     rrule,
     unthunk,
@@ -39,7 +39,7 @@ from rules.linalg.functions.schur_kernels import checked_sylvester, schur, schur
 from rules.linalg.matrices import adjoint, in_dtype_of
 
 
-@builtin
+@primitive
 def sylvester_from_factors(
     A: Array, B: Array, C: Array, *, factors: Known, discrete: bool
 ) -> Array:
@@ -96,7 +96,7 @@ def _sylvester(solve: Callable[..., Any], a: Array, b: Array, q: Array) -> Any:
     return solve(A, B, C, factors=(schur(A), schur(B)), discrete=False)
 
 
-@builtin
+@primitive
 def solve_sylvester(a: Array, b: Array, q: Array) -> Array:
     """The X with a X + X b = q. It is NaN if the equation is singular to working precision.
 
@@ -144,7 +144,7 @@ def _lyapunov_forward(dots: Dots, a: Array, q: Array, discrete: bool) -> Forward
     return narrowed(X, a, q), X_dot
 
 
-@builtin
+@primitive
 def solve_continuous_lyapunov(a: Array, q: Array) -> Array:
     """The X with a X + X aᴴ = q, for any q and whether or not `a` is stable.
 
@@ -174,7 +174,7 @@ def _check_method(method: Option) -> None:
         )
 
 
-@builtin
+@primitive
 def solve_discrete_lyapunov(a: Array, q: Array, method: Option = None) -> Array:
     """The X with a X aᴴ - X + q = 0, for any q and any spectral radius.
 

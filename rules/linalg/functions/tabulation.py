@@ -12,8 +12,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rules import base
+from rules._internal import LIBRARY, config_for, routines
 from rules.authoring import (
-    LIBRARY,
     Array,
     Dots,
     Forward,
@@ -21,9 +21,7 @@ from rules.authoring import (
     Reverse,
     Thunk,
     ZeroTangent,
-    builtin,
     cast,
-    config_for,
     detach,
     frule,
     is_complex,
@@ -31,8 +29,8 @@ from rules.authoring import (
     kind,
     like,
     namespace,
+    primitive,
     require,
-    routines,
     rrule,
     strong_product,
     untraced,
@@ -205,7 +203,7 @@ def variation(A: Array, table: Table, x: Array, V: Array, held: Array) -> Array:
     return Y + matmul(matmul(V, dF * E), Vh) + _unknown_term(in_f, in_A, in_A, refusal=NO_THIRD)
 
 
-@builtin
+@primitive
 def _unknown_term(*zeros: Array, refusal: str) -> Array:
     """Some zeros times an unknown coefficient. A derivative that needs the coefficient raises."""
     return namespace(zeros[0]).zeros_like(zeros[0].real)

@@ -7,7 +7,8 @@ with M(u) = b to `tol`, or as near as it gets, how many products that took, and 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rules.authoring import Array, cast, conj, matmul, namespace, real_part, routines
+from rules._internal import routines
+from rules.authoring import Array, cast, conj, matmul, namespace, real_part
 from rules.linalg.factorizations.pseudoinverse import pinv
 from rules.linalg.iterative.loops import loop, nonzero
 from rules.linalg.matrices import epsilon

@@ -8,7 +8,8 @@ the answer.
 
 from typing import Any, NamedTuple
 
-from rules.authoring import Array, cast, matmul, namespace, routines
+from rules._internal import routines
+from rules.authoring import Array, cast, matmul, namespace
 from rules.linalg.gaps import EQUAL_WITHIN
 from rules.linalg.iterative.loops import loop, nonzero
 from rules.linalg.iterative.spectra import (

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from rules.authoring import LIBRARY, Array, cast, namespace, routines
+from rules._internal import LIBRARY, routines
+from rules.authoring import Array, cast, namespace
 
 State = TypeVar("State", bound=Any)
 

@@ -14,17 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rules.authoring import (
-    Array,
-    branch,
-    conj,
-    converted,
-    is_complex,
-    matmul,
-    namespace,
-    real_part,
-    routines,
-)
+from rules._internal import routines
+from rules.authoring import Array, branch, conj, converted, is_complex, matmul, namespace, real_part
 from rules.linalg.gaps import EQUAL_WITHIN
 from rules.linalg.iterative.loops import loop, nonzero
 from rules.linalg.matrices import adjoint, epsilon

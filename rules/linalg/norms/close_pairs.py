@@ -12,7 +12,8 @@ Nothing here is differentiated.
 import math
 from collections.abc import Callable
 
-from rules.authoring import Array, branch, is_complex, matmul, namespace, reusing, routines
+from rules._internal import reusing, routines
+from rules.authoring import Array, branch, is_complex, matmul, namespace
 from rules.linalg.norms.members import surely
 
 _PAIR_ENTRIES = 1 << 17

@@ -19,12 +19,12 @@ from rules.authoring import (
     Numeric,
     Reverse,
     Thunk,
-    builtin,
     cast,
     frule,
     is_zero,
     like,
     namespace,
+    primitive,
     rrule,
     strong_product,
 )
@@ -41,12 +41,12 @@ def as_move(dot: Any, x: Array) -> Array:
     return xp.broadcast_to(cast(like(dot, x), x.dtype), x.shape)
 
 
-@builtin
+@primitive
 def pulled(x: Array, y: Array, W: Array, *, p: Numeric, D: Known) -> Array:
     return kernels.run(kernels.pulled, kernels.points_like, p, x, y, W, D)
 
 
-@builtin
+@primitive
 def pushed(x: Array, y: Array, u: Array, *, p: Numeric, D: Known) -> Array:
     return kernels.run(kernels.pushed, kernels.distances_like, p, x, y, u, D)
 

@@ -21,10 +21,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from rules._internal import as_one_operation, reusing, routines
 from rules.authoring import (
     Array,
     Numeric,
-    as_one_operation,
     common_shape,
     conj,
     eye_like,
@@ -33,8 +33,6 @@ from rules.authoring import (
     namespace,
     promote,
     real_part,
-    reusing,
-    routines,
     strong_product,
     widened,
 )

@@ -21,7 +21,6 @@ from rules.authoring import (
     Option,
     Reverse,
     Thunk,
-    builtin,
     composite,
     detach,
     frule,
@@ -29,6 +28,7 @@ from rules.authoring import (
     like,
     narrowed,
     partials,
+    primitive,
     rrule,
     widened,
 )
@@ -38,7 +38,7 @@ from rules.linalg.norms.distance_derivatives import as_move, pulled, pushed
 from rules.linalg.norms.norm_kernels import order
 
 
-@builtin
+@primitive
 def cdist(x: Array, y: Array, p: Option = 2) -> Array:
     """The p-norm of the difference between each row of `x` and each row of `y`.
 
@@ -117,7 +117,7 @@ def pdist(x: Array, p: Option = 2) -> Array:
     return take(reshape(_among(x, p), (*batch, n * n)), above, axis=-1)
 
 
-@builtin
+@primitive
 def _among(x: Array, p: Option) -> Array:
     """`cdist(x, x, p)`, but for a diagonal that must not be read."""
     X = widened(x)

@@ -14,7 +14,6 @@ from rules.authoring import (
     Map,
     NoTangent,
     Reverse,
-    builtin,
     cast,
     composite,
     conj,
@@ -22,6 +21,7 @@ from rules.authoring import (
     namespace,
     narrowed,
     partials,
+    primitive,
     real_part,
     rrule,
     scalar_if_0d,
@@ -85,7 +85,7 @@ def _weights(s: Array, ord: Order) -> Array:
     return _chosen(w, ord) * tied / xp.sum(tied, axis=-1, keepdims=True)
 
 
-@builtin
+@primitive
 def _singular_norm(A: Array, *, ord: Order, factors: Known = None) -> Array:
     s = values_only("matrix_norm", A) if factors is None else factors[1]
     return scalar_if_0d(narrowed(namespace(s).sum(_chosen(s, ord), axis=-1), A))
@@ -110,7 +110,7 @@ def _(dots: Dots, A: Array, *, ord: Order, factors: Known = None) -> Forward:
     return _singular_norm(A, ord=ord, factors=factors), namespace(A).sum(terms, axis=(-2, -1))
 
 
-@builtin
+@primitive
 def _gradient(A: Array, *, ord: Order, factors: Known) -> Array:
     U, s, Vh = factors
     return assemble(U, _weights(s, ord), Vh)

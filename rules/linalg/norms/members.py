@@ -2,7 +2,8 @@
 
 import math
 
-from rules.authoring import Array, routines
+from rules._internal import routines
+from rules.authoring import Array
 
 _WORTHWHILE = 1 << 14
 

@@ -10,6 +10,7 @@ These formulas are differentiated in turn for higher orders.
 
 import math
 
+from rules._internal import routines
 from rules.authoring import (
     Array,
     Numeric,
@@ -17,7 +18,6 @@ from rules.authoring import (
     is_complex,
     namespace,
     real_part,
-    routines,
     strong_product,
     strong_quotient,
 )

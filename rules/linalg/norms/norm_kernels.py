@@ -7,22 +7,17 @@ precision, and a norm keeps its axes.
 import math
 from collections.abc import Callable
 
+from rules._internal import LIBRARY, lasting_branch, library_of, member_branch, reusing, routines
 from rules.authoring import (
-    LIBRARY,
     Array,
     Numeric,
     as_array,
     is_complex,
     kind,
-    lasting_branch,
-    library_of,
     like,
-    member_branch,
     namespace,
     promote,
     real_dtype,
-    reusing,
-    routines,
     strong_product,
     strong_quotient,
     widened,

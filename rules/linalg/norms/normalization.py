@@ -9,6 +9,7 @@ All of it is done on z = s x, where the constant s is 1 unless r is near an end 
 
 from typing import Any
 
+from rules._internal import reusing, routines
 from rules.authoring import (
     Array,
     Axes,
@@ -20,7 +21,6 @@ from rules.authoring import (
     Thunk,
     ZeroTangent,
     axes_of,
-    builtin,
     composite,
     detach,
     floating,
@@ -29,8 +29,7 @@ from rules.authoring import (
     kind,
     like,
     namespace,
-    reusing,
-    routines,
+    primitive,
     rrule,
     strong_product,
     strong_quotient,
@@ -54,7 +53,7 @@ def normalize(x: Array, p: Numeric = 2, *, axis: Axes = None) -> Array:
     return astype(u, dtype) if dtype.itemsize == 2 else u
 
 
-@builtin
+@primitive
 def _split(x: Array, p: Numeric, *, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
     """u, the norm r of z, and s."""
     return split(*operands("normalize", x, p), axes)

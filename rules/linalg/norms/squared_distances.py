@@ -10,6 +10,7 @@ Both are bilinear, and Σ Re<P_i, u_i> = Σ W_ij Q_ij, so that every higher deri
 two again, or a plain matrix product.
 """
 
+from rules._internal import as_one_operation
 from rules.authoring import (
     Array,
     Dots,
@@ -19,8 +20,6 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     Thunk,
-    as_one_operation,
-    builtin,
     conj,
     detach,
     frule,
@@ -29,6 +28,7 @@ from rules.authoring import (
     namespace,
     narrowed,
     partials,
+    primitive,
     real_part,
     rrule,
 )
@@ -37,7 +37,7 @@ from rules.linalg.norms.distance_derivatives import as_move
 from rules.linalg.products.matrix_products import matmul
 
 
-@builtin
+@primitive
 def sqdist(x: Array, y: Array) -> Array:
     """The squared Euclidean distance between each row of `x` and each row of `y`.
 
@@ -71,12 +71,12 @@ def _(dots: Dots, x: Array, y: Array) -> Forward:
     return S, in_x + in_y.mT
 
 
-@builtin
+@primitive
 def _summed(x: Array, y: Array, W: Array, *, S: Known) -> Array:
     return as_one_operation(kernels.summed, kernels.points_like, x, y, W, S)
 
 
-@builtin
+@primitive
 def _projected(x: Array, y: Array, u: Array, *, S: Known) -> Array:
     return as_one_operation(kernels.projected, kernels.distances_like, x, y, u, S)
 

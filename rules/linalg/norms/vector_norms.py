@@ -24,7 +24,6 @@ from rules.authoring import (
     ZeroTangent,
     as_array,
     axes_of,
-    builtin,
     composite,
     detach,
     frule,
@@ -34,6 +33,7 @@ from rules.authoring import (
     namespace,
     narrowed,
     partials,
+    primitive,
     rrule,
     strong_product,
 )
@@ -41,7 +41,7 @@ from rules.linalg.norms import norm_kernels as kernels
 from rules.linalg.norms.norm_expansions import Expansion, inner
 
 
-@builtin
+@primitive
 def norm(x: Numeric, p: Numeric = 2, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
     """The p-norm of the entries of `x`, for any real `p`; at 0, the number that are not zero.
 
@@ -127,7 +127,7 @@ def expand(x: Array, p: Numeric, axes: tuple[int, ...]) -> Expansion:
     return Expansion(x, p, y, gradient(x, p, y, axes), axes)
 
 
-@builtin
+@primitive
 def _weighted_gradient(x: Array, p: Numeric, w: Array, *, y: Known, axes: tuple[int, ...]) -> Array:
     """w g. The norm `y` travels as a constant."""
     return kernels.gradient(x, p, w, y, axes)

@@ -17,7 +17,6 @@ from rules.authoring import (
     Reverse,
     Thunk,
     ZeroTangent,
-    builtin,
     cast,
     conj,
     frule,
@@ -25,6 +24,7 @@ from rules.authoring import (
     kind,
     matmul,
     namespace,
+    primitive,
     promote,
     rrule,
     scalar_if_0d,
@@ -64,7 +64,7 @@ def _grouped(x: Array, labels: Labels, groups: Sequence[Labels], size: dict[Any,
     return _reshaped(x, shape)
 
 
-@builtin
+@primitive
 def contract(x1: Numeric, x2: Numeric, *, labels: tuple[Labels, Labels, Labels]) -> Array:
     """x1 x2, summed over the labels that the result lacks. Nothing repeats or broadcasts."""
     (x1, x2), (first, second, result) = promote(x1, x2), labels

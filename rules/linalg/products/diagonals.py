@@ -3,16 +3,8 @@
 from typing import Any
 
 from rules import base
-from rules.authoring import (
-    Array,
-    Option,
-    builtin,
-    composite,
-    integers,
-    linear_rule,
-    namespace,
-    routines,
-)
+from rules._internal import integers, routines
+from rules.authoring import Array, Option, composite, linear_rule, namespace, primitive
 
 
 def _require_matrix(name: str, x: Array) -> None:
@@ -20,7 +12,7 @@ def _require_matrix(name: str, x: Array) -> None:
         raise ValueError(f"{name}: expected a matrix, or a stack, not shape {tuple(x.shape)}")
 
 
-@builtin
+@primitive
 def matrix_transpose(x: Array, /) -> Array:
     """Each matrix with its rows and columns exchanged. Nothing is conjugated.
 
@@ -33,7 +25,7 @@ def matrix_transpose(x: Array, /) -> Array:
 linear_rule(matrix_transpose, lambda y_bar, x: y_bar.mT)
 
 
-@builtin
+@primitive
 def diagonal(x: Array, /, offset: Option = 0) -> Array:
     """Each matrix's diagonal; with a positive `offset`, one above it.
 
@@ -43,7 +35,7 @@ def diagonal(x: Array, /, offset: Option = 0) -> Array:
     return namespace(x).linalg.diagonal(x, offset=integers("diagonal", "the offset", [offset])[0])
 
 
-@builtin
+@primitive
 def on_diagonal(v: Array, shape: Option, offset: Option) -> Array:
     """Matrices of this shape that are `v` on a diagonal, and zero elsewhere."""
     (*batch, count), (n, m) = v.shape, shape

@@ -8,19 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from rules import base
-from rules.authoring import (
-    LIBRARY,
-    Array,
-    Numeric,
-    as_array,
-    composite,
-    describe,
-    integers,
-    library_of,
-    routines,
-    shape_of,
-    untraced,
-)
+from rules._internal import LIBRARY, describe, integers, library_of, routines, shape_of
+from rules.authoring import Array, Numeric, as_array, composite, untraced
 from rules.linalg.products.contractions import contract
 from rules.linalg.products.diagonals import diagonal
 

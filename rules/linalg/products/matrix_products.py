@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 from rules import base
+from rules._internal import axis_of, integers, ordered_axes, routines
 from rules.authoring import (
     Array,
     Map,
@@ -11,20 +12,16 @@ from rules.authoring import (
     Option,
     Reverse,
     Thunk,
-    axis_of,
-    builtin,
     common_shape,
     composite,
     conj,
-    integers,
     is_complex,
     kind,
     namespace,
     narrowed,
-    ordered_axes,
     partials,
+    primitive,
     promote,
-    routines,
     rrule,
     untraced,
     widened,
@@ -39,7 +36,7 @@ def _mismatch(name: str, x1: Array, x2: Array, need: str) -> ValueError:
     )
 
 
-@builtin
+@primitive
 def matmul(x1: Array, x2: Array, /) -> Array:
     """The matrix product, in the full precision of the dtype.
 
@@ -167,7 +164,7 @@ def kron(a: Array, b: Array) -> Array:
     return base.reshape(y, [m * n for m, n in lengths][::-1])
 
 
-@builtin
+@primitive
 def cross(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     """The cross product of 3-vectors along an axis. The other axes broadcast.
 

@@ -7,7 +7,8 @@ the matrix to be factored and the right-hand sides of `lu_solve` are `routines.s
 
 from collections.abc import Sequence
 
-from rules.authoring import Array, cast, conj, namespace, real_part, routines
+from rules._internal import routines
+from rules.authoring import Array, cast, conj, namespace, real_part
 from rules.linalg.small.entrywise import Entries, add_products, adjoint
 
 

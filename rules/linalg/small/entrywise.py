@@ -8,7 +8,8 @@ import functools
 import operator
 from collections.abc import Callable, Iterable
 
-from rules.authoring import Array, conj, namespace, routines
+from rules._internal import routines
+from rules.authoring import Array, conj, namespace
 
 Entries = list[list[Array]]
 

@@ -1,6 +1,7 @@
 """The inverse by cofactors, for the members that are conditioned well enough for them."""
 
-from rules.authoring import Array, is_complex, member_branch, namespace, routines
+from rules._internal import member_branch, routines
+from rules.authoring import Array, is_complex, namespace
 from rules.linalg.small import solvers
 from rules.linalg.small.entrywise import add_products, dot, is_small_batch
 from rules.linalg.systems import nan_if_singular

@@ -14,7 +14,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import Array, as_one_operation, cast, namespace, reusing, routines
+from rules._internal import as_one_operation, reusing, routines
+from rules.authoring import Array, cast, namespace
 from rules.linalg.matrices import epsilon
 from rules.linalg.small.entrywise import Entries, dot, each
 

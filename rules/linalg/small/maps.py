@@ -1,6 +1,7 @@
 """The linear maps in the rules of small matrices. The framework differentiates them in turn."""
 
-from rules.authoring import Array, conj, matmul, routines
+from rules._internal import routines
+from rules.authoring import Array, conj, matmul
 from rules.linalg.small.elimination import substitute
 from rules.linalg.small.entrywise import (
     SIZES,

@@ -7,7 +7,8 @@ differentiated.
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import Array, eye_like, matmul, namespace, routines
+from rules._internal import routines
+from rules.authoring import Array, eye_like, matmul, namespace
 from rules.linalg.matrices import hermitian_part
 from rules.linalg.small import elimination
 from rules.linalg.small.entrywise import (

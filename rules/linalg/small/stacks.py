@@ -8,7 +8,8 @@ import functools
 import math
 from collections.abc import Callable
 
-from rules.authoring import Array, is_complex, matmul, routines
+from rules._internal import routines
+from rules.authoring import Array, is_complex, matmul
 from rules.linalg.small.entrywise import is_small_batch
 
 MANY = 2048

@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from rules.authoring import Array, ArrayFree, is_zero, promote, widened
+from rules._internal import ArrayFree
+from rules.authoring import Array, is_zero, promote, widened
 from rules.linalg.checks import require_square
 
 

@@ -19,13 +19,13 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     Thunk,
-    builtin,
     detach,
     frule,
     is_zero,
     matmul,
     narrowed,
     partials,
+    primitive,
     rrule,
 )
 from rules.linalg.checks import square
@@ -37,7 +37,7 @@ from rules.linalg.solves.columns import Columns
 from rules.linalg.systems import is_empty, nan_if_singular, zero_where_tangent_is
 
 
-@builtin
+@primitive
 def inv(A: Array, /) -> Array:
     """The inverse X.
 
@@ -88,7 +88,7 @@ def _part_read(A: Any, assume_a: str) -> Any:
     return hermitian_part(A) if assume_a == "pos" and not is_zero(A) else A
 
 
-@builtin
+@primitive
 def solve(A: Array, b: Array, /, *, assume_a: str = "gen") -> Array:
     """The solution of A x = b, where `b` is one vector, or matrices that broadcast against `A`.
 
@@ -105,7 +105,7 @@ def solve(A: Array, b: Array, /, *, assume_a: str = "gen") -> Array:
     return narrowed(columns.restore(X), A, b)
 
 
-@builtin
+@primitive
 def solve_by_factors(A: Array, B: Array, *, assume_a: str, factors: Known, flipped: bool) -> Array:
     """A⁻¹ B. If `flipped`, the factors are those of Aᴴ."""
     if is_empty(A, B):

@@ -15,11 +15,11 @@ from rules.authoring import (
     Option,
     Reverse,
     Thunk,
-    builtin,
     composite,
     frule,
     matmul,
     narrowed,
+    primitive,
     rrule,
 )
 from rules.linalg.matrices import adjoint, in_dtype_of, product, triangle
@@ -45,7 +45,7 @@ def _system(A: Array, b: Array, trans: Any, lower: Any) -> tuple[Columns, Array,
     return columns, _transposed(A, trans), B, bool(lower) == (trans in _PLAIN)
 
 
-@builtin
+@primitive
 def solve_triangular(
     A: Array, b: Array, trans: Option = 0, lower: Option = False, unit_diagonal: Option = False
 ) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rules import base
+from rules._internal import routines
 from rules.authoring import (
     Array,
     conj,
@@ -16,7 +17,6 @@ from rules.authoring import (
     namespace,
     promote,
     real_dtype,
-    routines,
     widened,
 )
 from rules.linalg.products.diagonals import diagonal, matrix_transpose, on_diagonal

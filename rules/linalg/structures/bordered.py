@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rules import base
+from rules._internal import log2_size, quiet, routines
 from rules.authoring import (
     Array,
     branch,
@@ -22,10 +23,7 @@ from rules.authoring import (
     conj,
     eye_like,
     ignore_derivatives,
-    log2_size,
     namespace,
-    quiet,
-    routines,
     untraced,
     widened,
 )

@@ -3,23 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import (
+from rules._internal import (
     LIBRARY,
-    Array,
     as_annotated,
     atoms,
-    composite,
-    converted,
     describe,
-    floating,
     is_floating,
     is_framework_array,
-    kind,
     map_leaves,
-    namespace,
     routines,
-    untraced,
 )
+from rules.authoring import Array, composite, converted, floating, kind, namespace, untraced
 from rules.linalg.products.matrix_products import matmul
 
 

@@ -15,6 +15,15 @@ from typing import Any
 import numpy as np
 
 from rules import base
+from rules._internal import (
+    as_annotated,
+    atoms,
+    describe,
+    lookup,
+    loops_on_values,
+    require_same,
+    routines,
+)
 from rules.authoring import (
     Array,
     Dots,
@@ -24,23 +33,16 @@ from rules.authoring import (
     Option,
     Reverse,
     ZeroTangent,
-    as_annotated,
-    atoms,
-    builtin,
     cast,
     composite,
-    describe,
     eye_like,
     frule,
     ignore_derivatives,
     is_zero,
-    lookup,
-    loops_on_values,
     matmul,
     namespace,
+    primitive,
     real_part,
-    require_same,
-    routines,
     rrule,
     strong_product,
     untraced,
@@ -183,7 +185,7 @@ def _beyond(size: Array) -> Array:
     return 1.25 * size
 
 
-@builtin
+@primitive
 @loops_on_values
 def _subspace(H: Any, *, factors: Known, problem: Option) -> tuple[Array, ...]:
     """Q and T, and then the values and vectors again, for the pairs that have no derivative."""
@@ -247,7 +249,7 @@ def _shifted(X: Array, T: Array, R: Any) -> Array:
     return products.matmul(X, T) - products.matmul(R, X)
 
 
-@builtin
+@primitive
 @loops_on_values
 def _across(B: Array, T: Array, R: Any, *, size: Known, problem: Option) -> Array:
     """The inverse of `_shifted`, for a diagonal T."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rules._internal import routines
 from rules.authoring import (
     Array,
     branch,
@@ -18,7 +19,6 @@ from rules.authoring import (
     namespace,
     real_dtype,
     require,
-    routines,
 )
 from rules.linalg.iterative.lobpcg import lobpcg
 from rules.linalg.iterative.loops import nonzero

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rules.authoring import Array, atoms, ignore_derivatives, promote
+from rules._internal import atoms
+from rules.authoring import Array, ignore_derivatives, promote
 from rules.linalg.checks import square
 from rules.linalg.determinants import determinant, log_determinants
 from rules.linalg.determinants.determinant import det

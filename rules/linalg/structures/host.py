@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rules.authoring import Array, Spec, converted, library_of, routines
+from rules._internal import Spec, library_of, routines
+from rules.authoring import Array, converted
 
 
 def per_member(

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rules import base
-from rules.authoring import Array, NoRuleError, ignore_derivatives, untraced
+from rules._internal import NoRuleError
+from rules.authoring import Array, ignore_derivatives, untraced
 from rules.linalg.checks import require_square
 from rules.linalg.determinants.determinant import det
 from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet

@@ -15,20 +15,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from rules import base
+from rules._internal import quiet, routines
 from rules.authoring import (
     Array,
     Map,
     Option,
     branch,
-    builtin,
     conj,
     eye_like,
     ignore_derivatives,
     is_complex,
     namespace,
     partials,
-    quiet,
-    routines,
+    primitive,
     strong_product,
     untraced,
     widened,
@@ -198,7 +197,7 @@ def _(A: Woodbury, B: Array) -> Array:
     return refined(_terms, A, B, _growth(A))
 
 
-@builtin
+@primitive
 def _nan_beyond(x: Array, orders: Option) -> Array:
     """0, as a function of x whose derivatives are NaN past these orders."""
     xp = namespace(x)

@@ -12,17 +12,8 @@ from typing import Any
 import numpy as np
 
 from rules import base
-from rules.authoring import (
-    Array,
-    branch,
-    cast,
-    conj,
-    namespace,
-    quiet,
-    real_part,
-    routines,
-    untraced,
-)
+from rules._internal import quiet, routines
+from rules.authoring import Array, branch, cast, conj, namespace, real_part, untraced
 from rules.linalg.factorizations.elimination import cholesky
 from rules.linalg.factorizations.orthogonalization import qr
 from rules.linalg.iterative.loops import nonzero

@@ -7,21 +7,16 @@ from typing import Any
 import numpy as np
 
 from rules import base
+from rules._internal import NoRuleError, describe, is_floating, library_of, map_leaves, quiet
 from rules.authoring import (
     Array,
-    NoRuleError,
     cast,
     conj,
     converted,
-    describe,
     is_complex,
-    is_floating,
-    library_of,
     like,
-    map_leaves,
     namespace,
     narrowed,
-    quiet,
     untraced,
     widened,
 )

@@ -3,19 +3,8 @@
 import functools
 from typing import Any
 
-from rules.authoring import (
-    FINDERS,
-    Conversion,
-    Tangent,
-    coordinates,
-    describe,
-    floating,
-    is_zero,
-    lookup,
-    namespace,
-    require,
-    unthunk,
-)
+from rules._internal import FINDERS, Conversion, Tangent, coordinates, describe, lookup
+from rules.authoring import floating, is_zero, namespace, require, unthunk
 from rules.linalg.determinants.determinant import det
 from rules.linalg.determinants.log_determinants import logdet, slogdet
 from rules.linalg.products.diagonals import diagonal, matrix_transpose, trace

@@ -8,22 +8,24 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from rules import base
-from rules.authoring import (
-    Array,
+from rules._internal import (
     NoRuleError,
-    branch,
-    cast,
     config_for,
-    conj,
     describe,
     flatten,
+    is_floating,
+    rebuild,
+    routines,
+)
+from rules.authoring import (
+    Array,
+    branch,
+    cast,
+    conj,
     ignore_derivatives,
     is_complex,
-    is_floating,
     namespace,
-    rebuild,
     require,
-    routines,
     untraced,
 )
 from rules.linalg.iterative import krylov

@@ -12,20 +12,20 @@ from typing import Any
 import numpy as np
 
 from rules import base
+from rules._internal import nan_unless_masked
 from rules.authoring import (
     Array,
     Known,
     Map,
     ZeroTangent,
-    builtin,
     conj,
     ignore_derivatives,
     is_complex,
     is_zero,
     namespace,
-    nan_unless_masked,
     narrowed,
     partials,
+    primitive,
     real_dtype,
     real_part,
     scalar_if_0d,
@@ -80,7 +80,7 @@ def _sign_and_size(values: Array, F: Patterned) -> Sequence[Array]:
     return per_member(from_pivots, [(diagonal, 1), (F.pivots, 1)], results)
 
 
-@builtin
+@primitive
 def _slopes(values: Array, *, F: Known) -> Array:
     """G, for the matrix F that has these values. It is NaN if that is singular."""
     if not values.shape[-1]:
@@ -125,13 +125,13 @@ def _along(slopes: Array) -> Map:
     )
 
 
-@builtin
+@primitive
 def _det(values: Array, *, F: Known) -> Array:
     sign, size = _sign_and_size(values, F)
     return scalar_if_0d(narrowed(sign * namespace(size).exp(size), values))
 
 
-@builtin
+@primitive
 def _slogdet(values: Array, *, F: Known) -> SlogdetResult:
     return SlogdetResult(*[scalar_if_0d(narrowed(x, values)) for x in _sign_and_size(values, F)])
 

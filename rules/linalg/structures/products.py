@@ -3,7 +3,7 @@
 Through `matmul` and a transpose, each is a second array that must be added across the grain.
 """
 
-from rules.authoring import Array, Map, builtin, conj, matmul, namespace, partials, promote
+from rules.authoring import Array, Map, conj, matmul, namespace, partials, primitive, promote
 from rules.linalg.matrices import adjoint, joined
 
 _PART = 1000
@@ -13,7 +13,7 @@ def _times(A: Array, B: Array) -> Array:
     return matmul(*promote(A, B))
 
 
-@builtin
+@primitive
 def inner(R: Array, X: Array) -> Array:
     """Rᴴ X, for matrices. BLAS takes several times as long over one long sum as over its parts."""
     xp, (R, X), n = namespace(R, X), promote(R, X), R.shape[-2]
@@ -34,7 +34,7 @@ partials(
 )
 
 
-@builtin
+@primitive
 def hermitian_product(M: Array, X: Array) -> Array:
     """(M + Mᴴ) X / 2, for matrices."""
     X = X * 0.5

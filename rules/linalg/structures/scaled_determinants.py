@@ -8,19 +8,18 @@ import math
 from typing import Any, NamedTuple
 
 from rules import base
+from rules._internal import log2_size, quiet
 from rules.authoring import (
     Array,
     Dots,
     Forward,
     Reverse,
-    builtin,
     cast,
     frule,
     ignore_derivatives,
     is_complex,
-    log2_size,
     namespace,
-    quiet,
+    primitive,
     rrule,
     untraced,
     widened,
@@ -92,7 +91,7 @@ def scaled_product(x: Array) -> Scaled:
     return Scaled(m, e + total)
 
 
-@builtin
+@primitive
 def product_in_range(x: Array) -> Array:
     """`prod` along the last axis, whose derivatives are in range already."""
     return unscaled(scaled_product(x), x)

@@ -9,23 +9,20 @@ and A_bar is what the product A X pulls back from -B_bar. One `factorize` serves
 
 from typing import Any
 
+from rules._internal import NoRuleError, atoms, lookup, require_same
 from rules.authoring import (
     Array,
     Dots,
     Forward,
-    NoRuleError,
     NoTangent,
     Reverse,
     Thunk,
     ZeroTangent,
-    atoms,
     conj,
     frule,
     ignore_derivatives,
     is_zero,
-    lookup,
     narrowed,
-    require_same,
     rrule,
 )
 from rules.linalg.products.diagonals import matrix_transpose

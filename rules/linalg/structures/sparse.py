@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 
 from rules import base
+from rules._internal import library_of, routines
 from rules.authoring import (
     Array,
     Option,
-    builtin,
     converted,
     kind,
-    library_of,
     linear_rule,
     namespace,
     narrowed,
+    primitive,
     require,
-    routines,
     untraced,
     widened,
 )
@@ -105,7 +104,7 @@ class PaddedSparse(Sparse):
     is_entry: Array = None
 
 
-@builtin
+@primitive
 def summed_at(x: Array, positions: Option, size: Option) -> Array:
     """Rows of zeros, to whose row `positions[k]` is added row k of x."""
     x, given = widened(x), x

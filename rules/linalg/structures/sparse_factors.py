@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from rules import base
-from rules.authoring import Array, conj, ignore_derivatives, kept_runs, real_dtype, widened
+from rules._internal import kept_runs
+from rules.authoring import Array, conj, ignore_derivatives, real_dtype, widened
 from rules.linalg.checks import require_square
 from rules.linalg.structures.conversions import factorize
 from rules.linalg.structures.factorized import Factorized

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from rules.authoring import (
+from rules._internal import (
     conversion_of,
     describe,
     fields_of,

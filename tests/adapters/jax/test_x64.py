@@ -8,7 +8,7 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rules
-from rules.authoring import routines
+from rules._internal import routines
 from rules.linalg import Sparse, solve
 from rules.special import jv
 

@@ -14,7 +14,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import rules
 from rules import NoTangent
-from rules.authoring import as_one_operation, require, with_repair
+from rules._internal import as_one_operation
+from rules.authoring import require, with_repair
 from rules.backends.torch import names, operators
 from rules.linalg import det
 from rules.special import gammainc, jv

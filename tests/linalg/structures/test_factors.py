@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import rules
 from rules import base
-from rules.authoring import atoms
+from rules._internal import atoms
 from rules.linalg import (
     Diagonal,
     Kronecker,

@@ -1,0 +1,59 @@
+"""What the built-in rules need beyond `rules.authoring`. These names may change at any time."""
+# ruff: noqa: F401
+
+from rules.backends import (
+    as_one_operation,
+    complex_dtype,
+    lasting_branch,
+    library_of,
+    quiet,
+    reusing,
+    routines,
+)
+from rules.backends.arrays import LIBRARY, Number
+from rules.backends.coordinates import coordinates
+from rules.backends.members import in_runs, member_branch, with_entry_repair
+from rules.core.dispatch.conversions import FINDERS, Conversion, conversion_of
+from rules.core.dispatch.registry import has_frule, has_rrule
+from rules.core.dispatch.tables import NoRuleError, lookup
+from rules.core.frameworks.configs import RuleConfig, config_for
+from rules.core.primitives import kept_runs
+from rules.core.primitives.callbacks import Spec
+from rules.core.primitives.definitions import calls_back, calls_user_code, loops_on_values
+from rules.core.primitives.dynamo import hide_from_dynamo, holds_proxies
+from rules.core.primitives.static_types import Definition, as_annotated
+from rules.core.shorthands.axes import along, as_rows, axis_of, from_rows, swap_last
+from rules.core.shorthands.chain_rule import nan_unless_masked
+from rules.core.shorthands.exponents import log2_size, times_power_of_two
+from rules.core.shorthands.kinks import Kink, one_sided
+from rules.core.shorthands.layouts import (
+    integers,
+    listed,
+    one_axis,
+    ordered_axes,
+    replaced,
+    require_broadcast,
+    shape_of,
+    sizes,
+    sum_to,
+)
+from rules.core.shorthands.products import strong_ratio, surely_finite
+from rules.core.shorthands.scalar_rules import ScalarRule, flat
+from rules.core.tracing.adapter import is_chained
+from rules.core.values.arguments import describe, is_floating, is_framework_array, is_numeric
+from rules.core.values.masks import all_are_masks, live_entries
+from rules.core.values.nesting import replace, spread
+from rules.core.values.purity import require_same, snapshot
+from rules.core.values.pytrees import register_pytrees
+from rules.core.values.spaces import ProjectTo
+from rules.core.values.tangents import AbstractZero, Tangent
+from rules.core.values.trees import (
+    ArrayFree,
+    atoms,
+    fields_of,
+    flatten,
+    is_atom,
+    map_leaves,
+    new_record,
+    rebuild,
+)
