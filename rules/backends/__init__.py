@@ -165,6 +165,7 @@ def promote(*values: Numeric) -> list[Array]:
 
 
 def as_array(x: Numeric) -> Array:
+    """`x` itself, or a Python number as a NumPy scalar."""
     return x if LIBRARY[type(x)] else np.asarray(x)[()]
 
 

@@ -108,7 +108,7 @@ def is_readable(x: Array) -> bool:
 
 @per_library()
 def zeroed(temporary: Array, flags: Array) -> Array:
-    """`where(flags, 0, temporary)`, inside `as_one_operation`, which may overwrite `temporary`."""
+    """`where(flags, 0, temporary)`, inside `as_one_operation`. May overwrite it."""
 
 
 @per_library()

@@ -77,8 +77,8 @@ def zero_where_tangent_is(result: Array, *tangents: Any) -> Array:
     return with_repair(lambda result, *_: result, _silenced, result, *live)
 
 
-def unless_masked(result: Array, value: Array, *tangents: Any) -> Array:
-    """`zero_where_tangent_is`, for a function whose `value` stays finite where its slope does not."""
+def zero_where_masked(result: Array, value: Array, *tangents: Any) -> Array:
+    """The same, for a function whose `value` stays finite where its slope does not."""
     xp, live = namespace(result), [tangent for tangent in tangents if not is_zero(tangent)]
 
     def silenced(result: Array) -> Array:

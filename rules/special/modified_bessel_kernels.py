@@ -103,7 +103,7 @@ def _k_by_quadrature(v: Array, x: Array, wrt: str) -> Jet:
         end = 2 * xp.asinh(xp.sqrt((s - x + depth + v * (end - peak)) / 2) / root)
     length = xp.minimum(end, end - peak + 1 + depth / v)
 
-    # A small x gives a long plateau with a nan_derivative at its end, so the panels shrink towards that.
+    # A small x gives a long plateau with a drop at its end, so the panels shrink towards that.
     cuts = [0 * length]
     for share, most in (0.25, 3), (0.5, 8), (0.75, 26):
         cuts.append(xp.where(share * length < most, share * length, most))

@@ -51,8 +51,8 @@ def primitive(
     """A function that computes as `kernel`, and that frameworks differentiate by its rules.
 
     The rules may be registered at any time. A parameter annotated `Array` or `Numeric` is checked.
-    Given a class, it makes a primitive of calling an instance. A type checker takes a result that is
-    annotated `Array`, or not at all, to be of the type of a torch or JAX array among the arguments.
+    Given a class, it makes a primitive of calling an instance. A type checker takes a result that
+    is annotated `Array`, or not at all, for the type of a torch or JAX array among the arguments.
 
     With `host`, the kernel and its rules receive NumPy arrays. The result is one array with the
     broadcast shape and dtype of the arguments, unless `result_like(*args, **kwargs)` returns other

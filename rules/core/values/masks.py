@@ -48,14 +48,16 @@ def declaring(is_masked: bool) -> Iterator[None]:
         LOCAL.masked = outer
 
 
-def masked() -> contextlib._GeneratorContextManager[None]:
+@contextlib.contextmanager
+def masked() -> Iterator[None]:
     """A context, or a decorator, in which a zero times an infinite derivative is 0 and not NaN.
 
     It is your word that such zeros are masks, as in `where(x > 0, sqrt(x), 0)`, and not slopes that
     vanish, as in `sqrt(x) ** 2`. It covers the calls that this thread makes inside the block, and
     their derivatives wherever those are taken.
     """
-    return declaring(True)
+    with declaring(True):
+        yield
 
 
 def run_as(is_masked: bool, live: Any, f: Callable[..., R], *args: Any) -> R:

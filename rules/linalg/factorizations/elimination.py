@@ -53,7 +53,7 @@ from rules.linalg.systems import (
     nan_outside,
     nan_unless,
     stands_out,
-    unless_masked,
+    zero_where_masked,
     zero_where_tangent_is,
 )
 
@@ -184,7 +184,7 @@ def _push(L: Array, U: Array, B_dot: Array) -> tuple[Array, Array]:
     if m > k:
         rest = over_triangle(B_dot[..., k:, :] - matmul(L[..., k:, :], U_dot), U1, lower=False)
         L_dot = joined(L_dot, rest, axis=-2)
-    return unless_masked(L_dot, U, B_dot), unless_masked(U_dot, U, B_dot)
+    return zero_where_masked(L_dot, U, B_dot), zero_where_masked(U_dot, U, B_dot)
 
 
 def _pull(L: Array, U: Array, L_bar: Any, U_given: Any) -> Array:
@@ -215,7 +215,7 @@ def _(A: Array, permute_l: Any, *, p_indices: bool = False) -> Reverse:
         if is_zero(given) or is_empty(L, U):
             return NoTangent(), ZeroTangent(), NoTangent()
         B_bar = _pull(L, U, _permuted(P.mT, L_bar) if permute_l else L_bar, U_bar)
-        return NoTangent(), unless_masked(_permuted(P, B_bar), U, *given), NoTangent()
+        return NoTangent(), zero_where_masked(_permuted(P, B_bar), U, *given), NoTangent()
 
     return _arranged(A, P, nudged(L, U), U, permute_l, p_indices), pullback
 

@@ -43,7 +43,7 @@ from rules.linalg.systems import (
     is_empty,
     nan_unless,
     stands_out,
-    unless_masked,
+    zero_where_masked,
     zero_where_tangent_is,
 )
 
@@ -147,7 +147,7 @@ def _(A: Array, *, mode: str = "reduced") -> Reverse:
             Q_bar = Q_bar[..., :k] + _pull_completion(Q, Q_bar[..., k:])
         R_bar = R_bar if is_zero(R_bar) else triangle(R_bar[..., :k, :], lower=False)
         pull = _pull_square if Q.shape[-2] == k else _pull_tall
-        return NoTangent(), unless_masked(pull(Q, R, Q_bar, R_bar), R, *given)
+        return NoTangent(), zero_where_masked(pull(Q, R, Q_bar, R_bar), R, *given)
 
     return QRResult(narrowed(nudged(whole_Q, whole_R), A), narrowed(whole_R, A)), pullback
 
@@ -166,4 +166,4 @@ def _(dots: Dots, A: Array, *, mode: str = "reduced") -> Forward:
     if whole_Q.shape[-1] > k:
         Q_dot = joined(Q_dot, _push_completion(Q, Q_dot), axis=-1)
         R_dot = joined(R_dot, namespace(R).zeros_like(whole_R[..., k:, :]), axis=-2)
-    return y, (unless_masked(Q_dot, R, A_dot), unless_masked(R_dot, R, A_dot))
+    return y, (zero_where_masked(Q_dot, R, A_dot), zero_where_masked(R_dot, R, A_dot))
