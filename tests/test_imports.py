@@ -37,10 +37,12 @@ for rule_set in "rules.special", "rules.fft":
 in_order("rules.implicit", "", *TOOLS, "rules.base", "rules.linalg")
 for name in "torch", "jax":
     in_order(f"adapters.{name}", "", "rules.adapting", f"rules.backends.{name}")
-ALLOWED["adapters.torch.overriding"] = (*ALLOWED["adapters.torch"], "rules.keys")
-ALLOWED["adapters.jax.mirrors"] = (*ALLOWED["adapters.jax"], "rules.keys")
+ALLOWED["adapters.torch.overriding"] = (*ALLOWED["adapters.torch"], "rules.translations")
+ALLOWED["adapters.jax.mirrors"] = (*ALLOWED["adapters.jax"], "rules.translations")
 LOWER = tuple(name for name in ALLOWED if name.startswith("rules."))
-ALLOWED |= {name: (*LOWER, name) for name in ("rules.keys", "rules.testing", "rules._released")}
+ALLOWED |= {
+    name: (*LOWER, name) for name in ("rules.translations", "rules.testing", "rules._released")
+}
 ALLOWED["rules"] = ("rules",)
 
 

@@ -19,7 +19,7 @@ def _source(name: str) -> str:
 
 def _routed(f: Any, path: str) -> Any:
     # Loaded on first use.
-    from rules.keys import jax_overrides
+    from rules.translations import jax_overrides
 
     if (table := jax_overrides.overridden(f)) is None:
         return f

@@ -117,7 +117,7 @@ def _reach_checkpoints() -> None:
 @functools.lru_cache(64)
 def _labels(only: Any, exclude: Any, split: bool | float, *versions: Any) -> Labels:
     # The keys are loaded on first use.
-    from rules.keys.torch_overrides import canonical, matching, overridden
+    from rules.translations.torch_overrides import canonical, matching, overridden
 
     def routed(table: Table) -> str:
         route = Route(table, canonical(table), only is not None, split)

@@ -58,7 +58,7 @@ def _reached(meaning: Function, public: Collection[Function]) -> set[Function]:
         f = getattr(f, "func", f)  # A partial application.
         if inspect.isfunction(f) and (f := _VARIANTS.get(f.__name__, f)) not in seen:
             seen.add(f)
-            if f.__module__.startswith("rules.keys"):
+            if f.__module__.startswith("rules.translations"):
                 f = inspect.unwrap(f)
                 left += [*_held(f), *_loaded(f.__code__, f.__globals__)]
     return {f for f in seen if f in public}

@@ -8,7 +8,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 
 from rules.core.dispatch.tables import TABLES, load_keys
 from rules.core.values.trees import atoms, map_leaves
-from rules.keys.torch_overrides import canonical
+from rules.translations.torch_overrides import canonical
 
 load_keys()
 KEYS = {

@@ -230,14 +230,14 @@ TABLES: dict[Any, Table] = {}
 
 # A library's own functions become keys once the program has imported it.
 _KEYS = {
-    "math": "rules.keys.python",
-    "numpy": "rules.keys.numpy",
-    "scipy.fft": "rules.keys.scipy_fft",
-    "scipy.linalg": "rules.keys.scipy_linalg",
-    "scipy.sparse.linalg": "rules.keys.scipy_sparse",
-    "scipy.special": "rules.keys.scipy_special",
-    "torch": "rules.keys.torch",
-    "jax": "rules.keys.jax",
+    "math": "rules.translations.python",
+    "numpy": "rules.translations.numpy",
+    "scipy.fft": "rules.translations.scipy_fft",
+    "scipy.linalg": "rules.translations.scipy_linalg",
+    "scipy.sparse.linalg": "rules.translations.scipy_sparse",
+    "scipy.special": "rules.translations.scipy_special",
+    "torch": "rules.translations.torch",
+    "jax": "rules.translations.jax",
 }
 
 

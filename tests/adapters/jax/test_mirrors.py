@@ -18,7 +18,7 @@ import rules
 from adapters.jax import nn
 from adapters.jax import numpy as jnp
 from adapters.jax import scipy as jsp
-from tests.keys.test_libraries import KEYS, Case
+from tests.translations.test_libraries import KEYS, Case
 
 A = np.array([[4.0, 1, 0], [1, 5, 2], [0, 2, 7]])
 V, ZERO = np.array([1.0, -2, 0.5]), np.zeros(3)
@@ -30,7 +30,7 @@ import sys, jax.numpy
 before = dict(vars(jax.numpy))
 import adapters.jax.scipy.special
 from adapters.jax import nn, numpy
-assert not {"rules.keys.jax_overrides", "jax.scipy.stats"} & set(sys.modules)
+assert not {"rules.translations.jax_overrides", "jax.scipy.stats"} & set(sys.modules)
 from adapters.jax.scipy.linalg import expm
 from adapters.jax.scipy.sparse.linalg import cg
 assert numpy.sqrt is not jax.numpy.sqrt and expm is not jax.scipy.linalg.expm

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from adapters.torch import override
-from rules.keys.torch_overrides import overridden
+from rules.translations.torch_overrides import overridden
 from tests.support.torch_samples import (
     KEYS,
     assert_same_values,

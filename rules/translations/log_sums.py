@@ -19,9 +19,9 @@ from rules.authoring import (
     widened,
 )
 from rules.base.elementwise.exponentials import excess_over
-from rules.keys import uncovered
-from rules.keys.masked_reductions import mask_for
-from rules.keys.matrices import constant
+from rules.translations import uncovered
+from rules.translations.masked_reductions import mask_for
+from rules.translations.matrices import constant
 
 
 def normalized(f: Callable[..., Array], x: Array, axis: Axes, where: Any) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 from rules import base, linalg
 from rules.backends import branch
 from rules.backends.arrays import Array, Option
-from rules.keys import Meanings, matrices, numpy_linalg, uncovered
-from rules.keys.torch_arrays import axes
+from rules.translations import Meanings, matrices, numpy_linalg, uncovered
+from rules.translations.torch_arrays import axes
 
 
 def _norm(input: Array, p: Any = "fro", dim: Any = None, keepdim: bool = False) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from rules.core.dispatch.tables import TABLES, Table, load_keys
-from rules.keys.torch_arrays import FFT, LAYOUTS
+from rules.translations.torch_arrays import FFT, LAYOUTS
 
 # Those that stay torch's unless they are named, or have a user's rule.
 _LEFT_ALONE = {

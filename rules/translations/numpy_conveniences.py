@@ -7,8 +7,8 @@ import numpy as np
 
 from rules import base, linalg
 from rules.authoring import Array, Axes, Numeric, Option, untraced
-from rules.keys import Meanings, uncovered
-from rules.keys.numpy_like import Meaning, inexact, ravel
+from rules.translations import Meanings, uncovered
+from rules.translations.numpy_like import Meaning, inexact, ravel
 
 
 def _shape(a: Any) -> tuple[int, ...]:

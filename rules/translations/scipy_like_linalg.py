@@ -1,6 +1,6 @@
 """The meanings of `scipy.linalg` that `jax.scipy.linalg` shares.
 
-An `overwrite` option permits what a rule never does. `rules.keys.scipy_linalg` sees to
+An `overwrite` option permits what a rule never does. `rules.translations.scipy_linalg` sees to
 `check_finite`, which JAX ignores.
 """
 
@@ -8,8 +8,8 @@ from typing import Any
 
 from rules import base, linalg
 from rules.backends.arrays import Array
-from rules.keys import Meanings, numpy_linalg, uncovered
-from rules.keys.matrices import constant, mirrored
+from rules.translations import Meanings, numpy_linalg, uncovered
+from rules.translations.matrices import constant, mirrored
 
 
 def _cholesky(

@@ -7,8 +7,8 @@ import scipy.sparse.linalg
 from rules import linalg
 from rules.authoring import Array, floating
 from rules.core.dispatch.tables import TABLES
-from rules.keys import add_keys
-from rules.keys.scipy_eigsh import eigsh
+from rules.translations import add_keys
+from rules.translations.scipy_eigsh import eigsh
 
 
 def _spsolve(A: Any, b: Array, permc_spec: str | None = None, use_umfpack: bool = True) -> Array:

@@ -7,9 +7,9 @@ import torch
 from rules import base, linalg
 from rules.backends.arrays import Array, Option
 from rules.core.shorthands.axes import axis_of, common_shape
-from rules.keys import Meanings, matrices, uncovered
-from rules.keys.matrices import over_axes
 from rules.linalg.products.diagonals import on_diagonal
+from rules.translations import Meanings, matrices, uncovered
+from rules.translations.matrices import over_axes
 
 
 def _matmul(input: Array, other: Array) -> Array:

@@ -15,8 +15,8 @@ from rules import base, fft, special
 from rules.authoring import untraced
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.core.shorthands.axes import axes_of
-from rules.keys import Meanings, numpy_like, same, uncovered
-from rules.keys.numpy_like import as_dtype, ravel, swapaxes
+from rules.translations import Meanings, numpy_like, same, uncovered
+from rules.translations.numpy_like import as_dtype, ravel, swapaxes
 
 Meaning = Callable[..., Any]
 

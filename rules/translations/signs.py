@@ -10,7 +10,7 @@ from rules import base
 from rules.authoring import untraced
 from rules.backends import cast, library_of, namespace, widened
 from rules.backends.arrays import Array
-from rules.keys.matrices import constant
+from rules.translations.matrices import constant
 
 
 def is_numpy(*arrays: Array) -> bool:

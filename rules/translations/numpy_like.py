@@ -10,7 +10,7 @@ from rules.backends import floating, kind
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.base.elementwise.rounding import round_to_decimals
 from rules.core.shorthands.layouts import integers, ordered_axes
-from rules.keys import Meanings, masked_reductions, same, uncovered
+from rules.translations import Meanings, masked_reductions, same, uncovered
 
 Meaning = Callable[..., Any]
 

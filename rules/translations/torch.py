@@ -4,12 +4,12 @@ import torch
 
 from rules import base, special
 from rules.core.dispatch.tables import TABLES, Table
-from rules.keys import add_constants, add_keys
-from rules.keys import torch_arrays as arrays
-from rules.keys import torch_elementwise as elementwise
-from rules.keys import torch_linalg as linalg
-from rules.keys import torch_norms as norms
-from rules.keys import torch_products as products
+from rules.translations import add_constants, add_keys
+from rules.translations import torch_arrays as arrays
+from rules.translations import torch_elementwise as elementwise
+from rules.translations import torch_linalg as linalg
+from rules.translations import torch_norms as norms
+from rules.translations import torch_products as products
 
 _METHODS = elementwise.METHODS, arrays.METHODS, linalg.METHODS, norms.METHODS, products.METHODS
 _NORMALIZERS = {name: arrays.METHODS[name] for name in ("softmax", "log_softmax")}

@@ -13,12 +13,12 @@ from rules.authoring import untraced
 from rules.backends import floating, is_complex
 from rules.backends.arrays import Array, Numeric, Option
 from rules.core.values.trees import atoms
-from rules.keys import Meanings, add_keys, matrices, numpy_linalg, uncovered
-from rules.keys.matrices import mirrored
-from rules.keys.numpy_like import Meaning, ravel
-from rules.keys.scipy_like_linalg import LINALG
-from rules.keys.signs import eigh_as, is_numpy, svd_as
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
+from rules.translations import Meanings, add_keys, matrices, numpy_linalg, uncovered
+from rules.translations.matrices import mirrored
+from rules.translations.numpy_like import Meaning, ravel
+from rules.translations.scipy_like_linalg import LINALG
+from rules.translations.signs import eigh_as, is_numpy, svd_as
 
 
 def _checking_finite(name: str, meaning: Meaning) -> Meaning:

@@ -2,7 +2,7 @@
 
 import scipy.fft
 
-from rules.keys import add_keys
-from rules.keys.numpy_like import FFT
+from rules.translations import add_keys
+from rules.translations.numpy_like import FFT
 
 add_keys("scipy.fft", scipy.fft, FFT)

@@ -9,12 +9,12 @@ from rules.authoring import untraced
 from rules.backends import floating, is_complex, promote
 from rules.backends.arrays import Array, Numeric, Option
 from rules.core.shorthands.axes import axes_of
-from rules.keys import Meanings, matrices, same, uncovered
-from rules.keys.matrices import is_lower, mirrored, over_axes
-from rules.keys.numpy_like import ravel
-from rules.keys.signs import eigh_as, is_numpy, svd_as
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 from rules.linalg.factorizations.singular_values import lapack_svd
+from rules.translations import Meanings, matrices, same, uncovered
+from rules.translations.matrices import is_lower, mirrored, over_axes
+from rules.translations.numpy_like import ravel
+from rules.translations.signs import eigh_as, is_numpy, svd_as
 
 
 def norm(x: Array, ord: Any = None, axis: Option = None, keepdims: bool = False) -> Array:

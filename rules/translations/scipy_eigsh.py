@@ -7,8 +7,8 @@ import scipy.sparse.linalg
 
 from rules import base, linalg
 from rules.authoring import Array, Option, is_complex, namespace, untraced
-from rules.keys import uncovered
 from rules.linalg.iterative.spectra import rank
+from rules.translations import uncovered
 
 
 def _with_scipys_signs(V: Array, A: Any, k: int, **options: Any) -> Array:

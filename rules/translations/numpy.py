@@ -7,9 +7,9 @@ import numpy as np
 from rules import base
 from rules.backends.arrays import Array, Numeric, Option
 from rules.base.elementwise.rounding import round_to_decimals
-from rules.keys import Meanings, add_constants, add_keys, numpy_conveniences, uncovered
-from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, as_dtype, is_whole
-from rules.keys.numpy_linalg import ARRAYS, LINALG, LINALG_PRODUCTS, NUMPY_ONLY, PRODUCTS
+from rules.translations import Meanings, add_constants, add_keys, numpy_conveniences, uncovered
+from rules.translations.numpy_like import CONSTANTS, FFT, FUNCTIONS, as_dtype, is_whole
+from rules.translations.numpy_linalg import ARRAYS, LINALG, LINALG_PRODUCTS, NUMPY_ONLY, PRODUCTS
 
 
 def _clip(

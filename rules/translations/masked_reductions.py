@@ -22,8 +22,8 @@ from rules.authoring import (
     untraced,
     widened,
 )
-from rules.keys import uncovered
-from rules.keys.matrices import constant
+from rules.translations import uncovered
+from rules.translations.matrices import constant
 
 Reducer = Callable[..., Array]
 

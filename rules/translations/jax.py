@@ -15,9 +15,17 @@ from rules.authoring import untraced
 from rules.backends import kind
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.core.shorthands.scalar_rules import elementwise
-from rules.keys import Meanings, add_constants, add_keys, jax_linalg, log_sums, same, uncovered
-from rules.keys.numpy_like import CONSTANTS, FFT, FUNCTIONS, Meaning, along, as_dtype
-from rules.keys.scipy_like import SPECIAL
+from rules.translations import (
+    Meanings,
+    add_constants,
+    add_keys,
+    jax_linalg,
+    log_sums,
+    same,
+    uncovered,
+)
+from rules.translations.numpy_like import CONSTANTS, FFT, FUNCTIONS, Meaning, along, as_dtype
+from rules.translations.scipy_like import SPECIAL
 
 
 @elementwise(lambda y, x: 1)

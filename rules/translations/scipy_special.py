@@ -4,8 +4,8 @@ import scipy.special
 
 from rules import base, special
 from rules.backends.arrays import Array, Numeric, Option
-from rules.keys import add_keys, same
-from rules.keys.scipy_like import SPECIAL
+from rules.translations import add_keys, same
+from rules.translations.scipy_like import SPECIAL
 
 
 def _lambertw(z: Numeric, k: Option = 0, tol: Option = 1e-8) -> Array:

@@ -10,8 +10,8 @@ from rules import base, special
 from rules.authoring import untraced
 from rules.backends import kind
 from rules.backends.arrays import Array, Numeric, Option
-from rules.keys import Meanings, same, uncovered
-from rules.keys.numpy_like import rounded
+from rules.translations import Meanings, same, uncovered
+from rules.translations.numpy_like import rounded
 
 
 def _scaled(input: Numeric, other: Numeric, alpha: Numeric) -> Numeric:

@@ -2,7 +2,7 @@
 
 from rules import special
 from rules.backends.arrays import Array, Axes, Numeric
-from rules.keys import Meanings, log_sums, same
+from rules.translations import Meanings, log_sums, same
 
 
 def _logsumexp(

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 
 from rules import base, linalg
 from rules.backends.arrays import Array, Option
-from rules.keys import Meanings, matrices, numpy_linalg, scipy_like_linalg, uncovered
-from rules.keys.matrices import adjoint, is_lower, mirrored
-from rules.keys.numpy_like import Meaning, ravel
-from rules.keys.signs import eigh_as, svd_as
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
+from rules.translations import Meanings, matrices, numpy_linalg, scipy_like_linalg, uncovered
+from rules.translations.matrices import adjoint, is_lower, mirrored
+from rules.translations.numpy_like import Meaning, ravel
+from rules.translations.signs import eigh_as, svd_as
 
 
 def _with_precision(f: Meaning) -> Meaning:

@@ -11,8 +11,8 @@ from rules import base, linalg, special
 from rules.authoring import untraced
 from rules.backends.arrays import Numeric
 from rules.core.shorthands.scalar_rules import elementwise
-from rules.keys import add_constants, add_keys, same
-from rules.keys.numpy_like import inexact, is_whole
+from rules.translations import add_constants, add_keys, same
+from rules.translations.numpy_like import inexact, is_whole
 
 
 @elementwise(lambda y, x: 1)

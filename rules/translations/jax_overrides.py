@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-import rules.keys.jax  # noqa: F401
+import rules.translations.jax  # noqa: F401
 from rules.backends import is_complex
 from rules.core.dispatch.tables import TABLES, Table, known_table
 from rules.core.values.arguments import is_numeric
-from rules.keys.numpy_like import FFT
+from rules.translations.numpy_like import FFT
 
 # Those that stay JAX's unless they have a user's rule.
 _LEFT_ALONE = {

@@ -17,9 +17,9 @@ import rules
 from rules import NoTangent
 from rules.core.dispatch.tables import lookup
 from rules.core.values.trees import map_leaves
-from rules.keys.numpy_like import FFT, FUNCTIONS
-from rules.keys.scipy_like import SPECIAL
 from rules.testing import check_rule
+from rules.translations.numpy_like import FFT, FUNCTIONS
+from rules.translations.scipy_like import SPECIAL
 from tests.support.libraries import host, to
 from tests.support.samples import SAMPLES
 from tests.support.samples.table import CUBE, ROW, X

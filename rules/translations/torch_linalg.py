@@ -11,11 +11,11 @@ from rules.backends.arrays import Array, Option
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.primitives.definitions import primitive
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
-from rules.keys import Meanings, matrices, same, uncovered
-from rules.keys.matrices import adjoint, constant, is_lower, mirrored
-from rules.keys.signs import eigh_as
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 from rules.linalg.factorizations.singular_values import lapack_svd
+from rules.translations import Meanings, matrices, same, uncovered
+from rules.translations.matrices import adjoint, constant, is_lower, mirrored
+from rules.translations.signs import eigh_as
 
 
 @primitive
