@@ -13,8 +13,8 @@ FILES = sorted(p for top in ("rules", "adapters") for p in (ROOT / top).rglob("*
 
 CORE = "values frameworks dispatch calls primitives shorthands tracing"
 BASE = "elementwise manipulation reductions"
-LINALG = "checks matrices systems gaps small products operands solves factorizations determinants"
-LINALG += " norms functions iterative structures"
+LINALG = "checks matrices systems gaps small products operands solves ties factorizations"
+LINALG += " determinants norms functions iterative structures"
 TOOLS = "rules.authoring", "rules._internal"
 ALLOWED = {}
 

@@ -1,6 +1,14 @@
 """The gaps between eigenvalues or singular values, by which the derivatives of vectors divide."""
 
-from rules.authoring import Array, cast, detach, namespace
+from rules.authoring import (
+    Array,
+    branch,
+    cast,
+    detach,
+    is_complex,
+    namespace,
+    real_part,
+)
 from rules.linalg.matrices import epsilon
 
 EQUAL_WITHIN = 32
@@ -49,3 +57,47 @@ def inverse_gaps(w: Array, broadening: float = 0.0) -> Array:
         return broadened_inverse(gap, broadening)
     # Unlike a mask on the result, an infinite gap leaves no NaN in the derivative of this.
     return 1 / xp.where(equal_values(w), xp.inf, gap)
+
+
+def is_repeated(w: Array) -> Array:
+    xp = namespace(w)
+    return xp.count_nonzero(equal_values(w), axis=-1) > 1
+
+
+def steps_between(w: Array) -> Array:
+    """Steps of which the least is no more than any gap. They cost O(n log n)."""
+    # The line is slanted so that conjugates do not meet on it.
+    line = namespace(w).sort(real_part(w * (0.8 + 0.6j)) if is_complex(w) else w, axis=-1)
+    return line[..., 1:] - line[..., :-1]
+
+
+def surely_apart(w: Array) -> Array:
+    """Flags that are all set only if no value is repeated."""
+    return steps_between(w) > 2 * resolution(w)[..., 0]
+
+
+def sums(s: Array) -> Array:
+    """Entry i, j is s[i] + s[j]."""
+    return s[..., None, :] + s[..., :, None]
+
+
+def negligible(s: Array) -> Array:
+    """Which values are zero to rounding."""
+    return s <= resolution(s)[..., 0]
+
+
+def steps_down(s: Array) -> Array:
+    """From each of the descending values to the next, and from the last to zero."""
+    return namespace(s).concat([s[..., :-1] - s[..., 1:], s[..., -1:]], axis=-1)
+
+
+def degenerate(s: Array) -> Array:
+    """Whether a value is repeated or zero, along a last axis of length one."""
+    xp, s = namespace(s), detach(s)
+    return xp.any(steps_down(s) <= resolution(s)[..., 0], axis=-1, keepdims=True)
+
+
+def share_ties(w: Array, s: Array) -> Array:
+    """`w`, averaged over each group of equal values in `s`. This map is its own adjoint."""
+    s = detach(s)
+    return branch(~degenerate(s), lambda: w, lambda: means_over_ties(w, s))

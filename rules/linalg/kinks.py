@@ -24,10 +24,10 @@ from rules.linalg.factorizations import (
     least_squares,
     pseudoinverse,
 )
-from rules.linalg.factorizations.eigenspaces import is_repeated
-from rules.linalg.factorizations.singular_kernels import degenerate, negligible, values_only
+from rules.linalg.factorizations.singular_kernels import values_only
 from rules.linalg.factorizations.singular_values import _svd, svdvals
 from rules.linalg.functions import hermitian_functions
+from rules.linalg.gaps import degenerate, is_repeated, negligible
 from rules.linalg.norms import (
     distance_kernels,
     distances,

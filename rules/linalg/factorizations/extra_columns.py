@@ -11,7 +11,7 @@ from typing import Any
 
 from rules._internal import routines
 from rules.authoring import Array, cast, detach, is_zero, matmul, namespace, strong_product
-from rules.linalg.factorizations.singular_kernels import negligible
+from rules.linalg.gaps import negligible
 from rules.linalg.matrices import adjoint, joined
 
 

@@ -32,23 +32,22 @@ from rules.authoring import (
     untraced,
 )
 from rules.linalg.checks import square
-from rules.linalg.factorizations.close_eigenvalues import judged_general
-from rules.linalg.factorizations.eigenspaces import (
-    is_repeated,
+from rules.linalg.gaps import gaps, is_repeated, surely_apart
+from rules.linalg.matrices import adjoint, diagonal_of, epsilon
+from rules.linalg.solves.general import inv, solve
+from rules.linalg.systems import finite_members, nan_outside
+from rules.linalg.ties.factors import real_entries, turned_general
+from rules.linalg.ties.guards import judged_general
+from rules.linalg.ties.higher_orders import (
+    is_whole,
+    marked,
     outputs,
     over_gaps,
     shared,
     split_ties,
-    surely_apart,
     within_eigenspaces,
 )
-from rules.linalg.factorizations.phases import is_whole, marked
-from rules.linalg.factorizations.tied_factors import real_entries, turned_general
-from rules.linalg.factorizations.tied_tangents import unless_mixed
-from rules.linalg.gaps import gaps
-from rules.linalg.matrices import adjoint, diagonal_of, epsilon
-from rules.linalg.solves.general import inv, solve
-from rules.linalg.systems import finite_members, nan_outside
+from rules.linalg.ties.tangents import unless_mixed
 
 
 class EigResult(NamedTuple):

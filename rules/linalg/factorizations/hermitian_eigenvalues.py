@@ -34,31 +34,26 @@ from rules.authoring import (
     untraced,
 )
 from rules.linalg.checks import square
-from rules.linalg.factorizations.close_eigenvalues import judged_hermitian, skew_part
-from rules.linalg.factorizations.eigenspaces import (
-    outputs,
-    over_gaps,
-    shared,
-    split_ties,
-    within_eigenspaces,
-)
 from rules.linalg.factorizations.pencils import pencil_of
-from rules.linalg.factorizations.phases import is_whole, marked, unless_phased
-from rules.linalg.factorizations.rounding import (
-    column_norms,
-)
-from rules.linalg.factorizations.tied_factors import (
-    check_split,
-    moved_apart,
-    turned_hermitian,
-)
-from rules.linalg.factorizations.tied_tangents import unless_mixed
 from rules.linalg.gaps import inverse_gaps
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
 from rules.linalg.operands import narrowed_as
 from rules.linalg.small import jacobi, stacks
 from rules.linalg.small.stacks import batch_last_matmul
 from rules.linalg.systems import on_finite_members
+from rules.linalg.ties.factors import check_split, moved_apart, turned_hermitian
+from rules.linalg.ties.guards import judged_hermitian, skew_part, unless_phased
+from rules.linalg.ties.higher_orders import (
+    is_whole,
+    marked,
+    outputs,
+    over_gaps,
+    shared,
+    split_ties,
+    within_eigenspaces,
+)
+from rules.linalg.ties.rounding import column_norms
+from rules.linalg.ties.tangents import unless_mixed
 
 
 class EighResult(NamedTuple):

@@ -8,12 +8,12 @@ cotangent, and the quotient is accurate.
 from typing import Any
 
 from rules.authoring import Array, branch, cast, detach, is_zero, namespace
-from rules.linalg.factorizations.generic_matrices import generic
-from rules.linalg.factorizations.rounding import SPOILED, column_sizes
-from rules.linalg.factorizations.singular_kernels import nan_derivative
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
 from rules.linalg.solves.triangular import over_triangle
 from rules.linalg.systems import stands_out
+from rules.linalg.ties.factors import generic
+from rules.linalg.ties.higher_orders import nan_derivative
+from rules.linalg.ties.rounding import SPOILED, column_sizes
 
 
 def _verdict(A_bar: Array, right: Array, lost: Array, left_bar: Any, right_bar: Any) -> Array:

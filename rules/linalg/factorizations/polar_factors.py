@@ -28,7 +28,8 @@ from rules.authoring import (
     strong_quotient,
     widened,
 )
-from rules.linalg.factorizations.singular_kernels import Factors, decompose, spectral_map, sums
+from rules.linalg.factorizations.singular_kernels import Factors, decompose, spectral_map
+from rules.linalg.gaps import sums
 from rules.linalg.matrices import adjoint, hermitian_part
 from rules.linalg.small.stacks import batch_last_matmul, laid_out
 

@@ -30,19 +30,11 @@ from rules.authoring import (
     rrule,
     widened,
 )
-from rules.linalg.factorizations.singular_kernels import (
-    Factors,
-    assemble,
-    decompose,
-    degenerate,
-    nan_derivative,
-    negligible,
-    spectral_map,
-    sums,
-)
+from rules.linalg.factorizations.singular_kernels import Factors, assemble, decompose, spectral_map
 from rules.linalg.factorizations.singular_values import attached
-from rules.linalg.gaps import gaps
+from rules.linalg.gaps import degenerate, gaps, negligible, sums
 from rules.linalg.matrices import adjoint, epsilon
+from rules.linalg.ties.higher_orders import nan_derivative
 
 
 def _cut(A: Array, s: Array, rtol: Numeric | None) -> Array:

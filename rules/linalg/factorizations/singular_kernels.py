@@ -3,9 +3,8 @@
 from functools import partial
 
 from rules._internal import reusing, routines
-from rules.authoring import Array, Known, Map, branch, detach, namespace, partials, primitive
+from rules.authoring import Array, detach, namespace
 from rules.linalg.checks import matrix
-from rules.linalg.gaps import means_over_ties, resolution
 from rules.linalg.matrices import adjoint
 from rules.linalg.small import jacobi
 from rules.linalg.small.stacks import batch_last_matmul, decomposed
@@ -37,33 +36,6 @@ def assemble(U: Array, w: Array, Vh: Array) -> Array:
     return routines.by_member(batch_last_matmul(U * w[..., None, :], Vh))
 
 
-def sums(s: Array) -> Array:
-    """Entry i, j is s[i] + s[j]."""
-    return s[..., None, :] + s[..., :, None]
-
-
-def negligible(s: Array) -> Array:
-    """Which values are zero to rounding."""
-    return s <= resolution(s)[..., 0]
-
-
-def steps_down(s: Array) -> Array:
-    """From each of the descending values to the next, and from the last to zero."""
-    return namespace(s).concat([s[..., :-1] - s[..., 1:], s[..., -1:]], axis=-1)
-
-
-def degenerate(s: Array) -> Array:
-    """Whether a value is repeated or zero, along a last axis of length one."""
-    xp, s = namespace(s), detach(s)
-    return xp.any(steps_down(s) <= resolution(s)[..., 0], axis=-1, keepdims=True)
-
-
-def share_ties(w: Array, s: Array) -> Array:
-    """`w`, averaged over each group of equal values in `s`. This map is its own adjoint."""
-    s = detach(s)
-    return branch(~degenerate(s), lambda: w, lambda: means_over_ties(w, s))
-
-
 def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Array) -> Array:
     """The form of the derivative of any U f(s) Vh along E. It is its own adjoint.
 
@@ -82,23 +54,3 @@ def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Ar
     return batch_last_matmul(
         batch_last_matmul(U, core - P * c[..., None, :]) + W * c[..., None, :], Vh
     )
-
-
-@primitive
-def nan_derivative(s: Array, *, where: Known) -> Array:
-    """Zeros shaped like `where`, whose derivative is NaN where that is set.
-
-    A formula in singular vectors and values adds this where it is right but its own derivative
-    is not. Within a group of equal values, a change in the matrix has off-diagonal entries that
-    neither the values nor the vectors carry.
-    """
-    return namespace(s).zeros_like(where, dtype=s.dtype)
-
-
-def _nan_derivative_map(y: Array, s: Array, *, where: Array) -> Map:
-    xp = namespace(s)
-    drop = xp.where(where, xp.nan, xp.zeros_like(where, dtype=s.dtype))
-    return Map(lambda s_dot: drop, lambda y_bar: drop * y_bar + 0 * s)
-
-
-partials(nan_derivative, _nan_derivative_map)

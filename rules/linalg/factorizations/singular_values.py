@@ -40,28 +40,25 @@ from rules.authoring import (
     strong_quotient,
     untraced,
 )
-from rules.linalg.factorizations.close_singular_values import judged_singular
 from rules.linalg.factorizations.extra_columns import extend, fold, guard_cotangent, guard_tangent
-from rules.linalg.factorizations.phases import is_whole, marked, unless_phased
-from rules.linalg.factorizations.rounding import (
-    column_norms,
-)
-from rules.linalg.factorizations.singular_kernels import (
-    Factors,
-    assemble,
-    decompose,
+from rules.linalg.factorizations.singular_kernels import Factors, assemble, decompose, values_only
+from rules.linalg.gaps import (
+    broadened_inverse,
     degenerate,
-    nan_derivative,
+    gaps,
+    inverse_gaps,
     negligible,
+    resolution,
     share_ties,
     sums,
-    values_only,
 )
-from rules.linalg.factorizations.tied_factors import check_split, moved_apart, turned_singular
-from rules.linalg.factorizations.tied_tangents import tied_quotients, unshared_part
-from rules.linalg.gaps import broadened_inverse, gaps, inverse_gaps, resolution
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
 from rules.linalg.small.stacks import batch_last_matmul, is_long_stack, laid_out, laid_out_like
+from rules.linalg.ties.factors import check_split, moved_apart, turned_singular
+from rules.linalg.ties.guards import judged_singular, unless_phased
+from rules.linalg.ties.higher_orders import is_whole, marked, nan_derivative
+from rules.linalg.ties.rounding import column_norms
+from rules.linalg.ties.tangents import tied_quotients, unshared_part
 
 
 class SVDResult(NamedTuple):

@@ -37,9 +37,9 @@ from rules.linalg.factorizations.kept_subspaces import (
     ones_or_nan,
     sylvester_rules,
 )
-from rules.linalg.factorizations.singular_kernels import Factors, decompose, steps_down
+from rules.linalg.factorizations.singular_kernels import Factors, decompose
 from rules.linalg.factorizations.singular_values import SVDResult, svd
-from rules.linalg.gaps import resolution
+from rules.linalg.gaps import resolution, steps_down
 from rules.linalg.matrices import adjoint, joined
 from rules.linalg.products import matrix_products as products
 

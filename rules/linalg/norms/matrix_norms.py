@@ -32,16 +32,13 @@ from rules.linalg.factorizations.singular_kernels import (
     Factors,
     assemble,
     decompose,
-    degenerate,
-    nan_derivative,
-    negligible,
     spectral_map,
-    sums,
     values_only,
 )
 from rules.linalg.factorizations.singular_values import attached
-from rules.linalg.gaps import gaps, resolution
+from rules.linalg.gaps import degenerate, gaps, negligible, resolution, sums
 from rules.linalg.norms.vector_norms import norm
+from rules.linalg.ties.higher_orders import nan_derivative
 
 Order = int | float | str
 

@@ -1,9 +1,9 @@
 """Estimates of the rounding error in the pullback of a factorization. All are constants."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from rules.authoring import Array, detach, namespace
-from rules.linalg.gaps import resolution
+from rules.linalg.gaps import gaps, resolution
 from rules.linalg.matrices import epsilon
 from rules.linalg.small.stacks import is_long_stack
 
@@ -53,3 +53,37 @@ def local_scales(V: Array, w: Array) -> Array:
     xp, weights = namespace(V), abs(V) ** 2
     diagonal = xp.sum(weights * abs(w)[..., None, :], axis=-1, keepdims=True)
     return xp.sum(weights * diagonal, axis=-2, keepdims=True)
+
+
+class Values(NamedTuple):
+    """The eigenvalues or singular values, and their cotangent."""
+
+    w: Array
+    b: Array
+    """The cotangent of w, as a row."""
+    size: Array
+    """The largest entry of the matrix's cotangent, in the basis of the vectors."""
+    resolution: Array
+    """The largest gap that is a tie."""
+    eps: float
+
+
+class Quotients(NamedTuple):
+    """A matrix of quotients K / gap, of which a rule has kept some and dropped the rest."""
+
+    K: Array
+    gap: Array
+    kept: Array
+    sizes: Array
+    """Of the terms from which K was summed."""
+    scales: Array
+    """Of the entries from which the gap was computed."""
+    change: Array
+    """The difference in the values' cotangents across the gap."""
+
+
+def differences(
+    K: Array, kept: Array, w: Array, b: Array, sizes: Array, scales: Array
+) -> Quotients:
+    """The quotients by w[j] - w[i]. `sizes` and `scales` are rows, with one entry a vector."""
+    return Quotients(K, gaps(w), kept, (sizes + sizes.mT) / 2, scales + scales.mT, gaps(b))

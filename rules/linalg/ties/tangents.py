@@ -11,8 +11,7 @@ Everything here is a constant.
 """
 
 from rules.authoring import Array, branch, conj, detach, eye_like, matmul, namespace
-from rules.linalg.factorizations.eigenspaces import surely_apart
-from rules.linalg.gaps import gaps, resolution
+from rules.linalg.gaps import gaps, resolution, surely_apart
 from rules.linalg.matrices import epsilon, largest_entry
 
 

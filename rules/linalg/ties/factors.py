@@ -10,11 +10,22 @@ import math
 
 from rules._internal import lasting_branch, routines
 from rules.authoring import Array, cast, conj, detach, is_complex, matmul, namespace, real_dtype
-from rules.linalg.factorizations.eigenspaces import surely_apart
-from rules.linalg.factorizations.generic_matrices import generic
-from rules.linalg.factorizations.singular_kernels import Factors, degenerate, negligible
-from rules.linalg.gaps import equal_values, resolution
+from rules.linalg.gaps import degenerate, equal_values, negligible, resolution, surely_apart
 from rules.linalg.matrices import adjoint, count_in_rows, epsilon
+
+
+def generic(like: Array, m: int, n: int, seed: int = 0) -> Array:
+    """Of the dtype and device of `like`. Real and imaginary parts are 1/3 to 1 in size."""
+    xp, real, device = namespace(like), real_dtype(like), routines.device(like)
+    i, j = [xp.arange(1, size + 1, dtype=real, device=device) for size in (m, n)]
+    i, j = i[:, None], j[None, :]
+
+    def part(salt: int) -> Array:
+        # Fusing cannot change these integers, so compiled code gets the same matrix.
+        c = xp.cos((i * (i + 3 * salt) % 1021 + 7) * (j * (j + 5) % 1019 + salt) + j)
+        return cast(xp.where(c > 0, c + 0.5, c - 0.5) / 1.5, like.dtype)
+
+    return part(2 * seed) + 1j * part(2 * seed + 1) if is_complex(like) else part(2 * seed)
 
 
 def check_split(name: str, split: object) -> None:
@@ -111,7 +122,7 @@ def _turned_rows(Vh: Array, s: Array, square: bool) -> Array:
     return 1 * adjoint(_turned_singular(adjoint(Vh), s, 2, square))
 
 
-def turned_singular(factors: Factors) -> Factors:
+def turned_singular(factors: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
     (U, s, Vh), k = factors, factors[1].shape[-1]
     if not k:
         return factors

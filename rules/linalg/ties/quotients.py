@@ -23,17 +23,16 @@ from typing import Any, NamedTuple
 
 from rules._internal import routines
 from rules.authoring import Array, branch, cast, conj, detach, eye_like, namespace
-from rules.linalg.factorizations.loss_forms import (
+from rules.linalg.gaps import EQUAL_WITHIN, resolution
+from rules.linalg.matrices import count_in_rows, epsilon, largest_entry
+from rules.linalg.ties.losses import (
     close_fit,
     is_uneven,
     of_one_function,
     slope_rounded_away,
     with_an_offset,
 )
-from rules.linalg.factorizations.quotients import Quotients, Values
-from rules.linalg.factorizations.rounding import SPOILED, stray
-from rules.linalg.gaps import EQUAL_WITHIN, resolution
-from rules.linalg.matrices import count_in_rows, epsilon, largest_entry
+from rules.linalg.ties.rounding import SPOILED, Quotients, Values, stray
 
 
 def unless_apart(

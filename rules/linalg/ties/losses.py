@@ -6,11 +6,10 @@ equal to rounding. `close_values` says what follows from each form.
 
 from typing import NamedTuple
 
-from rules.authoring import Array, conj, namespace, real_part
-from rules.linalg.factorizations.quotients import Quotients, Values
-from rules.linalg.factorizations.rounding import column_sizes
-from rules.linalg.gaps import gaps
+from rules.authoring import Array, conj, matmul, namespace, real_part
+from rules.linalg.gaps import EQUAL_WITHIN, equal_values, gaps
 from rules.linalg.matrices import adjoint, count_in_rows, diagonal_of, largest_entry
+from rules.linalg.ties.rounding import Quotients, Values, column_sizes
 
 
 class Estimate(NamedTuple):
@@ -107,3 +106,57 @@ def ignores_cluster(values: Values, *terms: Array) -> Array:
     loudest = xp.max(xp.where(tied, abs(b.mT), 0), axis=-2, keepdims=True)
     empty = empty & (loudest < 600 * eps**0.5 * size)
     return tied & empty & empty.mT
+
+
+_LEAST_SIZE = 5
+"""A smaller matrix shows the signs by accident too often."""
+
+
+def lasting_ties(values: Values, V: Array, X: Array, one_sided: Array | bool = False) -> Array:
+    """Flags for the pairs of values whose quotient the program is taken to discard.
+
+    A loss of `svd` is `one_sided` if it reads U or Vh alone. Where it has a slope in a singular
+    value of 0 it has a kink, and so a derivative only at constant rank.
+    """
+    w, tied = values.w[..., None, :], equal_values(values.w)
+    likelihood, kernel = _is_likelihood(values, X, tied), _is_stationary_kernel(values, V)
+    null = abs(w) <= values.resolution
+    # The zeros of a computed Gram matrix are rounding. Exact ones suggest a free matrix.
+    rounded = _throughout(count_in_rows(w == w.mT) == 1)
+    lasting = (
+        (null & null.mT & ((likelihood & rounded) | one_sided))
+        | (_decays_into_a_tie(values) & (likelihood | kernel))
+        | (_throughout(count_in_rows(tied) <= 2) & kernel)
+    )
+    return lasting & _throughout(w >= -values.resolution) & (w.shape[-1] >= _LEAST_SIZE)
+
+
+def _throughout(flags: Array) -> Array:
+    return namespace(flags).all(flags, axis=(-2, -1), keepdims=True)
+
+
+def _decays_into_a_tie(values: Values) -> Array:
+    """Whether the spectrum falls, with no wide gap, to a cluster at 0 or at a small jitter."""
+    xp, w, resolution = namespace(values.w), values.w[..., None, :], values.resolution
+    floor, largest = xp.min(w, axis=-1, keepdims=True), resolution / (EQUAL_WITHIN * values.eps)
+    tied = count_in_rows(w - floor <= resolution)
+    near = count_in_rows(w - floor <= resolution**0.5 * largest**0.5)
+    return (floor < largest / 10) & (tied > 1) & (near > tied)
+
+
+def _is_stationary_kernel(values: Values, V: Array) -> Array:
+    """Whether the matrix has a constant diagonal and no negative entry."""
+    A, rounding = real_part(matmul(V * values.w[..., None, :], adjoint(V))), values.resolution
+    diagonal = diagonal_of(A)[..., None, :]
+    return _throughout(abs(diagonal - diagonal[..., :1]) <= rounding) & _throughout(-rounding <= A)
+
+
+def _is_likelihood(values: Values, X: Array, tied: Array) -> Array:
+    """Whether the loss adds up weighted squares of Vᴴ y, which makes X a Gram matrix at a tie."""
+    diagonal, sizes = real_part(diagonal_of(X))[..., None, :], column_sizes(X)
+    rounding = 8 * values.eps * sizes
+    one_sign = _throughout(diagonal >= -rounding) | _throughout(diagonal <= rounding)
+    shares = abs(X) / (abs(diagonal) + rounding)
+    # A block that is all but zero would pass for any form.
+    is_seen = tied & (count_in_rows(tied) > 1) & (abs(diagonal) > values.eps**0.5 * sizes)
+    return one_sign & _throughout(~(tied & (shares * shares.mT > 1.1))) & ~_throughout(~is_seen)

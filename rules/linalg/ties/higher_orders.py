@@ -17,21 +17,20 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     Thunk,
+    ZeroTangent,
     branch,
     cast,
     conj,
     detach,
     frule,
-    is_complex,
     is_zero,
     matmul,
     namespace,
     partials,
     primitive,
-    real_part,
     rrule,
 )
-from rules.linalg.gaps import equal_values, inverse_gaps, means_over_ties, resolution
+from rules.linalg.gaps import equal_values, inverse_gaps, is_repeated, means_over_ties, surely_apart
 from rules.linalg.matrices import adjoint
 
 
@@ -46,23 +45,6 @@ def outputs(factors: tuple[Array, Array], mark: bool) -> tuple[Array, ...]:
 
 def within_eigenspaces(M: Any, w: Array) -> Any:
     return M if is_zero(M) else namespace(w).where(equal_values(w), M, 0)
-
-
-def is_repeated(w: Array) -> Array:
-    xp = namespace(w)
-    return xp.count_nonzero(equal_values(w), axis=-1) > 1
-
-
-def steps_between(w: Array) -> Array:
-    """Steps of which the least is no more than any gap. They cost O(n log n)."""
-    # The line is slanted so that conjugates do not meet on it.
-    line = namespace(w).sort(real_part(w * (0.8 + 0.6j)) if is_complex(w) else w, axis=-1)
-    return line[..., 1:] - line[..., :-1]
-
-
-def surely_apart(w: Array) -> Array:
-    """Flags that are all set only if no value is repeated."""
-    return steps_between(w) > 2 * resolution(w)[..., 0]
 
 
 @primitive
@@ -118,3 +100,41 @@ def _(dots: Dots, M: Array, D: Array, *, w: Known) -> Forward:
 
 def _commutator(A: Array, B: Array) -> Array:
     return matmul(A, B) - matmul(B, A)
+
+
+@primitive
+def nan_derivative(s: Array, *, where: Known) -> Array:
+    """Zeros shaped like `where`, whose derivative is NaN where that is set.
+
+    A formula in singular vectors and values adds this where it is right but its own derivative
+    is not. Within a group of equal values, a change in the matrix has off-diagonal entries that
+    neither the values nor the vectors carry.
+    """
+    return namespace(s).zeros_like(where, dtype=s.dtype)
+
+
+def _nan_derivative_map(y: Array, s: Array, *, where: Array) -> Map:
+    xp = namespace(s)
+    drop = xp.where(where, xp.nan, xp.zeros_like(where, dtype=s.dtype))
+    return Map(lambda s_dot: drop, lambda y_bar: drop * y_bar + 0 * s)
+
+
+partials(nan_derivative, _nan_derivative_map)
+
+
+@primitive
+def marked(V: Array, mark: Array) -> Array:
+    """V. Its derivatives add the constant zero `mark`, whose cotangent shows a higher order."""
+    return 1 * V
+
+
+partials(marked, lambda y, V, mark: Map(lambda E: E + mark), lambda y, V, mark: ZeroTangent())
+
+
+def is_whole(mark_bars: Any) -> Any:
+    """True, or flags of shape (..., 1, 1), where the marks have no cotangent."""
+    whole: Any = True
+    for bar in mark_bars:
+        if not is_zero(bar):
+            whole = namespace(bar).all(bar == 0, axis=(-2, -1), keepdims=True) & whole
+    return whole

@@ -1,0 +1,1 @@
+"""Derivatives of `eigh`, `eig` and `svd` at repeated values."""

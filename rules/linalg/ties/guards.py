@@ -1,0 +1,172 @@
+"""The guards in the pullbacks of `eigh` and `eig`, which apply `close_values`.
+
+Each takes the quotients M that the rule made of X = Vᴴ V_bar, and the cotangent of the values, and
+returns them as they are if the values are well apart. `whole` is from `phases.is_whole`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from rules.authoring import Array, cast, conj, detach, is_complex, is_zero, namespace
+from rules.linalg.gaps import means_over_ties, negligible, steps_between, steps_down, sums
+from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
+from rules.linalg.systems import nan_unless
+from rules.linalg.ties.higher_orders import nan_derivative, split_ties
+from rules.linalg.ties.losses import ignores_cluster, lasting_ties
+from rules.linalg.ties.quotients import Judge, unless_apart
+from rules.linalg.ties.rounding import (
+    Quotients,
+    column_norms,
+    column_sizes,
+    differences,
+    local_scales,
+    stray,
+    well_apart,
+)
+
+
+def skew_part(M: Array, norms: Array) -> Array:
+    """(M - Mᴴ) / 2, less the entries that are mere rounding, which a small gap would magnify."""
+    xp, half = namespace(M), 0.5 * M
+    K = half - adjoint(half)
+    noise = 2 * epsilon(M) * norms
+    noise = xp.where(xp.isinf(noise), 0, noise)
+    rounding = xp.abs(detach(K)) < noise[..., None] + noise[..., None, :]
+    return K - xp.where(rounding, detach(K), 0)
+
+
+def judged_hermitian(
+    M: Array, w_bar: Any, X: Array, norms: Array, w: Array, V: Array, whole: Any
+) -> tuple[Array, Any]:
+    """`norms` are those of the columns of X."""
+    if w.shape[-1] < 2:
+        return M, w_bar
+    known = detach(w)
+    steps, norms = known[..., 1:] - known[..., :-1], norms[..., 1:] + norms[..., :-1]
+    apart = well_apart(steps, known, norms, M)
+    return _judged(apart, _restore_hermitian, M, w_bar, X, known, V, whole)
+
+
+def judged_general(
+    M: Array, w_bar: Any, X: Array, w: Array, V: Array, whole: Any
+) -> tuple[Array, Any]:
+    if w.shape[-1] < 2:
+        return M, w_bar
+    known, norms = detach(w), column_norms(X)
+    terms = norms if is_zero(w_bar) else norms + abs(detach(w_bar) * known)
+    largest = namespace(w).max(terms, axis=-1, keepdims=True)
+    apart = well_apart(steps_between(known), known, largest, M)
+    return _judged(apart, _restore_general, M, w_bar, X, known, V, whole)
+
+
+def _restore_hermitian(
+    judge: Judge, X: Array, kept: Array, w: Array, b: Array, sizes: Array, V: Array
+) -> Array:
+    q = differences(X * 0.5 - adjoint(X) * 0.5, kept, w, b, sizes, local_scales(V, w))
+    return judge.amendment(q, X, ignores_cluster(judge.values, X), lasting_ties(judge.values, V, X))
+
+
+def _restore_general(
+    judge: Judge, X: Array, kept: Array, w: Array, b: Array, sizes: Array, V: Array
+) -> Array:
+    # The cotangents of V and of its inverse have cancelled, so X understates its own rounding.
+    sizes = 4 * (largest_entry(sizes) + abs(b * w)[..., None, :])
+    return judge.amendment(differences(X, kept, conj(w), b, sizes, local_scales(V, w)))
+
+
+def _judged(
+    apart: Array,
+    restore: Callable[..., Array],
+    M: Array,
+    w_bar: Any,
+    X: Array,
+    w: Array,
+    V: Array,
+    whole: Any,
+) -> tuple[Array, Any]:
+    # A branch returns only arrays.
+    count = 1 if is_zero(w_bar) else 2
+
+    def amended(M: Array, w_bar: Any, X: Array, w: Array, V: Array, whole: Any) -> tuple:
+        kept, known = detach(M), detach(X)
+        b = namespace(w).zeros_like(w) if count == 1 else cast(detach(w_bar), w.dtype)
+        sizes = column_sizes(known)
+        judge = Judge(w, b, kept, sizes, whole)
+        restored = M + restore(judge, known, kept, w, b, sizes, detach(V))
+        restored = restored + judge.verdict() + nan_derivative(X, where=judge.rough)
+        return (
+            (restored,) if count == 1 else (restored, judge.unshared(w_bar, split_ties(w_bar, w=w)))
+        )
+
+    given = None if count == 1 else w_bar
+    results = unless_apart(apart, lambda: (M, w_bar)[:count], amended, M, given, X, w, V, whole)
+    return (*results, w_bar)[:2]
+
+
+def judged_singular(
+    factors: tuple[Array, Array, Array],
+    s_bar: Array,
+    terms: tuple[Array, Array],
+    quotients: tuple[Array, Array],
+    rest: list[Array],
+) -> tuple[Array, ...]:
+    """P_bar off its diagonal, the cotangent of the values, and `rest` over the values.
+
+    `quotients` are twice the parts of P_bar that F and G gave. `rest` holds the part of U_bar
+    outside the span of U, if U is tall.
+    """
+    s, (F, G) = factors[1], quotients
+    P_bar, known = (F + G) * 0.5, detach(s)
+    return unless_apart(
+        well_apart(steps_down(known), known, 2 * column_norms(terms[0]), P_bar),
+        lambda: (P_bar, s_bar, *[R / s[..., None, :] for R in rest]),
+        lambda U, s, Vh, s_bar, alike, apart, F, G, *rest: _amended(
+            (U, s, Vh), s_bar, (alike, apart), (F * 0.5, G * 0.5), list(rest)
+        ),
+        *(*factors, s_bar, *terms, F, G, *rest),
+    )
+
+
+def _amended(
+    factors: tuple[Array, Array, Array],
+    s_bar: Array,
+    terms: tuple[Array, Array],
+    kept: tuple[Array, Array],
+    rest: list[Array],
+) -> tuple[Array, ...]:
+    """The same, where values are close or small."""
+    xp, P_bar = namespace(s_bar), kept[0] + kept[1]
+    U, s, Vh, b, alike, apart, F, G = map(detach, (*factors, s_bar, *terms, *kept))
+    sizes = xp.maximum(column_sizes(alike), column_sizes(apart))
+    scales = xp.minimum(local_scales(U, s), local_scales(Vh.mT, s))
+    judge = Judge(s, b, F + G, sizes)
+    hollow = ignores_cluster(judge.values, alike, apart)
+    one_sided = xp.all(abs(alike) == abs(apart), axis=(-2, -1), keepdims=True)
+    lasting = lasting_ties(judge.values, adjoint(Vh), alike, one_sided)
+
+    # F pairs each value with another, G with the negative of another, and the rest with zero.
+    within = differences(alike * 0.5 - adjoint(alike) * 0.5, F, s, b, sizes, scales)
+    P_bar = P_bar + judge.amendment(within, alike, hollow, lasting)
+    K = apart * 0.5 - adjoint(apart) * 0.5
+    across = within._replace(K=K, gap=sums(s), kept=G, change=sums(b))
+    P_bar = P_bar + judge.amendment(across, None, hollow, lasting, diagonal=is_complex(U))
+    outer = []
+    for R in rest:
+        over = R / xp.where(negligible(s), xp.inf, factors[1])[..., None, :]
+        q = Quotients(detach(R), s[..., None, :], detach(over), sizes, scales, b[..., None, :])
+        outer.append(
+            over + judge.amendment(q, diagonal=True) + nan_derivative(R, where=judge.rough)
+        )
+
+    P_bar = P_bar + judge.verdict() + nan_derivative(terms[0], where=judge.rough)
+    return P_bar, judge.unshared(s_bar, means_over_ties(s_bar, s)), *outer
+
+
+def unless_phased(M: Array, X: Array, norms: Array, w: Array, whole: Any) -> Array:
+    """M, or NaN if X = Vᴴ V_bar has an imaginary diagonal beyond what the loss's rounding gives."""
+    if whole is False or not X.shape[-1]:
+        return M
+    xp = namespace(X)
+    typical = X.shape[-1] ** -0.5 * xp.max(norms, axis=-1, keepdims=True)
+    allowed = 4e-3 * typical + stray(w, whole)[..., 0]
+    return nan_unless(~(abs(xp.imag(diagonal_of(detach(X)))) > allowed), M)
