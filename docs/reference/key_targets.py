@@ -27,9 +27,9 @@ _CONVERSIONS = {base.astype, base.reshape, base.stack}
 
 def library_tables() -> list[tables.Table]:
     """Those of the libraries' own functions."""
-    for library in tables._KEYS:
+    for library in tables._TRANSLATIONS:
         importlib.import_module(library)
-    tables.load_keys()
+    tables.load_translations()
     return [table for f, table in tables.TABLES.items() if not tables.is_ours(f)]
 
 

@@ -1,8 +1,11 @@
-"""The libraries' own functions as keys for our rules, in one table a library.
+"""The functions of NumPy, SciPy, torch, JAX and Python, written in terms of our primitives.
 
-A table is imported when a lookup fails and its library is loaded. Each key maps to a function
-with the library's own signature and meaning, written in terms of our primitives. An option that
-it leaves out, or annotates `None`, is refused, never ignored.
+A translation has the signature and the behaviour of a library function, such as `np.linalg.norm`,
+and so gives it our rules. An option that a translation leaves out, or annotates `None`, is refused
+and never ignored.
+
+Each library has a module here that registers its translations. That module is imported when a
+lookup fails, if the program has imported the library.
 """
 
 import inspect
@@ -12,21 +15,25 @@ from typing import Any, NoReturn
 from rules.core.dispatch.tables import TABLES, NoRuleError, Table
 from rules.core.shorthands.constants import non_differentiable
 
-Meanings = Mapping[str, Callable[..., Any]]
+Translation = Callable[..., Any]
+Translations = Mapping[str, Translation]
 
 
-def add_keys(prefix: str, module: Any, *tables: Meanings) -> None:
-    """Give each named function of `module` its meaning. Aliases are separated by spaces."""
-    for names, meaning in (item for meanings in tables for item in meanings.items()):
+def add_translations(prefix: str, module: Any, *tables: Translations) -> None:
+    """Register translations for functions of `module`. Of two for one function, the first wins.
+
+    An entry may name several aliases, separated by spaces.
+    """
+    for names, translation in (item for translations in tables for item in translations.items()):
         for name in names.split():
             f = getattr(module, name)
             table = Table(f, f"{prefix}.{name}")
-            table.body, table.leading = meaning, _required_names(f)
+            table.body, table.leading = translation, _required_names(f)
             TABLES.setdefault(f, table)
 
 
 def _required_names(f: Any) -> tuple[str, ...]:
-    """Those of a function in Python, from its code, which is quicker to read than a signature."""
+    """The names of f's required parameters, from its code, since `inspect.signature` is slow."""
     if not inspect.isfunction(f := inspect.unwrap(f)):
         return ()
     return f.__code__.co_varnames[: f.__code__.co_argcount - len(f.__defaults__ or ())]
@@ -41,8 +48,8 @@ def add_constants(prefix: str, module: Any, names: str) -> None:
             non_differentiable(f)
 
 
-def same(module: Any, names: str) -> Meanings:
-    """Functions that mean what ours of the same name do; `theirs=ours` where the names differ."""
+def same(module: Any, names: str) -> Translations:
+    """Translations that are just functions of our `module`. `theirs=ours` gives another name."""
     pairs = [entry.partition("=") for entry in names.split()]
     return {theirs: getattr(module, ours or theirs) for theirs, _, ours in pairs}
 
@@ -52,5 +59,6 @@ class UncoveredError(NoRuleError, NotImplementedError):
 
 
 def uncovered(name: str, **options: Any) -> NoReturn:
+    """Refuse these options of the library function `name`."""
     given = ", ".join(f"{option}={value!r}" for option, value in options.items())
     raise UncoveredError(f"{name}: no rule covers {given}")

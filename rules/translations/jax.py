@@ -16,15 +16,16 @@ from rules.backends import kind
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.core.shorthands.scalar_rules import elementwise
 from rules.translations import (
-    Meanings,
+    Translation,
+    Translations,
     add_constants,
-    add_keys,
+    add_translations,
     jax_linalg,
     log_sums,
     same,
     uncovered,
 )
-from rules.translations.numpy_like import CONSTANTS, FFT, FUNCTIONS, Meaning, along, as_dtype
+from rules.translations.numpy_like import CONSTANTS, FFT, FUNCTIONS, along, as_dtype
 from rules.translations.scipy_like import SPECIAL
 
 
@@ -99,20 +100,20 @@ def _log_softmax(x: Array, axis: Axes = -1, where: Any = None) -> Array:
     return log_sums.normalized(special.log_softmax, x, axis, where)
 
 
-def _in_single(f: Meaning) -> Meaning:
+def _in_single(f: Translation) -> Translation:
     @functools.wraps(f)
-    def meaning(a: Array, *args: Any, **kwargs: Any) -> Array:
+    def translation(a: Array, *args: Any, **kwargs: Any) -> Array:
         return f(jax_linalg.at_least_single(a), *args, **kwargs)
 
-    return meaning
+    return translation
 
 
-def _reduction(f: Meaning) -> Meaning:
+def _reduction(f: Translation) -> Translation:
     """JAX also takes an array of axes, and a correction that is not known when it traces."""
     signature = inspect.signature(f)
 
     @functools.wraps(f)
-    def meaning(*args: Any, **kwargs: Any) -> Array:
+    def translation(*args: Any, **kwargs: Any) -> Array:
         given = signature.bind(*args, **kwargs).arguments
         for name in "ddof", "correction":
             if isinstance(given.get(name), jax.Array):
@@ -121,13 +122,13 @@ def _reduction(f: Meaning) -> Meaning:
             given["axis"] = given["axis"].tolist()
         return f(**given)
 
-    return meaning
+    return translation
 
 
 _REDUCTIONS = {name: _reduction(FUNCTIONS[name]) for name in ("prod", "var", "std")}
 _LOGSUMEXP = {"logsumexp": _reduction(_logsumexp)}
 _TO_REAL = {name: _in_single(FFT[name]) for name in ("hfft", "irfft", "irfft2", "irfftn")}
-_OWN: Meanings = {
+_OWN: Translations = {
     "atan2 arctan2": _atan2,
     "clip": base.clip,
     "cumprod": _cumprod,
@@ -137,18 +138,18 @@ _OWN: Meanings = {
     "take_along_axis": _take_along_axis,
 }
 
-add_keys("jnp", jnp, _OWN, _REDUCTIONS, FUNCTIONS, jax_linalg.FUNCTIONS)
-add_keys("jnp.fft", jnp.fft, _TO_REAL, FFT)
-add_keys("jnp.linalg", jnp.linalg, jax_linalg.LINALG)
-add_keys("jax.scipy.linalg", jax.scipy.linalg, jax_linalg.SCIPY)
-add_keys("jax.scipy.special", jax.scipy.special, _LOGSUMEXP, SPECIAL)
-add_keys(
+add_translations("jnp", jnp, _OWN, _REDUCTIONS, FUNCTIONS, jax_linalg.FUNCTIONS)
+add_translations("jnp.fft", jnp.fft, _TO_REAL, FFT)
+add_translations("jnp.linalg", jnp.linalg, jax_linalg.LINALG)
+add_translations("jax.scipy.linalg", jax.scipy.linalg, jax_linalg.SCIPY)
+add_translations("jax.scipy.special", jax.scipy.special, _LOGSUMEXP, SPECIAL)
+add_translations(
     "jax.nn",
     jax.nn,
     same(special, "sigmoid=expit log_sigmoid=log_expit softplus"),
     {"softmax": _softmax, "log_softmax": _log_softmax},
     _LOGSUMEXP,
 )
-add_keys("jax.lax", jax.lax, same(base, "rsqrt complex"))
-add_keys("jax.lax.linalg", jax.lax.linalg, jax_linalg.LAX)
+add_translations("jax.lax", jax.lax, same(base, "rsqrt complex"))
+add_translations("jax.lax.linalg", jax.lax.linalg, jax_linalg.LAX)
 add_constants("jnp", jnp, CONSTANTS)

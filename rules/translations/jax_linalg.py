@@ -1,4 +1,4 @@
-"""The meanings of JAX's linear algebra, where they are not NumPy's or SciPy's."""
+"""Translations of JAX's linear algebra, where they are not NumPy's or SciPy's."""
 
 import inspect
 from typing import Any
@@ -9,26 +9,33 @@ import jax.numpy as jnp
 from rules import base, linalg
 from rules.backends.arrays import Array, Option
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
-from rules.translations import Meanings, matrices, numpy_linalg, scipy_like_linalg, uncovered
+from rules.translations import (
+    Translation,
+    Translations,
+    matrices,
+    numpy_linalg,
+    scipy_like_linalg,
+    uncovered,
+)
 from rules.translations.matrices import adjoint, is_lower, mirrored
-from rules.translations.numpy_like import Meaning, ravel
+from rules.translations.numpy_like import ravel
 from rules.translations.signs import eigh_as, svd_as
 
 
-def _with_precision(f: Meaning) -> Meaning:
+def _with_precision(f: Translation) -> Translation:
     """Our products have the highest precision, which satisfies a request for any."""
 
-    def meaning(*args: Any, precision: Any = None, **kwargs: Any) -> Array:
+    def translation(*args: Any, precision: Any = None, **kwargs: Any) -> Array:
         return f(*args, **kwargs)
 
-    extra = inspect.signature(meaning).parameters["precision"]
+    extra = inspect.signature(translation).parameters["precision"]
     parameters = [*inspect.signature(f).parameters.values(), extra]
-    meaning.__dict__["__signature__"] = inspect.Signature(parameters)
-    return meaning
+    translation.__dict__["__signature__"] = inspect.Signature(parameters)
+    return translation
 
 
-def _at_any_precision(meanings: Meanings) -> Meanings:
-    return {name: _with_precision(f) for name, f in meanings.items()}
+def _at_any_precision(translations: Translations) -> Translations:
+    return {name: _with_precision(f) for name, f in translations.items()}
 
 
 def at_least_single(a: Array) -> Array:
@@ -93,9 +100,9 @@ def _lstsq(a: Array, b: Array, rcond: Option = None) -> tuple:
     return x, ravel(matrices.residuals(a, x, b)), rank, s
 
 
-FUNCTIONS: Meanings = {**_at_any_precision(numpy_linalg.PRODUCTS), **numpy_linalg.ARRAYS}
+FUNCTIONS: Translations = {**_at_any_precision(numpy_linalg.PRODUCTS), **numpy_linalg.ARRAYS}
 
-LINALG: Meanings = {
+LINALG: Translations = {
     **_at_any_precision(numpy_linalg.LINALG_PRODUCTS),
     **numpy_linalg.LINALG,
     "cholesky": _cholesky,
@@ -181,8 +188,8 @@ def _tridiagonal_solve(dl: Array, d: Array, du: Array, b: Array) -> Array:
     return linalg.solve(linalg.Tridiagonal(dl[..., 1:], d, du[..., :-1]), b)
 
 
-LAX: Meanings = {"tridiagonal_solve": _tridiagonal_solve}
-SCIPY: Meanings = {
+LAX: Translations = {"tridiagonal_solve": _tridiagonal_solve}
+SCIPY: Translations = {
     **scipy_like_linalg.LINALG,
     "solve": _solve,
     "solve_triangular": _solve_triangular,

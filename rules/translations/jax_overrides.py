@@ -1,4 +1,4 @@
-"""Which of JAX's keys the mirrors in `adapters.jax` replace."""
+"""Which of JAX's functions the mirrors in `adapters.jax` replace."""
 
 import math
 from typing import Any

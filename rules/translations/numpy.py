@@ -7,7 +7,13 @@ import numpy as np
 from rules import base
 from rules.backends.arrays import Array, Numeric, Option
 from rules.base.elementwise.rounding import round_to_decimals
-from rules.translations import Meanings, add_constants, add_keys, numpy_conveniences, uncovered
+from rules.translations import (
+    Translations,
+    add_constants,
+    add_translations,
+    numpy_conveniences,
+    uncovered,
+)
 from rules.translations.numpy_like import CONSTANTS, FFT, FUNCTIONS, as_dtype, is_whole
 from rules.translations.numpy_linalg import ARRAYS, LINALG, LINALG_PRODUCTS, NUMPY_ONLY, PRODUCTS
 
@@ -33,13 +39,18 @@ def _round(a: Numeric, decimals: Option = 0) -> Array:
     return round_to_decimals(a, decimals)
 
 
-_OWN: Meanings = {"round around": _round, "clip": _clip, "full": _full, "reciprocal": _reciprocal}
+_OWN: Translations = {
+    "round around": _round,
+    "clip": _clip,
+    "full": _full,
+    "reciprocal": _reciprocal,
+}
 
-add_keys("np", np, _OWN, FUNCTIONS, PRODUCTS, ARRAYS)
-add_keys("np", np, numpy_conveniences.FUNCTIONS)
-for _name, _meaning in numpy_conveniences.OUTER.items():
-    add_keys(f"np.{_name}", getattr(np, _name), {"outer": _meaning})
-add_keys("np.fft", np.fft, FFT)
-add_keys("np.linalg", np.linalg, LINALG, LINALG_PRODUCTS, NUMPY_ONLY)
-add_keys("np.polynomial.polynomial", np.polynomial.polynomial, {"polyval": base.polyval})
+add_translations("np", np, _OWN, FUNCTIONS, PRODUCTS, ARRAYS)
+add_translations("np", np, numpy_conveniences.FUNCTIONS)
+for _name, _translation in numpy_conveniences.OUTER.items():
+    add_translations(f"np.{_name}", getattr(np, _name), {"outer": _translation})
+add_translations("np.fft", np.fft, FFT)
+add_translations("np.linalg", np.linalg, LINALG, LINALG_PRODUCTS, NUMPY_ONLY)
+add_translations("np.polynomial.polynomial", np.polynomial.polynomial, {"polyval": base.polyval})
 add_constants("np", np, CONSTANTS)

@@ -1,4 +1,4 @@
-"""The meanings of NumPy's shorthands, which ordinary programs call and the array API lacks."""
+"""Translations of NumPy's shorthands, which ordinary programs call and the array API lacks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 
 from rules import base, linalg
 from rules.authoring import Array, Axes, Numeric, Option, untraced
-from rules.translations import Meanings, uncovered
-from rules.translations.numpy_like import Meaning, inexact, ravel
+from rules.translations import Translation, Translations, uncovered
+from rules.translations.numpy_like import inexact, ravel
 
 
 def _shape(a: Any) -> tuple[int, ...]:
@@ -24,12 +24,12 @@ def _as_is(a: Any) -> Array:
     return np.asarray(a) if untraced(a) is a else a
 
 
-def _at_least(ndim: int) -> Meaning:
-    def meaning(a: Numeric, /) -> Array:
+def _at_least(ndim: int) -> Translation:
+    def translation(a: Numeric, /) -> Array:
         shape = _shape(a := _array(a))
         return a if len(shape) >= ndim else base.reshape(a, (1,) * (ndim - len(shape)) + shape)
 
-    return meaning
+    return translation
 
 
 def _hstack(tup: Sequence[Any]) -> Array:
@@ -51,13 +51,13 @@ def _append(arr: Any, values: Any, axis: Option = None) -> Array:
     return base.concat([*map(ravel, parts)] if axis is None else parts, axis=axis or 0)
 
 
-def _splitting(f: Any) -> Meaning:
-    def meaning(ary: Array, indices_or_sections: Option, axis: Option = 0) -> list[Array]:
+def _splitting(f: Any) -> Translation:
+    def translation(ary: Array, indices_or_sections: Option, axis: Option = 0) -> list[Array]:
         places = f(np.arange(ary.shape[axis]), indices_or_sections)
         before = (slice(None),) * (axis % ary.ndim)
         return [ary[*before, slice(p[0], p[-1] + 1) if len(p) else slice(0)] for p in places]
 
-    return meaning
+    return translation
 
 
 def _broadcast_arrays(*args: Any) -> tuple[Array, ...]:
@@ -127,11 +127,11 @@ def _interp(x: Numeric, xp: Any, fp: Any) -> Array:
     return fp[i] * (1 - t) + fp[i + 1] * t
 
 
-def _outer(f: Meaning) -> Meaning:
+def _outer(f: Translation) -> Translation:
     return lambda A, B, /: f(base.reshape(_array(A), _shape(A) + (1,) * len(_shape(B))), _array(B))
 
 
-FUNCTIONS: Meanings = {
+FUNCTIONS: Translations = {
     "atleast_1d": _at_least(1),
     "atleast_2d": _at_least(2),
     "hstack": _hstack,

@@ -1,7 +1,7 @@
-"""The meanings of NumPy's array functions, which `jax.numpy` shares."""
+"""Translations of NumPy's array functions, which `jax.numpy` shares."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from rules import base, fft, special
@@ -10,9 +10,7 @@ from rules.backends import floating, kind
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.base.elementwise.rounding import round_to_decimals
 from rules.core.shorthands.layouts import integers, ordered_axes
-from rules.translations import Meanings, masked_reductions, same, uncovered
-
-Meaning = Callable[..., Any]
+from rules.translations import Translation, Translations, masked_reductions, same, uncovered
 
 
 def ravel(a: Numeric) -> Array:
@@ -37,8 +35,8 @@ def inexact(a: Numeric) -> Numeric:
     return base.astype(a, floating(untraced(a)).dtype) if is_whole(a) else a
 
 
-def _total(f: Meaning) -> Meaning:
-    def meaning(
+def _total(f: Translation) -> Translation:
+    def translation(
         a: Numeric,
         axis: Axes = None,
         dtype: Any = None,
@@ -53,7 +51,7 @@ def _total(f: Meaning) -> Meaning:
         y = masked_reductions.total(f, a, initial, where, axis=axis, keepdims=keepdims)
         return as_dtype(y, dtype)
 
-    return meaning
+    return translation
 
 
 def _mean(
@@ -71,8 +69,8 @@ def _mean(
     return as_dtype(masked_reductions.mean(a, where, axis, keepdims), dtype)
 
 
-def _spread(f: Meaning) -> Meaning:
-    def meaning(
+def _spread(f: Translation) -> Translation:
+    def translation(
         a: Numeric,
         axis: Axes = None,
         dtype: None = None,
@@ -89,11 +87,11 @@ def _spread(f: Meaning) -> Meaning:
             return f(a, axis=axis, correction=correction or ddof, keepdims=keepdims)
         return masked_reductions.spread(f, a, where, axis, correction or ddof, keepdims)
 
-    return meaning
+    return translation
 
 
-def _extreme(f: Meaning) -> Meaning:
-    def meaning(
+def _extreme(f: Translation) -> Translation:
+    def translation(
         a: Numeric,
         axis: Axes = None,
         out: None = None,
@@ -105,15 +103,15 @@ def _extreme(f: Meaning) -> Meaning:
             return f(a, axis=axis, keepdims=keepdims)
         return masked_reductions.extreme(f, a, initial, where, axis, keepdims)
 
-    return meaning
+    return translation
 
 
-def _running(f: Meaning) -> Meaning:
-    def meaning(a: Numeric, axis: int | None = None, dtype: Any = None) -> Array:
+def _running(f: Translation) -> Translation:
+    def translation(a: Numeric, axis: int | None = None, dtype: Any = None) -> Array:
         a, axis = along(a, axis)
         return f(a, axis=axis, dtype=dtype)
 
-    return meaning
+    return translation
 
 
 def _median(
@@ -213,7 +211,7 @@ def _polyval(p: Any, x: Numeric) -> Array:
     return base.polyval(x, p[::-1])
 
 
-FUNCTIONS: Meanings = {
+FUNCTIONS: Translations = {
     **same(
         base,
         """abs absolute=abs acos arccos=acos acosh arccosh=acosh add asin arcsin=asin
@@ -276,12 +274,14 @@ CONSTANTS = """
 """
 
 
-def _over_axis(f: Meaning) -> Meaning:
+def _over_axis(f: Translation) -> Translation:
     return lambda a, n=None, axis=-1, norm=None: f(a, n=n, axis=axis, norm=norm or "backward")
 
 
-def _over_axes(f: Meaning, default: Axes) -> Meaning:
-    def meaning(a: Array, s: Option = None, axes: Option = default, norm: Option = None) -> Array:
+def _over_axes(f: Translation, default: Axes) -> Translation:
+    def translation(
+        a: Array, s: Option = None, axes: Option = default, norm: Option = None
+    ) -> Array:
         name = f.__name__
         if s is not None:
             s = integers(name, "a length", s)
@@ -293,13 +293,13 @@ def _over_axes(f: Meaning, default: Axes) -> Meaning:
             s = (*s[:-1], a.shape[axes[-1]])
         return f(a, s=s, axes=axes, norm=norm or "backward")
 
-    return meaning
+    return translation
 
 
 _LINES = same(fft, "fft ifft rfft irfft hfft ihfft")
 _VOLUMES = same(fft, "fftn ifftn rfftn irfftn")
 
-FFT: Meanings = {
+FFT: Translations = {
     **{name: _over_axis(f) for name, f in _LINES.items()},
     **{name: _over_axes(f, None) for name, f in _VOLUMES.items()},
     **{f"{name[:-1]}2": _over_axes(f, (-2, -1)) for name, f in _VOLUMES.items()},

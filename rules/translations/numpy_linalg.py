@@ -1,4 +1,4 @@
-"""The meanings of NumPy's linear algebra, and those that `jax.numpy` shares."""
+"""Translations of NumPy's linear algebra, and those that `jax.numpy` shares."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from rules.backends.arrays import Array, Numeric, Option
 from rules.core.shorthands.axes import axes_of
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 from rules.linalg.factorizations.singular_values import lapack_svd
-from rules.translations import Meanings, matrices, same, uncovered
+from rules.translations import Translations, matrices, same, uncovered
 from rules.translations.matrices import is_lower, mirrored, over_axes
 from rules.translations.numpy_like import ravel
 from rules.translations.signs import eigh_as, is_numpy, svd_as
@@ -96,7 +96,7 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     return lapack_svd(a, full_matrices=bool(full_matrices)) if compute_uv else linalg.svdvals(a)
 
 
-PRODUCTS: Meanings = {
+PRODUCTS: Translations = {
     **same(linalg, "matmul einsum"),
     "dot": _dot,
     "inner": _inner,
@@ -106,7 +106,7 @@ PRODUCTS: Meanings = {
 }
 """Those of the main namespace to which JAX adds `precision`."""
 
-ARRAYS: Meanings = {
+ARRAYS: Translations = {
     **same(linalg, "kron diag matrix_transpose"),
     "outer": _outer,
     "cross": _cross,
@@ -115,14 +115,14 @@ ARRAYS: Meanings = {
 }
 """The rest of the main namespace."""
 
-LINALG_PRODUCTS: Meanings = {
+LINALG_PRODUCTS: Translations = {
     **same(linalg, "matmul"),
     "vecdot": _vecdot,
     "tensordot": _tensordot,
     "multi_dot": matrices.multi_dot,
 }
 
-LINALG: Meanings = {
+LINALG: Translations = {
     **same(linalg, "det slogdet vector_norm outer trace diagonal matrix_transpose"),
     "norm": norm,
     "matrix_norm": lambda x, /, *, keepdims=False, ord="fro": matrices.matrix_norm(
@@ -201,7 +201,7 @@ def _eigvals(a: Array) -> Array:
     return base.real(w) if _drops_imaginary_parts(a, w) else w
 
 
-NUMPY_ONLY: Meanings = {
+NUMPY_ONLY: Translations = {
     "cholesky": _cholesky,
     "eigh": _eigh,
     "eigvalsh": lambda a, UPLO="L": linalg.eigvalsh(

@@ -11,7 +11,7 @@ from rules import base, linalg, special
 from rules.authoring import untraced
 from rules.backends.arrays import Numeric
 from rules.core.shorthands.scalar_rules import elementwise
-from rules.translations import add_constants, add_keys, same
+from rules.translations import add_constants, add_translations, same
 from rules.translations.numpy_like import inexact, is_whole
 
 
@@ -45,22 +45,22 @@ def _fabs(x: Numeric, /) -> Numeric:
 
 
 def _on_reals(f: Callable[..., Numeric]) -> Callable[..., Numeric]:
-    def meaning(x: Numeric, y: Numeric, /) -> Numeric:
+    def translation(x: Numeric, y: Numeric, /) -> Numeric:
         return f(inexact(x), y)
 
-    return meaning
+    return translation
 
 
 def _on_complex(f: Callable[..., Numeric]) -> Callable[..., Numeric]:
-    def meaning(z: Numeric, /) -> Numeric:
+    def translation(z: Numeric, /) -> Numeric:
         return f(_as_complex(z))
 
-    return meaning
+    return translation
 
 
 _ANALYTIC = same(base, "acos acosh asin asinh atan atanh cos cosh exp log10 sin sinh sqrt tan tanh")
 
-add_keys(
+add_translations(
     "math",
     math,
     _ANALYTIC,
@@ -69,13 +69,13 @@ add_keys(
     same(special, "erf erfc lgamma=gammaln"),
     {"log": _log, "fabs": _fabs, "fmod": _on_reals(base.fmod), "pow": _on_reals(base.pow)},
 )
-add_keys(
+add_translations(
     "cmath",
     cmath,
     {name: _on_complex(f) for name, f in {**_ANALYTIC, **same(base, "log")}.items()},
     {"phase": base.angle},
 )
-add_keys(
+add_translations(
     "operator",
     operator,
     same(base, "abs add sub=subtract mul=multiply truediv=divide floordiv=floor_divide"),
@@ -83,7 +83,7 @@ add_keys(
     same(linalg, "matmul"),
     {"pow": _pow},
 )
-add_keys(
+add_translations(
     "builtins", builtins, {"abs": base.abs, "pow": lambda base, exp: _pow(base, exp), "sum": _sum}
 )
 add_constants("math", math, "ceil floor trunc isclose isfinite isinf isnan")

@@ -2,7 +2,7 @@
 
 import scipy.fft
 
-from rules.translations import add_keys
+from rules.translations import add_translations
 from rules.translations.numpy_like import FFT
 
-add_keys("scipy.fft", scipy.fft, FFT)
+add_translations("scipy.fft", scipy.fft, FFT)

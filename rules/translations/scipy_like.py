@@ -1,8 +1,8 @@
-"""The meanings of SciPy's functions, which `jax.scipy` shares."""
+"""Translations of SciPy's functions, which `jax.scipy` shares."""
 
 from rules import special
 from rules.backends.arrays import Array, Axes, Numeric
-from rules.translations import Meanings, log_sums, same
+from rules.translations import Translations, log_sums, same
 
 
 def _logsumexp(
@@ -15,7 +15,7 @@ def _logsumexp(
     return log_sums.logsumexp(a, axis, b, keepdims, return_sign, None)
 
 
-SPECIAL: Meanings = {
+SPECIAL: Translations = {
     **same(
         special,
         """erf erfc erfinv ndtr log_ndtr ndtri gammaln digamma polygamma betaln multigammaln

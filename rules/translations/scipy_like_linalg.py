@@ -1,4 +1,4 @@
-"""The meanings of `scipy.linalg` that `jax.scipy.linalg` shares.
+"""Translations of `scipy.linalg` that `jax.scipy.linalg` shares.
 
 An `overwrite` option permits what a rule never does. `rules.translations.scipy_linalg` sees to
 `check_finite`, which JAX ignores.
@@ -8,7 +8,7 @@ from typing import Any
 
 from rules import base, linalg
 from rules.backends.arrays import Array
-from rules.translations import Meanings, numpy_linalg, uncovered
+from rules.translations import Translations, numpy_linalg, uncovered
 from rules.translations.matrices import constant, mirrored
 
 
@@ -67,7 +67,7 @@ def _svd(
     return tuple(found) if compute_uv else found
 
 
-LINALG: Meanings = {
+LINALG: Translations = {
     "det": lambda a, overwrite_a=False, check_finite=True: linalg.det(a),
     "inv": lambda a, overwrite_a=False, check_finite=True: linalg.inv(a),
     "cholesky": _cholesky,

@@ -14,25 +14,32 @@ from rules.backends import floating, is_complex
 from rules.backends.arrays import Array, Numeric, Option
 from rules.core.values.trees import atoms
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
-from rules.translations import Meanings, add_keys, matrices, numpy_linalg, uncovered
+from rules.translations import (
+    Translation,
+    Translations,
+    add_translations,
+    matrices,
+    numpy_linalg,
+    uncovered,
+)
 from rules.translations.matrices import mirrored
-from rules.translations.numpy_like import Meaning, ravel
+from rules.translations.numpy_like import ravel
 from rules.translations.scipy_like_linalg import LINALG
 from rules.translations.signs import eigh_as, is_numpy, svd_as
 
 
-def _checking_finite(name: str, meaning: Meaning) -> Meaning:
-    signature = inspect.signature(meaning)
+def _checking_finite(name: str, translation: Translation) -> Translation:
+    signature = inspect.signature(translation)
 
-    @functools.wraps(meaning)
+    @functools.wraps(translation)
     def checked(*args: Any, **kwargs: Any) -> Any:
         if signature.bind(*args, **kwargs).arguments.get("check_finite", True):
             arrays = [x for x in atoms(untraced((args, kwargs))) if isinstance(x, np.ndarray)]
             if not all(np.isfinite(x).all() for x in arrays):
                 raise ValueError(f"scipy.linalg.{name}: array must not contain infs or NaNs")
-        return meaning(*args, **kwargs)
+        return translation(*args, **kwargs)
 
-    return checked if "check_finite" in signature.parameters else meaning
+    return checked if "check_finite" in signature.parameters else translation
 
 
 def _norm(
@@ -225,10 +232,10 @@ def _solve_discrete_lyapunov(a: Array, q: Array, method: Option = None) -> Array
     return linalg.solve_discrete_lyapunov(a, q, method)
 
 
-def _riccati(f: Callable[..., Array]) -> Meaning:
+def _riccati(f: Callable[..., Array]) -> Translation:
     """SciPy refuses a `q` or an `r` that is not Hermitian, where `f` reads the Hermitian part."""
 
-    def meaning(
+    def translation(
         a: Numeric,
         b: Numeric,
         q: Numeric,
@@ -246,7 +253,7 @@ def _riccati(f: Callable[..., Array]) -> Meaning:
                     raise ValueError(f"scipy.linalg.{f.__name__}: {name} must be Hermitian")
         return X
 
-    return meaning
+    return translation
 
 
 def _solve_banded(
@@ -260,7 +267,7 @@ def _solve_banded(
     return linalg.solve(linalg.Banded(ab, *l_and_u), b)
 
 
-MEANINGS: Meanings = {
+MEANINGS: Translations = {
     "solve_banded": _solve_banded,
     **LINALG,
     "svd": _svd,
@@ -284,4 +291,6 @@ MEANINGS: Meanings = {
     "solve_discrete_are": _riccati(linalg.solve_discrete_are),
 }
 
-add_keys("scipy.linalg", scipy.linalg, {n: _checking_finite(n, f) for n, f in MEANINGS.items()})
+add_translations(
+    "scipy.linalg", scipy.linalg, {n: _checking_finite(n, f) for n, f in MEANINGS.items()}
+)

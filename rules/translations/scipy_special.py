@@ -4,7 +4,7 @@ import scipy.special
 
 from rules import base, special
 from rules.backends.arrays import Array, Numeric, Option
-from rules.translations import add_keys, same
+from rules.translations import add_translations, same
 from rules.translations.scipy_like import SPECIAL
 
 
@@ -13,7 +13,7 @@ def _lambertw(z: Numeric, k: Option = 0, tol: Option = 1e-8) -> Array:
     return base.complex(special.lambertw(z, k, tol), 0.0)
 
 
-add_keys(
+add_translations(
     "scipy.special",
     scipy.special,
     SPECIAL,

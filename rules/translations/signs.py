@@ -14,7 +14,7 @@ from rules.translations.matrices import constant
 
 
 def is_numpy(*arrays: Array) -> bool:
-    """A key of NumPy or SciPy also takes a framework's arrays, which its library does not."""
+    """A translation for NumPy or SciPy also takes a framework's arrays, unlike the original."""
     return library_of(untraced(arrays)) == "numpy"
 
 

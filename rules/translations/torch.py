@@ -4,7 +4,7 @@ import torch
 
 from rules import base, special
 from rules.core.dispatch.tables import TABLES, Table
-from rules.translations import add_constants, add_keys
+from rules.translations import add_constants, add_translations
 from rules.translations import torch_arrays as arrays
 from rules.translations import torch_elementwise as elementwise
 from rules.translations import torch_linalg as linalg
@@ -14,7 +14,7 @@ from rules.translations import torch_products as products
 _METHODS = elementwise.METHODS, arrays.METHODS, linalg.METHODS, norms.METHODS, products.METHODS
 _NORMALIZERS = {name: arrays.METHODS[name] for name in ("softmax", "log_softmax")}
 
-add_keys(
+add_translations(
     "torch",
     torch,
     *_METHODS,
@@ -23,19 +23,23 @@ add_keys(
     norms.FUNCTIONS,
     products.FUNCTIONS,
 )
-add_keys("Tensor", torch.Tensor, *_METHODS, products.OPERATORS)
-add_keys("Tensor", torch.Tensor, {"__pow__": base.pow, "__rpow__": lambda p, x: base.pow(x, p)})
-add_keys("Tensor", torch.Tensor, {"__rtruediv__": lambda divisor, x: base.divide(x, divisor)})
-add_keys("torch.fft", torch.fft, arrays.FFT)
-add_keys("torch.linalg", torch.linalg, linalg.LINALG, norms.LINALG, products.LINALG)
-add_keys(
+add_translations("Tensor", torch.Tensor, *_METHODS, products.OPERATORS)
+add_translations(
+    "Tensor", torch.Tensor, {"__pow__": base.pow, "__rpow__": lambda p, x: base.pow(x, p)}
+)
+add_translations(
+    "Tensor", torch.Tensor, {"__rtruediv__": lambda divisor, x: base.divide(x, divisor)}
+)
+add_translations("torch.fft", torch.fft, arrays.FFT)
+add_translations("torch.linalg", torch.linalg, linalg.LINALG, norms.LINALG, products.LINALG)
+add_translations(
     "torch.special",
     torch.special,
     elementwise.SPECIAL,
     _NORMALIZERS,
     {"logsumexp": arrays.METHODS["logsumexp"]},
 )
-add_keys(
+add_translations(
     "torch.nn.functional",
     torch.nn.functional,
     {name: arrays.as_layer(f) for name, f in _NORMALIZERS.items()},

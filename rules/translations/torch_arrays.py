@@ -1,4 +1,4 @@
-"""The meanings of torch's reductions, shapes and indexing.
+"""Translations of torch's reductions, shapes and indexing.
 
 torch lets a 0-d tensor have the dims 0 and -1, and takes an empty tuple of dims for all.
 """
@@ -6,7 +6,7 @@ torch lets a 0-d tensor have the dims 0 and -1, and takes an empty tuple of dims
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -15,10 +15,8 @@ from rules import base, fft, special
 from rules.authoring import untraced
 from rules.backends.arrays import Array, Axes, Numeric, Option
 from rules.core.shorthands.axes import axes_of
-from rules.translations import Meanings, numpy_like, same, uncovered
+from rules.translations import Translation, Translations, numpy_like, same, uncovered
 from rules.translations.numpy_like import as_dtype, ravel, swapaxes
-
-Meaning = Callable[..., Any]
 
 
 def axes(x: Array, dim: Any) -> Axes:
@@ -29,22 +27,22 @@ def axes(x: Array, dim: Any) -> Axes:
     return None if not x.ndim and dim in (0, -1) else dim
 
 
-def _on_a_line(f: Meaning, x: Array, dim: int, **options: Any) -> Array:
+def _on_a_line(f: Translation, x: Array, dim: int, **options: Any) -> Array:
     """Apply a function that keeps the shape."""
     return f(x, axis=dim, **options) if x.ndim else f(ravel(x), axis=dim, **options)[0]
 
 
-def _reduction(f: Meaning) -> Meaning:
-    def meaning(
+def _reduction(f: Translation) -> Translation:
+    def translation(
         input: Array, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
     ) -> Array:
         return as_dtype(f(as_dtype(input, dtype), axis=axes(input, dim), keepdims=keepdim), dtype)
 
-    return meaning
+    return translation
 
 
-def _spread(f: Meaning) -> Meaning:
-    def meaning(
+def _spread(f: Translation) -> Translation:
+    def translation(
         input: Array,
         dim: Any = None,
         unbiased: bool = True,
@@ -57,13 +55,15 @@ def _spread(f: Meaning) -> Meaning:
         correction = int(unbiased) if correction is None else correction
         return f(input, axis=axes(input, dim), correction=correction, keepdims=keepdim)
 
-    return meaning
+    return translation
 
 
-def _extreme(over: Meaning, between: Meaning, native: Meaning) -> Meaning:
+def _extreme(over: Translation, between: Translation, native: Translation) -> Translation:
     """A tensor in second place is the other operand, unless `keepdim` follows."""
 
-    def meaning(input: Array, other: Any = None, keepdim: Any = None, *, dim: Any = None) -> Any:
+    def translation(
+        input: Array, other: Any = None, keepdim: Any = None, *, dim: Any = None
+    ) -> Any:
         if keepdim is None and isinstance(untraced(other), torch.Tensor):
             return between(input, other)
         if other is None and dim is None:
@@ -72,7 +72,7 @@ def _extreme(over: Meaning, between: Meaning, native: Meaning) -> Meaning:
         found = native(untraced(input).detach(), dim, keepdim)
         return type(found)((over(input, axis=axes(input, dim), keepdims=keepdim), found.indices))
 
-    return meaning
+    return translation
 
 
 def _median(input: Array, dim: int | None = None, keepdim: bool = False) -> Any:
@@ -98,20 +98,22 @@ def _sort(input: Array, dim: int = -1, descending: bool = False, *, stable: Any 
     return type(found)((_on_a_line(base.sort, input, dim, descending=descending), found.indices))
 
 
-def _along_dim(f: Meaning) -> Meaning:
-    def meaning(input: Array, dim: int, dtype: Any = None) -> Array:
+def _along_dim(f: Translation) -> Translation:
+    def translation(input: Array, dim: int, dtype: Any = None) -> Array:
         return as_dtype(_on_a_line(f, as_dtype(input, dtype), dim), dtype)
 
-    return meaning
+    return translation
 
 
-def as_layer(f: Meaning) -> Meaning:
+def as_layer(f: Translation) -> Translation:
     """`torch.nn.functional` has one more parameter, which only places a warning."""
 
-    def meaning(input: Array, dim: Any = None, _stacklevel: int = 3, dtype: Any = None) -> Array:
+    def translation(
+        input: Array, dim: Any = None, _stacklevel: int = 3, dtype: Any = None
+    ) -> Array:
         return uncovered("softmax", dim=dim) if dim is None else f(input, dim, dtype)
 
-    return meaning
+    return translation
 
 
 def _diff(
@@ -203,7 +205,7 @@ def full_like(input: Array, fill_value: Numeric, *, dtype: Any = None) -> Array:
     return numpy_like.full_like(template, fill_value)
 
 
-METHODS: Meanings = {
+METHODS: Translations = {
     "sum": _reduction(base.sum),
     "prod": _reduction(base.prod),
     "mean": _reduction(base.mean),
@@ -224,7 +226,7 @@ METHODS: Meanings = {
 }
 """Those that are methods of a tensor too, and that `override` reaches."""
 
-LAYOUTS: Meanings = {
+LAYOUTS: Translations = {
     "reshape": lambda input, shape: base.reshape(input, tuple(shape)),
     "ravel": ravel,
     "flatten": _flatten,
@@ -254,21 +256,21 @@ LAYOUTS: Meanings = {
 """Those that only move entries about."""
 
 
-def _over_dim(f: Meaning) -> Meaning:
+def _over_dim(f: Translation) -> Translation:
     return lambda input, n=None, dim=-1, norm=None: f(input, n=n, axis=dim, norm=norm or "backward")
 
 
-def _over_dims(f: Meaning, default: Axes) -> Meaning:
-    def meaning(input: Array, s: Any = None, dim: Any = default, norm: Any = None) -> Array:
+def _over_dims(f: Translation, default: Axes) -> Translation:
+    def translation(input: Array, s: Any = None, dim: Any = default, norm: Any = None) -> Array:
         dim = (dim,) if isinstance(dim, int) else dim
         return f(input, s=s, axes=dim, norm=norm or "backward")
 
-    return meaning
+    return translation
 
 
 _VOLUMES = same(fft, "fftn ifftn rfftn irfftn")
 
-FFT: Meanings = {
+FFT: Translations = {
     **{name: _over_dim(f) for name, f in same(fft, "fft ifft rfft irfft hfft ihfft").items()},
     **{name: _over_dims(f, None) for name, f in _VOLUMES.items()},
     **{f"{name[:-1]}2": _over_dims(f, (-2, -1)) for name, f in _VOLUMES.items()},

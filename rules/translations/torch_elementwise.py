@@ -1,4 +1,4 @@
-"""The meanings of torch's elementwise functions."""
+"""Translations of torch's elementwise functions."""
 
 import math
 import operator
@@ -10,7 +10,7 @@ from rules import base, special
 from rules.authoring import untraced
 from rules.backends import kind
 from rules.backends.arrays import Array, Numeric, Option
-from rules.translations import Meanings, same, uncovered
+from rules.translations import Translations, same, uncovered
 from rules.translations.numpy_like import rounded
 
 
@@ -27,13 +27,13 @@ def _widened(x: Array, dtype: Any) -> Array:
 
 
 def _combination(f: Any) -> Any:
-    def meaning(input: Numeric, other: Numeric, *, alpha: Numeric = 1) -> Array:
+    def translation(input: Numeric, other: Numeric, *, alpha: Numeric = 1) -> Array:
         if alpha == 1:
             return f(input, other)
         dtype = torch.result_type(untraced(input), untraced(other))
         return base.astype(f(input, _scaled(input, other, alpha)), dtype)
 
-    return meaning
+    return translation
 
 
 def _round(input: Array, *, decimals: int = 0) -> Array:
@@ -122,7 +122,7 @@ def _clamp(input: Array, min: Any = None, max: Any = None) -> Array:
     return base.clip(input, min, max)
 
 
-METHODS: Meanings = {
+METHODS: Translations = {
     **same(
         base,
         """abs absolute=abs acos arccos=acos acosh arccosh=acosh asin arcsin=asin asinh
@@ -152,13 +152,13 @@ METHODS: Meanings = {
 }
 """Those that are methods of a tensor too."""
 
-FUNCTIONS: Meanings = {
+FUNCTIONS: Translations = {
     **same(base, "real imag where"),
     "complex": _complex,
     "polygamma": special.polygamma,
 }
 
-SPECIAL: Meanings = {
+SPECIAL: Translations = {
     **same(
         special,
         """erf erfc erfcx erfinv ndtr log_ndtr ndtri gammaln digamma psi=digamma polygamma

@@ -1,4 +1,4 @@
-"""The meanings of torch's solves and factorizations."""
+"""Translations of torch's solves and factorizations."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from rules.core.primitives.definitions import primitive
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 from rules.linalg.factorizations.singular_values import lapack_svd
-from rules.translations import Meanings, matrices, same, uncovered
+from rules.translations import Translations, matrices, same, uncovered
 from rules.translations.matrices import adjoint, constant, is_lower, mirrored
 from rules.translations.signs import eigh_as
 
@@ -163,9 +163,9 @@ def _svd(
     return torch.return_types.svd((U, S, adjoint(Vh)))
 
 
-_DEPRECATED: Meanings = {"cholesky": _cholesky, "qr": _qr, "svd": _svd}
+_DEPRECATED: Translations = {"cholesky": _cholesky, "qr": _qr, "svd": _svd}
 
-METHODS: Meanings = {
+METHODS: Translations = {
     **same(linalg, "det slogdet"),
     **{name: f for name, f in _DEPRECATED.items() if hasattr(torch.Tensor, name)},
     "logdet": lambda input: linalg.logdet(input),
@@ -177,7 +177,7 @@ METHODS: Meanings = {
 }
 """Those that are methods of a tensor too."""
 
-LINALG: Meanings = {
+LINALG: Translations = {
     **same(linalg, "det slogdet"),
     "inv": lambda A: linalg.inv(A),
     "pinv": _pinv,

@@ -1,11 +1,11 @@
-"""The meanings of torch's norms and distances."""
+"""Translations of torch's norms and distances."""
 
 from typing import Any
 
 from rules import base, linalg
 from rules.backends import branch
 from rules.backends.arrays import Array, Option
-from rules.translations import Meanings, matrices, numpy_linalg, uncovered
+from rules.translations import Translations, matrices, numpy_linalg, uncovered
 from rules.translations.torch_arrays import axes
 
 
@@ -53,11 +53,15 @@ def _dist(input: Array, other: Array, p: Any = 2) -> Array:
     return linalg.norm(input - other, p)
 
 
-METHODS: Meanings = {"norm": _norm, "dist": _dist}
+METHODS: Translations = {"norm": _norm, "dist": _dist}
 """Those that are methods of a tensor too."""
 
-FUNCTIONS: Meanings = {"cdist": _cdist, "pdist": _pdist}
+FUNCTIONS: Translations = {"cdist": _cdist, "pdist": _pdist}
 
-LAYERS: Meanings = {"normalize": _normalize, "pdist": _pdist}
+LAYERS: Translations = {"normalize": _normalize, "pdist": _pdist}
 
-LINALG: Meanings = {"norm": _linalg_norm, "vector_norm": _vector_norm, "matrix_norm": _matrix_norm}
+LINALG: Translations = {
+    "norm": _linalg_norm,
+    "vector_norm": _vector_norm,
+    "matrix_norm": _matrix_norm,
+}

@@ -1,11 +1,11 @@
-"""Which of torch's keys `override` replaces."""
+"""Which of torch's functions `override` replaces."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from rules.core.dispatch.tables import TABLES, Table, load_keys
+from rules.core.dispatch.tables import TABLES, Table, load_translations
 from rules.translations.torch_arrays import FFT, LAYOUTS
 
 # Those that stay torch's unless they are named, or have a user's rule.
@@ -43,7 +43,7 @@ def _is_torch(f: Any) -> bool:
 
 
 def _with_derivatives() -> list[Table]:
-    load_keys()
+    load_translations()
     tables = [t for f, t in list(TABLES.items()) if f is t.function and _is_torch(f)]
     return [t for t in tables if t.body or (t.has_methods and not t.is_constant)]
 

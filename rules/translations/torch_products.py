@@ -1,4 +1,4 @@
-"""The meanings of torch's products and diagonals."""
+"""Translations of torch's products and diagonals."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from rules import base, linalg
 from rules.backends.arrays import Array, Option
 from rules.core.shorthands.axes import axis_of, common_shape
 from rules.linalg.products.diagonals import on_diagonal
-from rules.translations import Meanings, matrices, uncovered
+from rules.translations import Translations, matrices, uncovered
 from rules.translations.matrices import over_axes
 
 
@@ -122,7 +122,7 @@ def _diag_embed(input: Array, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return base.moveaxis(y, (-2, -1), (dim1, dim2))
 
 
-METHODS: Meanings = {
+METHODS: Translations = {
     "matmul": _matmul,
     "mm": _mm,
     "bmm": _bmm,
@@ -142,11 +142,11 @@ METHODS: Meanings = {
 }
 """Those that are methods of a tensor too."""
 
-OPERATORS: Meanings = {"__matmul__": _matmul}
+OPERATORS: Translations = {"__matmul__": _matmul}
 
-FUNCTIONS: Meanings = {"tensordot": _tensordot, "einsum": _einsum}
+FUNCTIONS: Translations = {"tensordot": _tensordot, "einsum": _einsum}
 
-LINALG: Meanings = {
+LINALG: Translations = {
     "matmul": _matmul,
     "vecdot": _vecdot,
     "cross": _linalg_cross,

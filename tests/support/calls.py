@@ -1,4 +1,4 @@
-"""Calls of every key of Python, NumPy, SciPy and JAX, with operands that take on any dtype.
+"""Calls of every translated function of Python, NumPy, SciPy and JAX, with operands of any dtype.
 
 A table maps names, separated by spaces, to calls. A call is a tuple of arguments, of which a last
 dict holds the keywords. Shapes are few, since JAX compiles for each.
@@ -30,7 +30,7 @@ class Operand:
 
 
 class Refused(tuple):
-    """A call that a library takes, and its key need not."""
+    """A call that a library takes, and its translation need not."""
 
     def __new__(cls, *args):
         return super().__new__(cls, args)

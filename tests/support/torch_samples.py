@@ -1,4 +1,4 @@
-"""torch's own sample inputs, for every spelling of a function that is one of our keys."""
+"""torch's own sample inputs, for every spelling of a function that has a translation."""
 
 import functools
 import random
@@ -6,18 +6,18 @@ import random
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 
-from rules.core.dispatch.tables import TABLES, load_keys
+from rules.core.dispatch.tables import TABLES, load_translations
 from rules.core.values.trees import atoms, map_leaves
 from rules.translations.torch_overrides import canonical
 
-load_keys()
-KEYS = {
+load_translations()
+TRANSLATED = {
     t.name: t
     for f, t in TABLES.items()
     if f is t.function and t.body and t.name.startswith(("torch.", "Tensor."))
 }
 
-# Keys that have no OpInfo of their own, and the one whose samples fit.
+# Functions that have no OpInfo of their own, and the one whose samples fit.
 _BORROWED = {
     "torch.pdist": "nn.functional.pdist",
     "torch.nn.functional.softmax": "softmax",

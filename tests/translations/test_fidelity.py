@@ -1,4 +1,4 @@
-"""Keys against their libraries in keywords, signs, special values, cut-offs and refusals."""
+"""Translations beside their libraries: keywords, signs, special values, cut-offs and refusals."""
 
 import inspect
 
@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import adapters.torch
 import rules
-from rules.core.dispatch.tables import TABLES, load_keys
+from rules.core.dispatch.tables import TABLES, load_translations
 from rules.core.values.trees import atoms
 
 M = np.array([[2.0, 1], [0.5, 3]])
@@ -25,8 +25,8 @@ def value(f, *args, **kwargs):
     return rules.rrule(f, *args, **kwargs)[0]
 
 
-def test_every_key_takes_its_librarys_names_for_what_it_requires():
-    load_keys()
+def test_every_translation_takes_its_librarys_names_for_what_it_requires():
+    load_translations()
     count = 0
     for f, table in list(TABLES.items()):
         if table.body and not rules.core.dispatch.tables.is_ours(f) and "." in table.name:

@@ -1,6 +1,6 @@
-"""Each key of Python, NumPy, SciPy and JAX against the library itself, over dtypes and options.
+"""Each translation for Python, NumPy, SciPy and JAX beside its library, over dtypes and options.
 
-Where the library gives a result, the key gives the same or raises. On real arrays of single or
+Where the library gives a result, ours gives the same or raises. On real arrays of single or
 double precision it may raise only for a call that is marked `Refused`.
 """
 
@@ -67,18 +67,18 @@ def collect():
     return {name: (f, list(calls[f].values())) for f, name in names.items()}
 
 
-KEYS = collect()
+TRANSLATED = collect()
 
 
-def test_every_key_has_a_call():
-    called = {f for f, _ in KEYS.values()}
+def test_every_translation_has_a_call():
+    called = {f for f, _ in TRANSLATED.values()}
     prefixes = ("math.", "cmath.", "operator.", "builtins.", "np.", "scipy.", "jnp.", "jax.")
     names = [lookup(f).name for f in rules.registered() if not is_ours(f) and f not in called]
     assert [name for name in names if name.startswith(prefixes)] == []
 
 
 class Case:
-    """One call of one key, with operands of given dtypes."""
+    """One call of one function, with operands of given dtypes."""
 
     def __init__(self, name, call, dtypes):
         self.library, *_, self.name = name.split(".")
@@ -220,9 +220,9 @@ def primal(f):
     return lambda *args, **kwargs: rules.rrule(f, *args, **kwargs)[0]
 
 
-@pytest.mark.parametrize("name", [name for name in KEYS if not name.startswith("jax")])
+@pytest.mark.parametrize("name", [name for name in TRANSLATED if not name.startswith("jax")])
 def test_python_numpy_and_scipy(name):
-    (f, calls), compared = KEYS[name], 0
+    (f, calls), compared = TRANSLATED[name], 0
     for (number, call), dtypes in itertools.product(enumerate(calls), DTYPES):
         case = Case(name, call, dtypes)
         with case.named(number):
@@ -235,10 +235,10 @@ def test_python_numpy_and_scipy(name):
 
 
 @pytest.mark.sweep(one_in=4)
-@pytest.mark.parametrize("name", [name for name in KEYS if name.startswith("jax")])
+@pytest.mark.parametrize("name", [name for name in TRANSLATED if name.startswith("jax")])
 def test_jax(name):
-    """Values, gradients and types. A key's calls are compiled together, which is cheapest."""
-    f, calls = KEYS[name]
+    """Values, gradients and types. A function's calls are compiled together, to save time."""
+    f, calls = TRANSLATED[name]
     cases = [(i, Case(name, call, ("float64",) * 2)) for i, call in enumerate(calls)]
     has_gradient = lookup(f).body is not None
     ours = wrap(f) if has_gradient else primal(f)

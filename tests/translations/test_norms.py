@@ -13,10 +13,10 @@ from rules.testing import check_rule
 from tests.support.libraries import host, to
 
 A = np.array([[1.0, 2.0], [3.0, 4.0]])
-KEYS = [("numpy", np.linalg.norm), ("jax", jnp.linalg.norm), ("torch", torch.linalg.norm)]
+NORMS = [("numpy", np.linalg.norm), ("jax", jnp.linalg.norm), ("torch", torch.linalg.norm)]
 
 
-@pytest.mark.parametrize(("library", "f"), KEYS)
+@pytest.mark.parametrize(("library", "f"), NORMS)
 def test_the_1_norm_of_a_matrix_is_its_largest_column(library, f):
     y, pullback = rules.rrule(f, to(library, A), 1)
     assert y == 6
@@ -29,7 +29,7 @@ def test_torch_norm_is_entrywise():
     assert pullback(1.0)[1].tolist() == [[1, 1], [1, 1]]
 
 
-@pytest.mark.parametrize(("library", "f"), KEYS)
+@pytest.mark.parametrize(("library", "f"), NORMS)
 @pytest.mark.parametrize(
     "options", [(), ("fro",), (-1,), (math.inf,), (3, 1), (None, 0, True), (1, (1, 0))], ids=str
 )

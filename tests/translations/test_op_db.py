@@ -48,7 +48,7 @@ def value_and_gradient(op, f, sample):
 
 
 def check_direct_call(op, sample):
-    """`rrule` has no framework to chain a key's steps, and must arrive at the same."""
+    """`rrule` has no framework to chain a translation's steps, and must arrive at the same."""
     args, kwargs = map_leaves(torch.detach, ((sample.input, *sample.args), sample.kwargs), is_float)
     if not is_float(args[0]):
         return
@@ -104,5 +104,5 @@ def test_agrees_with_torch(op, dtype):
     assert with_gradient >= max(FEWEST_SAMPLES, compared / 4)
 
 
-def test_most_keys_are_compared():
+def test_most_translations_are_compared():
     assert len(OPS) > 200

@@ -1,4 +1,4 @@
-"""Every torch key beside torch itself, over dtypes and options."""
+"""Every translation of a torch function, beside torch itself, over dtypes and options."""
 
 import itertools
 
@@ -9,7 +9,7 @@ import torch
 import rules
 from adapters.torch import wrap
 from tests.support.torch_samples import (
-    KEYS,
+    TRANSLATED,
     assert_same_values,
     grouped,
     map_floats,
@@ -19,7 +19,7 @@ from tests.support.torch_samples import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-GROUPS = grouped(KEYS.values())
+GROUPS = grouped(TRANSLATED.values())
 DTYPES = torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.uint8, torch.complex128
 MOST = 6
 
@@ -47,7 +47,7 @@ def calls(table):
 
 
 @pytest.mark.parametrize("name", GROUPS)
-def test_a_key_means_what_torch_means(name):
+def test_a_translation_means_what_torch_means(name):
     for table in GROUPS[name]:
         compared = 0
         for i, call in enumerate(calls(table)):

@@ -1,4 +1,4 @@
-"""A key's value is the library's own, and its rules are those of that value."""
+"""A translation's value is the library's own, and its rules are those of that value."""
 
 import builtins
 import cmath
@@ -63,10 +63,10 @@ CALLS = {
 }
 
 
-def calls(name, meaning):
-    """A key that means just what one of our functions does borrows that one's first sample."""
-    if meaning in SAMPLES:
-        row = SAMPLES[meaning][0]
+def calls(name, translation):
+    """A translation that is just one of our functions borrows its first sample."""
+    if translation in SAMPLES:
+        row = SAMPLES[translation][0]
         return [(row.arguments("float64" if "f" in row.kinds else "complex128"), row.kwargs)]
     return [(args, {}) for args in CALLS[name]]
 
@@ -77,7 +77,7 @@ def check(f, args, kwargs, library):
     check_rule(f, *args, kwargs=kwargs)
 
 
-NUMPY_LIKE = {names.split()[0]: meaning for names, meaning in FUNCTIONS.items()}
+NUMPY_LIKE = {names.split()[0]: translation for names, translation in FUNCTIONS.items()}
 
 
 @pytest.mark.parametrize("name", [*NUMPY_LIKE, "clip", "full"])
@@ -88,7 +88,7 @@ def test_numpy(name):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_jax_values(name):
-    """The meanings are NumPy's, whose derivatives are checked above."""
+    """The translations are NumPy's, whose derivatives are checked above."""
     f = getattr(jnp, name)
     for args in CALLS[name]:
         args = map_leaves(jnp.asarray, args, lambda x: isinstance(x, np.ndarray))
@@ -104,8 +104,10 @@ def test_jax_values(name):
 @pytest.mark.parametrize("name", [*SPECIAL, "erfcx", "log_expit", "softplus", "exprel", "sindg"])
 def test_scipy_special(name):
     f = getattr(scipy.special, name)
-    meaning = lookup(f).body
-    for args, kwargs in calls(name, meaning) if meaning in SAMPLES else [((X,), {}), ((X, 1), {})]:
+    translation = lookup(f).body
+    for args, kwargs in (
+        calls(name, translation) if translation in SAMPLES else [((X,), {}), ((X, 1), {})]
+    ):
         check(f, args, kwargs, "numpy")
 
 
@@ -125,8 +127,8 @@ def test_jax_nn(name):
 
 def test_python_functions():
     modules = {math: 0.4, cmath: -0.4 + 0.2j, operator: 0.4, builtins: 0.4}
-    keys = [(f, x) for m, x in modules.items() for f in vars(m).values() if callable(f)]
-    tables = [(f, x, lookup(f)) for f, x in keys if getattr(lookup(f), "body", None)]
+    functions = [(f, x) for m, x in modules.items() for f in vars(m).values() if callable(f)]
+    tables = [(f, x, lookup(f)) for f, x in functions if getattr(lookup(f), "body", None)]
     assert len(tables) > 50
     for f, x, table in tables:
         special = {operator.getitem: (X, (1, ...)), sum: ([1.0, 2.0],), math.ldexp: (0.4, 3)}

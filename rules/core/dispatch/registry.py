@@ -26,7 +26,7 @@ from rules.core.dispatch.tables import (
     Table,
     call_method,
     known_table,
-    load_keys,
+    load_translations,
     lookup,
     table_of,
 )
@@ -306,7 +306,7 @@ def registered() -> dict[Any, dict[str, list[str]]]:
 
     The helpers inside this package's own rules are left out.
     """
-    load_keys()
+    load_translations()
     tables = {**TABLES, **{f: table() for f, table in list(PRIMITIVES.items())}}
     return {
         f: {mode: table.signatures(mode) for mode in ("rrule", "frule")}

@@ -56,7 +56,7 @@ class Table(ArrayFree):
     """What an adapter is given in place of a plain `Call`."""
     converts_arguments = False
     leading: Sequence[str] = ()
-    """A library's names for the first parameters, which a key's body may name otherwise."""
+    """A library's names for the first parameters, which their translation may name otherwise."""
     synonyms: Mapping[str, str] = {}
     """The library's other names for keywords."""
     uncovers: Any = None
@@ -228,8 +228,8 @@ def _format(name: str, hints: Sequence[Any], varargs: bool) -> str:
 
 TABLES: dict[Any, Table] = {}
 
-# A library's own functions become keys once the program has imported it.
-_KEYS = {
+# A library's functions get their translations once the program has imported it.
+_TRANSLATIONS = {
     "math": "rules.translations.python",
     "numpy": "rules.translations.numpy",
     "scipy.fft": "rules.translations.scipy_fft",
@@ -241,10 +241,10 @@ _KEYS = {
 }
 
 
-def load_keys() -> None:
-    for library, keys in _KEYS.items():
+def load_translations() -> None:
+    for library, module in _TRANSLATIONS.items():
         if sys.modules.get(library):
-            importlib.import_module(keys)
+            importlib.import_module(module)
 
 
 def known_table(f: Any) -> Table | None:
@@ -259,7 +259,7 @@ def known_table(f: Any) -> Table | None:
 
 def lookup(f: Any) -> Table | None:
     if (table := known_table(f)) is None:
-        load_keys()
+        load_translations()
         return known_table(f)
     return table
 

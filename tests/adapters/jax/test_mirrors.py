@@ -18,7 +18,7 @@ import rules
 from adapters.jax import nn
 from adapters.jax import numpy as jnp
 from adapters.jax import scipy as jsp
-from tests.translations.test_libraries import KEYS, Case
+from tests.translations.test_libraries import TRANSLATED, Case
 
 A = np.array([[4.0, 1, 0], [1, 5, 2], [0, 2, 7]])
 V, ZERO = np.array([1.0, -2, 0.5]), np.zeros(3)
@@ -197,7 +197,11 @@ def mirrored(name):
     return pkgutil.resolve_name("adapters.{}:{}".format(*name.rsplit(".", 1)))
 
 
-MIRRORED = [n for n in KEYS if n.startswith(("jax.n", "jax.s")) and mirrored(n) is not KEYS[n][0]]
+MIRRORED = [
+    n
+    for n in TRANSLATED
+    if n.startswith(("jax.n", "jax.s")) and mirrored(n) is not TRANSLATED[n][0]
+]
 NO_NATIVE_GRADIENT = [
     "jax.numpy.linalg.eig",
     "jax.scipy.linalg.sqrtm",
@@ -221,7 +225,7 @@ def test_whatever_jax_differentiates_keeps_its_types(name):
         traced, shapes = jax.make_jaxpr(pulled, return_shape=True)(*case.operands())
         return traced.out_avals[: len(jax.tree.leaves(shapes[0]))], jax.tree.structure(shapes)
 
-    (f, calls), compared = KEYS[name], 0
+    (f, calls), compared = TRANSLATED[name], 0
     for number, call in enumerate(calls):
         for dtypes in SAME + MIXED:
             if (case := Case(name, call, dtypes)).is_void():

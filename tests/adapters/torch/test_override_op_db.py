@@ -8,7 +8,7 @@ import torch
 from adapters.torch import override
 from rules.translations.torch_overrides import overridden
 from tests.support.torch_samples import (
-    KEYS,
+    TRANSLATED,
     assert_same_values,
     bad_samples,
     grouped,
@@ -20,8 +20,8 @@ from tests.support.torch_samples import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-GROUPS = grouped(KEYS.values())
-BY_DEFAULT = grouped(t for t in overridden(None) if t.name in KEYS)
+GROUPS = grouped(TRANSLATED.values())
+BY_DEFAULT = grouped(t for t in overridden(None) if t.name in TRANSLATED)
 MOST = 3
 
 
