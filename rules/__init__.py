@@ -1,9 +1,10 @@
 """Derivative rules written once, for NumPy, torch and JAX."""
 
 import importlib
+import sys
 from types import ModuleType
 
-from rules import _released, adapting, authoring, base, fft, linalg, special
+from rules import _stored, adapting, authoring, base, fft, linalg, special
 from rules.backends import namespace
 from rules.backends.arrays import Array, JaxArray, Numeric, NumpyArray, TorchArray
 from rules.base import kinks as _base_kinks  # noqa: F401
@@ -84,7 +85,9 @@ __all__ = [
     "zero_tangent",
 ]
 
-_released.keep_old_paths()
+# A name that several packages export belongs to the last of them.
+for _package in adapting, authoring, base, fft, linalg, special, sys.modules[__name__]:
+    _stored.claim(_package)
 
 
 def __getattr__(name: str) -> ModuleType:

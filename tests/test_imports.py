@@ -41,8 +41,9 @@ ALLOWED["adapters.torch.overriding"] = (*ALLOWED["adapters.torch"], "rules.trans
 ALLOWED["adapters.jax.mirrors"] = (*ALLOWED["adapters.jax"], "rules.translations")
 LOWER = tuple(name for name in ALLOWED if name.startswith("rules."))
 ALLOWED |= {
-    name: (*LOWER, name) for name in ("rules.translations", "rules.testing", "rules._released")
+    name: (*LOWER, name) for name in ("rules.translations", "rules.testing", "rules._stored")
 }
+ALLOWED["rules.migrate"] = ()
 ALLOWED["rules"] = ("rules",)
 
 

@@ -68,4 +68,4 @@ def test_every_function_has_a_sample():
     ours = [f for f in rules.registered() if is_ours(f)]
     assert len(ours) > 10
     # Finite differences cannot check the one whose purpose is to disagree with them.
-    assert [name_of(f) for f in ours if f not in SAMPLES] == ["core.ignore_derivatives"]
+    assert [name_of(f) for f in ours if f not in SAMPLES] == ["rules.ignore_derivatives"]

@@ -14,6 +14,8 @@ from rules.backends.jax.control import vary, varying_axes
 
 __all__ = ["config", "wrap"]
 
+JaxConfig.__module__ = __name__  # Pickles name the public package.
+
 config = JaxConfig()
 """The `RuleConfig` that differentiates with JAX, for `rrule_via_ad` and `frule_via_ad`."""
 

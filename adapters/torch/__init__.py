@@ -7,7 +7,7 @@ import torch
 from adapters.torch.configs import TorchConfig
 from adapters.torch.entrywise import DTYPES, Entrywise
 from adapters.torch.exporting import capture, is_capturing
-from adapters.torch.overriding import override
+from adapters.torch.overriding import Override, override
 from adapters.torch.purity import awaits_backward, moves
 from adapters.torch.reverse import Reverse
 from adapters.torch.transforms import Keeping, Stateless, Transformable
@@ -15,6 +15,9 @@ from rules.adapting import Call, hidden_error, wrap
 from rules.backends.torch import private
 
 __all__ = ["config", "override", "wrap"]
+
+for _stored in Override, TorchConfig, override:
+    _stored.__module__ = __name__  # Pickles name the public package.
 
 config = TorchConfig()
 """The `RuleConfig` that differentiates with torch, for `rrule_via_ad` and `frule_via_ad`."""

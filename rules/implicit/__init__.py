@@ -3,5 +3,3 @@
 from rules.implicit.solutions import fixed_point, root
 
 __all__ = ["fixed_point", "root"]
-
-fixed_point.__module__ = root.__module__ = __name__

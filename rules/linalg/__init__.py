@@ -1,15 +1,15 @@
 """Products, norms, solves, factorizations, functions of matrices, and structured matrices."""
 
 from rules.linalg.determinants.determinant import cofactor, det
-from rules.linalg.determinants.log_determinants import logdet, slogdet
-from rules.linalg.factorizations.elimination import cholesky, lu
-from rules.linalg.factorizations.general_eigenvalues import eig, eigvals
-from rules.linalg.factorizations.hermitian_eigenvalues import eigh, eigvalsh
+from rules.linalg.determinants.log_determinants import SlogdetResult, logdet, slogdet
+from rules.linalg.factorizations.elimination import LUResult, cholesky, lu
+from rules.linalg.factorizations.general_eigenvalues import EigResult, eig, eigvals
+from rules.linalg.factorizations.hermitian_eigenvalues import EighResult, eigh, eigvalsh
 from rules.linalg.factorizations.least_squares import lstsq
-from rules.linalg.factorizations.orthogonalization import qr
-from rules.linalg.factorizations.polar_factors import polar
+from rules.linalg.factorizations.orthogonalization import QRResult, qr
+from rules.linalg.factorizations.polar_factors import PolarResult, polar
 from rules.linalg.factorizations.pseudoinverse import pinv
-from rules.linalg.factorizations.singular_values import svd, svdvals
+from rules.linalg.factorizations.singular_values import SVDResult, svd, svdvals
 from rules.linalg.factorizations.truncated_svd import svd_truncated
 from rules.linalg.functions.exponential import expm
 from rules.linalg.functions.hermitian_functions import expmh, funmh, logmh, powmh, sqrtmh
@@ -47,11 +47,18 @@ from rules.linalg.structures.triangular import Triangular
 __all__ = [
     "Banded",
     "Diagonal",
+    "EigResult",
+    "EighResult",
     "Hermitian",
     "Kronecker",
+    "LUResult",
     "LowRankUpdate",
     "Operator",
+    "PolarResult",
     "PositiveDefinite",
+    "QRResult",
+    "SVDResult",
+    "SlogdetResult",
     "Sparse",
     "Structure",
     "Triangular",

@@ -3,3 +3,6 @@
 from rules.testing.checker import check_frule, check_rrule, check_rule
 
 __all__ = ["check_frule", "check_rrule", "check_rule"]
+
+for _f in check_frule, check_rrule, check_rule:
+    _f.__module__ = __name__  # Pickles name the public package.

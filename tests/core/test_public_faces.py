@@ -39,12 +39,10 @@ def test_help_describes_each_public_name(package):
             assert not PRIVATE.match(type(f).__name__) or type(f).__module__ == "typing", name
 
 
-@pytest.mark.parametrize(("f", "cls"), [(rules.rrule, "_Reverse"), (rules.frule, "_Forward")])
-def test_the_modes_are_functions_that_pickle(f, cls):
+@pytest.mark.parametrize("f", [rules.rrule, rules.frule])
+def test_the_modes_are_functions_that_pickle(f):
     assert inspect.isfunction(f) and "f" in inspect.signature(f).parameters
     assert pickle.loads(pickle.dumps(f)) is f
-    for module in "rules.core.registry", "rules.core.dispatch.registry":
-        assert pickle.loads(b"\x80\x02c" + f"{module}\n{cls}\n)".encode() + b"\x81.") is f
 
 
 def test_help_on_a_wrapped_function():

@@ -16,6 +16,8 @@ def is_ours(f: Any) -> bool:
 def is_helper(f: Any) -> bool:
     if not is_ours(f):
         return False
+    if f.__module__ in ("rules.authoring", "rules.adapting"):  # Rules call these, and users do not.
+        return True
     package = sys.modules[".".join(f.__module__.split(".")[:2])]
     exported = (*getattr(package, "__all__", ()), *getattr(sys.modules["rules"], "__all__", ()))
     return getattr(f, "__name__", None) not in exported

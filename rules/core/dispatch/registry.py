@@ -169,7 +169,7 @@ def _with_register(mode: Callable[P, R]) -> Mode[P, R]:
 
     register.__qualname__ = f"{name}.register"
     mode.__dict__["register"] = register
-    mode.__module__ = register.__module__ = "rules"  # Pickles name it there.
+    register.__module__ = "rules"  # Pickles name it there.
     return cast(Mode[P, R], mode)
 
 

@@ -165,7 +165,3 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 def hessian(f: Function, argnums: Argnums = 0) -> Function:
     """The Jacobian of the gradient of `f`, in real arguments."""
     return _transformed(_jacobian, "hessian", _transformed(_grad, "hessian", f, argnums), argnums)
-
-
-for _f in grad, value_and_grad, jacobian, hessian:
-    _f.__module__ = "rules"

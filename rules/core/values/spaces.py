@@ -250,7 +250,6 @@ def _register_space(f: F) -> F:
 
 
 tangent_space.__dict__["register"] = _register_space
-tangent_space.__module__ = "rules"
 
 
 def space_of(value: Any, depth: int = 0) -> Space:

@@ -215,9 +215,6 @@ def register_container(
     _forget_openers()
 
 
-register_container.__module__ = "rules"
-
-
 def _forget_openers() -> None:
     for cached in opener, pytree_first:
         cached.cache_clear()  # type: ignore[attr-defined]

@@ -45,6 +45,8 @@ from rules.linalg.systems import is_empty, nan_if_singular, nan_unless
 
 
 class SlogdetResult(NamedTuple):
+    """What `slogdet` returns: det(A) = sign * exp(logabsdet)."""
+
     sign: Array
     logabsdet: Array
 

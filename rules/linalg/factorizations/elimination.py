@@ -116,6 +116,8 @@ partials(cholesky, _cholesky_map)
 
 
 class LUResult(NamedTuple):
+    """What `lu` returns: A = P L U."""
+
     P: Array
     L: Array
     U: Array

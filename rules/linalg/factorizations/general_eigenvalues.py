@@ -51,6 +51,8 @@ from rules.linalg.ties.tangents import unless_mixed
 
 
 class EigResult(NamedTuple):
+    """What `eig` returns. The eigenvectors are columns."""
+
     eigenvalues: Array
     eigenvectors: Array
 

@@ -57,6 +57,8 @@ from rules.linalg.ties.tangents import unless_mixed
 
 
 class EighResult(NamedTuple):
+    """What `eigh` returns. The eigenvalues ascend, and the eigenvectors are columns."""
+
     eigenvalues: Array
     eigenvectors: Array
 

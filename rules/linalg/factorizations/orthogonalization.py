@@ -49,6 +49,8 @@ from rules.linalg.systems import (
 
 
 class QRResult(NamedTuple):
+    """What `qr` returns: A = Q R."""
+
     Q: Array
     R: Array
 

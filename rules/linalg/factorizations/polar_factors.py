@@ -35,6 +35,8 @@ from rules.linalg.small.stacks import batch_last_matmul, laid_out
 
 
 class PolarResult(NamedTuple):
+    """What `polar` returns: the isometry U and the Hermitian factor P."""
+
     U: Array
     P: Array
 

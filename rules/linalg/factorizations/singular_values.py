@@ -62,6 +62,8 @@ from rules.linalg.ties.tangents import tied_quotients, unshared_part
 
 
 class SVDResult(NamedTuple):
+    """What `svd` returns: A = U diag(S) Vh."""
+
     U: Array
     S: Array
     Vh: Array

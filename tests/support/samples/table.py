@@ -43,7 +43,7 @@ DTYPES = {"f": ["float64", "float32"], "c": ["complex128", "complex64"]}
 
 
 def name_of(f):
-    return f"{f.__module__.split('.')[1]}.{f.__name__}"
+    return f"{f.__module__.removeprefix('rules.').partition('.')[0]}.{f.__name__}"
 
 
 def sample(f, *args, kinds="fc", half=True, check=None, **kwargs):
