@@ -32,7 +32,9 @@ nav:
   - Start:
       - Tutorial: tutorial.md
       - Using rules: index.md
+      - Glossary: glossary.md
       - Coming from ChainRules.jl: chainrules-jl.md
+      - Changelog: changelog.md
   - For users:
       - NumPy: numpy.md
       - torch: torch.md
@@ -65,7 +67,7 @@ nav:
       - rules.testing: reference/rules.testing.md
       - adapters.torch: reference/adapters.torch.md
       - adapters.jax: reference/adapters.jax.md
-      - Keys: reference/keys.md
+      - Library functions: reference/library-functions.md
   - For contributors:
       - Architecture: architecture.md
       - Adding a built-in rule: contributing.md

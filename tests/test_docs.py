@@ -71,11 +71,11 @@ def test_the_manual_builds_with_an_entry_for_every_public_name(tmp_path):
     assert "sum(x:Numeric,/,*,axis:Axes=None," in letters(found["rules.base.sum"])
     assert "det(A:Array,/)" in letters(found["rules.linalg.det"])
     assert "Diagonal(diagonal:Array)" in letters(found["rules.linalg.Diagonal"])
-    for path, key in [
+    for path, function in [
         ("rules.special.expit", "torch.sigmoid"),
         ("rules.base.cumulative_sum", "np.cumsum"),
         ("rules.linalg.svd", "jnp.linalg.svd"),
         ("rules.linalg.expm", "torch.matrix_exp"),
     ]:
-        assert key in re.split(r"[\s,]+", found[path].partition("Keys:")[2])
+        assert function in re.split(r"[\s,]+", found[path].partition("Library functions:")[2])
     assert "np.sum" not in found["rules.base.astype"]

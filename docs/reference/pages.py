@@ -1,9 +1,10 @@
-"""A MkDocs hook that makes the reference's pages from each module's `__all__` and the keys."""
+"""A MkDocs hook that adds the changelog, and makes the reference from each module's `__all__`."""
 
 import importlib
 import inspect
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from key_targets import library_tables, targets
@@ -25,7 +26,7 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in sorted(names, key=str.lower))
 
 
-def _module_page(module: str, keys: dict[str, list[str]]) -> str:
+def _module_page(module: str, translated: dict[str, list[str]]) -> str:
     summary = (importlib.import_module(module).__doc__ or "").partition("\n\n")[0]
     blocks = [f"# {module}", summary]
     if module in FUNCTIONS:
@@ -34,24 +35,25 @@ def _module_page(module: str, keys: dict[str, list[str]]) -> str:
         # The fields of a named tuple are its signature.
         options = "\n    options: {show_if_no_docstring: true}" * hasattr(member, "_fields")
         blocks.append(f"::: {module}.{name}{options}")
-        if found := keys.get(f"{module}.{name}"):
-            blocks.append(f"**Keys:** {_listed(found)}")
+        if found := translated.get(f"{module}.{name}"):
+            blocks.append(f"**Library functions:** {_listed(found)}")
     return "\n\n".join(blocks)
 
 
-def _keys_page(leads: dict[str, list[str]], constants: list[str]) -> str:
+def _library_page(leads: dict[str, list[str]], constants: list[str]) -> str:
     rows: dict[str, list[str]] = defaultdict(list)
-    for key in sorted(leads):
-        module, _, name = key.rpartition(".")
-        links = ", ".join(f"[`{path.removeprefix('rules.')}`][{path}]" for path in leads[key])
+    for function in sorted(leads):
+        module, _, name = function.rpartition(".")
+        links = ", ".join(f"[`{path.removeprefix('rules.')}`][{path}]" for path in leads[function])
         rows[module].append(f"| `{name}` | {links or 'operators and indexing'} |")
     blocks = [
-        "# Keys",
+        "# Library functions",
         "[The libraries' own functions](../reference.md#the-libraries-own-functions), and those of "
-        "ours that do their main work. A key may call others to rearrange its arguments.",
+        "ours that do their main work. A translation may call others to rearrange its arguments.",
     ]
     for module in sorted(rows, key=str.lower):
-        blocks += [f"## {module}", "\n".join(["| Key | Leads to |", "|---|---|", *rows[module]])]
+        table = ["| Function | Translated to |", "|---|---|", *rows[module]]
+        blocks += [f"## {module}", "\n".join(table)]
     blocks += ["## Non-differentiable functions", "These give `NoTangent`.", _listed(constants)]
     return "\n\n".join(blocks)
 
@@ -60,12 +62,14 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     paths = {f: f"{module}.{name}" for module in FUNCTIONS for name, f in _members(module).items()}
     tables = library_tables()
     leads = {t.name: sorted(paths[f] for f in targets(t, paths)) for t in tables if t.body}
-    keys = defaultdict(list)
-    for key, found in leads.items():
+    translated = defaultdict(list)
+    for function, found in leads.items():
         for path in found:
-            keys[path].append(key)
-    pages = {module: _module_page(module, keys) for module in FUNCTIONS + TOOLS + ADAPTERS}
-    pages["keys"] = _keys_page(leads, [t.name for t in tables if t.is_constant])
+            translated[path].append(function)
+    pages = {module: _module_page(module, translated) for module in FUNCTIONS + TOOLS + ADAPTERS}
+    pages["library-functions"] = _library_page(leads, [t.name for t in tables if t.is_constant])
     for name, content in pages.items():
         files.append(File.generated(config, f"reference/{name}.md", content=content))
+    changelog = Path(config.config_file_path).with_name("CHANGELOG.md").read_text()
+    files.append(File.generated(config, "changelog.md", content=changelog.replace("](docs/", "](")))
     return files
