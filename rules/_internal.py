@@ -11,8 +11,8 @@ from rules.backends import (
     routines,
 )
 from rules.backends.arrays import LIBRARY, Number
+from rules.backends.branching import in_runs, member_branch, with_entry_repair
 from rules.backends.coordinates import coordinates
-from rules.backends.members import in_runs, member_branch, with_entry_repair
 from rules.core.dispatch.conversions import FINDERS, Conversion, conversion_of
 from rules.core.dispatch.registry import has_frule, has_rrule
 from rules.core.dispatch.tables import NoRuleError, lookup

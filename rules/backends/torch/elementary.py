@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 
 from rules.backends.arrays import Array
-from rules.backends.members import with_entry_repair
+from rules.backends.branching import with_entry_repair
 from rules.backends.torch.branching import can_fuse
 from rules.backends.torch.buffers import reusing
 

@@ -6,7 +6,7 @@ import torch
 from torch.special import digamma, erf, erfc, erfinv, expit, gammaln, i0e, i1e, log_ndtr, ndtri
 
 from rules.backends.arrays import Array
-from rules.backends.members import member_branch
+from rules.backends.branching import member_branch
 from rules.backends.torch.branching import can_fuse, lasting_branch
 from rules.backends.torch.buffers import reusing
 

@@ -24,7 +24,7 @@ from rules.backends import (
     with_repair,
 )
 from rules.backends.arrays import LIBRARY, Array, Known, Numeric
-from rules.backends.members import with_entry_repair
+from rules.backends.branching import with_entry_repair
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.primitives.definitions import primitive
 from rules.core.values.masks import live_entries

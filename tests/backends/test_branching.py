@@ -8,7 +8,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rules import base, frule, special
-from rules.backends import members, routines
+from rules.backends import branching, routines
 from rules.core.values.tangents import NoTangent
 from tests.support.libraries import gradient, host, to
 
@@ -32,7 +32,7 @@ def test_only_the_runs_with_bad_entries_are_repaired(library):
         return routines.zero_with(x, w / x)
 
     arrays = to(library, weights), to(library, x.T).T
-    result = members.with_entry_repair(lambda w, x: w / x, robust, *arrays)
+    result = branching.with_entry_repair(lambda w, x: w / x, robust, *arrays)
     assert_array_equal(host(result), weights * x)
     assert seen == [(2 * 128 + x.size % 128,)]
 
@@ -49,7 +49,7 @@ def test_only_the_unflagged_members_are_repaired(library, axes):
         return factor * x - x.sum(axes, keepdims=True)
 
     z, factor = to(library, x), to(library, np.float32(2))
-    result = members.member_branch(to(library, flags), lambda: 1 * z, otherwise, z, factor)
+    result = branching.member_branch(to(library, flags), lambda: 1 * z, otherwise, z, factor)
     assert seen == [2 * x.size // flags.size]
     expected = np.where(flags, x, 2 * x - x.sum(axes, keepdims=True))
     assert_allclose(host(result), expected, atol=1e-4)
@@ -116,9 +116,9 @@ def test_fused_kernels_keep_the_tails(dtype, reach):
 
 @pytest.mark.parametrize("library", EAGER)
 def test_runs_cover_the_array(library, monkeypatch):
-    monkeypatch.setattr(members, "_CACHED", 7)
+    monkeypatch.setattr(branching, "_CACHED", 7)
     x = normal(5, 6)
-    assert_array_equal(host(members.in_runs(lambda x, by: by * x, to(library, x).T, by=2)), 2 * x.T)
+    assert_array_equal(host(branching.in_runs(lambda x, by: by * x, to(library, x).T, by=2)), 2 * x.T)
 
 
 NORMALIZERS = [special.softmax, special.log_softmax, special.logsumexp]
