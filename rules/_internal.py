@@ -4,14 +4,13 @@
 from rules.backends import (
     as_one_operation,
     complex_dtype,
-    lasting_branch,
     library_of,
     quiet,
     reusing,
     routines,
 )
 from rules.backends.arrays import LIBRARY, Number
-from rules.backends.branching import in_runs, member_branch, with_entry_repair
+from rules.backends.branching import in_runs, surely
 from rules.backends.coordinates import coordinates
 from rules.core.dispatch.conversions import FINDERS, Conversion, conversion_of
 from rules.core.dispatch.registry import has_frule, has_rrule

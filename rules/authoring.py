@@ -2,7 +2,6 @@
 
 from rules.backends import (
     as_array,
-    branch,
     cast,
     conj,
     converted,
@@ -21,9 +20,9 @@ from rules.backends import (
     require,
     scalar_if_0d,
     widened,
-    with_repair,
 )
 from rules.backends.arrays import Array, Axes, Known, Numeric, Option
+from rules.backends.branching import branch, with_repair
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.primitives.definitions import composite, primitive
 from rules.core.shorthands.axes import Reduction, axes_of, common_shape

@@ -13,7 +13,7 @@ import torch
 from torch.func import debug_unwrap
 
 from rules.backends.torch import private
-from rules.backends.torch.branching import has_values
+from rules.backends.torch.branching import holds_data
 
 Screen = Callable[[Any, tuple[Any, ...], dict[str, Any]], bool]
 """It is given torch's result and the arguments."""
@@ -21,7 +21,7 @@ Screen = Callable[[Any, tuple[Any, ...], dict[str, Any]], bool]
 
 def is_readable(x: torch.Tensor) -> bool:
     """Whether looking at values would neither stall a device nor fix a branch of a trace."""
-    return x.is_cpu and has_values(debug_unwrap(x)) and not private.is_recording()
+    return x.is_cpu and holds_data(debug_unwrap(x)) and not private.is_recording()
 
 
 def _values(x: torch.Tensor) -> torch.Tensor:

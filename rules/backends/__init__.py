@@ -50,24 +50,6 @@ def namespace(*values: object) -> Any:
     return np
 
 
-def with_repair(
-    fast: Callable[..., Any],
-    robust: Callable[..., Any],
-    *arrays: Array,
-    heavy: bool = False,
-    **options: object,
-) -> Any:
-    """`fast(*arrays, **options)` if that is finite throughout, else the same of `robust`.
-
-    `fast` reports trouble, underflow included, as inf or NaN. `robust` is right for any input,
-    and is all that runs where no branch can be taken. Both return one array.
-
-    `heavy` makes the branch a real one under compilation and on a GPU. Then the conditions of
-    `as_one_operation` apply to both functions.
-    """
-    return backend_of(*arrays).with_repair(fast, robust, arrays, options, heavy)
-
-
 def as_one_operation(
     f: Callable[..., Any], like: Callable[..., Any], *arrays: Array, **options: object
 ) -> Any:
@@ -79,29 +61,6 @@ def as_one_operation(
     nothing differentiates.
     """
     return backend_of(*arrays).as_one_operation(f, like, arrays, options)
-
-
-def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-    """`if_all()` if every flag is set. `otherwise()` must be right either way."""
-    return backend_of(flags).branch(flags, if_all, otherwise)
-
-
-def lasting_branch(
-    flags: Array,
-    if_all: Callable[[], Array],
-    otherwise: Callable[..., Array],
-    *arrays: Array,
-    **options: object,
-) -> Array:
-    """A `branch` to `otherwise(*arrays, **options)` that stays one under `torch.compile`.
-
-    There `if_all()` runs whatever the flags, and the conditions of `as_one_operation` apply to
-    `otherwise`.
-    """
-    backend = backend_of(flags)
-    if lasting := getattr(backend, "lasting_branch", None):
-        return lasting(flags, if_all, otherwise, arrays, options)
-    return backend.branch(flags, if_all, lambda: otherwise(*arrays, **options))
 
 
 def require(flags: Array, error: Exception, *numbers: Numeric, result: Array = None) -> Array:

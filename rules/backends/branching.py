@@ -1,13 +1,15 @@
-"""Working on part of an array, so that a repair costs in proportion to the members that need it.
+"""Branching on values, in a way that holds under every transform and compiler.
 
-That takes arrays whose values may decide a shape. Any others are treated whole.
+Where values can be read, a branch redoes only the part of a batch that needs it, so that one hard
+row does not slow all the others.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
-from rules.backends import branch, lasting_branch, namespace, quiet, routines, with_repair
+from rules.backends import backend_of, namespace, quiet, routines
 from rules.backends.arrays import Array, Numeric
 
 _WORTHWHILE = 1 << 14
@@ -16,13 +18,88 @@ _WORTHWHILE = 1 << 14
 _RUN = 128
 """Entries are judged by the sums of runs this long, since a mask costs ten times a sum."""
 
+
 _CACHED = 1 << 18
-"""This many entries stay in the cache, with their temporaries."""
 
 
-def _can_pick(arrays: tuple[Numeric, ...]) -> bool:
-    sizes = (math.prod(getattr(x, "shape", ())) for x in arrays)
-    return routines.are_plain(*arrays) and max(sizes) >= _WORTHWHILE
+def branch(
+    flags: Array,
+    if_all: Callable[[], Any],
+    otherwise: Callable[..., Any],
+    *arrays: Array,
+    costly: bool = False,
+    **options: object,
+) -> Any:
+    """`if_all()` if every flag is set, else `otherwise(*arrays, **options)`.
+
+    `otherwise` must be right either way, since it is all that runs where no branch can be taken.
+
+    Given `arrays`, the branch stays one under `torch.compile`, and `otherwise` may be handed only
+    the batch elements whose flag is not set. That asks more of the caller:
+
+    - Both functions return one array. `if_all()` may run whatever the flags, and its result may be
+      overwritten. The conditions of `as_one_operation` apply to `otherwise`.
+    - The axes of `flags` are the leading axes of the result and of each array that is not 0-d.
+      `otherwise` treats separately what each flag broadcasts over. A 0-d flag picks nothing out.
+
+    Picking pays only for large arrays on the CPU, unless `otherwise` is `costly`. Then it is done
+    wherever values can be read, in a copy of `if_all()`, and elsewhere no branch is taken.
+    """
+    if options:
+        otherwise = functools.partial(otherwise, **options)
+    if costly:
+        if not all(map(routines.has_values, (flags, *arrays))):
+            return otherwise(*arrays)
+        if flags.all():
+            return if_all()
+        if not flags.any():
+            return otherwise(*arrays)
+        result = if_all()
+        copy = namespace(result).astype(result, result.dtype, copy=True)
+        return _redo(flags, copy, otherwise, arrays)
+    if not (arrays and _picking_pays((*arrays, flags))):
+        return backend_of(flags).branch(flags, if_all, otherwise, *arrays)
+    if flags.all():
+        return if_all()
+    if 2 * namespace(flags).count_nonzero(flags) < math.prod(flags.shape):
+        return otherwise(*arrays)
+    return _redo(flags, if_all(), otherwise, arrays)
+
+
+def with_repair(
+    fast: Callable[..., Any],
+    robust: Callable[..., Any],
+    *arrays: Numeric,
+    heavy: bool = False,
+    entrywise: bool = False,
+    zero_with: Numeric | None = None,
+    **options: object,
+) -> Any:
+    """`fast(*arrays, **options)` if that is finite throughout, else the same of `robust`.
+
+    `fast` reports trouble, underflow included, as inf or NaN. `robust` is right for any input,
+    and is all that runs where no branch can be taken. Both return one array.
+
+    `heavy` makes the branch a real one under compilation and on a GPU. Then the conditions of
+    `as_one_operation` apply to both functions.
+
+    `entrywise` promises that both are elementwise functions of `arrays`, or if `heavy` reductions
+    that keep their axes, and that `fast` returns a fresh array. Then `robust` may be handed only
+    the part that failed. If the true result is 0 wherever the array `zero_with` is, giving that
+    array spares `robust` those entries.
+    """
+    if entrywise and _picking_pays(arrays):
+        if heavy:
+            return _repair_rows(fast, robust, *arrays, **options)
+        return _repair_entries(fast, robust, arrays, zero_with, options)
+    if entrywise and heavy:
+        robust = _picking_at_run_time(fast, robust)
+    return backend_of(*arrays).with_repair(fast, robust, arrays, options, heavy)
+
+
+def surely(flags: Array) -> bool:
+    """Whether every flag is set. It is False where a tracer or `vmap` hides them."""
+    return routines.has_values(flags) and bool(flags.all())
 
 
 def in_runs(f: Callable[..., Array], x: Array, **options: object) -> Array:
@@ -37,8 +114,35 @@ def in_runs(f: Callable[..., Array], x: Array, **options: object) -> Array:
     return xp.reshape(result, x.shape)
 
 
-def _mended(result: Array, robust: Callable[..., Array], arrays: Any, options: Any) -> Array | None:
-    """`result` with its doubtful runs worked out again; None if they are the greater part."""
+def _picking_pays(arrays: tuple[Numeric, ...]) -> bool:
+    for x in arrays:
+        # The sizes of an array that is being traced may be symbolic, and must not be compared.
+        if type(size := math.prod(getattr(x, "shape", ()))) is int and size >= _WORTHWHILE:
+            return routines.are_plain(*arrays)
+    return False
+
+
+def _redo(flags: Array, result: Array, f: Callable[..., Array], arrays: tuple[Array, ...]) -> Array:
+    """`result`, overwritten by `f` of the batch elements whose flag is not set."""
+    xp, batch = namespace(flags), tuple(a for a, n in enumerate(flags.shape) if n > 1)
+    front, lengths = tuple(range(len(batch))), tuple(flags.shape[a] for a in batch)
+    at = xp.nonzero(xp.reshape(~flags, lengths))
+
+    def picked(x: Array) -> Array:
+        """Those elements lie along the first batch axis, and the others keep a length of 1."""
+        if not x.ndim:
+            return x
+        x = xp.moveaxis(x, batch, front)
+        chosen = xp.broadcast_to(x, (*lengths, *x.shape[len(batch) :]))[at]
+        return xp.moveaxis(chosen[:, *[None] * (len(batch) - 1)], front, batch)
+
+    redone = xp.moveaxis(f(*map(picked, arrays)), batch, front)
+    xp.moveaxis(result, batch, front)[at] = redone[:, *[0] * (len(batch) - 1)]
+    return result
+
+
+def _redo_runs(result: Array, robust: Callable[..., Array], arrays: Any) -> Array | None:
+    """`result`, with each run of entries that is not finite redone; None if most are not."""
     xp, shape = namespace(result), result.shape
     flat = xp.reshape(result, (-1,))
     count, device = flat.shape[0] // _RUN, routines.device(flat)
@@ -53,72 +157,30 @@ def _mended(result: Array, robust: Callable[..., Array], arrays: Any, options: A
         return xp.reshape(xp.broadcast_to(x, shape), (-1,))[at] if getattr(x, "ndim", 0) else x
 
     if at.shape[0]:
-        flat[at] = robust(*map(picked, arrays), **options)
+        flat[at] = robust(*map(picked, arrays))
     return xp.reshape(flat, shape)
 
 
 @quiet
-def _repair_entries(fast: Any, robust: Any, arrays: Any, zeros: Any, options: Any) -> Array:
-    result = fast(*arrays, **options)
+def _repair_entries(fast: Any, robust: Any, arrays: Any, zero_with: Any, options: Any) -> Array:
+    result, robust = fast(*arrays, **options), functools.partial(robust, **options)
     if math.isfinite(abs(namespace(result).sum(result))):
         return result
-    mended = _mended(result, robust, arrays, options)
-    if mended is None and zeros is not None:
-        mended = _mended(routines.zero_with(zeros, result), robust, arrays, options)
-    return robust(*arrays, **options) if mended is None else mended
+    redone = _redo_runs(result, robust, arrays)
+    if redone is None and zero_with is not None:
+        redone = _redo_runs(routines.zero_with(zero_with, result), robust, arrays)
+    return robust(*arrays) if redone is None else redone
 
 
-def with_entry_repair(
-    fast: Callable[..., Array],
-    robust: Callable[..., Array],
-    *arrays: Numeric,
-    zeros: Numeric | None = None,
-    **options: Any,
-) -> Array:
-    """`with_repair` for elementwise functions of `arrays` alone. `fast` returns a fresh array.
-
-    The true result is 0 wherever `zeros` is, which spares `robust` the commonest trouble.
-    """
-    if _can_pick(arrays):
-        return _repair_entries(fast, robust, arrays, zeros, options)
-    return with_repair(fast, robust, *arrays, **options)
+@quiet
+def _repair_rows(fast: Any, robust: Any, *arrays: Array, **options: Any) -> Array:
+    if not _picking_pays(arrays):
+        return robust(*arrays, **options)
+    result = fast(*arrays, **options)
+    return branch(namespace(result).isfinite(result), lambda: result, robust, *arrays, **options)
 
 
-def member_branch(
-    flags: Array,
-    if_all: Callable[[], Array],
-    otherwise: Callable[..., Array],
-    *arrays: Array,
-    lasting: bool = False,
-    **options: object,
-) -> Array:
-    """A `branch`, or a `lasting_branch`, in which only unflagged members need `otherwise`.
-
-    A member is what one flag broadcasts over, and `otherwise(*arrays, **options)` treats each
-    apart. The result, and each array that is not 0-d, has the axes of `flags`. `if_all()` may run
-    whatever the flags, and returns an array that can be overwritten.
-    """
-    if not _can_pick((flags, *arrays)):
-        if lasting:
-            return lasting_branch(flags, if_all, otherwise, *arrays, **options)
-        return branch(flags, if_all, lambda: otherwise(*arrays, **options))
-    if flags.all():
-        return if_all()
-    xp, batch = namespace(flags), tuple(a for a, n in enumerate(flags.shape) if n > 1)
-    if 2 * xp.count_nonzero(flags) < math.prod(flags.shape):
-        return otherwise(*arrays, **options)
-    front, lengths = tuple(range(len(batch))), tuple(flags.shape[a] for a in batch)
-    at = xp.nonzero(xp.reshape(~flags, lengths))
-
-    def picked(x: Array) -> Array:
-        """The members lie along the first axis of the batch, and the others keep a length of 1."""
-        if not x.ndim:
-            return x
-        x = xp.moveaxis(x, batch, front)
-        rest = x.shape[len(batch) :]
-        members = xp.broadcast_to(x, (*lengths, *rest))[at]
-        return xp.moveaxis(members[:, *[None] * (len(batch) - 1)], front, batch)
-
-    result, mended = if_all(), xp.moveaxis(otherwise(*map(picked, arrays), **options), batch, front)
-    xp.moveaxis(result, batch, front)[at] = mended[:, *[0] * (len(batch) - 1)]
-    return result
+@functools.cache
+def _picking_at_run_time(fast: Any, robust: Any) -> Callable[..., Array]:
+    """`robust` for a torch graph, which calls it with values. JAX needs one object each time."""
+    return functools.partial(_repair_rows, fast, robust)

@@ -40,7 +40,7 @@ class PluggedIn(ModuleType):
     def is_tracked(self, x: Array) -> bool:
         return True
 
-    def is_readable(self, x: Array) -> bool:
+    def has_values(self, x: Array) -> bool:
         return False
 
     def number(self, x: Array) -> None:
@@ -62,5 +62,7 @@ class PluggedIn(ModuleType):
     def with_repair(self, fast: Any, robust: Any, arrays: Any, options: Any, heavy: bool) -> Any:
         return robust(*arrays, **options)
 
-    def branch(self, flags: Array, if_all: Any, otherwise: Callable[[], Any]) -> Any:
-        return otherwise()
+    def branch(
+        self, flags: Array, if_all: Any, otherwise: Callable[..., Any], *arrays: Array
+    ) -> Any:
+        return otherwise(*arrays)

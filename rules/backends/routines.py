@@ -102,7 +102,7 @@ def is_pulled_back(x: Array) -> bool:
 
 
 @per_library()
-def is_readable(x: Array) -> bool:
+def has_values(x: Array) -> bool:
     """Whether Python may branch on the values of `x`, and pick entries by them."""
 
 
@@ -145,8 +145,8 @@ def length(x: Array) -> Array | None:
 def fused_distances(x: Array, p: float) -> tuple[Any, Any] | None:
     """Kernels for the p-norm distances of points like `x`, if the library has faster ones.
 
-    Both run inside `as_one_operation`. The first takes any x and y to D. The second takes x, y, W and D
-    to the cotangent of x, if no difference is NaN or infinite and W is 0 wherever D is.
+    Both run inside `as_one_operation`. The first takes any x and y to D. The second takes x, y, W
+    and D to the cotangent of x, if no difference is NaN or infinite and W is 0 wherever D is.
     """
 
 
@@ -376,11 +376,6 @@ def sums_from_end(x: Array) -> Array:
 @per_library("reductions")
 def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
     """`f(*arrays)`, perhaps a few rows at a time. All have one shape, as does the result."""
-
-
-@per_library("reductions")
-def amend_rows(flags: Array, f: Callable[..., Array], v: Array, *others: Array) -> Array:
-    """`f(v, *others)`, inside `as_one_operation`, for an `f` that changes only the flagged rows."""
 
 
 @per_library("reductions")

@@ -3,7 +3,7 @@
 import itertools
 import math
 
-from rules._internal import routines, surely_finite, with_entry_repair
+from rules._internal import routines, surely_finite
 from rules.authoring import (
     Array,
     Numeric,
@@ -12,6 +12,7 @@ from rules.authoring import (
     namespace,
     real_part,
     strong_quotient,
+    with_repair,
 )
 from rules.base.elementwise.exponentials import log, log1p
 from rules.special.evaluation import evaluate, horner, is_single, require_real
@@ -60,7 +61,9 @@ def _weighted(x: Array, y: Array, logarithm: Array) -> Array:
             return routines.zero_with(x, x * logarithm)
         return namespace(x).where((x == 0) & (y == y), 0, x * logarithm)
 
-    return with_entry_repair(lambda x, y, logarithm: x * logarithm, masked, x, y, logarithm)
+    return with_repair(
+        lambda x, y, logarithm: x * logarithm, masked, x, y, logarithm, entrywise=True
+    )
 
 
 @elementwise(lambda y, x, *, n: _moment(x, n=n + 1))

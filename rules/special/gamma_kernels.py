@@ -4,8 +4,8 @@ import functools
 import math
 from collections.abc import Sequence
 
-from rules._internal import LIBRARY, in_runs, routines, with_entry_repair
-from rules.authoring import Array, Numeric, is_complex, namespace, real_part
+from rules._internal import LIBRARY, in_runs, routines
+from rules.authoring import Array, Numeric, is_complex, namespace, real_part, with_repair
 from rules.special.evaluation import horner, is_single
 
 _BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510]
@@ -85,12 +85,15 @@ def higher_polygamma(x: Array, n: Numeric) -> Array:
     xp = namespace(x)
     if type(n) is int and n == 1 and not is_complex(x):
         # The root is NaN, and so asks for the reflection, exactly where x is negative.
-        return with_entry_repair(lambda x: _positive_trigamma(x) + 0 * xp.sqrt(x), _trigamma, x)
-    return (2 * (n % 2) - 1) * with_entry_repair(
+        return with_repair(
+            lambda x: _positive_trigamma(x) + 0 * xp.sqrt(x), _trigamma, x, entrywise=True
+        )
+    return (2 * (n % 2) - 1) * with_repair(
         lambda x, n: xp.where(real_part(x) < 0, math.nan, _power_sum(x, n)),
         _power_sum_anywhere,
         x,
         n,
+        entrywise=True,
     )
 
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from rules._internal import member_branch, reusing, routines
+from rules._internal import reusing, routines
 from rules.authoring import (
     Array,
     Dots,
@@ -15,6 +15,7 @@ from rules.authoring import (
     Reduction,
     Reverse,
     Thunk,
+    branch,
     conj,
     detach,
     frule,
@@ -65,7 +66,7 @@ def _total(peak: Array, x: Array, axes: tuple[int, ...]) -> Array:
     if not is_quick(x, axes):
         return _careful_total(x, peak, axes)
     finite = namespace(x).isfinite(peak)
-    return member_branch(
+    return branch(
         finite, lambda: total_of(_quick_terms(x, peak), axes), _careful_total, x, peak, axes=axes
     )
 
@@ -82,9 +83,7 @@ def _careful_value(x: Array, axes: tuple[int, ...]) -> Array:
 def _value(x: Array, peak: Array, total: Array, axes: tuple[int, ...]) -> Array:
     xp = namespace(x)
     near_zero = (total < 1.125) & (xp.abs(peak) < 0.25)
-    return member_branch(
-        ~near_zero, lambda: peak + xp.log(total), _careful_value, x, lasting=True, axes=axes
-    )
+    return branch(~near_zero, lambda: peak + xp.log(total), _careful_value, x, axes=axes)
 
 
 @primitive
@@ -145,7 +144,7 @@ def _shares(x: Array, w: Array, *, axes: tuple[int, ...], sums: Known) -> Array:
     if not is_quick(x, axes):
         return guarded(x, w, *sums)
     y = reusing(routines.softmax(x, axes), "multiply", w)
-    return member_branch(starts_finite(y, axes), lambda: y, guarded, x, w, *sums)
+    return branch(starts_finite(y, axes), lambda: y, guarded, x, w, *sums)
 
 
 @rrule.register(_shares)

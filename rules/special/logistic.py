@@ -1,6 +1,6 @@
 """The logistic function and its relatives."""
 
-from rules._internal import reusing, routines, with_entry_repair
+from rules._internal import reusing, routines
 from rules.authoring import (
     Array,
     Numeric,
@@ -10,6 +10,7 @@ from rules.authoring import (
     like,
     namespace,
     strong_product,
+    with_repair,
 )
 from rules.base.elementwise.analytic import with_differential
 from rules.base.elementwise.exponentials import log1p
@@ -50,7 +51,9 @@ def log_expit(x: Numeric, /) -> Numeric:
 )
 def _times_slope(t: Array, x: Array) -> Array:
     """t expit'(x), in one temporary."""
-    return with_entry_repair(_unguarded, lambda t, x: routines.zero_with(t, _unguarded(t, x)), t, x)
+    return with_repair(
+        _unguarded, lambda t, x: routines.zero_with(t, _unguarded(t, x)), t, x, entrywise=True
+    )
 
 
 def _unguarded(t: Array, x: Array) -> Array:

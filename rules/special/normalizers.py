@@ -7,7 +7,7 @@ error, which it removes.
 
 from typing import Any
 
-from rules._internal import along, member_branch, reusing, routines, surely_finite
+from rules._internal import along, reusing, routines, surely_finite
 from rules.authoring import (
     Array,
     Axes,
@@ -19,6 +19,7 @@ from rules.authoring import (
     Option,
     Reverse,
     axes_of,
+    branch,
     conj,
     frule,
     is_complex,
@@ -105,7 +106,7 @@ def softmax(x: Numeric, axis: Option = None) -> Numeric:
     if not is_quick(z, axes):
         return narrowed(_careful_softmax(z, () if 0 in z.shape else axes), x)
     p = routines.softmax(z, axes)
-    p = member_branch(starts_finite(p, axes), lambda: p, _careful_softmax, z, axes=axes)
+    p = branch(starts_finite(p, axes), lambda: p, _careful_softmax, z, axes=axes)
     return narrowed(p, x)
 
 
@@ -127,7 +128,7 @@ def _rebalanced(p: Array, v: Array, y: Array, careful: Any, axes: tuple[int, ...
     """The temporary y, less p Σ y. A row that is not finite is `careful(p, v, axes)` instead."""
     total = total_of(y, axes)
     y = routines.add_product(y, p, total, sign=-1, overwrite=True)
-    return member_branch(namespace(y).isfinite(total), lambda: y, careful, p, v, axes=axes)
+    return branch(namespace(y).isfinite(total), lambda: y, careful, p, v, axes=axes)
 
 
 @primitive
@@ -195,7 +196,7 @@ def covariance(p: Array, v: Array, *, axes: tuple[int, ...]) -> Array:
         # A row of p is NaN throughout or nowhere, so one mask for each row is guard enough.
         y = routines.softmax_product(p, v - total_of(p * v, axes), axes)
         return xp.where(total_of(xp.abs(v), axes) == 0, 0, y)
-    return member_branch(
+    return branch(
         xp.max(p, axis=axes, keepdims=True) < 0.875,
         lambda: routines.softmax_product(p, v, axes),
         _saturated_covariance,
@@ -238,7 +239,7 @@ def log_softmax(x: Numeric, axis: Option = None) -> Numeric:
         return narrowed(_careful_log_softmax(z, axes), x)
     y = routines.log_softmax(z, axes)
     far_from_zero = namespace(y).max(y, axis=axes, keepdims=True) < -1
-    return narrowed(member_branch(far_from_zero, lambda: y, _careful_log_softmax, z, axes=axes), x)
+    return narrowed(branch(far_from_zero, lambda: y, _careful_log_softmax, z, axes=axes), x)
 
 
 def _log_softmax_map(y: Array, x: Numeric, axis: Axes) -> Map:

@@ -6,8 +6,9 @@ import torch
 
 from rules import linalg
 from rules.authoring import untraced
-from rules.backends import branch, eye_like
+from rules.backends import eye_like
 from rules.backends.arrays import Array, Option
+from rules.backends.branching import branch
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.primitives.definitions import primitive
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse

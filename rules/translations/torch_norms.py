@@ -3,8 +3,8 @@
 from typing import Any
 
 from rules import base, linalg
-from rules.backends import branch
 from rules.backends.arrays import Array, Option
+from rules.backends.branching import branch
 from rules.translations import Translations, matrices, numpy_linalg, uncovered
 from rules.translations.torch_arrays import axes
 

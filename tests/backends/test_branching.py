@@ -1,4 +1,4 @@
-"""Repairs of a few members of a large batch give what each member gives alone."""
+"""Repairs of a few elements of a large batch give what each gives alone."""
 
 import jax
 import mpmath
@@ -7,7 +7,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from rules import base, frule, special
+from rules import base, frule, linalg, special
 from rules.backends import branching, routines
 from rules.core.values.tangents import NoTangent
 from tests.support.libraries import gradient, host, to
@@ -32,14 +32,14 @@ def test_only_the_runs_with_bad_entries_are_repaired(library):
         return routines.zero_with(x, w / x)
 
     arrays = to(library, weights), to(library, x.T).T
-    result = branching.with_entry_repair(lambda w, x: w / x, robust, *arrays)
+    result = branching.with_repair(lambda w, x: w / x, robust, *arrays, entrywise=True)
     assert_array_equal(host(result), weights * x)
     assert seen == [(2 * 128 + x.size % 128,)]
 
 
 @pytest.mark.parametrize("library", EAGER)
 @pytest.mark.parametrize("axes", [(-1,), (-2,), (-3, -1)])
-def test_only_the_unflagged_members_are_repaired(library, axes):
+def test_only_the_unflagged_rows_are_repaired(library, axes):
     x, seen = normal(20, 30, 40), []
     x[3, 4, 5] = x[19, 0, 39] = 100
     flags = (x < 100).all(axes, keepdims=True)
@@ -49,10 +49,33 @@ def test_only_the_unflagged_members_are_repaired(library, axes):
         return factor * x - x.sum(axes, keepdims=True)
 
     z, factor = to(library, x), to(library, np.float32(2))
-    result = branching.member_branch(to(library, flags), lambda: 1 * z, otherwise, z, factor)
+    result = branching.branch(to(library, flags), lambda: 1 * z, otherwise, z, factor)
     assert seen == [2 * x.size // flags.size]
     expected = np.where(flags, x, 2 * x - x.sum(axes, keepdims=True))
     assert_allclose(host(result), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("library", EAGER)
+def test_a_costly_branch_picks_from_a_small_batch_and_overwrites_nothing(library):
+    x, flags, seen = normal(2, 3, 4), np.array([[True, False, True], [True, True, True]]), []
+    z = to(library, x.copy())
+
+    def doubled(x):
+        seen.append(tuple(x.shape))
+        return 2 * x
+
+    result = branching.branch(to(library, flags), lambda: z, doubled, z, costly=True)
+    assert seen == [(1, 1, 4)]
+    assert_array_equal(host(result), np.where(flags[..., None], x, 2 * x))
+    assert_array_equal(host(z), x)
+
+
+@pytest.mark.parametrize("library", EAGER)
+@pytest.mark.parametrize("length", [1, 3])
+def test_a_tiny_row_among_many_keeps_its_norm(library, length):
+    x = np.ones((20_000, length), np.float32)
+    x[7], x[9] = 1e-30, 0
+    assert_allclose(host(linalg.norm(to(library, x), axis=1)), x[:, 0] * length**0.5, rtol=1e-6)
 
 
 @pytest.mark.parametrize("library", [*EAGER, "jax"])
@@ -118,7 +141,9 @@ def test_fused_kernels_keep_the_tails(dtype, reach):
 def test_runs_cover_the_array(library, monkeypatch):
     monkeypatch.setattr(branching, "_CACHED", 7)
     x = normal(5, 6)
-    assert_array_equal(host(branching.in_runs(lambda x, by: by * x, to(library, x).T, by=2)), 2 * x.T)
+    assert_array_equal(
+        host(branching.in_runs(lambda x, by: by * x, to(library, x).T, by=2)), 2 * x.T
+    )
 
 
 NORMALIZERS = [special.softmax, special.log_softmax, special.logsumexp]

@@ -106,7 +106,7 @@ def fused_distances(x: Array, p: float) -> None:
     return None
 
 
-def is_readable(x: Array) -> bool:
+def has_values(x: Array) -> bool:
     # Even outside `jit`, each new shape would be compiled.
     return False
 

@@ -39,12 +39,14 @@ def _(size: int, batched: Sequence[bool], flags: Array) -> tuple[Array, bool]:
     return _all_across_vmap(flags), False
 
 
-def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+def branch(
+    flags: Array, if_all: Callable[[], Any], otherwise: Callable[..., Any], *arrays: Array
+) -> Any:
     holds = _all_across_vmap(flags) if isinstance(flags, Tracer) else jnp.all(flags)
     if not isinstance(holds, Tracer):
-        return if_all() if holds else otherwise()
+        return if_all() if holds else otherwise(*arrays)
     return jax.lax.cond(
-        holds, lambda: _vary_like(if_all(), flags), lambda: _vary_like(otherwise(), flags)
+        holds, lambda: _vary_like(if_all(), flags), lambda: _vary_like(otherwise(*arrays), flags)
     )
 
 

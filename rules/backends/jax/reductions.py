@@ -48,10 +48,6 @@ def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
     return map_rows(f, [a.reshape(rows, n) for a in arrays], size).reshape(x.shape)
 
 
-def amend_rows(flags: Array, f: Callable[..., Array], v: Array, *others: Array) -> Array:
-    return f(v, *others)
-
-
 def add_along_rows(v: Array, positions: Array) -> Array:
     # Transposing gives a scatter with batch axes, which a sharded batch needs.
     return jax.linear_transpose(lambda x: take_along_rows(x, positions), v)(v)[0]

@@ -148,7 +148,7 @@ def fused_distances(x: Array, p: float) -> None:
     return None
 
 
-def is_readable(x: Array) -> bool:
+def has_values(x: Array) -> bool:
     return True
 
 
@@ -205,8 +205,10 @@ def as_one_operation(
     return f(*arrays, **options)
 
 
-def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-    return if_all() if flags.all() else otherwise()
+def branch(
+    flags: Array, if_all: Callable[[], Any], otherwise: Callable[..., Any], *arrays: Array
+) -> Any:
+    return if_all() if flags.all() else otherwise(*arrays)
 
 
 def require(flags: Array, error: Exception, *numbers: Numeric) -> None:

@@ -27,12 +27,6 @@ def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
     return f(*arrays)
 
 
-def amend_rows(flags: Array, f: Callable[..., Array], v: Array, *others: Array) -> Array:
-    v = v.copy()
-    v[flags] = f(v[flags], *[x[flags] for x in others])
-    return v
-
-
 def add_along_rows(v: Array, positions: Array) -> Array:
     total = np.zeros_like(v)
     np.add.at(total, (*np.indices(v.shape, sparse=True)[:-1], positions), v)

@@ -20,17 +20,18 @@ from rules.backends.torch.private import is_recording
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
-def has_values(x: Array) -> bool:
+def holds_data(x: Array) -> bool:
+    """Whether `x` is an ordinary tensor with memory, as a fake or a meta tensor is not."""
     # The batching behind `is_grads_batched` cannot be unwrapped.
     return type(x) in _PLAIN and not x.is_meta and not private.is_legacy_batched(x)
 
 
-def is_readable(x: Array) -> bool:
-    return has_values(x) and not (private.is_wrapped(x) or is_recording())
+def has_values(x: Array) -> bool:
+    return holds_data(x) and not (private.is_wrapped(x) or is_recording())
 
 
 def number(x: Array) -> float | None:
-    if not (x.is_cpu and has_values(x)) or is_recording() or private.is_transformed():
+    if not (x.is_cpu and holds_data(x)) or is_recording() or private.is_transformed():
         return None
     return None if x.requires_grad and torch.is_grad_enabled() else x.item()
 
@@ -40,7 +41,7 @@ def are_plain(*arrays: Numeric) -> bool:
         return False
     tracks = torch.is_grad_enabled()
     return all(
-        x.is_cpu and has_values(x) and not (private.is_wrapped(x) or (tracks and x.requires_grad))
+        x.is_cpu and holds_data(x) and not (private.is_wrapped(x) or (tracks and x.requires_grad))
         if isinstance(x, torch.Tensor)
         else x is None or isinstance(x, (int, float, complex))
         for x in arrays
@@ -53,7 +54,7 @@ def can_fuse(t: Array, x: Array) -> bool:
 
 
 def branches_cheaply(x: Array) -> bool:
-    return not is_recording() and x.is_cpu and has_values(debug_unwrap(x))
+    return not is_recording() and x.is_cpu and holds_data(debug_unwrap(x))
 
 
 def zero_with(t: Numeric, y: Array) -> Array:
@@ -109,7 +110,7 @@ def with_repair(
         return call_as_operator(repair, fast, arrays)
     for x in arrays:
         if isinstance(x, torch.Tensor) and not (
-            (heavy or x.is_cpu) and has_values(debug_unwrap(x) if private.is_wrapped(x) else x)
+            (heavy or x.is_cpu) and holds_data(debug_unwrap(x) if private.is_wrapped(x) else x)
         ):
             return robust(*arrays)
     return _repair(fast, robust, *arrays)
@@ -121,28 +122,21 @@ def as_one_operation(
     arrays: Sequence[Array],
     options: dict[str, Any],
 ) -> Any:
-    if not is_recording() and all(debug_unwrap(x) is x and has_values(x) for x in arrays):
+    if not is_recording() and all(debug_unwrap(x) is x and holds_data(x) for x in arrays):
         return f(*arrays, **options)
     bound = functools.partial(f, **options), functools.partial(like, **options)
     return call_as_operator(*bound, arrays)
 
 
-def branch(flags: Array, if_all: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+def branch(
+    flags: Array, if_all: Callable[[], Any], otherwise: Callable[..., Any], *arrays: Array
+) -> Any:
+    if is_recording():
+        if arrays and _can_overwrite():
+            return overwrite_unless(flags, if_all(), otherwise, arrays)
+        return otherwise(*arrays)
     flags = debug_unwrap(flags)
-    return if_all() if not is_recording() and has_values(flags) and flags.all() else otherwise()
-
-
-def lasting_branch(
-    flags: Array,
-    if_all: Callable[[], Array],
-    otherwise: Callable[..., Array],
-    arrays: Sequence[Array],
-    options: dict[str, Any],
-) -> Array:
-    bound = functools.partial(otherwise, **options)
-    if not _can_overwrite():
-        return branch(flags, if_all, lambda: bound(*arrays))
-    return overwrite_unless(flags.all(), if_all(), bound, arrays)
+    return if_all() if holds_data(flags) and flags.all() else otherwise(*arrays)
 
 
 def require(flags: Array, error: Exception, *numbers: Any) -> Array | None:
@@ -150,7 +144,7 @@ def require(flags: Array, error: Exception, *numbers: Any) -> Array | None:
     flags = debug_unwrap(flags)
     if torch.jit.is_tracing():
         return torch.where(flags.all(), 0.0, torch.nan)
-    if not is_recording() and has_values(flags):
+    if not is_recording() and holds_data(flags):
         if not flags.all():
             raise filled(error, [debug_unwrap(torch.as_tensor(x)).max() for x in numbers])
     elif not flags.is_meta:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 
 from rules.backends.arrays import Array
-from rules.backends.branching import with_entry_repair
+from rules.backends.branching import with_repair
 from rules.backends.torch.branching import can_fuse
 from rules.backends.torch.buffers import reusing
 
@@ -20,7 +20,7 @@ def _to_the_end(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
         y = f(x)
         return torch.where(y.isinf(), 2 * torch.cosh(x / 2) * f(x / 2).abs().copysign(y), y)
 
-    return lambda x: f(x) if x.is_complex() else with_entry_repair(f, by_halves, x)
+    return lambda x: f(x) if x.is_complex() else with_repair(f, by_halves, x, entrywise=True)
 
 
 cosh, sinh = _to_the_end(torch.cosh), _to_the_end(torch.sinh)

@@ -9,7 +9,7 @@ import torch
 
 from rules.backends.arrays import Array
 from rules.backends.torch import private
-from rules.backends.torch.branching import has_values, is_recording
+from rules.backends.torch.branching import holds_data, is_recording
 from rules.backends.torch.operators import call_as_operator
 
 Tensors = tuple[Array, ...]
@@ -24,7 +24,7 @@ class _OnHost(torch.autograd.Function):
 
     @staticmethod
     def forward(f: Callable[..., Tensors], empty: Callable[..., Tensors], *xs: Array) -> Tensors:
-        if not is_recording() and all(map(has_values, xs)):
+        if not is_recording() and all(map(holds_data, xs)):
             return f(*xs)
         count = len(empty(*xs))
         ys = call_as_operator(f, empty, xs, count)
@@ -70,7 +70,7 @@ def call_on_host(
 def tie(x: Array, value: list[Any]) -> bool:
     """It goes on the storage, which a saved tensor shares with the tensor that was saved."""
     x = torch.func.debug_unwrap(x)
-    if is_recording() or not has_values(x):
+    if is_recording() or not holds_data(x):
         return False
     vars(x.untyped_storage())["tied"] = value
     return True

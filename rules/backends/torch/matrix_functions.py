@@ -5,7 +5,7 @@ from torch.func import debug_unwrap
 
 from rules.backends.arrays import Array
 from rules.backends.numpy.matrix_functions import eager_loop, fused
-from rules.backends.torch.branching import has_values, is_recording
+from rules.backends.torch.branching import holds_data, is_recording
 from rules.backends.torch.linalg import matmul
 from rules.backends.torch.reductions import widest
 
@@ -64,4 +64,4 @@ def schur(A: Array) -> tuple[Array, Array]:
 
 def largest_if_known(counts: Array) -> int:
     counts = debug_unwrap(counts)
-    return int(counts.max()) if not is_recording() and has_values(counts) else 0
+    return int(counts.max()) if not is_recording() and holds_data(counts) else 0

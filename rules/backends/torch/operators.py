@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from rules.backends.arrays import Array
+from rules.backends.branching import branch
 from rules.backends.torch.names import name_of, named
 from rules.backends.torch.private import is_recording
 
@@ -105,14 +106,14 @@ def call_as_operator(
 def _overwrite_unless(
     sound: torch.Tensor, result: torch.Tensor, key: str, arrays: list[torch.Tensor]
 ) -> None:
-    if not sound:
-        result.copy_(_functions(key)[0](*arrays))
+    if not (sound.all() if sound.ndim else sound):
+        result.copy_(branch(sound, lambda: result, _functions(key)[0], *arrays))
 
 
 def overwrite_unless(
     sound: Array, result: Array, repair: Callable[..., Any], arrays: Sequence[Array]
 ) -> Array:
-    """`result` if `sound`, else `repair(*arrays)`.
+    """`result` where the flags `sound` are set, and elsewhere that of `repair(*arrays)`.
 
     The compiler sees how `result` is made, so it fuses that work, and drops the copy.
     """

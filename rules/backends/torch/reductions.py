@@ -36,14 +36,6 @@ def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
     return result
 
 
-def amend_rows(flags: Array, f: Callable[..., Array], v: Array, *others: Array) -> Array:
-    if not flags.any():
-        return v
-    v = v.clone()
-    v[flags] = f(v[flags], *[x[flags] for x in others])
-    return v
-
-
 def add_along_rows(v: Array, positions: Array) -> Array:
     return torch.zeros_like(v).scatter_add(-1, positions, v)
 

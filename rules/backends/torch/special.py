@@ -6,8 +6,8 @@ import torch
 from torch.special import digamma, erf, erfc, erfinv, expit, gammaln, i0e, i1e, log_ndtr, ndtri
 
 from rules.backends.arrays import Array
-from rules.backends.branching import member_branch
-from rules.backends.torch.branching import can_fuse, lasting_branch
+from rules.backends.branching import branch
+from rules.backends.torch.branching import can_fuse
 from rules.backends.torch.buffers import reusing
 
 __all__ = [
@@ -29,14 +29,14 @@ def _erfcx_near(x: Array) -> Array:
 
 
 def _erfcx_anywhere(x: Array) -> Array:
-    return member_branch(x < 4, lambda: _erfcx_near(x), torch.special.erfcx, x)
+    return branch(x < 4, lambda: _erfcx_near(x), torch.special.erfcx, x)
 
 
 def erfcx(x: Array) -> Array:
     if not (x.is_cpu and x.numel()):
         return torch.special.erfcx(x)
     # torch's kernel is not vectorized. Below 4, rounding the square costs 4 eps at most.
-    return lasting_branch(x.max() < 4, lambda: _erfcx_near(x), _erfcx_anywhere, [x], {})
+    return branch(x.max() < 4, lambda: _erfcx_near(x), _erfcx_anywhere, x)
 
 
 def softplus(x: Array) -> Array:

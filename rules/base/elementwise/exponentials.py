@@ -2,7 +2,7 @@
 
 import math
 
-from rules._internal import reusing, routines, with_entry_repair
+from rules._internal import reusing, routines
 from rules.authoring import (
     Array,
     Numeric,
@@ -14,6 +14,7 @@ from rules.authoring import (
     namespace,
     promote,
     strong_quotient,
+    with_repair,
 )
 from rules.base.elementwise.analytic import from_parts
 
@@ -33,7 +34,7 @@ def _power_slope(y: Array, x: Array, rate: float) -> Array:
         xp = namespace(x)
         return xp.where((y == 0) | xp.isinf(y), exp(rate * x + math.log(rate)), rate * y)
 
-    return with_entry_repair(lambda y, x: rate * y, guarded, y, x)
+    return with_repair(lambda y, x: rate * y, guarded, y, x, entrywise=True)
 
 
 @elementwise(lambda y, x: _power_slope(exp2(x), x, _LN2))
@@ -112,7 +113,7 @@ def _larger_and_ratio(a: Array, b: Array) -> tuple[Array, Array]:
 def _share(a: Array, b: Array) -> Array:
     """exp(a) / (exp(a) + exp(b))."""
     if not is_complex(a):
-        return with_entry_repair(_plain_share, _guarded_share, a, b)
+        return with_repair(_plain_share, _guarded_share, a, b, entrywise=True)
     _, ratio = _larger_and_ratio(a, b)
     return namespace(a, b).where(a.real >= b.real, 1, ratio) / (1 + ratio)
 

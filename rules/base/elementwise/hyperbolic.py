@@ -1,6 +1,6 @@
 """Hyperbolic functions and their inverses. On a cut, the sign of a zero part picks the side."""
 
-from rules._internal import routines, with_entry_repair
+from rules._internal import routines
 from rules.authoring import (
     Array,
     Numeric,
@@ -11,6 +11,7 @@ from rules.authoring import (
     namespace,
     strong_product,
     strong_quotient,
+    with_repair,
 )
 from rules.base.elementwise.analytic import (
     in_quadrant_of,
@@ -58,7 +59,7 @@ def _guarded_tanh_differential(t: Array, x: Array) -> Array:
 )
 def _tanh_differential(t: Array, x: Array) -> Array:
     """t sech² x."""
-    return with_entry_repair(routines.tanh_differential, _guarded_tanh_differential, t, x)
+    return with_repair(routines.tanh_differential, _guarded_tanh_differential, t, x, entrywise=True)
 
 
 @with_differential(_tanh_differential)

@@ -4,7 +4,7 @@ They are primitives, so that a kernel can avoid overflow and pick the side of a 
 the next derivative stays a short product with nothing to cancel.
 """
 
-from rules._internal import nan_unless_masked, reusing, surely_finite, with_entry_repair
+from rules._internal import nan_unless_masked, reusing, surely_finite
 from rules.authoring import (
     Array,
     elementwise,
@@ -13,6 +13,7 @@ from rules.authoring import (
     namespace,
     strong_product,
     strong_quotient,
+    with_repair,
 )
 from rules.base.elementwise.analytic import from_parts, times_i
 
@@ -94,7 +95,7 @@ def atan_differential(t: Array, x: Array) -> Array:
     """t / (1 + x²), also where x² overflows."""
     if is_complex(x):
         return _guarded_atan_differential(t, x)
-    return with_entry_repair(_plain_atan_differential, _guarded_atan_differential, t, x)
+    return with_repair(_plain_atan_differential, _guarded_atan_differential, t, x, entrywise=True)
 
 
 def times_atan_slope(t: Array, x: Array) -> Array:
@@ -122,4 +123,6 @@ def _guarded_atan2_slope(p: Array, q: Array) -> Array:
 def atan2_slope(p: Array, q: Array) -> Array:
     """p / (p² + q²), and 0 at the origin and at infinity."""
     zeros = p if surely_finite(q) else None
-    return with_entry_repair(_plain_atan2_slope, _guarded_atan2_slope, p, q, zeros=zeros)
+    return with_repair(
+        _plain_atan2_slope, _guarded_atan2_slope, p, q, entrywise=True, zero_with=zeros
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from rules._internal import LIBRARY, reusing, with_entry_repair
+from rules._internal import LIBRARY, reusing
 from rules.authoring import (
     Array,
     Numeric,
@@ -39,7 +39,7 @@ def _at_complex_zero(y: Array, x: Array, p: Numeric) -> Array:
 
 
 def monomial(c: Numeric, x: Array, q: Numeric) -> Array:
-    return with_entry_repair(_plain_monomial, _halved_monomial, c, x, q)
+    return with_repair(_plain_monomial, _halved_monomial, c, x, q, entrywise=True)
 
 
 def _plain_monomial(c: Numeric, x: Array, q: Numeric) -> Array:

@@ -1,7 +1,7 @@
 """Roots, and the length of a pair."""
 
-from rules._internal import reusing, routines, surely_finite, with_entry_repair
-from rules.authoring import Array, Numeric, Over, elementwise, floating, namespace
+from rules._internal import reusing, routines, surely_finite
+from rules.authoring import Array, Numeric, Over, elementwise, floating, namespace, with_repair
 from rules.base.elementwise.operands import real_floats
 
 
@@ -65,4 +65,4 @@ def direction_cosine(a: Array, b: Array, h: Array, /) -> Array:
     if not routines.branches_cheaply(h):
         return _robust_cosine(a, b, h)
     fast = _fast_cosine if surely_finite(h) else _cosine_unless_infinite
-    return with_entry_repair(fast, _robust_cosine, a, b, h, zeros=h)
+    return with_repair(fast, _robust_cosine, a, b, h, entrywise=True, zero_with=h)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rules._internal import member_branch, reusing, routines
+from rules._internal import reusing, routines
 from rules.authoring import Array, branch, cast, is_complex, like, namespace
 from rules.base.reductions import jets
 from rules.base.reductions.jets import Extended, extended
@@ -75,7 +75,7 @@ def others(x: Array, w: Array) -> Array:
     # A product that is above the floor cannot have been subnormal on the way.
     floor, total = tiny * xp.clip(largest, min=1.0) ** x.shape[-1], w * y
     safe = (xp.abs(y) >= floor) & xp.isfinite(total) & ((xp.abs(total) >= tiny) | (w == 0))
-    return member_branch(safe, lambda: total / x, _others_of_any_weight, x, w, largest)
+    return branch(safe, lambda: total / x, _others_of_any_weight, x, w, largest)
 
 
 def _others_of_any_weight(x: Array, w: Array, largest: Array) -> Array:
@@ -110,8 +110,8 @@ def _others_by_blocks(x: Array, w: Array, largest: Array) -> Array:
 
     if is_complex(x):  # Complex division has a range of its own, which differs by library.
         in_range = in_range & (largest < 2.0 ** (limit // 4)) & (total.e > -limit // 4)
-        return member_branch(safe & in_range, divided, _others_of_any, x, w)
-    return member_branch(
+        return branch(safe & in_range, divided, _others_of_any, x, w)
+    return branch(
         safe,
         lambda: branch(~safe | in_range | vanishes, divided, divided_then_scaled),
         _others_with_zeros,
@@ -125,7 +125,7 @@ def _others_with_zeros(x: Array, w: Array, largest: Array) -> Array:
     """Finite factors among which two are 0, as after a ReLU, leave no derivative."""
     xp = namespace(x)
     flat = (xp.count_nonzero(x, axis=-1, keepdims=True) < x.shape[-1] - 1) & xp.isfinite(largest)
-    return member_branch(flat, lambda: xp.zeros_like(x), _others_of_any, x, w)
+    return branch(flat, lambda: xp.zeros_like(x), _others_of_any, x, w)
 
 
 def _is_clear_of_underflow(t: Array, off: Array | bool = False) -> Array:
@@ -189,7 +189,7 @@ def _first_finite(x: Array, v: Array, *ways: Callable[..., Array]) -> Array:
     if len(ways) == 1:
         return result
     finite = xp.isfinite(xp.sum(result, axis=-1, keepdims=True))
-    return member_branch(finite, lambda: result, lambda x, v: _first_finite(x, v, *ways[1:]), x, v)
+    return branch(finite, lambda: result, lambda x, v: _first_finite(x, v, *ways[1:]), x, v)
 
 
 def _running(x: Array, v: Array, robust: Callable[..., Array], forward: bool) -> Array:

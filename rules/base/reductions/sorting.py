@@ -13,6 +13,7 @@ from rules.authoring import (
     NoTangent,
     Option,
     Reverse,
+    branch,
     detach,
     frule,
     linear_rule,
@@ -145,7 +146,7 @@ def _averaged(v: Array, y: Array) -> Array:
     """`v` averaged over the runs of the sorted `y`. Most rows have none, nor a NaN at one end."""
     xp = namespace(v)
     flags = xp.any(y[..., 1:] == y[..., :-1], axis=-1) | xp.isnan(y[..., 0]) | xp.isnan(y[..., -1])
-    return routines.amend_rows(flags, _run_means, v, y)
+    return branch(~flags, lambda: v, _run_means, v, y, costly=True)
 
 
 def _gather_kernel(v: Array, order: Array, y: Array) -> Array:

@@ -1,13 +1,10 @@
 """Deviations from the mean, without cancellation and at any magnitude."""
 
-import functools
 import math
 
-from rules._internal import along, log2_size, member_branch, reusing, routines
-from rules.authoring import Array, like, namespace, real_part
+from rules._internal import along, log2_size, reusing, routines
+from rules.authoring import Array, branch, like, namespace, real_part
 from rules.base.reductions.sums import count_along
-
-_branch = functools.partial(member_branch, lasting=True)
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
@@ -58,7 +55,7 @@ def spread(x: Array, axes: tuple[int, ...], weight: float, root: bool) -> Array:
     """`weight` times the sum of the squared deviations, or the root of that."""
     xp, (_, squares, safe) = namespace(x), _unscaled(x, axes)
     y = xp.sqrt(squares * weight) if root else squares * weight
-    return _branch(safe, lambda: y, _scaled_spread, x, like(weight, x), axes=axes, root=root)
+    return branch(safe, lambda: y, _scaled_spread, x, like(weight, x), axes=axes, root=root)
 
 
 def _rescaled_deviations(x: Array, axes: tuple[int, ...]) -> Array:
@@ -69,7 +66,7 @@ def _rescaled_deviations(x: Array, axes: tuple[int, ...]) -> Array:
 def deviations(x: Array, axes: tuple[int, ...]) -> Array:
     s, offset = _shifted(x, axes)
     safe = namespace(x).isfinite(offset)
-    return _branch(safe, lambda: reusing(s, "subtract", offset), _rescaled_deviations, x, axes=axes)
+    return branch(safe, lambda: reusing(s, "subtract", offset), _rescaled_deviations, x, axes=axes)
 
 
 def _scaled_direction(x: Array, axes: tuple[int, ...]) -> Array:
@@ -80,6 +77,6 @@ def _scaled_direction(x: Array, axes: tuple[int, ...]) -> Array:
 
 def direction(x: Array, axes: tuple[int, ...]) -> Array:
     xp, (d, squares, safe) = namespace(x), _unscaled(x, axes)
-    return _branch(
+    return branch(
         safe, lambda: reusing(d, "divide", xp.sqrt(squares)), _scaled_direction, x, axes=axes
     )

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.backends import backend_of, branch, cast, detach, is_complex, namespace, require
+from rules.backends import backend_of, cast, detach, is_complex, namespace, require
 from rules.backends.arrays import Array
+from rules.backends.branching import branch
 from rules.core.dispatch.tables import NoRuleError
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig, config_for
 from rules.core.values.nesting import replace

@@ -21,10 +21,9 @@ from rules.backends import (
     namespace,
     reusing,
     routines,
-    with_repair,
 )
 from rules.backends.arrays import LIBRARY, Array, Known, Numeric
-from rules.backends.branching import with_entry_repair
+from rules.backends.branching import with_repair
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.primitives.definitions import primitive
 from rules.core.values.masks import live_entries
@@ -91,14 +90,14 @@ def _unless_live(y: Array, t: Numeric, masks: Array, r: Array | None, d: Array |
 def product(t: Any, r: Any, *, masks: Known = None) -> Array:
     """Given `masks`, only the zeros that it flags are strong. So it is in the other two."""
     if masks is None:
-        return with_entry_repair(operator.mul, _masked_product, t, r)
+        return with_repair(operator.mul, _masked_product, t, r, entrywise=True)
     return namespace(t, r).where((t == 0) & masks, 0, t * r)
 
 
 @primitive
 def quotient(t: Any, d: Any, *, masks: Known = None) -> Array:
     if masks is None:
-        return with_entry_repair(operator.truediv, _masked_quotient, t, d)
+        return with_repair(operator.truediv, _masked_quotient, t, d, entrywise=True)
     return namespace(t, d).where((t == 0) & masks, 0, t / d)
 
 
@@ -119,7 +118,9 @@ def _robust_ratio(t: Array, r: Array | None, d: Array, factor: float) -> Array:
 
 @primitive
 def ratio(t: Any, r: Any, d: Any, *, factor: float, masks: Known = None) -> Array:
-    y = with_entry_repair(unguarded_ratio, _robust_ratio, t, r, d, zeros=t, factor=factor)
+    y = with_repair(
+        unguarded_ratio, _robust_ratio, t, r, d, entrywise=True, zero_with=t, factor=factor
+    )
     return y if masks is None else _unless_live(y, t, masks, r, d)
 
 

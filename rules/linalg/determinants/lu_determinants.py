@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import reduce
 
 from rules._internal import reusing, routines, times_power_of_two
-from rules.authoring import Array, like, namespace
+from rules.authoring import Array, branch, like, namespace
 from rules.linalg.determinants.singular_frame import Equilibrated, SingularFrame, split_product
 from rules.linalg.small import solvers
 from rules.linalg.small.entrywise import is_small_batch
@@ -54,7 +54,7 @@ def _is_singular(A: Array, u: Array) -> Array:
     return moderate & xp.any(u == 0, axis=-1)
 
 
-def mended(fast: Array, slow: Callable[..., Array], A: Array, *others: Array) -> Array:
+def repaired(fast: Array, slow: Callable[..., Array], A: Array, *others: Array) -> Array:
     """`fast`, with `slow(A, *others)` for each member in which it is not finite throughout.
 
     Where values can be read, `slow` is given those members alone.
@@ -67,9 +67,7 @@ def mended(fast: Array, slow: Callable[..., Array], A: Array, *others: Array) ->
     def amend(y: Array, *arrays: Array) -> Array:
         return xp.where(is_sound(y, True), y, slow(*arrays))
 
-    if A.ndim > 2 and all(map(routines.is_readable, (fast, A, *others))):
-        return routines.amend_rows(~is_sound(fast, False), amend, fast, A, *others)
-    return amend(fast, A, *others)
+    return branch(is_sound(fast, False), lambda: fast, amend, fast, A, *others, costly=True)
 
 
 def _rescaled_split_det(A: Array) -> tuple[Array, Array]:
@@ -92,7 +90,7 @@ def det_rescaled(A: Array) -> Array:
 
 
 def det_repaired(A: Array, u: Array) -> Array:
-    return mended(det_by_lu(A, u), det_rescaled, A)
+    return repaired(det_by_lu(A, u), det_rescaled, A)
 
 
 def _sign_and_log(mantissa: Array, exponent: Array | int) -> Array:
@@ -117,7 +115,7 @@ def _slogdet_rescaled(A: Array, u: Array) -> Array:
 
 
 def slogdet_repaired(A: Array, u: Array) -> Array:
-    return mended(slogdet_by_lu(A, u), _slogdet_rescaled, A, u)
+    return repaired(slogdet_by_lu(A, u), _slogdet_rescaled, A, u)
 
 
 def transposed_inverse_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
@@ -136,7 +134,7 @@ def _transposed_inverse_rescaled(A: Array, lu: Array) -> Array:
 
 
 def transposed_inverse_repaired(A: Array, lu: Array, pivots: Array) -> Array:
-    return mended(transposed_inverse_by_lu(A, lu, pivots), _transposed_inverse_rescaled, A, lu)
+    return repaired(transposed_inverse_by_lu(A, lu, pivots), _transposed_inverse_rescaled, A, lu)
 
 
 def cofactor_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
@@ -149,4 +147,4 @@ def cofactor_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
 
 
 def cofactor_repaired(A: Array, lu: Array, pivots: Array) -> Array:
-    return mended(cofactor_by_lu(A, lu, pivots), lambda A: SingularFrame(A).cofactor(), A)
+    return repaired(cofactor_by_lu(A, lu, pivots), lambda A: SingularFrame(A).cofactor(), A)

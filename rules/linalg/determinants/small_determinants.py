@@ -5,7 +5,7 @@ Nothing here is differentiated. Each reports as NaN the members that need a fact
 
 from rules._internal import routines, times_power_of_two
 from rules.authoring import Array, namespace, with_repair
-from rules.linalg.determinants.lu_determinants import det_rescaled, mended
+from rules.linalg.determinants.lu_determinants import det_rescaled, repaired
 from rules.linalg.determinants.singular_frame import Equilibrated
 
 SIZES = (2, 3)
@@ -39,7 +39,7 @@ def det_closed(A: Array) -> Array:
 
 
 def det_repaired(A: Array) -> Array:
-    return mended(det_closed(A), det_rescaled, A)
+    return repaired(det_closed(A), det_rescaled, A)
 
 
 def cofactor_closed(A: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from rules._internal import all_are_masks, lasting_branch, live_entries
+from rules._internal import all_are_masks, live_entries
 from rules.authoring import Array, branch, cast, detach, namespace
 from rules.linalg.gaps import resolution
 from rules.linalg.matrices import adjoint, epsilon, hermitian_part, largest_entry
@@ -38,7 +38,7 @@ def with_null_space(
         steepness = slope(zero)
         # A function that is smooth at 0 is better served by the eigenvalues as they are.
         doubtful = small & ~xp.isfinite(steepness)
-        error = lasting_branch(~doubtful, lambda: xp.zeros_like(x), _uncertainty, A, x, V)
+        error = branch(~xp.any(doubtful), lambda: xp.zeros_like(x), _uncertainty, A, x, V)
         # Rounding can also push an eigenvalue out of f's domain.
         is_zero = (doubtful & (xp.abs(x) <= error)) | (small & ~xp.isfinite(f(x)))
         return xp.where(is_zero, 0, x), is_zero & xp.isinf(steepness) & xp.isfinite(f(zero))

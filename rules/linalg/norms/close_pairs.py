@@ -12,9 +12,8 @@ Nothing here is differentiated.
 import math
 from collections.abc import Callable
 
-from rules._internal import reusing, routines
+from rules._internal import reusing, routines, surely
 from rules.authoring import Array, branch, is_complex, matmul, namespace
-from rules.linalg.norms.members import surely
 
 _PAIR_ENTRIES = 1 << 17
 """Entries in the differences of the pairs that are redone at once."""
@@ -113,7 +112,7 @@ def _about_neighbours(
 
 def _are_many(close: Array, d: int) -> bool:
     """Whether these pairs would cost more one by one than another product does."""
-    count = int(namespace(close).count_nonzero(close)) if routines.is_readable(close) else 0
+    count = int(namespace(close).count_nonzero(close)) if routines.has_values(close) else 0
     return count * (d + 16) > 4 * math.prod(close.shape)
 
 
@@ -181,14 +180,14 @@ def by_products(
         return add_pairs(total, doubtful, x, y, term, by_row=W is not None)
 
     D, result = product(c)
-    if c.usable and routines.is_readable(D):
+    if c.usable and routines.has_values(D):
         return mended(*_trusted_part(c, D, result, W))
     clear = xp.min(D, axis=-1, keepdims=True) >= c.near
     if W is not None and surely(clear):  # It is cheaper to check the sums than the weights.
         total = result(lambda Z: Z)
         sound = surely(xp.isfinite(xp.sum(total)))
         return total if sound else mended(*_trusted_part(c, *product(c), W))
-    if W is not None and not routines.is_readable(clear):
+    if W is not None and not routines.has_values(clear):
         clear = clear & (xp.max(xp.abs(W), axis=-1, keepdims=True) <= _limit(W))
     return branch(
         clear, lambda: result(lambda Z: Z), lambda: mended(*_trusted_part(c, D, result, W))

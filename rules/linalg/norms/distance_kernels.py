@@ -21,7 +21,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rules._internal import as_one_operation, reusing, routines
+from rules._internal import as_one_operation, reusing, routines, surely
 from rules.authoring import (
     Array,
     Numeric,
@@ -37,7 +37,6 @@ from rules.authoring import (
     widened,
 )
 from rules.linalg.norms.close_pairs import Centred, add_pairs, as_real, by_products
-from rules.linalg.norms.members import surely
 from rules.linalg.norms.norm_kernels import gradient, magnitude, scaled_gradient, scaled_norm
 
 BLOCK = 1 << 19

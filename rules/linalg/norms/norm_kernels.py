@@ -7,11 +7,12 @@ precision, and a norm keeps its axes.
 import math
 from collections.abc import Callable
 
-from rules._internal import LIBRARY, lasting_branch, library_of, member_branch, reusing, routines
+from rules._internal import LIBRARY, library_of, reusing, routines, surely
 from rules.authoring import (
     Array,
     Numeric,
     as_array,
+    branch,
     is_complex,
     kind,
     like,
@@ -23,7 +24,6 @@ from rules.authoring import (
     widened,
     with_repair,
 )
-from rules.linalg.norms.members import is_worth_amending, surely
 
 _STEEP = 16
 """The gradient multiplies the rounding error of the norm by p. Past this, it does without it."""
@@ -126,13 +126,6 @@ def scaled_norm(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     return xp.where(p == 0, _count(x, axes), xp.where(xp.isinf(p), extreme, y))
 
 
-def _repaired_norm(x: Array, p: float, axes: tuple[int, ...]) -> Array:
-    if not is_worth_amending(x, axes):
-        return scaled_norm(x, p, axes)
-    y = _unscaled_norm(x, p, axes)
-    return member_branch(namespace(y).isfinite(y), lambda: y, scaled_norm, x, p=p, axes=axes)
-
-
 # Within these, no square and no ratio leaves the range of float32.
 _LOW, _HIGH = 1e-12, 1e12
 
@@ -168,9 +161,10 @@ def magnitude(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
         return routines.accurate_sum(xp.abs(x), axes)
     if math.isinf(p):
         return _extreme(x, p, axes)
-    if is_worth_amending(x, axes):
-        return _repaired_norm(x, p, axes)
-    return with_repair(_unscaled_norm, _repaired_norm, as_array(x), heavy=True, p=p, axes=axes)
+    x, is_batch = as_array(x), len(axes) < x.ndim
+    return with_repair(
+        _unscaled_norm, scaled_norm, x, heavy=True, entrywise=is_batch, p=p, axes=axes
+    )
 
 
 def scaled_gradient(x: Array, w: Array, y: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
@@ -219,13 +213,6 @@ def _unscaled_gradient(
     return ordinary, unscaled
 
 
-def _repaired_gradient(x: Array, w: Array, y: Array, p: float, axes: tuple[int, ...]) -> Array:
-    if not is_worth_amending(x, axes, w, y):
-        return scaled_gradient(x, w, y, p, axes)
-    ordinary, unscaled = _unscaled_gradient(x, w, y, p, axes)
-    return member_branch(ordinary, unscaled, scaled_gradient, x, w, y, p=p, axes=axes)
-
-
 def _signs(x: Array, w: Array, y: Array, p: float, axes: tuple[int, ...]) -> Array:
     """For real `x`, the gradient at p = 1 or inf is made of signs, which are always in range."""
     xp = namespace(x)
@@ -248,7 +235,7 @@ def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) ->
     if type(p) is not float or not 0 < p <= _STEEP:
         return scaled_gradient(x, w, y, p, axes)
     ordinary, unscaled = _unscaled_gradient(x, w, y, p, axes)
-    return lasting_branch(ordinary, unscaled, _repaired_gradient, x, w, y, p=p, axes=axes)
+    return branch(ordinary, unscaled, scaled_gradient, x, w, y, p=p, axes=axes)
 
 
 def _rescaled(x: Array, s: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
@@ -264,7 +251,7 @@ def split(x: Array, p: Numeric, axes: tuple[int, ...]) -> tuple[Array, Array, Ar
         return x / r, r, xp.ones_like(r)
     s = xp.where(r < low, far, xp.where(r > 1 / low, 1 / far, xp.ones_like(r)))
     arrays, options = ((x, s), {"p": p}) if type(p) is float else ((x, s, p), {})
-    r = lasting_branch((s == 1) | (r == 0), lambda: r, _rescaled, *arrays, axes=axes, **options)
+    r = branch((s == 1) | (r == 0), lambda: r, _rescaled, *arrays, axes=axes, **options)
     zero = r == 0
     if type(p) is float and p >= 0:
         u = reusing(x * s, "divide", xp.where(zero, 1, r))

@@ -9,7 +9,7 @@ All of it is done on z = s x, where the constant s is 1 unless r is near an end 
 
 from typing import Any
 
-from rules._internal import reusing, routines
+from rules._internal import reusing, routines, surely
 from rules.authoring import (
     Array,
     Axes,
@@ -36,7 +36,6 @@ from rules.authoring import (
     untraced,
 )
 from rules.base import astype
-from rules.linalg.norms.members import surely
 from rules.linalg.norms.norm_expansions import inner
 from rules.linalg.norms.norm_kernels import operands, split
 from rules.linalg.norms.vector_norms import expand, gradient

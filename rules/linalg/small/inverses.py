@@ -1,7 +1,7 @@
 """The inverse by cofactors, for the members that are conditioned well enough for them."""
 
-from rules._internal import member_branch, routines
-from rules.authoring import Array, is_complex, namespace
+from rules._internal import routines
+from rules.authoring import Array, branch, is_complex, namespace
 from rules.linalg.small import solvers
 from rules.linalg.small.entrywise import add_products, dot, is_small_batch
 from rules.linalg.systems import nan_if_singular
@@ -37,4 +37,4 @@ def inverse(A: Array) -> Array:
     def quotients() -> Array:
         return routines.from_entries([[x / det for x in row] for row in adjugate])
 
-    return member_branch(sound[..., None, None], quotients, _by_elimination, A)
+    return branch(sound[..., None, None], quotients, _by_elimination, A)

@@ -8,8 +8,18 @@ orthonormal to rounding, and as good a basis as it was.
 
 import math
 
-from rules._internal import lasting_branch, routines
-from rules.authoring import Array, cast, conj, detach, is_complex, matmul, namespace, real_dtype
+from rules._internal import routines
+from rules.authoring import (
+    Array,
+    branch,
+    cast,
+    conj,
+    detach,
+    is_complex,
+    matmul,
+    namespace,
+    real_dtype,
+)
 from rules.linalg.gaps import degenerate, equal_values, negligible, resolution, surely_apart
 from rules.linalg.matrices import adjoint, count_in_rows, epsilon
 
@@ -71,7 +81,7 @@ def _turned_eigenvectors(V: Array, w: Array) -> Array:
 
 def turned_hermitian(w: Array, V: Array) -> Array:
     apart = w[..., 1:] - w[..., :-1] > resolution(w)[..., 0]
-    return lasting_branch(apart, lambda: V, _turned_eigenvectors, V, w) if w.shape[-1] > 1 else V
+    return branch(apart.all(), lambda: V, _turned_eigenvectors, V, w) if w.shape[-1] > 1 else V
 
 
 def real_entries(V: Array) -> Array:
@@ -95,7 +105,7 @@ def _turned_general(V: Array, w: Array) -> Array:
 def turned_general(w: Array, V: Array) -> Array:
     if w.shape[-1] < 2:
         return V
-    return lasting_branch(surely_apart(w), lambda: V, _turned_general, V, w)
+    return branch(surely_apart(w).all(), lambda: V, _turned_general, V, w)
 
 
 def _turned_singular(U: Array, s: Array, seed: int, square: bool) -> Array:
@@ -127,5 +137,5 @@ def turned_singular(factors: tuple[Array, Array, Array]) -> tuple[Array, Array, 
     if not k:
         return factors
     apart = ~degenerate(s)
-    U = lasting_branch(apart, lambda: U, _turned_singular, U, s, seed=1, square=U.shape[-2] == k)
-    return U, s, lasting_branch(apart, lambda: Vh, _turned_rows, Vh, s, square=Vh.shape[-1] == k)
+    U = branch(apart.all(), lambda: U, _turned_singular, U, s, seed=1, square=U.shape[-2] == k)
+    return U, s, branch(apart.all(), lambda: Vh, _turned_rows, Vh, s, square=Vh.shape[-1] == k)

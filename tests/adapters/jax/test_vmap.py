@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rules.backends import with_repair
+from rules.backends.branching import with_repair
 from rules.linalg import det
 from tests.support.jax_cases import X, always_run, close, det_case, over, times
 

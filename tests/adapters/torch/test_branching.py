@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from rules.backends import with_repair
+from rules.backends.branching import with_repair
 from rules.base import sqrt
 from tests.support.torch_cases import close, grad, tensor
 
