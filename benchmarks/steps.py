@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import rules
-from rules.core.primitives.definitions import composite
+from rules.core.definitions import composite
 from rules.core.values.trees import atoms
 
 

@@ -8,12 +8,12 @@ from rules import _stored, adapting, authoring, base, fft, linalg, special
 from rules.backends import namespace
 from rules.backends.arrays import Array, JaxArray, Numeric, NumpyArray, TorchArray
 from rules.base import kinks as _base_kinks  # noqa: F401
+from rules.core.definitions import primitive
 from rules.core.dispatch.debugging import debug
 from rules.core.dispatch.registry import frule, has_frule, has_rrule, opt_out, registered, rrule
 from rules.core.dispatch.tables import NoRuleError
 from rules.core.frameworks.adapters import register_adapter
 from rules.core.frameworks.configs import RuleConfig, frule_via_ad, rrule_via_ad
-from rules.core.primitives.definitions import primitive
 from rules.core.primitives.wrapping import wrap
 from rules.core.shorthands.constants import ignore_derivatives, non_differentiable
 from rules.core.shorthands.linear_rules import linear_rule

@@ -12,13 +12,13 @@ from rules.backends import (
 from rules.backends.arrays import LIBRARY, Number
 from rules.backends.branching import in_runs, surely
 from rules.backends.coordinates import coordinates
+from rules.core.definitions import calls_back, calls_user_code, loops_on_values
 from rules.core.dispatch.conversions import FINDERS, Conversion, conversion_of
 from rules.core.dispatch.registry import has_frule, has_rrule
 from rules.core.dispatch.tables import NoRuleError, lookup
 from rules.core.frameworks.configs import RuleConfig, config_for
-from rules.core.primitives import kept_runs
-from rules.core.primitives.callbacks import Spec
-from rules.core.primitives.definitions import calls_back, calls_user_code, loops_on_values
+from rules.core.host import kept_runs
+from rules.core.host.callbacks import Spec
 from rules.core.primitives.dynamo import hide_from_dynamo, holds_proxies
 from rules.core.primitives.static_types import Definition, as_annotated
 from rules.core.shorthands.axes import along, as_rows, axis_of, from_rows, swap_last

@@ -23,8 +23,8 @@ from rules.backends import (
 )
 from rules.backends.arrays import Array, Axes, Known, Numeric, Option
 from rules.backends.branching import branch, with_repair
+from rules.core.definitions import composite, primitive
 from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import composite, primitive
 from rules.core.shorthands.axes import Reduction, axes_of, common_shape
 from rules.core.shorthands.chain_rule import rescale, scale, shrink
 from rules.core.shorthands.constants import ignore_derivatives

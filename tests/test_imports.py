@@ -11,7 +11,7 @@ import rules
 ROOT = Path(rules.__file__).parents[1]
 FILES = sorted(p for top in ("rules", "adapters") for p in (ROOT / top).rglob("*.py"))
 
-CORE = "values frameworks dispatch calls primitives shorthands tracing"
+CORE = "values frameworks dispatch calls primitives host definitions shorthands tracing"
 BASE = "elementwise manipulation reductions"
 LINALG = "checks matrices systems gaps small products operands solves ties factorizations"
 LINALG += " determinants norms functions iterative structures"

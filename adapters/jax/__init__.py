@@ -7,8 +7,8 @@ import jax
 from adapters.jax.configs import JaxConfig
 from adapters.jax.derivatives import jvp
 from adapters.jax.kernels import Kernel, is_traced
+from adapters.jax.opaque_call import shield
 from adapters.jax.programs import applied
-from adapters.jax.shield import shield
 from rules.adapting import Array, Call, hidden_error, wrap
 from rules.backends.jax.control import vary, varying_axes
 

@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from adapters.jax.routes import Route
+from adapters.jax.mirrored_call import Route
 
 _MIRRORS: set[str] = set()
 _ROUTES: dict[Any, Route] = {}

@@ -7,7 +7,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from adapters.torch import closure_conversion
-from adapters.torch.overriding import with_current_override
+from adapters.torch.overriding.mode import with_current_override
 from rules.adapting import Arrays, Flat, RuleConfig
 from rules.backends.torch import private
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from rules.backends import detach, library_of
 from rules.backends.arrays import LIBRARY, TRACED, F
+from rules.core.definitions import composite
 from rules.core.dispatch.tables import TABLES, Table, table_of
-from rules.core.primitives.definitions import composite
 from rules.core.values.arguments import is_framework_array
 from rules.core.values.copies import own_copy
 from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse

@@ -12,10 +12,10 @@ from typing import Any
 
 from rules.backends import as_array, detach, like, namespace, routines
 from rules.backends.arrays import LIBRARY, Array, Known
+from rules.core.definitions import primitive
 from rules.core.dispatch.methods import Rule
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.dispatch.tables import table_of
-from rules.core.primitives.definitions import primitive
 from rules.core.shorthands.products import nan_at
 from rules.core.values import masks
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric

@@ -24,8 +24,8 @@ from rules.backends import (
 )
 from rules.backends.arrays import LIBRARY, Array, Known, Numeric
 from rules.backends.branching import with_repair
+from rules.core.definitions import primitive
 from rules.core.dispatch.registry import frule, rrule
-from rules.core.primitives.definitions import primitive
 from rules.core.values.masks import live_entries
 from rules.core.values.tangents import AbstractZero, Dots, Forward, NoTangent, Reverse, Thunk
 

@@ -10,8 +10,8 @@ import numpy as np
 from rules.backends import BACKENDS, backend_of, conj, detach, kind, like, routines, widened
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.backends.silence import loud
+from rules.core.definitions import primitive
 from rules.core.dispatch.tables import is_ours, table_of
-from rules.core.primitives.definitions import primitive
 from rules.core.primitives.static_types import Definition
 from rules.core.shorthands.chain_rule import Undefined, rescale, scale
 from rules.core.shorthands.partials import Map, Partial, parameters_read, with_arity

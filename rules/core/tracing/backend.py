@@ -14,7 +14,7 @@ from rules.backends import backend_of
 from rules.backends.arrays import Array, Number, Numeric
 from rules.backends.numpy import arithmetic as _arithmetic
 from rules.backends.numpy import indexing as _indexing
-from rules.core.primitives.definitions import primitive
+from rules.core.definitions import primitive
 from rules.core.shorthands.axes import along
 from rules.core.shorthands.linear_rules import linear_rule
 from rules.core.shorthands.scalar_rules import elementwise

@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 import rules
 from rules import NoTangent, NumpyArray
-from rules.core.primitives.kept_runs import SHELF_SIZE
+from rules.core.host.kept_runs import SHELF_SIZE
 from tests.support.libraries import host, to
 
 N = 20

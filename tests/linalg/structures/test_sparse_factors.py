@@ -19,7 +19,7 @@ from jax._src.lax.linalg import tridiagonal_solve_p
 from numpy.testing import assert_allclose
 
 import rules
-from rules.core.primitives import kept_runs
+from rules.core.host import kept_runs
 from rules.linalg import PositiveDefinite, Sparse, Tridiagonal, factorize, slogdet, solve
 
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from adapters.jax.kernels import Arrays, coerce, is_traced
-from adapters.jax.shield import shield
+from adapters.jax.opaque_call import shield
 from rules.adapting import Array, ArrayFree, NoRuleError, Table, masks, replace, wrap
 from rules.backends.jax.private import SymbolicZero, Tracer, convert_element_type_p
 

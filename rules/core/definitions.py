@@ -75,7 +75,7 @@ def primitive(
     if not callable(kernel):
         raise TypeError(f"primitive: expected a function, not {describe(kernel)}")
     if host:
-        from rules.core.primitives.host import HostTable  # It builds on this module.
+        from rules.core.host.tables import HostTable  # It builds on this module.
 
         table: Any = HostTable(kernel, result_like, vectorized)
         kernel = functools.wraps(kernel)(functools.partial(table.evaluate))

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from adapters.torch.checkpoints import require_kept
-from adapters.torch.routes import RUNS_TWICE, Route
+from adapters.torch.overriding.checkpoints import require_kept
+from adapters.torch.overriding.overridden_call import RUNS_TWICE, Route
 from rules.adapting import F, RegistryVersion, Table, hide_from_dynamo, masks
 from rules.backends.torch import private
 

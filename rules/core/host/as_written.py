@@ -8,8 +8,8 @@ import numpy as np
 from rules.backends import backend_of
 from rules.backends.arrays import Array
 from rules.core.calls.call import Call, Flags
-from rules.core.primitives.callbacks import Shape
-from rules.core.primitives.kept_runs import Run
+from rules.core.host.callbacks import Shape
+from rules.core.host.kept_runs import Run
 from rules.core.primitives.state import watch
 from rules.core.values.arguments import is_numeric
 from rules.core.values.nesting import is_wanted, nest, spread

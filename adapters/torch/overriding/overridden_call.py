@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch.func import debug_unwrap
 
-from adapters.torch.deferring import deferred
-from adapters.torch.grafting import graft
-from adapters.torch.screens import HIGHER_ORDERS, SCREENS, is_readable
+from adapters.torch.overriding.native_is_exact import HIGHER_ORDERS, SCREENS, is_readable
+from adapters.torch.overriding.with_derivative_of import graft
+from adapters.torch.overriding.with_higher_orders_of import deferred
 from rules.adapting import NoRuleError, Table, atoms, map_leaves, masks, wrap
 from rules.backends.torch import defect, is_tracked, private
 

@@ -9,9 +9,9 @@ import numpy as np
 from rules.backends import backend_of
 from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.tables import Table
-from rules.core.primitives.callbacks import Part, Spec, has_shape, mismatch
-from rules.core.primitives.host_calls import HostCall
-from rules.core.primitives.host_rules import AsWritten, is_ndarray
+from rules.core.host.as_written import AsWritten, is_ndarray
+from rules.core.host.callbacks import Part, Spec, has_shape, mismatch
+from rules.core.host.calls import HostCall
 from rules.core.primitives.state import watch
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.masks import all_are_masks

@@ -1,0 +1,1 @@
+"""`override`: our derivatives for unmodified torch code."""

@@ -1,0 +1,1 @@
+"""Primitives whose kernel and rules take NumPy arrays, and so run on the host."""
