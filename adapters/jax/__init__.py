@@ -7,7 +7,7 @@ import jax
 from adapters.jax.configs import JaxConfig
 from adapters.jax.derivatives import jvp
 from adapters.jax.kernels import Kernel, is_traced
-from adapters.jax.opaque_call import shield
+from adapters.jax.opaque_call import opaque_call
 from adapters.jax.programs import applied
 from rules.adapting import Array, Call, hidden_error, wrap
 from rules.backends.jax.control import vary, varying_axes
@@ -34,7 +34,7 @@ def _apply(call: Call, arrays: Sequence[Array]) -> Sequence[Array]:
     @jax.custom_jvp
     def differentiable(*arrays: Array) -> Sequence[Array]:
         if is_traced(arrays):
-            return shield(kernel.traced(arrays), kernel, differentiable, arrays)
+            return opaque_call(kernel.traced(arrays), kernel, differentiable, arrays)
         outputs = kernel(*arrays)
         if is_traced(outputs):
             kernel.traced(arrays)

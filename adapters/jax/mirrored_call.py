@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from adapters.jax.kernels import Arrays, coerce, is_traced
-from adapters.jax.opaque_call import shield
+from adapters.jax.opaque_call import opaque_call
 from rules.adapting import Array, ArrayFree, NoRuleError, Table, masks, replace, wrap
 from rules.backends.jax.private import SymbolicZero, Tracer, convert_element_type_p
 
@@ -47,7 +47,7 @@ def _typed_as(y: Array, model: Any) -> Array:
     return convert_element_type_p.bind(y, **options)
 
 
-class Route(ArrayFree):
+class MirroredCall(ArrayFree):
     """With `gives_values`, a call that is differentiated takes its result from the rule too."""
 
     def __init__(self, table: Table, path: str, gives_values: bool, stays_native: Any) -> None:
@@ -124,7 +124,7 @@ class _Call:
         if self.gives_values:
             return ys, y_dots
         if is_traced(xs):
-            return shield(body, self.native, self.differentiable, xs), y_dots
+            return opaque_call(body, self.native, self.differentiable, xs), y_dots
         return self.native(*xs), y_dots
 
 

@@ -7,26 +7,28 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from adapters.jax.mirrored_call import Route
+from adapters.jax.mirrored_call import MirroredCall
 
 _MIRRORS: set[str] = set()
-_ROUTES: dict[Any, Route] = {}
+_CALLS: dict[Any, MirroredCall] = {}
 
 
 def _source(name: str) -> str:
     return name.removeprefix("adapters.")
 
 
-def _routed(f: Any, path: str) -> Any:
+def _mirrored(f: Any, path: str) -> Any:
     # Loaded on first use.
     from rules.translations import jax_overrides
 
     if (table := jax_overrides.overridden(f)) is None:
         return f
-    if table not in _ROUTES:
-        route = Route(table, path, jax_overrides.gives_values(table), jax_overrides.stays_native)
-        jax_overrides.add_alias(_ROUTES.setdefault(table, route), table)
-    return _ROUTES[table]
+    if table not in _CALLS:
+        call = MirroredCall(
+            table, path, jax_overrides.gives_values(table), jax_overrides.stays_native
+        )
+        jax_overrides.add_alias(_CALLS.setdefault(table, call), table)
+    return _CALLS[table]
 
 
 def mirror(name: str) -> None:
@@ -40,7 +42,7 @@ def mirror(name: str) -> None:
         if isinstance(value, ModuleType) and value.__name__ == f"{source.__name__}.{key}":
             return importlib.import_module(f"{name}.{key}")
         is_function = callable(value) and not isinstance(value, type)
-        return _routed(value, f"{name}:{key}") if is_function else value
+        return _mirrored(value, f"{name}:{key}") if is_function else value
 
     # With an empty path, only `_Submodules` finds what lies below.
     vars(sys.modules[name]).update(__getattr__=attribute, __dir__=lambda: dir(source), __path__=[])

@@ -15,13 +15,13 @@ from rules.backends.jax.private import Primitive, ad, batching, jaxpr_as_fun, ml
 
 Function = Callable[..., Arrays]
 
-_shield = Primitive("chainrules_call")
-_shield.multiple_results = True
+_primitive = Primitive("chainrules_call")
+_primitive.multiple_results = True
 
 
-def shield(body: Any, primal: Function, differentiable: Function, arrays: Arrays) -> Arrays:
+def opaque_call(body: Any, primal: Function, differentiable: Function, arrays: Arrays) -> Arrays:
     """Evaluates as `primal`, whose jaxpr is `body`, and differentiates as `differentiable`."""
-    return _shield.bind(*arrays, body=body, primal=primal, differentiable=differentiable)
+    return _primitive.bind(*arrays, body=body, primal=primal, differentiable=differentiable)
 
 
 def _evaluate(*arrays: Array, primal: Function, **_: Any) -> Arrays:
@@ -42,13 +42,13 @@ def _batch(
 ) -> Any:
     dims = tuple(dims)
     body = jax.make_jaxpr(jax.vmap(jaxpr_as_fun(body), dims))(*arrays)
-    outputs = shield(body, jax.vmap(primal, dims), jax.vmap(differentiable, dims), arrays)
+    outputs = opaque_call(body, jax.vmap(primal, dims), jax.vmap(differentiable, dims), arrays)
     return outputs, [0] * len(outputs)
 
 
-_shield.def_impl(_evaluate)
-_shield.to_lojax = _inline
-_shield.def_effectful_abstract_eval(lambda *arrays, body, **_: (body.out_avals, body.effects))
-mlir.register_lowering(_shield, mlir.lower_fun(_inline, multiple_results=True))
-ad.primitive_jvps[_shield] = _jvp
-batching.primitive_batchers[_shield] = _batch
+_primitive.def_impl(_evaluate)
+_primitive.to_lojax = _inline
+_primitive.def_effectful_abstract_eval(lambda *arrays, body, **_: (body.out_avals, body.effects))
+mlir.register_lowering(_primitive, mlir.lower_fun(_inline, multiple_results=True))
+ad.primitive_jvps[_primitive] = _jvp
+batching.primitive_batchers[_primitive] = _batch

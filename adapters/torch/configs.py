@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from adapters.torch import closure_conversion
+from adapters.torch.closure_conversion import Snapshots, closed
 from adapters.torch.overriding.mode import with_current_override
 from rules.adapting import Arrays, Flat, RuleConfig
 from rules.backends.torch import private
@@ -29,7 +29,7 @@ class TorchConfig(RuleConfig):
     """The `RuleConfig` that differentiates with torch, for `rrule_via_ad` and `frule_via_ad`."""
 
     def vjp(self, f: Flat, arrays: Arrays) -> tuple[Arrays, Flat]:
-        count, snapshots = 0, closure_conversion.Snapshots()
+        count, snapshots = 0, Snapshots()
 
         def padded(*xs: torch.Tensor) -> list[torch.Tensor]:
             nonlocal count
@@ -65,7 +65,7 @@ class TorchConfig(RuleConfig):
         return run
 
     def closed(self, name: str, f: Flat, arrays: Arrays) -> tuple[Flat, Arrays, Arrays]:
-        explicit, tensors, outputs = closure_conversion.closed(name, f, arrays)
+        explicit, tensors, outputs = closed(name, f, arrays)
         return with_current_override(explicit), tensors, outputs
 
     def stacked(self, f: Callable[[torch.Tensor], Arrays], rows: torch.Tensor) -> Arrays:

@@ -1,31 +1,17 @@
 """Functions that carry their rules into a framework."""
 
 import functools
-import weakref
 from collections.abc import Callable
 from typing import Any, overload
 
 from rules.backends import quiet
 from rules.backends.arrays import F
-from rules.backends.silence import loud
-from rules.core.dispatch.tables import TABLES, Table, call_method, is_ours, table_of
-from rules.core.primitives.dynamo import hide_from_dynamo
-from rules.core.primitives.entry import entry_of
+from rules.core.dispatch.tables import call_method, table_of
+from rules.core.host.tables import HostTable
+from rules.core.primitives.functions import plain_primitive, primitive_function
 from rules.core.primitives.static_types import ArrayFunction, C, Decorator, P, R
-from rules.core.values.arguments import PRIMITIVES, describe
+from rules.core.values.arguments import describe
 from rules.core.values.trees import see_into
-
-
-def primitive_function(table: Table, kernel: Callable[..., Any]) -> Any:
-    traceable = not getattr(kernel, "loops_on_values", False)
-    is_own = traceable and not getattr(kernel, "calls_user_code", False)
-    table.is_user_code = not (is_own and (table.body or is_ours(kernel)))
-    options = {"traceable": traceable, "calls_back": getattr(kernel, "calls_back", False)}
-    hidden = hide_from_dynamo(entry_of(table, kernel), table.name, table=table, **options)
-    function = functools.wraps(kernel)(hidden)
-    function.__dict__["register"] = table.add_kernel
-    PRIMITIVES[function] = weakref.ref(table)
-    return function
 
 
 @overload
@@ -56,8 +42,8 @@ def primitive(
 
     With `host`, the kernel and its rules receive NumPy arrays. The result is one array with the
     broadcast shape and dtype of the arguments, unless `result_like(*args, **kwargs)` returns other
-    arrays, in any structure, whose shapes and dtypes it has. Under `vmap` they receive one member
-    at a time, or if `vectorized`, the whole batch on leading axes.
+    arrays, in any structure, whose shapes and dtypes it has. Under `vmap` they receive one batch
+    element at a time, or if `vectorized`, the whole batch on leading axes.
     """
     if result_like is not None and not (host and callable(result_like)):
         raise TypeError(
@@ -74,18 +60,11 @@ def primitive(
         return kernel
     if not callable(kernel):
         raise TypeError(f"primitive: expected a function, not {describe(kernel)}")
-    if host:
-        from rules.core.host.tables import HostTable  # It builds on this module.
-
-        table: Any = HostTable(kernel, result_like, vectorized)
-        kernel = functools.wraps(kernel)(functools.partial(table.evaluate))
-    else:
-        # On NumPy, as in the frameworks, the inf and NaN in our own functions do not warn.
-        kernel = quiet(kernel) if is_ours(kernel) and loud(kernel) is kernel else kernel
-        table = Table(kernel)
-    table.function = primitive_function(table, kernel)
-    if is_ours(kernel) and not host:  # Any other is freed once nothing refers to it.
-        TABLES[table.function] = table
+    if not host:
+        return plain_primitive(kernel)
+    table = HostTable(kernel, result_like, vectorized)
+    evaluate = functools.wraps(kernel)(functools.partial(table.evaluate))
+    table.function = primitive_function(table, evaluate)
     return table.function
 
 

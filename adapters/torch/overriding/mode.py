@@ -13,7 +13,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from adapters.torch.overriding.checkpoints import require_kept
-from adapters.torch.overriding.overridden_call import RUNS_TWICE, Route
+from adapters.torch.overriding.overridden_call import RUNS_TWICE, OverriddenCall
 from rules.adapting import F, RegistryVersion, Table, hide_from_dynamo, masks
 from rules.backends.torch import private
 
@@ -23,12 +23,12 @@ _LOOKED_INTO = ("torch.nn.functional", "torch.functional")
 _redispatch = getattr(torch.overrides, "redispatch_function", None)
 
 # A compiled graph can hold a string, but not a function.
-_ROUTES: dict[str, Route] = {}
+_CALLS: dict[str, OverriddenCall] = {}
 _NATIVE = "native"
-_follow = hide_from_dynamo(lambda args, kwargs: _ROUTES[args[0]](args[1:], kwargs), "override")
+_follow = hide_from_dynamo(lambda args, kwargs: _CALLS[args[0]](args[1:], kwargs), "override")
 
 Labels = dict[str, tuple[tuple[Any, str], ...]]
-"""Functions with the labels of their routes, by name: Dynamo cannot look up a function itself."""
+"""Functions with the labels of their calls, by name: Dynamo cannot look up a function itself."""
 
 
 def _label(labels: Labels, f: Any) -> str | None:
@@ -47,7 +47,7 @@ def _scales_by_a_constant(name: str, args: Any) -> bool:
 
 
 def _is_composite(f: Any) -> bool:
-    """Whether `f` is Python code that may call a key."""
+    """Whether `f` is Python code that may call an overridden function."""
     if type(f) is not types.FunctionType or torch.compiler.is_dynamo_compiling():
         return False
     return f.__module__ in _LOOKED_INTO
@@ -78,7 +78,7 @@ def _current() -> _Mode | None:
 
 @contextlib.contextmanager
 def _in_force(labels: Labels) -> Iterator[None]:
-    """A thread has one mode however deep the blocks nest, so that a call is routed once."""
+    """A thread has one mode however deep the blocks nest, so that a call is overridden once."""
     if (mode := _current()) is None:
         with _Mode(labels):
             yield
@@ -116,16 +116,16 @@ def _reach_checkpoints() -> None:
 
 @functools.lru_cache(64)
 def _labels(only: Any, exclude: Any, split: bool | float, *versions: Any) -> Labels:
-    # The keys are loaded on first use.
+    # The translations are loaded on first use.
     from rules.translations.torch_overrides import canonical, matching, overridden
 
-    def routed(table: Table) -> str:
-        route = Route(table, canonical(table), only is not None, split)
-        label = f"{'?' if route.is_optional else '!'}{id(table)} {route.options}"
-        _ROUTES[label] = route
+    def labelled(table: Table) -> str:
+        call = OverriddenCall(table, canonical(table), only is not None, split)
+        label = f"{'?' if call.is_optional else '!'}{id(table)} {call.options}"
+        _CALLS[label] = call
         return label
 
-    chosen = {table: routed(table) for table in overridden(only)}
+    chosen = {table: labelled(table) for table in overridden(only)}
     labels: Labels = {}
     for table, label in (chosen | dict.fromkeys(matching(exclude), _NATIVE)).items():
         name = getattr(table.function, "__name__", "")

@@ -1,7 +1,7 @@
 """Cheap proofs that torch's own derivatives of a call are as good as ours, at every order.
 
 A call that passes keeps torch's graph, which costs a fraction of a rule on a small tensor. Most
-functions have no screen, since their trouble does not show in the value: tanh's tail is one.
+functions have no such test, since their trouble does not show in the value: tanh's tail is one.
 """
 
 import cmath
@@ -15,7 +15,7 @@ from torch.func import debug_unwrap
 from rules.backends.torch import private
 from rules.backends.torch.branching import holds_data
 
-Screen = Callable[[Any, tuple[Any, ...], dict[str, Any]], bool]
+Test = Callable[[Any, tuple[Any, ...], dict[str, Any]], bool]
 """It is given torch's result and the arguments."""
 
 
@@ -25,7 +25,7 @@ def is_readable(x: torch.Tensor) -> bool:
 
 
 def _values(x: torch.Tensor) -> torch.Tensor:
-    """Under `vmap` the whole batch, so that every member goes the same way."""
+    """Under `vmap` the whole batch, so that every batch element goes the same way."""
     return debug_unwrap(x).detach()
 
 
@@ -85,7 +85,7 @@ def _is_shared_out(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
     return _values(y.detach() - peak).min().item() > 1 / 256
 
 
-SCREENS: dict[str, Screen] = {
+NATIVE_IS_EXACT: dict[str, Test] = {
     "mul": _finite,
     **dict.fromkeys(("exp", "sin", "cos", "square"), _finite_and_real),
     **dict.fromkeys(("sqrt", "rsqrt", "reciprocal"), _moderate),
@@ -97,5 +97,5 @@ SCREENS: dict[str, Screen] = {
 }
 """By a function's canonical name."""
 
-HIGHER_ORDERS: dict[str, Screen] = {"logsumexp": _is_shared_out}
-"""For functions of one tensor whose entry in `SCREENS` answers only for the gradient."""
+HIGHER_ORDERS: dict[str, Test] = {"logsumexp": _is_shared_out}
+"""For functions of one tensor whose entry in `NATIVE_IS_EXACT` answers only for the gradient."""

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch.func import debug_unwrap
 
-from adapters.torch.overriding.native_is_exact import HIGHER_ORDERS, SCREENS, is_readable
-from adapters.torch.overriding.with_derivative_of import graft
-from adapters.torch.overriding.with_higher_orders_of import deferred
+from adapters.torch.overriding.native_is_exact import HIGHER_ORDERS, NATIVE_IS_EXACT, is_readable
+from adapters.torch.overriding.with_derivative_of import with_derivative_of
+from adapters.torch.overriding.with_higher_orders_of import with_higher_orders_of
 from rules.adapting import NoRuleError, Table, atoms, map_leaves, masks, wrap
 from rules.backends.torch import defect, is_tracked, private
 
@@ -67,7 +67,7 @@ def _is_exported() -> bool:
     return torch.compiler.is_exporting() or torch.jit.is_tracing()
 
 
-def _as_keys_spell_it(args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+def _respelled(args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
     if not kwargs:
         return args, kwargs
     # A method passes on every default, even of options that no rule covers.
@@ -92,7 +92,7 @@ def _in_layout_of(native: torch.Tensor, ours: torch.Tensor) -> torch.Tensor:
     return torch.empty_like(native).copy_(value)
 
 
-class Route:
+class OverriddenCall:
     """How the calls of one function are overridden. One that was `named` always uses our rule."""
 
     def __init__(self, table: Table, name: str, named: bool, split: bool | float) -> None:
@@ -100,9 +100,9 @@ class Route:
         self.options = {"split": split} if split and name in ("eigh", "svd") else {}
         self.is_optional = not (named or table.has_methods)
         # The operands of a reflected operator are in the other order.
-        screened = table.name if table.name.startswith("Tensor.__r") else name
-        self.screen = SCREENS.get(screened) if self.is_optional else None
-        self.higher_orders = HIGHER_ORDERS.get(screened)
+        operation = table.name if table.name.startswith("Tensor.__r") else name
+        self.native_is_exact = NATIVE_IS_EXACT.get(operation) if self.is_optional else None
+        self.higher_orders = HIGHER_ORDERS.get(operation)
 
     def __call__(self, args: Args, kwargs: Kwargs) -> Any:
         f, tensors = self.f, _tensors(args, kwargs)
@@ -114,19 +114,19 @@ class Route:
             or _is_exported()
         ):
             return f(*args, **kwargs)
-        given = _as_keys_spell_it(args, kwargs)
-        if self.screen and is_readable(tensors[0]):
+        given = _respelled(args, kwargs)
+        if self.native_is_exact and is_readable(tensors[0]):
             native = f(*args, **kwargs)
             # An operator may return NotImplemented.
             if not _is_floating(native):
                 return native
-            if is_readable(native) and self.screen(native, *given):
+            if is_readable(native) and self.native_is_exact(native, *given):
                 if not self.higher_orders or self.higher_orders(native, *given):
                     return native
                 if len(tensors) == 1 and not (
                     private.is_transformed() or private.is_wrapped(x := tensors[0])
                 ):
-                    return deferred(self._of_first(*given), native, x)
+                    return with_higher_orders_of(self._of_first(*given), native, x)
             return self._by_rule(native.detach(), tensors, args, kwargs)
         if self.table.has_methods:
             try:
@@ -174,7 +174,7 @@ class Route:
         except NoRuleError:
             return self.f(*args, **kwargs)
         if parts is not native:
-            # A meaning may be a constant, as for an empty tensor, where torch still has a graph.
+            # Ours may be a constant, as for an empty tensor, where torch still has a graph.
             is_needed = is_tracked(ours) or self.name in _OUR_VALUES
             return self._joined(native, ours) if is_needed else self.f(*args, **kwargs)
         return type(native)([self._joined(*pair) for pair in zip(parts, ours, strict=True)])
@@ -191,12 +191,16 @@ class Route:
                 return x.to(precision)
             return x if may_share else x.clone()
 
-        return _as_keys_spell_it(*map_leaves(operand, (args, kwargs), _is_tensor))
+        return _respelled(*map_leaves(operand, (args, kwargs), _is_tensor))
 
     def _joined(self, native: torch.Tensor, ours: torch.Tensor) -> torch.Tensor:
         if self.name in _OUR_VALUES:
             native = _in_layout_of(native, ours)
-        return graft(native, ours) if _is_floating(native) and is_tracked(ours) else native
+        return (
+            with_derivative_of(native, ours)
+            if _is_floating(native) and is_tracked(ours)
+            else native
+        )
 
 
 def _share_memory(results: Sequence[torch.Tensor], tensors: Sequence[torch.Tensor]) -> bool:

@@ -8,7 +8,7 @@ import torch
 from rules.backends.torch import private
 
 
-class _Graft(torch.autograd.Function):
+class _WithDerivativeOf(torch.autograd.Function):
     """It saves nothing, so its result may be changed in place."""
 
     @staticmethod
@@ -36,16 +36,16 @@ class _Graft(torch.autograd.Function):
             x.expand(info.batch_size, *x.shape).clone() if dim is None else x.movedim(dim, 0)
             for x, dim in zip(pair, dims)
         )
-        return _Graft.apply(value, source), 0
+        return _WithDerivativeOf.apply(value, source), 0
 
 
-_apply = private.bare_apply(None, _Graft)
+_apply = private.bare_apply(None, _WithDerivativeOf)
 
 
-def graft(value: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+def with_derivative_of(value: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
     """`value`, which nothing else may hold, differentiated as `source` is."""
     if source.dtype != value.dtype:
         source = source.to(value.dtype)
     # The public `apply` binds a signature on every call, and only transforms need it.
     is_plain = not (private.transforms_active() or private.is_wrapped(source))
-    return (_apply if is_plain else _Graft.apply)(value, source)
+    return (_apply if is_plain else _WithDerivativeOf.apply)(value, source)

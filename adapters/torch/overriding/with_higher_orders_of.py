@@ -10,7 +10,7 @@ from rules.backends.torch import private
 Unary = Callable[[torch.Tensor], torch.Tensor]
 
 
-class _Deferred(torch.autograd.Function):
+class _WithHigherOrdersOf(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, by_rule: Unary, native: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
         ctx.by_rule = by_rule
@@ -26,10 +26,10 @@ class _Deferred(torch.autograd.Function):
         return None, None, *torch.autograd.grad(ctx.by_rule(x), x, y_bar, create_graph=True)
 
 
-_apply = private.bare_apply(None, _Deferred)
+_apply = private.bare_apply(None, _WithHigherOrdersOf)
 
 
-def deferred(by_rule: Unary, native: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+def with_higher_orders_of(by_rule: Unary, native: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
     """`native`, which torch made of `x`, with the higher derivatives of `by_rule(x)`.
 
     It serves plain reverse mode, where `create_graph` tells which are wanted.

@@ -15,12 +15,12 @@ import numpy as np
 from rules.backends import quiet
 from rules.backends.arrays import Array, Known
 from rules.core.calls.call import Call, Flags
-from rules.core.definitions import primitive
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.frameworks.configs import RuleConfig, frule_via_ad, rrule_via_ad
 from rules.core.host import kept_runs
 from rules.core.host.as_written import AsWritten, is_ndarray
 from rules.core.host.callbacks import Part, Spec, has_shape, on_host
+from rules.core.primitives.functions import plain_primitive
 from rules.core.values.arguments import is_floating
 from rules.core.values.nesting import nest, replace
 from rules.core.values.purity import recorded
@@ -72,7 +72,7 @@ class HostCall(Call):
         return table.declared(args, kwargs)
 
 
-@primitive
+@plain_primitive
 def _run(xs: list, *, call: HostCall) -> list:
     """The outputs by the rrule, and then the token of that run."""
 
@@ -135,7 +135,7 @@ def _resume(
     return run.work(vs, wanted)
 
 
-@primitive
+@plain_primitive
 def _derivative(
     xs: list,
     vs: list,

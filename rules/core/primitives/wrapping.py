@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from rules.backends.arrays import F
-from rules.core.definitions import primitive_function
 from rules.core.dispatch.tables import TABLES, Table, call_method, known_table, lookup, table_of
+from rules.core.primitives.functions import primitive_function
 from rules.core.values.arguments import PRIMITIVES
 from rules.core.values.trees import ArrayFree
 
