@@ -7,7 +7,7 @@ import torch
 from adapters.torch.configs import TorchConfig
 from adapters.torch.entrywise import DTYPES, Entrywise
 from adapters.torch.exporting import capture, is_capturing
-from adapters.torch.overriding import Override, override
+from adapters.torch.overriding.mode import Override, override
 from adapters.torch.purity import awaits_backward, moves
 from adapters.torch.reverse import Reverse
 from adapters.torch.transforms import Keeping, Stateless, Transformable
