@@ -33,7 +33,7 @@ from rules.linalg.matrices import adjoint, diagonal_of
 from rules.linalg.products.diagonals import on_diagonal
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import inv, solve
-from rules.linalg.structures.conversions import factorize, one_like
+from rules.linalg.structures.conversions import factorize, one_like, stored_factor
 from rules.linalg.structures.diagonal import Diagonal
 from rules.linalg.structures.factorized import DenseLU, Factorized
 from rules.linalg.structures.low_rank import LowRankUpdate, parts, refined
@@ -56,6 +56,9 @@ class Bordered(Factorized):
     kept: Array
     row_scales: Array
     reduced: DenseLU
+
+
+stored_factor.register(Bordered, lambda A: A.row_scales)
 
 
 def _largest(scores: Array, count: int) -> Array:

@@ -1,8 +1,10 @@
 """Other forms of the same matrix."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
+from rules import base
 from rules._internal import (
     LIBRARY,
     as_annotated,
@@ -13,7 +15,17 @@ from rules._internal import (
     map_leaves,
     routines,
 )
-from rules.authoring import Array, composite, converted, floating, kind, namespace, untraced
+from rules.authoring import (
+    Array,
+    composite,
+    converted,
+    floating,
+    is_complex,
+    kind,
+    namespace,
+    real_dtype,
+    untraced,
+)
 from rules.linalg.products.matrix_products import matmul
 
 
@@ -72,3 +84,29 @@ def factorize(A: Any, /) -> Any:
     """
     _require_matrix("factorize", A)
     return copied(A)
+
+
+@functools.singledispatch
+def stored_factor(A: Any) -> Array | None:
+    """One of the factors in A, if they would have to be computed again for a higher precision."""
+    return None
+
+
+def _is_below_double(x: Any) -> bool:
+    return is_array(x) and is_floating(x := untraced(x)) and real_dtype(x).itemsize < 8
+
+
+def in_double_beside(A: Any, one: Array) -> Any:
+    """A in double precision if `one` is. A cast adds no digits to factors, so they are redone."""
+    if _is_below_double(one) or not any(map(_is_below_double, floats(A))):
+        return A
+
+    def in_double(x: Any) -> Any:
+        if not is_array(x):
+            return factorize(in_double_beside(x.oriented(x.matrix), one))
+        xp = namespace(untraced(x))
+        return base.astype(x, xp.complex128 if is_complex(x) else xp.float64)
+
+    return map_leaves(
+        in_double, A, lambda x: _is_below_double(x) or _is_below_double(stored_factor(x))
+    )

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rules._internal import atoms
-from rules.authoring import Array, ignore_derivatives, promote
+from rules._internal import atoms, library_of
+from rules.authoring import Array, converted, ignore_derivatives, promote
 from rules.linalg.checks import square
 from rules.linalg.determinants import determinant, log_determinants
 from rules.linalg.determinants.determinant import det
@@ -16,7 +16,7 @@ from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves import general
 from rules.linalg.solves.general import inv
-from rules.linalg.structures.conversions import copied, factorize, to_dense
+from rules.linalg.structures.conversions import copied, factorize, stored_factor, to_dense
 from rules.linalg.structures.methods import conjugated, for_type, product, solver
 from rules.linalg.structures.structure import Shape, Structure, changed
 
@@ -73,6 +73,9 @@ class DenseLU(Factorized):
     factors: tuple[Array, Array]
 
 
+stored_factor.register(DenseLU, lambda A: A.factors[0])
+
+
 @factorize.register
 def _(A: Array) -> DenseLU:
     return DenseLU(A, general.factors_of(square("factorize", ignore_derivatives(A)), "gen"))
@@ -81,7 +84,9 @@ def _(A: Array) -> DenseLU:
 @solver
 def _(A: DenseLU, B: Array) -> Array:
     M, lu, B = promote(A.matrix, A.factors[0], B)
-    options: Any = {"assume_a": "gen", "factors": (lu, A.factors[1]), "flipped": A.transposed}
+    if library_of(pivots := A.factors[1]) != library_of(lu):
+        pivots = converted(pivots, None, lu)
+    options: Any = {"assume_a": "gen", "factors": (lu, pivots), "flipped": A.transposed}
 
     def solved(B: Array) -> Array:
         return general.solve_by_factors(M, B, **options)

@@ -19,7 +19,13 @@ from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves import general
 from rules.linalg.solves.general import inv, solve
-from rules.linalg.structures.conversions import factorize, is_array, one_like, to_dense
+from rules.linalg.structures.conversions import (
+    factorize,
+    is_array,
+    one_like,
+    stored_factor,
+    to_dense,
+)
 from rules.linalg.structures.diagonal import Diagonal, positive_entries, real_entries
 from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.methods import (
@@ -69,6 +75,9 @@ class Definite(Factorized):
 @dataclass(frozen=True, eq=False)
 class Cholesky(Factorized):
     factor: Array
+
+
+stored_factor.register(Cholesky, lambda A: A.factor)
 
 
 def declared(A: Any, definite: bool) -> Hermitian:

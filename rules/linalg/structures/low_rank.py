@@ -39,7 +39,7 @@ from rules.linalg.matrices import adjoint, epsilon
 from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import inv, solve
-from rules.linalg.structures.conversions import factorize, to_dense
+from rules.linalg.structures.conversions import factorize, stored_factor, to_dense
 from rules.linalg.structures.factorized import DenseLU, Factorized
 from rules.linalg.structures.hermitian import distributes
 from rules.linalg.structures.methods import in_one_library, marked, product, solver
@@ -93,6 +93,9 @@ class Woodbury(Factorized):
     solved: Array
     capacitance: DenseLU
     growth: Array | None = None
+
+
+stored_factor.register(Woodbury, lambda A: A.solved)
 
 
 def parts(A: LowRankUpdate) -> tuple[Any, Array, Array]:

@@ -27,7 +27,13 @@ from rules.linalg.products.diagonals import diagonal, matrix_transpose, trace
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.columns import Columns
 from rules.linalg.solves.general import solve
-from rules.linalg.structures.conversions import factorize, floats, is_array, one_like
+from rules.linalg.structures.conversions import (
+    factorize,
+    floats,
+    in_double_beside,
+    is_array,
+    one_like,
+)
 from rules.linalg.structures.solving import refuse_assumption
 from rules.linalg.structures.structure import Structure, batch_of
 
@@ -87,10 +93,12 @@ def solver(kernel: Kernel) -> Kernel:
     def wrapper(A: Any, b: Array, *, assume_a: str = "gen") -> Array:
         refuse_assumption("solve", assume_a)
         columns, one = Columns("solve", A, b), widened(one_like(A, b))
+        if type(wide := in_double_beside(A, one)) is not type(A):
+            return solve(wide, b)
         B = columns.of(converted(b, one.dtype, one))
         batch = np.broadcast_shapes(tuple(A.shape[:-2]), tuple(B.shape[:-2]))
         B = namespace(B).broadcast_to(B, (*batch, *B.shape[-2:]))
-        fitted = map_leaves(lambda x: like(x, one), A, _is_float_array)
+        fitted = map_leaves(lambda x: like(x, one), wide, _is_float_array)
         X = 1 * B if 0 in B.shape else cast(quiet(kernel)(fitted, B), one.dtype)
         return narrowed(columns.restore(X), b, *floats(A))
 

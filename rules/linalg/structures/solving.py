@@ -29,7 +29,7 @@ from rules.linalg.products.diagonals import matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.columns import Columns
 from rules.linalg.solves.general import solve
-from rules.linalg.structures.conversions import factorize, floats
+from rules.linalg.structures.conversions import factorize, floats, in_double_beside, one_like
 from rules.linalg.systems import zero_where_tangent_is
 
 
@@ -51,7 +51,8 @@ def _solution(A: Any, b: Array, assume_a: str) -> tuple[Any, Array, Any]:
     refuse_assumption("solve", assume_a)
     column = (..., None) if Columns("solve", A, b).vector and len(A.shape) > 2 else ...
     # Where there is nothing to factorize, `factorize` would only make a copy.
-    F = factorize(A) if lookup(factorize).resolve((A,), {}).kernel else A  # type: ignore[union-attr]
+    has_factors = lookup(factorize).resolve((A,), {}).kernel  # type: ignore[union-attr]
+    F = factorize(in_double_beside(A, one_like(A, b))) if has_factors else A
     return F, narrowed(solve(F, b), b, *floats(A)), column
 
 

@@ -11,6 +11,7 @@ from rules import base
 from rules._internal import atoms
 from rules.linalg import (
     Diagonal,
+    Hermitian,
     Kronecker,
     LowRankUpdate,
     PositiveDefinite,
@@ -111,3 +112,42 @@ def test_factors_are_those_of_the_arrays_as_they_were(name, library):
         x[...] = 1
     assert_allclose(host(to_dense(F)), before)
     assert_allclose(host(solve(F, b)), np.linalg.solve(before, host(b)))
+
+
+def symmetric(M):
+    return (M + M.mT) / 2 + dense(M[0] * 0 + 9)
+
+
+def tridiagonal(M):
+    return Tridiagonal(M[0, 1:], M[1] + 9, M[2, 1:])
+
+
+# Each has exactly the same entries in both precisions, since those of M are multiples of 1/64.
+SINGLE = {
+    "array": lambda M: M,
+    "PositiveDefinite": lambda M: PositiveDefinite(symmetric(M)),
+    "Kronecker": lambda M: Kronecker(M[:2, :2], M[3:, 3:]),
+    "update of Diagonal": lambda M: LowRankUpdate(Diagonal(M[0]), M[:, 1:3], M[:, 3:5]),
+    "update of Tridiagonal": lambda M: LowRankUpdate(tridiagonal(M), M[:, 1:3], M[:, 3:5]),
+    "update of factors": lambda M: LowRankUpdate(factorize(M), M[:, 1:3], M[:, 3:5]),
+}
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
+@pytest.mark.parametrize("name", SINGLE)
+def test_single_factors_solve_a_double_right_hand_side_in_double(name, library):
+    M, b = np.round(64 * normal(6, 6)) / 64, normal(6)
+    F, A = factorize(SINGLE[name](to(library, M, "float32"))), to_dense(SINGLE[name](M))
+    assert_allclose(host(solve(F, to(library, b))), np.linalg.solve(A, b), 1e-11)
+    assert_allclose(host(solve(F.mT, to(library, b))), np.linalg.solve(A.T, b), 1e-11)
+
+
+@pytest.mark.parametrize("route", ["numpy", "autograd"])
+@pytest.mark.parametrize("factors", [False, True])
+def test_a_differentiated_solve_is_as_accurate_as_its_dtype(factors, route):
+    M, b = normal(6, 6).astype("float32"), normal(6)
+    A = factorize(M) if factors else Hermitian(M)
+    f = lambda b: base.sum(solve(A, b))  # noqa: E731
+    bar = rules.grad(f)(b) if route == "numpy" else gradient(route, f, b)
+    wide = M.astype(float) if factors else to_dense(Hermitian(M.astype(float)))
+    assert_allclose(bar, np.linalg.solve(wide.T, np.ones(6)), 1e-11)
