@@ -13,14 +13,19 @@ from rules.authoring import (
     Array,
     Dots,
     Forward,
+    Map,
     Reverse,
     cast,
     frule,
     ignore_derivatives,
     is_complex,
+    like,
     namespace,
+    partials,
     primitive,
+    real_dtype,
     rrule,
+    strong_product,
     untraced,
     widened,
 )
@@ -62,9 +67,34 @@ def scaled(x: Array, exponent: Any = 0) -> Scaled:
     return Scaled(_ldexp(x, -e), e + exponent)
 
 
+@primitive
+def _restored(m: Array, e: Array) -> Array:
+    """m 2^e, whose pullback is NaN where underflow may have lost a gradient that is in range."""
+    return _ldexp(m, e)
+
+
+def _in_mantissa(y: Array, m: Array, e: Array) -> Map:
+    """The cotangent of m is 2^e y_bar, and the factors' own scales multiply it only later.
+
+    So it may underflow although the gradient would not. The slope of m is at most a product of
+    two floats, so below the cube of the smallest normal number a gradient of 0 is right.
+    """
+
+    def pull(y_bar: Array) -> Array:
+        xp = namespace(e)
+        lowest = math.frexp(xp.finfo(real_dtype(untraced(m))).smallest_normal)[1]
+        marks = xp.where((e < lowest) & (e > 3 * lowest), math.nan, 0.0)
+        return _restored(y_bar, e) + strong_product(y_bar, like(marks, one_like(m)))
+
+    return Map(lambda m_dot: _restored(m_dot, e), pull)
+
+
+partials(_restored, _in_mantissa, None)
+
+
 def unscaled(x: Scaled, A: Any) -> Array:
     """The number itself, in the precision of A."""
-    return in_dtype(_ldexp(*x), one_like(A).dtype)
+    return in_dtype(_restored(*x), one_like(A).dtype)
 
 
 def times(a: Scaled, b: Scaled) -> Scaled:

@@ -151,3 +151,41 @@ def test_a_differentiated_solve_is_as_accurate_as_its_dtype(factors, route):
     bar = rules.grad(f)(b) if route == "numpy" else gradient(route, f, b)
     wide = M.astype(float) if factors else to_dense(Hermitian(M.astype(float)))
     assert_allclose(bar, np.linalg.solve(wide.T, np.ones(6)), 1e-11)
+
+
+TINY = {
+    "Kronecker": lambda d: Kronecker(Diagonal(d), np.ones((1, 1))),
+    "update": lambda d: LowRankUpdate(Diagonal(d), np.zeros((4, 1))),
+    "update of Tridiagonal": lambda d: LowRankUpdate(
+        Tridiagonal(np.zeros(3), d, np.zeros(3)), np.zeros((4, 1))
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "route"),
+    [(name, route) for name in TINY for route in ("numpy", "autograd")] + [("Kronecker", "jit")],
+)
+def test_a_gradient_is_not_silently_lost_where_the_determinant_underflows(name, route):
+    """The determinants are 1e-400, whose gradient is 1e-300, and 1e-40."""
+    d = np.array([[1e-100], [1e-10]]) * np.ones(4)
+
+    def bar(part):
+        f = lambda d: base.sum(det(TINY[name](d))[part])  # noqa: E731
+        return rules.grad(f)(d) if route == "numpy" else gradient(route, f, d)
+
+    whole, masked = bar(slice(None)), bar(slice(1, 2))
+    assert np.isnan(whole[0]).all()
+    assert_allclose(whole[1], 1e-30)
+    assert not masked[0].any()
+
+
+def test_a_gradient_far_below_the_range_is_zero():
+    assert not rules.grad(lambda d: det(TINY["Kronecker"](d)))(np.full(4, 1e-250)).any()
+
+
+def test_a_tangent_is_right_where_the_determinant_underflows():
+    f = rules.authoring.composite(lambda d: det(TINY["Kronecker"](d)))
+    y, y_dot = rules.frule((rules.NoTangent(), np.ones(4)), f, np.full(4, 1e-100))
+    assert y == 0
+    assert_allclose(y_dot, 4e-300)
