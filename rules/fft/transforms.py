@@ -22,6 +22,7 @@ from rules.authoring import (
     real_dtype,
     widened,
 )
+from rules.base.manipulation.shapes import roll
 
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 _FROM_HALF = ("irfft", "irfftn", "hfft")
@@ -213,3 +214,30 @@ def ihfft(x: Array, /, n: Option = None, axis: Option = -1, norm: Option = "back
 for _f, _g in (fft, ifft), (fftn, ifftn), (rfft, irfft), (rfftn, irfftn), (hfft, ihfft):
     _fourier_rule(_f, _g)
     _fourier_rule(_g, _f)
+
+
+def _roll_by_half(name: str, x: Array, axes: Any, sign: int) -> Array:
+    axes = ordered_axes(name, axes, x.ndim)
+    return roll(x, [sign * (x.shape[a] // 2) for a in axes], axes)
+
+
+@primitive
+def fftshift(x: Array, /, axes: Option = None) -> Array:
+    """A spectrum with frequency 0 moved to the middle of these axes; by default, of all.
+
+    It is linear, and its adjoint is `ifftshift`.
+    """
+    return _roll_by_half("fftshift", x, axes, 1)
+
+
+@primitive
+def ifftshift(x: Array, /, axes: Option = None) -> Array:
+    """The inverse of `fftshift`, from which it differs along an axis of odd length.
+
+    It is linear, and its adjoint is `fftshift`.
+    """
+    return _roll_by_half("ifftshift", x, axes, -1)
+
+
+linear_rule(fftshift, lambda y_bar, x, axes: ifftshift(y_bar, axes))
+linear_rule(ifftshift, lambda y_bar, x, axes: fftshift(y_bar, axes))

@@ -1,5 +1,17 @@
-from rules.fft.shifts import fftshift, ifftshift
-from rules.fft.transforms import fft, fftn, hfft, ifft, ifftn, ihfft, irfft, irfftn, rfft, rfftn
+from rules.fft.transforms import (
+    fft,
+    fftn,
+    fftshift,
+    hfft,
+    ifft,
+    ifftn,
+    ifftshift,
+    ihfft,
+    irfft,
+    irfftn,
+    rfft,
+    rfftn,
+)
 from tests.support.samples.table import X, sample
 
 sample(fft, X, n=4)
