@@ -44,6 +44,7 @@ nav:
       - Structured and sparse matrices: structures.md
       - Implicit layers: implicit.md
       - Special functions: special.md
+      - Saving and loading: saving.md
       - Right, or loud: promise.md
       - Speed: speed.md
       - Accuracy: accuracy.md

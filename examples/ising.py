@@ -52,7 +52,7 @@ def onsager(beta):
 
 
 def energies(beta):
-    """By torch and by JAX."""
+    """The energy per site, as torch and as JAX compute it."""
     with jax.enable_x64(True):
         in_jax = -jax.jit(jax.grad(log_partition))(beta)
     return -rules.grad(log_partition)(torch.tensor(beta, dtype=torch.float64)).item(), float(in_jax)

@@ -19,7 +19,7 @@ import rules
 from rules.linalg import PositiveDefinite, Sparse, factorize, logdet, solve
 
 TRUTH = np.array([0.1, 1.0, 4.0])
-"""a, c and t."""
+"""The values of a, c and t from which the data are drawn."""
 
 
 def differences(height, width):

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from key_targets import library_tables, targets
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
+from translation_targets import library_tables, targets
 
 FUNCTIONS = ["rules.base", "rules.linalg", "rules.special", "rules.fft"]
 TOOLS = ["rules", "rules.authoring", "rules.adapting", "rules.testing"]

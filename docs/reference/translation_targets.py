@@ -1,4 +1,4 @@
-"""Which of our functions each key leads to, read from the code of its meaning."""
+"""Which of our functions a library function leads to, read from the code of its translation."""
 
 import dis
 import importlib
@@ -22,7 +22,7 @@ _VARIANTS = {
 """Internal functions that a public one describes."""
 
 _CONVERSIONS = {base.astype, base.reshape, base.stack}
-"""What a meaning calls to bring its arguments into shape."""
+"""What a translation calls to bring its arguments into shape."""
 
 
 def library_tables() -> list[tables.Table]:
@@ -45,14 +45,14 @@ def _loaded(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
 
 
 def _held(f: Function) -> list[Any]:
-    """The functions that a meaning was made from."""
+    """The functions that a translation was made from."""
     cells = [cell.cell_contents for cell in getattr(f, "__closure__", None) or ()]
     return [g for g in (*cells, *getattr(f, "args", ())) if inspect.isfunction(g)]
 
 
-def _reached(meaning: Function, public: Collection[Function]) -> set[Function]:
-    """The public functions that a meaning calls, itself or through the keys' helpers."""
-    seen, left = set(), [meaning]
+def _reached(translation: Function, public: Collection[Function]) -> set[Function]:
+    """The public functions that a translation calls, itself or through its helpers."""
+    seen, left = set(), [translation]
     while left:
         f = left.pop()
         f = getattr(f, "func", f)  # A partial application.
@@ -65,7 +65,7 @@ def _reached(meaning: Function, public: Collection[Function]) -> set[Function]:
 
 
 def targets(table: tables.Table, public: Collection[Function]) -> set[Function]:
-    """The functions that do a key's work, by the first of these guesses that finds any."""
+    """The functions that do a translation's work, by the first of these guesses that finds any."""
     reached = _reached(table.body, public)
     names = {table.name.rpartition(".")[2], getattr(table.body, "__name__", "").lstrip("_")}
     return (
