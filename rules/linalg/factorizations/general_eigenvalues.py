@@ -1,10 +1,7 @@
 """The eigenvalues w and eigenvectors V of a general matrix.
 
-With M = V⁻¹ A_dot V, and F[i, j] = 1 / (w[j] - w[i]) multiplying entrywise,
-
-    w_dot = diag M,    V_dot = V (F M) + V diag(c),
-
-where c keeps the length and the phase of each column. `eigenspaces` covers repeated values.
+`eig` decomposes A as a constant, and the primitive `_eig` attaches the derivatives to the result.
+`ties` covers repeated values.
 """
 
 from typing import Any, NamedTuple
@@ -36,14 +33,12 @@ from rules.linalg.gaps import gaps, is_repeated, surely_apart
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon
 from rules.linalg.solves.general import inv, solve
 from rules.linalg.systems import finite_members, nan_outside
-from rules.linalg.ties.factors import real_entries, turned_general
-from rules.linalg.ties.guards import judged_general
+from rules.linalg.ties.factors import real_entries, rotated_general
+from rules.linalg.ties.guards import eig_cotangent
 from rules.linalg.ties.higher_orders import (
-    is_whole,
     marked,
     outputs,
     over_gaps,
-    shared,
     split_ties,
     within_eigenspaces,
 )
@@ -77,9 +72,9 @@ def eig(A: Array, /) -> EigResult:
     defective matrix the derivatives are NaN.
     """
     w, V = _general_factors("eig", A)
-    turned = turned_general(w, V)
+    rotated = rotated_general(w, V)
     guard = not routines.is_pulled_back(A)
-    w, V, _, *marks = _eig(A, factors=(w, turned), mark=turned is not V, guard=guard)
+    w, V, _, *marks = _eig(A, factors=(w, rotated), mark=rotated is not V, guard=guard)
     return EigResult(w, marked(V, *marks) if marks else V)
 
 
@@ -95,11 +90,11 @@ def eigvals(A: Array, /) -> Array:
 
 @primitive
 def _eig(A: Array, *, factors: Known, mark: bool = False, guard: bool = False) -> tuple[Array, ...]:
-    """The options are those of `_eigh`."""
+    """The `factors` as functions of A. The outputs and options are those of `_eigh`."""
     return outputs(factors, mark)
 
 
-def _basis(w: Array, V: Array) -> Array:
+def _nan_if_defective(w: Array, V: Array) -> Array:
     """V, or NaN if a repeated eigenvalue lacks vectors, for which LAPACK gives parallel ones."""
     xp, w, U = namespace(V), detach(w), detach(V)
     ones = xp.ones_like(w.real)
@@ -128,40 +123,53 @@ def _growth(V: Array, U: Array) -> Array:
     return -_inner(V, U).real - 1j * _inner(_pivots(V), U).imag
 
 
-@rrule.register(_eig)
-def _(A: Array, *, factors: Known, mark: bool = False, guard: bool = False) -> Reverse:
-    w, V, D, *_ = y = _eig(A, factors=factors, mark=mark)
-
-    def pullback(y_bar: tuple[Any, ...]) -> tuple:
-        w_bar, V_bar, D_bar, *mark_bars = y_bar
-        whole = is_zero(D_bar) and is_whole(mark_bars)
-        c_bar: Any = ZeroTangent() if is_zero(V_bar) else _inner(V, V_bar)
-        if not is_zero(D_bar):
-            c_bar = c_bar + _inner(D, D_bar) - _inner(D.mT, D_bar.mT)
-        M = within_eigenspaces(D_bar, w)
-        if is_zero(c_bar):
-            w_bar = shared(w_bar, w)
-        else:
-            c_bar = c_bar[..., None, :]
-            U_bar = V_bar - V * c_bar.real - _pivots(V) * (1j * c_bar.imag)
-            X = matmul(adjoint(V), U_bar)
-            turn = over_gaps(X, adjoint(D), w=conj(w))
-            turn, w_bar = judged_general(turn, w_bar, X, w, V, whole)
-            M = M + turn
-        MV = M if is_zero(M) else matmul(M, adjoint(V))
-        if not is_zero(w_bar):
-            MV = MV + w_bar[..., None] * adjoint(V)
-        return NoTangent(), solve(adjoint(_basis(w, V)), MV)
-
-    return y, pullback
+def _growth_adjoint(V: Array, D: Array, V_bar: Any, D_bar: Any) -> Any:
+    """The cotangent of U, from those of V and D, which `_growth` rescales."""
+    c_bar: Any = ZeroTangent() if is_zero(V_bar) else _inner(V, V_bar)
+    if not is_zero(D_bar):
+        c_bar = c_bar + _inner(D, D_bar) - _inner(D.mT, D_bar.mT)
+    if is_zero(c_bar):
+        return c_bar
+    c_bar = c_bar[..., None, :]
+    return V_bar - V * c_bar.real - _pivots(V) * (1j * c_bar.imag)
 
 
 @frule.register(_eig)
 def _(dots: Dots, A: Array, *, factors: Known, mark: bool = False, guard: bool = False) -> Forward:
+    """With M = V⁻¹ A_dot V, and F[i, j] = 1 / (w[j] - w[i]) off the diagonal and 0 on it,
+
+        w_dot = diag(M),    U = V (F ∘ M),    V_dot = U + V diag(c),
+
+    where c keeps the length and the phase of each column.
+    """
     w, V, D, *_ = y = _eig(A, factors=factors, mark=mark)
-    M = solve(_basis(w, V), matmul(cast(dots[1], V.dtype), V))
-    w_dot, U = split_ties(diagonal_of(M), w=w), matmul(V, over_gaps(M, D, w=w))
+    M = solve(_nan_if_defective(w, V), matmul(cast(dots[1], V.dtype), V))
+    w_dot = split_ties(diagonal_of(M), w=w)
+    U = matmul(V, over_gaps(M, D, w=w))
     D_dot = within_eigenspaces(M, w) + D * gaps(_growth(V, U))
     U = unless_mixed(U, V, w, M, w_dot) if guard else U
     V_dot = U + V * _growth(V, U)[..., None, :]
     return y, (w_dot, V_dot, D_dot, *[ZeroTangent()] * mark)
+
+
+@rrule.register(_eig)
+def _(A: Array, *, factors: Known, mark: bool = False, guard: bool = False) -> Reverse:
+    """With X = Vᴴ U_bar, and M = conj(F) ∘ X for the same U and F,
+
+        A_bar = V⁻ᴴ (M + diag(w_bar)) Vᴴ.
+
+    `eig_cotangent` forms M. At a tie it finds the entry that the loss calls for, or gives NaN.
+    """
+    w, V, D, *_ = y = _eig(A, factors=factors, mark=mark)
+
+    def pullback(y_bar: tuple[Any, ...]) -> tuple:
+        w_bar, V_bar, *zero_bars = y_bar
+        U_bar = _growth_adjoint(V, D, V_bar, zero_bars[0])
+        X = U_bar if is_zero(U_bar) else matmul(adjoint(V), U_bar)
+        M, w_bar = eig_cotangent(X, w_bar, zero_bars, (w, V, D))
+        MV = M if is_zero(M) else matmul(M, adjoint(V))
+        if not is_zero(w_bar):
+            MV = MV + w_bar[..., None] * adjoint(V)
+        return NoTangent(), solve(adjoint(_nan_if_defective(w, V)), MV)
+
+    return y, pullback

@@ -1,11 +1,7 @@
 """The eigenvalues w and eigenvectors V of a Hermitian matrix.
 
-With M = Vᴴ A_dot V, and F[i, j] = 1 / (w[j] - w[i]) multiplying entrywise,
-
-    w_dot = diag M,    V_dot = V (F M),    A_bar = V (diag(w_bar) + F skew(Vᴴ V_bar)) Vᴴ.
-
-`eigenspaces` covers repeated values. Near them `close_eigenvalues` guards the pullback, and
-`tied_tangents` forward mode. `pencils` reduces the generalized problem to this one.
+`eigh` decomposes A as a constant, and the primitive `_eigh` attaches the derivatives to the result.
+`ties` covers repeated values, and `pencils` reduces the generalized problem to this one.
 """
 
 from functools import partial
@@ -19,7 +15,6 @@ from rules.authoring import (
     Known,
     NoTangent,
     Reverse,
-    ZeroTangent,
     cast,
     composite,
     detach,
@@ -35,25 +30,19 @@ from rules.authoring import (
 )
 from rules.linalg.checks import square
 from rules.linalg.factorizations.pencils import pencil_of
-from rules.linalg.gaps import inverse_gaps
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
 from rules.linalg.operands import narrowed_as
 from rules.linalg.small import jacobi, stacks
 from rules.linalg.small.stacks import batch_last_matmul
 from rules.linalg.systems import on_finite_members
-from rules.linalg.ties.factors import check_split, moved_apart, turned_hermitian
-from rules.linalg.ties.guards import judged_hermitian, skew_part, unless_phased
+from rules.linalg.ties.factors import check_split, moved_apart, rotated_hermitian
+from rules.linalg.ties.guards import eigh_cotangent
 from rules.linalg.ties.higher_orders import (
-    is_whole,
+    gap_quotients,
     marked,
     outputs,
-    over_gaps,
-    shared,
-    split_ties,
-    within_eigenspaces,
 )
-from rules.linalg.ties.rounding import column_norms
-from rules.linalg.ties.tangents import unless_mixed
+from rules.linalg.ties.tangents import eigh_tangents
 
 
 class EighResult(NamedTuple):
@@ -123,13 +112,13 @@ def _checked_eigh(
     if stacks.is_long_stack(V):
         w, V = routines.by_member(w), routines.by_member(V)
     w = moved_apart(pencil.with_ties(w, V) if pencil else w, split)
-    turned = V if broadening else turned_hermitian(w, V)
-    mark = turned is not V or is_complex(V)
-    # The pullback that `rrule` returns is a linear map, and may be given any part of a cotangent.
-    phases = not is_chained(C)
+    rotated = V if broadening else rotated_hermitian(w, V)
+    mark = rotated is not V or is_complex(V)
+    # The test of phases needs the whole cotangent, and a pullback from `rrule` may get a part.
+    phase = not is_chained(C)
     guard = not (broadening or routines.is_pulled_back(C))
     w, V, _, *marks = _eigh(
-        C, factors=(w, turned), broadening=float(broadening), mark=mark, phases=phases, guard=guard
+        C, factors=(w, rotated), broadening=float(broadening), mark=mark, phase=phase, guard=guard
     )
     V = marked(V, *marks) if mark else V
     V = pencil.vectors(V) if pencil else V
@@ -151,7 +140,7 @@ def eigvalsh(A: Array, /, *B: Array | None) -> Array:
     if _may_be_differentiated(C):
         w, V = hermitian_factors("eigvalsh", C)
         w = routines.by_member(pencil.with_ties(w, V) if pencil else w)
-        return narrowed_as(_eigh(C, factors=(w, V), broadening=0.0)[0], *given)
+        return narrowed_as(_unguarded(C, (w, V), broadening=0.0, mark=False)[0], *given)
     f = partial(stacks.decomposed, jacobi.eigvalsh, lambda H: (namespace(H).linalg.eigvalsh(H),))
     (w,) = on_finite_members(f, hermitian_part(stacks.laid_out(square("eigvalsh", C))))
     return narrowed(w, *given)
@@ -159,77 +148,65 @@ def eigvalsh(A: Array, /, *B: Array | None) -> Array:
 
 @primitive
 def _eigh(
-    A: Array,
-    *,
-    factors: Known,
-    broadening: float,
-    mark: bool = False,
-    phases: bool = False,
-    guard: bool = False,
+    A: Array, *, factors: Known, broadening: float, mark: bool, phase: bool, guard: bool
 ) -> tuple[Array, ...]:
-    """Without `guard`, forward mode holds the basis of each eigenspace fixed.
+    """The `factors` w and V as functions of A, then the zeros D and mark of `higher_orders`.
 
-    That is for the derivatives of the rules themselves, which have seen the loss or the tangent.
+    With `phase`, the pullback gives NaN for a loss that depends on a complex phase. With `guard`,
+    forward mode gives NaN for tied vectors that the tangent mixes.
     """
     return outputs(factors, mark)
 
 
-def _turn(M: Array, w: Array, D: Array, broadening: float) -> Array:
-    """F M."""
-    return M * inverse_gaps(w, broadening) if broadening else over_gaps(M, D, w=w)
+def _unguarded(A: Array, factors: tuple[Array, Array], broadening: float, mark: bool) -> tuple:
+    """`_eigh`, with derivatives that hold the basis of each eigenspace fixed.
 
-
-@rrule.register(_eigh)
-def _(
-    A: Array,
-    *,
-    factors: Known,
-    broadening: float,
-    mark: bool = False,
-    phases: bool = False,
-    guard: bool = False,
-) -> Reverse:
-    w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
-    w = stacks.laid_out_like(V, w)
-
-    def pullback(y_bar: tuple[Any, ...]) -> tuple:
-        w_bar, V_bar, D_bar, *mark_bars = y_bar
-        whole = is_zero(D_bar) and is_whole(mark_bars)
-        M = within_eigenspaces(D_bar, w)
-        if is_zero(V_bar):
-            w_bar = w_bar if broadening else shared(w_bar, w)
-        else:
-            X = batch_last_matmul(adjoint(V), V_bar)
-            norms = column_norms(X)
-            turn = _turn(skew_part(X, norms), w, D, broadening)
-            if not broadening:
-                turn, w_bar = judged_hermitian(turn, w_bar, X, norms, w, V, whole)
-                if phases and is_complex(V):
-                    turn = unless_phased(turn, X, norms, w, whole)
-            M = M + turn
-        VM = M if is_zero(M) else batch_last_matmul(V, M)
-        if not is_zero(w_bar):
-            VM = VM + V * w_bar[..., None, :]
-        return NoTangent(), routines.by_member(hermitian_part(batch_last_matmul(VM, adjoint(V))))
-
-    return y, pullback
+    It serves `eigvalsh`, and the rules themselves, which have checked the loss or the tangent.
+    """
+    return _eigh(A, factors=factors, broadening=broadening, mark=mark, phase=False, guard=False)
 
 
 @frule.register(_eigh)
 def _(
-    dots: Dots,
-    A: Array,
-    *,
-    factors: Known,
-    broadening: float,
-    mark: bool = False,
-    phases: bool = False,
-    guard: bool = False,
+    dots: Dots, A: Array, *, factors: Known, broadening: float, mark: bool, phase: bool, guard: bool
 ) -> Forward:
-    w, V, D, *_ = y = _eigh(A, factors=factors, broadening=broadening, mark=mark)
+    """With M = Vᴴ A_dot V, and F[i, j] = 1 / (w[j] - w[i]) off the diagonal and 0 on it,
+
+        w_dot = diag(M),    V_dot = V (F ∘ M).
+
+    Tied values share their tangents, and their vectors get NaN if M mixes them.
+    """
+    w, V, D, *_ = y = _unguarded(A, factors, broadening, mark)
     M = hermitian_part(batch_last_matmul(adjoint(V), cast(dots[1], V.dtype), V))
     w_dot = real_part(diagonal_of(M))
-    w_dot = w_dot if broadening else split_ties(w_dot, w=w)
-    V_dot = batch_last_matmul(V, _turn(M, w, D, broadening))
-    V_dot = unless_mixed(V_dot, V, w, M, w_dot) if guard else V_dot
-    return y, (w_dot, V_dot, within_eigenspaces(M, w), *[ZeroTangent()] * mark)
+    V_dot = batch_last_matmul(V, gap_quotients(M, w, D, broadening))
+    return y, eigh_tangents(w_dot, V_dot, M, y, broadening, guard)
+
+
+@rrule.register(_eigh)
+def _(
+    A: Array, *, factors: Known, broadening: float, mark: bool, phase: bool, guard: bool
+) -> Reverse:
+    """With X = Vᴴ V_bar, and M = F ∘ (X - Xᴴ) / 2 for the same F,
+
+        A_bar = V (M + diag(w_bar)) Vᴴ.
+
+    `eigh_cotangent` forms M. At a tie it finds the entry that the loss calls for, or gives NaN.
+    """
+    w, V, D, *_ = y = _unguarded(A, factors, broadening, mark)
+
+    def pullback(y_bar: tuple[Any, ...]) -> tuple:
+        w_bar, V_bar, *zero_bars = y_bar
+        X = V_bar if is_zero(V_bar) else batch_last_matmul(adjoint(V), V_bar)
+        M, w_bar = eigh_cotangent(X, w_bar, zero_bars, (w, V, D), broadening, phase)
+        return NoTangent(), _from_eigenbasis(V, M, w_bar)
+
+    return y, pullback
+
+
+def _from_eigenbasis(V: Array, M: Any, d: Any) -> Array:
+    """The Hermitian part of V (M + diag(d)) Vᴴ. One of M and d may be a symbolic zero."""
+    VM = M if is_zero(M) else batch_last_matmul(V, M)
+    if not is_zero(d):
+        VM = VM + V * d[..., None, :]
+    return routines.by_member(hermitian_part(batch_last_matmul(VM, adjoint(V))))

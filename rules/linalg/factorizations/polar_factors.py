@@ -1,8 +1,8 @@
 """The polar decomposition A = Q P, whose derivatives divide by sums of singular values only.
 
-The derivative of Q = U Vh along E, `_turn(A, E)`, is the Hessian of the nuclear norm. So it is its
-own adjoint, and its derivative in A is symmetric in all three directions. That derivative is
-written in terms of `_turn` again, which makes every order right at repeated singular values.
+The derivative of Q = U Vh along E, `_rotation(A, E)`, is the Hessian of the nuclear norm. So it is
+its own adjoint, and its derivative in A is symmetric in all three directions. That derivative is
+written in terms of `_rotation` again, which makes every order right at repeated singular values.
 """
 
 from typing import Any, NamedTuple
@@ -82,11 +82,11 @@ def _(a: Array, side: str) -> Reverse:
     def pullback(y_bar: tuple[Any, Any]) -> tuple:
         Q_bar, P_bar = y_bar
         if is_zero(P_bar):
-            return NoTangent(), _turn(widened(a), Q_bar, factors=factors), NoTangent()
+            return NoTangent(), _rotation(widened(a), Q_bar, factors=factors), NoTangent()
         B, unit_factors, size = _normalized(a, factors)
         H = _as_right(hermitian_part(laid_out(cast(P_bar, Q.dtype))), side)
         BH, QH = [_as_right(batch_last_matmul(_as_right(M, side), H), side) for M in (B, Q)]
-        a_bar = _turn(B, strong_quotient(Q_bar, size) + BH, factors=unit_factors) + QH
+        a_bar = _rotation(B, strong_quotient(Q_bar, size) + BH, factors=unit_factors) + QH
         return NoTangent(), a_bar, NoTangent()
 
     return _result(a, Q, side), pullback
@@ -97,7 +97,7 @@ def _(dots: Dots, a: Array, side: str) -> Forward:
     factors = decompose("polar", a)
     Q, (B, unit_factors, size) = _isometry(widened(a), factors=factors), _normalized(a, factors)
     y, E = _result(a, Q, side), cast(dots[1], Q.dtype)
-    D = _turn(B, E, factors=unit_factors)
+    D = _rotation(B, E, factors=unit_factors)
     P_dot = _stretch(*[_as_right(M, side) for M in (B, Q, E, D)])
     return y, (strong_quotient(D, size), _as_right(P_dot, side))
 
@@ -113,15 +113,15 @@ def _isometry(A: Array, *, factors: Known) -> Array:
     return routines.by_member(batch_last_matmul(factors[0], factors[2]))
 
 
-def _turn_map(A: Array, factors: Factors) -> Map:
-    return Map(lambda E: _turn(A, E, factors=factors))
+def _rotation_map(A: Array, factors: Factors) -> Map:
+    return Map(lambda E: _rotation(A, E, factors=factors))
 
 
-partials(_isometry, lambda Q, A, factors: _turn_map(A, factors))
+partials(_isometry, lambda Q, A, factors: _rotation_map(A, factors))
 
 
 @primitive
-def _turn(A: Array, E: Array, *, factors: Known) -> Array:
+def _rotation(A: Array, E: Array, *, factors: Known) -> Array:
     """The derivative of Q along E. At a singular A it is NaN, unless E is zero."""
     (U, s, Vh), xp = factors, namespace(A)
     if surely_finite(inverses := 1 / s):
@@ -137,25 +137,27 @@ def _bend(A: Array, E: Array, F: Array, factors: Factors) -> Array:
     """The second derivative of Q along E and F.
 
     Differentiating Qᴴ Q = I twice gives its part -Q C, with C Hermitian. Differentiating A = Q P
-    twice leaves, for the rest, the equation that `_turn` solves.
+    twice leaves, for the rest, the equation that `_rotation` solves.
     """
     U, s, Vh = factors
     if A.shape[-2] < A.shape[-1]:
         return _bend(A.mT, E.mT, F.mT, (Vh.mT, s, U.mT)).mT
     Q, E, F = _isometry(A, factors=factors), cast(E, U.dtype), cast(F, U.dtype)
-    D_E, D_F = _turn(A, E, factors=factors), _turn(A, F, factors=factors)
+    D_E, D_F = _rotation(A, E, factors=factors), _rotation(A, F, factors=factors)
     QC = batch_last_matmul(Q, hermitian_part(batch_last_matmul(adjoint(D_E), D_F)))
     rest = batch_last_matmul(D_E, _stretch(A, Q, F, D_F)) + batch_last_matmul(
         D_F, _stretch(A, Q, E, D_E)
     )
     return (
-        _turn(A, batch_last_matmul(QC, batch_last_matmul(adjoint(Q), A)) - rest, factors=factors)
+        _rotation(
+            A, batch_last_matmul(QC, batch_last_matmul(adjoint(Q), A)) - rest, factors=factors
+        )
         - QC
     )
 
 
 partials(
-    _turn,
+    _rotation,
     lambda D, A, E, factors: Map(lambda F: _bend(A, E, F, factors)),
-    lambda D, A, E, factors: _turn_map(A, factors),
+    lambda D, A, E, factors: _rotation_map(A, factors),
 )

@@ -1,14 +1,13 @@
 """The singular value decomposition A = U diag(s) Vh.
 
-With H and K the Hermitian and skew parts of P = Uᴴ A_dot V, and entrywise products,
+`svd` decomposes A as a constant, and the primitive `_svd` attaches the derivatives to the result.
+`_push` and `_pull` hold the formulas, in which F[i, j] = 1 / (s[j] - s[i]) and
+G[i, j] = 1 / (s[j] + s[i]) multiply entrywise.
 
-    s_dot = diag H,    Uᴴ U_dot = F H + G K,    Vᴴ V_dot = F H - G K,
-
-where F is 1 / (s[j] - s[i]) and G is 1 / (s[j] + s[i]). Only F is infinite at a repeated value. It
-turns U and V alike, which a loss of the subspaces ignores, so it is dropped there; G stays, and is
-the derivative of U Vh. The part of A_dot V that is outside the span of U adds to U_dot, over s.
-The pullback of `svd` restores what was dropped if the loss needs it, as `close_values` explains.
-Forward mode gives NaN for the vectors instead, as `tied_tangents` does.
+Only F is infinite at a repeated value. It rotates U and V alike, which a loss of the subspaces
+ignores, so it is dropped there. G stays, and gives the derivative of U Vh. That suffices for
+`attached`, which other rules use. A user's loss may need what was dropped, so the rules of `_svd`
+add the guards of `ties`.
 """
 
 import math
@@ -23,11 +22,9 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     ZeroTangent,
-    branch,
     cast,
     composite,
     conj,
-    detach,
     eye_like,
     frule,
     is_complex,
@@ -45,20 +42,18 @@ from rules.linalg.factorizations.singular_kernels import Factors, assemble, deco
 from rules.linalg.gaps import (
     broadened_inverse,
     degenerate,
-    gaps,
     inverse_gaps,
     negligible,
     resolution,
     share_ties,
     sums,
 )
-from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
+from rules.linalg.matrices import adjoint, diagonal_of
 from rules.linalg.small.stacks import batch_last_matmul, is_long_stack, laid_out, laid_out_like
-from rules.linalg.ties.factors import check_split, moved_apart, turned_singular
-from rules.linalg.ties.guards import judged_singular, unless_phased
+from rules.linalg.ties.factors import check_split, moved_apart, rotated_singular
+from rules.linalg.ties.guards import svd_cotangent
 from rules.linalg.ties.higher_orders import is_whole, marked, nan_derivative
-from rules.linalg.ties.rounding import column_norms
-from rules.linalg.ties.tangents import tied_quotients, unshared_part
+from rules.linalg.ties.tangents import svd_rotations
 
 
 class SVDResult(NamedTuple):
@@ -84,8 +79,8 @@ def svd(
     forward mode their vectors have NaN tangents if x_dot mixes them, unless `split` moves the
     values apart as in `eigh`. `polar` gives `U @ Vh` without that.
     Two or more extra columns have NaN tangents, and a NaN gradient unless only their span is used.
-    A loss that depends on a complex phase has a NaN gradient. `broadening` turns each 1 / d in the
-    derivative into d / (d² + broadening). The vectors' signs may depend on the size of the batch.
+    A loss that depends on a complex phase has a NaN gradient. `broadening` replaces each 1 / d in
+    the derivative by d / (d² + broadening). The vectors' signs may depend on the size of the batch.
     """
     return _checked_svd(x, bool(full_matrices), broadening, split, lapack=False)
 
@@ -117,7 +112,7 @@ def _factors(found: Factors, broadening: float, split: bool | float) -> Factors:
     if split:
         flip = namespace(s).flip
         s = flip(moved_apart(flip(s, axis=-1), split, from_zero=True), axis=-1)
-    return (U, s, Vh) if broadening else turned_singular((U, s, Vh))
+    return (U, s, Vh) if broadening else rotated_singular((U, s, Vh))
 
 
 def _outputs(factors: Factors, A: Array, phases: bool) -> tuple[Array, ...]:
@@ -139,7 +134,7 @@ def _(A: Array, *, factors: Known, broadening: float, phases: bool) -> Reverse:
         U_bar, s_bar, Vh_bar, *mark_bars = y_bar
         bars = guard_cotangent(U, s, U_bar), s_bar, guard_cotangent(Vh.mT, s, Vh_bar.mT).mT
         whole = phases and is_whole(mark_bars)
-        return NoTangent(), _pull((U, s, Vh), bars, broadening, judged=True, whole=whole)
+        return NoTangent(), _pull((U, s, Vh), bars, broadening, guard=True, whole=whole)
 
     return _outputs((U, s, Vh), A, phases), pullback
 
@@ -176,7 +171,7 @@ def _over(M: Array, d: Array, broadening: float) -> Array:
 
 
 def _over_sums(M: Array, s: Array, broadening: float) -> Array:
-    """G M. Between two zeros G only turns the null spaces, and is dropped as F is."""
+    """G M. Between two zeros G only rotates the null spaces, and is dropped as F is."""
     xp, d = namespace(s), sums(s)
     return _over(M, d if broadening else xp.where(d <= 2 * resolution(s), xp.inf, d), broadening)
 
@@ -196,7 +191,12 @@ def _last_order(s: Array, broadening: float = 0.0) -> Any:
 
 
 def _push(factors: Factors, A_dot: Array, broadening: float, guard: bool = False) -> Factors:
-    """`guard` is for a user's loss, which may not ignore the choice of vectors."""
+    """With W = A_dot V, and H and K the Hermitian and skew parts of P = Uᴴ W,
+
+        s_dot = diag(H),    U_dot = U (F H + G K) + (W - U P) / s,    V_dot = V (F H - G K).
+
+    A wide matrix is transposed first. With `guard`, tied vectors get NaN if A_dot mixes them.
+    """
     U, s, Vh = factors
     if U.shape[-2] < Vh.shape[-1]:
         Vh_dot, s_dot, U_dot = _push((Vh.mT, s, U.mT), A_dot.mT, broadening, guard)
@@ -210,45 +210,27 @@ def _push(factors: Factors, A_dot: Array, broadening: float, guard: bool = False
     GK = _over_sums((P - adjoint(P)) * 0.5, s, broadening)
     s_dot, nans = share_ties(real_part(diagonal_of(P)), s), 0
     if guard and s.shape[-1]:
-        FH, GK, nans = _unless_mixed(FH, GK, unshared_part(P, s_dot), W, detach(s))
-    U_dot, V_dot = (
-        batch_last_matmul(U1, FH + GK) + nans,
-        batch_last_matmul(adjoint(Vh), FH - GK) + nans,
-    )
+        FH, GK, nans = svd_rotations(FH, GK, P, W, s, s_dot)
+    U_dot = batch_last_matmul(U1, FH + GK) + nans
+    V_dot = batch_last_matmul(adjoint(Vh), FH - GK) + nans
     if U.shape[-2] > s.shape[-1]:
         U_dot = extend(U, U_dot + _over_values(W - batch_last_matmul(U1, P), U, s, broadening))
     return U_dot, s_dot, adjoint(V_dot)
 
 
-def _unless_mixed(FH: Array, GK: Array, part: Array, W: Array, s: Array) -> tuple[Array, ...]:
-    """F H and G K with their quotients at ties, and the row of NaN from `tied_quotients`."""
-
-    def at_ties() -> tuple[Array, ...]:
-        H = hermitian_part(part)
-        alike, first = tied_quotients(H, gaps(s), W, s)
-        # `_over_sums` drops the sums whose half is negligible.
-        apart, second = tied_quotients((part - H) * 0.5, sums(s) * 0.5, W, s)
-        return FH + alike, GK + apart, first + second
-
-    return branch(
-        ~degenerate(s), lambda: (FH, GK, namespace(s).zeros_like(s[..., None, :])), at_ties
-    )
-
-
 def _pull(
-    factors: Factors,
-    bars: tuple[Any, Any, Any],
-    broadening: float,
-    judged: bool = False,
-    whole: Any = False,
+    factors: Factors, bars: tuple, broadening: float, guard: bool = False, whole: Any = False
 ) -> Array:
-    """`judged` is for a user's loss, which may not ignore the choice of vectors.
+    """With J = Uᴴ U_bar, L = Vᴴ V_bar and P_bar = F skew(J + L) + G skew(J - L),
 
-    Its phases are tested where its cotangent is `whole`.
+        A_bar = (U (P_bar + diag(s_bar)) + (U_bar - U J) / s) Vh.
+
+    A wide matrix is transposed first. With `guard`, the quotients at ties are those that the loss
+    calls for, or NaN, and its phases are tested where the cotangent is `whole`.
     """
     (U, s, Vh), (U_bar, s_bar, Vh_bar) = factors, bars
     if U.shape[-2] < Vh.shape[-1]:
-        return _pull((Vh.mT, s, U.mT), (Vh_bar.mT, s_bar, U_bar.mT), broadening, judged, whole).mT
+        return _pull((Vh.mT, s, U.mT), (Vh_bar.mT, s_bar, U_bar.mT), broadening, guard, whole).mT
     xp, k = namespace(s), s.shape[-1]
     U1, s = laid_out(U[..., :k]), laid_out_like(U, s)
     b = xp.zeros_like(s) if is_zero(s_bar) else cast(s_bar, s.dtype)
@@ -260,18 +242,16 @@ def _pull(
     alike, apart = J + L, J - L
     F = (alike - adjoint(alike)) * inverse_gaps(s, broadening)
     G = _over_sums(apart - adjoint(apart), s, broadening)
-    guarded, rest = judged and k and not broadening, list[Array]()
+    guarded, rest = guard and k and not broadening, list[Array]()
     if U.shape[-2] > k and not is_zero(U_bar):
         rest = [U_bar - batch_last_matmul(U1, J)]
     elif U.shape[-2] > k and guarded:
         rest = [xp.zeros_like(U1)]
     if guarded:
-        P_bar, b, *rest = judged_singular((U1, s, Vh), b, (alike, apart), (F, G), rest)
+        P_bar, b, *rest = svd_cotangent((U1, s, Vh), b, (alike, apart), (F, G), rest, whole)
     else:
         P_bar, b = (F + G) * 0.5, share_ties(b, s)
         rest = [_over_values(R, U, s, broadening) for R in rest]
-    if whole is not False:
-        P_bar = unless_phased(P_bar, alike, column_norms(alike) + column_norms(apart), s, whole)
     b = b + _last_order(s, broadening)
     W_bar = batch_last_matmul(U1, P_bar + eye_like(P_bar, s.dtype) * b[..., None, :])
     return batch_last_matmul(W_bar + rest[0] if rest else W_bar, Vh)

@@ -80,7 +80,9 @@ def _unless_cut_is_tied(s: Array, k: int) -> Array:
     return ones_or_nan(steps_down(s)[..., k - 1, None, None] > resolution(s), s)
 
 
-def _turns(A: Array, y: Factors, T: Array, sides: tuple[Array, Array], factors: Factors) -> tuple:
+def _rotations(
+    A: Array, y: Factors, T: Array, sides: tuple[Array, Array], factors: Factors
+) -> tuple:
     """The solutions for the parts of the two sides that are outside the spans of P and Q."""
     (P, core, Q), m = y, A.shape[-2]
     top, bottom = (E - matmul(X, matmul(adjoint(X), E)) for X, E in zip((P, Q), sides))
@@ -99,7 +101,7 @@ def _(A: Array, *, factors: Known, k: int) -> Reverse:
         )
         left, right = matmul(P, T_bar), Q
         if not is_zero(y_bar[::2]):
-            X, Y = _turns(A, y, adjoint(T), (P_bar, Q_bar), factors)
+            X, Y = _rotations(A, y, adjoint(T), (P_bar, Q_bar), factors)
             left, right = joined(left + X, P, -1), joined(Q, Y, -1)
         return NoTangent(), matmul(left * _unless_cut_is_tied(factors[1], k), adjoint(right))
 
@@ -111,7 +113,7 @@ def _(dots: Dots, A: Array, *, factors: Known, k: int) -> Forward:
     P, T, Q = y = _subspaces(A, factors=factors, k=k)
     A_dot = cast(dots[1], P.dtype) * _unless_cut_is_tied(factors[1], k)
     sides = matmul(A_dot, Q), matmul(adjoint(A_dot), P)
-    P_dot, Q_dot = _turns(A, y, T, sides, factors)
+    P_dot, Q_dot = _rotations(A, y, T, sides, factors)
     return y, (P_dot, matmul(adjoint(P), sides[0]), Q_dot)
 
 

@@ -1,9 +1,11 @@
-"""What `eigh`, `eig` and `svd` do to their factors where values are tied. All are constants.
+"""What `eigh`, `eig` and `svd` do to their factors at ties, before derivatives are attached.
 
-A pullback learns what a loss is from the cotangents of tied values, which are the diagonal of a
+A pullback learns the form of a loss from the cotangents of tied values, which are the diagonal of a
 matrix in the basis of the vectors. LAPACK's basis is often aligned with the axes, where a diagonal
-can be constant by accident. So the basis is turned by √eps, in a generic direction. That leaves it
+can be constant by accident. So the basis is rotated by √eps, in a generic direction. That leaves it
 orthonormal to rounding, and as good a basis as it was.
+
+The option `split` moves the values apart instead.
 """
 
 import math
@@ -25,7 +27,10 @@ from rules.linalg.matrices import adjoint, count_in_rows, epsilon
 
 
 def generic(like: Array, m: int, n: int, seed: int = 0) -> Array:
-    """Of the dtype and device of `like`. Real and imaginary parts are 1/3 to 1 in size."""
+    """A fixed m × n matrix with no structure, where a random one would need state.
+
+    It has the dtype and device of `like`. Real and imaginary parts are 1/3 to 1 in size.
+    """
     xp, real, device = namespace(like), real_dtype(like), routines.device(like)
     i, j = [xp.arange(1, size + 1, dtype=real, device=device) for size in (m, n)]
     i, j = i[:, None], j[None, :]
@@ -61,7 +66,7 @@ def moved_apart(w: Array, split: bool | float, *, from_zero: bool = False) -> Ar
     return xp.max(xp.where(places >= 0, below + places * step, -xp.inf), axis=-1)
 
 
-def _turn(V: Array, pairs: Array, seed: int = 0) -> Array:
+def _rotation(V: Array, pairs: Array, seed: int = 0) -> Array:
     """A small skew-Hermitian matrix that is zero outside the symmetric mask `pairs`."""
     xp = namespace(V)
     counts = cast(count_in_rows(pairs), real_dtype(V))
@@ -75,13 +80,14 @@ def _others(pairs: Array) -> Array:
     return pairs & (count_in_rows(pairs) > 1)
 
 
-def _turned_eigenvectors(V: Array, w: Array) -> Array:
-    return V + matmul(V, _turn(V, _others(equal_values(w))))
+def _rotated_eigenvectors(V: Array, w: Array) -> Array:
+    return V + matmul(V, _rotation(V, _others(equal_values(w))))
 
 
-def turned_hermitian(w: Array, V: Array) -> Array:
+def rotated_hermitian(w: Array, V: Array) -> Array:
+    """The vectors for `eigh`. They are V itself if w is known to have no tie."""
     apart = w[..., 1:] - w[..., :-1] > resolution(w)[..., 0]
-    return branch(apart.all(), lambda: V, _turned_eigenvectors, V, w) if w.shape[-1] > 1 else V
+    return branch(apart.all(), lambda: V, _rotated_eigenvectors, V, w) if w.shape[-1] > 1 else V
 
 
 def real_entries(V: Array) -> Array:
@@ -91,10 +97,10 @@ def real_entries(V: Array) -> Array:
     return rows == xp.argmax(abs(xp.real(detach(V))), axis=-2, keepdims=True)
 
 
-def _turned_general(V: Array, w: Array) -> Array:
-    """The matrix of cotangents need not be Hermitian, so the turn is not unitary either."""
+def _rotated_general(V: Array, w: Array) -> Array:
+    """The matrix of cotangents need not be Hermitian, so the rotation is not unitary either."""
     xp, pairs = namespace(V), _others(equal_values(w))
-    T = xp.real(_turn(V, pairs))
+    T = xp.real(_rotation(V, pairs))
     U = V + matmul(V, cast(T + xp.triu(T), V.dtype))
     pivots = xp.sum(xp.where(real_entries(V), U, 0), axis=-2, keepdims=True)
     pivots = xp.where(xp.real(pivots) < 0, -pivots, pivots)
@@ -102,40 +108,41 @@ def _turned_general(V: Array, w: Array) -> Array:
     return xp.where(xp.any(pairs, axis=-2, keepdims=True), U, V)
 
 
-def turned_general(w: Array, V: Array) -> Array:
+def rotated_general(w: Array, V: Array) -> Array:
+    """The vectors for `eig`. They are V itself if w is known to have no tie."""
     if w.shape[-1] < 2:
         return V
-    return branch(surely_apart(w).all(), lambda: V, _turned_general, V, w)
+    return branch(surely_apart(w).all(), lambda: V, _rotated_general, V, w)
 
 
-def _turned_singular(U: Array, s: Array, seed: int, square: bool) -> Array:
-    """U and V turn alike at a repeated value, and each in its own way at zero."""
+def _rotated_singular(U: Array, s: Array, seed: int, square: bool) -> Array:
+    """U and V rotate alike at a repeated value, and each in its own way at zero."""
     xp, (m, n), k = namespace(U), U.shape[-2:], s.shape[-1]
     zero = negligible(s)[..., None, :]
     both = zero & zero.mT
     U1 = U[..., :k]
-    T = _turn(U1, _others(equal_values(s) & ~zero & ~zero.mT))
-    T = T + _turn(U1, both if is_complex(U) else _others(both), seed)
-    U1_turned = U1 + matmul(U1, T)
+    T = _rotation(U1, _others(equal_values(s) & ~zero & ~zero.mT))
+    T = T + _rotation(U1, both if is_complex(U) else _others(both), seed)
+    U1_rotated = U1 + matmul(U1, T)
     if square:
-        return U1_turned
+        return U1_rotated
     # A vector of a zero value may also leave the span of the others.
     Z = xp.where(zero, generic(U, m, k, seed) * (epsilon(U) / m) ** 0.5, 0)
     Z = Z - matmul(U1, matmul(adjoint(U1), Z))
     if n == k:
-        return U1_turned + Z
+        return U1_rotated + Z
     extra = U[..., k:] - matmul(U1, matmul(adjoint(Z), U[..., k:]))
-    return xp.concat([U1_turned + Z, extra], axis=-1)
+    return xp.concat([U1_rotated + Z, extra], axis=-1)
 
 
-def _turned_rows(Vh: Array, s: Array, square: bool) -> Array:
-    return 1 * adjoint(_turned_singular(adjoint(Vh), s, 2, square))
+def _rotated_rows(Vh: Array, s: Array, square: bool) -> Array:
+    return 1 * adjoint(_rotated_singular(adjoint(Vh), s, 2, square))
 
 
-def turned_singular(factors: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+def rotated_singular(factors: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
     (U, s, Vh), k = factors, factors[1].shape[-1]
     if not k:
         return factors
     apart = ~degenerate(s)
-    U = branch(apart.all(), lambda: U, _turned_singular, U, s, seed=1, square=U.shape[-2] == k)
-    return U, s, branch(apart.all(), lambda: Vh, _turned_rows, Vh, s, square=Vh.shape[-1] == k)
+    U = branch(apart.all(), lambda: U, _rotated_singular, U, s, seed=1, square=U.shape[-2] == k)
+    return U, s, branch(apart.all(), lambda: Vh, _rotated_rows, Vh, s, square=Vh.shape[-1] == k)

@@ -1,9 +1,14 @@
-"""The steps in the derivative of an eigendecomposition that repeated values affect.
+"""Primitives that make the derivatives of the rules themselves right at ties, or NaN.
 
 With A V = V Λ and M = V⁻¹ A_dot V, the part of M within eigenspaces moves Λ, and the part between
-them turns the vectors: V_dot = V X, where X Λ - Λ X = M. Beside w and V, the primitives behind
-`eigh` and `eig` return D, the change in Λ, which is zero and is there for `over_gaps` to
-differentiate. The decomposition itself travels beside A as a constant.
+them rotates the vectors: V_dot = V X, where X Λ - Λ X = M.
+
+After w and V, the primitives behind `eigh` and `eig` return one or two matrices of zeros, which
+matter only for their derivatives:
+
+- D is the change in Λ, which need not be diagonal. `over_gaps` is differentiated in it.
+- The mark gets a cotangent only in a second derivative. There a framework may run a decomposition
+  twice and give each run a part of the cotangent, and the guards must not judge a part alone.
 """
 
 from typing import Any
@@ -35,7 +40,7 @@ from rules.linalg.matrices import adjoint
 
 
 def outputs(factors: tuple[Array, Array], mark: bool) -> tuple[Array, ...]:
-    """w, V and D. With `mark` another zero follows, for `phases.marked`.
+    """w, V and D, and with `mark` the zero that `marked` takes.
 
     They are copies, since an adapter must be able to tell them from the constants.
     """
@@ -44,6 +49,7 @@ def outputs(factors: tuple[Array, Array], mark: bool) -> tuple[Array, ...]:
 
 
 def within_eigenspaces(M: Any, w: Array) -> Any:
+    """M where the values of its row and column are tied, and 0 elsewhere."""
     return M if is_zero(M) else namespace(w).where(equal_values(w), M, 0)
 
 
@@ -59,6 +65,7 @@ def split_ties(v: Array, *, w: Known) -> Array:
 
 
 def shared(w_bar: Any, w: Array) -> Any:
+    """`split_ties`, for a cotangent that may be a symbolic zero."""
     return w_bar if is_zero(w_bar) else split_ties(w_bar, w=w)
 
 
@@ -102,6 +109,11 @@ def _commutator(A: Array, B: Array) -> Array:
     return matmul(A, B) - matmul(B, A)
 
 
+def gap_quotients(M: Array, w: Array, D: Array, broadening: float) -> Array:
+    """F ∘ M, where F[i, j] = 1 / (w[j] - w[i]). F is 0 at ties, unless it is broadened."""
+    return M * inverse_gaps(w, broadening) if broadening else over_gaps(M, D, w=w)
+
+
 @primitive
 def nan_derivative(s: Array, *, where: Known) -> Array:
     """Zeros shaped like `where`, whose derivative is NaN where that is set.
@@ -132,7 +144,10 @@ partials(marked, lambda y, V, mark: Map(lambda E: E + mark), lambda y, V, mark: 
 
 
 def is_whole(mark_bars: Any) -> Any:
-    """True, or flags of shape (..., 1, 1), where the marks have no cotangent."""
+    """Whether a pullback has the whole cotangent of the vectors, since the marks have none.
+
+    The answer is True, or flags of shape (..., 1, 1).
+    """
     whole: Any = True
     for bar in mark_bars:
         if not is_zero(bar):

@@ -1,7 +1,7 @@
-"""Recognizing the form of a loss from its cotangents at tied values.
+"""Recognizing the form of a loss, and of the program around it, from the cotangents at ties.
 
 X is Vᴴ V_bar, b is the cotangent of the values, and `tied` flags the pairs of values that are
-equal to rounding. `close_values` says what follows from each form.
+equal to rounding. `quotients` says what follows from each form.
 """
 
 from typing import NamedTuple
@@ -76,7 +76,7 @@ def with_an_offset(values: Values, q: Quotients, X: Array, tied: Array) -> Estim
     X = X / xp.where(unit == 0, 1, unit)
     run, rise = xp.where(tied, gaps(real_part(diagonal_of(X))), 0), xp.where(tied, q.change, 0)
     slope, misfit = _line(run, rise)
-    # An exact tie may come with a patterned basis, in which only the turn shows a second term.
+    # An exact tie may come with a patterned basis, in which only our rotation shows a second term.
     exact = count_in_rows(q.gap == 0) == count
     tolerance = xp.where(exact | (count < 5), close_fit(values.eps), 0.01)
     fits = (count > 2) & (misfit < tolerance * xp.max(abs(rise), axis=-1, keepdims=True))
@@ -93,8 +93,8 @@ def slope_rounded_away(values: Values, q: Quotients, X: Array, tied: Array) -> A
     rises, falls = _count(ascending & (q.change > 0)), _count(ascending & (q.change < 0))
     in_order = (rises + falls >= 6) & (rises * falls == 0) & ((b > 0) == (b.mT > 0))
     no_trace = xp.all(X == 0, axis=-2, keepdims=True) & (values.w[..., None, :] != 0)
-    mute = no_trace & (abs(b) > 0.01 * values.size) & (abs(q.change) > 0.01 * abs(b))
-    return (mute | mute.mT) & ~in_order
+    lost = no_trace & (abs(b) > 0.01 * values.size) & (abs(q.change) > 0.01 * abs(b))
+    return (lost | lost.mT) & ~in_order
 
 
 def ignores_cluster(values: Values, *terms: Array) -> Array:
@@ -103,17 +103,26 @@ def ignores_cluster(values: Values, *terms: Array) -> Array:
     xp, tied, X = namespace(w), abs(gaps(w)) <= resolution, sum(abs(term) for term in terms)
     empty = column_sizes(xp.where(tied, X, 0)) < eps**0.25 * column_sizes(X)
     # What is left there is rounding, which only a very steep function makes much of.
-    loudest = xp.max(xp.where(tied, abs(b.mT), 0), axis=-2, keepdims=True)
-    empty = empty & (loudest < 600 * eps**0.5 * size)
+    steepest = xp.max(xp.where(tied, abs(b.mT), 0), axis=-2, keepdims=True)
+    empty = empty & (steepest < 600 * eps**0.5 * size)
     return tied & empty & empty.mT
 
 
 _LEAST_SIZE = 5
-"""A smaller matrix shows the signs by accident too often."""
+"""A smaller matrix shows the signs of `lasting_ties` by accident too often."""
 
 
 def lasting_ties(values: Values, V: Array, X: Array, one_sided: Array | bool = False) -> Array:
     """Flags for the pairs of values whose quotient the program is taken to discard.
+
+    The cotangents of a loss of several matrix functions, such as the likelihood of a multi-task
+    Gaussian process, do not determine the gradient within a cluster. But the rest of the program
+    discards that part if it cannot mix the cluster. A matrix that stays semidefinite does not move
+    within its null space, a smooth kernel moves by mere rounding among its least eigenvalues, and a
+    periodic kernel on a regular grid keeps its values in pairs.
+
+    A rule cannot see the rest of the program, so it looks for signs of one. Each case needs two
+    signs, since a free matrix that shows them loses that part of its gradient.
 
     A loss of `svd` is `one_sided` if it reads U or Vh alone. Where it has a slope in a singular
     value of 0 it has a kink, and so a derivative only at constant rank.

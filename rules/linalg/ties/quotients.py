@@ -1,4 +1,4 @@
-"""The pullback of a decomposition where values are close: right, or NaN.
+"""Restoring the quotients that a pullback drops where values are close, or giving NaN.
 
 The cotangent of A, in the basis of the vectors, has the values' cotangent b on its diagonal and
 quotients K / gap beside it, where K comes from X = Vᴴ V_bar. The rules drop a quotient if the gap
@@ -13,8 +13,8 @@ of its values, which is known by giving those values equal cotangents. For any o
 - otherwise the quotient is restored, and the gradient is NaN if rounding has spoiled too much.
   What it spoils at `lasting_ties` is dropped instead, since the program discards it.
 
-`loss_forms` recognizes these cases. Everything here is a constant, and runs only behind the test
-`well_apart`.
+`losses` recognizes these cases. This runs only where `well_apart` fails, and no derivative is taken
+through it.
 """
 
 import math
@@ -32,7 +32,7 @@ from rules.linalg.ties.losses import (
     slope_rounded_away,
     with_an_offset,
 )
-from rules.linalg.ties.rounding import SPOILED, Quotients, Values, stray
+from rules.linalg.ties.rounding import SPOILED, Quotients, Values, noise_floor
 
 
 def unless_apart(
@@ -67,12 +67,12 @@ class Judge:
         self.values = Values(w, b, size, resolution(w), eps)
         self.unit = xp.where(size == 0, 1, size)
         # The most that rounding puts into K. The loss may have used the next lower precision.
-        self.loud = 1.5 * eps**0.25 * largest_entry(sizes) + stray(w, whole)
+        self.noise = 1.5 * eps**0.25 * largest_entry(sizes) + noise_floor(w, whole)
         # The squared norms of the cotangent's error and of the cotangent, in that unit.
         self.error: Any = 0
         self.total: Any = self._squares(b)
         # Whether a quotient has been restored at a tie, where it has no derivative.
-        self.rough: Any = size < 0
+        self.restored_at_tie: Any = size < 0
 
     def _squares(self, M: Array) -> Array:
         return namespace(M).sum(abs(M / self.unit) ** 2, axis=(-2, -1), keepdims=True)
@@ -81,32 +81,32 @@ class Judge:
         self,
         q: Quotients,
         X: Array | None = None,
-        hollow: Array | None = None,
+        ignored: Array | None = None,
         lasting: Array | None = None,
         *,
         diagonal: bool = False,
     ) -> Array:
         """What to add to the kept quotients, which are off the diagonal unless `diagonal`.
 
-        Given X, it looks for a loss of one matrix function. `hollow` is from `ignores_cluster`, and
-        `lasting` from `lasting_ties`.
+        Given X, it looks for a loss of one matrix function. `ignored` is from `ignores_cluster`,
+        and `lasting` from `lasting_ties`.
         """
         xp, values, eps = namespace(q.K), self.values, self.values.eps
         pairs = _classified(values, q)
         # A quotient counts if the values' cotangents call for it, or K is more than rounding.
-        faint = xp.where(pairs.tied, eps**0.5, 4 * eps * q.K.shape[-2] ** 0.5) * q.sizes
-        live = pairs.uneven | (abs(q.K) > xp.where(pairs.unresolved, self.loud, faint))
+        floor = xp.where(pairs.tied, eps**0.5, 4 * eps * q.K.shape[-2] ** 0.5) * q.sizes
+        live = pairs.uneven | (abs(q.K) > xp.where(pairs.unresolved, self.noise, floor))
         if not diagonal:
             live = live & (eye_like(q.K, pairs.distance.dtype) == 0)
 
         entries, error = _divided(values, q, pairs, X)
-        if hollow is not None:
-            entries, error = _unless_hollow(values, q, pairs, hollow, entries, error)
+        if ignored is not None:
+            entries, error = _unless_ignored(values, q, pairs, ignored, entries, error)
         if X is not None:
             entries, error = _unless_one_function(values, q, pairs, X, entries, error)
         if lasting is not None:
             # A loss of the basis has no gradient even so, and ties along the axes are made by hand.
-            legitimate = (abs(q.K) <= self.loud) | xp.isfinite(error)
+            legitimate = (abs(q.K) <= self.noise) | xp.isfinite(error)
             lasting = lasting & legitimate & (q.scales > values.resolution)
             entries = xp.where(lasting & (error > abs(entries)), 0, entries)
             error = xp.where(lasting, 0, error)
@@ -114,7 +114,9 @@ class Judge:
 
         self.error = self.error + self._squares(xp.where(live, error, 0))
         self.total = self.total + self._squares(entries)
-        self.rough = self.rough | xp.any(live & pairs.tied, axis=(-2, -1), keepdims=True)
+        self.restored_at_tie = self.restored_at_tie | xp.any(
+            live & pairs.tied, axis=(-2, -1), keepdims=True
+        )
         return entries - q.kept
 
     def verdict(self) -> Array:
@@ -123,14 +125,14 @@ class Judge:
         xp, largest = namespace(w), resolution / (EQUAL_WITHIN * eps)
         # At a minimum the whole gradient is rounding, and no part of it is worse than the rest.
         reach = xp.maximum(largest, 1 / xp.where(largest == 0, 1, largest))
-        idle = size * reach < max(8 * eps, 1e-10)
-        spoiled = xp.isinf(self.error) | ((self.error > SPOILED**2 * self.total) & ~idle)
+        at_minimum = size * reach < max(8 * eps, 1e-10)
+        spoiled = xp.isinf(self.error) | ((self.error > SPOILED**2 * self.total) & ~at_minimum)
         return xp.where(spoiled, xp.nan, xp.zeros_like(size))
 
     def unshared(self, b: Array, shared: Array) -> Array:
         """The values' cotangent b in place of its mean over ties, where quotients are restored."""
         difference = cast(detach(b - shared), shared.dtype)
-        return shared + namespace(shared).where(self.rough[..., 0], difference, 0)
+        return shared + namespace(shared).where(self.restored_at_tie[..., 0], difference, 0)
 
 
 class _Pairs(NamedTuple):
@@ -161,12 +163,12 @@ def _divided(values: Values, q: Quotients, pairs: _Pairs, X: Array | None) -> tu
     if X is not None:
         error = xp.where(unresolved & slope_rounded_away(values, q, X, tied), values.size, error)
     # Such a loss depends on the basis, which is arbitrary.
-    wild = unresolved & (~uneven | (abs(entries) > 100 * values.size))
-    return entries, xp.where(wild | (distance == 0), xp.inf, error)
+    arbitrary = unresolved & (~uneven | (abs(entries) > 100 * values.size))
+    return entries, xp.where(arbitrary | (distance == 0), xp.inf, error)
 
 
-def _unless_hollow(
-    values: Values, q: Quotients, pairs: _Pairs, hollow: Array, entries: Array, error: Array
+def _unless_ignored(
+    values: Values, q: Quotients, pairs: _Pairs, ignored: Array, entries: Array, error: Array
 ) -> tuple[Array, Array]:
     """Zero in place of each entry where the loss does not look, if that errs less."""
     xp, b = namespace(entries), values.b
@@ -175,7 +177,7 @@ def _unless_hollow(
     dropped = xp.where(count_in_rows(pairs.tied) > 6, dropped / 4, dropped)
     # A null space along the axes has no rounding, so its cotangents mean what they say.
     rounded = q.scales > values.resolution
-    better = hollow & pairs.tied & pairs.uneven & (dropped < error) & rounded
+    better = ignored & pairs.tied & pairs.uneven & (dropped < error) & rounded
     return xp.where(better, 0, entries), xp.where(better, dropped, error)
 
 

@@ -1,4 +1,7 @@
-"""Estimates of the rounding error in the pullback of a factorization. All are constants."""
+"""Estimates of the rounding error in the pullback of a factorization.
+
+They only decide between formulas, so no derivative is taken through them.
+"""
 
 from typing import Any, NamedTuple
 
@@ -33,13 +36,17 @@ def column_sizes(X: Array) -> Array:
 
 
 def well_apart(steps: Array, w: Array, norms: Array, M: Array) -> Array:
-    """Flags that no step is a tie, or makes the rounding in columns a visible part of M."""
+    """Flags for the steps between neighbouring values by which it is safe to divide.
+
+    Such a step is no tie. And the rounding in columns of these `norms`, divided by it, is a
+    negligible part of the quotients M.
+    """
     size = _norms(M, (-2, -1))[..., None]
     return (steps > resolution(w)[..., 0]) & (4000 * epsilon(w) * norms <= size * steps)
 
 
-def stray(w: Array, whole: Any) -> Array:
-    """The size of a cotangent that says nothing about the loss.
+def noise_floor(w: Array, whole: Any) -> Array:
+    """The size below which a cotangent says nothing about the loss.
 
     It may be all rounding, as at a minimum. If it is not `whole`, another part may undo any of it.
     """
@@ -75,9 +82,9 @@ class Quotients(NamedTuple):
     gap: Array
     kept: Array
     sizes: Array
-    """Of the terms from which K was summed."""
+    """The sizes of the terms from which K was summed."""
     scales: Array
-    """Of the entries from which the gap was computed."""
+    """The sizes of the entries from which the gap was computed."""
     change: Array
     """The difference in the values' cotangents across the gap."""
 
