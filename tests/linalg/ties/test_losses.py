@@ -1,7 +1,8 @@
-"""Models of a kernel matrix have the right derivative where the kernel keeps its ties."""
+"""Losses whose form a pullback recognizes at ties, and kernel matrices that keep their ties."""
 
 import numpy as np
 import pytest
+import scipy.linalg
 import torch
 from numpy.testing import assert_allclose
 
@@ -80,3 +81,39 @@ def test_other_ties_and_other_losses_stay_nan():
         assert np.isnan(gradient("autograd", likelihood, A)).all()
     K = np.exp(-((x[:, None] - x) ** 2))
     assert np.isnan(gradient("autograd", lambda A: (Y @ eigh(A)[1][:, 3]) ** 2, K)).all()
+
+
+def gram_matrices(rank):
+    """Twenty of size 6, and as many symmetric weights."""
+    B, W = normal(20, 6, rank) / 2, normal(20, 6, 6, seed=1)
+    return B @ B.mT, W + W.mT
+
+
+def test_one_function_beside_a_log_determinant():
+    """Without `with_an_offset` most of these are NaN."""
+    A, W = gram_matrices(rank=2)
+
+    def loss(A, W):
+        w, V = eigh(A)
+        return ((V * w.exp()[..., None, :]) @ V.mT * W).sum() + w.log1p().sum()
+
+    of_exp = [scipy.linalg.expm_frechet(a, w, compute_expm=False) for a, w in zip(A, W)]
+    want = of_exp + np.linalg.inv(A + np.eye(6))
+    assert_allclose(gradient("autograd", loss, A, W), want, rtol=1e-6, atol=1e-6)
+
+
+def test_a_function_that_rounds_to_zero_at_a_tie_is_right_or_nan():
+    """Without `slope_rounded_away` many of these are finite and wrong."""
+    A, W = gram_matrices(rank=3)
+
+    def loss(A, W, log1p):
+        w, V = eigh(A)
+        return (V * log1p(w)[..., None, :]) @ V.mT * W
+
+    # Small matrices have their zeros far below eps, where 1 + w is exactly 1.
+    A = A / 1000
+    want = gradient("autograd", loss, A, W, torch.log1p)
+    assert_allclose(want, W, atol=0.05)
+    got = gradient("autograd", loss, A, W, lambda w: (1 + w).log())
+    errors = np.linalg.norm(got - want, axis=(1, 2)) / np.linalg.norm(want, axis=(1, 2))
+    assert not (errors > 0.05).any()
