@@ -10,8 +10,9 @@ from rules.backends import (
     routines,
 )
 from rules.backends.arrays import LIBRARY, Number
-from rules.backends.branching import in_runs, surely
+from rules.backends.branching import surely
 from rules.backends.coordinates import coordinates
+from rules.backends.loops import entrywise_in_blocks
 from rules.core.definitions import calls_back, calls_user_code, loops_on_values
 from rules.core.dispatch.conversions import FINDERS, Conversion, conversion_of
 from rules.core.dispatch.registry import has_frule, has_rrule

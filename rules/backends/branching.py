@@ -19,9 +19,6 @@ _RUN = 128
 """Entries are judged by the sums of runs this long, since a mask costs ten times a sum."""
 
 
-_CACHED = 1 << 18
-
-
 def branch(
     flags: Array,
     if_all: Callable[[], Any],
@@ -100,18 +97,6 @@ def with_repair(
 def surely(flags: Array) -> bool:
     """Whether every flag is set. It is False where a tracer or `vmap` hides them."""
     return routines.has_values(flags) and bool(flags.all())
-
-
-def in_runs(f: Callable[..., Array], x: Array, **options: object) -> Array:
-    """`f(x, **options)`, for an elementwise `f` of many passes that keeps the dtype."""
-    if not routines.are_plain(x) or math.prod(x.shape) <= _CACHED:
-        return f(x, **options)
-    xp = namespace(x)
-    flat = xp.reshape(x, (-1,))
-    result = xp.empty_like(flat)
-    for start in range(0, flat.shape[0], _CACHED):
-        result[start : start + _CACHED] = f(flat[start : start + _CACHED], **options)
-    return xp.reshape(result, x.shape)
 
 
 def _picking_pays(arrays: tuple[Numeric, ...]) -> bool:

@@ -1,13 +1,18 @@
 """Loops in Python, for the libraries that run eagerly."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rules.backends import backend_of, namespace
 from rules.backends.arrays import Array
 
+CACHED = 1 << 18
+"""This many entries stay in the cache, with their temporaries."""
 
-def map_rows(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Array:
+
+def in_blocks(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Array:
     """Apply `f` to `size` rows of the arrays at a time, and put the results one above another."""
     count = arrays[0].shape[-2]
     first = f(*[x[..., :size, :] for x in arrays])
@@ -20,6 +25,14 @@ def map_rows(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Arr
         rows = (..., slice(start, start + size), slice(None))
         result[rows] = f(*[x[rows] for x in arrays])
     return result
+
+
+def entrywise_in_blocks(f: Callable[..., Array], x: Array, **options: object) -> Array:
+    """`f(x, **options)` for an elementwise `f` of many passes, a cacheful of entries at a time."""
+    if not backend_of(x).arithmetic.are_plain(x) or math.prod(x.shape) <= CACHED:
+        return f(x, **options)
+    xp, block = namespace(x), functools.partial(f, **options)
+    return xp.reshape(in_blocks(block, [xp.reshape(x, (-1, 1))], CACHED), x.shape)
 
 
 def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int) -> Any:
@@ -43,6 +56,7 @@ def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state:
 
 
 def repeat(step: Callable[[Any, Any], Any], state: Any, count: int) -> Any:
+    """`state = step(k, state)` for k in `range(count)`. A tracing backend traces the step once."""
     for k in range(count):
         state = step(k, state)
     return state

@@ -55,7 +55,7 @@ def result_type(*values: Numeric) -> Any:
 
 
 @per_library()
-def map_rows(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Array:
+def in_blocks(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Array:
     """Apply `f` to `size` rows of the arrays at a time, and put the results one above another."""
 
 
@@ -374,8 +374,8 @@ def sums_from_end(x: Array) -> Array:
 
 
 @per_library("reductions")
-def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
-    """`f(*arrays)`, perhaps a few rows at a time. All have one shape, as does the result."""
+def rows_per_block(*arrays: Array) -> int | None:
+    """How many rows of these arrays, which have one shape, fit the cache; None to take them all."""
 
 
 @per_library("reductions")
@@ -505,11 +505,6 @@ def plu(A: Array) -> tuple[Array, Array, Array]:
 @per_library("matrix_functions")
 def schur(A: Array) -> tuple[Array, Array]:
     """A complex upper triangular T and a unitary Q with A = Q T Qᴴ. A is finite and not empty."""
-
-
-@per_library("matrix_functions")
-def eager_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:
-    """`state = step(*state)` while `going(*state)`. The caller runs under `as_one_operation`."""
 
 
 @per_library("matrix_functions")

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 
-from rules._internal import LIBRARY, in_runs, routines
+from rules._internal import LIBRARY, entrywise_in_blocks, routines
 from rules.authoring import Array, Numeric, is_complex, namespace, real_part, with_repair
 from rules.special.evaluation import horner, is_single
 
@@ -61,7 +61,7 @@ def _power_sum(x: Array, n: Numeric) -> Array:
 
 
 def _positive_trigamma(x: Array) -> Array:
-    return routines.trigamma(x, functools.partial(in_runs, _power_sum, n=1))
+    return routines.trigamma(x, functools.partial(entrywise_in_blocks, _power_sum, n=1))
 
 
 def _trigamma(x: Array) -> Array:

@@ -282,4 +282,4 @@ def integral(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) -
         return _in_domain(value, a, b, x)
 
     columns = [xp.reshape(v, (math.prod(a.shape), 1)) for v in (a, b, x, y, c)]
-    return xp.reshape(routines.map_rows(block, columns, _BLOCK), a.shape)
+    return xp.reshape(routines.in_blocks(block, columns, _BLOCK), a.shape)

@@ -195,4 +195,4 @@ def integral(a: Array, x: Array, n: int, upper: bool) -> Array:
         return _in_domain(y, a, x)
 
     columns = [xp.reshape(v, (math.prod(a.shape), 1)) for v in (a, x)]
-    return xp.reshape(routines.map_rows(block, columns, _BLOCK), a.shape)
+    return xp.reshape(routines.in_blocks(block, columns, _BLOCK), a.shape)

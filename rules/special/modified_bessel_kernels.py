@@ -323,7 +323,7 @@ def _in_blocks(f: Callable[..., Array], v: Array, x: Array, wrt: str, form: str)
     """`f` differentiates in |v|. It gets columns, and lays its terms along the rows."""
     xp = namespace(v)
     columns = [xp.reshape(z, (math.prod(v.shape), 1)) for z in (v, x)]
-    y = routines.map_rows(functools.partial(f, wrt=wrt, form=form), columns, _BLOCK)
+    y = routines.in_blocks(functools.partial(f, wrt=wrt, form=form), columns, _BLOCK)
     y = xp.reshape(y, v.shape)
     y = xp.where(v < 0, -y, y) if wrt.count("v") == 1 else y
     return xp.where(xp.isfinite(v) & (x >= 0), y, math.nan)

@@ -8,7 +8,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rules import base, frule, linalg, special
-from rules.backends import branching, routines
+from rules.backends import branching, loops, routines
 from rules.core.values.tangents import NoTangent
 from tests.support.libraries import gradient, host, to
 
@@ -138,11 +138,11 @@ def test_fused_kernels_keep_the_tails(dtype, reach):
 
 
 @pytest.mark.parametrize("library", EAGER)
-def test_runs_cover_the_array(library, monkeypatch):
-    monkeypatch.setattr(branching, "_CACHED", 7)
+def test_blocks_cover_the_array(library, monkeypatch):
+    monkeypatch.setattr(loops, "CACHED", 7)
     x = normal(5, 6)
     assert_array_equal(
-        host(branching.in_runs(lambda x, by: by * x, to(library, x).T, by=2)), 2 * x.T
+        host(loops.entrywise_in_blocks(lambda x, by: by * x, to(library, x).T, by=2)), 2 * x.T
     )
 
 
@@ -197,8 +197,12 @@ def test_running_products_with_zeros_and_overflow(library):
 
 
 def test_jax_takes_uneven_blocks_of_rows():
-    x = normal(3, 101, 1000)
-    found = jax.jit(lambda x: routines.in_blocks(routines.sums_from_end, x))(x)
+    x = normal(303, 1000)
+
+    def sums(x):
+        return routines.in_blocks(routines.sums_from_end, [x], routines.rows_per_block(x))
+
+    found = jax.jit(sums)(x)
     assert_allclose(found, x[..., ::-1].astype(float).cumsum(-1)[..., ::-1], atol=1e-3)
 
 

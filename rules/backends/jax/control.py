@@ -90,7 +90,7 @@ def as_one_operation(
     return _compiled(f, tuple(options.items()), *arrays)
 
 
-def map_rows(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Array:
+def in_blocks(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Array:
     count = arrays[0].shape[-2]
     if count <= size:
         return f(*arrays)

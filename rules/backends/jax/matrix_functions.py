@@ -1,14 +1,11 @@
 """General matrices in JAX. `rules.backends.numpy.matrix_functions` documents the contract."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from rules.backends.arrays import Array
-from rules.backends.jax.control import vary, varying_axes
 from rules.backends.jax.host import call_on_host
 from rules.backends.jax.private import Tracer
 from rules.backends.jax.sharding import sharded_alike
@@ -27,13 +24,6 @@ def schur(A: Array) -> tuple[Array, Array]:
         cpu=lambda A: tuple(jax.lax.linalg.schur(A)),
         default=schur_on_host,
     )
-
-
-def eager_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:
-    # Under `shard_map` the ends of a loop must vary over the same axes.
-    axes = frozenset().union(*[varying_axes(jax.typeof(x)) for x in state])
-    state = tuple(vary(jnp.asarray(x), axes) for x in state)
-    return jax.lax.while_loop(lambda xs: going(*xs), lambda xs: step(*xs), state)
 
 
 def largest_if_known(counts: Array) -> int:

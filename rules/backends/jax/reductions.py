@@ -1,17 +1,14 @@
 """`rules.backends.numpy.reductions` documents the contract."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from rules.backends.arrays import Array
-from rules.backends.jax.control import map_rows, vary, varying_axes
+from rules.backends.jax.control import vary, varying_axes
+from rules.backends.loops import CACHED
 from rules.backends.scans import Combine
-
-_CACHED = 1 << 18
-"""This many entries stay in the cache, with their temporaries."""
 
 frexp = jnp.frexp
 softmax, log_softmax = jax.nn.softmax, jax.nn.log_softmax
@@ -36,16 +33,14 @@ def sums_from_end(x: Array) -> Array:
     return jax.lax.cumsum(x, x.ndim - 1, reverse=True)
 
 
-def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
+def rows_per_block(*arrays: Array) -> int | None:
     x = arrays[0]
     # A loop over the rows would gather a batch that a mesh divides.
     on_mesh = any(not jax.typeof(a).sharding.mesh.empty for a in arrays)
-    if x.size <= _CACHED or on_mesh or jax.default_backend() != "cpu":
-        return f(*arrays)
-    n = x.shape[-1]
-    rows = x.size // n
-    size = -(-rows // -(-x.size // _CACHED))
-    return map_rows(f, [a.reshape(rows, n) for a in arrays], size).reshape(x.shape)
+    if x.size <= CACHED or on_mesh or jax.default_backend() != "cpu":
+        return None
+    rows, blocks = x.size // x.shape[-1], -(-x.size // CACHED)
+    return -(-rows // blocks)
 
 
 def add_along_rows(v: Array, positions: Array) -> Array:

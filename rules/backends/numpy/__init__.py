@@ -14,7 +14,7 @@ import numpy as np
 
 from rules.backends import filled, quiet
 from rules.backends.arrays import Array, Numeric
-from rules.backends.loops import fold_true, map_rows, repeat, while_loop
+from rules.backends.loops import fold_true, in_blocks, repeat, while_loop
 from rules.backends.numpy import (
     arithmetic,
     elementary,
@@ -31,9 +31,9 @@ __all__ = [
     "arithmetic",
     "elementary",
     "fold_true",
+    "in_blocks",
     "indexing",
     "linalg",
-    "map_rows",
     "matrix_functions",
     "reductions",
     "repeat",

@@ -18,12 +18,6 @@ def schur(A: Array) -> tuple[Array, Array]:
     return np.vectorize(factor, [A.dtype] * 2, signature="(n,n)->(n,n),(n,n)")(A)
 
 
-def eager_loop(going: Callable[..., Any], step: Callable[..., tuple], *state: Any) -> tuple:
-    while going(*state):
-        state = step(*state)
-    return state
-
-
 def largest_if_known(counts: Array) -> int:
     return int(counts.max())
 

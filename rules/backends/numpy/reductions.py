@@ -1,6 +1,5 @@
 """Kernels for reductions, scans and sorting. Nothing differentiates them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,8 +22,8 @@ def sums_from_end(x: Array) -> Array:
     return np.cumsum(x[..., ::-1], axis=-1)[..., ::-1]
 
 
-def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
-    return f(*arrays)
+def rows_per_block(*arrays: Array) -> int | None:
+    return None
 
 
 def add_along_rows(v: Array, positions: Array) -> Array:

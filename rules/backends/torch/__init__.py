@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from rules.backends.arrays import Array, Numeric
-from rules.backends.loops import map_rows, repeat
+from rules.backends.loops import in_blocks, repeat
 from rules.backends.torch import (
     arithmetic,
     elementary,
@@ -51,10 +51,10 @@ __all__ = [
     "fold_true",
     "fused_distances",
     "has_values",
+    "in_blocks",
     "indexing",
     "is_pulled_back",
     "linalg",
-    "map_rows",
     "matrix_functions",
     "number",
     "pytree_functions",

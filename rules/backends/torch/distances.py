@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from rules.backends.arrays import Array
-from rules.backends.loops import map_rows
+from rules.backends.loops import in_blocks
 from rules.backends.torch.linalg import matmul
 
 _BLOCK = 1 << 21
@@ -28,7 +28,7 @@ def _by_rows(f: Callable[..., Array], x: Array, y: Array, *others: Array) -> Arr
         buffers[rows] = torch.sub(x[..., :, None, :], y[..., None, :, :], out=buffers.get(rows))
         return f(buffers[rows], *others)
 
-    return map_rows(block, (x.contiguous(), *others), max(1, _BLOCK // y.numel()))
+    return in_blocks(block, (x.contiguous(), *others), max(1, _BLOCK // y.numel()))
 
 
 def _sums(x: Array, y: Array) -> Array:

@@ -1,14 +1,10 @@
 """`rules.backends.numpy.reductions` documents the contract."""
 
-from collections.abc import Callable
-
 import torch
 
 from rules.backends.arrays import Array
+from rules.backends.loops import CACHED
 from rules.backends.scans import Combine, scan_by_halving
-
-_CACHED = 1 << 18
-"""This many entries stay in the cache, with their temporaries."""
 
 frexp = torch.frexp
 
@@ -25,15 +21,9 @@ def sums_from_end(x: Array) -> Array:
     return x.flip(-1).cumsum_(-1).flip(-1)
 
 
-def in_blocks(f: Callable[..., Array], *arrays: Array) -> Array:
+def rows_per_block(*arrays: Array) -> int | None:
     x = arrays[0]
-    if not x.is_cpu or x.numel() <= _CACHED:
-        return f(*arrays)
-    result, n = x.new_empty(x.shape), x.shape[-1]
-    blocks = [a.reshape(-1, n).split(max(1, _CACHED // n)) for a in (result, *arrays)]
-    for target, *block in zip(*blocks):
-        target.copy_(f(*block))
-    return result
+    return max(1, CACHED // x.shape[-1]) if x.is_cpu and x.numel() > CACHED else None
 
 
 def add_along_rows(v: Array, positions: Array) -> Array:

@@ -3,7 +3,7 @@
 import functools
 import math
 
-from rules._internal import in_runs, reusing, surely_finite
+from rules._internal import entrywise_in_blocks, reusing, surely_finite
 from rules.authoring import (
     Array,
     Dots,
@@ -121,7 +121,7 @@ def sinc(x: Numeric, /) -> Numeric:
 
     Its slope is (cos(πx) - y) / x. Near 0, derivatives of every order come from the series.
     """
-    return in_runs(_sinc, x)
+    return entrywise_in_blocks(_sinc, x)
 
 
 def _sinc(x: Array) -> Array:
@@ -145,7 +145,7 @@ def _sinc_series(order: int, single: bool) -> list[float]:
 
 @elementwise(lambda y, x, order: _sinc_derivative(x, order=order + 1))
 def _sinc_derivative(x: Array, *, order: int) -> Array:
-    return in_runs(_recurrence_or_series, x, order=order)
+    return entrywise_in_blocks(_recurrence_or_series, x, order=order)
 
 
 def _recurrence_or_series(x: Array, order: int) -> Array:

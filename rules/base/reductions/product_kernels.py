@@ -200,7 +200,11 @@ def _running(x: Array, v: Array, robust: Callable[..., Array], forward: bool) ->
         wide = routines.widest(x)
         return cast(_first_finite(x, v, *ways, lambda x, v: cast(robust(x, v), wide)), x.dtype)
 
-    return routines.in_blocks(block, x, v)
+    if (size := routines.rows_per_block(x, v)) is None:
+        return block(x, v)
+    xp = namespace(x)
+    rows = [xp.reshape(a, (-1, x.shape[-1])) for a in (x, v)]
+    return xp.reshape(routines.in_blocks(block, rows, size), x.shape)
 
 
 def push(x: Array, *vs: Array) -> Array:

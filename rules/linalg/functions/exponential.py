@@ -130,19 +130,21 @@ def _square_derivative(s: Array, R: Array, L: Array) -> Array:
     return namespace(L).where(s > 0, (multiply(R, L) + multiply(L, R)) * 0.5, L)
 
 
-def _any_left(s: Array, *state: Array) -> Array:
-    return namespace(s).any(s > 0)
+def _any_left(state: tuple) -> Array:
+    """Whether any matrix has squarings to come. Their counts are first in the state."""
+    return namespace(state[0]).any(state[0] > 0)
 
 
 def _finish(R: Array, excess: Array, s: Array) -> Array:
-    return routines.eager_loop(_any_left, _square, s, R, excess)[1]
+    return routines.while_loop(_any_left, lambda state: _square(*state), (s, R, excess))[1]
 
 
 def _finish_derivative(L: Array, R: Array, excess: Array, s: Array) -> Array:
-    def step(s: Array, R: Array, excess: Array, L: Array) -> tuple:
+    def step(state: tuple) -> tuple:
+        s, R, excess, L = state
         return *_square(s, R, excess), _square_derivative(s, R, L)
 
-    return routines.eager_loop(_any_left, step, s, R, excess, L)[-1]
+    return routines.while_loop(_any_left, step, (s, R, excess, L))[-1]
 
 
 def _factorize(A: Array, _: object = None) -> tuple:

@@ -98,11 +98,12 @@ def _take_roots(T: Array, Y: Array, update: Callable[[Array, Array], Array]) -> 
     """The first of the roots T^(1/2^k) that is near I, less I; and Y, updated at each root."""
     xp = namespace(T)
 
-    def step(T: Array, Y: Array) -> tuple:
+    def step(state: tuple) -> tuple:
+        T, Y = state
         far, root = _far_from_identity(T), triangular_root(T)
         return xp.where(far, root, T), xp.where(far, update(root, Y), Y)
 
-    T, Y = routines.eager_loop(lambda T, Y: xp.any(_far_from_identity(T)), step, T, Y)
+    T, Y = routines.while_loop(lambda state: xp.any(_far_from_identity(state[0])), step, (T, Y))
     return T - eye_like(T), Y
 
 
@@ -113,10 +114,10 @@ def _integral(R: Array, integrand: Callable[[Array], Array]) -> Array:
     nodes, weights = (converted(v / 2, R.dtype, R) for v in (x + 1, w))
     eye = xp.broadcast_to(eye_like(R), R.shape)
 
-    def step(j: int, total: Array) -> tuple:
-        return j + 1, total + weights[j] * integrand(solve_upper(eye + nodes[j] * R, eye))
+    def step(j: int, total: Array) -> Array:
+        return total + weights[j] * integrand(solve_upper(eye + nodes[j] * R, eye))
 
-    return routines.eager_loop(lambda j, _: j < _NODES, step, 0, xp.zeros_like(R))[1]
+    return routines.repeat(step, xp.zeros_like(R), _NODES)
 
 
 def logarithm(A: Array, T: Array, Q: Array) -> Array:

@@ -68,10 +68,10 @@ def _by_columns(Y: Array, increment: Callable[[Array, int], Array]) -> Array:
     """Add `increment(Y, j)` to each column j in turn. Y may be overwritten."""
     xp, n = namespace(Y), Y.shape[-1]
 
-    def step(j: int, Y: Array) -> tuple:
-        return j + 1, xpx.at(Y)[..., j].add(increment(Y, j)[..., 0], xp=xp)
+    def step(j: int, Y: Array) -> Array:
+        return xpx.at(Y)[..., j].add(increment(Y, j)[..., 0], xp=xp)
 
-    return routines.eager_loop(lambda j, Y: j < n, step, 0, Y)[1]
+    return routines.repeat(step, Y, n)
 
 
 def triangular_sylvester(T: Array, S: Array, F: Array, discrete: bool = False) -> Array:
@@ -150,7 +150,12 @@ def checked_sylvester(
     """
     xp, eps = namespace(C), epsilon(C)
 
-    def refine(count: int, X: Array, last: Array, going: Array) -> tuple:
+    def is_unfinished(state: tuple) -> Array:
+        count, _, _, going = state
+        return xp.any(going) & (count < _MOST_SOLVES)
+
+    def refine(state: tuple) -> tuple:
+        count, X, last, going = state
         F = matmul(adjoint(P), cast(_residual(X, A, B, C, discrete), P.dtype), Q)
         change = as_dtype_of(matmul(P, triangular_sylvester(T, S, F, discrete), adjoint(Q)), C)
         shrinks = going & ((largest_entry(change) < largest_entry(last) / 2) | (count == 0))
@@ -162,10 +167,8 @@ def checked_sylvester(
         return count + 1, X, xp.where(going, change, last), unfinished
 
     zero = xp.zeros_like(C)
-    _, X, error, _ = routines.eager_loop(
-        lambda count, X, last, going: xp.any(going) & (count < _MOST_SOLVES),
-        *(refine, 0, zero, zero, largest_entry(zero) == 0),
-    )
+    start = 0, zero, zero, largest_entry(zero) == 0
+    _, X, error, _ = routines.while_loop(is_unfinished, refine, start)
     t, s = diagonal_of(T)[..., :, None], diagonal_of(S)[..., None, :]
     t_error, s_error = 2 * _rounding_of_each(A, T, P), 2 * _rounding_of_each(B, S, Q).mT
     if discrete:

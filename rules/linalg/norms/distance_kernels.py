@@ -76,7 +76,7 @@ def by_rows(f: Callable[..., Array], x: Array, y: Array, *others: Array) -> Arra
         return f(x[..., :, None, :] - y[..., None, :, :], *others)
 
     size = max(1, BLOCK // max(1, math.prod(y.shape)))
-    return routines.map_rows(block, (x, *others), size)
+    return routines.in_blocks(block, (x, *others), size)
 
 
 def _is_large(x: Array, y: Array) -> bool:
