@@ -68,7 +68,7 @@ def along_batch(A: Array) -> Array:
     return A
 
 
-by_member = along_batch
+contiguous = along_batch
 
 
 def from_entries(rows: list[list[Array]]) -> Array:

@@ -1,6 +1,7 @@
 """The NumPy backend, which also serves Python numbers.
 
-`rules.backends.routines` states the contract, but for what only the core calls.
+Its functions state the contracts that the other backends keep, and are the defaults of a backend
+that is plugged in. Each module's `__all__` lists those that rules call through `routines`.
 """
 
 import cmath
@@ -15,7 +16,7 @@ import numpy as np
 from rules.backends import filled, quiet
 from rules.backends.arrays import Array, Numeric
 from rules.backends.loops import fold_true, in_blocks, repeat, while_loop
-from rules.backends.numpy import (
+from rules.backends.numpy import (  # noqa: F401
     arithmetic,
     elementary,
     indexing,
@@ -28,19 +29,26 @@ from rules.backends.numpy import (
 from rules.backends.silence import ERROR_STATE, SILENT
 
 __all__ = [
-    "arithmetic",
-    "elementary",
+    "accurate_sum",
+    "device",
     "fold_true",
+    "fused_distances",
+    "has_values",
     "in_blocks",
-    "indexing",
-    "linalg",
-    "matrix_functions",
-    "reductions",
+    "is_pulled_back",
+    "is_tracked",
+    "length",
+    "new_zeros",
+    "number",
     "repeat",
-    "solves",
-    "special",
+    "result_type",
+    "scatter_add",
+    "sum_of_squares",
+    "unit",
     "while_loop",
+    "zeroed",
 ]
+"""The routines among the names here. Only the core calls the others."""
 
 PLACES_ARRAYS = False
 """Whether a new array must be told its device."""
@@ -50,11 +58,15 @@ is_strict = None
 
 xp = np
 result_type = np.result_type
+"""The dtype to which these promote. Python numbers do not widen."""
+
 unit = np.sign
+"""x / |x|, and 0 at 0. NaN may give 0."""
 
 
-def device(*values: Numeric) -> None:
+def device(*values: Numeric) -> Any:
     """Where to make an array that will meet these values."""
+    return None
 
 
 @functools.cache
@@ -97,10 +109,15 @@ def defect(x: Array) -> str | None:
 
 
 def is_tracked(x: Array) -> bool:
+    """Whether a derivative with respect to this array may be asked for."""
     return False
 
 
 def is_pulled_back(x: Array) -> bool:
+    """Whether a call on `x` is in reverse mode, although its frule may run for an outer derivative.
+
+    Only `torch.func` does that. Elsewhere an outer derivative follows the body of the rrule.
+    """
     return False
 
 
@@ -114,14 +131,17 @@ def detach(x: Array) -> Array:
 
 
 def zeroed(temporary: Array, flags: Array) -> Array:
+    """`where(flags, 0, temporary)`, inside `as_one_operation`. May overwrite it."""
     return np.where(flags, 0, temporary)
 
 
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
+    """Zeros like `x` but for their shape, into which values like `x` may be written."""
     return np.zeros(shape, x.dtype)
 
 
 def scatter_add(target: Array, positions: Array, values: Array) -> Array:
+    """Add `values[k]` to `target[positions[k]]`, repeats included. May change `target`."""
     np.add.at(target, positions, values)
     return target
 
@@ -131,28 +151,41 @@ def reusing(temporary: Array, operation: str, others: Sequence[Numeric]) -> Arra
 
 
 def accurate_sum(x: Array, axes: tuple[int, ...]) -> Array:
+    """A sum that keeps its axes, and whose error barely grows with their length."""
     # NumPy sums pairwise only along the axis that is contiguous in memory.
     wide = np.promote_types(x.dtype, np.float64)
     return np.add.reduce(x, axes, wide, keepdims=True).astype(x.dtype)
 
 
 def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
+    """`accurate_sum` of |x|²."""
     return accurate_sum(x.real**2 + x.imag**2 if x.dtype.kind == "c" else x * x, axes)
 
 
 def number(x: Array) -> float | None:
+    """A real scalar's value, if reading it is cheap and loses no derivative or trace."""
     return float(x)
 
 
-def fused_distances(x: Array, p: float) -> None:
+def fused_distances(x: Array, p: float) -> tuple[Any, Any] | None:
+    """Kernels for the p-norm distances of points like `x`, if the library has faster ones.
+
+    Both run inside `as_one_operation`. The first takes any x and y to D. The second takes x, y, W
+    and D to the cotangent of x, if no difference is NaN or infinite and W is 0 wherever D is.
+    """
     return None
 
 
 def has_values(x: Array) -> bool:
+    """Whether Python may branch on the values of `x`, and pick entries by them.
+
+    On a GPU that waits for the device. `arithmetic` has two tests that hold only on the CPU.
+    """
     return True
 
 
-def length(x: Array) -> Array:
+def length(x: Array) -> Array | None:
+    """The unguarded 2-norm of a few real entries; None in a library that has no `number`."""
     x = x.ravel()
     return x.dtype.type(math.sqrt(x.dot(x)))
 

@@ -4,17 +4,27 @@ import numpy as np
 
 from rules.backends.arrays import Array
 
+__all__ = ["cosh", "exp2", "fmod", "sech", "sinh", "tanh_differential"]
+
+
 cosh, sinh = np.cosh, np.sinh
+"""Finite wherever the true value is."""
+
 
 exp2 = np.exp2
+"""2 to the power x."""
+
 fmod = np.fmod
+"""The exact remainder, with the sign of the dividend."""
 
 
 def sech(x: Array) -> Array:
+    """1 / cosh x, for real x."""
     e = np.exp(-np.abs(x))
     return 2 * e / (1 + e * e)
 
 
 def tanh_differential(t: Array, x: Array) -> Array:
+    """t sech² x, where that is finite. sech² x alone may underflow."""
     divisor = np.cosh(x)
     return t / divisor / divisor

@@ -1,4 +1,9 @@
-"""Moving entries about."""
+"""Moving entries about.
+
+A `picks` tuple holds, for each leading axis, `slice(None)` or an integer array that is not 0-d. An
+index may be negative. One that is out of range raises, or else is clamped alike in a gather and in
+its scatter. Index arrays belong to the library, or to NumPy.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -8,27 +13,53 @@ import numpy as np
 
 from rules.backends.arrays import Array, Number
 
+__all__ = [
+    "concat",
+    "concrete",
+    "embed",
+    "full",
+    "gather",
+    "gather_along",
+    "reshape",
+    "scatter",
+    "scatter_along",
+    "split",
+    "unstack",
+]
+
+
 concat = np.concatenate
+"""For arrays of one dtype."""
+
 unstack = np.unstack
+"""The slices along an axis."""
 
 
 def concrete(x: Array) -> Array | None:
+    """`x` in a form whose values may decide a shape; None if they are unknown."""
     return x
 
 
 def full(shape: tuple[int, ...], value: Array, dtype: Any, device: Any) -> Array:
+    """`value` broadcast into fresh memory."""
     return np.full(shape, value, dtype, device=device)
 
 
 def reshape(x: Array, shape: tuple[int, ...], copy: bool | None) -> Array:
+    """As the array API's."""
     return np.reshape(x, shape, copy=copy)
 
 
 def split(x: Array, sizes: Sequence[int], axis: int) -> Sequence[Array]:
+    """Pieces of these lengths along an axis."""
     return np.split(x, list(itertools.accumulate(sizes[:-1])), axis)
 
 
-def embed(x: Array, shape: tuple[int, ...], slices: tuple[slice, ...], fill: Number = 0) -> Array:
+def embed(x: Array, shape: Sequence[int], slices: tuple[slice, ...], fill: Number = 0) -> Array:
+    """An array that is `x` at `slices`, and `fill` elsewhere.
+
+    There is a slice for each axis, with a start and a positive step.
+    """
     y = (
         np.zeros(shape, x.dtype)
         if type(fill) is int and not fill
@@ -39,20 +70,24 @@ def embed(x: Array, shape: tuple[int, ...], slices: tuple[slice, ...], fill: Num
 
 
 def gather(x: Array, picks: tuple[Any, ...]) -> Array:
+    """`x[picks]`."""
     return x[picks]
 
 
 def scatter(target: Array, picks: tuple[Any, ...], values: Array) -> Array:
+    """A copy of `target` with `values` added at `picks`, repeats included."""
     y = np.array(target, order="C")
     np.add.at(y, picks, values)
     return y
 
 
 def gather_along(x: Array, indices: Array, axis: int) -> Array:
+    """`take_along_axis`, for shapes that agree off the axis, which is not negative."""
     return np.take_along_axis(x, indices, axis)
 
 
 def scatter_along(values: Array, indices: Array, axis: int, shape: tuple[int, ...]) -> Array:
+    """The adjoint of `gather_along` on an array of this shape."""
     picks: list[Any] = list(np.indices(values.shape, sparse=True))
     picks[axis] = indices
     y = np.zeros(shape, values.dtype)

@@ -10,8 +10,26 @@ import numpy as np
 from rules.backends import entries as on_entries
 from rules.backends.arrays import Array
 
+__all__ = [
+    "along_batch",
+    "by_stack_size",
+    "contiguous",
+    "entries",
+    "exchanged",
+    "from_entries",
+    "lu_factor",
+    "lu_inverse",
+    "rotate",
+    "small_matmul",
+    "spare_entries",
+    "stack_size",
+]
+
+
 eye = np.eye
 exchanged = functools.partial(on_entries.exchanged, np)
+"""Each x and its y, in each other's place where `keys == key`. It may overwrite them."""
+
 
 matmul = np.matmul
 """A product in the full precision of the dtype, whatever the library's global settings."""
@@ -24,6 +42,7 @@ def lapack(name: str, A: Array) -> Callable[..., Any]:
 
 
 def lu_factor(A: Array) -> tuple[Array, Array]:
+    """Packed LU factors and zero-based row swaps. Singular input is not an error."""
     getrf = lapack("getrf", A)
     factor = np.vectorize(lambda a: getrf(a)[:2], [A.dtype, np.int32], signature="(m,n)->(m,n),(k)")
     if A.size == 0:
@@ -32,6 +51,7 @@ def lu_factor(A: Array) -> tuple[Array, Array]:
 
 
 def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
+    """A⁻¹ B, or A⁻ᴴ B, from the results of `lu_factor(A)`."""
     getrs = lapack("getrs", lu)
 
     def solve(a: Array, p: Array, b: Array) -> Array:
@@ -42,44 +62,58 @@ def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
 
 
 def lu_inverse(lu: Array, pivots: Array) -> Array:
+    """The inverse from `lu_factor`'s results. It is not finite if a pivot is zero."""
     if lu.size == 0:
         return lu
     return lu_solve(lu, pivots, eye(lu.shape[-1], dtype=lu.dtype), False)
 
 
 def entries(A: Array) -> list[list[Array]]:
+    """The entries of small matrices, each laid out for fast arithmetic across the batch."""
     return [list(row) for row in np.ascontiguousarray(np.moveaxis(A, (-2, -1), (0, 1)))]
 
 
 def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
+    """c x - s y and s x + c y, inside `as_one_operation`. May overwrite x and y."""
     return c * x - s * y, s * x + c * y
 
 
 def along_batch(A: Array) -> Array:
+    """The same stack of matrices, with the batch innermost in memory where that can be chosen."""
     if type(A) is not np.ndarray:
         return A
-    return np.moveaxis(by_member(np.moveaxis(A, (-2, -1), (0, 1))), (0, 1), (-2, -1))
+    return np.moveaxis(contiguous(np.moveaxis(A, (-2, -1), (0, 1))), (0, 1), (-2, -1))
 
 
-def by_member(x: Array) -> Array:
-    """The arrays of a tracer or of a plugged-in framework come here too, and stay as they are."""
+def contiguous(x: Array) -> Array:
+    """The same array in the usual order of memory, as a caller expects it."""
+    # The arrays of a tracer or of a plugged-in framework come here too, and stay as they are.
     return np.ascontiguousarray(x) if type(x) is np.ndarray else x
 
 
 def from_entries(rows: list[list[Array]]) -> Array:
+    """The reverse of `entries`."""
     return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
 
 
 def stack_size(A: Array) -> float:
+    """How many matrices, which are not empty, counting those of `vmap`. inf if it is symbolic."""
     return math.prod(A.shape[:-2])
 
 
 def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: object) -> Any:
+    """`many(*arrays, **options)` if the first is at least so many matrices, else that of `few`.
+
+    It counts a `vmap` that comes after tracing too. Nothing differentiates either function. `many`
+    is a module-level one, and the options are literals.
+    """
     return (many if stack_size(arrays[0]) >= least else few)(*arrays, **options)
 
 
 spare_entries = entries
+"""`entries` that `exchanged` may be given."""
 
 
 def small_matmul(A: Array, B: Array) -> Array:
+    """`matmul` for many small matrices. The result may lie `along_batch`."""
     return np.einsum("...ik,...kj->...ij", along_batch(A), along_batch(B))

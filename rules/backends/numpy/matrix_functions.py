@@ -7,8 +7,11 @@ import numpy as np
 
 from rules.backends.arrays import Array
 
+__all__ = ["largest_if_known", "schur"]
+
 
 def schur(A: Array) -> tuple[Array, Array]:
+    """A complex upper triangular T and a unitary Q with A = Q T Qᴴ. A is finite and not empty."""
     import scipy.linalg
 
     def factor(a: Array) -> tuple[Array, Array]:
@@ -19,6 +22,7 @@ def schur(A: Array) -> tuple[Array, Array]:
 
 
 def largest_if_known(counts: Array) -> int:
+    """The largest of some whole numbers, or 0 where a tracer or a batch hides their values."""
     return int(counts.max())
 
 

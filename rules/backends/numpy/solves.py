@@ -1,4 +1,8 @@
-"""Factorizations and the solves that use them, on NumPy. SciPy is imported on first use."""
+"""Factorizations and the solves that use them, on NumPy. SciPy is imported on first use.
+
+The arrays of one solve are not empty, share a dtype, and have batch axes that broadcast. With a
+zero pivot it may return anything.
+"""
 
 import numpy as np
 
@@ -6,8 +10,18 @@ from rules.backends.arrays import Array
 from rules.backends.numpy.linalg import lapack
 from rules.backends.numpy.linalg import lu_solve as lu_solve
 
+__all__ = [
+    "cholesky",
+    "cholesky_inverse",
+    "lu_solve",
+    "plu",
+    "solve_triangular",
+    "solve_tridiagonal",
+]
+
 
 def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
+    """A⁻¹ B. It reads one triangle of A, and not its diagonal if `unit`."""
     trtrs = lapack("trtrs", A)
     return np.vectorize(
         lambda a, b: trtrs(a, b, lower=lower, unitdiag=unit)[0], signature="(n,n),(n,k)->(n,k)"
@@ -15,6 +29,7 @@ def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
 
 
 def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
+    """With pivoting, for n > 2 and equal batch axes. A zero pivot gives NaN."""
     gtsv = lapack("gtsv", B)
 
     def solve(*arrays: Array) -> Array:
@@ -25,6 +40,7 @@ def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> 
 
 
 def cholesky(A: Array) -> Array:
+    """The lower factor of a Hermitian matrix. Failure leaves a NaN on its diagonal."""
     potrf = lapack("potrf", A)
 
     def factor(a: Array) -> Array:
@@ -35,12 +51,14 @@ def cholesky(A: Array) -> Array:
 
 
 def cholesky_inverse(L: Array) -> Array:
+    """(L Lᴴ)⁻¹, for an L that is zero above its diagonal."""
     potri = lapack("potri", L)
     X = np.vectorize(lambda a: potri(a, lower=True)[0], signature="(n,n)->(n,n)")(L)
     return X + np.tril(X, -1).conj().mT
 
 
 def plu(A: Array) -> tuple[Array, Array, Array]:
+    """P, L and U with A = P L U. P may be real for a complex A."""
     from scipy.linalg import lu
 
     return lu(A, check_finite=False)

@@ -1,10 +1,27 @@
-"""Special functions of a real float32 or float64 array, with SciPy's names and meanings."""
+"""Special functions of a real float32 or float64 array, named and defined as in SciPy."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from rules.backends.arrays import Array
+
+__all__ = [
+    "digamma",
+    "erf",
+    "erfc",
+    "erfcx",
+    "erfinv",
+    "expit",
+    "expit_differential",
+    "gammaln",
+    "i0e",
+    "i1e",
+    "log_ndtr",
+    "ndtri",
+    "softplus",
+    "trigamma",
+]
 
 
 def _from_scipy(name: str) -> Callable[[Array], Array]:
@@ -22,13 +39,16 @@ gammaln, digamma, i0e, i1e = map(_from_scipy, ["gammaln", "digamma", "i0e", "i1e
 
 
 def softplus(x: Array) -> Array:
+    """log(1 + exp(x)), in range."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
 def expit_differential(t: Array, x: Array) -> Array:
+    """t expit(x) expit(-x), accurate in both tails."""
     e = np.exp(-np.abs(x))
     return t * (e / (1 + e) ** 2)
 
 
 def trigamma(x: Array, series: Callable[[Array], Array]) -> Array:
+    """`series(x)` for positive x, unless the library has a kernel as accurate and faster."""
     return series(x)

@@ -1,4 +1,4 @@
-"""Distances in the 1-norm and the infinity norm. `rules.backends.routines` has the contract."""
+"""Distances in the 1-norm and the infinity norm. `rules.backends.numpy` documents the contract."""
 
 import functools
 from collections.abc import Callable

@@ -76,7 +76,7 @@ def along_batch(A: Array) -> Array:
     return A.movedim((-2, -1), (0, 1)).contiguous().movedim((0, 1), (-2, -1))
 
 
-def by_member(x: Array) -> Array:
+def contiguous(x: Array) -> Array:
     return x.contiguous()
 
 

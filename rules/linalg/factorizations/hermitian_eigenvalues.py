@@ -110,7 +110,7 @@ def _checked_eigh(
     C, given = (pencil.reduced(), (A, *others)) if pencil else (A, (A,))
     w, V = hermitian_factors("eigh", C, lapack)
     if stacks.is_long_stack(V):
-        w, V = routines.by_member(w), routines.by_member(V)
+        w, V = routines.contiguous(w), routines.contiguous(V)
     w = moved_apart(pencil.with_ties(w, V) if pencil else w, split)
     rotated = V if broadening else rotated_hermitian(w, V)
     mark = rotated is not V or is_complex(V)
@@ -139,7 +139,7 @@ def eigvalsh(A: Array, /, *B: Array | None) -> Array:
     C, given = (pencil.reduced(), (A, *B)) if pencil else (A, (A,))
     if _may_be_differentiated(C):
         w, V = hermitian_factors("eigvalsh", C)
-        w = routines.by_member(pencil.with_ties(w, V) if pencil else w)
+        w = routines.contiguous(pencil.with_ties(w, V) if pencil else w)
         return narrowed_as(_unguarded(C, (w, V), broadening=0.0, mark=False)[0], *given)
     f = partial(stacks.decomposed, jacobi.eigvalsh, lambda H: (namespace(H).linalg.eigvalsh(H),))
     (w,) = on_finite_members(f, hermitian_part(stacks.laid_out(square("eigvalsh", C))))
@@ -209,4 +209,4 @@ def _from_eigenbasis(V: Array, M: Any, d: Any) -> Array:
     VM = M if is_zero(M) else batch_last_matmul(V, M)
     if not is_zero(d):
         VM = VM + V * d[..., None, :]
-    return routines.by_member(hermitian_part(batch_last_matmul(VM, adjoint(V))))
+    return routines.contiguous(hermitian_part(batch_last_matmul(VM, adjoint(V))))

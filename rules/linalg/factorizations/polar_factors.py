@@ -63,7 +63,7 @@ def _result(A: Array, Q: Array, side: str) -> PolarResult:
     if side not in ("right", "left"):
         raise ValueError(f"polar: side must be 'right' or 'left', not {side!r}")
     P = hermitian_part(batch_last_matmul(adjoint(_as_right(Q, side)), _as_right(widened(A), side)))
-    return PolarResult(narrowed(Q, A), narrowed(routines.by_member(_as_right(P, side)), A))
+    return PolarResult(narrowed(Q, A), narrowed(routines.contiguous(_as_right(P, side)), A))
 
 
 def _normalized(A: Array, factors: Factors) -> tuple[Array, Factors, Array]:
@@ -110,7 +110,7 @@ def _stretch(A: Array, Q: Array, E: Array, D: Array) -> Array:
 @primitive
 def _isometry(A: Array, *, factors: Known) -> Array:
     """Q = U Vh. Here and below, A has at least single precision."""
-    return routines.by_member(batch_last_matmul(factors[0], factors[2]))
+    return routines.contiguous(batch_last_matmul(factors[0], factors[2]))
 
 
 def _rotation_map(A: Array, factors: Factors) -> Map:

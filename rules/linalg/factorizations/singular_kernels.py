@@ -33,7 +33,7 @@ def values_only(name: str, A: Array) -> Array:
 
 
 def assemble(U: Array, w: Array, Vh: Array) -> Array:
-    return routines.by_member(batch_last_matmul(U * w[..., None, :], Vh))
+    return routines.contiguous(batch_last_matmul(U * w[..., None, :], Vh))
 
 
 def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Array) -> Array:
@@ -50,7 +50,7 @@ def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Ar
     if a is not None:
         core = core + (P + adjoint(P)) * (a * 0.5)
     if E.shape[-2] == E.shape[-1]:
-        return routines.by_member(batch_last_matmul(U, core, Vh))
+        return routines.contiguous(batch_last_matmul(U, core, Vh))
     return batch_last_matmul(
         batch_last_matmul(U, core - P * c[..., None, :]) + W * c[..., None, :], Vh
     )

@@ -108,7 +108,7 @@ def _checked_svd(
 
 
 def _factors(found: Factors, broadening: float, split: bool | float) -> Factors:
-    U, s, Vh = map(routines.by_member, found) if is_long_stack(found[0]) else found
+    U, s, Vh = map(routines.contiguous, found) if is_long_stack(found[0]) else found
     if split:
         flip = namespace(s).flip
         s = flip(moved_apart(flip(s, axis=-1), split, from_zero=True), axis=-1)
@@ -276,7 +276,7 @@ def _least_norm(w: Array, s: Array) -> Array:
 @rrule.register(svdvals)
 def _(x: Array, /) -> Reverse:
     U, s, Vh = attached(x, factors=decompose("svdvals", x))
-    y = narrowed(routines.by_member(s), x)
+    y = narrowed(routines.contiguous(s), x)
     return y, lambda s_bar: (NoTangent(), assemble(U, _least_norm(s_bar, s), Vh))
 
 
@@ -284,5 +284,5 @@ def _(x: Array, /) -> Reverse:
 def _(dots: Dots, x: Array, /) -> Forward:
     U, s, Vh = attached(x, factors=decompose("svdvals", x))
     terms = conj(U) * batch_last_matmul(cast(dots[1], U.dtype), adjoint(Vh))
-    y = narrowed(routines.by_member(s), x)
+    y = narrowed(routines.contiguous(s), x)
     return y, _least_norm(namespace(s).sum(real_part(terms), axis=-2), s)

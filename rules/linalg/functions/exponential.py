@@ -51,7 +51,7 @@ def _laid_out(A: Array) -> Array:
 
 
 def _for_caller(A: Array) -> Array:
-    return routines.by_member(A) if is_small_batch(A) else A
+    return routines.contiguous(A) if is_small_batch(A) else A
 
 
 def _stacked(*powers: Array) -> Array:

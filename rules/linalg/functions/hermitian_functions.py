@@ -158,7 +158,7 @@ def _function(name: str, A: Array, f: Function, p: Numeric | None = None) -> Arr
 
 def _any_function(A: Array, given: Function) -> Array:
     w, V = hermitian_factors("funmh", A)
-    w = routines.by_member(w)
+    w = routines.contiguous(w)
     y = given(1 * w)  # It may work in place.
     if LIBRARY[type(A)] == "numpy" and LIBRARY[type(y)] not in ("numpy", None):
         return _any_function(converted(A, None, y), given)
@@ -220,7 +220,7 @@ def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) 
         raise NotImplementedError(refusal)
     V, values, *Es = promote(V, y, *directions)
     if not (Es and x.shape[-1]):
-        return narrowed(routines.by_member(batch_last_matmul(V * values, adjoint(V))), A)
+        return narrowed(routines.contiguous(batch_last_matmul(V * values, adjoint(V))), A)
     Es = [batch_last_matmul(adjoint(V), E, V) for E in Es]
     slopes = xp.where(held & held.mT, 0, slopes)
     if order == 1:
@@ -229,7 +229,7 @@ def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) 
         # The curvature alone may be infinite, as that of x ** 1.5 is.
         held = held | ((x == 0) & xp.isinf(xp.linalg.diagonal(curvatures))[..., None, :])
         M = second_differences(x, y, slopes, xp.where(held & held.mT, 0, curvatures), *Es)
-    return routines.by_member(batch_last_matmul(V, M, adjoint(V)))
+    return routines.contiguous(batch_last_matmul(V, M, adjoint(V)))
 
 
 @rrule.register(_derivative)

@@ -6,6 +6,7 @@ precision, and a norm keeps its axes.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from rules._internal import LIBRARY, library_of, reusing, routines, surely
 from rules.authoring import (
@@ -250,6 +251,7 @@ def split(x: Array, p: Numeric, axes: tuple[int, ...]) -> tuple[Array, Array, Ar
     if surely((r >= low) & (r <= 1 / low)):
         return x / r, r, xp.ones_like(r)
     s = xp.where(r < low, far, xp.where(r > 1 / low, 1 / far, xp.ones_like(r)))
+    options: dict[str, Any]
     arrays, options = ((x, s), {"p": p}) if type(p) is float else ((x, s, p), {})
     r = branch((s == 1) | (r == 0), lambda: r, _rescaled, *arrays, axes=axes, **options)
     zero = r == 0

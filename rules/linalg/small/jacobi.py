@@ -145,7 +145,7 @@ def eigh(H: Array) -> tuple[Array, Array]:
 
 
 def eigvalsh(H: Array) -> tuple[Array]:
-    return (routines.by_member(eigh(H)[0]),)
+    return (routines.contiguous(eigh(H)[0]),)
 
 
 def _inner(x: Array, y: Array) -> Array:
@@ -217,4 +217,4 @@ def svd(A: Array) -> tuple[Array, Array, Array]:
 
 
 def svdvals(A: Array) -> tuple[Array]:
-    return (routines.by_member(svd(A)[1]),)
+    return (routines.contiguous(svd(A)[1]),)

@@ -33,7 +33,7 @@ def sandwich(X: Array, E: Array) -> Array:
     if not routines.are_plain(X, E):
         return _sandwich(X, E)
     X = routines.along_batch(X)
-    return routines.by_member(routines.small_matmul(routines.small_matmul(X, E), X))
+    return routines.contiguous(routines.small_matmul(routines.small_matmul(X, E), X))
 
 
 def outer(A: Array, U: Array, V: Array) -> Array:
@@ -42,7 +42,7 @@ def outer(A: Array, U: Array, V: Array) -> Array:
     if not (is_small_batch(A) and 0 < U.shape[-1] <= SIZES[-1]):
         return matmul(U, V)
     if routines.are_plain(U, V):
-        return routines.by_member(routines.small_matmul(U, V))
+        return routines.contiguous(routines.small_matmul(U, V))
     return _multiply(U, V)
 
 
