@@ -32,7 +32,7 @@ from rules.backends.torch.branching import (
 )
 from rules.backends.torch.buffers import reusing
 from rules.backends.torch.distances import fused_distances
-from rules.backends.torch.host import call_on_host, tie
+from rules.backends.torch.host import call_on_host, device, tie, to_numpy
 from rules.backends.torch.masks import fold_true, zeroed
 from rules.backends.torch.private import (
     is_pulled_back,
@@ -46,6 +46,7 @@ __all__ = [
     "as_one_operation",
     "branch",
     "call_on_host",
+    "device",
     "eager_product",
     "elementary",
     "fold_true",
@@ -66,6 +67,7 @@ __all__ = [
     "solves",
     "special",
     "tie",
+    "to_numpy",
     "while_loop",
     "with_repair",
     "xp",
@@ -78,14 +80,6 @@ is_strict = None
 length = torch.linalg.vector_norm
 default_float = torch.get_default_dtype
 unit = torch.sgn
-
-
-def device(*values: Numeric) -> torch.device | None:
-    if len(values) == 1 and isinstance(values[0], torch.Tensor):
-        return values[0].device
-    # A 0-d tensor on the CPU may meet tensors on any device.
-    devices = [v.device for v in values if isinstance(v, torch.Tensor)]
-    return next((d for d in devices if d.type != "cpu"), devices[0] if devices else None)
 
 
 @functools.cache
@@ -129,10 +123,6 @@ def convert(value: Numeric, dtype: torch.dtype, device: torch.device | None) -> 
 
 def from_numpy(x: Array, device: torch.device | None) -> Array:
     return torch.from_numpy(x.copy()).to(device)
-
-
-def to_numpy(x: Array) -> Array:
-    return (x.float() if x.dtype is torch.bfloat16 else x).numpy(force=True)
 
 
 def defect(x: Array) -> str | None:

@@ -9,6 +9,7 @@ import torch
 from rules.backends.arrays import Array
 from rules.backends.loops import in_blocks
 from rules.backends.torch.linalg import matmul
+from rules.backends.torch.private import cdist_backward
 
 _BLOCK = 1 << 21
 """Entries in a block of differences: enough to be worth waking the threads."""
@@ -42,8 +43,7 @@ def _maxima(x: Array, y: Array) -> Array:
 
 def _pull_sums(x: Array, y: Array, W: Array, D: Array) -> Array:
     runs = zip(y.split(_RUN, -2), W.split(_RUN, -1), D.split(_RUN, -1))
-    kernel = torch.ops.aten._cdist_backward
-    parts = (kernel(V.contiguous(), x, z, 1.0, E.contiguous()) for z, V, E in runs)
+    parts = (cdist_backward(V.contiguous(), x, z, 1.0, E.contiguous()) for z, V, E in runs)
     return functools.reduce(torch.add, parts).reshape(x.shape)
 
 

@@ -1,4 +1,4 @@
-"""Calling NumPy code from torch."""
+"""Where tensors are, and calling NumPy code on copies of them on the host."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -7,12 +7,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from rules.backends.arrays import Array
+from rules.backends.arrays import Array, Numeric
 from rules.backends.torch import private
 from rules.backends.torch.branching import holds_data, is_recording
 from rules.backends.torch.operators import call_as_operator
 
 Tensors = tuple[Array, ...]
+
+
+def device(*values: Numeric) -> torch.device | None:
+    if len(values) == 1 and isinstance(values[0], torch.Tensor):
+        return values[0].device
+    # A 0-d tensor on the CPU may meet tensors on any device.
+    devices = [v.device for v in values if isinstance(v, torch.Tensor)]
+    return next((d for d in devices if d.type != "cpu"), devices[0] if devices else None)
+
+
+def to_numpy(x: Array) -> Array:
+    return (x.float() if x.dtype is torch.bfloat16 else x).numpy(force=True)
 
 
 def _dtype(dtype: Any) -> torch.dtype:
@@ -44,8 +56,6 @@ def _apply(*args: Any) -> Tensors:
 
 
 def _run(f: Callable[..., Sequence[Array]], *xs: Array, specs: Any, home: torch.device) -> Tensors:
-    from rules.backends.torch import to_numpy
-
     # Cloning also gives memory to autograd's symbolic zeros, which would crash NumPy.
     ys = f(*[to_numpy(x.clone()) for x in xs])
     return tuple(torch.from_numpy(np.array(y)).to(home, d) for y, (_, d) in zip(ys, specs))
@@ -59,8 +69,6 @@ def _empty(*xs: Array, ndim: int, specs: Any, home: torch.device) -> Tensors:
 def call_on_host(
     f: Callable[..., Sequence[Array]], likes: Sequence[Any], arrays: Sequence[Array]
 ) -> Sequence[Array]:
-    from rules.backends.torch import device
-
     specs = tuple((tuple(map(int, y.shape)), _dtype(y.dtype)) for y in likes)
     results: Any = {"specs": specs, "home": device(*arrays)}
     empty = functools.partial(_empty, ndim=arrays[0].ndim, **results)

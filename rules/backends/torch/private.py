@@ -19,6 +19,8 @@ try:
     remove_batch_dim = torch._remove_batch_dim
     set_forward_grad_enabled = forward_ad._set_fwd_grad_enabled
     assert_async = torch._assert_async
+    cdist_backward = torch.ops.aten._cdist_backward
+    softmax_backward = torch.ops.aten._softmax_backward_data
     is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
     unwrap_once = torch._C._functorch.get_unwrapped
     _is_tracking = torch._C._functorch.is_gradtrackingtensor

@@ -5,6 +5,7 @@ import torch
 from rules.backends.arrays import Array
 from rules.backends.loops import CACHED
 from rules.backends.scans import Combine, scan_by_halving
+from rules.backends.torch.private import softmax_backward
 
 frexp = torch.frexp
 
@@ -61,5 +62,5 @@ def log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
 
 def softmax_product(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
     if len(axes) == 1:
-        return torch.ops.aten._softmax_backward_data(v, p, axes[0], p.dtype)
+        return softmax_backward(v, p, axes[0], p.dtype)
     return p * (v - (p * v).sum(axes, keepdim=True))
