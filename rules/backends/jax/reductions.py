@@ -1,4 +1,4 @@
-"""`rules.backends.numpy.reductions` documents the contract."""
+"""Reductions and scans in JAX. `rules.backends.numpy.reductions` documents the contract."""
 
 from typing import Any
 

@@ -82,7 +82,7 @@ def eager_product(t: Array, r: Array, kept: Sequence[Any] | None) -> tuple[Array
 
 def _repair(fast: Callable[..., Any], robust: Callable[..., Any], *arrays: Array) -> Any:
     result = fast(*arrays)
-    # Unwrapping reads the whole `vmap` batch, so every member takes the same branch.
+    # Unwrapping reads the whole `vmap` batch, so every batch element takes the same branch.
     whole = debug_unwrap(result) if private.is_wrapped(result) else result
     return result if _is_finite(whole) else robust(*arrays)
 

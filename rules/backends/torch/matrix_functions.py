@@ -36,19 +36,19 @@ def _deflate(A: Array) -> tuple[Array, Array]:
     unit = A.abs().amax((-2, -1), keepdim=True).clamp(min=torch.finfo(A.dtype).tiny)
     tolerance = 4 * torch.finfo(A.dtype).eps * torch.linalg.matrix_norm(A / unit)[:, None]
     generator = torch.Generator(A.device).manual_seed(0)
-    members, k = torch.arange(len(A), device=A.device), 0
+    pending, k = torch.arange(len(A), device=A.device), 0
     for _ in range(2 * n + 16):
-        below = (T[members, k:, k:].tril(-1) / unit[members]).abs()
-        unsettled = torch.linalg.vector_norm(below, dim=-2) > tolerance[members]
-        members = members[unsettled.any(-1)]
-        if not len(members):
+        below = (T[pending, k:, k:].tril(-1) / unit[pending]).abs()
+        unsettled = torch.linalg.vector_norm(below, dim=-2) > tolerance[pending]
+        pending = pending[unsettled.any(-1)]
+        if not len(pending):
             break
         k += int(unsettled.any(0).nonzero()[0])
-        Z = torch.linalg.qr(_independent_eigenvectors_first(T[members, k:, k:], generator)).Q
-        T[members, k:, :] = matmul(Z.mH, T[members, k:, :])
-        T[members, :, k:] = matmul(T[members, :, k:], Z)
-        Q[members, :, k:] = matmul(Q[members, :, k:], Z)
-    T[members] = torch.nan
+        Z = torch.linalg.qr(_independent_eigenvectors_first(T[pending, k:, k:], generator)).Q
+        T[pending, k:, :] = matmul(Z.mH, T[pending, k:, :])
+        T[pending, :, k:] = matmul(T[pending, :, k:], Z)
+        Q[pending, :, k:] = matmul(Q[pending, :, k:], Z)
+    T[pending] = torch.nan
     return T.triu().reshape(shape), Q.reshape(shape)
 
 

@@ -1,4 +1,4 @@
-"""`rules.backends.numpy.reductions` documents the contract."""
+"""Reductions and scans in torch. `rules.backends.numpy.reductions` documents the contract."""
 
 import torch
 

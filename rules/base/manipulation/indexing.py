@@ -70,7 +70,7 @@ linear_rule(_select, _spread)
 # The index is parsed outside the primitive, where JAX has not yet made a tracer of a known mask.
 @composite
 def getitem(x: Array, index: Option, /) -> Array:
-    """`x[index]`, with NumPy's meaning on every library: slices, masks and integer arrays.
+    """`x[index]`, as NumPy defines it, on every library: slices, masks and integer arrays.
 
     It is linear. Its adjoint adds each cotangent at the place that was read, so repeats add up. An
     index out of range raises, except that a JAX index array is clamped, in the gradient too.

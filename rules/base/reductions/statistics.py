@@ -119,11 +119,11 @@ def _direction(x: Array, *, axes: tuple[int, ...]) -> Array:
     return kernels.direction(x, axes)
 
 
-def _turn(x: Array, u: Array, v: Array, axes: tuple[int, ...]) -> Array:
+def _direction_change(x: Array, u: Array, v: Array, axes: tuple[int, ...]) -> Array:
     """u moves by (v - mean v - <v, u> u) / |d| when x moves by v. This is its own adjoint."""
     xp, y, n = namespace(x), std(x, axis=axes, keepdims=True), count_along(x, axes)
     change = (_deviations(v, axes=axes) - strong_product(_inner(v, u, axes), u)) / n**0.5
     return strong_quotient(xp.where(y == 0, 0, change), xp.where(y == 0, 1, y))
 
 
-partials(_direction, lambda u, x, *, axes: Map(lambda v: _turn(x, u, v, axes)))
+partials(_direction, lambda u, x, *, axes: Map(lambda v: _direction_change(x, u, v, axes)))

@@ -1,7 +1,7 @@
 """The determinant, the inverse and the cofactors from one LU, with repairs where it fails.
 
-Nothing here is differentiated. A repair replaces only the members of a batch that need it, so
-that a singular neighbour changes nobody else's digits. `u` stands for the signed pivots.
+Nothing here is differentiated. A repair replaces only the matrices of a batch that need it, so
+that a singular neighbour does not change the others' results. `u` stands for the signed pivots.
 """
 
 import math
@@ -55,9 +55,9 @@ def _is_singular(A: Array, u: Array) -> Array:
 
 
 def repaired(fast: Array, slow: Callable[..., Array], A: Array, *others: Array) -> Array:
-    """`fast`, with `slow(A, *others)` for each member in which it is not finite throughout.
+    """`fast`, with `slow(A, *others)` for each matrix in which it is not finite throughout.
 
-    Where values can be read, `slow` is given those members alone.
+    Where values can be read, `slow` is given those matrices alone.
     """
     xp, axes = namespace(fast), tuple(range(A.ndim - 2 - fast.ndim, 0))
 

@@ -1,6 +1,6 @@
 """Closed forms for 2×2 and 3×3 matrices, which beat a batched LAPACK call many times over.
 
-Nothing here is differentiated. Each reports as NaN the members that need a factorization.
+Nothing here is differentiated. Each reports as NaN the matrices that need a factorization.
 """
 
 from rules._internal import routines, times_power_of_two

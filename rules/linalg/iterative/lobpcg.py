@@ -47,8 +47,8 @@ class _State(NamedTuple):
     high: Array
     done: Array
     best: Array
-    idle: Array
-    """The least error so far, and the steps since."""
+    stalled: Array
+    """The least error so far, and the number of steps that have not lowered it."""
     count: Any
     going: Array
 
@@ -143,13 +143,15 @@ def lobpcg(times: Product, like: Array, problem: Problem) -> tuple[Array, Array]
             for a, b in zip(s, new)
         ]
         error = _error(new, problem)
-        idle = xp.where(error < s.best, 0, s.idle + 1)
+        stalled = xp.where(error < s.best, 0, s.stalled + 1)
         # Far above rounding, a residual may also stand still while a close value is told apart.
-        patient = xp.where(error <= 2 * EQUAL_WITHIN * eps, 8 * idle - 80, 2 * idle - 200) > s.count
+        patient = (
+            xp.where(error <= 2 * EQUAL_WITHIN * eps, 8 * stalled - 80, 2 * stalled - 200) > s.count
+        )
         stalled = (error <= ROUNDING * eps) & (error <= 2 * s.best) & patient
         done = s.done | (error <= EQUAL_WITHIN / 4 * eps) | stalled
         going = xp.any(~done) & (s.count + 1 < problem.limit)
-        return _State._make([*kept, done, xp.minimum(error, s.best), idle, s.count + 1, going])
+        return _State._make([*kept, done, xp.minimum(error, s.best), stalled, s.count + 1, going])
 
     s: Any = improved(random_block(like, (*batch, n, sum(ends)), 4), None)
     zero = 0 * s.low

@@ -34,14 +34,14 @@ def signs_like(column: Array) -> Array:
 
 
 def chosen(flag: Array, new: State, old: State) -> State:
-    """One of two named tuples. What is no array in either, as a Python count, is the new one's."""
+    """`new` where `flag` is set, else `old`, field by field. A Python count comes from `new`."""
     where = namespace(flag).where
     parts = [where(flag, a, b) if LIBRARY[type(a)] else a for a, b in zip(new, old)]
     return type(new)(*parts)
 
 
 def loop(step: Callable[[State], State], state: State) -> State:
-    """Step while `state.going`. Under `vmap`, a member that has finished stays as it is."""
+    """Step while `state.going`. Under `vmap`, a finished batch element stays as it is."""
 
     def guarded(old: State) -> State:
         return chosen(old.going, step(old), old) if routines.is_tracked(old.going) else step(old)

@@ -45,7 +45,7 @@ def _signed_power_change(u: Array, q: Numeric, v: Array) -> Array:
 
 
 class Expansion:
-    """The norm about `x`, with stand-ins where it is flat: at y = 0, p = 0 and infinite p."""
+    """The norm about `x`, with dummy values where it is flat: at y = 0, p = 0 and infinite p."""
 
     def __init__(self, x: Array, p: Numeric, y: Array, g: Array, axes: tuple[int, ...]) -> None:
         self.xp = xp = namespace(x)
@@ -59,9 +59,11 @@ class Expansion:
     def hessian_product(self, v: Array) -> Array:
         xp, x, p, g = self.xp, self.x, self.p, self.g
         change = _signed_power_change(self.u, p - 1, v) - (p - 1) * g * inner(v, g, self.axes)
-        # Where the norm is the modulus of the largest entries, it curves as their phases turn.
-        turning = strong_product(xp.abs(g), _signed_power_change(x, 0.0, v)) if is_complex(x) else 0
-        return xp.where(self.flat, turning, strong_quotient(change, self.y))
+        # Where the norm is the modulus of the largest entries, it curves as their phases move.
+        by_phases = (
+            strong_product(xp.abs(g), _signed_power_change(x, 0.0, v)) if is_complex(x) else 0
+        )
+        return xp.where(self.flat, by_phases, strong_quotient(change, self.y))
 
     def dy_dp(self) -> Array:
         _, e = self._log_u_and_e()

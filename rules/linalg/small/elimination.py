@@ -1,7 +1,7 @@
 """LAPACK's algorithms for linear systems, on entries.
 
 The steps are those of `getrf`, `getrs`, `trtrs` and `potrf`, and so are the bounds on the error.
-Every member of the batch has its own pivots, and exchanges of rows. Those may happen in place, so
+Every matrix of the batch has its own pivots, and exchanges of rows. Those may happen in place, so
 the matrix to be factored and the right-hand sides of `lu_solve` are `routines.spare_entries`.
 """
 

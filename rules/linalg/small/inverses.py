@@ -1,4 +1,4 @@
-"""The inverse by cofactors, for the members that are conditioned well enough for them."""
+"""The inverse by cofactors, for the matrices that are conditioned well enough for them."""
 
 from rules._internal import routines
 from rules.authoring import Array, branch, is_complex, namespace
@@ -16,7 +16,7 @@ def _by_elimination(A: Array) -> Array:
 
 
 def inverse(A: Array) -> Array:
-    """NaN throughout a member with a zero pivot. Where a compiler fuses it, elimination is fast."""
+    """NaN throughout a matrix with a zero pivot. Where a compiler fuses it, elimination is fast."""
     n = A.shape[-1]
     if not (n <= 3 and is_small_batch(A) and routines.are_plain(A)) or is_complex(A):
         return _by_elimination(A)

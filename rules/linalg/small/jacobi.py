@@ -1,8 +1,8 @@
 """Eigenvalues and singular values of real matrices, by Jacobi's plane rotations.
 
 Rotations are backward stable at any condition number and at ties, as no closed form is. Here the
-batch axes come last, so that `columns[j][i]` is entry i, j of every member. A member that has
-converged is turned no further, so its factors do not depend on the rest of its batch.
+batch axes come last, so that `columns[j][i]` is entry i, j of every matrix. A matrix that has
+converged is rotated no further, so its factors do not depend on the rest of its batch.
 
 The input is finite. Nothing here is differentiated.
 """
@@ -20,7 +20,7 @@ from rules.linalg.matrices import epsilon
 from rules.linalg.small.entrywise import Entries, dot, each
 
 _MOST_SWEEPS = 30
-"""Convergence is quadratic, and takes about five. A member that has not converged is NaN."""
+"""Convergence is quadratic, and takes about five. A matrix that has not converged is NaN."""
 
 
 def _pairs(n: int) -> list[tuple[int, int]]:
@@ -62,7 +62,7 @@ def _any(flags: list[Array]) -> Array:
 
 
 def _converged(sweep: Callable[..., tuple], unsettled: Callable[..., Array], *state: Any) -> tuple:
-    """The state after enough sweeps, and then 1 for each member, or NaN if they were too few."""
+    """The state after enough sweeps, and then 1 for each matrix, or NaN if they were too few."""
     flags = unsettled(*state)
     xp, dtype = namespace(flags), state[0][0].dtype
 
@@ -186,9 +186,9 @@ def _lengths_and_directions(columns: list[Array]) -> tuple[list[Array], list[Arr
     for p, q in _pairs(n):
         x, y = rows[p][p], rows[q][p]
         radius = xp.hypot(x, y)
-        idle = cast(radius < _floor(x), x.dtype)
-        radius = radius + idle
-        rows[q], rows[p] = routines.rotate(rows[q], rows[p], (x + idle) / radius, y / radius)
+        negligible = cast(radius < _floor(x), x.dtype)
+        radius = radius + negligible
+        rows[q], rows[p] = routines.rotate(rows[q], rows[p], (x + negligible) / radius, y / radius)
     signs = [xp.copysign(xp.ones_like(row[i]), row[i]) for i, row in enumerate(rows)]
     # Rounding must not undo the order of tied lengths.
     lengths = itertools.accumulate([xp.abs(row[i]) for i, row in enumerate(rows)], xp.minimum)

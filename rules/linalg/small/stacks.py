@@ -42,7 +42,7 @@ def laid_out(A: Array) -> Array:
 
 
 def laid_out_like(A: Array, w: Array) -> Array:
-    """The vectors w, one for each member of A, along the batch if A is a long stack."""
+    """The vectors w, one for each matrix of A, along the batch if A is a long stack."""
     return routines.along_batch(w[..., None, :])[..., 0, :] if is_long_stack(A) else w
 
 

@@ -12,7 +12,7 @@ class Columns(ArrayFree):
     """The right-hand sides of A x = b as the columns of a matrix, or of a stack of them.
 
     A stack of `b` that shares one `A` becomes one wide matrix, so that neither A's factors nor its
-    cotangent is held once per member.
+    cotangent is held once per batch element.
     """
 
     def __init__(self, name: str, A: Array, b: Array) -> None:
