@@ -49,7 +49,7 @@ def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int
 
 
 def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:
-    """`state = step(state)` while `going(state)`. Under `vmap`, finished batch elements may step on."""
+    """`state = step(state)` while `going(state)`. Under `vmap`, a finished element may step on."""
     while going(state):
         state = step(state)
     return state
