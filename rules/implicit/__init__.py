@@ -1,4 +1,9 @@
-"""Solutions of equations, differentiated implicitly."""
+"""Solutions of equations, differentiated implicitly.
+
+`solutions.py` has the public functions. `fixed_point` tries `iteration.py`, `secant.py` and
+`acceleration.py` in that order, and `root` uses `newton.py`. `verification.py` checks every answer.
+`derivatives.py` has the rules, whose linear equations go to `linear.py`.
+"""
 
 from rules.implicit.solutions import fixed_point, root
 

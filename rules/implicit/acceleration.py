@@ -1,4 +1,4 @@
-"""Anderson's acceleration, for an iteration that crawls or diverges.
+"""Anderson acceleration, for a fixed-point iteration that is slow or diverges.
 
 With r = f(x) - x, and the last few changes in x and r as the rows of dX and dR, the step is
 r - c (dX + dR), where c dR is nearest to r. Each entry is weighted by its own size.
@@ -8,14 +8,28 @@ from typing import Any, NamedTuple
 
 from rules import linalg
 from rules.authoring import Array, branch, matmul, namespace
-from rules.implicit.vectors import Outcome, largest
+from rules.implicit.iteration import ESCAPE_STEPS
+from rules.implicit.vectors import MEDIUM, Outcome, largest
 from rules.implicit.verification import ROUNDING, Residual
 from rules.linalg.iterative.loops import loop, nonzero
 
 _MEMORY = 24
+"""How many earlier steps are kept."""
 
 _WAIT = 4
-"""After so many steps without gain, and then twice as many, the point is tested."""
+"""After so many steps without gain the point is tested, and then after ever longer waits."""
+
+_GAIN, _LONGER = 2, 2
+"""A gain divides the residual by the first. The second multiplies the wait after each test."""
+
+_SHORTER = 4
+"""A step that was refused is tried again this many times shorter."""
+
+_RANK_CUTOFF = 8
+"""In units of eps, the relative size below which a singular value of dR dRᵀ is dropped."""
+
+_DRIFTED = 4
+"""An entry that has grown to this many times its first size may only have drifted."""
 
 _SETBACK = 10
 """A step is taken unless the residual is this many times the least so far."""
@@ -33,7 +47,7 @@ class _State(NamedTuple):
     peak: Array
     """The largest residual of each entry."""
     least: Array
-    idle: Array
+    stalled: Array
     """Steps since the residual last halved."""
     wait: Array
     count: Any
@@ -42,6 +56,7 @@ class _State(NamedTuple):
 
 
 def _pushed(rows: Array, row: Array, keep: Array) -> Array:
+    """The history with a new first row and without its last, if `keep` is set."""
     xp = namespace(rows)
     return xp.where(keep, xp.concat([row[None], rows[:-1]]), rows)
 
@@ -53,9 +68,10 @@ def accelerate(
     tol: float,
     limit: int,
 ) -> Outcome:
-    """It goes on from the outcome of plain iteration.
+    """Continue from `first`, the outcome of plain iteration.
 
-    An entry that has `escaped` from near its start may only follow its residual, and not leap.
+    An entry that has `escaped` from an unstable fixed point moves only in the direction of its
+    residual, and by a limited step, or else it would be led back to that point.
     """
     packing, start = residual.packing, residual.start
     xp, eps, x = packing.xp, packing.eps, first.x
@@ -65,12 +81,12 @@ def accelerate(
 
     def step(s: _State) -> _State:
         # Through the normal equations, a sharded batch is summed over and not gathered.
-        inverse = linalg.pinv(matmul(s.dR, s.dR.mT), rtol=8 * eps)
+        inverse = linalg.pinv(matmul(s.dR, s.dR.mT), rtol=_RANK_CUTOFF * eps)
         c = matmul((s.r / size)[None], s.dR.mT, inverse)
         dx = s.reach * (s.r - size * matmul(c, s.dX + s.dR)[0])
-        leash = abs(s.x - start) / 4
-        tame = xp.where(dx * s.r > 0, xp.minimum(xp.maximum(dx, -leash), leash), s.r)
-        x = s.x + xp.where(escaped, tame, dx)
+        longest = abs(s.x - start) / ESCAPE_STEPS
+        limited = xp.where(dx * s.r > 0, xp.minimum(xp.maximum(dx, -longest), longest), s.r)
+        x = s.x + xp.where(escaped, limited, dx)
         r = residual(x)
         dx, dr = (x - s.x) / size, (r - s.r) / size
         length, merit = norm(dr), norm(r / size)
@@ -79,23 +95,23 @@ def accelerate(
         dX, dR = (_pushed(M, d / nonzero(length), informs) for M, d in ((s.dX, dx), (s.dR, dr)))
         gain = xp.where(informs, xp.maximum(s.gain, norm(dX[0])), s.gain)
         x, r = xp.where(accepted, x, s.x), xp.where(accepted, r, s.r)
-        scale, halved = abs(x) + eps * size, merit < s.least / 2
-        # Once little is left and nothing is gained, it may be rounding. Asking costs many steps.
-        idle = xp.where(halved, 0, s.idle + 1)
-        asks = s.going & (idle >= s.wait) & (largest(r / size) <= eps**0.5)
-        wait = xp.where(asks, 2 * idle, xp.where(halved, _WAIT, s.wait))
-        asks = asks | (xp.all(gain * abs(r) <= tol * scale) & xp.any(dR != 0))
-        converged = branch(~asks, lambda: asks, lambda: asks & residual.holds(x, r, tol))
+        scale, halved = abs(x) + eps * size, merit < s.least / _GAIN
+        # A small residual that stays may be rounding. The test costs many steps, so it is rare.
+        stalled = xp.where(halved, 0, s.stalled + 1)
+        is_due = s.going & (stalled >= s.wait) & (largest(r / size) <= eps**MEDIUM)
+        wait = xp.where(is_due, _LONGER * stalled, xp.where(halved, _WAIT, s.wait))
+        is_due = is_due | (xp.all(gain * abs(r) <= tol * scale) & xp.any(dR != 0))
+        converged = branch(~is_due, lambda: is_due, lambda: is_due & residual.holds(x, r, tol))
         # An entry that only drifts ends where its steps are lost in rounding, and is no solution.
         peak = xp.maximum(s.peak, abs(r))
         converged = converged & ~xp.any(
-            (ROUNDING * eps * abs(x - first.x) > peak) & (abs(x) > 4 * size)
+            (ROUNDING * eps * abs(x - first.x) > peak) & (abs(x) > _DRIFTED * size)
         )
         going = ~converged & (s.count + 1 < limit) & (s.reach > eps)
-        reach = xp.where(accepted, xp.ones_like(s.reach), s.reach / 4)
+        reach = xp.where(accepted, xp.ones_like(s.reach), s.reach / _SHORTER)
         least = xp.where(halved, merit, s.least)
         return _State(
-            x, r, dX, dR, reach, gain, peak, least, idle, wait, s.count + 1, converged, going
+            x, r, dX, dR, reach, gain, peak, least, stalled, wait, s.count + 1, converged, going
         )
 
     empty, merit = xp.stack([xp.zeros_like(x)] * min(_MEMORY, packing.size)), norm(r / size)

@@ -34,7 +34,7 @@ from rules.authoring import (
 )
 from rules.implicit.linear import solve_linear
 from rules.implicit.problems import Problem
-from rules.implicit.vectors import Arrays, Function, Packing
+from rules.implicit.vectors import LOOSE, Arrays, Function, Packing
 
 
 class Equation(ArrayFree):
@@ -42,7 +42,7 @@ class Equation(ArrayFree):
 
     def __init__(self, problem: Problem, f: Function) -> None:
         self.problem, self.f = problem, f
-        self.witness: Arrays = ()
+        self.fingerprint: Arrays = ()
         self.is_new = True
 
     def in_x(self, constants: Arrays) -> Function:
@@ -51,34 +51,41 @@ class Equation(ArrayFree):
     def in_constants(self, xs: Arrays, constants: Arrays, moving: Sequence[int]) -> Function:
         return lambda moved: self.f([*xs, *replace(constants, moving, moved)])
 
-    def testify(self, xs: Arrays, constants: Arrays) -> Array:
-        """Two numbers that change if what `f` reads does. Near the solution, a slope shows too."""
+    def fingerprint_at(self, xs: Arrays, constants: Arrays) -> Array:
+        """Two numbers that change if any state that `f` reads does.
+
+        They are taken a little away from the solution, so that a change in the slope shows too.
+        """
         packing = Packing(xs)
         xp, signs = packing.xp, packing.signs()
         x = packing.join(_constant(xs))
-        near = x + packing.eps**0.25 * xp.where(x == 0, 1, x * signs)
+        near = x + packing.eps**LOOSE * xp.where(x == 0, 1, x * signs)
         y = detach(packing.on_vectors(self.in_x(_constant(constants)))(near))
         y = xp.where(xp.isfinite(y), y, 0)
         return xp.stack([xp.sum(abs(y)), xp.sum(y * signs)])
 
-    def require_unchanged(self, xs: Arrays, constants: Arrays, witness: Arrays) -> None:
-        if not self.is_new and (witness := witness or self.witness):
-            require_same(self.problem.name, [self.testify(xs, constants)], witness)
+    def require_unchanged(self, xs: Arrays, constants: Arrays, fingerprint: Arrays) -> None:
+        if not self.is_new and (fingerprint := fingerprint or self.fingerprint):
+            require_same(self.problem.name, [self.fingerprint_at(xs, constants)], fingerprint)
 
 
 def attached(constants: list, xs: Arrays, equation: Equation, checked: bool) -> list:
-    """`solution`. A rule may run `f` again later, and that is `checked` unless it is a jaxpr."""
-    witness = [equation.testify(xs, constants)] if checked else []
-    if not any(map(routines.is_tracked, witness)):  # Else it belongs to a transform.
-        equation.witness, witness = witness, []
-    xs = solution(constants, x=xs, witness=witness, equation=equation)
+    """The solution `xs`, as a differentiable function of the `constants`.
+
+    A rule may run `f` again later. If `checked`, it first makes sure that `f` still gives the same
+    values. A jaxpr cannot change, and needs no check.
+    """
+    fingerprint = [equation.fingerprint_at(xs, constants)] if checked else []
+    if not any(map(routines.is_tracked, fingerprint)):  # A traced one must not be stored.
+        equation.fingerprint, fingerprint = fingerprint, []
+    xs = solution(constants, x=xs, fingerprint=fingerprint, equation=equation)
     equation.is_new = False
     return xs
 
 
 @primitive
 @calls_user_code
-def solution(constants: list, *, x: Known, witness: Known, equation: Equation) -> list:
+def solution(constants: list, *, x: Known, fingerprint: Known, equation: Equation) -> list:
     """The known solution x, as a function of the constants."""
     return [1 * part for part in x]
 
@@ -92,7 +99,10 @@ def _dense(tangents: Any, models: Arrays) -> list[Any]:
 
 
 def _solved(config: RuleConfig, equation: Equation, product: Any, L: Function, given: Any) -> Any:
-    """The u of the linear equation whose map is `product(u, x, constants)`, and numerically L."""
+    """The differentiable solution of the linear equation for a tangent or a cotangent.
+
+    `product(u, xs, constants)` is the equation's linear map, and L is that map at constant values.
+    """
     (xs, constants, bs), problem = given, equation.problem
     outcome = solve_linear(config, problem, L, _constant(bs))
     u = problem.required("derivative", outcome, by_user=bool(problem.linear_solver))
@@ -134,23 +144,25 @@ class _Pullback:
 
 
 @rrule.register(solution)
-def _(config: RuleConfig, constants: list, *, x: Any, witness: Any, equation: Equation) -> Reverse:
-    xs = solution(constants, x=x, witness=witness, equation=equation)
-    equation.require_unchanged(xs, constants, witness)
+def _(
+    config: RuleConfig, constants: list, *, x: Any, fingerprint: Any, equation: Equation
+) -> Reverse:
+    xs = solution(constants, x=x, fingerprint=fingerprint, equation=equation)
+    equation.require_unchanged(xs, constants, fingerprint)
     return xs, _Pullback(config, equation, xs, constants)
 
 
 @frule.register(solution)
 def _(
-    config: RuleConfig, dots: Dots, constants: list, *, x: Any, witness: Any, equation: Equation
+    config: RuleConfig, dots: Dots, constants: list, *, x: Any, fingerprint: Any, equation: Equation
 ) -> Forward:
-    xs = solution(constants, x=x, witness=witness, equation=equation)
+    xs = solution(constants, x=x, fingerprint=fingerprint, equation=equation)
     moving = [i for i, dot in enumerate(dots[1]) if not is_zero(dot)]
     if not moving:
         return xs, ZeroTangent()
     f = equation.in_constants(xs, constants, moving)
     _, bs = config.jvp(f, [constants[i] for i in moving], [dots[1][i] for i in moving])
-    equation.require_unchanged(xs, constants, witness)
+    equation.require_unchanged(xs, constants, fingerprint)
 
     def pushed(us: Arrays, xs: Arrays, constants: Arrays) -> Arrays:
         return config.jvp(equation.in_x(constants), xs, us)[1]

@@ -1,14 +1,15 @@
-"""Plain iteration, with an estimate of each entry's error.
+"""Fixed-point iteration, x ← f(x), with an estimate of each entry's error.
 
-Steps come in windows. If they shrink by r from one window to the next, then about
-WINDOW × step × √r / (1 - r) is still to come. r is that of the entry that is furthest from its
-tolerance, or an entry's own if that entry moves steadily. So a small step passes for a small error
-only if the steps have been shrinking. A slow mode can still hide behind a fast one, so with no
-tolerance the iteration goes on until only rounding is left.
+Convergence is tested once per window of `WINDOW` steps. If the steps shrink by a ratio r from one
+window to the next, the remaining error is about WINDOW × step × √r / (1 - r). r is measured on the
+entry that is furthest from its tolerance, and an entry that decays steadily must also pass with its
+own r. So a small step counts as a small error only if the steps have been shrinking. A slow mode
+can still hide behind a fast one, so with no tolerance the iteration runs until only rounding is
+left.
 
-An entry's scale is its size, plus that of the terms that it is computed from. The latter is
-measured, by nudging the argument. That keeps a small member of a batch apart from a large one, and
-gives a scale to an entry in which terms cancel.
+Each entry is judged on its own scale: its size, plus that of the terms from which f computes it.
+The terms are measured by perturbing the argument. So a small batch element is not judged beside a
+large one, and an entry in which terms cancel still has a scale.
 """
 
 import functools
@@ -21,9 +22,10 @@ from rules.implicit.verification import ROUNDING
 from rules.linalg.iterative.loops import loop
 
 WINDOW = 8
+"""The number of steps between two tests of convergence."""
 
 _NUDGE = 256
-"""In units of eps, the relative change in x that measures the terms."""
+"""In units of eps, the relative change in x by which the terms are measured."""
 
 _SLOWEST = 1 - 1e-4
 """The rate per window that is assumed where the steps do not shrink."""
@@ -38,12 +40,26 @@ and 1 - 3.5 (1 - q) times the mean step. An entry whose two ratios fit that move
 _JITTER = 16
 """An entry that goes to and fro within so many rounding errors has converged."""
 
-_MOST_PATIENCE = 512
+_DRIFT = 2
+"""Over a whole window, jitter may move an entry this many times as far as in one step."""
+
+_MOST_PATIENCE, _PATIENCE_GROWTH = 512, 2
+"""`_JITTER` grows by this factor with each window that gains nothing, up to this limit."""
+
+_TERMS_DECAY = 2
+"""The estimate of an entry's terms may fall by this factor in a window, as one probe may cancel."""
+
 _NO_GAIN, _CRAWL = 0.99, 0.75
 """Ratios of a window's steps to those before, above which it gains nothing, or too little."""
 
 _TRIAL, _LINEAR_TRIAL, _GRACE = 200, 24, 100
-"""The steps that a map gets before it may be given up, and those added if it is nearly done."""
+"""Steps before a slow nonlinear or linear iteration is given up, and more if it is nearly done."""
+
+_TRIAL_PARTS, _ESCAPE_PARTS = 4, 2
+"""A trial lasts at most a quarter of the allowed steps, and an escape at most half."""
+
+ESCAPE_STEPS = 4
+"""A faster method moves an escaping entry by at most its distance from the start, over this."""
 
 _ESCAPE_WINDOWS = 8
 """An entry that has gathered speed in so many windows is leaving an unstable point."""
@@ -52,22 +68,27 @@ _ESCAPE_WINDOWS = 8
 class _State(NamedTuple):
     x: Array
     step: Array
+    """The size of each entry's last step."""
     move: Array
-    """Over the whole window."""
+    """How far each entry moved over the whole window."""
     steady: Array
+    """Which entries decayed geometrically in this window."""
     terms: Array
+    """The size of the terms from which f computes each entry."""
     peak: Array
-    """It gives a scale to an entry whose limit is 0."""
+    """The largest size that each entry has had, which is the scale of one whose limit is 0."""
     sped: Array
     """In how many windows each entry has gathered speed."""
     best: Array
+    """The point with the least residual so far."""
     least: Array
     """The residual at `best`."""
     worst: Array
     """The largest step, as a share of its entry's scale."""
     pace: Array
+    """The sum of the steps of the entries that have not converged."""
     patience: Array
-    """How much more than the estimate passes for jitter. It grows while nothing is gained."""
+    """How many rounding errors count as jitter. It grows while nothing is gained."""
     count: Any
     converged: Array
     going: Array
@@ -79,7 +100,10 @@ def _judged(s: _State, before: Array, x: Array, nudged: Array, settings: tuple) 
     step, move, size = abs(x - before), abs(x - s.x), abs(x)
     # A jump in f, or the edge of its domain, says nothing of the terms.
     terms = xp.minimum(abs(nudged - x) / (_NUDGE * eps), xp.max(size))
-    terms, peak = xp.maximum(xp.where(terms >= 0, terms, 0), s.terms / 2), xp.maximum(s.peak, size)
+    terms, peak = (
+        xp.maximum(xp.where(terms >= 0, terms, 0), s.terms / _TERMS_DECAY),
+        xp.maximum(s.peak, size),
+    )
     scale = size + terms + eps * peak + float(xp.finfo(x.dtype).smallest_normal)
     share, floor = step / scale, ROUNDING * eps * scale
     worst = xp.max(share)
@@ -92,11 +116,11 @@ def _judged(s: _State, before: Array, x: Array, nudged: Array, settings: tuple) 
     steady = (
         (abs(r - 1 - _DECAY_SLOPE * (straightness - 1)) < _DECAY_SLACK) & straight & (move > floor)
     )
-    # Among many entries, a few look so by chance, but not twice.
+    # Among many entries, a few look steady by chance, but not twice in a row.
     slow = steady & s.steady
     close = close & ~(slow & (WINDOW * share > tol * (1 - r)))
     # Rounding does not carry an entry one way, as a slow mode does.
-    noise = xp.maximum(step, move / 2) <= s.patience * floor
+    noise = xp.maximum(step, move / _DRIFT) <= s.patience * floor
     close = close | (step <= floor) | (noise & ~straight)
 
     residual, pace = xp.max(step), xp.sum(step * ~close)
@@ -104,14 +128,17 @@ def _judged(s: _State, before: Array, x: Array, nudged: Array, settings: tuple) 
     converged = xp.all(close) & finite
     # An entry that gathers speed is leaving an unstable point, to which acceleration would return.
     speeds = (move > s.move + floor) & straight & ~close
-    escapes = xp.any(speeds) & waits & (2 * count < limit)
+    escapes = xp.any(speeds) & waits & (_ESCAPE_PARTS * count < limit)
     stalls = (pace > _CRAWL * s.pace) & ((worst > _NUDGE * eps) | (count > trial + _GRACE))
     better = residual < s.least
     going = finite & ~converged & ~(stalls & (count >= trial) & ~escapes) & (count < limit)
     return _State(
         *(x, step, move, steady, terms, peak, s.sped + speeds),
         *(xp.where(better, before, s.best), xp.where(better, residual, s.least), worst, pace),
-        xp.clip(xp.where(pace >= _NO_GAIN * s.pace, 2, 1) * s.patience, max=float(_MOST_PATIENCE)),
+        xp.clip(
+            xp.where(pace >= _NO_GAIN * s.pace, _PATIENCE_GROWTH, 1) * s.patience,
+            max=float(_MOST_PATIENCE),
+        ),
         *(count, converged, going),
     )
 
@@ -124,13 +151,13 @@ def _judge(settings: tuple) -> Any:
 def iterate(
     f: Function, x: Array, packing: Packing, tol: float, limit: int, linear: bool
 ) -> tuple[Outcome, Array]:
-    """It gives up early if it crawls or diverges, and then returns its best point.
+    """Iterate f from x. If that is too slow or diverges, stop early and return the best point.
 
-    A map that is not `linear` may have several fixed points, and gets longer to find its own.
-    Beside the outcome come flags for the entries that have left an unstable one.
+    A map that is not `linear` may have several fixed points, so it gets more steps to find the one
+    that x leads to. The second result flags the entries that are leaving an unstable fixed point.
     """
     xp, eps, on_vectors = packing.xp, packing.eps, packing.on_vectors(f)
-    trial = min(_LINEAR_TRIAL if linear else _TRIAL, limit // 4)
+    trial = min(_LINEAR_TRIAL if linear else _TRIAL, limit // _TRIAL_PARTS)
     judge = _judge((tol, eps, limit, trial, not linear))
     signs = packing.signs() * (_NUDGE * eps)
 
@@ -167,6 +194,6 @@ def iterate(
         going=~solved & xp.isfinite(largest(step)),
     )
     s = loop(window, start)
-    escaped = (s.sped >= _ESCAPE_WINDOWS) & xp.isfinite(s.pace) & (2 * s.count < limit)
+    escaped = (s.sped >= _ESCAPE_WINDOWS) & xp.isfinite(s.pace) & (_ESCAPE_PARTS * s.count < limit)
     x = xp.where(s.converged | xp.any(escaped), s.x, s.best)
     return Outcome(x, s.converged, s.count, s.least), escaped

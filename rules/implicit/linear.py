@@ -1,7 +1,7 @@
 """The linear equations of Newton's steps, of tangents and of cotangents.
 
-A solver makes the residual small as a whole, which leaves a small member of a batch within the
-error of a large one. So each equation is judged beside its own terms, and the solver runs again on
+A linear solver makes the norm of the residual small, which lets the error of a large batch element
+swamp a small one. So each equation is judged beside its own terms, and the solver runs again on
 those that do not hold yet.
 """
 
@@ -14,15 +14,25 @@ from rules._internal import RuleConfig
 from rules.authoring import Array, branch, cast, matmul, namespace
 from rules.implicit.iteration import iterate
 from rules.implicit.problems import Problem
-from rules.implicit.vectors import Arrays, Function, Operator, Outcome, Packing, largest
+from rules.implicit.vectors import (
+    LOOSE,
+    MEDIUM,
+    TIGHT,
+    Arrays,
+    Function,
+    Operator,
+    Outcome,
+    Packing,
+    largest,
+)
 from rules.linalg.iterative.krylov import gmres
 from rules.linalg.iterative.loops import loop, nonzero
 
 _DIRECT = {"fixed_point": 64, "root": 512}
-"""Up to this many unknowns, the matrix is formed. A root's is more often too stiff for GMRES."""
+"""Up to this many unknowns, the matrix is formed. That of a root is more often ill-conditioned."""
 
 LARGEST_MATRIX = 2048
-"""Up to this many, a root's is formed once GMRES has failed in half as many products."""
+"""Up to this many unknowns, a root's matrix is formed if GMRES fails in half as many products."""
 
 _SLACK = 16
 """One probe may underestimate an equation's terms, and should seldom cause another pass."""
@@ -49,7 +59,10 @@ def _times(matrix: Array, u: Array) -> Array:
 
 
 def _direct(matrix: Array, b: Array) -> Array:
-    """A gauge that the equation leaves free makes it singular, and need not matter to the loss."""
+    """Solve by elimination, or by the pseudoinverse if the matrix is singular.
+
+    It is singular if the equation leaves some direction free, which need not matter to the loss.
+    """
     xp = namespace(b)
     # Pivoting and the numerical rank depend on the units, which this takes out.
     rows = nonzero(xp.max(abs(matrix), axis=1))
@@ -70,24 +83,27 @@ def _by_krylov(
     xp, signs = namespace(b), packing.signs()
     # If two products agree on a diagonal, the entries are separate equations.
     d, again = M(signs) * signs, M(xp.ones_like(b))
-    d = xp.where(xp.all(abs(d - again) <= packing.eps**0.5 * abs(d)), nonzero(d), 1)
+    d = xp.where(xp.all(abs(d - again) <= packing.eps**MEDIUM * abs(d)), nonzero(d), 1)
     v, count, _ = gmres(lambda v: M(v / d), b, tol, limit)
     return v / d, count
 
 
 def _holding(s: _Refinement, b: Array, share: float, packing: Packing) -> Array:
-    """Which equations hold. One whose right side is 0 may have no terms but rounding errors."""
+    """Which equations hold within `share` of their terms.
+
+    One whose right side is 0 may have only rounding errors for terms, so it uses the largest.
+    """
     xp = packing.xp
     lost = float(xp.finfo(b.dtype).smallest_normal) / packing.eps
     return abs(s.r) <= share * s.terms + xp.where(
-        b == 0, packing.eps**0.75 * largest(s.terms), lost
+        b == 0, packing.eps**TIGHT * largest(s.terms), lost
     )
 
 
 def _refined(
     M: Operator, terms: Operator, solve: Solver, b: Array, first: Outcome, goal: float, p: Packing
 ) -> _Refinement:
-    """It goes on from `first` until every equation holds to `goal`, or a pass gains too little."""
+    """Refine `first` until every equation holds to `goal`, or a pass gains too little."""
     xp = p.xp
 
     def unsolved(s: _Refinement) -> Array:
@@ -100,7 +116,7 @@ def _refined(
         v, count = solve(right / unit)
         u = s.u + unit * v
         new = _Refinement(u, b - M(u), abs(b) + terms(u), s.passes + 1, s.count + count, s.going)
-        gains = largest(unsolved(new)) <= p.eps**0.25 * unit
+        gains = largest(unsolved(new)) <= p.eps**LOOSE * unit
         going = gains & ~xp.all(_holding(new, b, goal, p)) & (new.passes < _PASSES)
         return new._replace(going=going)
 
@@ -110,9 +126,11 @@ def _refined(
 
 
 def _is_determined(matrix: Array, s: _Refinement, b: Array, share: float) -> Array:
-    """Where there is no solution, rounding gives a huge one, whose residual is small beside it.
+    """Whether `s.u` is a solution, and not an artefact of rounding.
 
-    So the residual must be small beside the right sides near it, or else so must its correction be.
+    Where there is no solution, elimination gives a huge vector, whose residual is small beside it.
+    So the residual must be small beside the right sides of the coupled equations, or else lead to
+    a small correction.
     """
     xp = namespace(b)
     near = abs(b) + _times(cast(matrix != 0, b.dtype), abs(b))
@@ -139,9 +157,9 @@ def solve_linear(
     xp, on_vectors = packing.xp, packing.on_vectors(L)
     b = packing.join(bs)
     unit = nonzero(largest(b))
-    b, share = b / unit, max(problem.tol or 0, packing.eps**0.25)
+    b, share = b / unit, max(problem.tol or 0, packing.eps**LOOSE)
     zero = Outcome(0 * b, xp.all(b == 0), 0, unit)
-    goal = min(share, max(_SLACK * (problem.tol or 0), packing.eps**0.5))
+    goal = min(share, max(_SLACK * (problem.tol or 0), packing.eps**MEDIUM))
 
     def M(u: Array) -> Array:
         return u - on_vectors(u) if problem.is_fixed else -on_vectors(u)

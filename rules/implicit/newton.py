@@ -6,7 +6,7 @@ from rules._internal import RuleConfig, routines
 from rules.authoring import Array, branch, cast, like
 from rules.implicit.linear import LARGEST_MATRIX, solve_linear
 from rules.implicit.problems import Problem
-from rules.implicit.vectors import Function, Outcome, Packing, largest
+from rules.implicit.vectors import LOOSE, MEDIUM, Function, Outcome, Packing, largest
 from rules.implicit.verification import ROUNDING, Residual
 from rules.linalg.iterative.loops import loop, nonzero
 
@@ -36,14 +36,15 @@ class _Search(NamedTuple):
     """The share of the step that each entry takes."""
     r: Array
     fails: Array
+    """Where the residual has not yet fallen enough."""
     going: Array
 
 
 def _searched(residual: Residual, s: _State, d: Array, floor: Array, push: Any) -> _Search:
-    """Halve the step until the residual falls: entry by entry, if they are separate equations."""
+    """Halve the step d until the residual falls: entry by entry, if the equations are separate."""
     xp, eps, weights = residual.packing.xp, residual.packing.eps, residual.packing.pattern(1)
     image = push(weights * d)
-    separate = xp.all((abs(image + weights * s.r) <= eps**0.5 * abs(s.r)) | (d == 0))
+    separate = xp.all((abs(image + weights * s.r) <= eps**MEDIUM * abs(s.r)) | (d == 0))
     terms = abs(s.r) + abs(image) + floor / (ROUNDING * eps)
     terms = xp.where((terms > 0) & (separate | ~s.is_second), terms, nonzero(largest(terms)))
 
@@ -91,8 +92,8 @@ def _newton(
         found = _searched(residual, s, d, floor, packing.on_vectors(push))
         x, r = s.x + found.reach * d, found.r
         peak, stalled = xp.maximum(s.peak, abs(x)), xp.all((x == s.x) | (abs(s.r) <= floor))
-        # The step is the error before it. With none to be had, a short one is rounding.
-        noise = xp.where(stalled, eps**0.25 * abs(x) + eps**0.5 * peak, 0)
+        # Newton's step estimates the error. Where the search stalls, a short one is rounding.
+        noise = xp.where(stalled, eps**LOOSE * abs(x) + eps**MEDIUM * peak, 0)
         short = abs(d) <= tol * (abs(x) + eps * largest(peak)) + noise
         claimed = xp.all((short & (linear.converged | stalled)) | (abs(s.r) <= floor))
         bracket = xp.minimum(noise, _BRACKET * abs(d))
@@ -127,7 +128,11 @@ def _by_scipy(residual: Residual) -> Array:
 def newton(
     config: RuleConfig, problem: Problem, f: Function, start: Array, packing: Packing
 ) -> Outcome:
-    """If it fails where values can be read, it runs again from the point that SciPy finds."""
+    """Solve f(x) = 0 from `start`.
+
+    If that fails, it runs again from the point that SciPy finds, provided that the system is small
+    and that the values can be read.
+    """
     residual = Residual(packing.on_vectors(f), False, start, packing)
     first = _newton(config, problem, f, residual, start)
     if routines.is_tracked(first.converged) or packing.size > LARGEST_MATRIX or first.converged:

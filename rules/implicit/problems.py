@@ -5,7 +5,10 @@ from typing import Any
 
 from rules._internal import ArrayFree, is_numeric, rebuild, spread
 from rules.authoring import Array, detach, like, namespace, require
-from rules.implicit.vectors import Arrays, Function, Outcome, Packing
+from rules.implicit.vectors import TIGHT, Arrays, Function, Outcome, Packing
+
+_PRODUCTS_PER_STEP = 100
+"""A linear solve for a root may take this many products for each of `max_iterations`."""
 
 
 def leaves_like(name: str, skeleton: Any, count: int, value: Any) -> list[Any]:
@@ -20,7 +23,7 @@ def leaves_like(name: str, skeleton: Any, count: int, value: Any) -> list[Any]:
 
 
 class Problem(ArrayFree):
-    """x = f(x) if `is_fixed`, and else f(x) = 0. `skeleton` is that of x."""
+    """x = f(x) if `is_fixed`, and else f(x) = 0. `skeleton` is x with its arrays taken out."""
 
     def __init__(
         self,
@@ -32,11 +35,11 @@ class Problem(ArrayFree):
     ) -> None:
         self.name, self.is_fixed, self.skeleton = name, name == "fixed_point", skeleton
         self.tol, self.max_iterations, self.linear_solver = tol, max_iterations, linear_solver
-        self.products = max_iterations if self.is_fixed else 100 * max_iterations
-        """How many a linear solve may take."""
+        self.products = max_iterations if self.is_fixed else _PRODUCTS_PER_STEP * max_iterations
+        """How many matrix-vector products a linear solve may take."""
 
     def tolerance(self, packing: Packing) -> float:
-        return packing.eps**0.75 if self.tol is None else self.tol
+        return packing.eps**TIGHT if self.tol is None else self.tol
 
     def fitted(self, value: Any, models: Arrays) -> list[Any]:
         """The leaves of a user's result, as arrays like those of x."""
@@ -44,6 +47,8 @@ class Problem(ArrayFree):
         return [namespace(x).broadcast_to(like(y, x), x.shape) for y, x in zip(leaves, models)]
 
     def users_solution(self, L: Function, bs: Arrays) -> Arrays:
+        """What the user's `linear_solver` gives for the equation of `solve_linear`."""
+
         def matvec(u: Any) -> Any:
             us = self.fitted(u, bs)
             images = [x - y for x, y in zip(us, L(us))] if self.is_fixed else L(us)

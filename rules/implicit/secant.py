@@ -1,19 +1,26 @@
 """The secant method, for a fixed point whose entries are separate equations.
 
-Anderson's acceleration learns one rate with each step, and such a batch has one for each entry.
+Anderson acceleration learns one rate of convergence per step. Separate equations, such as a batch
+of scalar ones, each have their own rate, so it would need as many steps as there are entries.
 """
 
 from typing import Any, NamedTuple
 
 from rules._internal import routines
 from rules.authoring import Array, branch
-from rules.implicit.vectors import Outcome, largest
+from rules.implicit.iteration import ESCAPE_STEPS
+from rules.implicit.vectors import DIFFERENCE, Outcome, largest
 from rules.implicit.verification import ROUNDING, Residual
 from rules.linalg.iterative.loops import loop, nonzero
 
 _STEPS = 100
+"""The most that it takes, before acceleration has its chance."""
+
 _GROWTH = 8
 """How much longer a step gets if rounding hid its effect, or shorter if f was not finite."""
+
+_AGREEMENT, _PROBE_ROUNDINGS = 16, 4
+"""Two probes agree if they differ by a sixteenth, plus the rounding of their four residuals."""
 
 
 class _State(NamedTuple):
@@ -26,17 +33,20 @@ class _State(NamedTuple):
 
 
 def is_separable(residual: Residual, x: Array, r: Array) -> Array:
-    """Whether two probes agree on a diagonal Jacobian."""
+    """Whether the Jacobian is diagonal, by finite differences along two directions."""
     xp, eps, weights = residual.packing.xp, residual.packing.eps, residual.packing.pattern(1)
     size = abs(x) + abs(r)
-    plain, weighted = (residual(x + eps ** (1 / 3) * size * w) - r for w in (1, weights))
-    return xp.all(abs(weighted - weights * plain) <= abs(plain) / 16 + 4 * ROUNDING * eps * size)
+    plain, weighted = (residual(x + eps**DIFFERENCE * size * w) - r for w in (1, weights))
+    return xp.all(
+        abs(weighted - weights * plain)
+        <= abs(plain) / _AGREEMENT + _PROBE_ROUNDINGS * ROUNDING * eps * size
+    )
 
 
 def secant(residual: Residual, first: Outcome, escaped: Array, tol: float, limit: int) -> Outcome:
-    """It goes on from the outcome of plain iteration, and keeps each entry's best point.
+    """Continue from `first`, the outcome of plain iteration, and keep each entry's best point.
 
-    An entry that has `escaped` from near its start may only follow its residual, and not leap.
+    An entry that has `escaped` from an unstable fixed point is limited as in `accelerate`.
     """
     xp, eps = residual.packing.xp, residual.packing.eps
     r = residual(first.x)
@@ -60,11 +70,11 @@ def secant(residual: Residual, first: Outcome, escaped: Array, tol: float, limit
         dx = xp.where(better | (abs(dx) < abs(s.dx)), dx, -s.dx / 2)
         dx = xp.where(better | (abs(dx) * _GROWTH**2 > abs(s.dx)), dx, s.dx / _GROWTH)
         dx = xp.where(finite, xp.where(informs, dx, _GROWTH * s.dx), s.dx / _GROWTH)
-        leash = xp.maximum(abs(x - residual.start) / 4, abs(r))
-        tame = routines.unit(r) * xp.where(
-            routines.unit(dx) == routines.unit(r), xp.minimum(abs(dx), leash), leash
+        longest = xp.maximum(abs(x - residual.start) / ESCAPE_STEPS, abs(r))
+        limited = routines.unit(r) * xp.where(
+            routines.unit(dx) == routines.unit(r), xp.minimum(abs(dx), longest), longest
         )
-        dx = xp.where(escaped, tame, dx)
+        dx = xp.where(escaped, limited, dx)
         done = s.done | (abs(r) <= eps * abs(x)) | (abs(dx) <= eps * abs(x))
         going = ~xp.all(done) & (s.count + 1 < limit)
         return _State(x, r, xp.where(done, 0, dx), done, s.count + 1, going)

@@ -1,4 +1,8 @@
-"""`fixed_point` and `root`: a solve that nothing differentiates, and then its derivatives."""
+"""`fixed_point` and `root`.
+
+The solution is found on constants, so no framework differentiates the solver. `derivatives.py`
+then makes it a function of the arrays that f reads.
+"""
 
 import math
 from collections.abc import Callable
@@ -28,10 +32,16 @@ from rules.implicit.iteration import iterate
 from rules.implicit.newton import newton
 from rules.implicit.problems import Problem, leaves_like
 from rules.implicit.secant import secant
-from rules.implicit.vectors import Arrays, Function, Outcome, Packing, largest
+from rules.implicit.vectors import DIFFERENCE, TIGHT, Arrays, Function, Outcome, Packing, largest
 from rules.implicit.verification import ROUNDING, Residual
 
 Solver = Callable[..., Any] | None
+
+_SLACK = 2
+"""Verification allows this many times the tolerance, since the iteration only estimates errors."""
+
+_START_ROUNDINGS = 4
+"""A user's answer passes if the residual changes sign within so many roundings of the start."""
 
 
 @as_annotated
@@ -49,11 +59,14 @@ def fixed_point(
 ) -> Any:
     """The x with `x = f(x, params)`, from `x0`, which may be a structure of arrays.
 
-    It iterates, and accelerates if that crawls or diverges, until only rounding is left, or
-    until each entry's estimated error is at most `tol` times that entry. Derivatives are implicit,
-    and reach whatever `f` reads. `solver(f, x0, params)` and `linear_solver(matvec, b)` replace the
-    defaults. Every answer is checked, each equation on its own scale, and a value or a derivative
-    that fails raises a RuntimeError.
+    It iterates f, with acceleration if that is slow or diverges. It stops when each entry's
+    estimated error is at most `tol` times that entry, or by default when only rounding is left.
+    `solver(f, x0, params)` replaces this method, and `linear_solver(matvec, b)` replaces the one
+    for derivatives. Every answer is checked, each equation on its own scale, and a value or a
+    derivative that fails the check raises a RuntimeError.
+
+    Derivatives come from the equation, not from the iteration. They reach `params`, and any other
+    array that `f` reads.
 
     With A and B the Jacobians of f in x and in params, at the solution,
 
@@ -184,7 +197,7 @@ def _iterated(problem: Problem, step: Function, start: Array, packing: Packing) 
     tol, limit, f = problem.tol or 0.0, problem.max_iterations, packing.on_vectors(step)
     residual = Residual(f, True, start, packing)
     first, escaped = iterate(step, start, packing, tol, limit, linear=False)
-    claimed, share = first.converged, 2 * max(tol, packing.eps**0.75)
+    claimed, share = first.converged, _SLACK * max(tol, packing.eps**TIGHT)
 
     def holds() -> Array:
         return claimed & residual.holds(first.x, residual(first.x), share)
@@ -213,16 +226,16 @@ def _by_newton(
 
 
 def _checked(problem: Problem, step: Function, x: Array, start: Array, packing: Packing) -> Outcome:
-    """The answer of a user's solver, which may have a looser tolerance than ours."""
-    eps, residual = (
-        packing.eps,
-        Residual(packing.on_vectors(step), problem.is_fixed, start, packing),
-    )
-    r, share = residual(x), max(problem.tol or 0, eps ** (1 / 3))
+    """Verify the answer of a user's solver, which may have a looser tolerance than ours."""
+    eps = packing.eps
+    residual = Residual(packing.on_vectors(step), problem.is_fixed, start, packing)
+    r, share = residual(x), max(problem.tol or 0, eps**DIFFERENCE)
     exact = residual.holds(x, r, 0.0)
 
     def near() -> Array:
-        holds = residual.holds(x, r, share / 2, bracket=4 * ROUNDING * eps * abs(start))
+        holds = residual.holds(
+            x, r, share / _SLACK, bracket=_START_ROUNDINGS * ROUNDING * eps * abs(start)
+        )
         return exact | (holds & ~residual.is_far(x, r, share))
 
     return Outcome(x, branch(exact, lambda: exact, near) & ~residual.fades(x, r), 0, largest(r))

@@ -1,4 +1,4 @@
-"""The solvers' view of their unknowns, as one real vector."""
+"""The solvers see their unknowns, however many arrays they are, as one real vector."""
 
 import itertools
 import math
@@ -14,9 +14,25 @@ Arrays = Sequence[Array]
 Function = Callable[[Arrays], Arrays]
 Operator = Callable[[Array], Array]
 
+# Tolerances and steps are these powers of the machine epsilon, and so suit every precision.
+TIGHT = 0.75
+"""Three quarters of the digits: the default tolerance."""
+MEDIUM = 0.5
+"""Half of the digits: two computations that agree so far are taken to be of the same number."""
+LOOSE = 0.25
+"""A quarter of the digits: the least that any answer must have."""
+DIFFERENCE = 1 / 3
+"""The step of a finite difference, relative to its argument."""
+
+_FREQUENCY, _CHIRP, _PHASE = 2.4, 1.3, 2.2
+"""Arbitrary numbers, which keep the vectors of `Packing.pattern` unlike one another."""
+
 
 class Packing:
-    """Between arrays like these and a vector. Both ways copy, since a step may work in place."""
+    """Joins arrays like the given ones into one real vector, and splits that again.
+
+    Both directions copy, since a user's function may change its argument in place.
+    """
 
     def __init__(self, arrays: Arrays) -> None:
         self.xp = xp = namespace(*arrays)
@@ -52,17 +68,19 @@ class Packing:
     def pattern(self, k: Any) -> Array:
         """The k-th of a sequence of unrelated vectors, with entries between -1 and 1."""
         index = cast(self.xp.arange(self.size, device=self.device), self.dtype)
-        return self.xp.cos((k + 1) * (2.4 + 1.3 * k) * index + 2.2 * k)
+        return self.xp.cos((k + 1) * (_FREQUENCY + _CHIRP * k) * index + _PHASE * k)
 
 
 class Outcome(NamedTuple):
+    """What a solver returns. `residual` is that of the worst equation, for the error message."""
+
     x: Array
     converged: Array
     steps: Any
     residual: Array
 
     def or_else(self, other: Callable[[], "Outcome"]) -> "Outcome":
-        """This one if it has converged. The other is computed only if it is needed."""
+        """This outcome if it has converged. Only otherwise is `other()` computed and returned."""
 
         def either() -> Outcome:
             new = other()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from rules._internal import routines
 from rules.authoring import Array, branch, namespace
-from rules.implicit.vectors import Operator, Packing, largest
+from rules.implicit.vectors import DIFFERENCE, MEDIUM, Operator, Packing, largest
 from rules.linalg.iterative.krylov import gmres
 from rules.linalg.iterative.loops import loop, nonzero
 
@@ -22,8 +22,17 @@ _PROBES = 24
 _MARGIN = 4
 """A residual may be this many times the change that a probe makes in it."""
 
+_ROUNDINGS = 3
+"""f(x) - x counts as 0 within so many times `ROUNDING`."""
+
+_POLE = 2
+"""A probe counts only if the residual there is no less than the one at x, over this."""
+
 _FAR = 1024
-_ERROR_PRODUCTS = 200
+"""`fades` looks this many times the path from the start beyond x, and that fraction before it."""
+
+_ERROR_TOL, _ERROR_PRODUCTS = 1e-3, 200
+"""GMRES's tolerance and limit, for the Newton step by which `is_far` estimates the error."""
 
 
 class _Probing(NamedTuple):
@@ -43,10 +52,15 @@ class Residual:
 
     def vanishes(self, r: Array, x: Array) -> Array:
         """Which entries of r are 0, or no more than the rounding of f(x) - x."""
-        return abs(r) <= 3 * ROUNDING * self.packing.eps * abs(x) if self.is_fixed else r == 0
+        return (
+            abs(r) <= _ROUNDINGS * ROUNDING * self.packing.eps * abs(x) if self.is_fixed else r == 0
+        )
 
     def _probed(self, x: Array, r: Array, moves: Array, holds: Array, crossing: bool) -> Array:
-        """`holds`, and the equations that a probe changes by enough, or in sign if `crossing`."""
+        """Add to `holds` the equations whose residual changes enough as x moves by `moves`.
+
+        Enough is by the residual's own size, or with `crossing` in its sign.
+        """
         xp = namespace(x)
 
         def probe(s: _Probing) -> _Probing:
@@ -57,7 +71,7 @@ class Residual:
                 else abs(r) <= _MARGIN * abs(near - r)
             )
             # Beside a pole the residual changes too, but falls on every side.
-            holds = s.holds | (changes & (abs(r) <= 2 * abs(near)) & (abs(near) < xp.inf))
+            holds = s.holds | (changes & (abs(r) <= _POLE * abs(near)) & (abs(near) < xp.inf))
             return _Probing(holds, s.count + 1, ~xp.all(holds) & (s.count + 1 < _PROBES))
 
         return loop(probe, _Probing(holds, 0, ~xp.all(holds))).holds
@@ -69,7 +83,7 @@ class Residual:
         holds = self._probed(x, r, share * abs(x), self.vanishes(r, x), crossing=False)
 
         def near_zero() -> Array:
-            """No share of an entry reaches a solution of 0, so 0 itself is tried."""
+            """No relative tolerance can be met at a solution of 0, so 0 itself is tried."""
             size = xp.maximum(largest(x), largest(start))
             small = share * xp.where(start == 0, size, start) + ROUNDING * self.packing.eps * size
             z = xp.where(abs(x) <= small, 0, x)
@@ -80,15 +94,17 @@ class Residual:
         return branch(holds, lambda: xp.all(holds), near_zero) & xp.isfinite(largest(x))
 
     def fades(self, x: Array, r: Array) -> Array:
-        """Whether an equation holds only by underflow or rounding, as exp(x) = 0 does at last.
+        """Whether an equation holds only by underflow or rounding, as exp(x) = 0 does for x = -800.
 
-        Its residual is then nothing far beyond x, and was next to nothing before x.
+        The residual then vanishes far beyond x too, and is already negligible a little before x.
         """
         xp, path, vanishes = namespace(x), x - self.start, self.vanishes(r, x)
 
         def compared() -> Array:
             first, before, beyond = self(self.start), self(x - path / _FAR), x + _FAR * path
-            faint = (abs(before) <= self.packing.eps**0.5 * abs(first)) | self.vanishes(before, x)
+            faint = (abs(before) <= self.packing.eps**MEDIUM * abs(first)) | self.vanishes(
+                before, x
+            )
             flat = vanishes & faint & self.vanishes(self(beyond), beyond)
             return xp.any(flat & ~self.vanishes(first, self.start))
 
@@ -101,12 +117,12 @@ class Residual:
         """
         xp, norm = namespace(x), namespace(x).linalg.vector_norm
         size, unit = nonzero(xp.maximum(largest(x), share * largest(self.start))), largest(r)
-        h, unit = self.packing.eps ** (1 / 3) * size, nonzero(unit)
+        h, unit = self.packing.eps**DIFFERENCE * size, nonzero(unit)
 
         def slope(v: Array) -> Array:
             v, length = v * (h / nonzero(largest(v))), largest(v)
             change = (self(x + v) - self(x - v)) / unit * (length / 2)
             return xp.where(xp.isfinite(change), change, 0)
 
-        d = h * gmres(slope, -r / unit, 1e-3, _ERROR_PRODUCTS)[0]
+        d = h * gmres(slope, -r / unit, _ERROR_TOL, _ERROR_PRODUCTS)[0]
         return (largest(d) > _MARGIN * share * size) & (norm(self(x + d) / unit) < norm(r / unit))
