@@ -117,6 +117,13 @@ def diagonals(A: Tridiagonal | Banded) -> Diagonals:
     return {k: rows[A.upper - k][..., max(k, 0) : n + min(k, 0)] for k in offsets}
 
 
+def places_of(parts: Diagonals) -> tuple[Array, Array]:
+    """The row and the column of each entry of these diagonals, joined end to end."""
+    steps = {k: np.arange(d.shape[-1]) for k, d in parts.items()}
+    rows, columns = ([i + max(s * k, 0) for k, i in steps.items()] for s in (-1, 1))
+    return np.concatenate(rows), np.concatenate(columns)
+
+
 def _spread(x: Array, batch: list[int]) -> Array:
     return base.broadcast_to(x, (*batch, x.shape[-1]))
 

@@ -12,7 +12,6 @@ K is factorized with pivoting. P is a constant, so derivatives follow from these
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from rules import base
 from rules._internal import log2_size, quiet, routines
@@ -22,7 +21,6 @@ from rules.authoring import (
     cast,
     conj,
     eye_like,
-    ignore_derivatives,
     namespace,
     untraced,
     widened,
@@ -33,15 +31,20 @@ from rules.linalg.matrices import adjoint, diagonal_of
 from rules.linalg.products.diagonals import on_diagonal
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import inv, solve
-from rules.linalg.structures.conversions import factorize, one_like, stored_factor
+from rules.linalg.structures.conversions import (
+    constants,
+    factorize,
+    in_dtype,
+    one_like,
+    stored_factor,
+)
 from rules.linalg.structures.diagonal import Diagonal
 from rules.linalg.structures.factorized import DenseLU, Factorized
 from rules.linalg.structures.low_rank import LowRankUpdate, parts, refined
-from rules.linalg.structures.methods import solver, triangular_slogdet
+from rules.linalg.structures.methods import rows_at, solver, triangular_slogdet
 from rules.linalg.structures.products import inner
 from rules.linalg.structures.scaled_determinants import (
     Scaled,
-    in_dtype,
     scaled_det,
     scaled_product,
     times,
@@ -109,10 +112,6 @@ def _rest(d: Array, kept: Array) -> tuple[Array, Array]:
     return rest, base.divide(cast(flags, untraced(d).dtype), rest)
 
 
-def _rows(X: Array, kept: Array) -> Array:
-    return base.take_along_axis(X, kept[(None,) * (X.ndim - kept.ndim - 1)][..., None], -2)
-
-
 def _row_scales(d: Array, L: Array, R: Array, C: Array) -> Array:
     """Powers of two that make the pivoting independent of units. The signs make (-1)^k."""
     xp = namespace(d)
@@ -128,18 +127,14 @@ def known_to_hold(flags: Array) -> bool:
     return routines.concrete(flags) is not None and branch(flags, lambda: True, lambda: False)
 
 
-def constants(*arrays: Any) -> Any:
-    return untraced(ignore_derivatives(arrays))
-
-
 @quiet
 def bordered(A: LowRankUpdate) -> Bordered:
     d, L, R = arrays_of(A)
     d_0, L_0, R_0 = constants(d, L, R)
     kept = rows_to_keep(d_0, L_0, L_0 if R is L else R_0)
     C = inner(R, L * _rest(d, kept)[1][..., None])
-    d_P, L_P = base.take_along_axis(d, kept), _rows(L, kept)
-    R_P, corner = L_P if R is L else _rows(R, kept), on_diagonal(d_P, (kept.shape[-1],) * 2, 0)
+    d_P, L_P = base.take_along_axis(d, kept), rows_at(L, kept)
+    R_P, corner = L_P if R is L else rows_at(R, kept), on_diagonal(d_P, (kept.shape[-1],) * 2, 0)
     rows = [corner, L_P], [adjoint(R_P), -C - eye_like(untraced(C))]
     K = base.concat([base.concat(row, -1) for row in rows], -2)
     scales = _row_scales(*constants(d_P, L_P, R_P, C))
@@ -151,7 +146,7 @@ def _solved(A: Bordered, B: Array) -> tuple[Array, Array]:
     (d, L, R), kept, scales = arrays_of(A.oriented(A.matrix)), A.kept, A.row_scales[..., None]
     xp, count, inverse = namespace(B), kept.shape[-1], _rest(d, kept)[1][..., None]
     Y = inverse * B
-    side = xp.concat([_rows(B, kept), -inner(R, Y)], axis=-2)
+    side = xp.concat([rows_at(B, kept), -inner(R, Y)], axis=-2)
     both = scales * solve(A.reduced.mT, side) if A.transposed else solve(A.reduced, scales * side)
     top = both[..., :count, :]
     places = xp.broadcast_to(kept[..., None], top.shape)

@@ -20,6 +20,7 @@ from rules.authoring import (
     composite,
     converted,
     floating,
+    ignore_derivatives,
     is_complex,
     kind,
     namespace,
@@ -45,6 +46,16 @@ def one_like(*values: Any) -> Array:
         arrays = [x for x in atoms(untraced(values)) if is_array(x)]
         arrays = [floating(max(arrays, key=is_framework_array, default=0))]
     return converted(1, routines.result_type(*arrays), *arrays)
+
+
+def in_dtype(x: Array, dtype: Any) -> Array:
+    """A cast that NumPy's tracer follows too."""
+    return x if x.dtype == dtype else base.astype(x, dtype)
+
+
+def constants(*values: Any) -> Any:
+    """The values without their derivatives, in any framework and in NumPy's tracer."""
+    return untraced(ignore_derivatives(values))
 
 
 def copied(value: Any, is_own: Callable[[Any], bool] = lambda part: False) -> Any:

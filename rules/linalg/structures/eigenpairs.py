@@ -21,7 +21,6 @@ from rules._internal import (
     describe,
     lookup,
     loops_on_values,
-    require_same,
     routines,
 )
 from rules.authoring import (
@@ -65,6 +64,7 @@ from rules.linalg.structures.eigensolvers import eigenpairs, shifted_solve
 from rules.linalg.structures.hermitian import Hermitian
 from rules.linalg.structures.low_rank import LowRankUpdate
 from rules.linalg.structures.operators import with_explicit_operators
+from rules.linalg.structures.solving import watch_product
 from rules.linalg.structures.structure import Structure, is_size
 
 WHICH = ("LM", "SM", "LA", "SA", "BE")
@@ -212,8 +212,7 @@ def _tied_slopes(factors: tuple) -> tuple[Array, Array]:
 def _(H: Any, *, factors: Known, problem: Option) -> Reverse:
     Q, T, *_ = y = _subspace(H, factors=factors, problem=problem)
     xp, V = namespace(Q), factors[1]
-    # A function in a structure may read something else by the time that it runs again.
-    before = products.matmul(ignore_derivatives(H), V) if any(map(callable, atoms(H))) else None
+    if_unchanged = watch_product("eigsh", H, V)
 
     def pullback(y_bar: tuple[Any, ...]) -> tuple:
         Q_bar, T_bar, *tied_bars = y_bar
@@ -224,9 +223,7 @@ def _(H: Any, *, factors: Known, problem: Option) -> Reverse:
             if not is_zero(bar):
                 mark = xp.sum(strong_product(bar, slopes), axis=axes)
                 E_bar = E_bar + mark[..., None, None] * xp.ones_like(Q)
-        if before is not None and not is_zero(E_bar):
-            again = products.matmul(ignore_derivatives(H), V)
-            E_bar = require_same("eigsh", [again], [before], E_bar)
+        E_bar = E_bar if is_zero(E_bar) else if_unchanged(E_bar)
         return NoTangent(), rrule(products.matmul, H, Q)[1](E_bar, lazy=True)[1]
 
     return y, pullback

@@ -39,7 +39,7 @@ from rules.linalg.matrices import adjoint, epsilon, hermitian_part, largest_entr
 from rules.linalg.products import matrix_products as products
 from rules.linalg.products.diagonals import diagonal
 from rules.linalg.structures.arpack import arpack
-from rules.linalg.structures.banded import Banded, Tridiagonal, diagonals
+from rules.linalg.structures.banded import Banded, Tridiagonal, diagonals, places_of
 from rules.linalg.structures.conversions import is_array, to_dense
 from rules.linalg.structures.diagonal import Diagonal
 from rules.linalg.structures.factorized import Factorized
@@ -116,10 +116,8 @@ def _entries(A: Any) -> list[tuple[Array, int]] | None:
     if not isinstance(A, (Diagonal, Tridiagonal, Banded)):
         return None
     parts = {0: diagonal(A)} if isinstance(A, Diagonal) else diagonals(A)
-    rows = [np.arange(max(-k, 0), A.shape[-1] - max(k, 0)) for k in parts]
-    columns = np.concatenate([i + k for i, k in zip(rows, parts)])
     values = namespace(*parts.values()).concat(list(parts.values()), axis=-1)
-    return [(values, 1), (np.concatenate(rows), 1), (columns, 1)]
+    return [(x, 1) for x in (values, *places_of(parts))]
 
 
 def _is_on_host(x: Array) -> bool:

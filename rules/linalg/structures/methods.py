@@ -116,6 +116,13 @@ def adjoint_product(A: Any, X: Array) -> Array:
     return conjugated(functools.partial(matmul, matrix_transpose(A)), X)
 
 
+def rows_at(X: Array, places: Array) -> Array:
+    """These rows of each matrix. The batch axes of X and of `places` broadcast."""
+    extra = X.ndim - places.ndim - 1
+    X = X[(None,) * -extra] if extra < 0 else X
+    return base.take_along_axis(X, places[(None,) * extra][..., None], -2)
+
+
 def marked(x: Array, sound: Array) -> Array:
     """x, with NaN in it and in its derivatives where it is not `sound`."""
     marks = namespace(sound).where(sound, 1.0, np.nan)

@@ -26,7 +26,6 @@ from rules.authoring import (
     is_complex,
     namespace,
     require,
-    untraced,
 )
 from rules.linalg.iterative import krylov
 from rules.linalg.iterative.loops import loop, nonzero, probes
@@ -34,7 +33,7 @@ from rules.linalg.matrices import epsilon
 from rules.linalg.products.diagonals import matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import solve
-from rules.linalg.structures.conversions import factorize, is_array, one_like
+from rules.linalg.structures.conversions import factorize, in_dtype, is_array, one_like
 from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.hermitian import Hermitian, hermitian_form
 from rules.linalg.structures.methods import conjugated, product, solver
@@ -106,7 +105,7 @@ def _transposed(f: Callable[[Array], Array], size: int, x: Array) -> Array:
     [y], pull = config.vjp(lambda vs: [f(vs[0])], [1 * ones])
     if is_complex(y) and not is_complex(x):
         return _transposed(f, size, x + 0j)
-    return conj(pull([conj(x) if x.dtype == y.dtype else base.astype(conj(x), y.dtype)])[0])
+    return conj(pull([in_dtype(conj(x), y.dtype)])[0])
 
 
 def _on_columns(A: Operator, f: Any, X: Array) -> Array:
@@ -117,8 +116,7 @@ def _on_columns(A: Operator, f: Any, X: Array) -> Array:
     batch = np.broadcast_shapes(tuple(own), tuple(X.shape[:-2]))
     if batch[len(batch) - len(own) :] != tuple(own):
         raise NoRuleError(f"Operator: a batch {tuple(own)} cannot be broadcast to {batch}")
-    dtype, k = one_like(A.params, X).dtype, X.shape[-1]
-    X = X if untraced(X).dtype == dtype else base.astype(X, dtype)
+    X, k = in_dtype(X, one_like(A.params, X).dtype), X.shape[-1]
     X = base.moveaxis(base.broadcast_to(X, (*batch, n, k)), -1, 0)
     rows = base.reshape(X, (k * int(np.prod(batch[: len(batch) - len(own)])), *own, n))
     if rows.shape[0] == 1:

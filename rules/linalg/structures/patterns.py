@@ -35,7 +35,7 @@ from rules.authoring import (
 from rules.linalg.determinants.determinant import det
 from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
 from rules.linalg.structures import lapack_bands
-from rules.linalg.structures.banded import BandedLU, Tridiagonal, diagonals
+from rules.linalg.structures.banded import BandedLU, Tridiagonal, diagonals, places_of
 from rules.linalg.structures.conversions import factorize
 from rules.linalg.structures.host import per_member
 from rules.linalg.structures.methods import for_type
@@ -56,11 +56,7 @@ def _values(F: Patterned) -> Array:
 
 def _pattern(F: Patterned) -> tuple[Array, Array]:
     A = _matrix(F)
-    if isinstance(A, Sparse):
-        return pattern(A)
-    places = {k: np.arange(d.shape[-1]) for k, d in diagonals(A).items()}
-    rows, columns = ([i + max(s * k, 0) for k, i in places.items()] for s in (-1, 1))
-    return np.concatenate(rows), np.concatenate(columns)
+    return pattern(A) if isinstance(A, Sparse) else places_of(diagonals(A))
 
 
 def _sign_and_size(values: Array, F: Patterned) -> Sequence[Array]:

@@ -9,7 +9,7 @@ from rules.linalg.factorizations.hermitian_eigenvalues import EighResult
 from rules.linalg.products.diagonals import matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import solve
-from rules.linalg.structures.methods import product, solver
+from rules.linalg.structures.methods import product, rows_at, solver
 from rules.linalg.structures.structure import Shape, Structure, changed
 
 
@@ -32,9 +32,7 @@ def ascending(w: Array, V: Any) -> EighResult:
 
 
 def _rows(X: Array, order: Array, undo: bool = False) -> Array:
-    order = namespace(order).argsort(order, axis=-1) if undo else order
-    extra = X.ndim - order.ndim - 1
-    return base.take_along_axis(X[(None,) * -extra], order[(None,) * extra][..., None], -2)
+    return rows_at(X, namespace(order).argsort(order, axis=-1) if undo else order)
 
 
 @product

@@ -32,7 +32,7 @@ from rules.authoring import (
 from rules.linalg.determinants.determinant import det, det_by_factors
 from rules.linalg.determinants.log_determinants import slogdet
 from rules.linalg.matrices import diagonal_of
-from rules.linalg.structures.conversions import factorize, one_like
+from rules.linalg.structures.conversions import factorize, in_dtype, one_like
 from rules.linalg.structures.factorized import DenseLU, Factorized
 
 # So many mantissas have a product that is in range.
@@ -53,10 +53,6 @@ def _ldexp(x: Array, e: Array) -> Array:
     if is_complex(x):
         return base.complex(base.ldexp(base.real(x), e), base.ldexp(base.imag(x), e))
     return base.ldexp(x, e)
-
-
-def in_dtype(x: Array, dtype: Any) -> Array:
-    return x if x.dtype == dtype else base.astype(x, dtype)
 
 
 @quiet

@@ -7,6 +7,7 @@ Differentiating A X = B gives
 and A_bar is what the product A X pulls back from -B_bar. One `factorize` serves them all.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from rules._internal import NoRuleError, atoms, lookup, require_same
@@ -39,11 +40,25 @@ def refuse_assumption(name: str, assume_a: str) -> None:
 
 
 def _zero_where_tangent_is(X: Array, X_bar: Array) -> Array:
-    return (
-        zero_where_tangent_is(X, X_bar)
-        if X.ndim > 1
-        else zero_where_tangent_is(X[None], X_bar[None])[0]
-    )
+    """`zero_where_tangent_is`, for vectors as well as matrices."""
+    if X.ndim > 1:
+        return zero_where_tangent_is(X, X_bar)
+    return zero_where_tangent_is(X[None], X_bar[None])[0]
+
+
+def watch_product(name: str, A: Any, X: Array) -> Callable[[Array], Array]:
+    """A function that passes on a cotangent, but raises if A X is no longer what it is now.
+
+    A structure may hold a function, which may read other state by the time that a pullback runs.
+    """
+    if not any(map(callable, atoms(A))):
+        return lambda bar: bar
+
+    def product() -> list[Array]:
+        return [matmul(*ignore_derivatives((A, X)))]
+
+    before = product()
+    return lambda bar: require_same(name, product(), before, bar)
 
 
 def _solution(A: Any, b: Array, assume_a: str) -> tuple[Any, Array, Any]:
@@ -58,13 +73,10 @@ def _solution(A: Any, b: Array, assume_a: str) -> tuple[Any, Array, Any]:
 
 def _reverse(A: Any, b: Array, assume_a: str) -> Reverse:
     F, x, column = _solution(A, b, assume_a)
-    # A function in a structure may read something else by the time that it runs again.
-    before = matmul(*ignore_derivatives((A, x[column]))) if any(map(callable, atoms(A))) else None
+    if_unchanged = watch_product("solve", A, x[column])
 
     def pullback(x_bar: Array) -> tuple:
-        X, X_bar = x[column], x_bar[column]
-        if before is not None:
-            X_bar = require_same("solve", [matmul(*ignore_derivatives((A, X)))], [before], X_bar)
+        X, X_bar = x[column], if_unchanged(x_bar[column])
         B_bar = _zero_where_tangent_is(conj(solve(matrix_transpose(F), conj(X_bar))), X_bar)
         A_bar = Thunk(
             lambda: rrule(matmul, A, _zero_where_tangent_is(X, X_bar))[1](-B_bar, lazy=True)[1]
