@@ -1,4 +1,8 @@
-"""Special functions, named as in `scipy.special`."""
+"""Special functions, named as in `scipy.special`.
+
+Where a function takes much numerical work, its rules are in one file, and that work is in the file
+whose name ends in `_kernels`.
+"""
 
 from rules.special.bessel import i0, i0e, i1, i1e
 from rules.special.elliptic import ellipe, ellipk

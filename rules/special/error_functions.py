@@ -20,7 +20,7 @@ from rules.special.evaluation import evaluate, horner, is_single, library_kernel
 
 _ROOT_HALF = math.sqrt(0.5)
 _ERF_HEIGHT = 2 / math.sqrt(math.pi)
-_TURN = 1.4
+_CROSSOVER = 1.4
 """From here on, the recurrence for the derivatives of erfcx runs downwards."""
 
 
@@ -89,11 +89,11 @@ def _erfcx_ratio(x: Array, *, n: int) -> Array:
     downwards for the rest.
     """
     xp, y = namespace(x), erfcx(x)
-    upwards, far = 2 * x - _ERF_HEIGHT / y, x.real > _TURN
+    upwards, far = 2 * x - _ERF_HEIGHT / y, x.real > _CROSSOVER
     if is_complex(x):
         far = far | ((x * x).real < -250)
     else:
-        slope = horner(_slope_series()[: 15 if is_single(x) else None], x - _TURN)
+        slope = horner(_slope_series()[: 15 if is_single(x) else None], x - _CROSSOVER)
         upwards = xp.where(x > 0.5, slope / y, upwards)
     for k in range(1, n):
         upwards = 2 * x + 2 * k / upwards
@@ -111,9 +111,9 @@ def _downwards(x: Numeric, n: int, depth: int) -> Numeric:
 
 @functools.cache
 def _slope_series() -> list[float]:
-    """The Taylor coefficients of the slope of erfcx at `_TURN`. Left of it, no terms cancel."""
-    ratios = [float(_downwards(_TURN, n, n + 100)) for n in range(1, 29)]
-    value = _ERF_HEIGHT / (2 * _TURN - ratios[0])
+    """The Taylor coefficients of the slope of erfcx at `_CROSSOVER`. To its left none cancel."""
+    ratios = [float(_downwards(_CROSSOVER, n, n + 100)) for n in range(1, 29)]
+    value = _ERF_HEIGHT / (2 * _CROSSOVER - ratios[0])
     return [value * math.prod(ratios[: k + 1]) / math.factorial(k) for k in range(len(ratios))]
 
 

@@ -27,7 +27,7 @@ def evaluate(formula: Callable[..., Array], *args: Numeric, **options: Any) -> A
 
 
 def require_real(name: str, *args: Numeric) -> None:
-    """Raises unless the arguments are real, and broadcast."""
+    """Raise unless the arguments are real and their shapes broadcast."""
     if any(is_complex(x) for x in args):
         raise TypeError(f"{name}: complex input is not supported")
     if len(args) > 1:
@@ -35,7 +35,7 @@ def require_real(name: str, *args: Numeric) -> None:
 
 
 def library_kernel(name: str, x: Numeric, if_complex: Callable[..., Array] | None = None) -> Array:
-    """The routine of this name, which is for real input."""
+    """The backend's routine of this name for real x, and `if_complex` for complex x."""
     if if_complex and is_complex(x):
         return evaluate(if_complex, x)
     require_real(name, x)
@@ -43,7 +43,7 @@ def library_kernel(name: str, x: Numeric, if_complex: Callable[..., Array] | Non
 
 
 def is_single(x: Array) -> bool:
-    """Whether a short series is enough."""
+    """Whether x is in single precision, for which a shorter series is enough."""
     return x.dtype.itemsize == (8 if is_complex(x) else 4)
 
 

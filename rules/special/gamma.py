@@ -78,7 +78,7 @@ def _multigammaln(a: Array, d: int) -> Array:
 
 
 def _beside(x: Numeric, n: Array) -> Array:
-    """`x` in the library of the orders, which never widen it."""
+    """`x` in the library of the array of orders, but in its own precision."""
     return x if library_of(x, n) == library_of(x) else promote(x, n)[0]
 
 

@@ -81,7 +81,7 @@ def _power_sum_anywhere(x: Array, n: Numeric) -> Array:
 
 
 def higher_polygamma(x: Array, n: Numeric) -> Array:
-    """For n ≥ 1: an int, or a real array of x's shape and precision."""
+    """ψₙ(x) for n ≥ 1, where n is an int, or a real array of x's shape and precision."""
     xp = namespace(x)
     if type(n) is int and n == 1 and not is_complex(x):
         # The root is NaN, and so asks for the reflection, exactly where x is negative.
@@ -122,7 +122,7 @@ def polygamma_drop(a: Array, b: Array, n: int) -> Array:
 
 
 def log_beta(a: Array, b: Array) -> Array:
-    """With the large terms of Stirling's series cancelled by hand, for one argument or both."""
+    """log B(a, b). The large terms of Stirling's series are cancelled in the formula."""
     xp, gammaln, limit = namespace(a), routines.gammaln, stirling_limit(a)
     p, q, s = xp.minimum(a, b), xp.maximum(a, b), a + b
     growth, log_gamma_p = xp.log1p(p / q), gammaln(p)

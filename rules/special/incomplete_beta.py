@@ -47,7 +47,7 @@ def _like(a: Array, b: Array, x: Array, y: Array, c: Array, **options: Any) -> A
 
 
 def _run(kernel: Callable[..., Array], *args: Numeric, **options: Any) -> Array:
-    """As one operation, since tracing hundreds of small ones would make compilation slow."""
+    """Run a kernel as one operation, since tracing hundreds of small ones would compile slowly."""
 
     def run(*arrays: Array) -> Array:
         return as_one_operation(

@@ -33,7 +33,7 @@ def _like(a: Array, x: Array, **options: Any) -> Array:
 
 
 def _run(kernel: Callable[..., Array], a: Array, x: Array, **options: Any) -> Array:
-    """As one operation, since tracing hundreds of small ones would make compilation slow."""
+    """Run a kernel as one operation, since tracing hundreds of small ones would compile slowly."""
     return as_one_operation(kernel, _like, *namespace(a, x).broadcast_arrays(a, x), **options)
 
 

@@ -26,7 +26,7 @@ def select(flags: Array, f: Jet, g: Jet) -> Jet:
 
 
 def times(a: Array, b: Numeric) -> Array:
-    """a b, where an exact zero in `a` beats an overflow in `b`."""
+    """a b, which is 0 where a is 0, even if b has overflowed."""
     return namespace(a).where(a == 0, 0, a * b)
 
 

@@ -167,7 +167,7 @@ def _score(v: Array, x: Array) -> Array:
 
 
 def _i_by_series(v: Array, x: Array, wrt: str, scaled: bool) -> Array:
-    """Not through the logarithm, whose derivatives in x cancel near 0 at orders 0 and 1."""
+    """By the series itself: the derivatives of its logarithm cancel near 0, at orders 0 and 1."""
     xp, factor = namespace(v), namespace(v).exp(-v * math.log(2) - _log_factorial(v))
     power = factor * x**v
     leading = jet(
@@ -186,7 +186,7 @@ def _i_by_series(v: Array, x: Array, wrt: str, scaled: bool) -> Array:
 
 
 def _log_i_by_series(v: Array, x: Array, wrt: str, unit: Array) -> Jet:
-    """Of I itself, not scaled."""
+    """The jet of log I itself, and not of log I - x."""
     xp, (S, rest) = namespace(v), _power_series(v, x, wrt)
     per_x = xp.where(unit == x, 1, unit / x)
     leading = jet(
@@ -335,7 +335,7 @@ def second_kind(v: Array, x: Array, wrt: str, form: str) -> Array:
 
 
 def first_kind(v: Array, x: Array, wrt: str, form: str) -> Array:
-    """The same of I, which at a whole order has that order's parity in x."""
+    """A derivative of I, as `second_kind` is of K. At a whole v, I has the parity of v in x."""
     xp, n = namespace(v), wrt.count("x")
     y = _in_blocks(_log_i if form == "log" else _i, v, xp.abs(x), wrt, form)
     if "v" in wrt:

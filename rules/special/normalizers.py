@@ -61,7 +61,7 @@ def is_quick(x: Array, axes: tuple[int, ...]) -> bool:
 
 
 def starts_finite(x: Array, axes: tuple[int, ...]) -> Array:
-    """Flags the rows whose first entry is finite, which speaks for a row of `routines.softmax`."""
+    """Which rows start with a finite entry. A row of `routines.softmax` is NaN in all or none."""
     for axis in axes:
         x = along(x, axis, 0, 1)
     return namespace(x).isfinite(x)

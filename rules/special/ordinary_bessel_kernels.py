@@ -17,7 +17,7 @@ _EXCESS = [1 / math.factorial(k) for k in range(2, 11)]
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 
 
-def _half_turns(v: np.ndarray) -> np.ndarray:
+def _exp_i_pi(v: np.ndarray) -> np.ndarray:
     """exp(i π v), whose parts are exact at their zeros."""
     whole = np.round(v)
     rest = v - whole
@@ -56,7 +56,7 @@ def _leg(
         low, high = np.where(alive, middle, low), np.where(alive, high, middle)
     length = np.minimum(np.exp(high), most)
 
-    # A small x gives a long plateau with cliffs at its ends, so the panels shrink towards those.
+    # A small x gives a long plateau with drops at its ends, so the panels shrink towards those.
     half = np.minimum(length * np.array([0, 1, 2, 3]) / 7, [0, 3, 8, 26])
     cuts = np.concatenate([half, length - half[:, ::-1]], axis=-1)[..., None]
     radii = np.diff(cuts, axis=1) / 2
@@ -79,7 +79,7 @@ def _oscillating(v: np.ndarray, x: np.ndarray, m: int) -> tuple[np.ndarray, np.n
     root = np.sqrt(x - v) * np.sqrt(x + v)
     saddle = 1j * np.arctan2(root, v)
     lag = v * (np.arctan2(v, root) - v / x / (1 + root / x))
-    phase = np.exp(1j * x) * _half_turns(-v / 2) * np.exp(1j * lag)
+    phase = np.exp(1j * x) * _exp_i_pi(-v / 2) * np.exp(1j * lag)
     Z = phase * (_upwards(x, saddle, np.pi / 4, 1, m) - _upwards(x, saddle, np.pi / 4, -1, m))
     return Z.imag / np.pi, -Z.real / np.pi
 
@@ -124,11 +124,11 @@ def _at_any_order(v: np.ndarray, step: int, x: np.ndarray, m: int, row: int) -> 
     a, negative = abs(v + step), v + step < 0
     found = _in_order(a, x, m)
     y, total = found[row].copy(), 0
-    # The turn is by v itself, since rounding v + step could lose a small sine.
-    turn = (-1) ** (m + step % 2) * _half_turns(-v[negative]) * (1, -1j)[row]
+    # The rotation is by v itself, since rounding v + step could lose a small sine.
+    rotation = (-1) ** (m + step % 2) * _exp_i_pi(-v[negative]) * (1, -1j)[row]
     for j in range(m + 1):
         J, Y = found[:, negative] if j == m else _in_order(a[negative], x[negative], j)
-        c = math.comb(m, j) * (1j * np.pi) ** (m - j) * turn
+        c = math.comb(m, j) * (1j * np.pi) ** (m - j) * rotation
         total = total + times(c.real, J) - times(c.imag, Y)
     y[negative] = total
     return y

@@ -64,7 +64,7 @@ def of_beta(a: Array, b: Array, p: Array) -> Array:
     target, z = np.minimum(p, 1 - p), np.empty_like(p)
     z[~upper] = scipy.special.betaincinv(a[~upper], b[~upper], target[~upper])
     z[upper] = scipy.special.betainccinv(a[upper], b[upper], target[upper])
-    # The power series' first term stands in where SciPy fails, or stops short of underflow.
+    # The power series' first term is used where SciPy fails, or stops short of underflow.
     log_p = np.where(upper, np.log1p(-target), np.log(target))
     first = np.exp((log_p + beta.log_normalizer(a, b)) / a)
     z = np.where((z > 2 * _TINY) & (first * (1 + b) > _EPS), z, first)

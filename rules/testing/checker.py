@@ -1,4 +1,8 @@
-"""The checker's entry points."""
+"""The checker's entry points.
+
+A `Problem` is the call under test, and a `Reference` its derivatives by finite differences.
+`FirstOrder` and `check_second_order` run the rules, and a `Judge` compares the two.
+"""
 
 import importlib.util
 from collections.abc import Callable, Sequence

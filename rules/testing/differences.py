@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rules.backends.arrays import Array
+from rules.authoring import Array
 
 _RATIO = 3.0
 _LEVELS = 30

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from rules.authoring import Array, NoTangent, Thunk, ZeroTangent, frule, rrule
 from rules.backends import backend_of
-from rules.backends.arrays import Array
-from rules.core.dispatch.registry import frule, rrule, unprojected_frule
+from rules.core.dispatch.registry import unprojected_frule
 from rules.core.dispatch.tables import NoRuleError
 from rules.core.values.nesting import nest
-from rules.core.values.tangents import NoTangent, Thunk, ZeroTangent
 from rules.core.values.trees import atoms, rebuild
 from rules.testing.differences import size, slope
 from rules.testing.problems import (

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends import BACKENDS, backend_of, kind, namespace
-from rules.backends.arrays import LIBRARY, Array, Numeric
+from rules.authoring import Array, Numeric, kind, namespace
+from rules.backends import BACKENDS, backend_of
+from rules.backends.arrays import LIBRARY
 from rules.core.dispatch.tables import Table
 from rules.core.values.arguments import inspect_arguments
 from rules.core.values.nesting import nest, spread
@@ -26,7 +27,7 @@ def is_perturbable(value: Any) -> bool:
 
 
 def host(x: Numeric) -> Array:
-    """A copy in NumPy, in double precision."""
+    """A copy of x as a NumPy array in double precision."""
     x = backend_of(x).to_numpy(x)
     return x.astype(complex if x.dtype.kind == "c" else float)
 
@@ -36,7 +37,7 @@ def epsilon(x: Numeric) -> float:
 
 
 def shaped_like(value: Array, x: Numeric, *, double: bool = False) -> Numeric:
-    """A NumPy value as the same sort of thing as `x`."""
+    """A NumPy value in the library and dtype of `x`, or as a Python number if x is one."""
     if not is_array(x):
         return value.item()
     backend = backend_of(x)
@@ -64,6 +65,8 @@ def spelled_out(skeletons: Sequence[Any], tangents: Sequence[Any], count: int) -
 
 @dataclasses.dataclass
 class Problem:
+    """A call. `leaves` are the values to perturb, and `points` their copies in NumPy doubles."""
+
     table: Table
     args: tuple[Any, ...]
     kwargs: dict[str, Any]

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends.arrays import Array
+from rules.authoring import Array
 from rules.testing.differences import Estimate, curvature, size, slope
 from rules.testing.problems import Problem, joined
 
 _MOST_ENTRIES = 32
+"""How many entries of an argument are perturbed one at a time."""
 
 
 def _random_like(rng: np.random.Generator, x: Array) -> Array:
@@ -23,7 +24,7 @@ def _random_like(rng: np.random.Generator, x: Array) -> Array:
 
 
 class Reference:
-    """Random vectors, and finite differences along them. One serves every library."""
+    """Random vectors, and finite differences along them. They serve all the libraries."""
 
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem, rng = problem, np.random.default_rng(seed)
@@ -73,7 +74,7 @@ class Reference:
 
     @functools.cached_property
     def hessian(self) -> Estimate:
-        """That of the loss, in the plane of the two directions. Python numbers stay fixed."""
+        """The Hessian of `loss` in the plane of the two directions. Python numbers stay fixed."""
         weights, moves = joined(self.weights), [hasattr(x, "dtype") for x in self.problem.leaves]
 
         def along(a: int, b: int) -> Estimate:

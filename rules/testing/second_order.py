@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends import backend_of, widened
-from rules.backends.arrays import Array
+from rules.authoring import Array, widened
+from rules.backends import backend_of
 from rules.core.frameworks.configs import config_for
 from rules.core.primitives.wrapping import wrap
 from rules.core.tracing.gradients import jacobian

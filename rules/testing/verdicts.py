@@ -6,16 +6,16 @@ from typing import NoReturn
 
 import numpy as np
 
-from rules.backends.arrays import Array
+from rules.authoring import Array
 from rules.testing.differences import size
 
 _TRUSTED = 1e-4
-"""Finite differences that are less certain than this, relatively, excuse nothing."""
+"""The uncertainty of finite differences widens a tolerance by at most this relative amount."""
 
 
 @dataclasses.dataclass
 class Judge:
-    """`eps` is that of the coarsest dtype in the call."""
+    """Compares results within tolerances. `eps` is that of the least precise dtype in the call."""
 
     subject: str
     eps: float

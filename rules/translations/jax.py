@@ -1,4 +1,4 @@
-"""JAX's functions."""
+"""Registers the translations of JAX's functions."""
 
 import functools
 import inspect
@@ -11,10 +11,7 @@ import jax.scipy.special
 import numpy as np
 
 from rules import base, special
-from rules.authoring import untraced
-from rules.backends import kind
-from rules.backends.arrays import Array, Axes, Numeric, Option
-from rules.core.shorthands.scalar_rules import elementwise
+from rules.authoring import Array, Axes, Numeric, Option, elementwise, kind, untraced
 from rules.translations import (
     Translation,
     Translations,
@@ -109,7 +106,7 @@ def _in_single(f: Translation) -> Translation:
 
 
 def _reduction(f: Translation) -> Translation:
-    """JAX also takes an array of axes, and a correction that is not known when it traces."""
+    """`f` with JAX's options: `axis` may be an array, and a traced correction is refused."""
     signature = inspect.signature(f)
 
     @functools.wraps(f)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from rules import base, linalg
-from rules.backends.arrays import Array, Option
+from rules.authoring import Array, Option
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 from rules.translations import (
     Translation,
@@ -73,7 +73,7 @@ def _svd(
 
 
 def _threshold(x: Any) -> Any:
-    """It may be computed from the matrix, and the result is constant in it between jumps."""
+    """A cut-off as a constant. It may depend on the matrix, but moves the result only by jumps."""
     return jax.lax.stop_gradient(x) if isinstance(x, jax.Array) else x
 
 
@@ -86,7 +86,7 @@ def _pinv(a: Array, rtol: Option = None, hermitian: bool = False, *, rcond: Any 
 
 
 def _lstsq(a: Array, b: Array, rcond: Option = None) -> tuple:
-    """Unlike NumPy's, it gives the residuals at any rank."""
+    """JAX's gives the residuals at any rank, unlike NumPy's."""
     if a.ndim != 2 or b.ndim not in (1, 2):
         raise ValueError(f"lstsq: expected one system, not shapes {a.shape} and {b.shape}")
     dtype = jnp.result_type(a.dtype, b.dtype)
@@ -163,7 +163,7 @@ def _cho_solve(
 
 
 def _scipy_eigh(a: Array, b: None = None, lower: bool = True, eigvals_only: bool = False) -> Any:
-    """It symmetrizes, so `lower` changes only the signs of the vectors."""
+    """JAX symmetrizes `a`, so `lower` changes only the signs of the vectors."""
     return linalg.eigvalsh(a) if eigvals_only else tuple(_eigh(a, "L" if lower else "U"))
 
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import rules.translations.jax  # noqa: F401
-from rules.backends import is_complex
+from rules.authoring import is_complex
 from rules.core.dispatch.tables import TABLES, Table, known_table
 from rules.core.values.arguments import is_numeric
 from rules.translations.numpy_like import FFT
@@ -53,7 +53,11 @@ def stays_native(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 
 def gives_values(table: Table) -> bool:
-    """A derivative holds only for the factors that its rule chose, and factoring twice is slow."""
+    """Whether a differentiated call returns our values, and not JAX's.
+
+    It does in linear algebra, where a derivative holds only for the factors that its rule chose,
+    and factorizing twice would be slow.
+    """
     return ".linalg." in table.name
 
 

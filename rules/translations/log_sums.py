@@ -1,4 +1,4 @@
-"""`logsumexp` with weights, and it and `softmax` with a mask."""
+"""`logsumexp` with weights or a mask, and `softmax` with a mask."""
 
 import math
 from collections.abc import Callable
@@ -25,7 +25,7 @@ from rules.translations.matrices import constant
 
 
 def normalized(f: Callable[..., Array], x: Array, axis: Axes, where: Any) -> Array:
-    """`f` is `softmax` or `log_softmax`. A row whose live entries are all -inf is NaN."""
+    """`softmax` or `log_softmax` under a mask. A row whose unmasked entries are all -inf is NaN."""
     if where is None:
         return f(x, axis=axis)
     mask = mask_for(f.__name__, x, where)

@@ -48,14 +48,14 @@ def _start(name: str, initial: Numeric, y: Array) -> Array:
 
 
 def total(f: Reducer, a: Array, initial: Any, where: Any, **options: Any) -> Array:
-    """`f` is `sum` or `prod`."""
+    """A masked `sum` or `prod`, whichever f is."""
     name, (combine, unit) = f.__name__, (base.add, 0) if f is base.sum else (base.multiply, 1)
     y = f(base.where(mask_for(name, a, where), a, unit), **options)
     return y if initial is None else combine(y, _start(name, initial, y))
 
 
 def extreme(f: Reducer, a: Array, initial: Any, where: Any, axis: Axes, keepdims: bool) -> Array:
-    """`f` is `max` or `min`."""
+    """A masked `max` or `min`, whichever f is."""
     name, (combine, sign) = f.__name__, (base.maximum, -1) if f is base.max else (base.minimum, 1)
     mask = mask_for(name, a, where)
     if initial is None:
@@ -93,7 +93,7 @@ def mean(a: Array, where: Any, axis: Axes, keepdims: bool) -> Array:
 
 
 def spread(f: Reducer, a: Array, where: Any, axis: Axes, correction: Any, keepdims: bool) -> Array:
-    """`f` is `var` or `std`. Entries that are set to the mean of the rest add no deviation."""
+    """A masked `var` or `std`. Masked entries are set to the mean, and so add no deviation."""
     mask, x = mask_for(f.__name__, a, where), _widened(a)
     # The mean of equal entries is exact only the second time.
     x = base.where(mask, x, 0) - _mean(constant(x), mask, axis, True)

@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rules import base, linalg
-from rules.authoring import untraced
-from rules.backends import detach, floating, is_complex, namespace
-from rules.backends.arrays import Array
+from rules.authoring import Array, detach, floating, is_complex, namespace, untraced
 from rules.core.shorthands.layouts import ordered_axes
 
 

@@ -1,11 +1,11 @@
-"""NumPy's functions."""
+"""Registers the translations of NumPy's functions."""
 
 from typing import Any
 
 import numpy as np
 
 from rules import base
-from rules.backends.arrays import Array, Numeric, Option
+from rules.authoring import Array, Numeric, Option
 from rules.base.elementwise.rounding import round_to_decimals
 from rules.translations import (
     Translations,
@@ -31,7 +31,7 @@ def _full(shape: Any, fill_value: Numeric, dtype: Any = None) -> Array:
 
 
 def _reciprocal(x: Numeric, /) -> Array:
-    """NumPy truncates that of an integer, so 1 / x is not what it computes."""
+    """An integer is refused, since NumPy truncates its reciprocal."""
     return uncovered("np.reciprocal", dtype="integer") if is_whole(x) else base.reciprocal(x)
 
 

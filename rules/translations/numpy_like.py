@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rules import base, fft, special
-from rules.authoring import untraced
-from rules.backends import floating, kind
-from rules.backends.arrays import Array, Axes, Numeric, Option
+from rules.authoring import Array, Axes, Numeric, Option, floating, kind, untraced
 from rules.base.elementwise.rounding import round_to_decimals
 from rules.core.shorthands.layouts import integers, ordered_axes
 from rules.translations import Translation, Translations, masked_reductions, same, uncovered
@@ -18,7 +16,7 @@ def ravel(a: Numeric) -> Array:
 
 
 def along(a: Numeric, axis: int | None) -> tuple[Array, int]:
-    """An axis of None means that of the flattened array."""
+    """The array and the axis to work along. An axis of None flattens the array."""
     return (ravel(a), 0) if axis is None else (a, axis)
 
 

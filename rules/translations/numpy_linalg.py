@@ -5,10 +5,7 @@ from typing import Any
 import numpy as np
 
 from rules import base, linalg
-from rules.authoring import untraced
-from rules.backends import floating, is_complex, promote
-from rules.backends.arrays import Array, Numeric, Option
-from rules.core.shorthands.axes import axes_of
+from rules.authoring import Array, Numeric, Option, axes_of, floating, is_complex, promote, untraced
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 from rules.linalg.factorizations.singular_values import lapack_svd
 from rules.translations import Translations, matrices, same, uncovered
@@ -51,7 +48,7 @@ def _tensordot(a: Array, b: Array, axes: Option = 2) -> Array:
 
 
 def _vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
-    """Each array counts the axis by itself."""
+    """A non-negative `axis` is counted in each array, before they are broadcast."""
     if axis < 0:
         return linalg.vecdot(x1, x2, axis=axis)
     return linalg.vecdot(base.moveaxis(x1, axis, -1), base.moveaxis(x2, axis, -1))
@@ -187,7 +184,7 @@ def has_real_spectrum(a: Array, w: Array) -> bool:
 
 
 def _drops_imaginary_parts(a: Array, w: Array) -> bool:
-    """Whether NumPy would. That depends on its version."""
+    """Whether NumPy would return these eigenvalues as real, which depends on its version."""
     return has_real_spectrum(a, w) and not is_complex(np.linalg.eigvals([[1.0]]))
 
 

@@ -1,4 +1,4 @@
-"""`math`, `cmath`, `operator` and the built-ins."""
+"""Registers the translations of `math`, `cmath`, `operator` and the built-ins."""
 
 import builtins
 import cmath
@@ -8,9 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from rules import base, linalg, special
-from rules.authoring import untraced
-from rules.backends.arrays import Numeric
-from rules.core.shorthands.scalar_rules import elementwise
+from rules.authoring import Numeric, elementwise, untraced
 from rules.translations import add_constants, add_translations, same
 from rules.translations.numpy_like import inexact, is_whole
 

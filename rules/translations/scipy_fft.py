@@ -1,4 +1,4 @@
-"""The functions of `scipy.fft`."""
+"""Registers the translations of `scipy.fft`."""
 
 import scipy.fft
 

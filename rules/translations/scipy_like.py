@@ -1,7 +1,7 @@
-"""Translations of SciPy's functions, which `jax.scipy` shares."""
+"""Translations of `scipy.special` that `jax.scipy.special` shares."""
 
 from rules import special
-from rules.backends.arrays import Array, Axes, Numeric
+from rules.authoring import Array, Axes, Numeric
 from rules.translations import Translations, log_sums, same
 
 

@@ -1,13 +1,13 @@
 """Translations of `scipy.linalg` that `jax.scipy.linalg` shares.
 
-An `overwrite` option permits what a rule never does. `rules.translations.scipy_linalg` sees to
-`check_finite`, which JAX ignores.
+The `overwrite` options are ignored, since they only permit an overwrite. So is `check_finite`, as
+in JAX. `scipy_linalg.py` adds that check for SciPy.
 """
 
 from typing import Any
 
 from rules import base, linalg
-from rules.backends.arrays import Array
+from rules.authoring import Array
 from rules.translations import Translations, numpy_linalg, uncovered
 from rules.translations.matrices import constant, mirrored
 

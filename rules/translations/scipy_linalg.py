@@ -1,4 +1,4 @@
-"""The functions of `scipy.linalg`."""
+"""Registers the translations of `scipy.linalg`."""
 
 import functools
 import inspect
@@ -9,9 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from rules import base, linalg
-from rules.authoring import untraced
-from rules.backends import floating, is_complex
-from rules.backends.arrays import Array, Numeric, Option
+from rules.authoring import Array, Numeric, Option, floating, is_complex, untraced
 from rules.core.values.trees import atoms
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 from rules.translations import (

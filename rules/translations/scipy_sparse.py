@@ -1,4 +1,4 @@
-"""The functions of `scipy.sparse.linalg`."""
+"""Registers the translations of `scipy.sparse.linalg`."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def _spsolve(A: Any, b: Array, permc_spec: str | None = None, use_umfpack: bool 
 
 
 def _with_scipys_signs(V: Array, A: Any, k: int, **options: Any) -> Array:
-    """A given start settles the signs, and a program must see the same ones under `grad`."""
+    """V with the signs that SciPy finds from the same start, as a program may rely on them."""
     if isinstance(A := untraced(A), linalg.Sparse):
         A = scipy.sparse.csr_array((A.values, (A.rows, A.columns)), A.shape)
     theirs = scipy.sparse.linalg.eigsh(A, k, **untraced(options))[1]
@@ -42,7 +42,7 @@ def eigsh(
     mode: str = "normal",
     rng: Any = None,
 ) -> Any:
-    """One of SciPy's iterations is about `ncv` steps."""
+    """SciPy's `maxiter` counts restarts, each of about `ncv` of our steps."""
     if mode != "normal":
         uncovered("scipy.sparse.linalg.eigsh", mode=mode)
     steps = None if maxiter is None else maxiter * (ncv or max(2 * k + 1, 20))

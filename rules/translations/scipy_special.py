@@ -1,9 +1,9 @@
-"""The functions of `scipy.special`."""
+"""Registers the translations of `scipy.special`."""
 
 import scipy.special
 
 from rules import base, special
-from rules.backends.arrays import Array, Numeric, Option
+from rules.authoring import Array, Numeric, Option
 from rules.translations import add_translations, same
 from rules.translations.scipy_like import SPECIAL
 

@@ -1,15 +1,15 @@
-"""Giving vectors the signs, or phases, that the library's own call gives them.
+"""Giving eigenvectors and singular vectors the signs, or phases, that the library gives them.
 
-Those depend on the triangle and the driver that LAPACK is given, so the library is asked too.
+Those depend on the triangle and the driver that LAPACK is given, so the library's own function is
+called too, and our vectors are aligned with its result.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 from rules import base
-from rules.authoring import untraced
-from rules.backends import cast, library_of, namespace, widened
-from rules.backends.arrays import Array
+from rules.authoring import Array, cast, namespace, untraced, widened
+from rules.backends import library_of
 from rules.translations.matrices import constant
 
 
@@ -19,7 +19,7 @@ def is_numpy(*arrays: Array) -> bool:
 
 
 def _solvable(a: Array, result: Array) -> Array:
-    """A member that is not finite has NaN for its vectors already."""
+    """`a` as a constant that LAPACK accepts. A matrix that is not finite has NaN vectors anyway."""
     a = cast(constant(a), widened(constant(result)).dtype)
     return namespace(a).where(namespace(a).isfinite(a), a, 0)
 

@@ -1,4 +1,4 @@
-"""torch's functions, and the methods of a tensor."""
+"""Registers the translations of torch's functions, and of the methods of a tensor."""
 
 import torch
 

@@ -12,9 +12,7 @@ from typing import Any
 import torch
 
 from rules import base, fft, special
-from rules.authoring import untraced
-from rules.backends.arrays import Array, Axes, Numeric, Option
-from rules.core.shorthands.axes import axes_of
+from rules.authoring import Array, Axes, Numeric, Option, axes_of, untraced
 from rules.translations import Translation, Translations, numpy_like, same, uncovered
 from rules.translations.numpy_like import as_dtype, ravel, swapaxes
 
@@ -28,7 +26,7 @@ def axes(x: Array, dim: Any) -> Axes:
 
 
 def _on_a_line(f: Translation, x: Array, dim: int, **options: Any) -> Array:
-    """Apply a function that keeps the shape."""
+    """Apply f, which keeps the shape, along a dim. A 0-d tensor is taken as a vector."""
     return f(x, axis=dim, **options) if x.ndim else f(ravel(x), axis=dim, **options)[0]
 
 

@@ -7,9 +7,7 @@ from typing import Any
 import torch
 
 from rules import base, special
-from rules.authoring import untraced
-from rules.backends import kind
-from rules.backends.arrays import Array, Numeric, Option
+from rules.authoring import Array, Numeric, Option, kind, untraced
 from rules.translations import Translations, same, uncovered
 from rules.translations.numpy_like import rounded
 
@@ -107,7 +105,7 @@ def _angle(input: Array) -> Array:
 
 
 def _sgn(input: Array) -> Array:
-    """That of a real NaN is 0."""
+    """torch's `sgn` of a real NaN is 0."""
     x = untraced(input)
     return base.sign(base.where(x != x, 0.0, input) if kind(x) == "f" else input)
 

@@ -5,13 +5,20 @@ from typing import Any
 import torch
 
 from rules import linalg
-from rules.authoring import untraced
-from rules.backends import eye_like
-from rules.backends.arrays import Array, Option
-from rules.backends.branching import branch
-from rules.core.definitions import primitive
-from rules.core.dispatch.registry import frule, rrule
-from rules.core.values.tangents import Dots, Forward, NoTangent, Reverse
+from rules.authoring import (
+    Array,
+    Dots,
+    Forward,
+    NoTangent,
+    Option,
+    Reverse,
+    branch,
+    eye_like,
+    frule,
+    primitive,
+    rrule,
+    untraced,
+)
 from rules.linalg.factorizations.hermitian_eigenvalues import lapack_eigh
 from rules.linalg.factorizations.singular_values import lapack_svd
 from rules.translations import Translations, matrices, same, uncovered

@@ -3,8 +3,7 @@
 from typing import Any
 
 from rules import base, linalg
-from rules.backends.arrays import Array, Option
-from rules.backends.branching import branch
+from rules.authoring import Array, Option, branch
 from rules.translations import Translations, matrices, numpy_linalg, uncovered
 from rules.translations.torch_arrays import axes
 

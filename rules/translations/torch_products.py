@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 from rules import base, linalg
-from rules.backends.arrays import Array, Option
-from rules.core.shorthands.axes import axis_of, common_shape
+from rules.authoring import Array, Option, common_shape
+from rules.core.shorthands.axes import axis_of
 from rules.linalg.products.diagonals import on_diagonal
 from rules.translations import Translations, matrices, uncovered
 from rules.translations.matrices import over_axes

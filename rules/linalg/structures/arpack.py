@@ -60,7 +60,7 @@ def _deflated(times: Product, w: Array, V: Array, which: str) -> Product:
 
 
 def arpack(times: Product, like: Array, problem: Problem) -> Eigenpairs:
-    """For a matrix of norm near 1. The work is in double precision, and the result is `like`'s."""
+    """The pairs of a matrix of norm near 1, found in double precision, in `like`'s dtype."""
     n, k, info, wide = len(like), problem.k, np.finfo(like.dtype), np.result_type(like, float)
     # A derivative reads the vectors, whose error is the residual over a gap that is not yet known.
     tol = 0 if problem.is_differentiated else problem.tol

@@ -25,7 +25,7 @@ from rules.linalg.structures.conversions import factorize, to_dense
 from rules.linalg.structures.diagonal import zeros_beside
 from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.hermitian import hermitian_form
-from rules.linalg.structures.host import per_member
+from rules.linalg.structures.host import per_matrix
 from rules.linalg.structures.methods import in_one_library, marked, product, solver
 from rules.linalg.structures.structure import (
     Shape,
@@ -106,7 +106,7 @@ class BandedLU(Factorized):
 
 
 def diagonals(A: Tridiagonal | Banded) -> Diagonals:
-    """By offset, in ascending order, each with the whole batch."""
+    """The diagonals by offset, in ascending order, each broadcast to the whole batch."""
     *batch, n = A.shape[:-1]
     if isinstance(A, Tridiagonal):
         parts = zip((-1, 0, 1), in_one_library(A.lower, A.diagonal, A.upper))
@@ -180,7 +180,7 @@ def _(A: Tridiagonal | Banded, definite: bool) -> Tridiagonal | Banded:
     if definite and A.shape[-1]:
         bands = widened(_banded(ignore_derivatives(below)).bands)
         test = lambda bands: [lapack_bands.is_definite(bands)]  # noqa: E731
-        [sound] = per_member(test, [(bands, 2)], [((1,), np.dtype(bool))])
+        [sound] = per_matrix(test, [(bands, 2)], [((1,), np.dtype(bool))])
         below = {k: marked(d, sound) for k, d in below.items()}
     parts = {**{-k: conj(d) for k, d in below.items()}, **below}
     return Tridiagonal(parts[-1], parts[0], parts[1]) if len(parts) == 3 else _banded(parts)
@@ -210,7 +210,7 @@ def _(A: Banded) -> BandedLU:
     def factor(bands: Array) -> Any:
         return lapack_bands.banded_lu(bands, lower, upper) if n else (bands, [])
 
-    lu, pivots = per_member(factor, [(bands, 2)], results)
+    lu, pivots = per_matrix(factor, [(bands, 2)], results)
     return BandedLU(A, lu, pivots, _bits(bands))
 
 
@@ -224,4 +224,4 @@ def _solve_banded(A: BandedLU, B: Array) -> Array:
     def solved(*arrays: Array) -> list[Array]:
         return [lapack_bands.banded_solve(*arrays, *options)]  # type: ignore[call-arg]
 
-    return per_member(solved, [(lu, 2), (A.pivots, 1), (B, 2)], [(B.shape[-2:], B.dtype)])[0]
+    return per_matrix(solved, [(lu, 2), (A.pivots, 1), (B, 2)], [(B.shape[-2:], B.dtype)])[0]

@@ -65,7 +65,10 @@ stored_factor.register(Bordered, lambda A: A.row_scales)
 
 
 def _largest(scores: Array, count: int) -> Array:
-    """Where the largest are. They lie in the runs with the largest maxima, so little is sorted."""
+    """The indices of the `count` largest scores.
+
+    They lie in the blocks with the largest maxima, so only those blocks are sorted.
+    """
     xp, (*batch, n) = namespace(scores), scores.shape
     length = math.isqrt(n // max(count, 1))
     if length < 4 or not count:
@@ -95,6 +98,7 @@ def arrays_of(A: LowRankUpdate) -> list[Array]:
 
 
 def rows_to_keep(d: Array, L: Array, R: Array) -> Array:
+    """P: the k rows in which the update is largest beside the diagonal."""
     xp, sizes = namespace(d), row_norms(L)
     scores = sizes * (sizes if R is L else row_norms(R)) / abs(d)
     return _largest(xp.where(xp.isnan(scores), xp.inf, scores), min(L.shape[-2:]))
@@ -113,7 +117,7 @@ def _rest(d: Array, kept: Array) -> tuple[Array, Array]:
 
 
 def _row_scales(d: Array, L: Array, R: Array, C: Array) -> Array:
-    """Powers of two that make the pivoting independent of units. The signs make (-1)^k."""
+    """Powers of two that make the pivoting independent of units. Their signs supply the (-1)^k."""
     xp = namespace(d)
     columns = xp.round(log2_size(row_norms(L.mT) / row_norms(R.mT)) / 2)
     left, right = (row_norms(X * 2 ** (s * columns[..., None, :])) for X, s in ((L, -1), (R, 1)))
@@ -123,7 +127,10 @@ def _row_scales(d: Array, L: Array, R: Array, C: Array) -> Array:
 
 
 def known_to_hold(flags: Array) -> bool:
-    """Whether all are set. False where a compiler hides them: for a choice between types."""
+    """Whether all the flags are set, as a Python bool, for a choice between types.
+
+    It is False where a compiler hides their values.
+    """
     return routines.concrete(flags) is not None and branch(flags, lambda: True, lambda: False)
 
 
@@ -142,7 +149,7 @@ def bordered(A: LowRankUpdate) -> Bordered:
 
 
 def _solved(A: Bordered, B: Array) -> tuple[Array, Array]:
-    """The solution, and D_Q⁻¹ B, from which it is left by a subtraction."""
+    """The solution, and the term D_Q⁻¹ B, which is far larger if the subtraction has cancelled."""
     (d, L, R), kept, scales = arrays_of(A.oriented(A.matrix)), A.kept, A.row_scales[..., None]
     xp, count, inverse = namespace(B), kept.shape[-1], _rest(d, kept)[1][..., None]
     Y = inverse * B
@@ -201,6 +208,6 @@ def _(A: Bordered) -> LowRankUpdate:
 
 
 def unit_columns(places: Array, d: Array) -> Array:
-    """Those columns of the identity, for a matrix with the diagonal d."""
+    """The columns of the identity at these places, for a matrix whose diagonal is d."""
     rows = namespace(d).arange(d.shape[-1], device=routines.device(d))
     return cast(rows[:, None] == places[..., None, :], d.dtype)

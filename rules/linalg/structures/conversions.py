@@ -1,4 +1,4 @@
-"""Other forms of the same matrix."""
+"""`to_dense` and `factorize`, and helpers for the arrays inside a structure."""
 
 import functools
 from collections.abc import Callable
@@ -35,7 +35,7 @@ def is_array(x: Any) -> bool:
 
 
 def floats(value: Any) -> list[Array]:
-    """The floating arrays in a structure, with nothing traced by NumPy."""
+    """The floating arrays in a structure, unwrapped from NumPy's tracer."""
     return [x for x in atoms(untraced(value)) if is_array(x) and is_floating(x)]
 
 
@@ -59,7 +59,7 @@ def constants(*values: Any) -> Any:
 
 
 def copied(value: Any, is_own: Callable[[Any], bool] = lambda part: False) -> Any:
-    """With new arrays, through which derivatives flow, but for the parts that `is_own` accepts."""
+    """A differentiable copy, with new arrays. What `is_own` accepts is shared."""
 
     def copy(x: Any) -> Any:
         return x * 1 if is_array(x) and kind(x) != "b" else x
@@ -90,8 +90,9 @@ def to_dense(A: Any, /) -> Array:
 def factorize(A: Any, /) -> Any:
     """A with its factors, which every later `solve`, `logdet`, `slogdet`, `det` and `inv` shares.
 
-    The result stands for A wherever a structure may, and derivatives reach A through it. It
-    has its own copy of A's arrays, so a later change to those does not reach it.
+    The result can be used wherever A can, and derivatives reach A through it. It has its own copy
+    of A's arrays, so a later change to those does not reach it. A solve that needs a higher
+    precision than the factors have computes them again.
     """
     _require_matrix("factorize", A)
     return copied(A)

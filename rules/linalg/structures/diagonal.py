@@ -44,7 +44,7 @@ class Diagonal(Structure):
 
 
 def zeros_beside(d: Array, offset: int) -> Array:
-    """Another diagonal of the matrix whose main one is d."""
+    """The zeros at this offset, in the diagonal matrix whose main diagonal is d."""
     return namespace(d := untraced(d)).zeros_like(d[..., abs(offset) :])
 
 
@@ -53,11 +53,12 @@ def real_entries(d: Array) -> Array:
 
 
 def throughout(flags: Array) -> Array:
+    """Whether all the flags along the last axis are set, with that axis kept."""
     return namespace(flags).all(flags, axis=-1, keepdims=True)
 
 
 def positive_entries(d: Array) -> Array:
-    """The real parts, with NaN throughout each member in which one is not positive."""
+    """The real parts of a diagonal, or NaN throughout if one of them is not positive."""
     return marked(d := real_entries(d), throughout(untraced(d) > 0))
 
 

@@ -1,6 +1,6 @@
 """A few eigenpairs of a Hermitian matrix that is known by its product.
 
-The plan is that of `kept_subspaces`. With a basis Q of the kept subspace and T = Qᴴ A Q,
+The method is that of `kept_subspaces`. With a basis Q of the kept subspace and T = Qᴴ A Q,
 differentiating A Q = Q T gives
 
     T_dot = Qᴴ A_dot Q,    Q_dot T - R Q_dot = (I - Q Qᴴ) A_dot Q,
@@ -145,7 +145,10 @@ def _check(A: Any, k: Any, which: Any, v0: Any, maxiter: Any, tol: Any) -> None:
 
 
 def _column(A: Any, v0: Any) -> Array:
-    """Ones like an eigenvector. An `Operator` may be complex though its `params` are not."""
+    """A column of ones in the dtype of an eigenvector.
+
+    It takes a product to find that, since an `Operator` may be complex though its `params` are not.
+    """
 
     def ones(*beside: Any) -> Array:
         one = widened(one_like(A, v0, *beside))
@@ -172,7 +175,7 @@ def _levelled(w: Array, residuals: Array, size: Array) -> Array:
 
 
 def _eigh_beside(T: Array, size: Array) -> tuple[Array, Array]:
-    """`eigh(T)`. It judges ties beside the largest value, so the norm of A joins them."""
+    """`eigh(T)`, padded with a value of A's size, since `eigh` judges ties beside its largest."""
     xp, k = namespace(size), T.shape[-1]
     last = xp.concat([xp.zeros_like(size[..., 0])] * k + [_beyond(size[..., 0])], axis=-1)
     padded = base.pad(T, [(0, 0)] * (T.ndim - 2) + [(0, 1)] * 2)
@@ -193,8 +196,8 @@ def _subspace(H: Any, *, factors: Known, problem: Option) -> tuple[Array, ...]:
     return namespace(V).where(tied[..., None, :], 0, V), diagonal_matrix(w, V.dtype), 1 * w, 1 * V
 
 
-def _turn(H: Hermitian, Q: Array, T: Array, E: Array, factors: tuple, problem: tuple) -> Array:
-    """The solution for the part of E that is outside the span of Q."""
+def _rotation(H: Hermitian, Q: Array, T: Array, E: Array, factors: tuple, problem: tuple) -> Array:
+    """Q_dot, from the part of E = A_dot Q that is outside the span of Q."""
     (_, _, size, tied), xp = factors, namespace(Q)
     R = LowRankUpdate(H, matmul(Q, _beyond(size) * eye_like(T) - T), Q)
     B = xp.where(tied[..., None, :], 0, E - matmul(Q, matmul(adjoint(Q), E)))
@@ -218,7 +221,7 @@ def _(H: Any, *, factors: Known, problem: Option) -> Reverse:
         Q_bar, T_bar, *tied_bars = y_bar
         E_bar = T_bar if is_zero(T_bar) else matmul(Q, hermitian_part(T_bar))
         if not is_zero(Q_bar):
-            E_bar = E_bar + _turn(H, Q, T, Q_bar, factors, problem)
+            E_bar = E_bar + _rotation(H, Q, T, Q_bar, factors, problem)
         for bar, slopes, axes in zip(tied_bars, _tied_slopes(factors), (-1, (-2, -1))):
             if not is_zero(bar):
                 mark = xp.sum(strong_product(bar, slopes), axis=axes)
@@ -238,7 +241,7 @@ def _(dots: Dots, H: Any, *, factors: Known, problem: Option) -> Forward:
     E = cast(E, Q.dtype)
     T_dot, (w_slopes, V_slopes) = hermitian_part(matmul(adjoint(Q), E)), _tied_slopes(factors)
     tied_dots = real_part(diagonal_of(T_dot)) * w_slopes, E * V_slopes
-    return y, (_turn(H, Q, T, E, factors, problem), T_dot, *tied_dots)
+    return y, (_rotation(H, Q, T, E, factors, problem), T_dot, *tied_dots)
 
 
 @composite

@@ -44,7 +44,7 @@ from rules.linalg.structures.conversions import is_array, to_dense
 from rules.linalg.structures.diagonal import Diagonal
 from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.hermitian import Hermitian
-from rules.linalg.structures.host import per_member
+from rules.linalg.structures.host import per_matrix
 from rules.linalg.structures.low_rank import LowRankUpdate
 from rules.linalg.structures.methods import adjoint_product
 from rules.linalg.structures.sparse import Sparse
@@ -96,7 +96,7 @@ def _over(f: Product, unit: Array) -> Product:
 
 
 def _norm(times: Product, like: Array) -> Array:
-    """The matrix's, from below, by a few steps of the power method. It is 1 for a zero matrix."""
+    """The matrix's norm, from below, by the power method. It is 1 for a zero matrix."""
 
     def unit(x: Array) -> Array:
         x = x / nonzero(largest_entry(x))
@@ -108,7 +108,7 @@ def _norm(times: Product, like: Array) -> Array:
 
 
 def _entries(A: Any) -> list[tuple[Array, int]] | None:
-    """An array, or values with their rows and columns, for `per_member`. None for other kinds."""
+    """A dense array, or values, rows and columns, for `per_matrix`. None for other structures."""
     if is_array(A):
         return [(A, 2)]
     if isinstance(A, Sparse):
@@ -129,7 +129,7 @@ def _on_host(solve: Any, like: Array, problem: Problem, *arrays: Any) -> tuple[E
     """The pairs and the norm that `solve(like, *arrays)` gives for each matrix, in NumPy."""
     row, real = ((problem.k,), real_dtype(like)), real_dtype(like)
     likes = [row, ((like.shape[-2], problem.k), like.dtype), row, row, row, ((1, 1), real)]
-    w, V, residuals, wanted, tied, size = per_member(solve, [(like, 2), *arrays], likes)
+    w, V, residuals, wanted, tied, size = per_matrix(solve, [(like, 2), *arrays], likes)
     return Eigenpairs(w, V, residuals, wanted > 0, tied > 0), size
 
 

@@ -23,7 +23,10 @@ from rules.linalg.structures.structure import Shape, Structure, changed
 
 @dataclass(frozen=True, eq=False)
 class Factorized(Structure):
-    """It stands for `matrix`, or for its transpose, which has the same factors."""
+    """The base class of what `factorize` returns.
+
+    It represents `matrix`, or if `transposed` the transpose, which has the same factors.
+    """
 
     matrix: Any
     transposed: bool = field(default=False, kw_only=True)
@@ -38,11 +41,12 @@ class Factorized(Structure):
         return tuple(self.matrix.shape)
 
     def oriented(self, X: Any) -> Any:
+        """X, or its transpose if this is `transposed`."""
         return matrix_transpose(X) if self.transposed else X
 
 
 def _has_own_arrays(A: Any) -> bool:
-    """An operator's parameters are copied only for factors that depend on them."""
+    """Whether A has copied its arrays already. One that holds an `Operator` may not have."""
     return isinstance(A, Factorized) and not any(map(callable, atoms(A)))
 
 

@@ -69,7 +69,7 @@ class PositiveDefinite(Hermitian):
 
 @dataclass(frozen=True, eq=False)
 class Definite(Factorized):
-    """`matrix` is the factorized form of a `PositiveDefinite`."""
+    """A factorized `PositiveDefinite`. `matrix` holds the factors, in whichever structure."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +123,7 @@ def distributes(A: Any) -> bool:
 
 
 def _undeclared(A: Hermitian) -> Any:
-    """The same matrix with the declaration one level down, and no test that it is definite."""
+    """The same matrix, with `Hermitian` moved onto its parts. It is not tested for definiteness."""
     if isinstance(M := A.matrix, Hermitian):
         return M
     return (

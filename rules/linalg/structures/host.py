@@ -1,4 +1,4 @@
-"""Running LAPACK and SuperLU on each member of a batch."""
+"""Running LAPACK, SuperLU and ARPACK on the host, on each matrix of a batch in turn."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,15 +9,16 @@ from rules._internal import Spec, library_of, routines
 from rules.authoring import Array, converted
 
 
-def per_member(
+def per_matrix(
     f: Callable[..., Sequence[Any]],
     arrays: Sequence[tuple[Array, int]],
     results: Sequence[tuple[Sequence[int], Any]],
     after: Callable[[], None] = lambda: None,
 ) -> Sequence[Array]:
-    """`f` on NumPy arrays. Each array comes with the number of axes that a member has.
+    """Call `f` on the NumPy arrays of each batch element, and stack its results.
 
-    The `results` give the shapes of a member's, and their dtypes. `after` runs once per batch.
+    Each array comes with its number of axes that are not batch axes. `results` has the shape and
+    dtype of each of f's results. `after` runs once the whole batch is done.
     """
     given, ranks = [x for x, _ in arrays], [rank for _, rank in arrays]
     batch = np.broadcast_shapes(*[tuple(x.shape[: x.ndim - rank]) for x, rank in arrays])
@@ -29,10 +30,10 @@ def per_member(
         full = np.broadcast_shapes(*[x.shape[: x.ndim - rank] for x, rank in zip(xs, ranks)])
         spread = [np.broadcast_to(x, full + x.shape[len(full) :]) for x in xs]
         with np.errstate(all="ignore"):
-            members = [f(*[x[i] for x in spread]) for i in np.ndindex(full)]
+            outputs = [f(*[x[i] for x in spread]) for i in np.ndindex(full)]
         after()
         return [
-            np.reshape([ys[k] for ys in members] if full else members[0][k], (*full, *shape))
+            np.reshape([ys[k] for ys in outputs] if full else outputs[0][k], (*full, *shape))
             for k, (shape, _) in enumerate(results)
         ]
 

@@ -64,7 +64,7 @@ def _squares(name: str, A: Kronecker) -> tuple[Any, Any]:
 
 
 def _along_each(f: Any, A: Kronecker, X: Array) -> Array:
-    """`f(left, ·)` and `f(right, ·)` on the two axes into which the rows of X split."""
+    """Apply `f(left, ·)` and `f(right, ·)` to the two axes into which the rows of X split."""
     (m, n), (p, q), k = A.left.shape[-2:], A.right.shape[-2:], X.shape[-1]
     Y = f(A.left, base.reshape(X, (*X.shape[:-2], n, q * k)))
     Y = base.moveaxis(base.reshape(Y, (*Y.shape[:-2], m, q, k)), -3, -2)

@@ -26,18 +26,21 @@ def banded_solve(lu: Array, pivots: Array, B: Array, lower: int, upper: int, tra
 
 
 def is_definite(bands: Array) -> bool:
-    """For the diagonal of a Hermitian matrix, and the bands below it."""
+    """Whether a Hermitian matrix is positive definite, given its diagonal and the bands below."""
     return _lapack("pbtrf", bands)(bands, lower=1)[1] == 0
 
 
 def slogdet_of(diagonal: Array, swaps: Array) -> tuple[Any, Any]:
-    """From the diagonal of U, and a flag for each exchange of rows."""
+    """The sign and log |det|, from the diagonal of U and a flag for each exchange of rows."""
     diagonal = diagonal.astype(np.result_type(diagonal, float))
     return (-1) ** int(swaps.sum()) * np.sign(diagonal).prod(), np.log(abs(diagonal)).sum()
 
 
 def _tridiagonal_lu(entries: Array) -> tuple[Array, ...]:
-    """The multipliers, U's three diagonals and the exchanges, of diag(A, I), as n must exceed 2."""
+    """The multipliers, U's three diagonals and the row exchanges.
+
+    SciPy's wrapper needs an order above 2, so the matrix is padded with an identity.
+    """
     n = (len(entries) + 2) // 3
     parts = zip(np.split(entries, [n - 1, 2 * n - 1]), (0, 1, 0))
     padded = [np.pad(part, (0, 2), constant_values=fill) for part, fill in parts]

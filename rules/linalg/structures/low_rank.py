@@ -137,7 +137,7 @@ distributes.register(LowRankUpdate, lambda A: True)
 
 
 def _terms(A: Woodbury, B: Array) -> tuple[Array, Array]:
-    """The solution, and M⁻¹ B, from which it is left by a subtraction."""
+    """The solution, and the term M⁻¹ B, which is far larger if the subtraction has cancelled."""
     (M, _, R), Z, C = parts(A.matrix), A.solved, A.capacitance
     Y = solve(A.oriented(M), B)
     if A.transposed:
@@ -146,13 +146,16 @@ def _terms(A: Woodbury, B: Array) -> tuple[Array, Array]:
 
 
 def probes_for(X: Array) -> Array:
-    """Four columns with the rows of X. A matrix's product with them has rows as long as its own."""
+    """Four fixed columns, as long as those of X.
+
+    The rows of a matrix's product with them have about the norms of the matrix's own rows.
+    """
     return probes(X, namespace(X).arange(4, device=routines.device(X)))
 
 
 @quiet
 def _growth(A: Woodbury) -> Array:
-    """The most by which a row of M⁻¹ is longer than that of A⁻¹, with two axes kept."""
+    """g: the largest ratio of a row norm of M⁻¹ to that of A⁻¹, with two axes kept."""
     if A.growth is not None:
         return untraced(A.growth)
     A = untraced(ignore_derivatives(A))
@@ -202,7 +205,7 @@ def _(A: Woodbury, B: Array) -> Array:
 
 @primitive
 def _nan_beyond(x: Array, orders: Option) -> Array:
-    """0, as a function of x whose derivatives are NaN past these orders."""
+    """0, as a function of x whose derivatives of more than these orders are NaN."""
     xp = namespace(x)
     return xp.where(orders < 0, xp.nan, xp.zeros_like(x))
 

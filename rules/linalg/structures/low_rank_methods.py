@@ -1,8 +1,11 @@
-"""The choice of how to factorize a `LowRankUpdate` M + L Rᴴ, and whether it is definite.
+"""How to factorize a `LowRankUpdate` M + L Rᴴ, and how to tell whether it is definite.
 
-Nested updates are joined into one. Then a diagonal M is `bordered`, and an array takes the update
-in. Any other goes by Woodbury's identity. If that cancels, and the values are at hand to tell, k
-diagonal entries of M are made larger, and the update takes them back.
+Nested updates are first joined into one. Then the method depends on M:
+
+- A `Diagonal` goes to `bordered.py`.
+- A dense array has the update added to it, and is factorized whole.
+- Anything else goes by Woodbury's identity. If that cancels, and the values can be read, k diagonal
+  entries of M are made larger, and the update gains k columns that subtract the same again.
 """
 
 import functools
@@ -70,7 +73,7 @@ def _side_by_side(factors: list[Array]) -> Array:
 
 
 def _joined(A: LowRankUpdate) -> LowRankUpdate:
-    """The same matrix as one update, in which a `Diagonal` has nothing around it."""
+    """The same matrix as one update. A `Diagonal` in it loses any declarations and factors."""
     M, updates = A, list[LowRankUpdate]()
     while _is_stored_as(M, LowRankUpdate, Diagonal) and not isinstance(M, Diagonal):
         if isinstance(M, LowRankUpdate):

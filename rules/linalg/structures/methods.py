@@ -1,4 +1,4 @@
-"""The chores around a structure's kernels, and the kernels that follow from others."""
+"""Decorators that register a structure's kernels, and the kernels that all structures share."""
 
 import functools
 from collections.abc import Callable
@@ -55,7 +55,10 @@ def _is_numpy_float(x: Any) -> bool:
 
 
 def in_one_library(*values: Any) -> Any:
-    """An operator of NumPy's would take a tensor for an array of objects."""
+    """The values, with NumPy's floating arrays moved to the framework of the others.
+
+    NumPy's own operators would take a tensor for an array of objects.
+    """
     arrays = floats(values)
     if library_of(*arrays) == "numpy":
         return values
@@ -69,7 +72,10 @@ def _register(f: Any, wrapper: Callable[..., Any], kernel: Kernel) -> Kernel:
 
 
 def product(kernel: Kernel) -> Kernel:
-    """Register `kernel(A, X)` for `matmul`. It is given matrices that fit."""
+    """Register `kernel(A, X)` for `matmul`, for the type that A is annotated with.
+
+    The kernel gets a matrix X, never a vector, whose shape has been checked.
+    """
 
     def wrapper(A: Any, x: Array) -> Array:
         if not x.ndim or x.shape[-2:][0] != A.shape[-1]:
@@ -106,7 +112,7 @@ def solver(kernel: Kernel) -> Kernel:
 
 
 def conjugated(f: Callable[[Array], Array], X: Array) -> Array:
-    """conj(f(conj(X))). The product makes torch carry out what it would otherwise only note."""
+    """conj(f(conj(X))). torch conjugates lazily, and the product by 1 makes it do so at once."""
     Y = f(conj(X))
     return 1 * conj(Y) if is_complex(Y) else Y
 
@@ -124,13 +130,13 @@ def rows_at(X: Array, places: Array) -> Array:
 
 
 def marked(x: Array, sound: Array) -> Array:
-    """x, with NaN in it and in its derivatives where it is not `sound`."""
+    """x where it is `sound`, and elsewhere NaN, in its derivatives too."""
     marks = namespace(sound).where(sound, 1.0, np.nan)
     return x * like(marks, one_like(x))
 
 
 def triangular_slogdet(d: Array) -> SlogdetResult:
-    """For a triangular matrix that has this diagonal."""
+    """`slogdet` of a triangular matrix that has the diagonal d."""
     sign, size = base.prod(base.sign(d), axis=-1), base.sum(base.log(base.abs(d)), axis=-1)
     return SlogdetResult(sign, size)
 
@@ -143,6 +149,7 @@ def logarithm(sign: Array, size: Array) -> Array:
 
 
 def by_factors(f: Any, A: Any, *args: Any) -> Any:
+    """`f(factorize(A), *args)`, for a structure that has no kernel of its own for f."""
     require_square(f.__name__, A)
     if type(F := factorize(A)) is type(A):
         raise no_method(f.__name__, A)

@@ -1,4 +1,7 @@
-"""The libraries' own sparse matrices, for which a `Sparse` stands in."""
+"""The sparse matrices of SciPy, torch and JAX as arguments.
+
+Each is converted to a `Sparse`, and its cotangent is converted back to its own type and pattern.
+"""
 
 import functools
 from typing import Any
@@ -16,6 +19,7 @@ from rules.linalg.structures.sparse import PaddedSparse, Sparse
 
 
 def _inward(A: Sparse, dot: Any) -> Tangent:
+    """The tangent of A, given the tangent of the library's matrix."""
     error = ValueError(
         f"a sparse matrix's tangent must have its pattern, unlike this {describe(dot)}"
     )

@@ -37,7 +37,7 @@ from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
 from rules.linalg.structures import lapack_bands
 from rules.linalg.structures.banded import BandedLU, Tridiagonal, diagonals, places_of
 from rules.linalg.structures.conversions import factorize
-from rules.linalg.structures.host import per_member
+from rules.linalg.structures.host import per_matrix
 from rules.linalg.structures.methods import for_type
 from rules.linalg.structures.sparse import Sparse, pattern, together
 from rules.linalg.structures.sparse_factors import SparseLU, sparse_slogdet, sparse_slopes
@@ -67,13 +67,13 @@ def _sign_and_size(values: Array, F: Patterned) -> Sequence[Array]:
         return sparse_slogdet(F)
     results = [((), values.dtype), ((), real_dtype(values))]
     if isinstance(F, Tridiagonal):
-        return per_member(lapack_bands.tridiagonal_slogdet, [(values, 1)], results)
+        return per_matrix(lapack_bands.tridiagonal_slogdet, [(values, 1)], results)
 
     def from_pivots(diagonal: Array, pivots: Array) -> Any:
         return lapack_bands.slogdet_of(diagonal, pivots != np.arange(len(pivots)))
 
     diagonal = F.lu[..., F.matrix.lower + F.matrix.upper, :]
-    return per_member(from_pivots, [(diagonal, 1), (F.pivots, 1)], results)
+    return per_matrix(from_pivots, [(diagonal, 1), (F.pivots, 1)], results)
 
 
 @primitive
@@ -83,7 +83,7 @@ def _slopes(values: Array, *, F: Known) -> Array:
         return 1 * values
     if isinstance(F, Tridiagonal):
         result = [(values.shape[-1:], values.dtype)]
-        return per_member(lambda v: [lapack_bands.tridiagonal_slopes(v)], [(values, 1)], result)[0]
+        return per_matrix(lambda v: [lapack_bands.tridiagonal_slopes(v)], [(values, 1)], result)[0]
     if isinstance(F, BandedLU):
         F = factorize(Sparse(values, *_pattern(F), F.shape[-2:]))
     return sparse_slopes(F)

@@ -1,6 +1,7 @@
-"""Two products whose cotangents come out in one pass, and in their argument's own layout.
+"""Two matrix products with rules of their own, for speed.
 
-Through `matmul` and a transpose, each is a second array that must be added across the grain.
+Their cotangents take one pass, and have the memory layout of their argument. Written with `matmul`
+and a transpose, each would make a second, transposed array, which is slow to add to the first.
 """
 
 from rules.authoring import Array, Map, conj, matmul, namespace, partials, primitive, promote

@@ -1,4 +1,7 @@
-"""Structured eigenvectors, in the order of their eigenvalues."""
+"""A structure with its columns permuted.
+
+`eigh` of a structure returns its eigenvectors so, to put them in the order of their eigenvalues.
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,6 +1,7 @@
-"""Determinants as a mantissa and a power of two, since a part of one may be out of range.
+"""Determinants as a mantissa and a power of two.
 
-The exponent is a constant, so derivatives pass through the mantissa alone, at 0 too.
+The determinant of a structure is a product, whose factors may be out of range where it is not. The
+exponent is a constant, so derivatives pass through the mantissa alone, even where that is 0.
 """
 
 import functools
@@ -35,8 +36,8 @@ from rules.linalg.matrices import diagonal_of
 from rules.linalg.structures.conversions import factorize, in_dtype, one_like
 from rules.linalg.structures.factorized import DenseLU, Factorized
 
-# So many mantissas have a product that is in range.
 _RUN = 64
+"""The product of so many mantissas is always in range."""
 
 
 class Scaled(NamedTuple):
@@ -107,7 +108,7 @@ def power(a: Scaled, n: int) -> Scaled:
 
 
 def scaled_product(x: Array) -> Scaled:
-    """Along the last axis."""
+    """The product along the last axis."""
     (m, e), n = scaled(x), x.shape[-1]
     total = namespace(e).sum(e, axis=-1, dtype=e.dtype)
     if n <= _RUN:
@@ -119,7 +120,10 @@ def scaled_product(x: Array) -> Scaled:
 
 @primitive
 def product_in_range(x: Array) -> Array:
-    """`prod` along the last axis, whose derivatives are in range already."""
+    """`prod` along the last axis, with no overflow or underflow in a partial product.
+
+    It takes the rules of `prod`, which avoid those already.
+    """
     return unscaled(scaled_product(x), x)
 
 

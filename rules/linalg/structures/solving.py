@@ -62,7 +62,10 @@ def watch_product(name: str, A: Any, X: Array) -> Callable[[Array], Array]:
 
 
 def _solution(A: Any, b: Array, assume_a: str) -> tuple[Any, Array, Any]:
-    """The factors, the solution, and the index that makes it a column if it is a stack's vector."""
+    """The factors, the solution, and an index for the solution.
+
+    The index adds an axis if b is one vector for a stack of matrices, and is `...` otherwise.
+    """
     refuse_assumption("solve", assume_a)
     column = (..., None) if Columns("solve", A, b).vector and len(A.shape) > 2 else ...
     # Where there is nothing to factorize, `factorize` would only make a copy.
@@ -97,7 +100,10 @@ def _forward(dots: Dots, A: Any, b: Array, assume_a: str) -> Forward:
 
 
 def give_rules(cls: type) -> None:
-    """A rule must name the type itself, or a kernel for that type would be the more specific."""
+    """Register the rules of `solve` for this class.
+
+    Rules for the base class would not do: a subclass's kernel is more specific, and would win.
+    """
 
     def reverse(A: Any, b: Array, *, assume_a: str = "gen") -> Reverse:
         return _reverse(A, b, assume_a)

@@ -49,7 +49,7 @@ class Declared:
 
 
 def _wide(indices: Array) -> Array:
-    """In a signed dtype with room for sums of indices, and one that every library indexes by."""
+    """The indices in a dtype that every library indexes by, and that has room for their sums."""
     xp = namespace(indices)
     return (
         indices
@@ -99,14 +99,17 @@ class Sparse(Structure):
 
 @dataclass(frozen=True, eq=False)
 class PaddedSparse(Sparse):
-    """Where `is_entry` is false there is a zero that must not meet an infinity in a product."""
+    """A `Sparse` with padding, as JAX's matrices have, at the places where `is_entry` is false.
+
+    A product skips the padding, since its zeros would turn an infinity into NaN.
+    """
 
     is_entry: Array = None
 
 
 @primitive
 def summed_at(x: Array, positions: Option, size: Option) -> Array:
-    """Rows of zeros, to whose row `positions[k]` is added row k of x."""
+    """`size` rows of zeros, with row k of x added to row `positions[k]`."""
     x, given = widened(x), x
     if library_of(x) != library_of(x, positions):
         x = converted(x, None, positions)

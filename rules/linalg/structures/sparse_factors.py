@@ -1,7 +1,7 @@
 """A sparse matrix with SuperLU's factors.
 
-Those are no arrays, so they stay on the host and a token stands for them. Whoever finds none for a
-token factorizes again.
+The factors are not arrays, so they stay on the host, and a token array refers to them. If the
+factors of a token have been dropped, the next use computes them again.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from rules.linalg.checks import require_square
 from rules.linalg.structures.conversions import factorize
 from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.hermitian import hermitian_form
-from rules.linalg.structures.host import per_member
+from rules.linalg.structures.host import per_matrix
 from rules.linalg.structures.methods import solver
 from rules.linalg.structures.sparse import Sparse, pattern, together
 from rules.linalg.structures.superlu import Factors
@@ -53,7 +53,7 @@ def _factorized(A: Sparse, definite: bool) -> SparseLU:
         keeper.take([held.pop() for _ in range(len(held))])
 
     like = [((kept_runs.TOKEN_SIZE,), np.dtype(np.int32))]
-    [token] = per_member(factor, _operands(A), like, after)
+    [token] = per_matrix(factor, _operands(A), like, after)
     keeper.hand_over(token)
     return SparseLU(A, token, definite)
 
@@ -61,7 +61,7 @@ def _factorized(A: Sparse, definite: bool) -> SparseLU:
 def _with_factors(
     A: SparseLU, f: Callable[..., Any], others: Sequence[Any], results: Any, is_last: bool
 ) -> Sequence[Array]:
-    """`f(factors, rows, columns, *others)`. A use that `is_last` is that of a pullback."""
+    """`f(factors, rows, columns, *others)` on the host. `is_last` marks the use by a pullback."""
     n, definite = A.shape[-1], A.definite
 
     def run(token: Array, values: Array, rows: Array, columns: Array, *rest: Array) -> Any:
@@ -70,7 +70,7 @@ def _with_factors(
         kept.is_spent |= is_last
         return f(kept.work, rows, columns, *rest)
 
-    return per_member(run, [(A.token, 1), *_operands(A.matrix), *others], results)
+    return per_matrix(run, [(A.token, 1), *_operands(A.matrix), *others], results)
 
 
 @factorize.register

@@ -1,4 +1,4 @@
-"""The base of the structures, and the checks of their fields."""
+"""The base class of the structures, and the checks of their fields."""
 
 import dataclasses
 from typing import Any, ClassVar, NoReturn
@@ -79,6 +79,7 @@ def _is_static(field: dataclasses.Field, value: Any) -> bool:
 
 
 def _admitted(args: tuple[Any], kwargs: Any) -> None:
+    """Convert the libraries' sparse matrices among the fields of a new structure, and check it."""
     if holds_proxies(A := args[0]):
         return
     register_pytrees(_CLASSES, _is_static)
@@ -94,19 +95,19 @@ _admit = hide_from_dynamo(_admitted, "Structure")
 
 
 def changed(A: Any, **fields: Any) -> Any:
-    """A with other fields, which are known to fit."""
+    """A copy of A with these fields replaced. They are not checked."""
     return new_record(type(A), {**fields_of(A), **fields}.items())
 
 
 def array_shape(A: Structure, field: str, ndim: int) -> Shape:
-    """That of a field which must be an array of at least `ndim` axes."""
+    """The shape of a field, which must be an array of at least `ndim` axes."""
     if not is_array(x := getattr(A, field)):
         raise TypeError(f"{describe(A)}: {field} must be an array, not a {describe(x)}")
     return _at_least(A, field, ndim)
 
 
 def matrix_shape(A: Structure, field: str, square: bool = True) -> Shape:
-    """That of a field which must be a matrix or a structure."""
+    """The shape of a field, which must be a matrix or a structure."""
     if not hasattr(x := getattr(A, field), "shape"):
         raise TypeError(
             f"{describe(A)}: {field} must be an array, or a structure with a `shape`, not a "

@@ -21,14 +21,14 @@ def _parity(permutation: Array) -> int:
 
 
 def _keeps_its_diagonal(A: Any) -> bool:
-    """Whether pivots are likely to stay there, so that a symmetric ordering holds down the fill."""
+    """Whether pivots are likely to stay on the diagonal, so that a symmetric ordering pays."""
     sizes = abs(A)
     is_dominant = (sizes.diagonal() >= sizes.max(axis=0).toarray()).all()
     return is_dominant and (sizes + sizes.T).nnz <= 1.2 * sizes.nnz
 
 
 def _is_dense(counts: Array) -> Array:
-    """For rows or columns with so many entries, by the measure that AMD and COLAMD use."""
+    """Whether rows or columns with these numbers of entries count as dense for AMD and COLAMD."""
     return counts > 10 * len(counts) ** 0.5
 
 
@@ -59,10 +59,10 @@ def _dense_last(A: Any, is_dense: Array) -> Array:
 
 
 class Factors:
-    """Those of (diag(scales) A)[order][:, order], in double precision.
+    """The LU factors of (diag(scales) A)[order][:, order].
 
-    So they serve a right-hand side of any precision. If the matrix is singular, not finite, or not
-    `definite` as declared, `lu` is None.
+    They are in double precision, and so serve a right-hand side of any precision. If the matrix is
+    singular, not finite, or not `definite` as declared, `lu` is None.
     """
 
     def __init__(self, values: Array, rows: Array, columns: Array, n: int, definite: bool) -> None:
