@@ -1,4 +1,8 @@
-"""The gaps between eigenvalues or singular values, by which the derivatives of vectors divide."""
+"""The gaps between eigenvalues or singular values, by which the derivatives of vectors divide.
+
+Two values are tied if their gap is no more than the `resolution`. Eigenvalues are called w, and
+singular values s, which are in descending order.
+"""
 
 from rules.authoring import (
     Array,
@@ -60,12 +64,16 @@ def inverse_gaps(w: Array, broadening: float = 0.0) -> Array:
 
 
 def is_repeated(w: Array) -> Array:
+    """Which values are tied to another."""
     xp = namespace(w)
     return xp.count_nonzero(equal_values(w), axis=-1) > 1
 
 
 def steps_between(w: Array) -> Array:
-    """Steps of which the least is no more than any gap. They cost O(n log n)."""
+    """The steps between sorted values, of which the least is a lower bound on every gap.
+
+    They cost O(n log n), where all the gaps cost O(n²). Complex values are projected on a line.
+    """
     # The line is slanted so that conjugates do not meet on it.
     line = namespace(w).sort(real_part(w * (0.8 + 0.6j)) if is_complex(w) else w, axis=-1)
     return line[..., 1:] - line[..., :-1]

@@ -1,4 +1,4 @@
-"""The members of a batch that are empty, singular or not finite, and what they may spoil."""
+"""Keeping a singular or non-finite matrix from spoiling the other matrices of its batch."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ def is_empty(*arrays: Array) -> bool:
     return any(0 in x.shape for x in arrays)
 
 
-def finite_members(A: Array) -> tuple[Array, Array]:
+def finite_matrices(A: Array) -> tuple[Array, Array]:
     """A with zeros for each matrix that is not finite, and flags of shape (..., 1, 1) for the rest.
 
     LAPACK may raise or hang on such a matrix, or turn its NaN into numbers.
@@ -23,18 +23,18 @@ def finite_members(A: Array) -> tuple[Array, Array]:
 
 
 def nan_outside(finite: Array, *parts: Array) -> tuple[Array, ...]:
-    """Stacks of vectors or of matrices, with NaN for the members that `finite_members` replaced."""
+    """Stacks of vectors or of matrices, with NaN for what `finite_matrices` replaced."""
     xp = namespace(finite)
     return tuple(
         xp.where(finite if x.ndim == finite.ndim else finite[..., 0], x, xp.nan) for x in parts
     )
 
 
-def on_finite_members(f: Callable[[Array], Sequence[Array]], A: Array) -> tuple[Array, ...]:
+def on_finite_matrices(f: Callable[[Array], Sequence[Array]], A: Array) -> tuple[Array, ...]:
     """The stacks that `f` gives for A, with NaN for each matrix that is not finite."""
     if surely_finite(A):
         return tuple(f(A))
-    A, finite = finite_members(A)
+    A, finite = finite_matrices(A)
     return nan_outside(finite, *f(A))
 
 
@@ -44,14 +44,14 @@ def stands_out(pivots: Array, sizes: Array) -> Array:
 
 
 def nan_unless(sound: Array, X: Array) -> Array:
-    """X, with NaN throughout each member of the batch whose row of flags is not all set."""
+    """X, with NaN throughout each matrix whose row of flags is not all set."""
     xp = namespace(X)
     marks = xp.where(xp.all(sound, axis=-1), 1.0, xp.nan)
     return X if surely_finite(marks) else X * xp.astype(marks, X.dtype)[..., None, None]
 
 
 def nan_if_singular(T: Array, X: Array) -> Array:
-    """X, with NaN throughout each member whose triangular factor T has a zero or NaN pivot.
+    """X, with NaN throughout each matrix whose triangular factor T has a zero or NaN pivot.
 
     Substitution alone could leave some entries finite, and BLAS skips those that are zero.
     """
@@ -68,9 +68,9 @@ def _silenced(result: Array, *tangents: Array) -> Array:
 
 
 def zero_where_tangent_is(result: Array, *tangents: Any) -> Array:
-    """`result`, which is linear in the tangents, with zero for NaN in members where they are zero.
+    """`result`, which is linear in the tangents, with zero for NaN in each matrix where they are 0.
 
-    Thus a singular member of a batch that the loss leaves out spoils no shared parameter. It is for
+    Thus a singular matrix in a batch that the loss leaves out spoils no shared parameter. It is for
     a function whose value is NaN there, which only a mask can discard.
     """
     live = [tangent for tangent in tangents if not is_zero(tangent)]

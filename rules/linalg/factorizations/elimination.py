@@ -47,7 +47,7 @@ from rules.linalg.small.maps import cholesky_pull, cholesky_push
 from rules.linalg.solves.general import cholesky_factor
 from rules.linalg.solves.triangular import over_triangle, solve_triangular
 from rules.linalg.systems import (
-    finite_members,
+    finite_matrices,
     is_empty,
     nan_if_singular,
     nan_outside,
@@ -141,7 +141,7 @@ def lu(A: Array, permute_l: Option = False, *, p_indices: bool = False) -> Any:
         L, U = 1 * B[..., :k], 1 * B[..., :k, :]
     else:
         # The search for a pivot can pass over NaN, and leave a factor finite and wrong.
-        B, finite = finite_members(B)
+        B, finite = finite_matrices(B)
         P, L, U = routines.plu(B)
         L, U = nan_outside(finite, L, U)
     return _arranged(A, cast(P, B.dtype), L, U, permute_l, p_indices)

@@ -32,7 +32,7 @@ from rules.linalg.checks import square
 from rules.linalg.gaps import gaps, is_repeated, surely_apart
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon
 from rules.linalg.solves.general import inv, solve
-from rules.linalg.systems import finite_members, nan_outside
+from rules.linalg.systems import finite_matrices, nan_outside
 from rules.linalg.ties.factors import real_entries, rotated_general
 from rules.linalg.ties.guards import eig_cotangent
 from rules.linalg.ties.higher_orders import (
@@ -53,7 +53,7 @@ class EigResult(NamedTuple):
 
 
 def _general_factors(name: str, A: Array) -> tuple[Array, ...]:
-    B, finite = finite_members(detach(square(name, untraced(A))))
+    B, finite = finite_matrices(detach(square(name, untraced(A))))
     dtype = complex_dtype(B)
     return nan_outside(finite, *[cast(part, dtype) for part in namespace(B).linalg.eig(B)])
 

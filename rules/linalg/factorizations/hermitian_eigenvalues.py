@@ -34,7 +34,7 @@ from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
 from rules.linalg.operands import narrowed_as
 from rules.linalg.small import jacobi, stacks
 from rules.linalg.small.stacks import batch_last_matmul
-from rules.linalg.systems import on_finite_members
+from rules.linalg.systems import on_finite_matrices
 from rules.linalg.ties.factors import check_split, moved_apart, rotated_hermitian
 from rules.linalg.ties.guards import eigh_cotangent
 from rules.linalg.ties.higher_orders import (
@@ -62,7 +62,7 @@ def hermitian_factors(name: str, A: Array, lapack: bool = False) -> tuple[Array,
         return tuple(namespace(H).linalg.eigh(H))
 
     f = by_lapack if lapack else partial(stacks.decomposed, jacobi.eigh, by_lapack)
-    w, V = on_finite_members(f, hermitian_part(stacks.laid_out(detach(square(name, untraced(A))))))
+    w, V = on_finite_matrices(f, hermitian_part(stacks.laid_out(detach(square(name, untraced(A))))))
     return w, V
 
 
@@ -142,7 +142,7 @@ def eigvalsh(A: Array, /, *B: Array | None) -> Array:
         w = routines.contiguous(pencil.with_ties(w, V) if pencil else w)
         return narrowed_as(_unguarded(C, (w, V), broadening=0.0, mark=False)[0], *given)
     f = partial(stacks.decomposed, jacobi.eigvalsh, lambda H: (namespace(H).linalg.eigvalsh(H),))
-    (w,) = on_finite_members(f, hermitian_part(stacks.laid_out(square("eigvalsh", C))))
+    (w,) = on_finite_matrices(f, hermitian_part(stacks.laid_out(square("eigvalsh", C))))
     return narrowed(w, *given)
 
 

@@ -1,9 +1,10 @@
 """What the decompositions that keep only a few vectors have in common.
 
-Each follows an orthonormal basis of the kept subspace, which does not turn within itself, and the
-small matrix T to which A reduces in that basis. `eigh` or `svd` of T then gives the vectors, and
-sees to ties among them. The basis moves by the solution of a Sylvester equation in T and in R,
-which is A without the kept part. That equation has only the gaps across the cut in it.
+Each follows an orthonormal basis of the kept subspace, which does not rotate within itself, and
+the small matrix T to which A reduces in that basis. `eigh` or `svd` of T then gives the vectors,
+and handles ties among them. The basis moves by the solution of a Sylvester equation in T and in R,
+which is A without the kept part. That equation divides only by gaps between a kept value and a
+dropped one.
 """
 
 from typing import Any
@@ -21,11 +22,8 @@ from rules.authoring import (
     frule,
     is_zero,
     namespace,
-    narrowed,
     rrule,
-    untraced,
 )
-from rules.base import astype
 from rules.linalg.matrices import adjoint
 
 
@@ -45,12 +43,6 @@ def ones_or_nan(flags: Array, like: Array) -> Array:
     """1 where a flag is set and NaN elsewhere, in the dtype of `like`."""
     xp = namespace(flags)
     return xp.where(flags, xp.ones_like(flags, dtype=like.dtype), xp.nan)
-
-
-def as_narrow_as(y: Array, *inputs: Array) -> Array:
-    """`narrowed`, for the body of a composite."""
-    dtype = narrowed(untraced(y), *untraced(inputs)).dtype
-    return y if dtype == y.dtype else astype(y, dtype)
 
 
 def sylvester_rules(solve: Any, product: Any) -> None:

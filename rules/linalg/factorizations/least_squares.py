@@ -4,7 +4,7 @@ Applying the derivative of X to b gives, with E = A_dot and the residual r = b -
 
     x_dot = X (b_dot - E x + Xᴴ Eᴴ r) + (I - X A) Eᴴ Xᴴ x.
 
-X is never formed: its factors travel beside `A` as constants.
+X is never formed: the rules get its factors as constants.
 """
 
 from typing import Any

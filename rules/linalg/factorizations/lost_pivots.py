@@ -1,4 +1,4 @@
-"""The pullbacks of `qr` and `lu` where a pivot has cancelled: right, or NaN.
+"""The pullbacks of `qr` and `lu` where a pivot has cancelled, which are right or NaN.
 
 Both have A = left @ right, and divide column j of a cotangent by pivot j. At low rank the whole of
 row j of `right` is as small as that pivot. For a loss that is smooth in A, so is column j of the

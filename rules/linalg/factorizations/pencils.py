@@ -31,7 +31,7 @@ class Pencil(NamedTuple):
         return solve_triangular(self.L, U, "C", lower=True)
 
     def with_ties(self, w: Array, U: Array) -> Array:
-        """The constant `w`, with each run of values that only rounding parts replaced by its mean.
+        """The constant `w`, with each run of values that differ by rounding set to its mean.
 
         Rounding in A and B moves a value by about eps Σ |v[i]|² (|A[i, i]| + |w| B[i, i]). If B is
         ill-conditioned that is far more than in C, whose rules would not see the tie.
@@ -45,7 +45,7 @@ class Pencil(NamedTuple):
         tied = w[..., 1:] - w[..., :-1] < errors[..., 1:] + errors[..., :-1]
         runs = xp.cumulative_sum(cast(~tied, w.dtype), axis=-1, include_initial=True)
         alike = runs[..., None] == runs[..., None, :]
-        # Measuring from the least of a run gives all its members the very same mean.
+        # Measuring from the least of a run gives all its values the very same mean.
         least = xp.min(xp.where(alike, w[..., None, :], xp.inf), axis=-1)
         excess = xp.sum(xp.where(alike, (w - least)[..., None, :], 0), axis=-1)
         return least + excess / xp.sum(cast(alike, w.dtype), axis=-1)

@@ -2,8 +2,8 @@
 
     X_dot = -X E X + X Xᴴ Eᴴ (I - A X) + (I - X A) Eᴴ Xᴴ X,    where E is A_dot.
 
-No singular vector appears in it, so repeated values are harmless at every order. The factors
-travel beside `A` as constants.
+No singular vector appears in it, so repeated values are harmless at every order. The rules get
+the factors of A as constants.
 """
 
 from typing import Any
@@ -126,7 +126,7 @@ def _change(A: Array, X: Array, E: Array, size: Array) -> Array:
 def _truncation(A: Array, E: Array, factors: Factors, rtol: Numeric | None) -> Array:
     """The change along E in A less its cut values, as far as `_change` sees. It is self-adjoint.
 
-    A kept vector turns towards a cut one by 1 / (kept ∓ cut), where constant rank has 1 / kept.
+    A kept vector rotates towards a cut one by 1 / (kept ∓ cut), where constant rank has 1 / kept.
     """
     if rtol is None:
         return E

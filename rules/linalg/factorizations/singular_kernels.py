@@ -1,4 +1,4 @@
-"""The singular value decomposition itself, and what its users' rules have in common."""
+"""The singular value decomposition without derivatives, and formulas that several rules share."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ from rules.linalg.checks import matrix
 from rules.linalg.matrices import adjoint
 from rules.linalg.small import jacobi
 from rules.linalg.small.stacks import batch_last_matmul, decomposed
-from rules.linalg.systems import on_finite_members
+from rules.linalg.systems import on_finite_matrices
 
 Factors = tuple[Array, Array, Array]
 
@@ -23,13 +23,13 @@ def decompose(name: str, A: Array, full: bool = False, lapack: bool = False) -> 
         return tuple(namespace(A).linalg.svd(A, full_matrices=full))
 
     f = by_lapack if lapack else partial(decomposed, jacobi.svd, by_lapack)
-    U, s, Vh = on_finite_members(f, detach(matrix(name, A)))
+    U, s, Vh = on_finite_matrices(f, detach(matrix(name, A)))
     return U, s, Vh
 
 
 def values_only(name: str, A: Array) -> Array:
     f = partial(decomposed, jacobi.svdvals, lambda A: (namespace(A).linalg.svdvals(A),))
-    return on_finite_members(f, detach(matrix(name, A)))[0]
+    return on_finite_matrices(f, detach(matrix(name, A)))[0]
 
 
 def assemble(U: Array, w: Array, Vh: Array) -> Array:

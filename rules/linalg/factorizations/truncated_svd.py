@@ -31,7 +31,6 @@ from rules.authoring import (
 )
 from rules.linalg.checks import matrix
 from rules.linalg.factorizations.kept_subspaces import (
-    as_narrow_as,
     check_count,
     diagonal_matrix,
     ones_or_nan,
@@ -41,6 +40,7 @@ from rules.linalg.factorizations.singular_kernels import Factors, decompose
 from rules.linalg.factorizations.singular_values import SVDResult, svd
 from rules.linalg.gaps import resolution, steps_down
 from rules.linalg.matrices import adjoint, joined
+from rules.linalg.operands import narrowed_as
 from rules.linalg.products import matrix_products as products
 
 
@@ -62,7 +62,7 @@ def svd_truncated(A: Array, k: Option) -> SVDResult:
         P, T, Q = _subspaces(A, factors=decompose("svd_truncated", untraced(A)), k=int(k))
         U, s, Vh = svd(T)
         U, Vh = products.matmul(P, U), products.matmul(Vh, _adjoint(Q))
-    return SVDResult(*[as_narrow_as(part, A) for part in (U, s, Vh)])
+    return SVDResult(*[narrowed_as(part, A) for part in (U, s, Vh)])
 
 
 def _adjoint(M: Array) -> Array:

@@ -1,7 +1,7 @@
 """The matrix exponential by scaling and squaring, and Al-Mohy and Higham's Fréchet derivative.
 
 exp(A) is r(A / 2^s) squared s times, where r = (V - U)⁻¹ (V + U) is the Padé approximant of degree
-13. The derivative applies the product rule to each step, and reuses the step's terms. Every member
+13. The derivative applies the product rule to each step, and reuses the step's terms. Every matrix
 of a batch has its own s. The squares are kept where s can be read; a traced program has no room
 for an unknown number of them, so there the derivative squares again.
 """
@@ -110,7 +110,7 @@ def _pade_derivative(terms: _Pade, R: Array, E: Array) -> Array:
 
 
 def _square(s: Array, R: Array, excess: Array) -> tuple[Array, Array, Array]:
-    """One squaring, of the members that have any left.
+    """One squaring, of the matrices that have any left.
 
     A large entry of A makes s large, and the diagonal of R so near 1 that rounding would erase
     the rest of A. So `excess`, that diagonal less 1, is squared by itself while it is small.

@@ -155,7 +155,7 @@ def solve_discrete_are(
     no `e`, X_dot - Fᴴ X_dot F is the Hermitian part of
     2 Fᴴ X (a_dot - b_dot K) + q_dot + Kᴴ r_dot K - 2 s_dot K.
 
-    X and its derivatives are NaN for each member of a batch that has no stabilizing solution, or
+    X and its derivatives are NaN for each problem in a batch that has no stabilizing solution, or
     whose closed loop is within rounding of the unit circle, or whose `e` is singular. X is found on
     the host, in double precision, by SciPy's solver and Newton's method. `balanced` is SciPy's.
     The derivatives alone are NaN if X is so ill-conditioned that rounding would ruin them.
@@ -182,7 +182,7 @@ def solve_continuous_are(
     no `e`, -Fᴴ X_dot - X_dot F is the Hermitian part of
     2 X (a_dot - b_dot K) + q_dot + Kᴴ r_dot K - 2 s_dot K.
 
-    X and its derivatives are NaN for each member of a batch that has no stabilizing solution, or
+    X and its derivatives are NaN for each problem in a batch that has no stabilizing solution, or
     whose closed loop is within rounding of the imaginary axis, or whose `r` or `e` is singular.
     X is found on the host, in double precision, by SciPy's solver and Newton's method. `balanced`
     is SciPy's. The derivatives alone are NaN if X is so ill-conditioned that rounding would ruin

@@ -17,7 +17,7 @@ from rules.linalg.functions.split_products import Pair
 from rules.linalg.functions.sylvester import sylvester_from_factors
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part, largest_entry
 from rules.linalg.solves.general import solve
-from rules.linalg.systems import finite_members
+from rules.linalg.systems import finite_matrices
 
 _EPS = float(np.finfo(float).eps)
 _NEWTON_STEPS = 8
@@ -72,7 +72,7 @@ def _balancing_units(F: Array) -> Array:
     import scipy.linalg
 
     balance = scipy.linalg.get_lapack_funcs("gebal", [F])
-    return np.array([[balance(M, scale=True)[3]] for M in finite_members(F)[0]])
+    return np.array([[balance(M, scale=True)[3]] for M in finite_matrices(F)[0]])
 
 
 def _gain_and_residual(X: Pair, *matrices: Array, discrete: bool) -> tuple[Array, Array]:
@@ -96,7 +96,7 @@ def _effect_of_rounding(X: Array, K: Array, F: Array, *data: Array, discrete: bo
 
 
 def _is_stable(F: Array, discrete: bool) -> Array:
-    F, finite = finite_members(F)
+    F, finite = finite_matrices(F)
     w = np.linalg.eigvals(F)[..., None]
     margin = 1 - abs(w) if discrete else -w.real
     return finite & np.all(margin > 8 * _EPS * largest_entry(F), axis=-2, keepdims=True)
@@ -107,7 +107,7 @@ def _has_derivatives(X: Array, F: Array, d: Array, eps: float, discrete: bool) -
 
     It is a product of W and G, which cancels if X is ill-conditioned. Then one is tried.
     """
-    X, F = finite_members(X * (d * d.mT))[0], F * (d / d.mT)
+    X, F = finite_matrices(X * (d * d.mT))[0], F * (d / d.mT)
     sizes = abs(np.linalg.eigvalsh(X))[..., None, :]
     harmless = sizes.min(axis=-1, keepdims=True) >= eps ** (1 / 3) * largest_entry(sizes)
     if harmless.all():

@@ -13,7 +13,7 @@ from rules._internal import as_one_operation, complex_dtype, routines
 from rules.authoring import Array, cast, detach, eye_like, matmul, namespace
 from rules.linalg.functions.split_products import split_product
 from rules.linalg.matrices import adjoint, block_triangular, diagonal_of, epsilon, largest_entry
-from rules.linalg.systems import finite_members
+from rules.linalg.systems import finite_matrices
 
 _SMALL = 64
 _MOST_SOLVES = 6
@@ -31,7 +31,7 @@ def _stacked_like(A: Array) -> Array:
 
 def stacked_schur(A: Array) -> Array:
     """T and Q as one array. T is NaN where A is not finite, which LAPACK must not see."""
-    xp, (A, finite) = namespace(A), finite_members(A)
+    xp, (A, finite) = namespace(A), finite_matrices(A)
     T, Q = routines.schur(A)
     return xp.stack([xp.where(finite, T, xp.nan), Q], axis=-3)
 

@@ -19,7 +19,7 @@ from rules.authoring import Array, branch, conj, converted, is_complex, matmul, 
 from rules.linalg.gaps import EQUAL_WITHIN
 from rules.linalg.iterative.loops import loop, nonzero
 from rules.linalg.matrices import adjoint, epsilon
-from rules.linalg.systems import on_finite_members
+from rules.linalg.systems import on_finite_matrices
 
 Product = Callable[[Array], Array]
 
@@ -111,7 +111,7 @@ def _tied(w: Array, flags: list[Array], margin: Array) -> Array:
 
 
 def whole_spectrum(H: Array) -> tuple[Array, ...]:
-    return on_finite_members(lambda H: tuple(namespace(H).linalg.eigh(H)), H)
+    return on_finite_matrices(lambda H: tuple(namespace(H).linalg.eigh(H)), H)
 
 
 def from_whole_spectrum(H: Array, problem: Problem) -> tuple[Eigenpairs, Array]:

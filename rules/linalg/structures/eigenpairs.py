@@ -50,7 +50,6 @@ from rules.authoring import (
 from rules.linalg.checks import require_square
 from rules.linalg.factorizations.hermitian_eigenvalues import EighResult, eigh
 from rules.linalg.factorizations.kept_subspaces import (
-    as_narrow_as,
     check_count,
     diagonal_matrix,
     sylvester_rules,
@@ -58,6 +57,7 @@ from rules.linalg.factorizations.kept_subspaces import (
 from rules.linalg.gaps import EQUAL_WITHIN
 from rules.linalg.iterative.spectra import Problem
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon, hermitian_part
+from rules.linalg.operands import narrowed_as
 from rules.linalg.products import matrix_products as products
 from rules.linalg.structures.conversions import floats, is_array, one_like
 from rules.linalg.structures.eigensolvers import eigenpairs, shifted_solve
@@ -109,11 +109,11 @@ def eigsh(
     Q, T, w_tied, V_tied = _subspace(H, factors=(level, V, size, tied), problem=tuple(problem))
     w, Z = _eigh_beside(T, size)
     given = floats((A, v0)) or [column]
-    w = as_narrow_as(base.where(tied, w_tied, w) + (found - level), *given)
+    w = narrowed_as(base.where(tied, w_tied, w) + (found - level), *given)
     if not return_eigenvectors:
         return w
     V = base.where(tied[..., None, :], V_tied, products.matmul(Q, Z))
-    return EighResult(w, as_narrow_as(V, *given))
+    return EighResult(w, narrowed_as(V, *given))
 
 
 _TABLE: Any = lookup(eigsh)

@@ -6,10 +6,12 @@ restores those that were dropped at ties, or makes the gradient of that matrix N
 `zero_bars` are the cotangents of D and of the mark, which `higher_orders` explains.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
-from rules.authoring import Array, cast, conj, detach, is_complex, is_zero, namespace
+from rules._internal import routines
+from rules.authoring import Array, branch, cast, conj, detach, is_complex, is_zero, namespace
 from rules.linalg.gaps import means_over_ties, negligible, steps_between, steps_down, sums
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
 from rules.linalg.small.stacks import laid_out_like
@@ -24,7 +26,7 @@ from rules.linalg.ties.higher_orders import (
     within_eigenspaces,
 )
 from rules.linalg.ties.losses import ignores_cluster, lasting_ties
-from rules.linalg.ties.quotients import Judge, unless_apart
+from rules.linalg.ties.quotients import Judge
 from rules.linalg.ties.rounding import (
     Quotients,
     column_norms,
@@ -122,12 +124,12 @@ def _judged(
         judge = Judge(w, b, kept, sizes, whole)
         restored = M + restore(judge, known, kept, w, b, sizes, detach(V))
         restored = restored + judge.verdict() + nan_derivative(X, where=judge.restored_at_tie)
-        return (
-            (restored,) if count == 1 else (restored, judge.unshared(w_bar, split_ties(w_bar, w=w)))
-        )
+        if count == 1:
+            return (restored,)
+        return restored, judge.unshared(w_bar, split_ties(w_bar, w=w))
 
-    given = None if count == 1 else w_bar
-    results = unless_apart(apart, lambda: (M, w_bar)[:count], amended, M, given, X, w, V, whole)
+    operands = M, None if count == 1 else w_bar, X, w, V, whole
+    results = _branch_by_matrix(apart, lambda: (M, w_bar)[:count], amended, *operands)
     return (*results, w_bar)[:2]
 
 
@@ -147,7 +149,7 @@ def svd_cotangent(
     """
     s, (F, G) = factors[1], quotients
     P_bar, known = (F + G) * 0.5, detach(s)
-    P_bar, *others = unless_apart(
+    P_bar, *others = _branch_by_matrix(
         well_apart(steps_down(known), known, 2 * column_norms(terms[0]), P_bar),
         lambda: (P_bar, s_bar, *[R / s[..., None, :] for R in rest]),
         lambda U, s, Vh, s_bar, alike, apart, F, G, *rest: _restore_singular(
@@ -188,11 +190,8 @@ def _restore_singular(
     for R in rest:
         over = R / xp.where(negligible(s), xp.inf, factors[1])[..., None, :]
         q = Quotients(detach(R), s[..., None, :], detach(over), sizes, scales, b[..., None, :])
-        outer.append(
-            over
-            + judge.amendment(q, diagonal=True)
-            + nan_derivative(R, where=judge.restored_at_tie)
-        )
+        over = over + judge.amendment(q, diagonal=True)
+        outer.append(over + nan_derivative(R, where=judge.restored_at_tie))
 
     P_bar = P_bar + judge.verdict() + nan_derivative(terms[0], where=judge.restored_at_tie)
     return P_bar, judge.unshared(s_bar, means_over_ties(s_bar, s)), *outer
@@ -206,3 +205,26 @@ def _nan_if_phase_matters(M: Array, X: Array, norms: Array, w: Array, whole: Any
     typical = X.shape[-1] ** -0.5 * xp.max(norms, axis=-1, keepdims=True)
     allowed = 4e-3 * typical + noise_floor(w, whole)[..., 0]
     return nan_unless(~(abs(xp.imag(diagonal_of(detach(X)))) > allowed), M)
+
+
+def _branch_by_matrix(
+    apart: Array, plain: Callable[[], tuple], amended: Callable[..., tuple], *operands: Any
+) -> tuple:
+    """`plain()`, but `amended(*operands)` for the matrices whose row of flags is not all set.
+
+    Among many matrices a few always have close values, so those are picked out where they can be.
+    `branch` cannot do the picking, since there are several results and they may be differentiated.
+    """
+
+    def where_close() -> tuple:
+        arrays = [x for x in operands if hasattr(x, "shape")]
+        if math.prod(apart.shape[:-1]) < 64 or not routines.are_plain(apart, *arrays):
+            return amended(*operands)
+        xp, results = namespace(apart), tuple(1 * x for x in plain())
+        at = xp.nonzero(~xp.all(apart, axis=-1))
+        picked = [x[at] if hasattr(x, "shape") else x for x in operands]
+        for result, part in zip(results, amended(*picked)):
+            result[at] = part
+        return results
+
+    return branch(apart, plain, where_close)

@@ -17,12 +17,9 @@ of its values, which is known by giving those values equal cotangents. For any o
 through it.
 """
 
-import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rules._internal import routines
-from rules.authoring import Array, branch, cast, conj, detach, eye_like, namespace
+from rules.authoring import Array, cast, conj, detach, eye_like, namespace
 from rules.linalg.gaps import EQUAL_WITHIN, resolution
 from rules.linalg.matrices import count_in_rows, epsilon, largest_entry
 from rules.linalg.ties.losses import (
@@ -33,26 +30,6 @@ from rules.linalg.ties.losses import (
     with_an_offset,
 )
 from rules.linalg.ties.rounding import SPOILED, Quotients, Values, noise_floor
-
-
-def unless_apart(
-    apart: Array, plain: Callable[[], tuple], amended: Callable[..., tuple], *operands: Any
-) -> tuple:
-    """`plain()`, but `amended(*operands)` for the members whose row of flags is not all set.
-
-    Among many matrices a few always have close values, so those are picked out where they can be.
-    """
-    arrays = [x for x in operands if hasattr(x, "shape")]
-    if math.prod(apart.shape[:-1]) < 64 or not routines.are_plain(apart, *arrays):
-        return branch(apart, plain, lambda: amended(*operands))
-    if apart.all():
-        return plain()
-    xp, results = namespace(apart), tuple(1 * x for x in plain())
-    at = xp.nonzero(~xp.all(apart, axis=-1))
-    picked = [x[at] if hasattr(x, "shape") else x for x in operands]
-    for result, part in zip(results, amended(*picked)):
-        result[at] = part
-    return results
 
 
 class Judge:
