@@ -1,13 +1,13 @@
 """The eigenvalues w and eigenvectors V of a Hermitian matrix.
 
 `eigh` decomposes A as a constant, and the primitive `_eigh` attaches the derivatives to the result.
-`ties` covers repeated values, and `pencils` reduces the generalized problem to this one.
+`ties` covers repeated values, and `Pencil` reduces the generalized problem to this one.
 """
 
 from functools import partial
 from typing import Any, NamedTuple
 
-from rules._internal import is_chained, quiet, routines
+from rules._internal import LIBRARY, describe, is_chained, quiet, routines
 from rules.authoring import (
     Array,
     Dots,
@@ -16,6 +16,7 @@ from rules.authoring import (
     NoTangent,
     Reverse,
     cast,
+    common_shape,
     composite,
     detach,
     frule,
@@ -28,21 +29,77 @@ from rules.authoring import (
     rrule,
     untraced,
 )
-from rules.linalg.checks import square
-from rules.linalg.factorizations.pencils import pencil_of
-from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
-from rules.linalg.operands import narrowed_as
+from rules.linalg.checks import require_square, square
+from rules.linalg.factorizations.elimination import cholesky
+from rules.linalg.matrices import adjoint, diagonal_of, epsilon, hermitian_part
+from rules.linalg.operands import as_matrices, conjugate_transpose, narrowed_as
 from rules.linalg.small import jacobi, stacks
 from rules.linalg.small.stacks import batch_last_matmul
+from rules.linalg.solves.triangular import solve_triangular
 from rules.linalg.systems import on_finite_matrices
 from rules.linalg.ties.factors import check_split, moved_apart, rotated_hermitian
 from rules.linalg.ties.guards import eigh_cotangent
-from rules.linalg.ties.higher_orders import (
-    gap_quotients,
-    marked,
-    outputs,
-)
+from rules.linalg.ties.higher_orders import gap_quotients, marked, outputs
 from rules.linalg.ties.tangents import eigh_tangents
+
+
+class Pencil(NamedTuple):
+    """The problem A v = w B v, for a positive definite B = L Lᴴ, with A and B in one dtype.
+
+    The matrix C = L⁻¹ A L⁻ᴴ has the same eigenvalues, and its eigenvectors are u = Lᴴ v. Each step
+    has rules, so the derivatives, and their guards at ties, are those of C.
+    """
+
+    A: Array
+    B: Array
+    L: Array
+
+    def reduced(self) -> Array:
+        """A matrix whose Hermitian part is C."""
+        half = solve_triangular(self.L, self.A, lower=True)
+        return solve_triangular(self.L, conjugate_transpose(half), lower=True)
+
+    def vectors(self, U: Array) -> Array:
+        return solve_triangular(self.L, U, "C", lower=True)
+
+    def with_ties(self, w: Array, U: Array) -> Array:
+        """The constant `w`, with each run of values that differ by rounding set to its mean.
+
+        Rounding in A and B moves a value by about eps Σ |v[i]|² (|A[i, i]| + |w| B[i, i]). If B is
+        ill-conditioned that is far more than in C, whose rules would not see the tie.
+        """
+        if w.shape[-1] < 2:
+            return w
+        xp, (A, B, L) = namespace(w), map(detach, untraced(tuple(self)))
+        a, b = abs(diagonal_of(A))[..., None], abs(diagonal_of(B))[..., None]
+        shares = abs(solve_triangular(L, U, "C", lower=True) * b**0.5) ** 2
+        errors = 2 * xp.sum(epsilon(w) * shares * (a / b + abs(w)[..., None, :]), axis=-2)
+        tied = w[..., 1:] - w[..., :-1] < errors[..., 1:] + errors[..., :-1]
+        runs = xp.cumulative_sum(cast(~tied, w.dtype), axis=-1, include_initial=True)
+        alike = runs[..., None] == runs[..., None, :]
+        # Measuring from the least of a run gives all its values the very same mean.
+        least = xp.min(xp.where(alike, w[..., None, :], xp.inf), axis=-1)
+        excess = xp.sum(xp.where(alike, (w - least)[..., None, :], 0), axis=-1)
+        return least + excess / xp.sum(cast(alike, w.dtype), axis=-1)
+
+
+def _pencil_of(name: str, A: Array, others: tuple[Any, ...]) -> Pencil | None:
+    """The pencil of A and B, or None if the other arguments hold no B."""
+    if len(others) > 1:
+        raise TypeError(f"{name}: expected one matrix or two, not {1 + len(others)}")
+    if not others or (B := others[0]) is None:
+        return None
+    if not LIBRARY[type(untraced(B))]:
+        raise TypeError(f"{name}: B must be a dense array, not {describe(untraced(B))}")
+    require_square(name, A)
+    require_square(name, B)
+    if A.shape[-1] != B.shape[-1]:
+        raise ValueError(
+            f"{name}: A and B must be of one size, not {tuple(A.shape)} and {tuple(B.shape)}"
+        )
+    common_shape(name, A.shape[:-2], B.shape[:-2])
+    A, B = as_matrices(A, B)
+    return Pencil(A, B, cholesky(B))
 
 
 class EighResult(NamedTuple):
@@ -106,7 +163,7 @@ def _checked_eigh(
     if not (isinstance(broadening, (int, float)) and broadening >= 0):
         raise ValueError(f"eigh: broadening must be a Python number, 0 or more, not {broadening!r}")
     check_split("eigh", split)
-    pencil = pencil_of("eigh", A, others)
+    pencil = _pencil_of("eigh", A, others)
     C, given = (pencil.reduced(), (A, *others)) if pencil else (A, (A,))
     w, V = hermitian_factors("eigh", C, lapack)
     if stacks.is_long_stack(V):
@@ -135,7 +192,7 @@ def eigvalsh(A: Array, /, *B: Array | None) -> Array:
     Equal ones split their derivatives evenly. Their second derivatives are NaN, except for a plain
     sum of them when reverse mode comes first.
     """
-    pencil = pencil_of("eigvalsh", A, B)
+    pencil = _pencil_of("eigvalsh", A, B)
     C, given = (pencil.reduced(), (A, *B)) if pencil else (A, (A,))
     if _may_be_differentiated(C):
         w, V = hermitian_factors("eigvalsh", C)

@@ -25,19 +25,21 @@ from rules.authoring import (
     cast,
     composite,
     conj,
+    detach,
     eye_like,
     frule,
     is_complex,
     is_zero,
+    matmul,
     namespace,
     narrowed,
     primitive,
     real_part,
     rrule,
+    strong_product,
     strong_quotient,
     untraced,
 )
-from rules.linalg.factorizations.extra_columns import extend, fold, guard_cotangent, guard_tangent
 from rules.linalg.factorizations.singular_kernels import Factors, assemble, decompose, values_only
 from rules.linalg.gaps import (
     broadened_inverse,
@@ -48,7 +50,7 @@ from rules.linalg.gaps import (
     share_ties,
     sums,
 )
-from rules.linalg.matrices import adjoint, diagonal_of
+from rules.linalg.matrices import adjoint, diagonal_of, joined
 from rules.linalg.small.stacks import batch_last_matmul, is_long_stack, laid_out, laid_out_like
 from rules.linalg.ties.factors import check_split, moved_apart, rotated_singular
 from rules.linalg.ties.guards import svd_cotangent
@@ -132,7 +134,7 @@ def _(A: Array, *, factors: Known, broadening: float, phases: bool) -> Reverse:
 
     def pullback(y_bar: tuple[Any, ...]) -> tuple:
         U_bar, s_bar, Vh_bar, *mark_bars = y_bar
-        bars = guard_cotangent(U, s, U_bar), s_bar, guard_cotangent(Vh.mT, s, Vh_bar.mT).mT
+        bars = _guard_cotangent(U, s, U_bar), s_bar, _guard_cotangent(Vh.mT, s, Vh_bar.mT).mT
         whole = phases and is_whole(mark_bars)
         return NoTangent(), _pull((U, s, Vh), bars, broadening, guard=True, whole=whole)
 
@@ -143,7 +145,7 @@ def _(A: Array, *, factors: Known, broadening: float, phases: bool) -> Reverse:
 def _(dots: Dots, A: Array, *, factors: Known, broadening: float, phases: bool) -> Forward:
     U, s, Vh = attached(A, factors=factors, broadening=broadening)
     U_dot, s_dot, Vh_dot = _push((U, s, Vh), dots[1], broadening, guard=not broadening)
-    y_dot = guard_tangent(U, s, U_dot), s_dot, guard_tangent(Vh.mT, s, Vh_dot.mT).mT
+    y_dot = _guard_tangent(U, s, U_dot), s_dot, _guard_tangent(Vh.mT, s, Vh_dot.mT).mT
     return _outputs((U, s, Vh), A, phases), (*y_dot, *[ZeroTangent()] * 2 * phases)
 
 
@@ -214,7 +216,7 @@ def _push(factors: Factors, A_dot: Array, broadening: float, guard: bool = False
     U_dot = batch_last_matmul(U1, FH + GK) + nans
     V_dot = batch_last_matmul(adjoint(Vh), FH - GK) + nans
     if U.shape[-2] > s.shape[-1]:
-        U_dot = extend(U, U_dot + _over_values(W - batch_last_matmul(U1, P), U, s, broadening))
+        U_dot = _extend(U, U_dot + _over_values(W - batch_last_matmul(U1, P), U, s, broadening))
     return U_dot, s_dot, adjoint(V_dot)
 
 
@@ -236,7 +238,7 @@ def _pull(
     b = xp.zeros_like(s) if is_zero(s_bar) else cast(s_bar, s.dtype)
     if is_zero((U_bar, Vh_bar)):
         return assemble(U1, share_ties(b, s) + _last_order(s, broadening), Vh)
-    U_bar = U_bar if is_zero(U_bar) else fold(U, cast(U_bar, U.dtype), k)
+    U_bar = U_bar if is_zero(U_bar) else _fold(U, cast(U_bar, U.dtype), k)
     J = U_bar if is_zero(U_bar) else batch_last_matmul(adjoint(U1), U_bar)
     L = Vh_bar if is_zero(Vh_bar) else batch_last_matmul(Vh, adjoint(cast(Vh_bar, U.dtype)))
     alike, apart = J + L, J - L
@@ -286,3 +288,58 @@ def _(dots: Dots, x: Array, /) -> Forward:
     terms = conj(U) * batch_last_matmul(cast(dots[1], U.dtype), adjoint(Vh))
     y = narrowed(routines.contiguous(s), x)
     return y, _least_norm(namespace(s).sum(real_part(terms), axis=-2), s)
+
+
+def _extend(U: Array, thin_dot: Array) -> Array:
+    """The tangent of U from that of its first columns, to which the others stay orthogonal.
+
+    The others are the extra columns of `full_matrices=True`. Their span has a derivative, and they
+    move no more than it requires.
+    """
+    k = thin_dot.shape[-1]
+    if k == U.shape[-1]:
+        return thin_dot
+    extra_dot = -matmul(U[..., :k], matmul(adjoint(thin_dot), U[..., k:]))
+    return joined(thin_dot, extra_dot, axis=-1)
+
+
+def _fold(U: Array, U_bar: Array, k: int) -> Array:
+    """The adjoint of `_extend`."""
+    if k == U.shape[-1]:
+        return U_bar
+    return U_bar[..., :k] - matmul(U[..., k:], matmul(adjoint(U_bar[..., k:]), U[..., :k]))
+
+
+def _arbitrary(U: Array, s: Array) -> Array:
+    """Which columns of U, as a row of flags, are one choice among many.
+
+    If two or more lie outside the range of the matrix, LAPACK's choice among the bases of their
+    span moves in some other way than `_extend` says. Whatever depends on that choice gets NaN.
+    """
+    xp, k = namespace(U), s.shape[-1]
+    outside = xp.concat([negligible(s), xp.ones_like(U[..., 0, k:], dtype=xp.bool)], axis=-1)
+    return (outside & (xp.sum(outside, axis=-1, keepdims=True) > 1))[..., None, :]
+
+
+def _guard_tangent(U: Array, s: Array, U_dot: Array) -> Array:
+    """NaN in the arbitrary columns, since forward mode cannot see how they will be used."""
+    if U.shape[-1] == s.shape[-1]:
+        return U_dot
+    xp = namespace(U)
+    return strong_product(
+        U_dot, xp.where(_arbitrary(U, s), xp.nan, xp.ones_like(detach(U[..., :1, :])))
+    )
+
+
+def _guard_cotangent(U: Array, s: Array, U_bar: Any) -> Any:
+    """NaN unless Uᴴ U_bar is Hermitian in the extra columns, as for a loss of their span."""
+    xp, k = namespace(U), s.shape[-1]
+    if U.shape[-1] < k + 2 or is_zero(U_bar):
+        return U_bar
+    N, N_bar = [cast(detach(M[..., k:]), U.dtype) for M in (U, U_bar)]
+    # One generic vector tests the symmetry without the cubic cost of the product.
+    index = xp.arange(N.shape[-1], dtype=s.dtype, device=routines.device(U))
+    z = cast(xp.cos(index * index), U.dtype)[:, None]
+    skew = matmul(adjoint(N), matmul(N_bar, z)) - matmul(adjoint(N_bar), matmul(N, z))
+    skew, size = [xp.max(xp.abs(M), axis=(-2, -1), keepdims=True) for M in (skew, N_bar)]
+    return xp.where(skew > math.sqrt(xp.finfo(U_bar.dtype).eps) * size, xp.nan, U_bar)
