@@ -11,7 +11,13 @@ from typing import Any
 from rules.core.dispatch.helpers import is_ours
 from rules.core.primitives.wrapping import _wrap_named
 from rules.core.tracing.gradients import _grad, _jacobian, _value_and_grad
-from rules.core.values.spaces import _Declared, _Discrete, _NumberSpace, _StructureSpace
+from rules.core.values.spaces import (
+    _Declared,
+    _Discrete,
+    _NumberSpace,
+    _register_space,
+    _StructureSpace,
+)
 from rules.core.values.tangents import MissingTangent
 from rules.core.values.trees import (
     Layout,
@@ -30,10 +36,12 @@ from rules.linalg.structures.operators import HermitianOperator
 from rules.linalg.structures.reordered import Reordered
 from rules.linalg.structures.sparse import PaddedSparse
 from rules.linalg.structures.sparse_factors import SparseLU
+from rules.translations import UncoveredError
 
 PARTS: dict[str, list[Any]] = {
     "rules": [
-        *(_wrap_named, _grad, _jacobian, _value_and_grad, MissingTangent, NestingError),
+        *(_wrap_named, _grad, _jacobian, _value_and_grad, _register_space),
+        *(MissingTangent, NestingError, UncoveredError),
         *(_Declared, _Discrete, _NumberSpace, _StructureSpace),
         *(Layout, _MappingLayout, _ModuleLayout, _RecordLayout, _RegisteredLayout),
     ],

@@ -18,8 +18,6 @@ __all__ = ["migrated"]
 
 _SUBPACKAGES = "base", "fft", "linalg", "special", "testing"
 _ADAPTERS = "adapters.jax", "adapters.torch"
-_MODES = {"_Reverse": "rrule", "_Forward": "frule"}
-"""The first release stored these two functions as instances of these classes."""
 
 _ZIP = b"PK\x03\x04"
 _TORCH_MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
@@ -27,14 +25,8 @@ _TORCH_PICKLES = 5
 """torch's older format is so many pickles, the first of its magic number, and then raw storages."""
 
 
-class _Mode(NamedTuple):
-    """On the stack, `rrule` or `frule` where the old pickle has an instance or its class."""
-
-    name: str
-
-
 def _packages(module: str) -> list[str]:
-    """The public packages that may now hold a name of this module. None if it is not ours."""
+    """The public packages that may now hold a name of this module, if it is ours."""
     top, _, rest = module.partition(".")
     second = rest.partition(".")[0]
     if f"{top}.{second}" in _ADAPTERS:
@@ -46,20 +38,41 @@ def _packages(module: str) -> list[str]:
     return ["rules", "rules.authoring", "rules.adapting"]
 
 
-def _renamed(module: str, name: str) -> tuple[str, str]:
-    if not (packages := _packages(module)):
-        return module, name
-    if name in _MODES:
-        return "rules", _MODES[name]
-    for package in packages:
+def _home(module: str, name: str) -> str | None:
+    """The public package that has this name of ours now."""
+    for package in _packages(module):
         value = vars(importlib.import_module(package)).get(name.partition(".")[0])
         if getattr(value, "__module__", None) == package:
-            return package, name
-    raise ValueError(f"it holds {module}.{name}, which is not a name that can be stored")
+            return package
+    return None
 
 
 def _global(module: str, name: str) -> bytes:
     return pickle.GLOBAL + f"{module}\n{name}\n".encode()
+
+
+class _Replaced(NamedTuple):
+    """On the stack, an instance of a class that is gone. `code` pushes what takes its place."""
+
+    code: bytes
+
+
+class _Class(NamedTuple):
+    """On the stack, that class."""
+
+    instance: _Replaced
+
+
+# The first release stored `rrule` and `frule` as instances, and with `rrule` its cache of rules.
+_RRULE, _FRULE = _Replaced(_global("rules", "rrule")), _Replaced(_global("rules", "frule"))
+_CACHED = _Replaced(pickle.NONE)
+_REPLACED = {
+    (module, name): successor
+    for module in ("rules.core.registry", "rules.core.dispatch.registry")
+    for name, successor in (("_Reverse", _RRULE), ("_Forward", _FRULE))
+}
+# It stored `override()` as a table of pairs: a torch function, and its `id` as a string.
+_OVERRIDE = "adapters.torch.overriding", "_Override"
 
 
 def _operands(stack: list[Any], op: pickletools.OpcodeInfo) -> list[Any]:
@@ -73,46 +86,103 @@ def _operands(stack: list[Any], op: pickletools.OpcodeInfo) -> list[Any]:
     return [stack.pop() for _ in range(count)][::-1]
 
 
-def _one_pickle(data: bytes, source: io.BytesIO, target: io.BytesIO) -> Any:
-    """Copy the next pickle with its names renewed. If it is a plain literal, return that.
+class _Rewriter:
+    """Follows one pickle's stack and memo, on which strings, integers and tuples are themselves.
 
-    We follow the stack and the memo, since from protocol 4 a name is two strings that were pushed
-    earlier. The user's data may share those strings, so they stay, and are popped unused.
+    From protocol 4 a name is two strings that were pushed earlier. The user's data may share them
+    through the memo, so they stay as they are, and are popped unused.
     """
-    stack: list[Any] = []
-    memo: dict[Any, Any] = {}
-    for op, arg, start in pickletools.genops(source):
-        code: Any = memoryview(data)[start : source.tell()]
+
+    def __init__(self) -> None:
+        self.stack: list[Any] = []
+        self.memo: dict[int, Any] = {}
+        self.is_in_cache = False  # Whether the state of an old `rrule` is being read.
+        self.override_class = object()
+        self.override: Any = None  # The old `override()` whose state is being read.
+        self.overridden: list[Any] = []
+
+    def rewritten(self, op: pickletools.OpcodeInfo, arg: Any, code: bytes) -> bytes:
         if op.name in ("PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE"):
-            memo[len(memo) if arg is None else arg] = stack[-1]
-            target.write(code)
-            continue
-        taken = _operands(stack, op)
-        first, value = taken[0] if taken else None, None
+            self.memo[len(self.memo) if arg is None else arg] = self.stack[-1]
+            return code
+        taken, value = _operands(self.stack, op), object()
         if op.name == "FRAME":  # Frames are optional, and their lengths would be wrong.
             code = b""
         elif op.name in ("GET", "BINGET", "LONG_BINGET"):
-            value = memo[arg]
+            if (value := self.memo[arg]) is _CACHED and not self.is_in_cache:
+                raise ValueError("it holds a private function of ours, which cannot be stored")
         elif op.name == "MARK":
             value = pickletools.markobject
         elif op.name in ("GLOBAL", "STACK_GLOBAL"):
-            module, name = taken or bytes(code[1:]).decode().split("\n")[:2]
-            if not (isinstance(module, str) and isinstance(name, str)):
-                raise ValueError("it computes the name of a function or class")
-            if (new := _renamed(module, name)) != (module, name):
-                code = pickle.POP * len(taken) + _global(*new)
-                value = _Mode(new[1]) if name in _MODES else None
-        elif op.name == "TUPLE":  # Protocols 0 and 1 call a helper with the class first.
-            value = tuple(taken[1:2])
-        elif op.name == "REDUCE" and type(taken[1]) is tuple and _Mode in map(type, taken[1]):
-            code, value = pickle.POP * 2 + _global("rules", taken[1][0].name), taken[1][0]
-        elif op.name in ("NEWOBJ", "BUILD") and type(first) is _Mode:
-            code, value = pickle.POP, first
+            new, value = self._named(*(taken or code[1:].decode().split("\n")[:2]))
+            code = pickle.POP * len(taken) + new if new else code
+        elif op.name.startswith("TUPLE"):
+            value = tuple(x for x in taken if x is not pickletools.markobject)
+            if (
+                self.override
+                and len(value) == 2
+                and isinstance(value[1], str)
+                and value[1].isdigit()
+            ):
+                self.overridden.append(value[0])
+        elif op.name == "NEWOBJ":
+            code, value = self._instance(taken[0], code)
+        elif op.name == "REDUCE" and type(taken[1]) is tuple and taken[1]:
+            # Protocols 0 and 1 make an instance by a call whose first argument is the class.
+            code, value = self._instance(taken[1][0], code)
+        elif op.name == "BUILD":
+            code = self._state(taken[0]) or code
         elif not taken and isinstance(arg, (str, int)):
             value = arg
-        stack += [value] * len(op.stack_after)
-        target.write(code)
-    return first
+        self.stack += [value] * len(op.stack_after)
+        return code
+
+    def _named(self, module: Any, name: Any) -> tuple[bytes | None, Any]:
+        """A new instruction for this function or class if it needs one, and its stack entry."""
+        if not (isinstance(module, str) and isinstance(name, str)):
+            raise ValueError("it computes the name of a function or class")
+        if replaced := _REPLACED.get((module, name)):
+            return replaced.code, _Class(replaced)
+        if (module, name) == _OVERRIDE:
+            return _global("adapters.torch", "Override"), self.override_class
+        if not _packages(module) or (package := _home(module, name)) == module:
+            return None, object()
+        if package:
+            return _global(package, name), object()
+        if self.is_in_cache:
+            return _CACHED.code, _CACHED
+        raise ValueError(f"it holds {module}.{name}, which is private and cannot be stored")
+
+    def _instance(self, cls: Any, code: bytes) -> tuple[bytes, Any]:
+        if cls is self.override_class:
+            self.override, self.overridden = object(), []
+            return code, self.override
+        if type(cls) is _Class or cls is _CACHED:
+            instance = _CACHED if cls is _CACHED else cls.instance
+            self.is_in_cache |= instance is _RRULE
+            return pickle.POP * 2 + instance.code, instance
+        return code, object()
+
+    def _state(self, instance: Any) -> bytes | None:
+        """What takes the place of giving an instance its old state."""
+        if type(instance) is _Replaced:
+            self.is_in_cache &= instance is not _RRULE
+            return pickle.POP
+        if instance is not self.override:
+            return None
+        self.override, places = None, {id(value): i for i, value in self.memo.items()}
+        functions = b"".join(b"g%d\n" % places[id(f)] for f in self.overridden)
+        # Pop it, and build with {"_settings": (functions, (), False)}.
+        return b"0(V_settings\n((" + functions + b"t(tI00\ntdb"
+
+
+def _one_pickle(data: bytes, source: io.BytesIO, target: io.BytesIO) -> Any:
+    """Copy the next pickle with its names renewed. If it is an integer, return that."""
+    rewriter = _Rewriter()
+    for op, arg, start in pickletools.genops(source):
+        result = rewriter.stack[-1:]
+        target.write(rewriter.rewritten(op, arg, data[start : source.tell()]))
+    return result[0]
 
 
 def _pickles(data: bytes) -> bytes:

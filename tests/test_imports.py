@@ -43,6 +43,7 @@ LOWER = tuple(name for name in ALLOWED if name.startswith("rules."))
 ALLOWED |= {
     name: (*LOWER, name) for name in ("rules.translations", "rules.testing", "rules._stored")
 }
+ALLOWED["rules._stored"] += ("rules.translations",)
 ALLOWED["rules.migrate"] = ()
 ALLOWED["rules"] = ("rules",)
 
