@@ -6,7 +6,6 @@ precision, and a norm keeps its axes.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from rules._internal import LIBRARY, library_of, reusing, routines, surely
 from rules.authoring import (
@@ -251,9 +250,11 @@ def split(x: Array, p: Numeric, axes: tuple[int, ...]) -> tuple[Array, Array, Ar
     if surely((r >= low) & (r <= 1 / low)):
         return x / r, r, xp.ones_like(r)
     s = xp.where(r < low, far, xp.where(r > 1 / low, 1 / far, xp.ones_like(r)))
-    options: dict[str, Any]
-    arrays, options = ((x, s), {"p": p}) if type(p) is float else ((x, s, p), {})
-    r = branch((s == 1) | (r == 0), lambda: r, _rescaled, *arrays, axes=axes, **options)
+    unchanged = (s == 1) | (r == 0)
+    if type(p) is float:
+        r = branch(unchanged, lambda: r, _rescaled, x, s, p=p, axes=axes)
+    else:
+        r = branch(unchanged, lambda: r, _rescaled, x, s, p, axes=axes)
     zero = r == 0
     if type(p) is float and p >= 0:
         u = reusing(x * s, "divide", xp.where(zero, 1, r))
