@@ -158,7 +158,7 @@ class _Rewriter:
             self.override, self.overridden = object(), []
             return code, self.override
         if type(cls) is _Class or cls is _CACHED:
-            instance = _CACHED if cls is _CACHED else cls.instance
+            instance = cls.instance if type(cls) is _Class else _CACHED
             self.is_in_cache |= instance is _RRULE
             return pickle.POP * 2 + instance.code, instance
         return code, object()
