@@ -16,7 +16,7 @@ from rules.core.primitives.wrapping import wrap
 from rules.core.values import masks
 from rules.core.values.arguments import PRIMITIVES
 from rules.core.values.nesting import replace
-from rules.core.values.pullbacks import ProjectedPullback
+from rules.core.values.pullbacks import ProjectedPullback, UnaryPullback
 from rules.core.values.purity import changed_error, hidden_error, recorded, require_same
 from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.tangents import AbstractZero, MissingTangent

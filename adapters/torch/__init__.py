@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 
 from adapters.torch.configs import TorchConfig
-from adapters.torch.entrywise import DTYPES, Entrywise
 from adapters.torch.exporting import capture, is_capturing
 from adapters.torch.overriding.mode import Override, override
 from adapters.torch.purity import awaits_backward, moves
@@ -23,7 +22,6 @@ config = TorchConfig()
 """The `RuleConfig` that differentiates with torch, for `rrule_via_ad` and `frule_via_ad`."""
 
 _apply = private.bare_apply(None, Reverse)
-_apply_entrywise = private.bare_apply(None, Entrywise)
 
 
 def is_active(tensors: Sequence[torch.Tensor]) -> bool:
@@ -51,12 +49,4 @@ def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]
     # The public `apply` only adds the unwrapping of tensors that outlived a transform.
     if any(map(private.is_wrapped, tensors)):
         return Reverse.apply(call, *tensors)
-    rule = call.entrywise()
-    if (
-        rule
-        and (x := tensors[0]).is_cpu
-        and x.dtype in DTYPES
-        and not private.any_autocast_enabled()
-    ):
-        return _apply_entrywise(rule, x)
     return _apply(call, *tensors)

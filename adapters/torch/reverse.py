@@ -1,19 +1,21 @@
 """Plain reverse mode: the rrule runs once, and its residuals are saved tensors."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from adapters.torch.batching import Tensors, is_legacy, through_legacy_vmap
+from adapters.torch.batching import Tensors, through_legacy_vmap
 from adapters.torch.closures import Opaque, lift
 from adapters.torch.context import autocast, autocast_state, own
 from adapters.torch.purity import refuse_hidden, unchanging
-from rules.adapting import Call, rebuild, recorded, require_same
+from rules.adapting import Call, UnaryPullback, rebuild, recorded, require_same
 from rules.backends.torch import private
 
 _RUN_AGAIN, _CARRIED = object(), object()
 """In place of a skeleton, for a pullback that cannot be taken apart."""
+_is_on_cpu, _is_legacy = operator.attrgetter("is_cpu"), private.is_legacy_batched
 
 
 class Reverse(torch.autograd.Function):
@@ -30,33 +32,25 @@ class Reverse(torch.autograd.Function):
                     refuse_hidden(call, raw_outputs, given)
                     break
         else:
-            raw_outputs, pullback = call.rrule(inputs)
+            raw_outputs, pullback = call.rrule(inputs, all(map(_is_on_cpu, inputs)))
         outputs = own(raw_outputs, inputs, keep_views=True)
         ctx.set_materialize_grads(False)
-        residuals: list[Any] = []
-        try:
-            skeleton, saves_inputs = lift(pullback, residuals), False
-        except Opaque:
-            skeleton, residuals, outputs = _keep_whole(call, pullback, outputs)
-            saves_inputs = True
+        residuals: Sequence[Any]
+        if is_unary := type(pullback) is UnaryPullback:
+            skeleton, residuals, saves_inputs = pullback.func, pullback.args, False
+            if outputs[0] is not raw_outputs[0]:
+                residuals = [outputs[0] if r is raw_outputs[0] else r for r in residuals]
         else:
-            for k, residual in enumerate(residuals):
-                for i, x in enumerate(given):
-                    if residual is x:
-                        residuals[k] = inputs[i]
-                        break
-                else:
-                    for raw, y in zip(raw_outputs, outputs):
-                        if residual is raw:
-                            residuals[k] = y
-                            break
-                    else:
-                        # An intermediate has no history, so a second derivative must recompute
-                        # it. It is detached because a view of an output would close a cycle.
-                        residuals[k], saves_inputs = residual.detach(), True
-        ctx.save_for_backward(*residuals, *(inputs if saves_inputs else ()))
+            try:
+                skeleton = lift(pullback, residuals := [])
+            except Opaque:
+                skeleton, residuals, outputs = _keep_whole(call, pullback, outputs)
+                saves_inputs = True
+            else:
+                saves_inputs = _attach(residuals, (*given, *raw_outputs), (*inputs, *outputs))
+        ctx.save_for_backward(*((*residuals, *inputs) if saves_inputs else residuals))
         autocast_was = autocast_state(inputs) if private.any_autocast_enabled() else None
-        ctx.state = call, skeleton, saves_inputs, autocast_was
+        ctx.state = call, skeleton, is_unary, saves_inputs, autocast_was
         return outputs
 
     @staticmethod
@@ -66,6 +60,24 @@ class Reverse(torch.autograd.Function):
             return _backward(ctx, cotangents)
         with autocast(autocast_was, cotangents):
             return _backward(ctx, cotangents)
+
+
+def _attach(residuals: list[Any], seen: Tensors, recorded_as: Tensors) -> bool:
+    """Replace the inputs and outputs as the rule saw them by the tensors that autograd records.
+
+    Returns whether any other residual is left. Such an intermediate has no history, so a second
+    derivative must compute it again from the inputs.
+    """
+    has_intermediates = False
+    for k, residual in enumerate(residuals):
+        for i, tensor in enumerate(seen):
+            if residual is tensor:
+                residuals[k] = recorded_as[i]
+                break
+        else:
+            # It is detached because a view of an output would close a cycle.
+            residuals[k], has_intermediates = residual.detach(), True
+    return has_intermediates
 
 
 def _keep_whole(call: Call, pullback: Any, outputs: Tensors) -> tuple[Any, list[Any], Any]:
@@ -82,16 +94,18 @@ def _keep_whole(call: Call, pullback: Any, outputs: Tensors) -> tuple[Any, list[
 
 
 def _backward(ctx: Any, cotangents: tuple[torch.Tensor | None, ...]) -> tuple[Any, ...]:
-    call, skeleton, saves_inputs, _ = ctx.state
+    call, skeleton, is_unary, saves_inputs, _ = ctx.state
     saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
-    if skeleton is _RUN_AGAIN:
+    if is_unary:
+        pullback = UnaryPullback(skeleton, *saved)
+    elif skeleton is _RUN_AGAIN:
         outputs, pullback = call.rrule(saved[-len(wanted) :])
         require_same(call.table.name, outputs, saved[: -len(wanted)])
     else:
         pullback = saved[0].pullback if skeleton is _CARRIED else rebuild(skeleton, saved)
         if saves_inputs and torch.is_grad_enabled() and not call.keeps_work:
             return None, *_with_history(call, pullback, saved[-len(wanted) :], cotangents, wanted)
-    if len(cotangents) == 1 and not is_legacy(cotangents[0]):
+    if len(cotangents) == 1 and (cotangents[0] is None or not _is_legacy(cotangents[0])):
         return None, *call.pull(pullback, cotangents, wanted)
     return None, *through_legacy_vmap(lambda v: call.pull(pullback, v, wanted), cotangents)
 

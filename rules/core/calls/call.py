@@ -6,33 +6,39 @@ from typing import Any, cast
 
 import numpy as np
 
-from rules.backends import backend_of, floating, like
-from rules.backends.arrays import Array, F, Numeric
+from rules.backends import backend_of, floating, like, quiet
+from rules.backends.arrays import LIBRARY, Array, F, Numeric
 from rules.core.calls.transposition import transposed
 from rules.core.dispatch import debugging
-from rules.core.dispatch.registry import method_for, option_error, run_frule, run_rrule
+from rules.core.dispatch.registry import method_for, option_error, run_frule, unprojected_rrule
+from rules.core.dispatch.resolutions import Resolution
 from rules.core.dispatch.tables import Table
 from rules.core.values import masks
 from rules.core.values.arguments import describe, is_floating, is_framework_array
-from rules.core.values.nesting import is_wanted, nest, spread
-from rules.core.values.pullbacks import ProjectedPullback
+from rules.core.values.nesting import is_wanted, nest, spread, unnest
+from rules.core.values.pullbacks import UnaryPullback, check_count, fit, fitted_cotangent
 from rules.core.values.purity import attributes, recorded, require_same
-from rules.core.values.tangents import NoTangent
-from rules.core.values.trees import ArrayFree, flatten, is_atom, rebuild
+from rules.core.values.spaces import has_declared_space, space_of
+from rules.core.values.tangents import NoTangent, Thunk, is_zero
+from rules.core.values.trees import ArrayFree, Node, Slot, flatten, is_atom, rebuild
 
 Flags = Sequence[bool]
+
+SLOTS = [Slot(k) for k in range(16)]
+"""Made once, for the arguments of signatures that are resolved ahead. None of those is longer."""
 
 
 class Call(ArrayFree):
     """One call of a primitive, minus its arrays. In every list of tangents, None is zero.
 
     A mode that has no rule is the transpose of the other. `output` is the skeleton of the result,
-    and is known once any method has run the function.
+    and is known once any method has run the function. Likewise `rrule` notes the tangent spaces
+    for `pull`, so every run of one call must be given arrays of the same shapes and dtypes.
     """
 
     __slots__ = (
-        *("args", "is_foreign", "is_output", "kernel", "kwargs"),
-        *("live", "masked", "output", "table", "watch"),
+        *("args", "found", "is_foreign", "is_output", "kernel", "kwargs", "live", "masked"),
+        *("output", "output_space", "projections", "spaces", "table", "watch"),
     )
     keeps_work = False
     """Whether a pullback is `(arrays, recorded(outputs), token)`, and so holds only arrays. The
@@ -45,12 +51,15 @@ class Call(ArrayFree):
         args: Sequence[Any],
         kwargs: dict[str, Any],
         is_output: Callable[[Any], bool] = is_framework_array,
+        found: Resolution | None = None,
     ) -> None:
         self.table = table
         self.kernel = kernel
         self.args = args
         self.kwargs = kwargs
         self.is_output = is_output
+        self.found = found
+        """The resolution, if it has the rrule, and no array is a setting or needs unwrapping."""
         self.is_foreign = table.is_user_code
         """Whether the kernel runs a user's code, which may read or change anything."""
         self.watch = debugging.LOCAL.watch
@@ -135,38 +144,99 @@ class Call(ArrayFree):
         outputs = self.through_rules(arrays)
         return outputs, (list(arrays), recorded(outputs) if self.is_foreign else [])
 
-    def entrywise(self) -> Any:
-        """The `ScalarRule` of a built-in function of one array, if it may stand for this call."""
-        return None
-
     def primal(self, arrays: Sequence[Array]) -> list[Array]:
         """The outputs."""
         return self._evaluated(self.kernel, arrays)
 
-    def rrule(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
-        """The outputs, and a pullback to hand to `pull`."""
-        args, kwargs = self.arguments(arrays)
-        if self._has_only("frule", args):
+    def rrule(self, arrays: Sequence[Array], is_eager: bool = False) -> tuple[list[Array], Any]:
+        """The outputs, and a pullback to hand to `pull`.
+
+        `is_eager` is the adapter's word that the arrays are on the CPU, and that nothing is
+        differentiating this run. Some rules then take less time.
+        """
+        args, projections = [*self.args], []
+        for i, skeleton in enumerate(args):
+            if type(skeleton) is Slot:
+                args[i] = arrays[skeleton.index]
+            elif type(skeleton) is Node:
+                args[i] = rebuild(skeleton, arrays)
+                if has_declared_space(skeleton):
+                    projections.append((i + 1, space_of(args[i])))
+        if found := self.found:
+            if is_eager and found.eager_rrule:
+                y, pullback = found.eager_rrule(*args, *found.defaults, **self.kwargs)
+            else:
+                rule: Any = found.rrule
+                rule = functools.partial(rule, **self.kwargs) if self.kwargs else rule
+                y, pullback = masks.run_as(self.masked, self.live, rule, *args, *found.defaults)
+        elif self._has_only("frule", (*args,)):
             return self._deferred(arrays)
-        y, pullback = self._as_watched(run_rrule)(self.table, args, kwargs)
+        else:
+            kwargs = {name: rebuild(skeleton, arrays) for name, skeleton in self.kwargs.items()}
+            y, pullback = self._as_watched(unprojected_rrule)(self.table, (*args,), kwargs)
+        if type(pullback) is not UnaryPullback:
+            self.spaces, self.projections = [*map(space_of, arrays)], projections
+        if found and (type(y) is type(arrays[0]) or LIBRARY[type(y)] == LIBRARY[type(arrays[0])]):
+            # The framework itself sees to it that the cotangent of one array fits.
+            self.output, self.output_space = SLOTS[0], None
+            return [y], pullback
+        self.output_space = space_of(y)
         return self._outputs(y, arrays), pullback
 
     def pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
         """The cotangents of the arrays that are `wanted`."""
-        return self.pull_lazily(pullback, cotangents)(wanted)
+        if type(pullback) is UnaryPullback:
+            return [masks.run_as(self.masked, self.live, pullback, cotangents[0])]
+        if type(pullback) is tuple or self.output_space is not None:
+            return self.pull_lazily(pullback, cotangents)(wanted)
+        return masks.run_as(self.masked, self.live, self._pull, pullback, cotangents, wanted)
+
+    def _pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
+        return self._flattened(self._run_pullback(pullback, cotangents), wanted)
 
     def pull_lazily(self, pullback: Any, cotangents: Sequence[Any]) -> Callable[[Flags], list[Any]]:
         """`pull` as a function of what is wanted, whose calls share one run of the pullback."""
-        if type(pullback) is not ProjectedPullback:
+        if type(pullback) is tuple:
             return self._as_masked(functools.partial(self._pull_by_frule, pullback, cotangents))
-        lazy = functools.partial(pullback, nest(self.output, cotangents), lazy=True)
-        bars = self._as_masked(lazy)()[1:]
+        bars = self._as_masked(_run_quietly)(self, pullback, cotangents)
 
         def pull(wanted: Flags) -> list[Any]:
             self._refuse_settings(wanted)
-            return spread(self.args, bars, wanted)
+            return _flatten_quietly(self, bars, wanted)
 
         return self._as_masked(pull)
+
+    def _run_pullback(self, pullback: Any, cotangents: Sequence[Any]) -> Sequence[Any]:
+        """The function's own cotangent and one per argument, or none at all if they are zero."""
+        if self.output_space is None:
+            if (y_bar := cotangents[0]) is None:
+                return ()
+        elif not self.output_space.holds(y_bar := nest(self.output, cotangents)):
+            y_bar = fit(self.table.name, "cotangent", self.output_space.accept, y_bar)
+            if is_zero(y_bar):
+                return ()
+        bars = pullback(y_bar)
+        if type(bars) is not tuple or len(bars) <= len(self.args):
+            check_count(self.table.name, bars, len(self.args))
+        for i, space in self.projections:
+            bars = (*bars[:i], space.reduce_lazily(bars[i]), *bars[i + 1 :])
+        return bars
+
+    def _flattened(self, bars: Sequence[Any], wanted: Flags) -> list[Any]:
+        """The cotangent of each array that is wanted, fitted to its space. No other is computed."""
+        flat: list[Any] = [None] * len(wanted)
+        for skeleton, bar in zip(self.args, bars[1:]):
+            if type(skeleton) is Slot:
+                flat[skeleton.index] = bar
+            elif type(skeleton) is Node and (all(wanted) or is_wanted(skeleton, wanted)):
+                unpack = functools.partial(unnest, skeleton, wanted=wanted, flat=flat)
+                fit(self.table.name, "result of the pullback", unpack, bar)
+        for k, bar in enumerate(flat):
+            if bar is None or not wanted[k]:
+                flat[k] = None
+            elif type(bar) is Thunk or not self.spaces[k].holds(bar):
+                flat[k] = fitted_cotangent(self.table.name, self.spaces[k], bar)
+        return flat
 
     def _pull_by_frule(self, kept: Any, cotangents: Any, wanted: Flags) -> list[Any]:
         arrays, before = kept
@@ -183,11 +253,10 @@ class Call(ArrayFree):
         self._refuse_settings(moving)
         args, kwargs = self.arguments(arrays)
         if self._has_only("rrule", args):
-            outputs, pullback = Call.rrule(self, arrays)
-            body = pullback.body
+            outputs, pullback = self.rrule(arrays)
 
             def pull(cotangents: Sequence[Any]) -> list[Any]:
-                return spread(self.args, body(nest(self.output, cotangents))[1:], moving)
+                return spread(self.args, pullback(nest(self.output, cotangents))[1:], moving)
 
             live = [is_floating(y) for y in outputs]
             transpose = self._as_masked(transposed)
@@ -203,3 +272,6 @@ class Call(ArrayFree):
         dots += [NoTangent()] * (len(args) - len(dots))
         _, y_dot = method_for(self.table, "frule", args)((NoTangent(), *dots), *args, **kwargs)
         return spread([self.output], [y_dot], [c is not None for c in cotangents])
+
+
+_run_quietly, _flatten_quietly = quiet(Call._run_pullback), quiet(Call._flattened)

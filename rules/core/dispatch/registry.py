@@ -35,7 +35,7 @@ from rules.core.values.copies import copied
 from rules.core.values.pullbacks import ProjectedPullback, fit
 from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.spaces import space_of
-from rules.core.values.tangents import Forward, NoTangent, ZeroTangent, is_zero, unthunk
+from rules.core.values.tangents import Forward, NoTangent, Reverse, ZeroTangent, is_zero, unthunk
 from rules.core.values.trees import atoms
 
 F = TypeVar("F", bound=Rule)
@@ -58,16 +58,22 @@ def method_for(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
     return debugging.named(table, derive(table, body, mode, args))
 
 
+def unprojected_rrule(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Reverse:
+    """What the rule itself returns, for arguments that are already bound and inspected."""
+    complete = table.complete(args)
+    try:
+        y, pullback = method_for(table, "rrule", complete)(*complete, **kwargs)
+    except Exception as error:
+        answer_for_helpers(table, error)
+        raise
+    return y, pullback
+
+
 def run_rrule(
     table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, ProjectedPullback]:
     """`rrule` on arguments that are already bound and inspected."""
-    complete = table.complete(args)
-    try:
-        y, body = method_for(table, "rrule", complete)(*complete, **kwargs)
-    except Exception as error:
-        answer_for_helpers(table, error)
-        raise
+    y, body = unprojected_rrule(table, args, kwargs)
     return y, ProjectedPullback(table.name, body, [*map(space_of, args)], space_of(y))
 
 

@@ -27,18 +27,8 @@ class Resolution(Survey):
     """
 
     __slots__ = (
-        *(
-            "binds",
-            "body",
-            "defaults",
-            "defect",
-            "version",
-            "is_flat",
-            "is_followed",
-            "is_plain",
-            "is_strict",
-        ),
-        *("kernel", "refusal", "rrule", "rules", "settings"),
+        *("binds", "body", "defaults", "defect", "eager_rrule", "is_flat", "is_followed"),
+        *("is_plain", "is_strict", "kernel", "refusal", "rrule", "rules", "settings", "version"),
     )
 
     def __init__(self, table: "Table", args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -58,6 +48,8 @@ class Resolution(Survey):
         """What to differentiate in place of a rule that is missing."""
         self.rrule: Rule | None = None
         """The rrule, if it takes these arguments and then `defaults`, with no more ado."""
+        self.eager_rrule: Rule | None = None
+        """Its quicker form, if it has one, for arrays on the CPU that nothing differentiates."""
 
         self.is_flat = False
         """Whether, besides, the arrays are all positional data, and nothing needs copying."""
@@ -133,6 +125,8 @@ class Resolution(Survey):
             rules[mode] = rule
         self.body = self.kernel or table.body
         self.rrule = self._shortcut(table, bound, rules)
+        if not (self.mixed or self.nested):
+            self.eager_rrule = getattr(self.rrule, "eager", None)
         if self.rrule and not (self.copies or table.call_type or self.library in PLUGGED_IN):
             settings = {*self.settings, *range(len(bound), len(bound) + 16)}
             self.is_flat = any(rules.values()) and settings.isdisjoint(self.arrays)

@@ -106,7 +106,7 @@ class AsWritten:
                 return bars
             return [b if b is None else np.reshape(b, x.shape) for b, x in zip(bars, self.given)]
 
-        return ys, Run(pull, is_overwritten=watch(getattr(pullback, "body", None)))
+        return ys, Run(pull, is_overwritten=watch(None if type(pullback) is tuple else pullback))
 
     def derivative(self, vs: Any, before: Any = (), *, reverse: bool, wanted: Flags) -> list[Any]:
         """The vjp or the jvp, by a run that must give the outputs from `before`."""

@@ -40,7 +40,7 @@ class HostCall(Call):
     __slots__ = ()
     keeps_work = True
 
-    def rrule(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
+    def rrule(self, arrays: Sequence[Array], is_eager: bool = False) -> tuple[list[Array], Any]:
         *outputs, token = _run(list(arrays), call=self)
         return outputs, (list(arrays), recorded(outputs), token)
 

@@ -8,8 +8,7 @@ import numpy as np
 from rules.backends import BACKENDS
 from rules.backends.arrays import LIBRARY, PLUGGED_IN
 from rules.backends.silence import ERROR_STATE, SILENT, loud
-from rules.core.calls.call import Call
-from rules.core.calls.flat_call import FlatCall
+from rules.core.calls.call import SLOTS, Call
 from rules.core.dispatch import debugging
 from rules.core.dispatch.composites import runs_user_code
 from rules.core.dispatch.conversions import conversion_of, converted_arguments
@@ -111,11 +110,10 @@ def _differentiate(
     count = len(arrays)
     keywords = {k: snapshot(v, arrays, library) for k, v in kwargs.items()}
     special = unwraps or table.call_type or debugging.DEPTH or count < len(arrays)
-    if found.rrule and not (special or table.parameters.options):
-        call: Call = FlatCall(table, kernel, skeletons, keywords, found)
-    else:
-        kind = (library != TRACED and table.call_type) or Call
-        call = kind(table, kernel, skeletons, keywords, is_data if unwraps else is_framework_array)
+    known = found if found.rrule and not (special or table.parameters.options) else None
+    kind = (library != TRACED and table.call_type) or Call
+    is_output = is_data if unwraps else is_framework_array
+    call = kind(table, kernel, skeletons, keywords, is_output, known)
     call.is_foreign = table.is_user_code or bool(
         found.kernel and runs_user_code(found.kernel, args)
     )
@@ -161,7 +159,10 @@ def entry_of(table: Table, kernel: Rule) -> Callable[[Args, Kwargs], Any]:
                 return (kernel if found.mixed else bare)(*args, **kwargs)
             if not found.is_flat or debugging.DEPTH:
                 return _differentiate(table, kernel, found, library, args, kwargs)
-            call = FlatCall(table, kernel, args, kwargs, found, found.arrays)
+            skeletons = [*args]
+            for i, slot in zip(found.arrays, SLOTS):
+                skeletons[i] = slot
+            call = Call(table, kernel, skeletons, kwargs, is_framework_array, found)
             outputs = adapter.apply(call, arrays)
             return outputs[0] if type(call.output) is Slot else rebuild(call.output, outputs)
         except Exception as error:

@@ -59,6 +59,13 @@ class Kink(ArrayFree):
         self.reach = reach or (lambda flags, *args, **options: [flags] * len(args))
 
 
+class _Kinked(ArrayFree):
+    """A function, its kinks, and the positions `at` which its arguments have them."""
+
+    def __init__(self, f: Callable[..., Any], kink: Kink, at: tuple[int, ...]) -> None:
+        self.f, self.kink, self.at = f, kink, at
+
+
 def one_sided(f: Callable[..., Any], *tests: Test) -> None:
     """As `kinks`, where the value and every derivative are those of one side, as at a jump.
 
@@ -74,10 +81,10 @@ def kinks(f: Callable[..., Any], *tests: Test, kink: Kink | None = None) -> None
     """
     table = table_of(f)
     kink = kink or Kink(functools.partial(_left_by_tests, f, tests))
-    table.kinks, positions = tests, tuple(i for i, test in enumerate(tests) if test)
+    table.kinks, kinked = tests, _Kinked(f, kink, tuple(i for i, test in enumerate(tests) if test))
 
     def through_kinks(mode: str, rule: Rule) -> Rule:
-        return functools.partial(_rrule if mode == "rrule" else _frule, f, kink, positions, rule)
+        return functools.partial(_rrule if mode == "rrule" else _frule, kinked, rule)
 
     table.through_kinks = through_kinks
     RegistryVersion.advance()
@@ -200,7 +207,9 @@ def _plus(bar: Any, x: Any, terms: Callable[[], Any], i: int) -> Any:
     return bar if type(bar) in (NoTangent, MissingTangent) else space_of(x).reduce(bar) + terms()[i]
 
 
-def _pullback(kink: Kink, at: Any, args: Any, options: Any, pull: Any, y_bar: Any) -> Any:
+def _pullback(kinked: _Kinked, options: Any, pull: Any, *values: Any) -> Any:
+    """`values` are the arguments, and then the cotangent."""
+    kink, at, options, args, y_bar = kinked.kink, kinked.at, options or {}, values[:-1], values[-1]
     bars = pull(y_bar)
     if masks.LOCAL.finding_masks and kink.drops_nan:
         terms = lambda: _nans_in_arguments(kink, y_bar != y_bar, args, at, options)  # noqa: E731
@@ -216,15 +225,14 @@ def _pullback(kink: Kink, at: Any, args: Any, options: Any, pull: Any, y_bar: An
     ]
 
 
-def _rrule(f: Any, kink: Kink, at: Any, rule: Rule, /, *args: Any, **options: Any) -> Reverse:
+def _rrule(kinked: _Kinked, rule: Rule, /, *args: Any, **options: Any) -> Reverse:
     y, pull = rule(*args, **options)
-    options = options and _settings(f, options)
-    return y, functools.partial(_pullback, kink, at, args, options, pull)
+    settings = _settings(kinked.f, options) if options else None
+    return y, functools.partial(_pullback, kinked, settings, pull, *args)
 
 
-def _frule(
-    f: Any, kink: Kink, at: Any, rule: Rule, dots: Dots, /, *args: Any, **options: Any
-) -> Forward:
+def _frule(kinked: _Kinked, rule: Rule, dots: Dots, /, *args: Any, **options: Any) -> Forward:
+    f, kink, at = kinked.f, kinked.kink, kinked.at
     y, y_dot = rule(dots, *args, **options)
     if not _is_differentiated(args, at):
         return y, y_dot

@@ -16,8 +16,7 @@ from rules.core.primitives.static_types import Definition
 from rules.core.shorthands.chain_rule import Undefined, rescale, scale
 from rules.core.shorthands.partials import Map, Partial, parameters_read, with_arity
 from rules.core.values.arguments import PRIMITIVES
-from rules.core.values.masks import run_as
-from rules.core.values.pullbacks import fitted_cotangent
+from rules.core.values.pullbacks import UnaryPullback, fitted_cotangent
 from rules.core.values.spaces import space_of
 from rules.core.values.tangents import (
     AbstractZero,
@@ -96,10 +95,8 @@ class ScalarRule(ArrayFree):
         table = table_of(self.f)
         table.has_scalar_rule = True
         rrule = with_arity(self.rrule, len(types))
-        is_built_in = self.overwrites and self.is_own
-        if is_built_in and self.is_unary and [*types] == [Numeric]:
-            # An adapter may rely on such a function to keep a real array's dtype.
-            rrule.__dict__["entrywise"] = self
+        if self.is_own and self.overwrites and (not self.is_unary or [*types] == [Numeric]):
+            rrule.__dict__["eager"] = self.eager_rrule
         table.rrules.add(rrule, types, self.partials)
         table.frules.add(with_arity(self.frule, len(types) + 1), [tuple, *types], self.partials)
 
@@ -134,10 +131,31 @@ class ScalarRule(ArrayFree):
             reads_y, reads_x = self.reads[0]
             kept = [self, nans, y if reads_y else None, x if reads_x else None]
             return y, functools.partial(_unary_pullback, *kept)
+        return y, self._pullback(y, nans, args, options)
+
+    def eager_rrule(self, *args: Any, **options: Any) -> Reverse:
+        """`rrule` for arrays on the CPU that nothing differentiates, which need no dispatch."""
+        y = (self.f if self.kernels.any else self.kernel)(*args, **options)
+        if self.is_unary and not options and _are_alike(y, x := args[0]):
+            reads_y, reads_x = self.reads[0]
+            return y, UnaryPullback(self._fitted, y if reads_y else None, x if reads_x else None)
+        return y, self._pullback(y, None, args, options)
+
+    def _fitted(self: Any, y: Array, x: Array, y_bar: Array | None) -> Array | None:
+        """The cotangent of the one argument, which has the shape and dtype of `y_bar`."""
+        if y_bar is None:
+            return None
+        r = self.partials[0](y, x)
+        bar = _pull(r, y_bar, (y, x), lambda: self.undefined(None, (y, x), None))
+        if type(bar) is type(y_bar) and bar.dtype is y_bar.dtype and bar.shape == y_bar.shape:
+            return bar
+        return fitted_cotangent(table_of(self.f).name, space_of(y_bar), bar)
+
+    def _pullback(self, y: Any, nans: Any, args: Sequence[Any], options: Any) -> Any:
         kept = [y, *args]
         for i in self.unread:
             kept[i] = None
-        return y, functools.partial(_scalar_pullback, self, options or None, nans, *kept)
+        return functools.partial(_scalar_pullback, self, options or None, nans, *kept)
 
     @functools.cached_property
     def notes_nans(self) -> bool:
@@ -159,16 +177,6 @@ class ScalarRule(ArrayFree):
             y = self.kernel(*[detach(x) if LIBRARY[type(x)] else x for x in args], **options or {})
         values = [x for x in args if x is not None] if y is None else [y]
         return functools.reduce(operator.or_, [x != x for x in values], False)
-
-    def pull(self, y: Array, x: Array, y_bar: Array) -> Array | None:
-        """The cotangent of the one argument, which has the shape and dtype of `y`. None is zero.
-
-        It stands for a framework's call outside `masked`.
-        """
-        bar = run_as(False, True, _unary_pullback, self, None, y, x, y_bar)[1]
-        if type(bar) is type(y_bar) and bar.dtype is y_bar.dtype and bar.shape == y_bar.shape:
-            return bar
-        return fitted_cotangent(table_of(self.f).name, space_of(y_bar), bar)
 
     def cotangent(self, i: int, nans: Any, kept: Sequence[Any], options: Any, y_bar: Any) -> Any:
         partial: Any = self.partials[i]

@@ -1,5 +1,6 @@
 """The chores around a rule's pullback: fitting what goes in, and what comes out."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -48,6 +49,14 @@ def check_count(name: str, bars: Any, arguments: int) -> None:
             f"{name}: the pullback returned too few cotangents: {count} values, where it must "
             f"return {arguments + 1}, the function's own and one per argument"
         )
+
+
+class UnaryPullback(functools.partial):
+    """The pullback `func(y, x, y_bar)` of an elementwise function of one array.
+
+    It gives the cotangent of `x` alone, already fitted, with None for zero in and out. Only `y` and
+    `x` are arrays, and either may be None, so an adapter need not search it for what to save.
+    """
 
 
 class ProjectedPullback:

@@ -3,7 +3,6 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 import rules.special
-from adapters.torch.entrywise import DTYPES
 from rules.base import exp, floor, positive, sin, sqrt
 from rules.core.dispatch.tables import TABLES
 from tests.support.torch_cases import close, tensor
@@ -11,23 +10,29 @@ from tests.support.torch_cases import close, tensor
 PACKAGES = "rules.base", "rules.special", "rules.linalg"
 
 
-def is_entrywise(table):
+def is_unary(table):
     takes_arrays = str(getattr(table.function, "__module__", "")).startswith(PACKAGES)
-    is_marked = any(hasattr(rule, "entrywise") for rule, _ in table.rrules.rules)
-    return takes_arrays and is_marked and not table.parameters.keywords
+    is_marked = any(hasattr(rule, "eager") for rule, _ in table.rrules.rules)
+    return (
+        takes_arrays
+        and is_marked
+        and len(table.parameters.names) == 1
+        and not table.parameters.keywords
+    )
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_every_such_function_keeps_its_dtype_and_agrees_with_its_rrule(dtype):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_unary_function_keeps_its_dtype_and_agrees_with_its_rrule(dtype):
     x = torch.tensor([[-2, 0, 0.25], [1, 3, torch.inf]], dtype=dtype)
     y_bar = torch.tensor([[1, 0, 2], [3, -1, 0]], dtype=dtype)
-    functions = [t.function for t in list(TABLES.values()) if is_entrywise(t)]
+    functions = [t.function for t in list(TABLES.values()) if is_unary(t)]
     assert {sin, rules.special.erf} <= set(functions)
     for f in functions:
         y, pullback = rules.rrule(f, x)
         assert (y.dtype, y.shape) == (dtype, x.shape), f
         moving = x.clone().requires_grad_()
-        got = torch.autograd.grad(f(moving), moving, y_bar, materialize_grads=True)[0]
+        with rules.masked():  # As a direct call of a rule takes its zeros.
+            got = torch.autograd.grad(f(moving), moving, y_bar, materialize_grads=True)[0]
         expected = torch.zeros_like(x) + pullback(y_bar)[1]
         torch.testing.assert_close(got, expected, rtol=0, atol=0, equal_nan=True, msg=f.__name__)
 
