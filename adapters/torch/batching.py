@@ -64,11 +64,11 @@ def through_legacy_vmap(f: Callable[[Tensors], Tensors], vectors: Tensors) -> Te
     if any(map(is_legacy, operands)):
         # Nested batches are rare, and `torch.vmap` cannot wrap the ones that remain.
         size = next(len(batch) for batch in batches if batch is not None)
-        members = [
+        rows = [
             through_legacy_vmap(f, [v if d is None else v[i] for v, d in zip(operands, dims)])
             for i in range(size)
         ]
-        results: Tensors = [None if r[0] is None else torch.stack(r) for r in zip(*members)]
+        results: Tensors = [None if r[0] is None else torch.stack(r) for r in zip(*rows)]
     else:
         results = vmap_with_nones(f, [dims], operands)
     return [None if r is None else private.add_batch_dim(r, 0, level) for r in results]

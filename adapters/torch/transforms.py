@@ -37,8 +37,8 @@ class Stateless:
 
     def record(self, outputs: Tensors) -> Tensors:
         """What the rule, which runs later, must reproduce."""
-        foreign = self.call.is_foreign and not private.is_recording()
-        return recorded(outputs) if foreign else []
+        is_checked = self.call.is_foreign and not private.is_recording()
+        return recorded(outputs) if is_checked else []
 
     def vjp(self, inputs: Tensors, before: Tensors, cotangents: Tensors, wanted: Flags) -> Tensors:
         with autocast(self.autocast, cotangents):

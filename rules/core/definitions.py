@@ -1,4 +1,4 @@
-"""Functions that carry their rules into a framework."""
+"""`primitive` and `composite`: functions that a framework differentiates by our rules."""
 
 import functools
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Our derivatives for unmodified torch code."""
+"""`override`, and the `TorchFunctionMode` by which it intercepts calls of torch's functions."""
 
 import contextlib
 import functools
@@ -32,8 +32,8 @@ Labels = dict[str, tuple[tuple[Any, str], ...]]
 
 
 def _label(labels: Labels, f: Any) -> str | None:
-    for key, label in labels.get(getattr(f, "__name__", ""), ()):
-        if key is f:
+    for function, label in labels.get(getattr(f, "__name__", ""), ()):
+        if function is f:
             return label
     return None
 

@@ -95,7 +95,7 @@ NATIVE_IS_EXACT: dict[str, Test] = {
     "pow": _small_power,
     "logsumexp": _log_of_sum,
 }
-"""By a function's canonical name."""
+"""The test for each function that has one, by the function's canonical name."""
 
 HIGHER_ORDERS: dict[str, Test] = {"logsumexp": _is_shared_out}
 """For functions of one tensor whose entry in `NATIVE_IS_EXACT` answers only for the gradient."""

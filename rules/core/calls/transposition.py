@@ -58,7 +58,7 @@ def transposed(
     wanted: Sequence[bool],
     vectors: Sequence[Any],
 ) -> list[Any]:
-    """The transpose of `linear` at `vectors`, in the `wanted` members of its domain.
+    """The transpose of `linear` at `vectors`, in the `wanted` arrays of its domain.
 
     `linear` maps tangents of `domain` to a list as long as `vectors`. None is zero throughout.
     """

@@ -47,12 +47,12 @@ class Resolution(Survey):
         self.body: Rule | None = None
         """What to differentiate in place of a rule that is missing."""
         self.rrule: Rule | None = None
-        """The rrule, if it takes these arguments and then `defaults`, with no more ado."""
+        """The rrule, if it takes these arguments and then `defaults`, exactly as they are."""
         self.eager_rrule: Rule | None = None
         """Its quicker form, if it has one, for arrays on the CPU that nothing differentiates."""
 
         self.is_flat = False
-        """Whether, besides, the arrays are all positional data, and nothing needs copying."""
+        """Whether `rrule` is known, no array is a setting or keyword, and none needs copying."""
         self.is_followed: bool | None = None
         """Whether the tracer has found that `rrule` gives one floating array."""
         self.settings = table.parameters.options if table.is_declared else []

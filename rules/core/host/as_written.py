@@ -51,15 +51,15 @@ class AsWritten:
         self.rank, self.xs = 0, list(xs)
         if batch:
             if table.broadcasts:
-                members = outer.arguments([x[(0,) * len(batch)] for x in xs])[0]
-                self.rank = max(map(np.ndim, filter(is_numeric, atoms(members))), default=0)
+                first = outer.arguments([x[(0,) * len(batch)] for x in xs])[0]
+                self.rank = max(map(np.ndim, filter(is_numeric, atoms(first))), default=0)
             args = [_map_constants(self._repeated, skeleton) for skeleton in args]
             self.xs = [self._argument(i) for i in range(len(xs))]
         self.call = Call(table.as_written, table.function, args, outer.kwargs, is_numeric)
         self.call.masked, self.call.live = outer.masked, outer.live
 
     def _aligned(self, x: Array) -> Array:
-        """Members of fewer axes would otherwise broadcast against the batch of the others."""
+        """Pads the axes after the batch, or they would broadcast against another's batch."""
         shape = x.shape[len(self.batch) :]
         return x.reshape(*self.batch, *[1] * (self.rank - len(shape)), *shape)
 

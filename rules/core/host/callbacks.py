@@ -96,7 +96,7 @@ def on_host(
     """`f(part, *args)` with NumPy copies of the framework's arrays, shaped as `like`.
 
     Under `vmap`, it runs once for all the axes along which `args[:together]` vary, and once per
-    member of the others. Then `keep` is given what the runs held.
+    index along the others. Then `keep` is given what the runs held.
     """
     arrays, likes = list[Array](), list[Any]()
     given, result = flatten(args, arrays, is_framework_array), flatten(like, likes, has_shape)

@@ -118,8 +118,8 @@ def _resume(
 ) -> list:
     """The vjp by the run that has this token, or else by a new one."""
     if (run := kept_runs.find(token)) is None or run.is_overwritten():
-        # Under `vmap`, JAX pulls back through the side of a `cond` that a member did not take. It
-        # gives zeros for the residuals, and discards the result.
+        # Under `vmap`, JAX pulls back through the side of a `cond` that a batch element did not
+        # take. It gives zeros for the residuals, and discards the result.
         issued = token.any(-1)
         if not issued.any():
             return [np.zeros_like(x) if flag else None for x, flag in zip(xs, wanted)]

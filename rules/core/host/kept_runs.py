@@ -21,7 +21,7 @@ from rules.backends.arrays import Array
 
 TOKEN_SIZE = 4
 SHELF_SIZE = 32
-"""In calls to the host, each of which may have run a rule on every member of a batch."""
+"""In calls to the host, each of which may have run a rule on every element of a batch."""
 SHELF_BYTES = 1 << 29
 """For runs that know their size. The last four calls stay whatever theirs is."""
 
@@ -42,7 +42,7 @@ _LOCK = threading.RLock()
 
 
 def new_token(batch: tuple[int, ...]) -> Array:
-    """128 bits for each member, so that no slice or reordering of a batch passes for another."""
+    """128 bits per batch element, so that no slice or reordering of a batch passes for another."""
     bits = os.urandom(4 * TOKEN_SIZE * math.prod(batch))
     return np.frombuffer(bits, np.int32).reshape(*batch, TOKEN_SIZE)
 

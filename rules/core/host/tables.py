@@ -1,4 +1,4 @@
-"""Primitives whose kernel and rules take NumPy arrays only."""
+"""The table of a host primitive, which adapts its NumPy rules to a framework's arrays."""
 
 import functools
 from collections.abc import Callable

@@ -42,7 +42,10 @@ _LOOPS = "loops until values converge"
 
 
 def _constant(f: F) -> F:
-    """Dynamo runs a function with this mark instead of tracing it, and keeps the result."""
+    """Dynamo runs a function with this mark instead of tracing it, and keeps the result.
+
+    It is what `torch.compiler.assume_constant_result` sets, but `rules` must not import torch.
+    """
     f.__dict__["_dynamo_marked_constant"] = True
     return f
 
@@ -221,7 +224,7 @@ def _follow(plan: Any, tensors: Any) -> Any:
 
 
 def holds_proxies(record: Any) -> bool:
-    """To put a frozen dataclass in a graph, Dynamo builds it around stand-ins for its tensors."""
+    """To put a frozen dataclass in a graph, Dynamo builds it around proxies for its tensors."""
     return any(type(x).__module__.startswith("torch.fx") for x in atoms(record))
 
 

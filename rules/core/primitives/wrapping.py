@@ -47,7 +47,7 @@ def _wrap_named(name: str) -> Any:
 def wrap(f: F) -> F:
     """`f`, differentiated by its rules instead of by the framework's own.
 
-    `f` is a key such as `torch.linalg.det`, or any callable for which rules are registered. The
+    `f` is a library function such as `torch.linalg.det`, or any callable that has rules. The
     result has its signature and docstring, and can be pickled. A primitive is returned as it is.
     """
     if lookup(f) is None and known_table(method := call_method(type(f))):

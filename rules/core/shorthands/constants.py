@@ -54,5 +54,5 @@ def ignore_derivatives(x: Any) -> Any:
 
 
 table_of(_detached).name = "ignore_derivatives"
-TABLES[ignore_derivatives] = Table(ignore_derivatives)  # A failed lookup would import the keys.
+TABLES[ignore_derivatives] = Table(ignore_derivatives)  # A miss would load the translations.
 non_differentiable(ignore_derivatives)

@@ -1,4 +1,4 @@
-"""One counter for every registration, by which whatever was resolved earlier is known stale."""
+"""A counter that every registration advances, so that cached dispatch can tell it is stale."""
 
 
 class RegistryVersion:

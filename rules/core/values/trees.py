@@ -155,6 +155,8 @@ def _as_pytree(cls: type) -> Callable[[Any], Opened] | None:
 
 
 _MODULE_STORES = ("_parameters", "_buffers", "_modules")
+"""Private to torch. They stand here because a module may be opened inside `torch.compile` before
+torch's backend is loaded, and Dynamo cannot trace an import."""
 
 
 class _ModuleLayout(_RecordLayout):
