@@ -92,7 +92,9 @@ def main():
         rows.append(f"| `{name}` | {' | '.join(cells)} |")
         print(rows[-1], flush=True)
     text = SECTION.format(count=len(GRID), rows="\n".join(rows))
-    accuracy_report.write_bessel(pathlib.Path(__file__).parents[1] / "docs", text)
+    accuracy_report.write_section(
+        pathlib.Path(__file__).parents[1] / "docs", accuracy_report.BESSEL_HEADING, text
+    )
     return int(failed)
 
 

@@ -10,7 +10,7 @@ import torch
 PAGE = """\
 # Accuracy
 
-<!-- Written by `python -m benchmarks.accuracy` and `python -m benchmarks.ties`. Do not edit. -->
+<!-- Written by the scripts in `benchmarks` that it names. Do not edit. -->
 
 Each real elementwise derivative is compared with mpmath. The inputs have both signs, and are
 log-spaced over all normal float32 and float64 numbers, with more between 0.001 and 1000, beside
@@ -48,6 +48,7 @@ that the framework lacks the function, or that it does not finish on the largest
 """
 
 BESSEL_HEADING = "\n## Bessel functions\n"
+PROGRAMS_HEADING = "\n## Programs with a singular part\n"
 TIES_HEADING = "\n## Ties and low rank\n"
 TIES = """
 `python -m benchmarks.ties` differentiates Re ⟨W, F(A)⟩, where F is rebuilt by hand from a
@@ -138,17 +139,16 @@ def write(folder, results, ours, native, limit):
     """`results` maps a derivative's label and a dtype to its `Errors`."""
     path = folder / "accuracy.md"
     old = path.read_text("utf-8") if path.exists() else ""
-    later = "".join(re.split(f"({BESSEL_HEADING}|{TIES_HEADING})", old)[1:])
+    later = "".join(re.split(f"({BESSEL_HEADING})", old)[1:])
     path.write_text(_page(results, ours, native, limit) + later, "utf-8")
     _plot(folder / "accuracy.png", results, ours, native, limit)
 
 
-def write_bessel(folder, text):
-    """Replace the section of `benchmarks.accuracy_bessel`, which comes before that of ties."""
+def write_section(folder, heading, text):
+    """Replace what stands under a heading of the page."""
     path = folder / "accuracy.md"
-    rest, *ties = path.read_text("utf-8").partition(TIES_HEADING)
-    first = rest.partition(BESSEL_HEADING)[0]
-    path.write_text(first + BESSEL_HEADING + text + "".join(ties), "utf-8")
+    before, _, rest = path.read_text("utf-8").partition(heading)
+    path.write_text(before + heading + text + "".join(rest.partition("\n## ")[1:]), "utf-8")
 
 
 def write_ties(folder, rows, model_rows):

@@ -10,17 +10,22 @@ import argparse
 import collections
 import contextlib
 import functools
+import importlib
 import itertools
 import math
 import random
 import warnings
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import mpmath
 import numpy as np
+import torch
 
 import rules
-from benchmarks import spellings
+from adapters.torch import override
+from benchmarks import accuracy_report, spellings
 
 
 def _matrix(m, u, first=0, last=0):
@@ -180,6 +185,7 @@ def truth(program):
         return found
 
 
+@functools.cache
 def program(seed):
     """One that has a gradient, and whose value in floating point is its limit. Parts take turns."""
     rng, part = random.Random(seed), [*PARTS][seed % len(PARTS)]
@@ -203,8 +209,6 @@ def _nested(transforms, f, mode):
 
 
 def _by_torch(spelling, context, program, modes):
-    import torch
-
     def f(x):
         with context():
             return program(spelling(), x)
@@ -225,8 +229,6 @@ def _by_torch(spelling, context, program, modes):
 
 
 def _by_jax(spelling, program, modes):
-    import jax
-
     transforms, f = {"r": jax.jacrev, "f": jax.jacfwd}, functools.partial(program, spelling())
     with jax.enable_x64():
         return jax.jit(lambda x: {m: _nested(transforms, f, m)(x) for m in modes})(np.zeros(2))
@@ -238,15 +240,7 @@ def _by_tracer(program, modes):
         return {m: _nested({"r": rules.jacobian}, f, m)(np.zeros(2)) for m in modes if "f" not in m}
 
 
-def _override():
-    from adapters.torch import override
-
-    return override()
-
-
 def _jax_spelling(package):
-    import importlib
-
     scipy = importlib.import_module(f"{package}.scipy.special")
     return spellings.like_numpy(importlib.import_module(f"{package}.numpy"), scipy)
 
@@ -261,7 +255,7 @@ class Route(NamedTuple):
 _PLAIN = contextlib.nullcontext
 ROUTES = {
     "torch": Route(functools.partial(_by_torch, spellings.in_torch, _PLAIN)),
-    "override()": Route(functools.partial(_by_torch, spellings.in_torch, _override), "torch", True),
+    "override()": Route(functools.partial(_by_torch, spellings.in_torch, override), "torch", True),
     "by name in torch": Route(functools.partial(_by_torch, spellings.ours, _PLAIN), "torch"),
     "rules.grad": Route(_by_tracer, "torch"),
     "JAX": Route(functools.partial(_by_jax, lambda: _jax_spelling("jax"))),
@@ -299,35 +293,70 @@ def is_lucky(program, route, mode):
     return verdicts(program._replace(outer=("power 2",)), route).get(mode, "wrong") == "wrong"
 
 
-def faults(program, route):
-    """The modes in which a route of ours is worse than native."""
+def _behind(program, route):
     _, native, is_drop_in = ROUTES[route]
     worse = {("wrong", "right"), ("wrong", "loud"), *[("loud", "right")] * is_drop_in}
     pairs = {m: (v, verdicts(program, native)[m]) for m, v in verdicts(program, route).items()}
+    return {mode: pair for mode, pair in pairs.items() if pair in worse}
+
+
+def faults(program, route):
+    """The modes in which a route of ours is worse than native, with both verdicts."""
     return {
         mode: pair
-        for mode, pair in pairs.items()
-        if pair in worse and not (pair[0] == "loud" and is_lucky(program, native, mode))
+        for mode, pair in _behind(program, route).items()
+        if pair[0] == "wrong" or not is_lucky(program, ROUTES[route].native, mode)
     }
+
+
+PAGE = """
+`python -m benchmarks.programs` makes seeded programs of two variables. Each applies a part that is
+singular at the point, such as `sqrt`, `log`, a norm or `max` at a tie, and then one or two other
+functions. It is kept if mpmath, at 1,300 digits, finds that the whole has a gradient there. That is
+then taken in both modes, and the Hessian, if there is one, in all four. `rules.grad` has reverse
+mode alone. The table counts these derivatives, in float64, for {0} programs in torch and on NumPy,
+and for the first {1} of them in JAX under `jit`. The first row of each framework is its own.
+
+| Route | Right | NaN or an error | Wrong | Worse than native | NaN where native guesses right |
+|---|--:|--:|--:|--:|--:|
+{2}
+
+A route is worse than native if it is wrong where native is not. `override()` and the mirrors are
+also worse if they are NaN where native is right, apart from the last column. That counts second
+derivatives at a kink where the native rule gives a guess: for `norm(x) ** 3` at 0 the guess is
+right, for `norm(x) ** 2` it is wrong, and a rule cannot tell which of the two it is in.
+[What cannot be mended](promise.md#what-cannot-be-mended) has the causes of our wrong ones.
+"""
+
+
+def _row(route, seeds):
+    count = collections.Counter()
+    for found in map(program, seeds):
+        count.update(verdicts(found, route).values())
+        if ROUTES[route].native:
+            if worse := faults(found, route):
+                print(f"{found}, {route}: {worse}", flush=True)
+            count.update(worse=len(worse), lucky=len(_behind(found, route)) - len(worse))
+    cells = [count[name] for name in ("right", "loud", "wrong", "worse", "lucky")]
+    cells = cells if ROUTES[route].native else [*cells[:3], "", ""]
+    return f"| {' | '.join(map(str, [route, *cells]))} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=[0, 200], metavar=("FROM", "TO"))
+    parser.add_argument("--start", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=3 * len(PARTS))
+    parser.add_argument("--count-in-jax", type=int, default=len(PARTS), help="it compiles each")
     parser.add_argument("--routes", nargs="*", choices=ROUTES, default=list(ROUTES))
-    options = parser.parse_args()
-    counts = {route: collections.Counter() for route in options.routes}
-    for seed in range(*options.seeds):
-        found = program(seed)
-        for route, count in counts.items():
-            count.update(verdicts(found, route).values())
-            if ROUTES[route].native and (worse := faults(found, route)):
-                count["worse"] += len(worse)
-                print(f"{seed} {found}, {route}: {worse}", flush=True)
-    print("| Route | Right | NaN or an error | Wrong | Worse than native |\n|---|--:|--:|--:|--:|")
-    for route, count in counts.items():
-        worse = count["worse"] if ROUTES[route].native else ""
-        print(f"| {route} | {count['right']} | {count['loud']} | {count['wrong']} | {worse} |")
+    options, rows = parser.parse_args(), []
+    for route in options.routes:
+        count = options.count_in_jax if "JAX" in (route, ROUTES[route].native) else options.count
+        rows.append(_row(route, range(options.start, options.start + count)))
+        print(rows[-1], flush=True)
+    if options == parser.parse_args([]):
+        text = PAGE.format(options.count, options.count_in_jax, "\n".join(rows))
+        docs = Path(__file__).parents[1] / "docs"
+        accuracy_report.write_section(docs, accuracy_report.PROGRAMS_HEADING, text)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import mpmath
 import numpy as np
 import scipy.special
+import torch
 
+import rules
 from rules import base, linalg, special
 
 SHARED = "sqrt exp log log1p cos tanh abs hypot maximum where stack sum prod sign copysign sinc"
@@ -58,16 +60,12 @@ def like_numpy(xp, functions):
 
 
 def in_numpy():
-    import rules
-
     spelling = like_numpy(np, scipy.special)
     spelling.logsumexp = rules.wrap(scipy.special.logsumexp)
     return spelling
 
 
 def in_torch():
-    import torch
-
     return _spelling(
         torch,
         **{name: getattr(torch.special, name) for name in ["entr", "xlogy", "logit", "gammaln"]},

@@ -1,6 +1,7 @@
 """Imports point one way, and each framework's private names stand in one file."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -53,9 +54,12 @@ def module_of(path):
 
 
 def imported(path):
-    """Wherever in the file, and as the dotted name of what is imported."""
+    """Wherever in the file, and as the dotted name of what is imported when the program runs."""
     for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            for statement in node.body:
+                statement.names = []
+        elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, "imports are absolute"
@@ -72,6 +76,17 @@ def test_a_folder_imports_only_those_below_it(path):
     assert part != "rules" or module_of(path) == "rules", "give this module a place"
     ours = [name for name in imported(path) if name.startswith(("rules", "adapters"))]
     assert [name for name in ours if not any(is_in(name, p) for p in ALLOWED[part])] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {module_of(path): path for path in FILES}
+
+    def owner(name):
+        return name if name in modules else name.rpartition(".")[0]
+
+    graph = {m: {*map(owner, imported(path))} & {*modules} - {m} for m, path in modules.items()}
+    order = list(graphlib.TopologicalSorter(graph).static_order())  # It names any circle.
+    assert order.index("rules.authoring") < order.index("rules.base")
 
 
 def test_private_names_of_the_frameworks():
