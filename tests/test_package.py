@@ -18,7 +18,7 @@ PUBLIC = """
     rrule frule has_rrule has_frule registered NoRuleError primitive
     NoTangent ZeroTangent Thunk unthunk ProjectTo
     scalar_rule linear_rule non_differentiable
-    Tangent zero_tangent opt_out not_implemented ignore_derivatives debug
+    Tangent zero_tangent opt_out not_implemented ignore_derivatives debug masked
     RuleConfig rrule_via_ad frule_via_ad fixed_point root register_adapter
     grad value_and_grad jacobian hessian wrap register_container tangent_space Space
     adapting authoring base fft linalg special testing

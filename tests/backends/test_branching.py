@@ -7,6 +7,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+import rules
 from rules import base, frule, linalg, special
 from rules.backends import branching, loops, routines
 from rules.core.values.tangents import NoTangent
@@ -107,6 +108,7 @@ ELEMENTWISE = {
 
 @pytest.mark.parametrize("name", ELEMENTWISE)
 @pytest.mark.parametrize("dense", [False, True])
+@rules.masked()
 def test_hard_entries_are_the_same_in_a_large_array(name, dense):
     hard = np.float32([0, 0, NAN, NAN, INF, -INF, 1e30, 1e-30, 89, -89, 50, -12, 0.3])
     hard_bar = np.float32([0, 1, 0, 1, 0, 1, 1e30, 1e-30, 1e-3, 1, 1e30, 1, 1])

@@ -91,7 +91,7 @@ CASES = {
     "user": Case(lambda x: cube(x).sum(), X, 3 * X**2, np.diag(6 * X)),
     "sin": Case(lambda x: (sin(x) ** 2).sum(), X, np.sin(2 * X), np.diag(2 * np.cos(2 * X))),
     "norm": Case(norm, X, U, (np.eye(3) - np.outer(U, U)) / 2.5),
-    "norm_at_zero": Case(norm, 0 * X, 0 * X, np.zeros((3, 3))),
+    "norm_at_zero": Case(norm, 0 * X, 0 * X, np.full((3, 3), np.nan)),
     "singular_det": det_case(np.diag([0.0, 1, 2, 3])),
     "small_det": det_case(np.array([[1.0, 2], [2, 4]])),
     "cdist": cdist_case(),

@@ -37,7 +37,7 @@ from rules.linalg.structures.methods import (
     solver,
 )
 from rules.linalg.structures.products import hermitian_product
-from rules.linalg.structures.scaled_determinants import scaled_det
+from rules.linalg.structures.scaled_determinants import by_logarithm, scaled_det, unscaled
 from rules.linalg.structures.structure import Shape, Structure, changed, matrix_shape
 from rules.linalg.structures.triangular import Triangular
 
@@ -213,8 +213,7 @@ def _(A: Cholesky) -> SlogdetResult:
 
 @det.register
 def _(A: Cholesky) -> Array:
-    sign, size = slogdet(A)
-    return sign * base.exp(size)
+    return unscaled(by_logarithm(A), A)
 
 
 @inv.register

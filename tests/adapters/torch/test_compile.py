@@ -86,6 +86,7 @@ def test_a_wrapped_function_compiled_directly():
     close(grad(f, diagonal(0, 1, 2, 3, 1)), diagonal(6, 0, 0, 0, 0))
 
 
+@rules.masked()
 def test_wrapping_while_tracing_costs_only_a_graph_break():
     f = traced(lambda x: wrap(torch.pow)(x, 0.5)[1], fullgraph=False)
     close(grad(f, tensor([0, 4])), [0, 0.25])

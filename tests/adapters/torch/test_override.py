@@ -31,6 +31,7 @@ def test_every_spelling(f):
     close(grad(f, SINGULAR), 0 * COFACTORS)
 
 
+@rules.masked()
 def test_other_keys():
     huge = torch.full((4,), 1e25)
     with override():
@@ -92,6 +93,7 @@ def node_names(node):
     return {node.name() for node in seen}
 
 
+@rules.masked()
 def test_a_network_trains_as_before():
     torch.manual_seed(0)
     layer = torch.nn.TransformerEncoderLayer(8, 2, 16, 0, torch.tanh, dtype=torch.float64)
@@ -202,6 +204,7 @@ def masked(x):
     return torch.where(x > 0, (x + 1) / x + inverse * inverse + x * x.log(), x).sum()
 
 
+@rules.masked()
 def test_a_masked_branch_may_meet_an_infinity():
     x, want = tensor([0.0, 1.0]), tensor([1.0, -2.0])
     torch.compiler.reset()

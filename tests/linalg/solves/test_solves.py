@@ -5,6 +5,7 @@ import scipy.linalg
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+import rules
 from rules import NoTangent, frule, rrule, unthunk
 from rules.backends import BACKENDS
 from rules.linalg import slogdet
@@ -41,6 +42,7 @@ def regular(*shape):
 
 
 @pytest.mark.parametrize("name", OF_A_MATRIX)
+@rules.masked()
 def test_a_singular_member_gives_nan_and_spoils_no_neighbour(name):
     f, A = OF_A_MATRIX[name], to("torch", [GOOD, np.diag([1.0, 0, 2])]).requires_grad_()
     y = f(A)
