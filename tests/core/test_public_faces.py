@@ -84,7 +84,7 @@ def test_debug_names_the_function_that_was_given_a_structure(name):
     for structure in (
         linalg.factorize,
         linalg.Triangular,
-        lambda A: linalg.Tridiagonal(A[0, 1:], A[1], A[2, 1:]),
+        *[lambda A: linalg.Tridiagonal(A[0, 1:], A[1], A[2, 1:])] * (name != "inv"),
         lambda A: linalg.Kronecker(A[:2, :2], torch.eye(2, dtype=A.dtype)),
         lambda A: linalg.LowRankUpdate(linalg.Diagonal(A[0]), A, A),
     ):

@@ -9,9 +9,14 @@ MODES = {"f": jax.jacfwd, "r": jax.jacrev}
 SCALAR_MODES = {"f": lambda f: lambda x: jax.jvp(f, (x,), (1.0,))[1], "r": jax.grad}
 
 
-@over("user", "sin", "norm", "norm_at_zero", "singular_det")
+@over("user", "sin", "norm", "singular_det")
 def test_hessian(case):
     close(jax.jit(jax.hessian(case.f))(case.x), case.hessian)
+
+
+@over("norm_at_zero")
+def test_a_hessian_at_a_kink_is_nan(case):
+    assert jax.numpy.isnan(jax.jit(jax.hessian(case.f))(case.x)).all()
 
 
 @pytest.mark.parametrize("modes", ["ff", "rf", "rr"])

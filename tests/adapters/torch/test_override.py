@@ -331,8 +331,12 @@ def test_an_exported_program_keeps_torchs_derivatives():
 
 
 def test_a_result_has_a_graph_wherever_torchs_has():
+    empty = torch.ones(5, 0, requires_grad=True)
+    orders = [p for p in (1, 2, "nuc", "fro") if torch.linalg.norm(empty, p).requires_grad]
+    assert orders
     with override():
-        assert grad(lambda x: torch.linalg.norm(x, 1), torch.ones(5, 0)).shape == (5, 0)
+        for p in orders:
+            assert grad(lambda x, p=p: torch.linalg.norm(x, p), empty).shape == (5, 0)
         assert grad(lambda x: x.mvlgamma(3), tensor([0.7])).isfinite()
 
 

@@ -156,6 +156,7 @@ def test_a_differentiated_solve_is_as_accurate_as_its_dtype(factors, route):
 TINY = {
     "Kronecker": lambda d: Kronecker(Diagonal(d), np.ones((1, 1))),
     "update": lambda d: LowRankUpdate(Diagonal(d), np.zeros((4, 1))),
+    "definite": lambda d: PositiveDefinite(base.multiply(d[..., None], np.eye(4))),
     "update of Tridiagonal": lambda d: LowRankUpdate(
         Tridiagonal(np.zeros(3), d, np.zeros(3)), np.zeros((4, 1))
     ),
