@@ -7,12 +7,13 @@ import math
 import threading
 import types
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import checkpoint
 
-from adapters.torch.overriding.checkpoints import require_kept
 from adapters.torch.overriding.overridden_call import RUNS_TWICE, OverriddenCall
 from rules.adapting import F, RegistryVersion, Table, hide_from_dynamo, masks
 from rules.backends.torch import private
@@ -29,6 +30,35 @@ _follow = hide_from_dynamo(lambda args, kwargs: _CALLS[args[0]](args[1:], kwargs
 
 Labels = dict[str, tuple[tuple[Any, str], ...]]
 """Functions with the labels of their calls, by name: Dynamo cannot look up a function itself."""
+
+
+Context = Callable[[], contextlib.AbstractContextManager[Any]]
+
+
+def _is_kept(context: Context, is_inside: Callable[[], bool], reentrant: bool) -> bool:
+    runs = []
+
+    def f(x: torch.Tensor) -> torch.Tensor:
+        runs.append(is_inside())
+        return x.sin()
+
+    x = torch.zeros((), device="cpu", requires_grad=True)
+    with context():
+        y = checkpoint(f, x, use_reentrant=reentrant, preserve_rng_state=False)
+    y.backward()
+    return runs == [True, True]
+
+
+def require_kept(context: Context, is_inside: Callable[[], bool]) -> None:
+    """Raise unless both kinds of checkpoint recompute inside the context that they ran in."""
+    # A new thread is free of the caller's grad mode, transforms and hooks.
+    with ThreadPoolExecutor(1) as pool:
+        for reentrant in (False, True):
+            if not pool.submit(_is_kept, context, is_inside, reentrant).result():
+                raise RuntimeError(
+                    f"override: on torch {torch.__version__}, checkpoint(use_reentrant={reentrant})"
+                    " recomputes without the override, which would give wrong gradients"
+                )
 
 
 def _label(labels: Labels, f: Any) -> str | None:

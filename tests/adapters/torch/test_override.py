@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 import rules
 from adapters.torch import override
-from adapters.torch.overriding.checkpoints import require_kept
+from adapters.torch.overriding.mode import require_kept
 from rules.core.dispatch.tables import TABLES, Table
 from tests.support.torch_cases import close, diagonal, grad, tensor
 
