@@ -325,7 +325,9 @@ A route is worse than native if it is wrong where native is not. `override()` an
 also worse if they are NaN where native is right, apart from the last column. That counts second
 derivatives at a kink where the native rule gives a guess: for `norm(x) ** 3` at 0 the guess is
 right, for `norm(x) ** 2` it is wrong, and a rule cannot tell which of the two it is in.
-[What cannot be mended](promise.md#what-cannot-be-mended) has the causes of our wrong ones.
+The wrong results of `override()` and the mirrors come from `abs`, `max` and the others that they
+[leave to the framework](promise.md#what-no-rule-can-detect). No program here leaves a kink at second
+order alone, as `abs(x * x)` does, which is a known way to a wrong Hessian.
 """
 
 
