@@ -1,4 +1,4 @@
-"""Finding the arrays among a call's arguments, and refusing what would pass for one."""
+"""Finding the arrays among a call's arguments, and refusing those that no rule can take."""
 
 import weakref
 from collections.abc import Iterable, Sequence
@@ -18,10 +18,11 @@ _ATOMIC = (
 
 
 PRIMITIVES: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-"""Each primitive, with a weak reference to the table that it holds."""
+"""Maps each primitive to a weak reference to its table, which the primitive keeps alive."""
 
 
 def is_framework_array(value: object) -> bool:
+    """Whether this is an array of any library but NumPy. Our own tracers count."""
     return LIBRARY[type(value)] not in (None, "numpy")
 
 
@@ -52,7 +53,12 @@ def describe(value: object) -> str:
 
 
 class Survey:
-    """Where a call's arrays are, as far as the types of its arguments tell."""
+    """A call's library, and where its arrays are, as far as the types of its arguments tell.
+
+    `arrays` has the positions of that library's arrays, and `nested` those of containers and other
+    objects that may hold more. `mixed` says that there is a NumPy value, `copies` that one of them
+    is an `ndarray`, which can change in place, and `numbers_only` that no argument is an array.
+    """
 
     __slots__ = ("arrays", "copies", "library", "mixed", "nested", "numbers_only")
 
@@ -63,7 +69,7 @@ class Survey:
             if library or not isinstance(value, _ATOMIC):
                 places.setdefault(library, []).append(i)
         _, _, *frameworks = places
-        # A built-in body is chained on tracers that hold any library's arrays.
+        # Our tracer may meet another library's arrays, when it chains a built-in composite's rules.
         if len(frameworks) > 1 and TRACED not in frameworks:
             libraries = " and ".join(sorted(frameworks))
             raise TypeError(f"{name}: cannot mix {libraries} arrays in one call")
@@ -78,7 +84,10 @@ _PLAIN = {int, float, complex, bool, str, slice, NoneType, EllipsisType}
 
 
 def gathered(values: Iterable[Any], arrays: list[Array], depth: int = 0) -> bool:
-    """Add the arrays inside `values` to a list, if all else is a literal or a container."""
+    """Append the arrays inside `values` to `arrays`.
+
+    It returns whether everything else in them is a literal or a container.
+    """
     for value in values:
         cls = type(value)
         if LIBRARY[cls]:
@@ -93,7 +102,10 @@ def gathered(values: Iterable[Any], arrays: list[Array], depth: int = 0) -> bool
 def inspect_arguments(
     name: str, values: Sequence[Any], survey: Survey | None = None
 ) -> tuple[Survey, list[Array], list[Any]]:
-    """The survey of everything inside `values`, its arrays, and the objects we can't see into."""
+    """Look inside the containers in `values`, and raise for an array that no rule can take.
+
+    It returns the `Survey` of the contents, their arrays, and the objects that we cannot see into.
+    """
     survey = survey or Survey(name, values)
     if survey.nested and any([opener(type(values[i])) for i in survey.nested]):
         try:

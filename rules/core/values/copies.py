@@ -10,17 +10,21 @@ from rules.backends.arrays import LIBRARY, TRACED
 from rules.core.values.trees import MAX_DEPTH, NestingError, opener
 
 _SHARED_FROM = 2**15
-"""The number of bytes below which a copy costs less than looking for one."""
+"""The size in bytes below which making a copy is cheaper than looking for an earlier one."""
 
 _COPIES: weakref.WeakValueDictionary[Any, np.ndarray] = weakref.WeakValueDictionary()
-"""The large copies that some pullback still holds, by id, and by clues to what they copy."""
+"""The large copies that some pullback still holds.
+
+Each is listed by its id, and by the address and a sample of the array that it was made from.
+"""
 
 
 def shared_copy(x: np.ndarray, reader: Any = None) -> np.ndarray:
-    """A copy that nobody will write into. An earlier one serves if it has the same bits.
+    """A copy of `x` that nobody may write into, or an earlier such copy that has the same bits.
 
-    So a matrix that a loop uses is kept once. A `reader` that runs a user's code, which might write
-    after all, shares only with itself.
+    Sharing means that a matrix which a loop uses at every step is kept only once. `reader` is the
+    table of a function that runs a user's code. That code might write into the copy after all, so
+    its copies are shared only among its own calls.
     """
     if x.nbytes < _SHARED_FROM or type(x) is not np.ndarray or x.dtype.hasobject:
         return x.copy("K")
@@ -57,7 +61,7 @@ def own_copy(x: np.ndarray) -> np.ndarray:
 
 
 def copied(value: Any, copy: Callable[[np.ndarray], Any] = own_copy, depth: int = 0) -> Any:
-    """`value`, with every container and array in it replaced by a copy. JAX's cannot change."""
+    """`value`, with every container and array in it copied, except JAX's immutable arrays."""
     if isinstance(value, np.ndarray):
         return copy(value)
     if library := LIBRARY[cls := type(value)]:

@@ -19,7 +19,7 @@ R = TypeVar("R")
 
 class _Local(threading.local):
     masked = False
-    """Whether the program has given its word that every zero is a mask."""
+    """Whether the program has declared, by `masked()`, that every zero is a mask."""
     live: Any = False
     """Which zeros are live for the rule that is running: all, none, or those flagged.
 
@@ -27,7 +27,7 @@ class _Local(threading.local):
     them out, and gives flags for the arrays of the rule's result, by their shapes.
     """
     finding_masks = False
-    """Whether the tracer is working them out, by pulling back NaN for all that is live."""
+    """Whether the tracer is finding the masks, by pulling back NaN for every live entry."""
 
 
 LOCAL = _Local()
@@ -35,6 +35,7 @@ LOCAL = _Local()
 
 @contextlib.contextmanager
 def declaring(is_masked: bool) -> Iterator[None]:
+    """A context that sets whether every zero is a mask, and keeps JAX's caches apart by that."""
     outer, LOCAL.masked = LOCAL.masked, is_masked
     torch = sys.modules.get("torch")
     try:
@@ -61,7 +62,10 @@ def masked() -> Iterator[None]:
 
 
 def run_as(is_masked: bool, live: Any, f: Callable[..., R], *args: Any) -> R:
-    """`f(*args)` with the zeros taken as given. A `live` of None leaves that as it is."""
+    """`f(*args)`, with `LOCAL.masked` and `LOCAL.live` set to these values meanwhile.
+
+    If `live` is None, the current value stays.
+    """
     local = LOCAL
     if is_masked is not local.masked:
         with declaring(is_masked):
@@ -77,12 +81,13 @@ def run_as(is_masked: bool, live: Any, f: Callable[..., R], *args: Any) -> R:
 
 
 def all_are_masks() -> bool:
+    """Whether the rule that is running may take every zero tangent or cotangent for a mask."""
     local = LOCAL
     return local.live is False or local.masked
 
 
 def live_entries(t: Numeric) -> Array | bool:
-    """Flags for the entries of a tangent that are no masks, or True if all are live."""
+    """Flags for the entries of a tangent that are not masks, or True if all are live."""
     if all_are_masks():
         return t != 0
     flags = None if LOCAL.live is True else LOCAL.live.get(tuple(getattr(t, "shape", ())))

@@ -1,4 +1,7 @@
-"""Between a value's structured tangent and one flat tangent per array, in which None is zero."""
+"""Converting between a container's tangent and a flat list with one tangent per array.
+
+In the flat list, None is zero. A skeleton, as `trees.flatten` returns it, gives the structure.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +21,7 @@ def nest(skeleton: Any, tangents: Sequence[Any]) -> Any:
 
 
 def is_wanted(skeleton: Any, wanted: Sequence[bool]) -> bool:
+    """Whether the skeleton has a leaf whose flag in `wanted` is set."""
     if type(skeleton) is Slot:
         return wanted[skeleton.index]
     return type(skeleton) is Node and any(is_wanted(c, wanted) for c in skeleton.children)
@@ -41,7 +45,7 @@ def unnest(skeleton: Any, tangent: Any, wanted: Sequence[bool], flat: list[Any])
 
 
 def spread(skeletons: Sequence[Any], tangents: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
-    """`unnest` for several values that share one list of leaves."""
+    """The flat list of the tangents of several values, whose skeletons share one list of leaves."""
     flat = [None] * len(wanted)
     for skeleton, tangent in zip(skeletons, tangents):
         unnest(skeleton, tangent, wanted, flat)

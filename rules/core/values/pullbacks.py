@@ -1,4 +1,4 @@
-"""The chores around a rule's pullback: fitting what goes in, and what comes out."""
+"""Checking and projecting the cotangents that go into a rule's pullback and come out of it."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ from rules.core.values.tangents import (
 
 
 def fit(name: str, what: str, project: Callable[[Any], Any], tangent: Any) -> Any:
-    """`project(tangent)`, with its complaint attributed to a function."""
+    """`project(tangent)`. If the tangent does not fit, the error names the function `name`."""
     tangent = unthunk(tangent)
     try:
         return project(tangent)
@@ -31,7 +31,7 @@ def fit(name: str, what: str, project: Callable[[Any], Any], tangent: Any) -> An
 
 
 def fitted_cotangent(name: str, space: Space, bar: Any) -> Any:
-    """What a pullback gave for an array, in that array's space. None is zero."""
+    """A pullback's result `bar`, unthunked and projected into `space`, or None if it is zero."""
     if type(bar) is Thunk:
         bar = bar.compute()
     if space.holds(bar):
@@ -60,7 +60,10 @@ class UnaryPullback(functools.partial):
 
 
 class ProjectedPullback:
-    """A rule's pullback with the core's chores around it. Only `body` holds arrays."""
+    """A rule's pullback `body`, wrapped to check and project the cotangents that pass through.
+
+    Only `body` holds arrays, so an adapter need look nowhere else for residuals.
+    """
 
     __slots__ = ("body", "copies", "inputs", "name", "output")
 
@@ -72,7 +75,7 @@ class ProjectedPullback:
         self.inputs = inputs
         self.output = output
         self.copies = copies
-        """Whether a program calls it, which may change a cotangent that a thunk has yet to read."""
+        """Whether to copy the cotangent, which a user could change before a thunk reads it."""
 
     def with_body(self, body: Any) -> "ProjectedPullback":
         return ProjectedPullback(self.name, body, self.inputs, self.output, self.copies)

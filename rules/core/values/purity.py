@@ -1,4 +1,8 @@
-"""What a call reads beside its arrays: it must hide no derivative, and must not change."""
+"""Checks on what a function reads besides its array arguments.
+
+It must not read a differentiated array from elsewhere, since no rule could give that array a
+derivative. And what it reads must not change, since a rule may run it again later.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -23,6 +27,7 @@ def hidden_error(name: str, where: str = "what the function reads from outside")
 
 
 def changed_error(name: str) -> RuntimeError:
+    """The error to raise when a second run of the function `name` gives another result."""
     return RuntimeError(
         f"{name}: a derivative had to run the function again, and it gave another result. "
         "Something that it reads has changed since the call, or it is random. Pass that as an "
@@ -37,13 +42,20 @@ def attributes(value: object) -> list[Array]:
 
 
 def refuse_hidden_attributes(name: str, value: object) -> None:
-    """A kernel that detaches these, as one written in C must, would leave no sign of them."""
+    """Raise if an object of an unknown class has an attribute that is being differentiated.
+
+    This is checked beforehand because a kernel that detaches the attribute, as one written in C
+    must, would leave no sign of it in the result.
+    """
     if any(backend_of(x).is_tracked(x) for x in attributes(value)):
         raise hidden_error(name, f"an object of type {describe(value)}")
 
 
 def run_on_constants(name: str, kernel: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """The kernel's result, which must be as constant as its arguments are."""
+    """Run a kernel on arguments that are not differentiated, and return its result.
+
+    It raises if the kernel read a differentiated array from elsewhere, such as a closure.
+    """
     run = functools.partial(kernel, *args, **kwargs)
     y = run()
     for x in filter(is_framework_array, atoms(y)):
@@ -55,7 +67,11 @@ def run_on_constants(name: str, kernel: Callable[..., Any], args: Any, kwargs: A
 
 
 def snapshot(value: Any, arrays: list[Array], library: str) -> Any:
-    """As `flatten`, for one library's arrays, with copies of what the caller could change."""
+    """Move the arrays of `library` in `value` to `arrays`, and return the skeleton that is left.
+
+    Unlike `flatten`, it copies containers, NumPy arrays and SciPy's sparse matrices, since the
+    caller could change them before the rule runs.
+    """
     cls = type(value)
     if LIBRARY[cls] == library:
         arrays.append(value)

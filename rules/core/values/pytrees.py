@@ -34,7 +34,12 @@ def _unflatten(cls: type, layout: Any, children: Sequence[Any]) -> Any:
 
 
 def register_pytrees(classes: list[type], is_static: IsStatic) -> None:
-    """For a list that only grows. Importing a framework just for this would take seconds."""
+    """Register the dataclasses in `classes` as pytrees of the frameworks that are loaded.
+
+    Importing a framework just for this would take seconds, so one that is loaded later is served by
+    a later call. Each call handles only the classes that are new to a framework, so it must always
+    be given the same list, which may only grow.
+    """
     with _LOCK:
         for library, count in _SEEN.items():
             if count < len(classes) and sys.modules.get(library):

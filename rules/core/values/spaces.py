@@ -1,4 +1,4 @@
-"""Fitting a tangent to the value it belongs to, without keeping that value alive."""
+"""Tangent spaces, which project a tangent to fit its value without keeping that value alive."""
 
 import functools
 from types import ModuleType, NoneType
@@ -97,7 +97,8 @@ class _NumberSpace(Space):
             tangent = BACKENDS[library].xp.sum(tangent)
         if not self.complex:
             tangent = real_part(tangent)
-        # A framework's array stays one: `float()` would drop its history, or fail on a tracer.
+        # A framework's array is not made a number: `float()` would drop its history, or fail on a
+        # tracer.
         if library and library != "numpy":
             return tangent
         return complex(tangent) if self.complex else float(tangent)
@@ -194,7 +195,8 @@ class _StructureSpace(Space):
     def _project(self, tangent: Any, how: str) -> Any:
         tangent = unthunk(tangent)
         if isinstance(tangent, AbstractZero):
-            # A zero is spelled out on its way in, or forward, so that it can be unpacked.
+            # A zero that enters a rule, or leaves an frule, becomes a container of zeros, so that
+            # it can be unpacked.
             return tangent if how == "reduce" else self.zero()
         return super()._project(tangent, how)
 
@@ -208,7 +210,7 @@ _REAL, _COMPLEX = _NumberSpace(False), _NumberSpace(True)
 
 
 class _Declared(Space):
-    """A user's space, which is spared zeros and thunks."""
+    """Wraps a space that a user registered, so that it never sees symbolic zeros or thunks."""
 
     __slots__ = ("space",)
 
@@ -236,7 +238,7 @@ def has_declared_space(skeleton: Any) -> bool:
 
 
 def tangent_space(x: Any) -> Space:
-    """The `Space` of the tangents of `x`, which `ProjectTo` and every rule's chores consult.
+    """The `Space` of the tangents of `x`, by which `ProjectTo` and the core project them.
 
     `@tangent_space.register` adds a function that gives it for the type of its annotation.
     """

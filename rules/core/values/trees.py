@@ -1,4 +1,9 @@
-"""Taking nested containers apart, and putting them together around other leaves."""
+"""Taking nested containers apart, and putting them together around other leaves.
+
+`flatten` splits a value into a list of leaves and a skeleton, and `rebuild` reverses that. In a
+skeleton, a `Slot` stands for a leaf and a `Node` for a container that held leaves. Everything else
+stays as it was.
+"""
 
 import dataclasses
 import functools
@@ -31,7 +36,10 @@ class ArrayFree:
 
 
 class Layout:
-    """A container without its contents."""
+    """A container's type and keys, from which to build it or its tangent around new contents.
+
+    This base class serves sequences.
+    """
 
     __slots__ = ("cls", "keys")
 
@@ -82,6 +90,7 @@ class _RecordLayout(Layout):
 
 
 def new_record(cls: type, fields: Iterable[tuple[str, Any]]) -> Any:
+    """An instance of `cls` with these attributes, made without calling `__init__`."""
     # `__init__` might validate or transform the fields again, and the class may be frozen.
     record: Any = object.__new__(cls)
     for name, value in fields:
@@ -175,7 +184,7 @@ class _ModuleLayout(_RecordLayout):
 
 def _open_module(module: Any) -> Opened:
     state = vars(module)
-    # Any attribute may hold a tensor, but for the hooks.
+    # Any attribute other than the hooks may hold a tensor.
     fields = {k: v for k, v in state.items() if not ("_hook" in k or k in _MODULE_STORES)}
     fields.update(item for store in _MODULE_STORES for item in state[store].items())
     layout = _ModuleLayout(type(module), tuple(fields))
@@ -187,6 +196,7 @@ _RECORDS: list[type] = [Tangent]
 
 
 def is_record(cls: type) -> bool:
+    """Whether instances are taken apart by their attributes, as those of a dataclass are."""
     return dataclasses.is_dataclass(cls) or issubclass(cls, tuple(_RECORDS))
 
 
@@ -196,7 +206,7 @@ def is_registered(cls: type) -> bool:
 
 
 def see_into(cls: type) -> None:
-    """Treat the attributes of this class's instances as those of a dataclass are."""
+    """Make instances of `cls` containers of their attributes, as those of a dataclass are."""
     _RECORDS.append(cls)
     _forget_openers()
 
@@ -250,7 +260,7 @@ def pytree_first(cls: type) -> Callable[[Any], Opened] | None:
 
 
 class Slot:
-    """Where a leaf was."""
+    """Stands in a skeleton for the leaf that is at `index` in the list of leaves."""
 
     __slots__ = ("index",)
 
@@ -259,7 +269,7 @@ class Slot:
 
 
 class Node:
-    """Where a container was."""
+    """Stands in a skeleton for a container, with the skeletons of its children."""
 
     __slots__ = ("children", "layout")
 
@@ -290,6 +300,7 @@ def flatten(
 
 
 def rebuild(skeleton: Any, leaves: Sequence[Any]) -> Any:
+    """The reverse of `flatten`: the value that `skeleton` describes, with these leaves in it."""
     cls = type(skeleton)
     if cls is Slot:
         return leaves[skeleton.index]
