@@ -1,1 +1,1 @@
-"""The table of adapters, and calling back into AD."""
+"""The table of adapters, and `RuleConfig`, by which a rule calls back into AD."""

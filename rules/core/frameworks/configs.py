@@ -1,4 +1,4 @@
-"""Calling back into whichever system is differentiating."""
+"""`RuleConfig`, by which a rule asks the framework that is running it for other derivatives."""
 
 import contextlib
 import functools
@@ -67,11 +67,15 @@ class RuleConfig(ArrayFree):
 
 
 def ones_like(values: Sequence[Any]) -> list[Array]:
-    """Where to differentiate a linear map. At 0, a guard against 0 × inf could hide its slope."""
+    """Arrays of ones, as the point at which to differentiate a linear map.
+
+    Zeros would not do, since there a guard against 0 × inf could hide the map's slope.
+    """
     return [namespace(y).ones_like(y) for y in values]
 
 
 def config_for(name: str, values: Sequence[Any]) -> RuleConfig:
+    """The `RuleConfig` of the library of the arrays in `values`. For NumPy it is the tracer's."""
     library = inspect_arguments(name, values)[0].library
     library = TRACED if library == "numpy" else library
     if not hasattr(ADAPTERS[library], "config"):
@@ -91,7 +95,7 @@ class _Problem:
         self.own = [i for i, x in enumerate(self.leaves) if config.follows(x)]
 
     def point(self, moving: Sequence[int]) -> list[Array]:
-        """Numbers and NumPy arrays enter the framework only if they move."""
+        """The leaves at the positions `moving`, converted to the framework's arrays if need be."""
         if not self.own:
             raise TypeError("calling back into AD needs a floating array of the config's library")
         model = self.leaves[self.own[0]]
@@ -108,7 +112,11 @@ class _Problem:
 
 
 class _Pullback:
-    """A class, since the torch adapter must not take a framework's own pullback apart."""
+    """The pullback of `rrule_via_ad`.
+
+    It is a class and not a closure because torch's adapter takes closures apart, and must not do
+    that to the framework's own pullback, which this holds.
+    """
 
     def __init__(self, problem: _Problem) -> None:
         self.problem = problem
