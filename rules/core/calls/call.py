@@ -25,7 +25,7 @@ from rules.core.values.trees import ArrayFree, Node, Slot, flatten, is_atom, reb
 Flags = Sequence[bool]
 
 SLOTS = [Slot(k) for k in range(16)]
-"""Made once, for the arguments of signatures that are resolved ahead. None of those is longer."""
+"""Ready-made slots for the fast path, which serves only calls of at most 16 arguments."""
 
 
 class Call(ArrayFree):
@@ -59,13 +59,16 @@ class Call(ArrayFree):
         self.kwargs = kwargs
         self.is_output = is_output
         self.found = found
-        """The resolution, if it has the rrule, and no array is a setting or needs unwrapping."""
+        """The `Resolution`, if its rrule can be called directly on the arguments.
+
+        It cannot be if an array is a setting, or has to be unwrapped.
+        """
         self.is_foreign = table.is_user_code
         """Whether the kernel runs a user's code, which may read or change anything."""
         self.watch = debugging.LOCAL.watch
         self.masked = masks.LOCAL.masked
         self.live: bool | None = True
-        """Whether the rules take zeros as live. None leaves that to whoever runs them."""
+        """Whether the rules take zeros as live, and not as masks. None keeps the current state."""
 
     def arguments(self, arrays: Sequence[Array]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and keyword arguments, with these arrays in their places."""
@@ -73,7 +76,10 @@ class Call(ArrayFree):
         return tuple([rebuild(a, arrays) for a in self.args]), kwargs
 
     def _outputs(self, y: Any, arrays: Sequence[Array]) -> list[Array]:
-        """The arrays in a result. One that the framework could not follow is given to it."""
+        """The arrays in the result `y`, whose skeleton is stored in `output`.
+
+        Floating numbers and NumPy arrays are converted, so that the framework can follow them.
+        """
         outputs: list[Array] = []
         self.output = flatten(y, outputs, self._is_placed)
         return [x if self.is_output(x) else self._placed(x, arrays) for x in outputs]
@@ -98,6 +104,7 @@ class Call(ArrayFree):
         return like(y, floating(next(filter(is_floating, arrays), arrays[0])))
 
     def _refuse_settings(self, moving: Flags) -> None:
+        """Raise if an array that `moving` flags as differentiated is part of a setting."""
         for name, skeleton in self.kwargs.items():
             if is_wanted(skeleton, moving) and name not in self.table.parameters.known:
                 raise TypeError(
@@ -122,7 +129,10 @@ class Call(ArrayFree):
         return not table.find(other, complete) and bool(table.find(mode, complete))
 
     def _as_watched(self, run: F) -> F:
-        """A rule may run later and on another thread. It is debugged and masked as the call was."""
+        """`run`, under the `debug` and `masked` states that held when the call was made.
+
+        They must be restored because a rule may run later, and on another thread.
+        """
         if self.watch is not debugging.LOCAL.watch:
             run = debugging.watching(self.watch)(run)
         return self._as_masked(run)
@@ -140,7 +150,11 @@ class Call(ArrayFree):
         return self._evaluated(self.table.function, arrays)
 
     def _deferred(self, arrays: Sequence[Array]) -> tuple[list[Array], Any]:
-        """The outputs, and for a rule that runs later, the arrays and the value to expect of it."""
+        """The result of `rrule` for a function that has only an frule, which `pull` transposes.
+
+        In place of a pullback it keeps the arrays. For a user's code it also keeps copies of the
+        outputs, to check that the later run gives the same.
+        """
         outputs = self.through_rules(arrays)
         return outputs, (list(arrays), recorded(outputs) if self.is_foreign else [])
 
@@ -241,7 +255,8 @@ class Call(ArrayFree):
     def _pull_by_frule(self, kept: Any, cotangents: Any, wanted: Flags) -> list[Any]:
         arrays, before = kept
         self._refuse_settings(wanted)
-        # A trace comes here straight from the call, and need not pay to check at run time.
+        # Under a trace this directly follows the call, so the check would only slow the compiled
+        # program.
         if before and not any(backend_of(x).is_tracked(x) for x in arrays):
             require_same(self.table.name, self.primal(arrays), before)
         push = functools.partial(self._push_unprojected, arrays, cotangents)

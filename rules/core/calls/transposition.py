@@ -1,4 +1,8 @@
-"""One mode from the other: each is linear, and the reverse-mode derivative of the other."""
+"""Deriving a missing frule from the rrule, or a missing rrule from the frule.
+
+The map that a rule applies to its tangent or cotangent is linear, so differentiating that map in
+reverse mode gives its transpose, which is the other mode.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,7 +18,10 @@ from rules.core.values.spaces import space_of
 
 
 def _irregular(values: Arrays) -> list[Array]:
-    """Entries near 1. A mean could cancel equal ones, and at 0 a guard could hide the slope."""
+    """Arrays shaped as `values`, with unequal entries near 1, at which to probe a linear map.
+
+    Equal entries could cancel, as when a mean is subtracted, and at 0 a guard could hide the slope.
+    """
 
     def like(y: Array, start: int) -> Array:
         ones = namespace(y).ones_like(y)
@@ -94,7 +101,9 @@ def transposed(
             f"attempt raised {type(error).__name__}: {error}"
         ) from error
     if not can_raise:
-        # The product outlasts another transposition. XLA makes it 0 where a vector is one-hot.
+        # No error can be raised, so a failed check gives NaN. It is multiplied in, which survives
+        # another transposition, and also added, since XLA makes the product 0 where a vector is
+        # one-hot.
         spoiled = [cast(namespace(x).where(followed, 0.0, math.nan), x.dtype) for x in answers]
         answers = [x * (1 + nan) + nan for x, nan in zip(answers, spoiled)]
     return replace(zeros, moving, answers)
