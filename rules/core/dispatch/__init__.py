@@ -1,1 +1,1 @@
-"""Each function's methods, and `rrule` and `frule`."""
+"""Each function's table of kernels and rules, and `rrule` and `frule`, which choose from it."""

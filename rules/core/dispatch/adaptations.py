@@ -1,4 +1,4 @@
-"""Rules that take a config or a callable object, made to look like all the others."""
+"""Wrappers that give the usual signature to rules that take a config or a callable object."""
 
 import functools
 import inspect
@@ -11,7 +11,7 @@ from rules.core.values.trees import see_into
 
 
 def _signed(rule: Rule, model: Rule, parameters: list[inspect.Parameter]) -> Rule:
-    """plum reads the signature of a rule."""
+    """`rule`, with the name of `model` and these parameters, since plum dispatches on those."""
     rule.__name__ = getattr(model, "__name__", "rule")
     rule.__dict__["__signature__"] = inspect.Signature(parameters)
     return rule
@@ -22,7 +22,10 @@ def _parameters(rule: Rule) -> list[inspect.Parameter]:
 
 
 def with_config(rule: Rule) -> Rule:
-    """`rule` less a first parameter annotated `RuleConfig`, which the arguments then decide."""
+    """If the first parameter of `rule` is annotated `RuleConfig`, a rule that supplies it.
+
+    The config is that of the library of the other arguments. Any other rule is returned unchanged.
+    """
     if not callable(rule):
         raise TypeError(f"register: expected a function, not a {type(rule).__name__}")
     code, hints = getattr(rule, "__code__", None), getattr(rule, "__annotations__", {})

@@ -32,7 +32,11 @@ def _is_array_or_floating(value: Any) -> bool:
 
 
 def _flatten_data(table: Table, args: tuple[Any, ...]) -> tuple[list[Any], list[Any]]:
-    """Integers may be indices or axes, unless the annotation admits arrays or they come first."""
+    """The skeletons of the arguments, and the leaves that the tracer is to follow.
+
+    An integer may be an index or an axis, so it counts as data only where the parameter's
+    annotation admits arrays. An integer array also counts in the first argument, and in `*args`.
+    """
     parameters, leaves, skeletons = table.parameters, list[Any](), []
     for i, a in enumerate(args):
         is_leaf = _is_array_or_floating if i == 0 else is_floating
@@ -44,7 +48,7 @@ def _flatten_data(table: Table, args: tuple[Any, ...]) -> tuple[list[Any], list[
 
 
 class _Body:
-    """A call of one of our bodies, as a function between flat lists."""
+    """A call of a built-in composite's body, as a function between flat lists of arrays."""
 
     def __init__(self, table: Table, body: Rule, args: Any, kwargs: dict[str, Any]) -> None:
         self.body, self.kwargs = body, kwargs
@@ -79,7 +83,7 @@ def _chained_frule(table: Table, body: Rule, dots: Dots, /, *args: Any, **kwargs
 
 
 def _unreachable(table: Table, value: Any) -> Any:
-    """What stands for the tangent of an argument that has arrays in an object of unknown layout."""
+    """A `not_implemented` tangent if `value` has arrays in an object we cannot open, else None."""
     for x in atoms(value):
         held = () if callable(x) or LIBRARY[type(x)] else getattr(x, "__dict__", {}).values()
         if any(LIBRARY[type(v)] and is_floating(v) for v in held):
@@ -91,7 +95,7 @@ def _unreachable(table: Table, value: Any) -> Any:
 
 
 def _as_real(table: Table, args: tuple[Any, ...]) -> list[Any]:
-    """A framework gives integer data no derivative."""
+    """The arguments with integer data made floating, which a framework can differentiate."""
     hints = map(table.parameters.array_hint, range(len(args)))
     return [
         floating(x) if h and LIBRARY[type(x)] and is_data(x) else x for x, h in zip(args, hints)
@@ -127,7 +131,11 @@ def runs_user_code(body: Rule, args: tuple[Any, ...]) -> bool:
 
 
 def derive(table: Table, body: Rule, mode: str, args: tuple[Any, ...]) -> Rule:
-    """The rule that follows from a body."""
+    """The rule in `mode` that follows from `body`.
+
+    The tracer chains the rules in a built-in body. A body that may run a user's code is
+    differentiated by the framework.
+    """
     if not (runs_user_code(body, args) or (table.is_user_code and body is table.body)):
         return functools.partial(_chained_rrule if mode == "rrule" else _chained_frule, table, body)
     return functools.partial(_rrule_by_config if mode == "rrule" else _frule_by_config, table, body)

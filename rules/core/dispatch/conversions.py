@@ -1,6 +1,6 @@
-"""Arguments that a function replaces by others before it dispatches.
+"""Converting an argument to another type before dispatch, and its tangent along with it.
 
-That serves values which no type tells apart, as torch's sparse tensors.
+This serves values that dispatch cannot recognize by type, such as torch's sparse tensors.
 """
 
 import functools
@@ -11,7 +11,10 @@ from rules.core.values.tangents import Thunk, is_zero, unthunk
 
 
 class Conversion(NamedTuple):
-    """`inward` turns a tangent of the original into one of `value`, and `outward` back."""
+    """The `value` that replaces an argument, with the maps between their tangents.
+
+    `inward` turns a tangent of the argument into one of `value`, and `outward` does the reverse.
+    """
 
     value: Any
     inward: Callable[[Any], Any]
@@ -36,6 +39,7 @@ def _outward(s: Conversion, bar: Any) -> Any:
 def pulled_outward(
     found: Sequence[Conversion | None], pull: Any, y_bar: Any, *, lazy: bool = False
 ) -> Any:
+    """Run a pullback of the converted arguments, and return cotangents of the original ones."""
     own, *bars = pull(y_bar, lazy=lazy)
     for i, s in enumerate(found):
         if s:
@@ -45,5 +49,6 @@ def pulled_outward(
 
 
 def pushed_inward(found: Sequence[Conversion | None], dots: Sequence[Any]) -> tuple[Any, ...]:
+    """Convert an frule's `dots` to tangents of the converted arguments."""
     given = [s.inward(d) if s and not is_zero(d) else d for s, d in zip([None, *found], dots)]
     return *given, *dots[len(given) :]

@@ -17,11 +17,13 @@ from rules.core.values.trees import atoms, map_leaves
 
 
 class Watch(NamedTuple):
+    """The state of `debug` on one thread."""
+
     strict: bool
     name: str | None = None
-    """The built-in function that is running. Its helpers answer to its name."""
+    """The built-in function that is running, whose name goes on errors in those that it calls."""
     in_rule: bool = False
-    """Whether that function's own rule is running, which is judged as a whole."""
+    """Whether that function's own rule is running. `strict` judges it whole, not call by call."""
 
 
 class _Local(threading.local):
@@ -60,7 +62,7 @@ def debug(*, strict: bool = False) -> Iterator[None]:
 
 
 def named(table: Table, f: Rule) -> Rule:
-    """`f`, with the errors of the functions that it calls given to the table's, if that is ours."""
+    """`f`, made to report what `debug` finds under the table's name, if that is a built-in's."""
     if (watch := LOCAL.watch) is None or watch.name or not _is_built_in(table):
         return f
     return watching(watch._replace(name=table.name))(f)
@@ -109,12 +111,12 @@ def _refuse_kink(name: str, table: Table, i: int, y: Any, args: Sequence[Any], k
 
 
 def _ones(tangent: Any) -> Any:
-    """A zero tangent would hide an infinite slope."""
+    """Ones in place of a tangent, to probe for an infinite slope that a zero would hide."""
     return namespace(tangent).ones_like(tangent) if is_numeric(tangent) else tangent
 
 
 def watched(table: Table, mode: str, rule: Rule) -> Rule:
-    """`rule`, with the checks of the calling thread."""
+    """`rule`, wrapped in the checks of `debug` if that is on in the calling thread."""
     if (watch := LOCAL.watch) is None:
         return rule
     built_in, strict = _is_built_in(table), watch.strict and not watch.in_rule

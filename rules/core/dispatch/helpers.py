@@ -1,4 +1,7 @@
-"""This package's own primitives and classes that it does not export, which no error should name."""
+"""Keeping the names of helpers out of error messages.
+
+A helper is a primitive or a class of this package that users do not call, and so would not know.
+"""
 
 import re
 import sys
@@ -14,6 +17,7 @@ def is_ours(f: Any) -> bool:
 
 
 def is_helper(f: Any) -> bool:
+    """Whether `f` is part of this package, but is not exported to its users."""
     if not is_ours(f):
         return False
     if f.__module__ in ("rules.authoring", "rules.adapting"):  # Rules call these, and users do not.
@@ -24,7 +28,7 @@ def is_helper(f: Any) -> bool:
 
 
 def answer_for_helpers(table: Any, error: Exception) -> None:
-    """Put the name of a public function on an error that a helper raised while it ran."""
+    """If the message of `error` starts with a helper's name, put that of `table` in its place."""
     message = error.args[0] if error.args else None
     if not (isinstance(message, str) and (subject := _SUBJECT.match(message))):
         return

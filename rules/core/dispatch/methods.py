@@ -10,7 +10,7 @@ Rule = Callable[..., Any]
 
 
 def opted_out(*args: Any) -> None:
-    """The method that stands where a function has no rule on purpose."""
+    """The placeholder that `opt_out` registers as a rule, to say that there is none on purpose."""
 
 
 class Methods:
@@ -28,7 +28,10 @@ class Methods:
         self._known = 0
 
     def add(self, rule: Rule, types: Sequence[Any] | None, sources: Sequence[Any] = ()) -> None:
-        """`types` stand in for the annotations of `rule`. A shorthand made it of `sources`."""
+        """Add a method, which is chosen by `types` if they are given, and else by its annotations.
+
+        If a shorthand built the rule, `sources` are the functions that its author supplied.
+        """
         with self._lock:
             self.rules.append((rule, types))
             self.sources += filter(None, sources or [rule])
@@ -60,7 +63,7 @@ class Methods:
             return list(self._dispatching().methods) if self.rules else []
 
     def go_by_types(self) -> bool:
-        """Whether no annotation depends on values, so that a choice may be kept."""
+        """Whether no annotation depends on values, so that a choice may be cached by type."""
         return all(method.signature.is_faithful for method in self.listed())
 
     def choose(self, args: tuple[Any, ...]) -> Rule | None:
@@ -76,7 +79,7 @@ class Methods:
                 return None
 
     def signature(self, rule: Rule, args: tuple[Any, ...], skip: int = 0) -> Any:
-        """The one by which `rule` takes these arguments, with a type for each after `skip`."""
+        """The signature by which `rule` matches `args`, with one type for each after `skip`."""
         import plum
 
         found = (m.signature for m in self.listed() if m.implementation is rule)

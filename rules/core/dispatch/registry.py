@@ -1,4 +1,4 @@
-"""`rrule` and `frule`: dispatch, with the chores that would otherwise be in every rule."""
+"""`rrule` and `frule`: finding a rule, and the checking, copying and projecting around it."""
 
 import functools
 import sys
@@ -44,7 +44,10 @@ R = TypeVar("R", covariant=True)
 
 
 def method_for(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
-    """The rule for the complete arguments."""
+    """The rule in `mode` for `args`, which include the defaults, or else a `NoRuleError`.
+
+    If none is registered, it is derived from a composite's body or a kernel for these types.
+    """
     rule = table.find(mode, args)
     if rule and rule is not opted_out:
         return debugging.watched(table, mode, rule) if debugging.DEPTH else rule
@@ -112,6 +115,7 @@ def option_error(table: Table, position: int) -> TypeError:
 def run_frule(
     table: Table, dots: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Forward:
+    """`frule` on arguments that are already bound and inspected."""
     try:
         y, y_dot = unprojected_frule(table, dots, args, kwargs)
     except Exception as error:
@@ -123,7 +127,10 @@ def run_frule(
 def prepare(
     f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Table, tuple[Any, ...], dict[str, Any]]:
-    """The table of `f`, and its arguments bound and inspected, after `f` if it is an object."""
+    """The table of `f`, and its arguments, bound and inspected.
+
+    If `f` is a callable object whose class has the rules, it becomes the first argument.
+    """
     table = lookup(f)
     if table is None and (table := known_table(call_method(type(f)))):
         args = (f, *args)
@@ -194,7 +201,8 @@ def rrule(f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     """
     # Our own rules change nothing in place, and what they are given has been copied already.
     copies = not sys._getframe(1).f_globals.get("__name__", "").startswith("rules.")
-    # On small NumPy arrays, the checks that types settle would cost more than the rule.
+    # A fast path for types that were resolved before. On small NumPy arrays, repeating the checks
+    # would cost more than the rule.
     table = (
         None
         if kwargs or debugging.DEPTH
@@ -227,7 +235,7 @@ def rrule(f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
 @quiet
 def _look_up_and_run(f: Any, args: Any, kwargs: Any, copies: bool) -> tuple[Any, Any]:
     if any(found := _conversions(f, args)):
-        if copies:  # A cotangent is given the pattern that its argument has by then.
+        if copies:  # A sparse cotangent takes its argument's pattern, which could change.
             found = [s and conversion_of(copied(x)) for s, x in zip(found, args)]
         y, pull = _look_up_and_run(f, converted_arguments(found, args), kwargs, copies)
         return y, functools.partial(pulled_outward, found, pull)

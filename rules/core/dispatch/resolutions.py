@@ -21,9 +21,11 @@ def format_hint(hint: Any) -> str:
 
 
 class Resolution(Survey):
-    """It holds while `version` is the current one. Rules are chosen only once they are needed.
+    """What a function does with arguments of given types: which kernel and rules it runs.
 
-    What types do not decide, such as a dtype or the contents of a container, is checked each call.
+    It is cached, and is valid while `version` is the current `RegistryVersion`. Rules are chosen
+    only once they are needed. What types do not decide, such as a dtype or the contents of a
+    container, is checked on each call.
     """
 
     __slots__ = (
@@ -39,11 +41,11 @@ class Resolution(Survey):
         self.defect, self.is_strict = backend.defect, backend.is_strict
 
         self.kernel: Rule | None = None
-        """One that was registered for these types."""
+        """The kernel that was registered for these types, if there is one."""
         self.refusal: str | None = None
-        """Why the function does not take these types."""
+        """The error message, if the function does not take these types."""
         self.rules: dict[str, Rule | None] | None = None
-        """By mode, once chosen."""
+        """The rule for each mode, once `chosen` has run."""
         self.body: Rule | None = None
         """What to differentiate in place of a rule that is missing."""
         self.rrule: Rule | None = None
@@ -69,10 +71,10 @@ class Resolution(Survey):
         self.is_plain = not (self.kernel or self.refusal or self.numbers_only) and all(
             type(values[i]) is tuple for i in self.nested
         )
-        """Whether the arguments are arrays, atoms and perhaps tuples, for the function's kernel."""
+        """Whether the default kernel runs, and no argument but a tuple needs to be looked into."""
 
     def _misfits(self, table: "Table", args: tuple[Any, ...]) -> Iterator[str]:
-        """Parameters that are annotated as arrays, or as None, and have something else."""
+        """An error message for each argument that does not fit an annotation of arrays or None."""
         parameters = table.parameters
         for i, (value, name) in enumerate(zip(args, parameters.names)):
             if value is not None and parameters.annotations[i] is None:
@@ -98,7 +100,7 @@ class Resolution(Survey):
         return False
 
     def defect_in(self, args: tuple[Any, ...]) -> bool:
-        """For NumPy arrays that are given by position."""
+        """Whether one of the NumPy arrays among the positional `args` has a non-numeric dtype."""
         for i in self.arrays:  # noqa: SIM110
             if args[i].dtype.kind not in "fciub":
                 return True
@@ -110,7 +112,11 @@ class Resolution(Survey):
         return methods.choose(args)
 
     def chosen(self, table: "Table", bound: tuple[Any, ...]) -> dict[str, Rule | None]:
-        """The rules. One never runs for a kernel that is more specific than itself."""
+        """The rule for each mode, or None. The first call also fills in the fields that follow.
+
+        A rule is passed over if the kernel for these types is more specific, since it was not
+        written for that kernel.
+        """
         if self.rules is not None:
             return self.rules
         args, rules = (*bound, *self.defaults), dict[str, Any]()
@@ -134,6 +140,7 @@ class Resolution(Survey):
         return rules
 
     def _shortcut(self, table: "Table", bound: tuple[Any, ...], rules: Any) -> Rule | None:
+        """The rrule, if it can be called directly with the arguments and then `defaults`."""
         if self.binds or self.refusal or not table.is_declared:
             return None
         if not any(rules.values()) and (alias := table.alias()) and not self.kernel:

@@ -1,4 +1,7 @@
-"""What a program's own call of `rrule` copies, so that its pullback owns what it reads."""
+"""The copies that `rrule` makes when a user calls it directly.
+
+They let the user change the arguments and the result in place before calling the pullback.
+"""
 
 import functools
 from collections.abc import Container
@@ -16,12 +19,16 @@ _NUMBERS = {int, float, np.float64}
 
 
 def unread_by(rule: Any) -> Container[int]:
-    """What a shorthand's pullback is known not to read: 0 is the result, and 1 an argument."""
+    """The values that a shorthand's pullback is known not to read, and that need no copy.
+
+    0 stands for the result, and i + 1 for argument i.
+    """
     method = rule.func if type(rule) is functools.partial else None
     return getattr(getattr(method, "__self__", rule), "unread", ())
 
 
 def kept_arguments(table: Table, args: tuple[Any, ...], unread: Container[int]) -> tuple[Any, ...]:
+    """The arguments to give the rule: copies of all those that its pullback may read."""
     reader, kept = table if table.is_user_code else None, [*args]
     for i, x in enumerate(args):
         if i + 1 in unread:
@@ -34,7 +41,11 @@ def kept_arguments(table: Table, args: tuple[Any, ...], unread: Container[int]) 
 
 
 def released(y: Any, args: tuple[Any, ...], kept: tuple[Any, ...], unread: Container[int]) -> Any:
-    """The result, or a copy if the pullback may read it, or an argument that it is a view of."""
+    """The result to give the user, who may change it in place.
+
+    It is a copy if the pullback may read `y`, or if `y` may share memory with an argument that was
+    copied for the pullback.
+    """
     if 0 in unread:
         is_new = type(y) is np.ndarray and y.base is None
         for x, copy in zip(args, kept):
@@ -46,7 +57,10 @@ def released(y: Any, args: tuple[Any, ...], kept: tuple[Any, ...], unread: Conta
 
 
 def watching(table: Table, pullback: Pullback, args: Any) -> Pullback:
-    """An object of an unknown class cannot be copied, so the arrays that it holds must stay."""
+    """`pullback`, made to raise if an array in an object of an unknown class has changed.
+
+    Such an object cannot be copied, so a change can only be detected.
+    """
     held = [
         (owner, name, shared_copy(x))
         for owner in atoms(args)

@@ -1,4 +1,4 @@
-"""Each function's methods, and how a function is found."""
+"""The `Table` that holds a function's kernels and rules, and finding the table of a function."""
 
 import functools
 import importlib
@@ -53,14 +53,17 @@ class Table(ArrayFree):
     """
 
     call_type: Any = None
-    """What an adapter is given in place of a plain `Call`."""
+    """The subclass of `Call` to give an adapter, if the plain one will not do."""
     converts_arguments = False
     leading: Sequence[str] = ()
     """A library's names for the first parameters, which their translation may name otherwise."""
     synonyms: Mapping[str, str] = {}
     """The library's other names for keywords."""
     uncovers: Any = None
-    """Given the arguments, it returns the first with no array hidden in a function inside it."""
+    """An optional function that is given both arguments, and returns a new first one.
+
+    In that, the arrays that a function inside it reads from a closure have been made explicit.
+    """
 
     def __init__(self, function: Any, name: str | None = None) -> None:
         self.function = function
@@ -89,12 +92,16 @@ class Table(ArrayFree):
 
     @property
     def is_declared(self) -> bool:
-        """Whether there is anything to say what the parameters are."""
+        """Whether a body, a rule or a registered kernel exists to say what the parameters are."""
         return bool(self.body or self.rrules.any or self.frules.any or self.kernels.any)
 
     @functools.cached_property
     def parameters(self) -> Parameters:
-        """Those of the function. A C function has none, or has `out`, so its first rule's serve."""
+        """The function's parameters.
+
+        A C function has no signature, or one that includes `out`, so that of its first rule is
+        used.
+        """
         source = self.body or self.function
         if inspect.isfunction(inspect.unwrap(source)):
             return Parameters(inspect.signature(source))
@@ -111,7 +118,7 @@ class Table(ArrayFree):
     def respelled(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Any, dict[str, Any]]:
-        """A call with the library's keywords, as the body takes it."""
+        """The arguments of a library function, with its keywords changed to the translation's."""
         kwargs = dict(kwargs)
         for theirs, ours in self.synonyms.items():
             if theirs in kwargs and ours not in kwargs:
@@ -148,6 +155,7 @@ class Table(ArrayFree):
         return args + self.parameters.defaults[len(args) :]
 
     def resolve(self, args: tuple[Any, ...], kwargs: dict[str, Any] = {}) -> Resolution:  # noqa: B006
+        """The `Resolution` for the types of these arguments, from the cache if it is current."""
         key = (*map(type, args), *map(type, kwargs.values()), *kwargs)
         found = self.resolutions.get(key)
         if found is None or found.version != RegistryVersion.number:
@@ -166,7 +174,7 @@ class Table(ArrayFree):
         return bool(self.find("rrule", args) or self.find("frule", args))
 
     def alias(self) -> "Table | None":
-        """That of the primitive which this function is another name for."""
+        """The table of the body, if this function is just another name for one that has a table."""
         return known_table(self.body)
 
     def add_kernel(self, kernel: F) -> F:
@@ -204,7 +212,11 @@ class Table(ArrayFree):
 
 
 def _completed(table: Table, kernel: Rule) -> tuple[Rule, list[Any] | None]:
-    """A kernel that may leave out the last parameters, as one that takes them or not."""
+    """Wrap a kernel that may omit the function's last parameters, so that it accepts them all.
+
+    The wrapper raises unless the omitted ones have their defaults. It is returned with the types to
+    dispatch on.
+    """
     own = Parameters(inspect.signature(kernel, eval_str=True))
     source = table.body or table.function
     if own.variadic or not inspect.isfunction(inspect.unwrap(source)):
@@ -248,6 +260,7 @@ def load_translations() -> None:
 
 
 def known_table(f: Any) -> Table | None:
+    """The table of `f`, or None. Unlike `lookup`, it loads no translations."""
     try:
         table = TABLES.get(f)
     except TypeError:  # Unhashable.
@@ -258,6 +271,7 @@ def known_table(f: Any) -> Table | None:
 
 
 def lookup(f: Any) -> Table | None:
+    """The table of `f`, or None. It loads the translations if `f` is not found without them."""
     if (table := known_table(f)) is None:
         load_translations()
         return known_table(f)
@@ -265,7 +279,7 @@ def lookup(f: Any) -> Table | None:
 
 
 def call_method(cls: type) -> Any:
-    """What calling an instance runs, if that is written in Python. The object's rules are its."""
+    """The `__call__` of `cls`, if it is written in Python. An instance's rules are kept on it."""
     method = inspect.getattr_static(cls, "__call__", None)
     return method if inspect.isfunction(method) else None
 
