@@ -1,10 +1,11 @@
-"""Keeping `torch.compile` out of dispatch.
+"""Keeping `torch.compile` out of dispatch, by making each call of a primitive one step of a graph.
 
-This is the core's one piece of torch. It cannot live in the adapter, because a program's first
-call may be a compiled one and Dynamo cannot trace an import.
+Dynamo is the part of `torch.compile` that traces Python code. This is the core's one piece of
+torch. It cannot live in the adapter, because a program's first call may be a compiled one and
+Dynamo cannot trace an import.
 
-A step of a graph takes and returns only tensors, literals and plain containers. So classes and
-functions travel by key, and a record as its class and its fields.
+A step takes and returns only tensors, literals and plain containers. So a class or a function is
+stored here and passed as a string key, and a dataclass is passed as its class and its fields.
 """
 
 import sys
@@ -36,7 +37,7 @@ _MARK = "chainrules: by key"
 # Dynamo reads an attribute when it gets there, where it would copy a dict beforehand.
 _HELD = SimpleNamespace(plan=None)
 _STEPS: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
-"""A step is held only once a graph has it, so that its primitive can be freed until then."""
+"""The steps by key. They are held weakly, so that a primitive can be freed if no graph has it."""
 _READS = "is given a function that may read anything"
 _LOOPS = "loops until values converge"
 
@@ -51,7 +52,7 @@ def _constant(f: F) -> F:
 
 
 def _key(value: Any) -> str:
-    """A string, since Dynamo would turn an integer that varies into a symbol."""
+    """The key of an object. It is a string, since Dynamo turns a varying integer into a symbol."""
     return f"n{id(value)}"
 
 
@@ -73,7 +74,10 @@ def _frozen(value: Any) -> Any:
 
 
 def _state(key: str) -> str:
-    """What a graph would freeze of the function that is held under `key`."""
+    """A fingerprint of the Python state that the function held under `key` reads.
+
+    A graph would freeze that state, so it must be compiled again when the fingerprint changes.
+    """
     if not hasattr(_HELD, key) or key.startswith("_"):
         raise AttributeError(key)
     return repr([*map(_frozen, reached(_held(key)))])
@@ -93,13 +97,16 @@ def _hold_users(step: str) -> str:
 
 
 def _guard_state(key: str) -> bool:
-    """Dynamo traces this."""
+    """Guard the graph on the state that the function under `key` reads. Dynamo traces this."""
     return bool(key and getattr(_STATE, key))
 
 
 @_constant
 def _remember(value: Any) -> bool:
-    """Whether a graph may hold `value`. Dynamo would not notice a change in a closure."""
+    """Hold a class or a function under its key, and return whether a graph may use it.
+
+    It may not use a closure, since Dynamo would not notice a change in it.
+    """
     _hold(value)
     return isinstance(value, type) or value in PRIMITIVES or not value.__closure__
 
@@ -139,19 +146,26 @@ def _plan() -> Any:
 
 
 def _packed_as(how: str, held: Any, names: Any = (), parts: Any = ()) -> tuple[Any, ...]:
-    """Taking an `id`, as `_key` does, guards the graph on that object."""
+    """The tuple that stands for an object in a graph, which `_unpack` reads.
+
+    Taking an `id`, as `_key` does, guards the graph on that object.
+    """
     return _MARK, how, _key(held), tuple(names), tuple(parts)
 
 
 def _is_primitive(f: Any) -> bool:
-    """Dynamo traces this. It cannot hand `_remember` a function that the graph itself defines."""
+    """Whether `f` is a primitive. Dynamo traces this.
+
+    It avoids `_remember`, to which Dynamo cannot hand a function that the graph itself defines.
+    """
     return type(f) is FunctionType and hasattr(f, "__wrapped__") and _is_known_primitive(f)
 
 
 def _pack(value: Any, unfit: list[str]) -> Any:
-    """Dynamo traces this. A graph would turn lists and dicts into classes of its own.
+    """`value` in a form that a step can take. Dynamo traces this.
 
-    `unfit` collects the reasons why a graph cannot hold the value.
+    Lists and dicts are packed too, since a graph would turn them into classes of its own. `unfit`
+    collects the reasons why a graph cannot hold the value.
     """
     cls = type(value)
     if cls is tuple:
@@ -205,6 +219,7 @@ def _unpack(value: Any) -> Any:
 
 
 def _as_plan(skeleton: Any) -> Any:
+    """The skeleton of a step's result as nested tuples, which Dynamo can keep as a constant."""
     if type(skeleton) is Slot:
         return (skeleton.index,)
     if type(skeleton) is not Node:
@@ -217,14 +232,17 @@ def _as_plan(skeleton: Any) -> Any:
 
 
 def _follow(plan: Any, tensors: Any) -> Any:
-    """Dynamo traces this."""
+    """Build a step's result from its tensors and the plan from `_as_plan`. Dynamo traces this."""
     if len(plan) == 1:
         return tensors[plan[0]]
     return _build(plan[0], plan[1], plan[2], [_follow(part, tensors) for part in plan[3]])
 
 
 def holds_proxies(record: Any) -> bool:
-    """To put a frozen dataclass in a graph, Dynamo builds it around proxies for its tensors."""
+    """Whether `record` holds Dynamo's proxies in place of tensors.
+
+    Dynamo builds a frozen dataclass around proxies in order to put it in a graph.
+    """
     return any(type(x).__module__.startswith("torch.fx") for x in atoms(record))
 
 

@@ -39,7 +39,7 @@ def _is_numpy_scalar(value: Any) -> bool:
 
 
 def _inspect_and_enter(table: Table, kernel: Rule, args: Args, kwargs: Kwargs) -> Any:
-    """The way for any arguments."""
+    """The general path of a call, which takes any arguments and makes every check."""
     if table.converts_arguments and any(others := [*map(conversion_of, args)]):
         return _inspect_and_enter(table, kernel, converted_arguments(others, args), kwargs)
     if table.uncovers and len(args) == 2:
@@ -73,7 +73,10 @@ def _inspect_and_enter(table: Table, kernel: Rule, args: Args, kwargs: Kwargs) -
 def _enter_with_containers(
     table: Table, kernel: Rule, found: Resolution, args: Args, kwargs: Kwargs
 ) -> Any:
-    """The way for containers that hold only literals, and sound arrays of one library."""
+    """A faster path, for containers that hold only literals and valid arrays of one library.
+
+    Anything else goes on to `_inspect_and_enter`.
+    """
     arrays: list[Any] = []
     is_simple = not (found.kernel or found.refusal) and gathered((*args, *kwargs.values()), arrays)
     if not (is_simple and arrays):
@@ -95,6 +98,10 @@ def _enter_with_containers(
 def _differentiate(
     table: Table, kernel: Rule, found: Resolution, library: str, args: Args, kwargs: Kwargs
 ) -> Any:
+    """Take the arguments apart into a `Call` and its arrays, and hand those to the adapter.
+
+    If no rule applies and there is a body, the body runs instead, for the framework to follow.
+    """
     given = args, kwargs
     if found.binds:
         args, kwargs = table.bind(args, kwargs)
@@ -122,7 +129,11 @@ def _differentiate(
 
 
 def entry_of(table: Table, kernel: Rule) -> Callable[[Args, Kwargs], Any]:
-    """A plain function, since Dynamo cannot always look at a bound method."""
+    """The function `enter(args, kwargs)` that every call of a primitive goes through.
+
+    It has the fastest path, for types that were resolved before, and falls back on the others. It
+    is a plain function, since Dynamo cannot always look at a bound method.
+    """
     resolutions, bare = table.resolutions, loud(kernel)
 
     def enter(args: Args, kwargs: Kwargs) -> Any:

@@ -27,7 +27,7 @@ def primitive_function(table: Table, kernel: Callable[..., Any]) -> Any:
 
 
 def plain_primitive(kernel: Callable[..., Any]) -> Any:
-    """`primitive` of a function, without its options."""
+    """What `primitive(kernel)` returns for a function, when no options are given."""
     # On NumPy, as in the frameworks, the inf and NaN in our own functions do not warn.
     kernel = quiet(kernel) if is_ours(kernel) and loud(kernel) is kernel else kernel
     table = Table(kernel)

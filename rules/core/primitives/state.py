@@ -22,7 +22,7 @@ LITERALS = (int, float, complex, str, np.generic, type(None))
 
 @functools.lru_cache(1024)
 def _names(code: CodeType) -> frozenset[str]:
-    """Its globals and attributes, and the strings that may be keys."""
+    """The globals and attributes that `code` names, and its strings, which may be dict keys."""
     inner = [_names(c) for c in code.co_consts if type(c) is CodeType]
     return frozenset(code.co_names).union([c for c in code.co_consts if type(c) is str], *inner)
 
@@ -92,7 +92,10 @@ def users_functions(table: Any) -> list[Any]:
 
 
 def reached(*functions: Any) -> Iterator[Any]:
-    """The values in their closures and globals, in what those hold, and in what they call."""
+    """Every value that these functions may read, as far as the search goes.
+
+    It follows their closures and globals, what those hold, and the functions that they call.
+    """
     queue, seen = [(f, frozenset[str]()) for f in functions], set()
     for value, names in queue:
         key = id(value), None if type(value) is FunctionType else names
@@ -104,7 +107,10 @@ def reached(*functions: Any) -> Iterator[Any]:
 
 
 def checksum(x: np.ndarray) -> tuple[int, int]:
-    """A sum sees a change anywhere, at the speed of memory. The sample sees a reordering."""
+    """A cheap fingerprint of an array's contents: the sum of its words, and a sample's CRC.
+
+    The sum detects a change anywhere, at the speed of memory. The sample detects a reordering.
+    """
     if x.dtype.hasobject or not x.nbytes or (x.flags.owndata and not x.flags.writeable):
         return 0, 0
     words = np.asarray(x).ravel("K").view(f"u{math.gcd(x.itemsize, 8)}")

@@ -65,6 +65,8 @@ class Primitive(Function, Protocol[P, R]):
 
 
 class Returning(Protocol[P, R]):
+    """Matches a primitive by the parameters and the return type of its kernel."""
+
     @property
     def __wrapped__(self) -> Callable[P, R]: ...
 

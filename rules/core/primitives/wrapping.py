@@ -1,4 +1,4 @@
-"""Other callables than primitives, made to carry their rules into a framework."""
+"""`wrap`, which makes a framework use the rules of a callable that is not a primitive."""
 
 import functools
 import pkgutil
