@@ -1,4 +1,4 @@
-"""A call as a host primitive's own kernel and rules see it."""
+"""Running a host primitive's kernel and rules as their author wrote them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -28,7 +28,10 @@ def _map_constants(f: Callable[[Array], Array], skeleton: Any) -> Any:
 
 
 def _reordered(leaves: Sequence[Any], source: Any, target: Any) -> list[Any]:
-    """A rule may build a dict in another order than `result_like` does."""
+    """The `leaves` of the skeleton `source`, in the order of the skeleton `target`.
+
+    The two may differ because a rule may build a dict in another order than `result_like` does.
+    """
     return spread([target], [nest(source, leaves)], [True] * len(leaves))
 
 
@@ -40,9 +43,11 @@ def _dense(tangents: Sequence[Any], likes: Sequence[Any], wanted: Flags) -> list
 
 
 class AsWritten:
-    """The `outer` call at `xs`, of any library. NumPy's may have the leading axes `batch`.
+    """Runs the user's kernel and rules for the call `outer` directly on the arrays `xs`.
 
-    Cotangents and tangents are in the order of the outer call, and what is `wanted` is dense.
+    These are NumPy arrays on the host, which may have the leading axes `batch`, or a framework's
+    arrays when a rule is itself differentiated. Tangents and cotangents are in the order of the
+    outer call. Those that are `wanted` are returned as arrays even if they are zero.
     """
 
     def __init__(self, outer: Call, xs: Sequence[Any], batch: Shape = ()) -> None:
@@ -59,7 +64,10 @@ class AsWritten:
         self.call.masked, self.call.live = outer.masked, outer.live
 
     def _aligned(self, x: Array) -> Array:
-        """Pads the axes after the batch, or they would broadcast against another's batch."""
+        """`x`, with axes of length 1 inserted after the batch so that all arguments have one rank.
+
+        Otherwise one argument's own axes would broadcast against another's batch axes.
+        """
         shape = x.shape[len(self.batch) :]
         return x.reshape(*self.batch, *[1] * (self.rank - len(shape)), *shape)
 
@@ -96,7 +104,7 @@ class AsWritten:
         return _reordered(ys, self.call.output, self.outer.output)
 
     def rrule(self) -> tuple[list[Any], Run]:
-        """The outputs, in the rule's order, and the run whose work is their pullback."""
+        """The outputs, in the rule's order, and a `Run` that holds their pullback."""
         ys, pullback = self.call.rrule(self.xs)
 
         def pull(vs: Sequence[Any], wanted: Flags) -> list[Any]:
@@ -109,7 +117,7 @@ class AsWritten:
         return ys, Run(pull, is_overwritten=watch(None if type(pullback) is tuple else pullback))
 
     def derivative(self, vs: Any, before: Any = (), *, reverse: bool, wanted: Flags) -> list[Any]:
-        """The vjp or the jvp, by a run that must give the outputs from `before`."""
+        """The vjp or the jvp, from a new run of the rule, whose outputs must match `before`."""
         if reverse:
             ys, run = self.rrule()
             self.require_same(ys, before)

@@ -15,17 +15,19 @@ Shape = tuple[int, ...]
 
 
 class Spec:
+    """The shape and dtype that an array in the result is declared to have."""
+
     def __init__(self, shape: Any, dtype: Any) -> None:
         self.shape, self.dtype = tuple(shape), dtype
 
 
 class Part(NamedTuple):
-    """One run of a function, within a call to the host."""
+    """What a function is told about one of its runs. Under `vmap`, a host call may make several."""
 
     batch: Shape
     """The leading axes of its arrays."""
     held: list[Any]
-    """What the runs leave to be kept."""
+    """A list, shared by the runs, to which each appends what is to be kept for the pullback."""
 
 
 def has_shape(value: Any) -> bool:
@@ -33,7 +35,7 @@ def has_shape(value: Any) -> bool:
 
 
 def _spec(like: Any, arrays: list[Array]) -> Spec:
-    """A Python number stands for a scalar in the precision of the arrays."""
+    """The shape and dtype of `like`. A Python number means a scalar in the arrays' precision."""
     if hasattr(like, "shape"):
         return Spec(like.shape, like.dtype)
     backend = backend_of(*arrays)
@@ -66,7 +68,11 @@ def _problem(y: Any, spec: Spec, batch: Shape) -> str | None:
 def _in_parts(
     f: Callable[..., list[Array]], xs: Sequence[Array], rank: int, count: int, specs: list[Spec]
 ) -> list[Array]:
-    """Maps `f(batch, xs)` over `rank` axes, but for those along which `xs[:count]` vary."""
+    """Run `f(batch, xs)` over the `rank` leading axes of `xs`, and assemble the results.
+
+    The axes along which `xs[:count]` vary are given to `f` whole, as `batch`. The others are looped
+    over.
+    """
     full = np.broadcast_shapes(*[x.shape[:rank] for x in xs])
     if 0 in full:
         return [np.zeros(full + spec.shape) for spec in specs]
@@ -74,7 +80,7 @@ def _in_parts(
     order, split = sorted(range(rank), key=lambda axis: whole[axis] > 1), whole.count(1)
     sizes = tuple(full[axis] for axis in order)
     xs = [np.moveaxis(np.broadcast_to(x, full + x.shape[rank:]), order, range(rank)) for x in xs]
-    # A function may return the same buffer each time.
+    # The results are copied, since a function may return the same buffer each time.
     parts = [
         [*map(np.array, f(sizes[split:], [np.array(x[i], order="C") for x in xs]))]
         for i in np.ndindex(sizes[:split])
@@ -93,10 +99,11 @@ def on_host(
     together: int,
     keep: Callable[[list[Any]], None] | None = None,
 ) -> Any:
-    """`f(part, *args)` with NumPy copies of the framework's arrays, shaped as `like`.
+    """Run `f(part, *args)` on NumPy copies of the framework's arrays, and convert the result.
 
-    Under `vmap`, it runs once for all the axes along which `args[:together]` vary, and once per
-    index along the others. Then `keep` is given what the runs held.
+    `like` declares the result's structure, shapes and dtypes. Under `vmap`, `f` runs once for all
+    the axes along which `args[:together]` vary, and once per index along the others. Afterwards
+    `keep` is given what the runs put in `part.held`.
     """
     arrays, likes = list[Array](), list[Any]()
     given, result = flatten(args, arrays, is_framework_array), flatten(like, likes, has_shape)

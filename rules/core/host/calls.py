@@ -37,6 +37,11 @@ from rules.core.values.trees import Slot, atoms, map_leaves, rebuild
 
 
 class HostCall(Call):
+    """The `Call` of a host primitive, whose rules run on the host through two primitives below.
+
+    What it returns as a pullback holds only arrays. The real one stays in `kept_runs`.
+    """
+
     __slots__ = ()
     keeps_work = True
 
@@ -74,7 +79,7 @@ class HostCall(Call):
 
 @plain_primitive
 def _run(xs: list, *, call: HostCall) -> list:
-    """The outputs by the rrule, and then the token of that run."""
+    """Run the rrule on the host. It returns the outputs, then the token that finds its pullback."""
 
     def first(part: Part, xs: list) -> Any:
         written, token = AsWritten(call, xs, part.batch), kept_runs.new_token(part.batch)
@@ -116,7 +121,7 @@ def _(dots: Dots, xs: list, *, call: HostCall) -> Forward:
 def _resume(
     call: HostCall, wanted: Flags, part: Part, xs: list, before: list, token: Array, vs: list
 ) -> list:
-    """The vjp by the run that has this token, or else by a new one."""
+    """The vjp by the kept run that has this token, or by a new run if that is gone or stale."""
     if (run := kept_runs.find(token)) is None or run.is_overwritten():
         # Under `vmap`, JAX pulls back through the side of a `cond` that a batch element did not
         # take. It gives zeros for the residuals, and discards the result.
@@ -151,7 +156,8 @@ def _derivative(
         return [None] * len(wanted)
     like = xs if reverse else [y for y in atoms(call.result_like(xs)) if has_shape(y)]
     like = [y if flag else None for y, flag in zip(like, wanted)]
-    # The host would not know that a copy in single precision had been rounded to half.
+    # Outputs in half precision are not compared. They reach the host in single precision, so the
+    # check would not allow for their rounding.
     before = [None if y is None or y.dtype.itemsize == 2 else y for y in before]
     if token is not None:
         resume = quiet(functools.partial(_resume, call, wanted))
@@ -166,6 +172,7 @@ def _derivative(
 
 @contextlib.contextmanager
 def _second_order(config: RuleConfig, call: Call) -> Iterator[None]:
+    """A context for differentiating a host rule, which explains the error if that fails."""
     try:
         with config.sealed():
             yield

@@ -1,8 +1,9 @@
-"""Runs of host rules, which wait for their pullbacks to be called.
+"""Keeping a host rule's pullback from the forward pass until the backward pass.
 
-A framework carries only arrays from forward to backward, so a run travels as a random token. It
-lives as long as that array where a backend can tie it there, and otherwise on a bounded shelf.
-Whoever finds no run for a token runs the rule again.
+A framework carries only arrays between the two, so each run of a rule is filed here under a token,
+which is an array of random integers. Where the backend can tie the run to that array, it lives as
+long as the array. Otherwise it goes in a queue of bounded size, the shelf. If a token's run is
+gone, the rule runs again.
 """
 
 import collections
@@ -21,13 +22,15 @@ from rules.backends.arrays import Array
 
 TOKEN_SIZE = 4
 SHELF_SIZE = 32
-"""In calls to the host, each of which may have run a rule on every element of a batch."""
+"""The most host calls whose runs the shelf holds. A call may have a run per batch element."""
 SHELF_BYTES = 1 << 29
-"""For runs that know their size. The last four calls stay whatever theirs is."""
+"""The most bytes on the shelf, of runs that know their size. The last four calls always stay."""
 
 
 @dataclasses.dataclass(eq=False)
 class Run:
+    """What one run of a rule left for the backward pass. It `is_spent` once that has used it."""
+
     work: Any
     """A pullback, or the factors of a matrix."""
     nbytes: int = 0
@@ -42,13 +45,16 @@ _LOCK = threading.RLock()
 
 
 def new_token(batch: tuple[int, ...]) -> Array:
-    """128 bits per batch element, so that no slice or reordering of a batch passes for another."""
+    """A random token of 128 bits per batch element.
+
+    Each element has its own so that a slice or a reordering of a batch cannot pass for another.
+    """
     bits = os.urandom(4 * TOKEN_SIZE * math.prod(batch))
     return np.frombuffer(bits, np.int32).reshape(*batch, TOKEN_SIZE)
 
 
 def file(token: Array, run: Run) -> Run:
-    """Let `find` give `run`, for as long as something else holds it."""
+    """Register `run` under `token` for `find`, by a weak reference."""
     with _LOCK:
         _RUNS[token.shape, token.tobytes()] = run
     return run
@@ -60,6 +66,7 @@ def find(token: Array) -> Run | None:
 
 
 def shelve(runs: list[Run]) -> None:
+    """Keep one call's runs alive on the shelf, and drop the oldest if it is over its limits."""
     if runs:
         with _LOCK:
             _SHELF.append(runs)
@@ -68,7 +75,10 @@ def shelve(runs: list[Run]) -> None:
 
 
 def _shelve_new(runs: list[Run]) -> None:
-    """A new forward pass is a sign that the backward passes before it are over."""
+    """Shelve the runs of a forward pass, and drop those that have been used.
+
+    A new forward pass is a sign that the backward passes before it are over.
+    """
     with _LOCK:
         for spent in [old for old in _SHELF if all(run.is_spent for run in old)]:
             _SHELF.remove(spent)
@@ -76,7 +86,11 @@ def _shelve_new(runs: list[Run]) -> None:
 
 
 class Keeper:
-    """Takes the runs of one call. They come before `hand_over`, or from a compiled program."""
+    """Keeps the runs of one call alive, tied to their token if possible and else on the shelf.
+
+    In eager code `take` gets the runs first, and `hand_over` then gets the token. A compiled
+    program runs after `hand_over`, so its runs go straight to the shelf.
+    """
 
     def __init__(self) -> None:
         self.waiting: list[Run] | None = []

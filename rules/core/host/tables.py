@@ -94,7 +94,10 @@ def _flat_call(table: Table, args: Any, kwargs: Any, is_leaf: Any) -> tuple[Host
 
 
 def _direct_call(table: HostTable, args: Any, kwargs: Any) -> tuple[HostCall, list[Any]]:
-    """Here a NumPy array or a number has a derivative too."""
+    """The `HostCall` and its leaves, for a direct call of `rrule` or `frule`.
+
+    Unlike under a framework, floating NumPy arrays and numbers get derivatives too.
+    """
     args, kwargs = map_leaves(np.copy, (args, kwargs), is_ndarray)
     call, xs = _flat_call(table, args, kwargs, lambda x: is_floating(x) or is_framework_array(x))
     call.live = not all_are_masks()
@@ -102,7 +105,10 @@ def _direct_call(table: HostTable, args: Any, kwargs: Any) -> tuple[HostCall, li
 
 
 def _batchable(call: Any, values: list[Any], leaves: list[Any]) -> list[Any]:
-    """Only a framework's arrays come to the host with the axes of a batch."""
+    """`values` as the framework's arrays, if the primitive is vectorized.
+
+    Only those reach the host with the batch axes that a vectorized rule expects.
+    """
     if not call.table.vectorized:
         return values
     arrays = list(filter(is_framework_array, leaves))
@@ -125,7 +131,10 @@ def _on_numpy(name: str, rule: Rule, /, *args: Any, **kwargs: Any) -> Reverse:
 
 
 def _rrule(table: HostTable, /, *args: Any, **kwargs: Any) -> Reverse:
-    """For a direct call on a framework's arrays, which may want any cotangent."""
+    """The rrule for a direct call on a framework's arrays.
+
+    Any cotangent may be wanted, so each is a thunk that makes its own call to the host.
+    """
     call, leaves = _direct_call(table, args, kwargs)
     outputs, kept = call.rrule(leaves)
 
