@@ -1,1 +1,1 @@
-"""Both modes from one formula."""
+"""Shorthands that give both modes from one formula, and tools for writing such formulas."""

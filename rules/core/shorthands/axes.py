@@ -48,7 +48,7 @@ class Reduction(ArrayFree):
         shape = tuple(getattr(x, "shape", ()))
         self.axes = axes_of(name, axis, len(shape))
         self.count, kept, rest = 1, list(shape), list(shape)
-        for a in self.axes:  # Those before it are gone, which moves no axis counted from the end.
+        for a in self.axes:  # They count from the end, so removing earlier ones moves none.
             self.count *= rest.pop(a)
             kept[a] = 1
         self.kept = tuple(kept)

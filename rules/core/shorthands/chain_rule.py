@@ -1,8 +1,8 @@
 """A tangent times a slope, where a zero against an infinite slope is 0 only if it is a mask.
 
-Each function may be told where the function whose slope it applies is `undefined`, that is NaN.
-Only a mask can discard such a value, so there every zero is one. It is given as a function that
-makes the flags, since they are seldom needed.
+Each function takes an optional `undefined`, which flags where the function being differentiated has
+the value NaN. Only a mask can discard such a value, so every zero there counts as a mask.
+`undefined` is a function that returns the flags, since they are seldom needed.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ Undefined = Callable[[], Any] | None
 
 
 def _masks(t: Numeric, undefined: Undefined, *parts: Array | None) -> Any:
-    """Flags for the zeros of `t` that are masks. Without `undefined`, the slope's NaNs stand in."""
+    """Flags for where a zero in `t` is a mask. Without `undefined`, NaNs in the slope serve."""
     if undefined:
         flags = undefined()
     else:

@@ -33,14 +33,14 @@ def non_differentiable(f: F) -> F:
 
 
 def _constant(x: Any) -> Any:
-    """A chained tracer may hold a framework's array."""
+    """`x` detached, and twice if it is our tracer, which may hold a framework's array."""
     return detach(detach(x)) if LIBRARY[type(x)] == TRACED else detach(x)
 
 
 @composite
 def _detached(x: Any) -> Any:
     y = map_leaves(_constant, x, is_framework_array)
-    # Nothing would see a write into a NumPy array that a pullback reads.
+    # NumPy arrays are copied, since nothing would detect a write into one that a pullback reads.
     is_numpy = library_of(atoms(y)) == "numpy"
     return map_leaves(own_copy, y, lambda v: type(v) is np.ndarray) if is_numpy else y
 

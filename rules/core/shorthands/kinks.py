@@ -60,7 +60,7 @@ class Kink(ArrayFree):
 
 
 class _Kinked(ArrayFree):
-    """A function, its kinks, and the positions `at` which its arguments have them."""
+    """A function, its `Kink`, and the positions `at` of the arguments in which it has kinks."""
 
     def __init__(self, f: Callable[..., Any], kink: Kink, at: tuple[int, ...]) -> None:
         self.f, self.kink, self.at = f, kink, at
@@ -91,7 +91,11 @@ def kinks(f: Callable[..., Any], *tests: Test, kink: Kink | None = None) -> None
 
 
 def _left_by_tests(f: Any, tests: Sequence[Test], vs: Any, *args: Any, **options: Any) -> Any:
-    """Entry by entry if `f` is elementwise. Otherwise any kink that moves spoils the whole."""
+    """The default `Kink.left`: flags for the results that `vs` moves away from a kink.
+
+    It goes entry by entry if `f` is elementwise. Otherwise the whole result is flagged if an
+    argument that has a kink moves at all.
+    """
     y, found = f(*args, **options), []
     for test, v in zip(tests, vs):
         if test:
@@ -141,7 +145,10 @@ def _weighted(flags: Array, live: Any) -> Array:
 
 @primitive
 def _cotangent_zeros(xs: list, *, kink: Any, at: Any, live: Known, options: Any) -> list:
-    """What is added to the cotangent of each argument. Its derivative is its own transpose."""
+    """Zeros to add to the arguments' cotangents, whose derivative is NaN on leaving a kink.
+
+    That derivative is its own transpose, so `_curvature` serves both modes.
+    """
     return [_zeros(x) if i in at and is_floating(x) else None for i, x in enumerate(xs)]
 
 
@@ -166,7 +173,10 @@ def _(xs: list, **settings: Any) -> Reverse:
 def _tangent_zeros(
     xs: list, *, kink: Any, at: Any, us: Known, like_y: Known, options: Any
 ) -> Array:
-    """What is added to the tangent of the result, when the arguments move by `us`."""
+    """Zeros to add to the result's tangent, whose derivative is NaN on leaving a kink.
+
+    `us` are the tangents of the arguments.
+    """
     return _zeros(like_y)
 
 
@@ -208,7 +218,10 @@ def _plus(bar: Any, x: Any, terms: Callable[[], Any], i: int) -> Any:
 
 
 def _pullback(kinked: _Kinked, options: Any, pull: Any, *values: Any) -> Any:
-    """`values` are the arguments, and then the cotangent."""
+    """The rule's pullback `pull`, with the zeros of `_cotangent_zeros` added if they are needed.
+
+    `values` are the arguments, and then the cotangent.
+    """
     kink, at, options, args, y_bar = kinked.kink, kinked.at, options or {}, values[:-1], values[-1]
     bars = pull(y_bar)
     if masks.LOCAL.finding_masks and kink.drops_nan:

@@ -56,7 +56,11 @@ def parameters_read(partial: Partial, count: int) -> list[bool]:
 
 
 def with_arity(method: Callable[..., Any], count: int) -> Callable[..., Any]:
-    """plum reads the signature of a rule, and so does the table of a C function."""
+    """`method`, with a signature of `count` positional parameters and any keywords.
+
+    A rule needs one because plum dispatches on it, and a C function's table takes its parameters
+    from it.
+    """
     rule: Any = functools.partial(method)
     rule.__name__ = rule.__qualname__ = method.__name__
     positional = inspect.Parameter.POSITIONAL_ONLY
@@ -82,7 +86,10 @@ class _Partials(ArrayFree):
 
     @functools.cached_property
     def needed(self) -> list[bool]:
-        """Whether any map reads the result, and each argument. torch would save what is kept."""
+        """For the result and then each argument, whether any map reads it.
+
+        The others are dropped, since torch would save everything that the pullback holds.
+        """
         reads = [parameters_read(m, len(self.maps) + 1) for m in self.maps]
         return [any(column) for column in zip(*reads)]
 

@@ -82,13 +82,17 @@ def nan_at(flags: Array, x: Array) -> Array:
 
 
 def _unless_live(y: Array, t: Numeric, masks: Array, r: Array | None, d: Array | None) -> Array:
-    """The strong product `y`, with NaN where a zero that is no mask met an infinite r / d."""
+    """The strong product `y`, with NaN where a live zero in `t` met an r / d that is not finite."""
     return namespace(y).where(_is_switched_off(t, r, d) & (masks ^ True), math.nan, y)
 
 
 @primitive
 def product(t: Any, r: Any, *, masks: Known = None) -> Array:
-    """Given `masks`, only the zeros that it flags are strong. So it is in the other two."""
+    """`t * r`, but zero wherever `t` is.
+
+    If `masks` is given, that holds only for the zeros that it flags. The same goes for `quotient`
+    and `ratio`.
+    """
     if masks is None:
         return with_repair(operator.mul, _masked_product, t, r, entrywise=True)
     return namespace(t, r).where((t == 0) & masks, 0, t * r)
@@ -129,7 +133,7 @@ def _zero_where(mask: Array, x: Any) -> Any:
 
 
 def _tamed(t: Numeric, r: Array) -> Array:
-    """`r`, less the entries that are not finite and that `t` switches off."""
+    """`r`, with 0 in place of each entry that is not finite and meets a zero in `t`."""
     xp = namespace(t, r)
     return with_repair(lambda r: r, lambda r: _zero_where((t == 0) & ~xp.isfinite(r), r), r)
 
@@ -166,7 +170,10 @@ def _ratio_in_d(v: Any, t: Array, r: Array | None, d: Array, factor: float) -> A
 
 
 def _register(f: Callable[..., Array], *maps: Callable[..., Any]) -> None:
-    """Each map multiplies entrywise, so conjugating its coefficients transposes it."""
+    """Register both rules of `f`, from one map per argument that gives its term of the tangent.
+
+    Each map multiplies entry by entry, so conjugating its coefficients transposes it.
+    """
 
     def term(i: int, v: Any, masks: Any, options: Any, t: Numeric, *slope: Array) -> Any:
         """Given `masks`, a live zero in `t` or in its own tangent gives NaN against infinity."""

@@ -86,7 +86,8 @@ class ScalarRule(ArrayFree):
         self.is_own = is_ours(f) and f in PRIMITIVES
         self.kernel = loud(vars(f)["__wrapped__"]) if self.is_own else f
         self.partials, self.kernels = partials, table_of(f).kernels
-        # A user's partial might return an array that lives on.
+        # Only our own partials' results may be overwritten. A user's might return an array that is
+        # still in use.
         self.overwrites = all(is_ours(p) for p in partials if p)
         self.is_unary = len(partials) == 1 and partials[0] is not None
         self.converted = [True, *[bool(p) and i not in literals for i, p in enumerate(partials)]]
@@ -108,7 +109,10 @@ class ScalarRule(ArrayFree):
 
     @functools.cached_property
     def unread(self) -> list[int]:
-        """What no partial needs. torch would save what is kept."""
+        """The positions in `(y, *args)` that no partial reads.
+
+        They are dropped, since torch would save everything that the pullback holds.
+        """
         return [i for i, column in enumerate(zip(*self.reads)) if not any(column)]
 
     def _operands(self, values: Sequence[Any], used: Sequence[bool], y: Array) -> list[Any]:
@@ -159,11 +163,14 @@ class ScalarRule(ArrayFree):
 
     @functools.cached_property
     def notes_nans(self) -> bool:
-        """Whether `y` is not kept, although a slope may be infinite."""
+        """Whether the NaNs of `y` must be noted or recomputed, since `y` itself is not kept.
+
+        They are needed where a slope is infinite, to tell which zeros are masks.
+        """
         return self.unread == [0] or (not self.is_own and 0 in self.unread)
 
     def _nans(self, y: Numeric) -> Any:
-        """Where `y` is NaN; None if `undefined` will compute it again, and only at need."""
+        """Flags for where `y` is NaN, or None if `undefined` is to recompute them when needed."""
         if self.is_own and (not LIBRARY[type(y)] or routines.branches_cheaply(y)):
             return None
         return y != y
