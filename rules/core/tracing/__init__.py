@@ -1,4 +1,4 @@
-"""Differentiating NumPy code: an adapter like any other, with a framework of its own."""
+"""The tracer, a small AD system for NumPy code that plugs in as any other adapter does."""
 
 from rules.core.frameworks.adapters import TRACED, register_adapter
 from rules.core.tracing import adapter, backend, tracers

@@ -1,4 +1,8 @@
-"""The adapter for tracers. `apply` peels off the innermost trace, which gives every order."""
+"""The adapter for our tracers.
+
+`apply` unwraps only the innermost trace, and runs the rule on the values inside. Those may be
+tracers of an outer trace, which then differentiates the rule. That gives every order.
+"""
 
 import functools
 import operator
@@ -51,7 +55,8 @@ def apply(call: Call, arrays: Arrays) -> Arrays:
             raise ValueError(f"{call.table.name}: {x.owner.complaint}")
     values, tags = trace.split(arrays)
     if trace.chains:
-        # A body hands on its numbers as they come, settings among them.
+        # A body passes on its traced numbers as they come, even as settings. Those get no
+        # derivative.
         tags = [None if fixed else tag for tag, fixed in zip(tags, call.settings(len(tags)))]
         return trace.apply(call, values, tags)
     values = _numbers_as_arrays(call, values)
@@ -70,7 +75,10 @@ def apply(call: Call, arrays: Arrays) -> Arrays:
 
 
 def _own(y: Any) -> Any:
-    """What the program gets of a value that a pullback may read."""
+    """A copy of a NumPy result for the program, which may write into it.
+
+    The original must stay as it is, since a pullback may read it.
+    """
     return y.copy("K") if type(y) is np.ndarray else y
 
 
@@ -79,7 +87,10 @@ def _kept(x: Any) -> Any:
 
 
 def _numbers_as_arrays(call: Call, values: list[Any]) -> list[Any]:
-    """A rule takes a tracer for an array even if it holds a Python number, and passes it on."""
+    """`values`, with Python numbers made NumPy scalars where the function takes only arrays.
+
+    A rule takes a tracer for an array even if it holds a Python number, and passes it on as one.
+    """
     for i, slot in enumerate(call.args):
         if type(slot) is Slot and type(x := values[slot.index]) in (float, complex):
             hint = call.table.parameters.array_hint(i) if call.table.is_declared else None
@@ -89,7 +100,10 @@ def _numbers_as_arrays(call: Call, values: list[Any]) -> list[Any]:
 
 
 def _apply_user_code(trace: Any, call: Call, values: list[Any], tags: list[Any]) -> list[Any]:
-    """A user's kernel is given arrays that earlier pullbacks read."""
+    """`trace.apply` for a user's function, which raises if that changes an argument in place.
+
+    Earlier pullbacks may read the same arrays, and would then be wrong.
+    """
     given = [x for x in map(concrete, atoms(call.arguments(values))) if type(x) is np.ndarray]
     before = [x.tobytes() for x in given]
     outputs = trace.apply(call, values, tags)
@@ -107,9 +121,10 @@ def _is_followed(table: Table, found: Resolution, args: tuple[Any, ...], kwargs:
 
 
 def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The commonest call without a `Call`: first order, in reverse, to one floating array.
+    """A fast path that records the commonest kind of call without building a `Call`.
 
-    It returns NotImplemented for any other.
+    It serves first order in reverse mode, where the result is one floating array. For any other
+    call it returns NotImplemented.
     """
     trace, values, inputs, position = None, [], [], 0
     for x in args:
@@ -226,15 +241,21 @@ def _on_demand(lazy: LazySweep, number: int) -> Any:
 
 
 def chain_frules(f: Flat, values: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
-    """As `config.jvp`, likewise. None is zero."""
+    """As `config.jvp`, for a built-in body on any library. A tangent of None is zero."""
     return ForwardTrace(chains=True).run(f, values, tangents)
 
 
 def untraced(value: Any) -> Any:
-    """What the body of a built-in function may inspect. No derivative may flow through it."""
+    """`value` without its tracers, for the body of a built-in function to inspect.
+
+    Use it only where no derivative has to flow, since none flows through the result.
+    """
     return concrete(value) if is_tracer(value) else map_leaves(concrete, value, is_tracer)
 
 
 def is_chained(x: Any) -> bool:
-    """Whether `x` is an argument of `rrule`, whose pullback may be given part of a cotangent."""
+    """Whether `x` is traced for a direct `rrule` or `frule` of a built-in composite.
+
+    The pullback of such a call may be given only part of a cotangent.
+    """
     return is_tracer(x) and x.owner.chains

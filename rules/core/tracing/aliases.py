@@ -20,7 +20,10 @@ from rules.core.values.trees import atoms, map_leaves
 
 
 class Stale:
-    """The owner of a tracer whose memory, in NumPy, would have been changed through another."""
+    """Replaces the `owner` of a tracer that, in NumPy, an update of another would have changed.
+
+    It acts as a trace that has ended, so using the tracer raises.
+    """
 
     level, is_open = sys.maxsize, False
     complaint = (
@@ -39,6 +42,7 @@ class Family:
 
 
 def adopt(x: Any, view: Any) -> None:
+    """Record that the tracer `view` shares memory with the tracer `x`."""
     family = x.family = view.family = x.family or Family(x)
     family.members.append(weakref.ref(view))
 
@@ -90,10 +94,11 @@ _MAY_GIVE_0D = {
     *(np.astype, np.block, np.copy, np.einsum, np.full_like, np.pad, np.roll, np.tensordot),
     *(np.tile, np.where, np.linalg.tensordot, np.fft.fftshift, np.fft.ifftshift),
 }
-"""The others that may return a 0-d array, which `*=` changes, where the rest return a scalar."""
+"""Other functions that may return a 0-d array, which `*=` changes in place, and not a scalar."""
 
 
 def _separate(y: Any) -> Any:
+    """A new tracer for `y` that is no view of another, and holds a scalar if `y` is 0-d."""
     if type(y.value) is np.float64 or (type(y.value) is np.ndarray and y.value.ndim):
         return type(y)(y.owner, y.value, y.tag)
     value = detach(y)
@@ -165,7 +170,10 @@ def _still(x: Any, value: np.ndarray) -> Any:
 
 
 def _make_relatives_stale(target: Any) -> None:
-    """All are, but those that are known to lie in another part of the same memory."""
+    """Make stale the other tracers in the family of `target`, which is about to be updated.
+
+    Those that are known to lie in another part of the same memory are spared.
+    """
     if (family := target.family) is None:
         return
     old, spared = detach(target), []
@@ -185,13 +193,17 @@ def _make_relatives_stale(target: Any) -> None:
 
 
 _LOST_WRITES: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
-"""By trace, where a plain array outlived the write of a tracer, and the reference that watches."""
+"""For each trace, the place where a tracer was last written into a plain array.
+
+Beside it is the weak reference that clears the entry if that statement frees the array.
+"""
 
 
 def _expect_rebinding(target: np.ndarray, trace: Any, frame: FrameType) -> None:
-    """A plain array cannot hold a derivative, so `a += x` can only bind the name to the result.
+    """Note that a tracer was written into a plain array, for `refuse_lost_writes` to check.
 
-    That is right if the old array had no other name and no view, and so is freed by that statement.
+    A plain array cannot hold a derivative, so `a += x` can only bind the name to the result. That
+    is right if the old array had no other name and no view, and so is freed by that statement.
     """
     place, write = (id(frame), frame.f_lineno), list[Any]()
 
@@ -208,6 +220,7 @@ def _expect_rebinding(target: np.ndarray, trace: Any, frame: FrameType) -> None:
 
 
 def refuse_lost_writes(trace: Any) -> None:
+    """Raise if a tracer was written into a plain array that the program could still reach."""
     if write := _LOST_WRITES.get(trace):
         raise ValueError(
             f"at {write[0]}, a value with a derivative was written into a plain array that has "

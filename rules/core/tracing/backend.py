@@ -26,7 +26,7 @@ detach = to_numpy = concrete
 
 @functools.cache
 def kind(dtype: Any) -> str:
-    """By name, since a chained tracer may hold any library's array."""
+    """The kind of a dtype, judged by its name, since a tracer may hold any library's array."""
     kinds = {"complex": "c", "float": "f", "bool": "b"}
     return next((k for word, k in kinds.items() if word in str(dtype)), "i")
 

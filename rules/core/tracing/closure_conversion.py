@@ -10,7 +10,7 @@ from rules.core.tracing.tracers import concrete, is_tracer
 from rules.core.tracing.traces import Trace
 
 SWAPPING: list[None] = []
-"""Empty unless some thread is swapping."""
+"""Empty unless some thread is replacing tracers. It is quicker to read than `_LOCAL`."""
 
 
 class _Local(threading.local):
@@ -21,7 +21,7 @@ _LOCAL = _Local()
 
 
 def swapped(arrays: Sequence[Any]) -> list[Any] | None:
-    """What a call must be given in place of these, if anything."""
+    """The arrays that replace these operands during closure conversion, or None if none do."""
     new = [*map(_LOCAL.swap, arrays)] if _LOCAL.swap else arrays
     return [*new] if any(x is not y for x, y in zip(arrays, new)) else None
 
@@ -38,7 +38,10 @@ def _swapping(swap: Callable[[Any], Any]) -> Iterator[None]:
 
 
 def on_constants(f: Flat, arrays: Arrays, seen: dict[int, Any]) -> Arrays:
-    """`f(arrays)`, with every tracer that exists now as its value. Those it read go in `seen`."""
+    """`f(arrays)`, with every tracer that already exists treated as a constant.
+
+    The tracers that `f` read are added to `seen`, by id.
+    """
     now = Trace().level
 
     def swap(x: Any) -> Any:
@@ -50,6 +53,7 @@ def on_constants(f: Flat, arrays: Arrays, seen: dict[int, Any]) -> Arrays:
 
 
 def closed(f: Flat, arrays: Arrays) -> tuple[Flat, Arrays, Arrays]:
+    """The tracer's `RuleConfig.closed`, which makes arguments of the tracers that `f` reads."""
     seen, n = dict[int, Any](), len(arrays)
     outputs = on_constants(f, arrays, seen)
 

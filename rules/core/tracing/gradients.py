@@ -1,4 +1,4 @@
-"""`grad` and its kin, by the config of the arguments: the tracer, torch or JAX."""
+"""`grad`, `jacobian` and `hessian`, by the tracer, torch or JAX as the arguments decide."""
 
 import functools
 import math
@@ -28,7 +28,10 @@ def _arranged(skeleton: Any, parts: Sequence[Any]) -> Any:
 
 
 def _own(bar: Any) -> Any:
-    """A NumPy cotangent may be a read-only view, or be shared by two arguments."""
+    """A cotangent that the program may write into.
+
+    It is copied because a NumPy cotangent may be a read-only view, or be shared by two arguments.
+    """
     return bar.copy() if type(bar) is np.ndarray else unshared(bar)
 
 

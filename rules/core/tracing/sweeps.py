@@ -1,8 +1,8 @@
-"""Going back through the steps of a trace, from the cotangents of its outputs to its inputs'.
+"""The tracer's backward pass, from the cotangents of a trace's outputs to those of its inputs.
 
-Cotangents are kept by the numbers of their values. A step is a `Step`, or on plain NumPy values a
-tuple: its output's number, its name, its rule's pullback, and for each input the number, the
-position and the space.
+Each traced value has a number, and cotangents are kept in a dict by those numbers. A step is a
+`Step`, or from the fast path for plain NumPy values, a tuple: the output's number, the function's
+name, the pullback, and for each input its number, position and space.
 
 The tracer has the whole program, so it can tell a mask from a slope that vanishes. A cotangent is a
 mask if it stays zero when every slope is taken as NaN.
@@ -40,6 +40,7 @@ class Step:
 
 
 def accumulate(bars: Bars, numbers: Values, parts: Values) -> Bars:
+    """Add each of `parts` to the cotangent in `bars` that has its number, and return `bars`."""
     for i, part in zip(numbers, parts):
         if i is not None and part is not None:
             bars[i] = bars[i] + part if i in bars else part
@@ -89,7 +90,10 @@ def _marked(bar: Any, fill: float = np.nan) -> Any:
 
 
 def _live_inputs(step: Any, marks: Bars) -> Bars:
-    """Cotangents that are zero in the entries that reach no marked one of the step's outputs."""
+    """Pull `marks`, which are NaN at the live entries of a step's outputs, back to its inputs.
+
+    The result is zero in the entries on which no live output depends.
+    """
     if type(step) is Step and step.call.is_foreign and not step.call.table.has_scalar_rule:
         # A user's code may refuse NaN, or drop it.
         is_live = any(map(np.any, marks.values()))
@@ -136,7 +140,11 @@ def _is_finite(bar: Any) -> bool:
 
 @quiet
 def sweep(steps: Values, bars: Bars, needs_masks: bool) -> Bars:
-    """Masks are looked for only if they are needed, or if the result is not finite without."""
+    """The cotangents of the inputs of `steps`, given those of the outputs in `bars`.
+
+    Finding the masks takes extra passes, so it is done only if `needs_masks`, or if the result is
+    not finite when every zero is taken as live.
+    """
     if not needs_masks:
         found = masks.run_as(False, True, _pull, steps, dict(bars))
         if all(map(_is_finite, found.values())):
@@ -145,7 +153,10 @@ def sweep(steps: Values, bars: Bars, needs_masks: bool) -> Bars:
 
 
 class LazySweep:
-    """Each input's cotangent on demand, by the steps that depend on that input."""
+    """A backward pass that computes each input's cotangent only when it is asked for.
+
+    It runs only the steps that depend on that input, and reuses the work of earlier requests.
+    """
 
     def __init__(self, steps: Sequence[Step], bars: Bars) -> None:
         self.steps, self.bars = steps, bars

@@ -1,4 +1,4 @@
-"""The array that stands for another while it is differentiated, and sends NumPy to our rules."""
+"""`Tracer`, which wraps a value being differentiated and sends NumPy's functions to our rules."""
 
 import inspect
 import operator
@@ -32,7 +32,7 @@ def is_tracer(x: object) -> bool:
 
 
 def concrete(x: Any) -> Any:
-    """The value under every trace."""
+    """The plain value inside `x`, with the tracers of every trace removed."""
     while type(x) is Tracer:
         if x.owner is Stale:
             raise ValueError(Stale.complaint)
@@ -41,7 +41,7 @@ def concrete(x: Any) -> Any:
 
 
 def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A library's function, by its rules."""
+    """Call a library function on tracers by its rules, or raise `NoRuleError` if it has none."""
     table = TABLES.get(f) or lookup(f)
     if f in _INSPECTORS or (table and table.is_constant):
         args, kwargs = map_leaves(concrete, (args, kwargs), is_tracer)
@@ -58,6 +58,7 @@ def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _quickly(f: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """`_call` for an operator or a ufunc, which tries the adapter's fast path first."""
     if table := TABLES.get(f):
         y = ADAPTERS[TRACED].follow(table, args, {})
         if y is not NotImplemented:
@@ -80,7 +81,11 @@ def _operators(f: Callable[..., Any]) -> tuple[Any, Any, Any]:
 
 
 def _leaving(what: str) -> NoRuleError:
-    """It names the function of NumPy or SciPy that the program called, if that is in Python."""
+    """The error for turning a tracer into a plain value, which would drop its derivative.
+
+    If that happened inside Python code of NumPy or SciPy, it names the function that the program
+    called, in place of `what`.
+    """
     for frame, _ in traceback.walk_stack(sys._getframe(2)):
         module, code = frame.f_globals.get("__name__", ""), frame.f_code
         if not module.startswith(_LIBRARIES):
@@ -116,7 +121,7 @@ class Tracer:
 
     adopt = adopt
 
-    # A Python number stays one, so that it does not widen float32.
+    # A Python number is not converted to an array, which would widen float32 operands.
     shape = property(lambda self: getattr(self.value, "shape", ()))
     dtype = property(lambda self: getattr(self.value, "dtype", None) or np.result_type(self.value))
     ndim = property(lambda self: len(self.shape))

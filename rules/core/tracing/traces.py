@@ -1,4 +1,7 @@
-"""One differentiation. Its rules run on what its tracers hold, which may be outer tracers."""
+"""Traces, each of which is one differentiation in forward or reverse mode.
+
+A trace runs rules on the values inside its tracers, which may be tracers of an outer trace.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -15,11 +18,12 @@ Values = Sequence[Any]
 
 
 def unshared(x: Any) -> Any:
-    """A tracer that `+=` on the program's own cannot reach."""
+    """A new tracer for the same value, which an update in place of `x` does not affect."""
     return Tracer(x.owner, x.value, x.tag) if type(x) is Tracer else x
 
 
 def note_views(inputs: Values, y: Tracer) -> None:
+    """Record that `y` is a view of the first tracer in `inputs` whose memory it may share."""
     if type(memory := concrete(y)) is np.ndarray:
         for x in inputs:
             if type(x) is Tracer and (
@@ -29,9 +33,10 @@ def note_views(inputs: Values, y: Tracer) -> None:
 
 
 class Trace:
-    """One that starts later is further inside.
+    """One differentiation. Traces nest, and a later one is the inner one, with a higher `level`.
 
-    One that `chains` gives `rrule` or `frule` of a built-in body. It follows integers too.
+    A trace that `chains` serves `rrule` or `frule` of a built-in composite, by chaining the rules
+    in its body. It follows integers as well as floating values.
     """
 
     _levels = itertools.count()
@@ -44,12 +49,13 @@ class Trace:
         self.level, self.is_open, self.chains = next(self._levels), True, chains
 
     def split(self, arrays: Values) -> tuple[list[Any], list[Any]]:
-        """The values, and the tags. An array of any other trace is a constant, with None."""
+        """Unwrap this trace's tracers into values and tags. Any other array has the tag None."""
         pairs = [(x, type(x) is Tracer and x.owner is self) for x in arrays]
         values = [x.value if own else unshared(x) for x, own in pairs]
         return values, [x.tag if own else None for x, own in pairs]
 
     def join(self, values: Values, tags: Values) -> list[Any]:
+        """The reverse of `split`: make a tracer of each value that has a tag and can move."""
         follows = is_data if self.chains else is_floating
         return [
             Tracer(self, x, tag) if tag is not None and follows(x) else unshared(x)
@@ -77,14 +83,21 @@ class ForwardTrace(Trace):
 
 
 class ReverseTrace(Trace):
-    """The steps are a flat list, so neither a sweep nor freeing them recurses."""
+    """A trace that records its calls as `steps`, for a backward pass.
+
+    They are a flat list, so that neither that pass nor freeing them recurses.
+    """
 
     def __init__(self, chains: bool = False) -> None:
         super().__init__(chains)
         self.steps: list[Any] = []
         self.numbers = itertools.count()
         self.needs_masks = False
-        """Whether a mask that is taken for live would do harm that the gradient does not show."""
+        """Whether the backward pass must find the masks even if the gradient is finite.
+
+        Under `debug`, or for a second derivative at a kink, a mask that is taken for live does harm
+        that the gradient does not show.
+        """
 
     def numbered(self, values: Values) -> list[int]:
         return [next(self.numbers) for _ in values]
