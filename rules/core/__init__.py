@@ -1,1 +1,1 @@
-"""Dispatch, primitives, tangents and the chores done around every rule."""
+"""Dispatch, primitives, tangents, and the checks and projections that surround every rule."""

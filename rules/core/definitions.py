@@ -69,19 +69,22 @@ def primitive(
 
 
 def loops_on_values(kernel: F) -> F:
-    """Marks a kernel that loops on a user's code, which `torch.compile` must leave out."""
+    """Marks a kernel that runs a user's code in a loop, until the values converge.
+
+    `torch.compile` cannot trace such a loop, so it must leave the call out of its graph.
+    """
     kernel.__dict__["loops_on_values"] = True
     return kernel
 
 
 def calls_user_code(kernel: F) -> F:
-    """Marks a kernel of ours whose rules do, so that they are treated as a user's would be."""
+    """Marks a built-in kernel whose rules run a user's code, so it is checked as a user's is."""
     kernel.__dict__["calls_user_code"] = True
     return kernel
 
 
 def calls_back(kernel: F) -> F:
-    """Marks a kernel whose argument is a function that may read anything."""
+    """Marks a kernel that is given a function, which may read state that a compiler would miss."""
     kernel.__dict__["calls_back"] = True
     return kernel
 
