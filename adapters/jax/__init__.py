@@ -1,4 +1,4 @@
-"""Rules as a `custom_jvp` whose tangent transposes to a `custom_vjp`."""
+"""The adapter for JAX. A call becomes a `custom_jvp` whose tangent transposes to a `custom_vjp`."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Calling back into JAX."""
+"""The `RuleConfig` by which a rule calls back into JAX's differentiation."""
 
 from collections.abc import Callable
 
@@ -24,7 +24,7 @@ class JaxConfig(RuleConfig):
     def closed(self, name: str, f: Flat, arrays: Arrays) -> tuple[Flat, Arrays, Arrays]:
         if not is_traced(outputs := f(arrays)):
             return f, [], outputs
-        # The jaxpr stays as it is, whatever becomes of what `f` reads.
+        # A jaxpr is a snapshot of `f`, which later changes to what `f` reads do not affect.
         body, n = jax.make_jaxpr(lambda *xs: list(f(xs)))(*arrays), len(arrays)
         places = [i for i, c in enumerate(body.consts) if is_traced([c])]
         consts = replace(body.consts, places, [None] * len(places))

@@ -37,6 +37,11 @@ def _zeros(aval: Any) -> Array:
 def jvp(
     kernel: Kernel, differentiable: Callable[..., Arrays], arrays: Arrays, dots: Arrays
 ) -> tuple[Arrays, Arrays]:
+    """The `custom_jvp` rule of a call: its outputs and their tangents.
+
+    JAX gets reverse mode by transposing these tangents. So they come from a `linear` primitive,
+    which runs the frule if it is evaluated, and the pullback if it is transposed.
+    """
     call, moving = kernel.call, [i for i, dot in enumerate(dots) if not _is_zero(dot)]
     outputs, vjp = _vjp(kernel, differentiable, arrays, moving)
     unchanged = kernel.watch(arrays, outputs)
@@ -123,6 +128,7 @@ def _resume(call: Call, wanted: Sequence[bool], kept: Any, cotangents: Arrays) -
 def _pull_anew(
     kernel: Kernel, wanted: Sequence[bool], arrays: Arrays, cotangents: Arrays
 ) -> Cotangents:
+    """The cotangents by a new run of the rrule, after checking that the kernel has not changed."""
     kernel.retrace()
     return _pull(kernel.call, wanted, kernel.call.rrule(coerce(arrays))[1], cotangents)
 

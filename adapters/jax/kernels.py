@@ -1,6 +1,7 @@
-"""A call's kernel, and asking JAX what it reads.
+"""Running a call's kernel, and checking that it reads no outside tracer and does not change.
 
-JAX may run a rule long after the call: `grad` of a `jit` does, and an frule waits for lowering.
+It could change because JAX may run a rule long after the call: `grad` of a `jit` does, and an frule
+waits for lowering.
 """
 
 import re
@@ -23,22 +24,30 @@ def is_traced(arrays: Arrays) -> bool:
 
 
 def coerce(values: Sequence[Any]) -> list[Array]:
-    """JAX hands a rule literals and NumPy arrays as well as its own arrays."""
+    """`values` as JAX arrays, since JAX also hands a rule literals and NumPy arrays."""
     return [v if isinstance(v, jax.Array) else jnp.asarray(v) for v in values]
 
 
 def without_consts(closed: Any) -> Any:
-    """From JAX 0.11 a jaxpr holds its consts, and would leak them as tracers."""
+    """The jaxpr of `closed`, with placeholders for its consts.
+
+    From JAX 0.11 a jaxpr holds its consts, and would leak them as tracers.
+    """
     return closed.replace(consts=[np.zeros(())] * len(closed.consts)).jaxpr
 
 
 def _fingerprint(body: Any) -> list[Any]:
-    """Equal for traces of the same arithmetic. The functions in them are made anew each time."""
+    """A value that is equal for two jaxprs of the same arithmetic on the same constants.
+
+    Addresses are removed from the text, since the functions in a jaxpr are made anew each time.
+    """
     keyless = [c for c in body.consts if not jnp.issubdtype(c.dtype, jax.dtypes.prng_key)]
     return [re.sub("0x[0-9a-f]+", "", str(body)), *[hash(np.asarray(c).tobytes()) for c in keyless]]
 
 
 class Kernel:
+    """A call's kernel as a function of its arrays. A user's is compared with its first trace."""
+
     def __init__(self, call: Call) -> None:
         self.call = call
         self._first: dict[Any, Any] = {}
@@ -48,7 +57,7 @@ class Kernel:
         return self.call.primal(coerce(arrays))
 
     def traced(self, arrays: Arrays) -> Any:
-        """The jaxpr, which reads no tracer from outside and is the same every time."""
+        """The kernel's jaxpr. It raises if the kernel reads an outside tracer, or has changed."""
         body = jax.make_jaxpr(lambda *xs: self(*xs))(*arrays)
         if is_traced(body.consts):
             raise hidden_error(self.call.table.name)
@@ -64,7 +73,7 @@ class Kernel:
             self.traced(avals)
 
     def watch(self, arrays: Arrays, outputs: Arrays) -> Callable[[Arrays], Any]:
-        """A check, on the outputs of a later run, that it is of the function that gave these."""
+        """A check for the outputs of a later run, which raises if a user's kernel has changed."""
         if not self.call.is_foreign:
             return lambda again: None
         if is_traced([*arrays, *outputs]):

@@ -36,7 +36,10 @@ def _is_unusual(x: Any) -> bool:
 
 
 def _as_jax_reads(x: Any) -> Any:
-    """NumPy's double precision may be JAX's single. Scalars and integers may be settings."""
+    """A floating NumPy array as JAX's own function would read it, perhaps in single precision.
+
+    Scalars and integer arrays are left alone, since they may be settings.
+    """
     return jnp.asarray(x) if isinstance(x, np.ndarray) and x.ndim and _is_inexact(x) else x
 
 
@@ -48,7 +51,11 @@ def _typed_as(y: Array, model: Any) -> Array:
 
 
 class MirroredCall(ArrayFree):
-    """With `gives_values`, a call that is differentiated takes its result from the rule too."""
+    """What a mirror has in place of one of JAX's functions.
+
+    A call that is differentiated takes its derivative from our rule. It takes its value from JAX's
+    function, unless `gives_values` is set or a rule is registered for the function itself.
+    """
 
     def __init__(self, table: Table, path: str, gives_values: bool, stays_native: Any) -> None:
         functools.update_wrapper(self, table.function, updated=())

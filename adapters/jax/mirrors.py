@@ -1,4 +1,4 @@
-"""Modules that have the names of one of JAX's, and look each up when it is asked for."""
+"""Building the mirrors: modules that have all the names of one of JAX's, looked up on demand."""
 
 import importlib
 import importlib.util

@@ -18,7 +18,10 @@ from rules.backends.jax.private import Tracer, primal_of
 Apply = Callable[[Call, Arrays], Arrays]
 
 _NUMBERS = {*range(-8, 9), 0.5, -0.5, math.inf, -math.inf}
-"""Axes, orders and exponents. Any other number may change at every step of a loop."""
+"""The numbers that a program may be compiled for: common axes, orders and exponents.
+
+Any other number may change at every step of a loop, and each value would compile a new program.
+"""
 
 
 def _is_setting(x: Any) -> bool:
@@ -28,7 +31,11 @@ def _is_setting(x: Any) -> bool:
 
 
 def _is_eager(x: Array) -> bool:
-    """Under more transforms a program is slow to compile, and in one no index can be checked."""
+    """Whether `x` is floating, and under no transform but at most one differentiation.
+
+    Under more transforms a program is slow to compile. Integers are left out because indices cannot
+    be checked inside a program.
+    """
     return not isinstance(primal_of(x), Tracer) and jnp.issubdtype(x.dtype, jnp.inexact)
 
 
@@ -47,12 +54,12 @@ def _signature(call: Call, arrays: Arrays) -> Any:
 
 @functools.lru_cache(1024)
 def _programs(signature: Any) -> list[tuple[Call, Any]]:
-    """The place for a signature's first call and its program."""
+    """The cache entry of a signature: a list to which `applied` adds the first call and program."""
     return []
 
 
 def applied(apply: Apply, call: Call, arrays: Arrays) -> Arrays:
-    """`apply(call, arrays)`, by the program of an earlier call if there can be one."""
+    """`apply(call, arrays)`, by a compiled program that is shared among calls, where possible."""
     if (signature := _signature(call, arrays)) is None:
         return apply(call, arrays)
     if not (known := _programs(signature)):
