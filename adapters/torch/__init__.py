@@ -1,4 +1,4 @@
-"""Rules as `torch.autograd.Function`s."""
+"""The adapter for torch. A call that is differentiated becomes a `torch.autograd.Function`."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""What a function reads from a closure, a global or a module.
+"""Finding the tensors that a function reads from a closure, a global or a module.
 
 Tensors with derivatives become arguments. Others are copied where a pullback would keep them.
 """
@@ -41,7 +41,7 @@ def _copy_of_constant(x: Any) -> Any:
 
 
 class Snapshots(TorchFunctionMode):
-    """Keeps a pullback true to its call, since `torch.func.vjp` misses changes to what it saves.
+    """A mode that guards a pullback against later changes in place, which `torch.func.vjp` misses.
 
     An operation gets copies of its constants. Those that reach an `autograd.Function` cannot be
     replaced, so their versions are noted.
@@ -69,7 +69,7 @@ class Snapshots(TorchFunctionMode):
 
     def __exit__(self, *error: Any) -> None:
         super().__exit__(*error)
-        # What the function itself changes is its own workspace.
+        # A tensor that the function itself changes is its workspace, and is not watched.
         self.read = {i: (x, v) for i, (x, v) in self.read.items() if private.versions([x]) == v}
 
     def require_unchanged(self) -> None:
@@ -81,6 +81,7 @@ class Snapshots(TorchFunctionMode):
 
 
 def closed(name: str, f: Flat, tensors: Tensors) -> tuple[Flat, Tensors, Tensors]:
+    """torch's `RuleConfig.closed`, which makes arguments of the tracked tensors that `f` reads."""
     outputs = f(tensors)
     if not any(map(is_tracked, outputs)):
         return f, [], outputs

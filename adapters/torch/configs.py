@@ -1,4 +1,4 @@
-"""Calling back into torch."""
+"""The `RuleConfig` by which a rule calls back into torch's differentiation."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +15,10 @@ _EXITS = {"item", "tolist", "numpy", "__array__", "__float__", "__complex__", "_
 
 
 class _Seal(TorchFunctionMode):
-    """torch lets a differentiated tensor become a number, whose derivative is then silently 0."""
+    """A mode that raises when a differentiated tensor is converted to a number or to NumPy.
+
+    torch allows that, and the derivative is then silently 0.
+    """
 
     def __torch_function__(
         self, f: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

@@ -1,4 +1,4 @@
-"""What both `autograd.Function`s must do about autocast and shared memory."""
+"""Handling autocast and shared memory, for both `Reverse` and `Transformable`."""
 
 import contextlib
 from collections.abc import Sequence
@@ -22,7 +22,10 @@ def autocast_state(tensors: Sequence[torch.Tensor | None]) -> AutocastState:
 
 
 def autocast(state: AutocastState, cotangents: Sequence[torch.Tensor | None]) -> Any:
-    """The forward pass's autocast. Under any other, saved dtypes fail to mix or lose precision."""
+    """A context that restores the forward pass's autocast `state` for the backward pass.
+
+    Under any other state, the saved dtypes would fail to mix, or would lose precision.
+    """
     if state:
         return torch.autocast(*state)
     current = autocast_state(cotangents)
@@ -58,7 +61,7 @@ def unshared(results: Sequence[Any], inputs: Sequence[torch.Tensor | None]) -> l
 def own(
     outputs: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor], *, keep_views: bool
 ) -> tuple[torch.Tensor, ...]:
-    """Outputs for which a change in place is either differentiated or refused.
+    """The outputs, copied where needed so that a change in place is differentiated or refused.
 
     Reverse mode can keep a view of an input, and refuses to change it. Forward mode would also
     need the tangent to be the same view of the input's, which no frule promises.
@@ -77,6 +80,6 @@ def own(
             # `vmap` expands a result that is the same throughout the batch.
             owned.append(y.clone())
         else:
-            # A view of a temporary could never be changed in place.
+            # autograd would refuse to change a view of a temporary in place, so it is detached.
             owned.append(y if private.view_base(y) is None else y.detach())
     return tuple(owned)

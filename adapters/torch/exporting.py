@@ -1,7 +1,8 @@
-"""Rules in the graphs of `torch.export` and `torch.jit.trace`, which keep no `Function`.
+"""Keeping our rules in the graphs of `torch.export` and `torch.jit.trace`.
 
-The graph holds the kernel's own operations, and then an operator that puts the rule in the place
-of their history. That operator is a composite, so lowering the graph for inference removes it.
+These graphs keep no `autograd.Function`. So a graph holds the kernel's own operations, and then the
+operator `by_rule`, which puts the rule in the place of their history. That operator is
+`CompositeImplicitAutograd`, so lowering the graph for inference removes it.
 """
 
 import threading
@@ -21,7 +22,7 @@ from rules.backends.torch import private
 
 _CALLS: dict[str, Call] = {}
 _ALIKE: defaultdict[Any, list[tuple[list[Any], str]]] = defaultdict(list)
-"""The constants and the keys of the calls that print alike."""
+"""For each table and `repr` of the arguments, the constants and the key of each such call."""
 _inside = threading.local()
 
 
@@ -37,7 +38,11 @@ def _is_same(a: Any, b: Any) -> bool:
 
 
 def _key(call: Call, count: int) -> str:
-    """Equal for equal calls, since `torch.jit.trace` traces twice and compares, and else unique."""
+    """The string by which a graph refers to `call`.
+
+    Equal calls get the same key, since `torch.jit.trace` traces twice and compares the graphs.
+    Otherwise it is unique.
+    """
     arguments = call.arguments([f"x{i}" for i in range(count)])
     constants, alike = [*atoms(arguments)], _ALIKE[call.table, repr(arguments)]
     for others, key in alike:
@@ -49,6 +54,7 @@ def _key(call: Call, count: int) -> str:
 
 
 def capture(call: Call, inputs: Tensors) -> Tensors:
+    """Record a call in the graph being made: the kernel's operations, and then `by_rule`."""
     key, _inside.kernel = _key(call, len(inputs)), True
     try:
         if call.is_foreign and torch.compiler.is_exporting():
@@ -64,7 +70,10 @@ def capture(call: Call, inputs: Tensors) -> Tensors:
 
 
 class _Computed(Stateless):
-    """A call whose outputs are known. They follow its inputs, and get no cotangent."""
+    """A call whose outputs the graph has already computed.
+
+    They are passed after its inputs, and get no cotangent.
+    """
 
     def __init__(self, key: str, inputs: Tensors) -> None:
         super().__init__(_CALLS.get(key), inputs)  # type: ignore[arg-type]

@@ -17,7 +17,11 @@ def _tensors(value: Any) -> list[torch.Tensor]:
 
 
 class Reads(TorchFunctionMode):
-    """Notes the tensors that operations make, and the others from which they make floating ones."""
+    """A mode that finds the tensors which a function reads besides its `inputs`.
+
+    `made` has the inputs and the tensors that its operations produce. `outside` has the others that
+    go into a floating result, if they may have a derivative.
+    """
 
     def __init__(self, name: str, inputs: Tensors, keeps_all: bool = False) -> None:
         self.name, self.keeps_all = name, keeps_all
@@ -45,7 +49,7 @@ class Reads(TorchFunctionMode):
         return result
 
     def missed(self, outputs: Tensors) -> bool:
-        """Whether their history has a leaf that was not made here."""
+        """Whether the autograd history of `outputs` has a leaf that is not in `made`."""
         return any(id(leaf) not in self.made for leaf in _leaves(outputs))
 
 
@@ -92,9 +96,11 @@ def unchanging(call: Call, run: Callable[[Tensors], Any], inputs: Tensors) -> An
 
 
 def refuse_hidden(call: Call, outputs: Tensors, detached: Tensors) -> None:
-    """The outputs were made with grad mode on, so a history is that of a tensor from outside.
+    """Raise if a user's kernel read a tensor that requires grad from outside its arguments.
 
-    Unless the kernel made the leaves itself, as one that runs an optimizer does.
+    The outputs were made from `detached` inputs with grad mode on, so any history suggests that.
+    But the kernel may have made the leaves itself, as one that runs an optimizer does, so it is run
+    again to see where they come from.
     """
     if any(y.requires_grad for y in outputs):
         with torch.enable_grad(), Reads(call.table.name, detached) as reads:

@@ -14,11 +14,17 @@ from rules.adapting import Call, UnaryPullback, rebuild, recorded, require_same
 from rules.backends.torch import private
 
 _RUN_AGAIN, _CARRIED = object(), object()
-"""In place of a skeleton, for a pullback that cannot be taken apart."""
+"""Markers in place of a skeleton, for a pullback that cannot be taken apart.
+
+The first means that the backward pass runs the rule again, and the second that a saved tensor
+carries the whole pullback.
+"""
 _is_on_cpu, _is_legacy = operator.attrgetter("is_cpu"), private.is_legacy_batched
 
 
 class Reverse(torch.autograd.Function):
+    """Runs a call's rrule in `forward`, and its pullback in `backward`."""
+
     @staticmethod
     def forward(ctx: Any, call: Call, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         given: Tensors = inputs
@@ -113,7 +119,10 @@ def _backward(ctx: Any, cotangents: tuple[torch.Tensor | None, ...]) -> tuple[An
 def _with_history(
     call: Call, first: Any, inputs: Tensors, cotangents: Tensors, wanted: Sequence[bool]
 ) -> Tensors:
-    """The cotangents by a second run of the rule, which autograd records."""
+    """The cotangents by a second run of the rule, which autograd records for a higher order.
+
+    For a user's rule they are checked against those of the `first` pullback.
+    """
     _, second = call.rrule(inputs)
 
     def pull(vectors: Tensors) -> Tensors:

@@ -15,7 +15,7 @@ from rules.backends.torch import private
 
 
 class Stateless:
-    """A call whose derivatives need only its inputs."""
+    """A call whose derivatives need only its inputs, since each runs the rule again."""
 
     def __init__(self, call: Call, inputs: Tensors) -> None:
         self.call = call
@@ -36,7 +36,7 @@ class Stateless:
         return outputs
 
     def record(self, outputs: Tensors) -> Tensors:
-        """What the rule, which runs later, must reproduce."""
+        """Copies of the outputs that a user's rule must reproduce when it runs later."""
         is_checked = self.call.is_foreign and not private.is_recording()
         return recorded(outputs) if is_checked else []
 
@@ -53,7 +53,10 @@ class Stateless:
 
 
 class Keeping(Stateless):
-    """A call that keeps its work. The rrule gives the outputs, and its token follows them."""
+    """A call that runs its rrule only once, as a host primitive's does.
+
+    The pullback is kept elsewhere, and the token that finds it is appended to the outputs.
+    """
 
     def _run(self, inputs: Tensors) -> Tensors:
         outputs, (_, _, token) = self.call.rrule(inputs)
@@ -70,7 +73,7 @@ class Keeping(Stateless):
 
 
 def _tangent_of(y: torch.Tensor, y_dot: torch.Tensor | None) -> torch.Tensor | None:
-    """torch asserts that a floating output has a tangent, and that no other has."""
+    """`y_dot` as torch requires it: a tensor for a floating output, and None for any other."""
     if not (y.is_floating_point() or y.is_complex()):
         return None
     return torch.zeros_like(y) if y_dot is None else y_dot
@@ -104,6 +107,8 @@ class Batched:
 
 
 class Transformable(torch.autograd.Function):
+    """The `autograd.Function` for `torch.func` and forward AD, which runs a `Stateless` call."""
+
     @staticmethod
     def forward(call: Stateless | Batched, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return own(call.primal(inputs), inputs, keep_views=False)

@@ -29,13 +29,18 @@ _NATIVE = "native"
 _follow = hide_from_dynamo(lambda args, kwargs: _CALLS[args[0]](args[1:], kwargs), "override")
 
 Labels = dict[str, tuple[tuple[Any, str], ...]]
-"""Functions with the labels of their calls, by name: Dynamo cannot look up a function itself."""
+"""For each name, the overridden functions that have it, each with its label.
+
+A label is a key of `_CALLS`, or `_NATIVE` for a function that is excluded. They are listed by name
+because Dynamo cannot look up a function itself.
+"""
 
 
 Context = Callable[[], contextlib.AbstractContextManager[Any]]
 
 
 def _is_kept(context: Context, is_inside: Callable[[], bool], reentrant: bool) -> bool:
+    """Whether a checkpoint that is made inside `context` also recomputes inside it."""
     runs = []
 
     def f(x: torch.Tensor) -> torch.Tensor:
@@ -108,7 +113,10 @@ def _current() -> _Mode | None:
 
 @contextlib.contextmanager
 def _in_force(labels: Labels) -> Iterator[None]:
-    """A thread has one mode however deep the blocks nest, so that a call is overridden once."""
+    """A context in which `labels` apply.
+
+    A thread has one mode however deep the blocks nest, so that a call is overridden only once.
+    """
     if (mode := _current()) is None:
         with _Mode(labels):
             yield
@@ -121,6 +129,7 @@ def _in_force(labels: Labels) -> Iterator[None]:
 
 
 def with_current_override(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, made to run under the override that is now in force, whenever it is called."""
     if (mode := _current()) is None:
         return f
     labels, runs_twice = mode.labels, RUNS_TWICE.get() or not torch.is_grad_enabled()
@@ -140,6 +149,7 @@ def with_current_override(f: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def _reach_checkpoints() -> None:
+    """Make torch's checkpoints recompute under the override, and check once that they do."""
     private.decorate_checkpointed(with_current_override)
     require_kept(lambda: _in_force({}), lambda: _current() is not None)
 
@@ -172,7 +182,11 @@ _ENTERED = _Entered()
 
 
 class Override:
-    """What `override` returns. It holds only settings, so threads and nested blocks share it."""
+    """The context manager and decorator that `override` returns.
+
+    It stores only the arguments of `override`. The state of a block is kept per thread, so one
+    instance can be entered by several threads, or nested in itself.
+    """
 
     def __init__(self, only: Any, exclude: Any, split: bool | float) -> None:
         self._settings = only, exclude, split

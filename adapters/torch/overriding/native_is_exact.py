@@ -16,7 +16,7 @@ from rules.backends.torch import private
 from rules.backends.torch.branching import holds_data
 
 Test = Callable[[Any, tuple[Any, ...], dict[str, Any]], bool]
-"""It is given torch's result and the arguments."""
+"""A test takes torch's result, `args` and `kwargs`, and says if torch's derivatives will do."""
 
 
 def is_readable(x: torch.Tensor) -> bool:
@@ -25,7 +25,7 @@ def is_readable(x: torch.Tensor) -> bool:
 
 
 def _values(x: torch.Tensor) -> torch.Tensor:
-    """Under `vmap` the whole batch, so that every batch element goes the same way."""
+    """The plain values of `x`. Under `vmap` that is the whole batch, so all of it goes one way."""
     return debug_unwrap(x).detach()
 
 
@@ -49,7 +49,7 @@ def _finite_and_real(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
 
 
 def _moderate(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
-    """The powers of `y` in the first few derivatives are in range."""
+    """Whether the powers of `y` that appear in the first few derivatives are in range."""
     bound = torch.finfo(y.dtype).max ** (1 / 8)
     return not y.is_complex() and _is_between(1 / bound, y.detach().abs(), bound)
 
@@ -60,12 +60,12 @@ def _logarithm(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
 
 
 def _quotient(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
-    """The slope in the divisor is -y / divisor."""
+    """Whether the slope in the divisor, which is -y / divisor, is finite."""
     return len(args) == 2 and _is_finite(y.detach() / args[1])
 
 
 def _number_over(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
-    """torch multiplies the number by a reciprocal."""
+    """The test for a number over a tensor, which torch computes from the tensor's reciprocal."""
     return args[0].is_floating_point() and _moderate(args[0], args, kwargs) and _is_finite(y)
 
 
@@ -75,12 +75,18 @@ def _small_power(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
 
 
 def _log_of_sum(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
-    """torch's shares exp(x - y) lose |y| eps."""
+    """Whether `logsumexp` is small enough for torch's gradient.
+
+    That gradient is exp(x - y), whose relative error is about |y| eps.
+    """
     return y.dtype.itemsize >= 4 and _is_between(-128, y, 128) and args[0].numel() > 0
 
 
 def _is_shared_out(y: torch.Tensor, args: Any, kwargs: Any) -> bool:
-    """torch's curvature cancels if one share is nearly 1."""
+    """Whether no term makes up nearly all of a `logsumexp`.
+
+    If one does, torch's second derivative loses its digits to cancellation.
+    """
     peak = args[0].detach().amax(*args[1:], **kwargs)
     return _values(y.detach() - peak).min().item() > 1 / 256
 

@@ -22,20 +22,27 @@ from rules.backends.torch import defect, is_tracked, private
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
-# A pullback holds only for the factors that its rule chose, and they are not unique. torch's
-# `cdist` puts equal points sqrt(eps) apart, where no derivative fits.
+# These take their values from our rule too. A pullback holds only for the factors that its rule
+# chose, and they are not unique. torch's `cdist` puts equal points sqrt(eps) apart, where no
+# derivative fits.
 _OUR_VALUES = {"eig", "eigvals", "eigh", "svd", "qr", "lu", "cdist"}
-# torch saves every argument of these if all require grad, so nothing may change them.
+# torch saves every argument of these if all require grad, so the program may not change them
+# anyway, and our rule needs no copies.
 _SAVE_ARGUMENTS = {"mul", "div", "log", "sin", "cos", "square", "logsumexp", "vector_norm"}
-# torch raises where these have no derivative. But its `lu_solve` is wrong under nested `vmap`.
+# These stay native, since torch raises where they have no derivative. Under a transform they do
+# not, because its `lu_solve` is wrong under nested `vmap`.
 _SOLVES = {"solve", "inv", "cholesky"}
-# Of real numbers, these are selections at such orders. The position of the order is given.
+# On real numbers and at the orders in `_POLYHEDRAL`, these only select and add entries, so they
+# stay native. Each is listed with the position of its order argument.
 _ORDER_AT = {"abs": 1, "norm": 1, "vector_norm": 1, "matrix_norm": 1, "dist": 2}
 _POLYHEDRAL = (1, math.inf, -math.inf)
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 
 RUNS_TWICE = ContextVar("RUNS_TWICE", default=False)
-"""A reentrant checkpoint runs without grad and then with it, and must get the same factors."""
+"""Whether the code runs in a checkpoint that will run it again.
+
+A reentrant checkpoint runs without grad and then with it, and must get the same factors.
+"""
 
 
 def _is_tensor(x: Any) -> bool:
@@ -63,7 +70,10 @@ def _is_differentiated(tensors: Sequence[torch.Tensor]) -> bool:
 
 
 def _is_exported() -> bool:
-    """These tracers keep the forward pass of an `autograd.Function` and lose its backward."""
+    """Whether `torch.export` or `torch.jit.trace` is running.
+
+    They keep the forward pass of an `autograd.Function` and lose its backward.
+    """
     return torch.compiler.is_exporting() or torch.jit.is_tracing()
 
 
@@ -87,13 +97,17 @@ def _frozen(option: Any) -> Any:
 
 
 def _in_layout_of(native: torch.Tensor, ours: torch.Tensor) -> torch.Tensor:
-    """Our values, but for torch's infinities and NaNs."""
+    """Our values with the strides of torch's result, and with its infinities and NaNs."""
     value = torch.where(native.isfinite(), ours.detach(), native)
     return torch.empty_like(native).copy_(value)
 
 
 class OverriddenCall:
-    """How the calls of one function are overridden. One that was `named` always uses our rule."""
+    """Runs the calls of one overridden function, by our rule or by torch's own derivative.
+
+    A function that the user `named` in `only`, or registered a rule for, uses our rule even where
+    torch's derivative is as good.
+    """
 
     def __init__(self, table: Table, name: str, named: bool, split: bool | float) -> None:
         self.table, self.f, self.name = table, table.function, name
@@ -204,7 +218,10 @@ class OverriddenCall:
 
 
 def _share_memory(results: Sequence[torch.Tensor], tensors: Sequence[torch.Tensor]) -> bool:
-    """A view must stay torch's, which alone can follow a change to either side."""
+    """Whether a result shares memory with an argument.
+
+    Such a view must stay native, since only torch can follow a change in place to either side.
+    """
     for y in map(debug_unwrap, results):
         for x in map(debug_unwrap, tensors):
             if not private.is_legacy_batched(x) and private.is_alias_of(y, x):

@@ -9,7 +9,10 @@ from rules.backends.torch import private
 
 
 class _WithDerivativeOf(torch.autograd.Function):
-    """It saves nothing, so its result may be changed in place."""
+    """Returns `value`, and passes derivatives to and from `source`.
+
+    It saves nothing, so its result may be changed in place.
+    """
 
     @staticmethod
     def forward(value: torch.Tensor, source: torch.Tensor) -> torch.Tensor:

@@ -30,8 +30,8 @@ _apply = private.bare_apply(None, _WithHigherOrdersOf)
 
 
 def with_higher_orders_of(by_rule: Unary, native: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-    """`native`, which torch made of `x`, with the higher derivatives of `by_rule(x)`.
+    """`native`, which torch computed from `x`, with the higher derivatives of `by_rule(x)`.
 
-    It serves plain reverse mode, where `create_graph` tells which are wanted.
+    It serves only plain reverse mode, where `create_graph` tells whether they will be wanted.
     """
     return _apply(by_rule, native, x)
