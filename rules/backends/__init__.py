@@ -1,4 +1,7 @@
-"""What the array API lacks. A library's backend is imported when its arrays first appear."""
+"""The backends, which supply what the array API lacks, and helpers that work in every library.
+
+A library's backend is imported when its arrays first appear, so torch and JAX stay optional.
+"""
 
 import functools
 import importlib
@@ -22,7 +25,10 @@ BACKENDS = _Backends()
 
 
 def library_of(*values: object) -> str:
-    """The library of the first framework array, in lists and tuples too; else "numpy"."""
+    """The name of the library of the first framework array among the values, or else "numpy".
+
+    Lists and tuples are searched too.
+    """
     for value in values:
         library = LIBRARY[type(value)]
         if library is None and isinstance(value, (list, tuple)):
@@ -66,8 +72,9 @@ def as_one_operation(
 def require(flags: Array, error: Exception, *numbers: Numeric, result: Array = None) -> Array:
     """Raise `error` unless every flag is set. Compiled code raises its own, with that message.
 
-    Any `numbers` fill the fields of the message, as for `str.format`. A traced program may lose the
-    check, so use the floating `result` that is returned: it and its derivatives are then NaN.
+    Any `numbers` fill the fields of the message, as for `str.format`. A compiler may remove the
+    check, so pass the floating array that depends on it as `result`, and go on with the array that
+    is returned. If the check fails, that array and its derivatives are NaN.
     """
     nan = backend_of(flags).require(flags, error, *numbers)
     # XLA would make the product alone 0 where the result is one-hot.
@@ -75,6 +82,7 @@ def require(flags: Array, error: Exception, *numbers: Numeric, result: Array = N
 
 
 def filled(error: Exception, numbers: Sequence[Any]) -> Exception:
+    """`error` with the `numbers` formatted into the fields of its message."""
     return type(error)(str(error).format(*map(float, numbers))) if numbers else error
 
 
@@ -114,7 +122,7 @@ def real_part(x: Numeric) -> Numeric:
 
 
 def promote(*values: Numeric) -> list[Array]:
-    """Arrays of one library and dtype. Python numbers do not widen."""
+    """The values as arrays of one library and dtype. A Python number never widens the dtype."""
     backend, first = backend_of(*values), values[0]
     cls = type(first)
     if LIBRARY[cls] and all(type(v) is cls and v.dtype == first.dtype for v in values[1:]):
@@ -129,12 +137,16 @@ def as_array(x: Numeric) -> Array:
 
 
 def scalar_if_0d(x: Array) -> Array:
-    """NumPy's reductions and ufuncs return a scalar, where its other functions give a 0-d array."""
+    """A 0-d NumPy array as a NumPy scalar, and anything else as it is.
+
+    NumPy's reductions and ufuncs return scalars, so ours must too, but its other functions give 0-d
+    arrays.
+    """
     return x[()] if type(x) is np.ndarray and not x.ndim else x
 
 
 def floating(x: Numeric) -> Array:
-    """An array, with integers and booleans as real numbers of the library's default precision."""
+    """`x` as an array, with integers and booleans cast to the library's default float."""
     library = LIBRARY[type(x)]
     if library and BACKENDS[library].kind(x.dtype) in "fc":
         return x
@@ -185,7 +197,10 @@ def converted(value: Numeric, dtype: Any, *beside: Numeric) -> Array:
 
 
 def like(value: Numeric, x: Array) -> Array:
-    """`value` as an array of floating x's library, device and precision; complex only if it was."""
+    """`value` as an array with the library, device and precision of the floating array `x`.
+
+    The result is complex if `value` is, whether or not `x` is.
+    """
     backend = backend_of(x, value)
     alike = type(value) is type(x) and value.dtype == x.dtype
     if alike and (not backend.PLACES_ARRAYS or value.device == x.device):

@@ -27,7 +27,7 @@ PLUGGED_IN: dict[str, tuple[type, ...]] = {}
 
 
 def load_adapter(library: str) -> Any:
-    """What the entry-point group `rules.adapters` holds under this name, or None."""
+    """Load the entry point of this name in the group `rules.adapters`. None if there is none."""
     from importlib.metadata import entry_points
 
     return next((e.load() for e in entry_points(group="rules.adapters", name=library)), None)
@@ -108,7 +108,11 @@ Number: TypeAlias = int | float | complex
 
 
 class _Mark(type):
-    """A class, since plum warns of anything else in an annotation. `help` shows its bare name."""
+    """The metaclass of the markers in `Option` and `Known`.
+
+    A marker has to be a class, since plum warns of anything else in an annotation. This makes
+    `help` show its bare name.
+    """
 
     def __repr__(cls) -> str:
         return cls.__name__
@@ -118,10 +122,10 @@ Option: TypeAlias = Annotated[Any, _Mark("Option", (), {})]
 """Marks a primitive's positional parameter as a setting: differentiating it raises."""
 
 Known: TypeAlias = Annotated[Any, _Mark("Known", (), {})]
-"""Marks a keyword-only parameter as worked out from the positional ones, as factors are.
+"""Marks a keyword-only parameter that was computed from the positional ones, as LU factors are.
 
-The rules account for it through them, so any derivative that it carries is ignored. Detaching it
-is not enough: `lax.cond` can make a constant look as if it moved.
+The rules account for it through the positional arguments, so any derivative that it carries is
+ignored. Detaching it is not enough: `lax.cond` can give a constant a tangent.
 """
 
 Axes: TypeAlias = int | tuple[int, ...] | None

@@ -13,10 +13,10 @@ from rules.backends import backend_of, namespace, quiet, routines
 from rules.backends.arrays import Array, Numeric
 
 _WORTHWHILE = 1 << 14
-"""Fewer entries are repaired sooner than they are picked out."""
+"""Below this many entries, it is faster to redo a whole array than to pick out what failed."""
 
 _RUN = 128
-"""Entries are judged by the sums of runs this long, since a mask costs ten times a sum."""
+"""Failed entries are found by summing runs this long, which is ten times faster than a mask."""
 
 
 def branch(
@@ -39,8 +39,9 @@ def branch(
     - The axes of `flags` are the leading axes of the result and of each array that is not 0-d.
       `otherwise` treats separately what each flag broadcasts over. A 0-d flag picks nothing out.
 
-    Picking pays only for large arrays on the CPU, unless `otherwise` is `costly`. Then it is done
-    wherever values can be read, in a copy of `if_all()`, and elsewhere no branch is taken.
+    Picking out those batch elements pays only for large arrays on the CPU, unless `otherwise` is
+    `costly`. With `costly`, they are picked out wherever values can be read, and the results go
+    into a copy of `if_all()`. Where values cannot be read, `otherwise` runs on the whole batch.
     """
     if options:
         otherwise = functools.partial(otherwise, **options)
@@ -72,7 +73,7 @@ def with_repair(
     zero_with: Numeric | None = None,
     **options: object,
 ) -> Any:
-    """`fast(*arrays, **options)` if that is finite throughout, else the same of `robust`.
+    """`fast(*arrays, **options)` if that is finite throughout, else `robust` in its place.
 
     `fast` reports trouble, underflow included, as inf or NaN. `robust` is right for any input,
     and is all that runs where no branch can be taken. Both return one array.
@@ -80,10 +81,10 @@ def with_repair(
     `heavy` makes the branch a real one under compilation and on a GPU. Then the conditions of
     `as_one_operation` apply to both functions.
 
-    `entrywise` promises that both are elementwise functions of `arrays`, or if `heavy` reductions
-    that keep their axes, and that `fast` returns a fresh array. Then `robust` may be handed only
-    the part that failed. If the true result is 0 wherever the array `zero_with` is, giving that
-    array spares `robust` those entries.
+    `entrywise` promises that `fast` returns a fresh array, and that both functions are elementwise
+    or, with `heavy`, are reductions that keep their axes. Then `robust` may be handed only the part
+    that failed. If the true result is 0 wherever some array is 0, pass that array as `zero_with`,
+    and those entries need no repair.
     """
     if entrywise and _picking_pays(arrays):
         if heavy:
@@ -95,11 +96,12 @@ def with_repair(
 
 
 def surely(flags: Array) -> bool:
-    """Whether every flag is set. It is False where a tracer or `vmap` hides them."""
+    """Whether every flag is known to be set. It is False if tracing or `vmap` hides the values."""
     return routines.has_values(flags) and bool(flags.all())
 
 
 def _picking_pays(arrays: tuple[Numeric, ...]) -> bool:
+    """Whether the arrays are large and plain enough to redo only the part that failed."""
     for x in arrays:
         # The sizes of an array that is being traced may be symbolic, and must not be compared.
         if type(size := math.prod(getattr(x, "shape", ()))) is int and size >= _WORTHWHILE:
@@ -114,7 +116,10 @@ def _redo(flags: Array, result: Array, f: Callable[..., Array], arrays: tuple[Ar
     at = xp.nonzero(xp.reshape(~flags, lengths))
 
     def picked(x: Array) -> Array:
-        """Those elements lie along the first batch axis, and the others keep a length of 1."""
+        """The batch elements to redo, along the first batch axis.
+
+        The other batch axes get length 1.
+        """
         if not x.ndim:
             return x
         x = xp.moveaxis(x, batch, front)
@@ -167,5 +172,9 @@ def _repair_rows(fast: Any, robust: Any, *arrays: Array, **options: Any) -> Arra
 
 @functools.cache
 def _picking_at_run_time(fast: Any, robust: Any) -> Callable[..., Array]:
-    """`robust` for a torch graph, which calls it with values. JAX needs one object each time."""
+    """A `robust` that redoes only the rows that failed, if it is given real values.
+
+    A compiled torch graph gives it those at run time. It is cached because JAX recompiles for each
+    new function object.
+    """
     return functools.partial(_repair_rows, fast, robust)

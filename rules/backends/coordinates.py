@@ -1,4 +1,4 @@
-"""A library's own sparse matrix, taken apart."""
+"""The values and indices of a SciPy, torch or JAX sparse matrix, in one common form."""
 
 import importlib
 from collections.abc import Callable
@@ -10,19 +10,21 @@ _PACKAGES = {"scipy.sparse": "numpy", "jax.experimental.sparse": "jax"}
 
 
 class Coordinates(NamedTuple):
+    """The stored entries of a sparse matrix: `values[k]` is at `rows[k]`, `columns[k]`."""
+
     values: Array
-    """They keep any derivative that the matrix has."""
+    """These stay connected to the matrix, so a framework can differentiate through them."""
     rows: Array
     columns: Array
     shape: tuple[int, ...]
     refill: Callable[[Array], Any]
-    """A matrix of the same type and pattern, with other values."""
+    """Builds a matrix of the same type and sparsity pattern from other values."""
     is_entry: Array | None = None
     """False for padding, which has the value 0 at (0, 0). None if the format has no padding."""
 
 
 def coordinates(x: Any) -> Coordinates | None:
-    """None for anything but a sparse matrix of two axes."""
+    """The stored entries of `x`, or None unless it is a library's sparse matrix with two axes."""
     module = str(type(x).__module__)
     library = next((name for prefix, name in _PACKAGES.items() if module.startswith(prefix)), None)
     if LIBRARY[type(x)] == "torch" and x.ndim == 2:

@@ -1,4 +1,4 @@
-"""Arithmetic on the entries of small matrices, for a library with no faster spelling of it."""
+"""The portable version of `routines.exchanged`, for a library that has no faster one."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from rules.backends.arrays import Array
 def exchanged(
     xp: Any, keys: Array, key: int, xs: list[Array], ys: list[Array]
 ) -> tuple[list, list]:
+    """`xs` and `ys`, with each x and its y swapped wherever `keys == key`."""
     chosen = keys == key
     return (
         [xp.where(chosen, y, x) for x, y in zip(xs, ys)],

@@ -9,7 +9,7 @@ from rules.backends import backend_of, namespace
 from rules.backends.arrays import Array
 
 CACHED = 1 << 18
-"""This many entries stay in the cache, with their temporaries."""
+"""About this many entries fit in the CPU's cache, together with their temporaries."""
 
 
 def in_blocks(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Array:
@@ -28,7 +28,10 @@ def in_blocks(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Ar
 
 
 def entrywise_in_blocks(f: Callable[..., Array], x: Array, **options: object) -> Array:
-    """`f(x, **options)` for an elementwise `f` of many passes, a cacheful of entries at a time."""
+    """`f(x, **options)` for an elementwise `f`, applied to blocks that fit in the CPU's cache.
+
+    This pays if `f` makes many passes over its argument.
+    """
     if not backend_of(x).arithmetic.are_plain(x) or math.prod(x.shape) <= CACHED:
         return f(x, **options)
     xp, block = namespace(x), functools.partial(f, **options)

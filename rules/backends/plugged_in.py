@@ -10,7 +10,7 @@ from rules.backends.arrays import Array, Numeric
 
 
 class _Overlay:
-    """A module of NumPy's backend, but for the functions that the `given` objects have."""
+    """A module of NumPy's backend, in which attributes of the `given` objects take precedence."""
 
     def __init__(self, module: Any, *given: Any) -> None:
         self._module, self._given = module, given
@@ -27,7 +27,10 @@ class _Overlay:
 
 
 class PluggedIn(ModuleType):
-    """NumPy's backend, but for what `given` defines. It takes no branch on values."""
+    """NumPy's backend, with the functions that `given` defines in place of its own.
+
+    It never branches on values, since the framework may be tracing them.
+    """
 
     def __init__(self, name: str, given: Any) -> None:
         super().__init__(name)

@@ -35,7 +35,7 @@ _MODULES = (
 )
 
 _OF_ONE_ARRAY = ("has_values", "is_pulled_back", "is_tracked", "length", "number", "unit")
-"""Small calls ask for these so often that a search of their arguments would show."""
+"""These take one array, and are called so often that searching their arguments would be slow."""
 
 
 def _routine(name: str, module: str | None) -> Callable[..., Any]:
@@ -64,7 +64,11 @@ def fused(f: F) -> F:
 
 
 def call_on_host(f: Callable[..., Any], likes: Sequence[Any], arrays: Sequence[Array]) -> Any:
-    """As NumPy's backend documents it. The library is that of `arrays`, whatever `likes` holds."""
+    """Run `f` on NumPy copies of `arrays`.
+
+    NumPy's backend documents the contract. The backend is chosen by `arrays` alone, and not by
+    `likes`.
+    """
     return BACKENDS[library_of(*arrays)].call_on_host(f, likes, arrays)
 
 

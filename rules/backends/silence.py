@@ -16,6 +16,8 @@ _context.run(np.seterr, all="ignore")
 
 
 def quiet(f: F) -> F:
+    """Decorate `f` to run with NumPy's floating-point warnings off."""
+
     @functools.wraps(f)
     def silenced(*args: Any, **kwargs: Any) -> Any:
         token = ERROR_STATE.set(SILENT)
@@ -29,6 +31,9 @@ def quiet(f: F) -> F:
 
 
 def loud(f: F) -> F:
-    """`f` less its `quiet`, for a caller that is quiet already or has no NumPy array."""
+    """`f` without its `quiet` wrapper, if it has one.
+
+    This saves time for a caller that has already turned the warnings off, or has no NumPy array.
+    """
     owner, bare = getattr(f, "loud", (None, f))
     return bare if owner is f else f

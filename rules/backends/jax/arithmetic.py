@@ -14,7 +14,8 @@ def from_parts(re: Array, im: Array) -> Array:
 
 
 def cbrt(x: Array) -> Array:
-    # Some of XLA's code generators take the power 1/3, which is off by log(x) units.
+    # Some of XLA's code generators take the power 1/3, which is off by log(x) ulp. One Newton step
+    # corrects that.
     y = jnp.cbrt(x)
     step = (x / (y * y) - y) / 3
     return jnp.where(jnp.isfinite(step), y + step, y)

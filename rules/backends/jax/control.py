@@ -18,12 +18,17 @@ def varying_axes(aval: Any) -> frozenset[Any]:
 
 
 def vary(x: Array, axes: frozenset[Any]) -> Array:
+    """`x`, marked as differing over these mesh axes of a `shard_map` too."""
     missing = tuple(axes - varying_axes(jax.typeof(x)))
     return jax.lax.pcast(x, missing, to="varying") if missing else x
 
 
 def _vary_like(tree: Any, x: Array) -> Any:
-    """The two sides of a `cond`, or the ends of a loop, must vary over the same axes."""
+    """Mark the arrays in `tree` as differing over the same mesh axes as `x`.
+
+    Inside `shard_map`, the two sides of a `cond` must agree in this, as must a loop's state before
+    and after a step.
+    """
     axes = varying_axes(jax.typeof(x))
     return jax.tree.map(lambda leaf: vary(leaf, axes), tree)
 
@@ -118,7 +123,11 @@ def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int
 
 
 def require(flags: Array, error: Exception, *numbers: Any) -> Array | None:
-    """JAX may drop a debug callback. So where it uses one, this gives NaN for failure, else 0."""
+    """Raise `error` unless every flag is set.
+
+    While tracing, the check is a debug callback, which JAX may drop. So then this also returns NaN
+    for failure and 0 for success, for the caller to add to its result.
+    """
 
     def check(flags: Array, *numbers: Any) -> None:
         if not flags.all():

@@ -10,7 +10,8 @@ fmod = jnp.fmod
 
 
 def sech(x: Array) -> Array:
-    # The slope of tanh shares this with its value, and XLA's division is the slower.
+    # This is (1 + |tanh x|) exp(-|x|). In the slope of tanh, XLA reuses the tanh from the value,
+    # which is faster than a division.
     return jnp.exp(-jnp.abs(x)) * (1 + jnp.abs(jnp.tanh(x)))
 
 

@@ -16,7 +16,7 @@ Arrays = Sequence[Array]
 
 
 def _words(dtype: Any) -> int:
-    """How many 32-bit words an entry travels as, or 0 if it travels as it is."""
+    """Into how many 32-bit words `_callback` splits an entry, or 0 if it need not be split."""
     return dtype.itemsize // 4 if dtype.itemsize > (8 if dtype.kind == "c" else 4) else 0
 
 
@@ -36,9 +36,10 @@ def _joined(words: Array, dtype: Any) -> Array:
 
 
 def _callback(run: Callable[..., Arrays], specs: Sequence[Any], arrays: Arrays) -> Arrays:
-    """`pure_callback` rounds to 32 bits on a thread that is outside `jax.enable_x64`.
+    """`pure_callback`, without losing 64-bit precision.
 
-    So wider entries travel as words, along a new last axis.
+    JAX rounds a callback's arrays to 32 bits on a thread that is outside `jax.enable_x64`. So wider
+    entries are passed as 32-bit words, along a new last axis.
     """
     dtypes = [x.dtype for x in arrays]
 
@@ -63,7 +64,7 @@ def _callback(run: Callable[..., Arrays], specs: Sequence[Any], arrays: Arrays) 
 
     @call.defjvp
     def _(xs: Arrays, dots: Arrays) -> Any:
-        # JAX takes the derivative of a word to be 0.
+        # Without this, JAX would silently give the integer words a derivative of 0.
         raise ValueError("a function that runs on the host has no derivative but by its rules")
 
     return call(*arrays)

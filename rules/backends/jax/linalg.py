@@ -14,7 +14,7 @@ from rules.backends.jax.private import Tracer, unwrapped
 from rules.backends.jax.sharding import mesh_axes, sharded_alike, sharded_as
 
 SMALL = 128
-"""The size up to which working by halves costs more than it saves."""
+"""Up to this size, splitting a triangular matrix into halves costs more than it saves."""
 
 eye = jnp.eye
 exchanged = functools.partial(on_entries.exchanged, jnp)
@@ -40,7 +40,10 @@ def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
 
 
 def lower_inverse(L: Array, unit: bool) -> Array:
-    """JAX has no `trtri`, and a solve against the identity spends most of its work on zeros."""
+    """The inverse of a lower triangular matrix, by recursion on its halves.
+
+    JAX has no `trtri`, and a solve against the identity spends most of its work on zeros.
+    """
     n, h = L.shape[-1], L.shape[-1] // 2
     if n <= SMALL:
         return solve_triangular(L, jnp.eye(n, dtype=L.dtype), lower=True, unit=unit)
@@ -82,7 +85,7 @@ def stack_size(A: Array) -> float:
 
 
 def _once_batched(factor: float, many: Any, few: Any, *arrays: Array) -> Any:
-    """`few(*arrays)`, until `vmap` has made the first array larger by this factor."""
+    """`few(*arrays)`, or `many(*arrays)` if `vmap` enlarges the first array by `factor` or more."""
     if factor <= 1:
         return many(*arrays)
     chooser = jax.custom_batching.custom_vmap(lambda *arrays: few(*arrays))

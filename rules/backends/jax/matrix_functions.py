@@ -18,7 +18,7 @@ def schur_on_host(A: Array) -> tuple[Array, Array]:
 
 
 def schur(A: Array) -> tuple[Array, Array]:
-    """XLA has a Schur form for the CPU alone."""
+    """The complex Schur form. XLA has one for the CPU only, so other devices call SciPy."""
     return jax.lax.platform_dependent(
         A.astype(jnp.result_type(A, 1j)),
         cpu=lambda A: tuple(jax.lax.linalg.schur(A)),

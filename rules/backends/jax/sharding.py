@@ -1,4 +1,4 @@
-"""Explicit sharding, under which some JAX operations refuse operands that are sharded unalike."""
+"""Helpers for JAX's explicit sharding, where some operations need operands sharded alike."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,7 +20,10 @@ def _sharding(x: Array, axes: Sequence[Any]) -> NamedSharding:
 
 
 def sharded_alike(arrays: Sequence[Array], leading: int | None = None) -> Sequence[Array]:
-    """The arrays, with their `leading` axes, by default all, divided as the first divided one's."""
+    """The arrays, resharded to match the first one that is sharded.
+
+    Only the first `leading` axes are matched, or by default all of them.
+    """
     model = next((x for x in arrays if any(mesh_axes(x)[:leading])), None)
     if model is None:
         return arrays
@@ -30,7 +33,10 @@ def sharded_alike(arrays: Sequence[Array], leading: int | None = None) -> Sequen
 def sharded_as(
     x: Array, f: Callable[..., Array], *arrays: Array, leading: int | None = None
 ) -> Array:
-    """`f(*arrays)`, which the compiler divides, with the result's `leading` axes divided as x's."""
+    """`f(*arrays)`, with the compiler choosing the sharding inside `f`.
+
+    The first `leading` axes of the result, or by default all, are sharded like those of `x`.
+    """
     if not any(mesh_axes(x)):
         return f(*arrays)
     return jax.sharding.auto_axes(f, out_sharding=_sharding(x, mesh_axes(x)[:leading]))(*arrays)

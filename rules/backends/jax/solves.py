@@ -12,7 +12,7 @@ from rules.backends.jax.tridiagonal import solve_tridiagonal as solve_tridiagona
 
 
 def plu(A: Array) -> tuple[Array, Array, Array]:
-    """`jax.scipy.linalg.lu` takes no stack."""
+    """P, L and U, unpacked here because `jax.scipy.linalg.lu` takes no stack of matrices."""
     packed, _, rows = jax.lax.linalg.lu(A)
     m, k = A.shape[-2], min(A.shape[-2:])
     P = rows[..., None, :] == jnp.arange(m, dtype=rows.dtype)[:, None]
@@ -52,5 +52,5 @@ def _inverses(L: Array) -> tuple[Array, Array]:
 
 
 def cholesky_inverse(L: Array) -> Array:
-    """JAX has no `potri`."""
+    """(L Lᴴ)⁻¹, built from products because JAX lacks LAPACK's `potri`."""
     return _inverses(L)[1]

@@ -27,7 +27,7 @@ def _asymptotic_erfcx(x: Array) -> Array:
 
 @jax.jit
 def erfcx(x: Array) -> Array:
-    """JAX's own returns 0 just before it turns to the asymptotic series."""
+    """exp(x²) erfc(x). JAX's version wrongly returns 0 just before its asymptotic series starts."""
     # XLA's erfc holds the factor exp(-x²), so the rounding of the square cancels.
     tail = erfc(jnp.abs(x))
     product = jnp.exp(x * x) * jnp.where(x < 0, 2 - tail, tail)
@@ -36,7 +36,10 @@ def erfcx(x: Array) -> Array:
 
 @jax.jit
 def log_ndtr(x: Array) -> Array:
-    """JAX's own loses the upper tail, and overflows early in the lower."""
+    """The log of the normal CDF.
+
+    JAX's version loses the upper tail, and overflows early in the lower.
+    """
     t = x * -math.sqrt(0.5)
     tail, near = erfc(jnp.abs(t)) / 2, _erfc_is_normal(t)
     lower = jnp.log(jnp.where(near, tail, _asymptotic_erfcx(t) / 2)) - jnp.where(near, 0, t * t)
@@ -52,14 +55,14 @@ def ndtri(p: Array) -> Array:
 
 @jax.jit
 def erfinv(x: Array) -> Array:
-    """XLA's own rounds x² before it subtracts that from 1."""
+    """The inverse of erf. XLA's version loses digits near ±1, by rounding x² in 1 - x²."""
     tail = jnp.copysign(ndtri((1 - jnp.abs(x)) / 2) * math.sqrt(0.5), x)
     return jnp.where(jnp.abs(x) < 0.5, lax.erf_inv(x), tail)
 
 
 @jax.jit
 def digamma(x: Array) -> Array:
-    """XLA's own is NaN at 0, where the others are infinite."""
+    """The digamma function. XLA's version is NaN at 0, where SciPy's and torch's are infinite."""
     return jnp.where(x == 0, -1 / x, lax.digamma(x))
 
 

@@ -13,10 +13,14 @@ import jax.numpy as jnp
 from rules.backends.arrays import F
 
 compiling_apart, masked_apart = jax.make_user_context(), jax.make_user_context(False)
-"""Contexts whose values are part of the key to JAX's caches: those of `debug` and of `masked`."""
+"""Contexts that `debug` and `masked` enter, so that JAX compiles separately for their blocks.
+
+JAX includes the value of such a context in the key of its caches.
+"""
 
 
 def is_strict() -> bool:
+    """Whether any of JAX's checks for NaN, infinity or implicit promotion is on."""
     return (
         jax.debug_nans.value
         or jax.debug_infs.value
@@ -26,6 +30,8 @@ def is_strict() -> bool:
 
 
 def lenient(f: F) -> F:
+    """Decorate `f` to run with those checks off. Its results are still checked."""
+
     @functools.wraps(f)
     def run(*args: Any, **kwargs: Any) -> Any:
         if not is_strict():

@@ -16,10 +16,11 @@ from rules.backends.jax.sharding import sharded_alike
 
 
 def _is_solution(lower: Array, diagonal: Array, upper: Array, B: Array, X: Array) -> Array:
-    """Whether each equation holds as pivoting would make it.
+    """Whether X satisfies every equation as closely as elimination with pivoting would.
 
-    That is to rounding beside the largest unknown. It must also hold to half of the digits beside
-    its own terms, so that a block of small unknowns is not overlooked.
+    That is to within rounding error relative to the largest unknown. Each equation must also hold
+    to half of the digits relative to its own terms, so that a block of small unknowns is not
+    overlooked.
     """
     info, batch = jnp.finfo(X.dtype), [(0, 0)] * (X.ndim - 2)
     padded = jnp.pad(X, [*batch, (1, 1), (0, 0)])
@@ -33,7 +34,10 @@ def _is_solution(lower: Array, diagonal: Array, upper: Array, B: Array, X: Array
 
 
 def _with_pivoting(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
-    """A row is its three entries from the current column on, and its right-hand side."""
+    """Solve by Gaussian elimination with partial pivoting, as two scans.
+
+    A row is held as its three entries from the current column on, followed by its right-hand side.
+    """
 
     def eliminate(left: Any, new: Any) -> Any:
         swap = abs(new[0]) > abs(left[0])

@@ -51,10 +51,13 @@ __all__ = [
 """The routines among the names here. Only the core calls the others."""
 
 PLACES_ARRAYS = False
-"""Whether a new array must be told its device."""
+"""Whether the library needs to be told the device of each new array, as torch does."""
 
 is_strict = None
-"""If the library has checks that formulas would trip, whether they are on. See JAX's `lenient`."""
+"""None, or a function that says whether the library has checks on that our formulas would trip.
+
+JAX has such checks, and its backend's `lenient` turns them off while a rule runs.
+"""
 
 xp = np
 result_type = np.result_type
@@ -65,7 +68,7 @@ unit = np.sign
 
 
 def device(*values: Numeric) -> Any:
-    """Where to make an array that will meet these values."""
+    """The device for a new array that will be combined with these values."""
     return None
 
 
@@ -104,7 +107,10 @@ def to_numpy(x: Array) -> Array:
 
 
 def defect(x: Array) -> str | None:
-    """What makes this array unfit for a rule, where its type doesn't show it."""
+    """A description of why rules cannot take this array, or None if they can.
+
+    It covers what the array's type does not show, such as a dtype that is not numeric.
+    """
     return None if x.dtype.kind in "fciub" else f"an array of dtype {x.dtype}"
 
 
@@ -116,13 +122,17 @@ def is_tracked(x: Array) -> bool:
 def is_pulled_back(x: Array) -> bool:
     """Whether a call on `x` is in reverse mode, although its frule may run for an outer derivative.
 
-    Only `torch.func` does that. Elsewhere an outer derivative follows the body of the rrule.
+    This happens only under `torch.func`. Elsewhere an outer derivative differentiates the body of
+    the rrule.
     """
     return False
 
 
 def reads_tracked(run: Callable[[], Any]) -> bool:
-    """Whether `run()`, whose result `is_tracked`, owes that to an array that it reads."""
+    """Whether `run()` reads an array that is tracked, given that its result `is_tracked`.
+
+    The two differ under `jax.jit`, where even a result made from constants is a tracer.
+    """
     return True
 
 
@@ -131,12 +141,18 @@ def detach(x: Array) -> Array:
 
 
 def zeroed(temporary: Array, flags: Array) -> Array:
-    """`where(flags, 0, temporary)`, inside `as_one_operation`. May overwrite it."""
+    """`where(flags, 0, temporary)`, which may overwrite `temporary`.
+
+    Use it only inside `as_one_operation`.
+    """
     return np.where(flags, 0, temporary)
 
 
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
-    """Zeros like `x` but for their shape, into which values like `x` may be written."""
+    """Zeros of this shape, with the dtype and device of `x`.
+
+    Values like `x` may be written into them, under `vmap` too.
+    """
     return np.zeros(shape, x.dtype)
 
 
@@ -163,15 +179,19 @@ def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def number(x: Array) -> float | None:
-    """A real scalar's value, if reading it is cheap and loses no derivative or trace."""
+    """A real scalar as a Python float, or None if reading it is slow or would lose a derivative.
+
+    It is also None while a compiler traces.
+    """
     return float(x)
 
 
 def fused_distances(x: Array, p: float) -> tuple[Any, Any] | None:
-    """Kernels for the p-norm distances of points like `x`, if the library has faster ones.
+    """Two kernels for the p-norm distances of points like `x`, or None if the library has none.
 
-    Both run inside `as_one_operation`. The first takes any x and y to D. The second takes x, y, W
-    and D to the cotangent of x, if no difference is NaN or infinite and W is 0 wherever D is.
+    Both run inside `as_one_operation`. The first takes points x and y, and returns their distances
+    D. The second takes x, y, the cotangent W of D, and D, and returns the cotangent of x. It needs
+    every difference to be finite, and W to be 0 wherever D is.
     """
     return None
 
@@ -179,13 +199,17 @@ def fused_distances(x: Array, p: float) -> tuple[Any, Any] | None:
 def has_values(x: Array) -> bool:
     """Whether Python may branch on the values of `x`, and pick entries by them.
 
-    On a GPU that waits for the device. `arithmetic` has two tests that hold only on the CPU.
+    On a GPU, reading them waits for the device. `are_plain` and `branches_cheaply` are similar
+    tests that hold only on the CPU.
     """
     return True
 
 
 def length(x: Array) -> Array | None:
-    """The unguarded 2-norm of a few real entries; None in a library that has no `number`."""
+    """The 2-norm of a few real entries, with no guard against overflow or underflow.
+
+    It is None in a library whose `number` always is, since the caller could not check the range.
+    """
     x = x.ravel()
     return x.dtype.type(math.sqrt(x.dot(x)))
 
@@ -200,12 +224,16 @@ _WORTHWHILE = 1 << 14
 
 
 def _is_spare(r: Array, t: Array, kept: Sequence[Any]) -> bool:
+    """Whether `r` can be overwritten with t r, without changing `t` or any of `kept`."""
     fits = r.shape == t.shape and r.dtype == t.dtype and r.base is None
     return fits and not any(np.may_share_memory(r, x) for x in (t, *kept) if x is not None)
 
 
 def eager_product(t: Array, r: Array, kept: Sequence[Any] | None) -> tuple[Array | None, bool]:
-    """t r and whether it is finite, or None and False if anything may differentiate or trace it.
+    """The product t r, and whether all of it is finite.
+
+    This is the fast path of `strong_product`. It returns (None, False) if anything may
+    differentiate or trace the product.
 
     With `kept`, `r` may be overwritten unless it shares memory with one of those values.
     """
@@ -261,6 +289,9 @@ def call_on_host(
 
 
 def tie(x: Array, value: list[Any]) -> bool:
-    """Keep `value` for as long as `x`. False if `x` only stands for an array, as in a trace."""
+    """Keep the contents of the list `value` for as long as the array `x` lives.
+
+    It returns False, and does nothing, if `x` is only a placeholder for an array, as in a trace.
+    """
     weakref.finalize(x, value.clear)
     return True

@@ -12,7 +12,7 @@ cbrt = np.cbrt
 
 
 clip = np.clip
-"""In one pass, for arrays of one dtype. One bound may be None."""
+"""`x` limited to two bounds of its own dtype, in one pass. One bound may be None."""
 
 
 def rsqrt(x: Array) -> Array:
@@ -21,19 +21,22 @@ def rsqrt(x: Array) -> Array:
 
 
 def from_parts(re: Array, im: Array) -> Array:
-    """re + i im for real arrays of one dtype. Unlike the sum, it keeps infinite parts apart."""
+    """re + i im, for real arrays of one dtype.
+
+    Unlike `re + 1j * im`, it makes no NaN of an infinite part.
+    """
     z = np.empty(np.broadcast_shapes(re.shape, im.shape), np.promote_types(re.dtype, np.complex64))
     z.real, z.imag = re, im
     return z[()]
 
 
 def are_plain(*arrays: Numeric) -> bool:
-    """Whether these have values on the CPU, and nothing batches or differentiates them."""
+    """Whether these are values on the CPU that nothing traces, batches or differentiates."""
     return all(type(x) is np.ndarray or x is None or np.isscalar(x) for x in arrays)
 
 
 def branches_cheaply(x: Array) -> bool:
-    """Whether a branch on `x` is taken at once, as it is eagerly on the CPU, even under `vmap`.
+    """Whether Python can branch on `x` at little cost: eagerly on the CPU, even under `vmap`.
 
     Elsewhere it is cheaper to guard every entry, since a compiler fuses the guards.
     """
@@ -41,5 +44,9 @@ def branches_cheaply(x: Array) -> bool:
 
 
 def add_product(y: Array, a: Array, b: Array, *, sign: int, overwrite: bool) -> Array:
-    """y + a b, or y - a b if `sign` is -1. With `overwrite` it fits `y`, which is a temporary."""
+    """y + a b, or y - a b if `sign` is -1.
+
+    With `overwrite`, the caller promises that `y` is a temporary with the result's shape and dtype,
+    so it may be reused.
+    """
     return y + a * b if sign > 0 else y - a * b

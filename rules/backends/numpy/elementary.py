@@ -8,7 +8,7 @@ __all__ = ["cosh", "exp2", "fmod", "sech", "sinh", "tanh_differential"]
 
 
 cosh, sinh = np.cosh, np.sinh
-"""Finite wherever the true value is."""
+"""These must be finite wherever the true value is, even where exp(x) overflows."""
 
 
 exp2 = np.exp2
@@ -25,6 +25,9 @@ def sech(x: Array) -> Array:
 
 
 def tanh_differential(t: Array, x: Array) -> Array:
-    """t sech² x, where that is finite. sech² x alone may underflow."""
+    """t sech² x, computed without forming sech² x, which may underflow when the product does not.
+
+    The caller repairs a result that is not finite.
+    """
     divisor = np.cosh(x)
     return t / divisor / divisor

@@ -1,4 +1,4 @@
-"""Moving entries about.
+"""Routines that gather, scatter, split and join entries.
 
 A `picks` tuple holds, for each leading axis, `slice(None)` or an integer array that is not 0-d. An
 index may be negative. One that is out of range raises, or else is clamped alike in a gather and in
@@ -29,7 +29,7 @@ __all__ = [
 
 
 concat = np.concatenate
-"""For arrays of one dtype."""
+"""Join arrays, which must have one dtype, along an axis."""
 
 unstack = np.unstack
 """The slices along an axis."""
@@ -46,7 +46,7 @@ def full(shape: tuple[int, ...], value: Array, dtype: Any, device: Any) -> Array
 
 
 def reshape(x: Array, shape: tuple[int, ...], copy: bool | None) -> Array:
-    """As the array API's."""
+    """The array API's `reshape`, with its `copy` argument."""
     return np.reshape(x, shape, copy=copy)
 
 
@@ -82,7 +82,7 @@ def scatter(target: Array, picks: tuple[Any, ...], values: Array) -> Array:
 
 
 def gather_along(x: Array, indices: Array, axis: int) -> Array:
-    """`take_along_axis`, for shapes that agree off the axis, which is not negative."""
+    """`take_along_axis`, for an `axis` that is not negative and shapes that agree on the others."""
     return np.take_along_axis(x, indices, axis)
 
 

@@ -28,7 +28,10 @@ __all__ = [
 
 eye = np.eye
 exchanged = functools.partial(on_entries.exchanged, np)
-"""Each x and its y, in each other's place where `keys == key`. It may overwrite them."""
+"""`exchanged(keys, key, xs, ys)` swaps each x with its y wherever `keys == key`.
+
+It returns the two new lists, and may overwrite the arrays in the old ones.
+"""
 
 
 matmul = np.matmul
@@ -36,6 +39,7 @@ matmul = np.matmul
 
 
 def lapack(name: str, A: Array) -> Callable[..., Any]:
+    """SciPy's wrapper of the LAPACK routine of this name, for A's dtype."""
     from scipy.linalg import get_lapack_funcs
 
     return get_lapack_funcs(name, (A,))
@@ -69,7 +73,10 @@ def lu_inverse(lu: Array, pivots: Array) -> Array:
 
 
 def entries(A: Array) -> list[list[Array]]:
-    """The entries of small matrices, each laid out for fast arithmetic across the batch."""
+    """A stack of small matrices as nested lists, in which `[i][j]` is the array `A[..., i, j]`.
+
+    Each array is laid out for fast arithmetic across the batch.
+    """
     return [list(row) for row in np.ascontiguousarray(np.moveaxis(A, (-2, -1), (0, 1)))]
 
 
@@ -97,23 +104,27 @@ def from_entries(rows: list[list[Array]]) -> Array:
 
 
 def stack_size(A: Array) -> float:
-    """How many matrices, which are not empty, counting those of `vmap`. inf if it is symbolic."""
+    """The number of matrices in A, counting the axes that `vmap` hides, or inf if it is symbolic.
+
+    The matrices must not be empty.
+    """
     return math.prod(A.shape[:-2])
 
 
 def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: object) -> Any:
-    """`many(*arrays, **options)` if the first is at least so many matrices, else that of `few`.
+    """Call `many` if the first array holds at least `least` matrices, and else `few`.
 
-    It counts a `vmap` that comes after tracing too. Nothing differentiates either function. `many`
-    is a module-level one, and the options are literals.
+    Either gets `*arrays, **options`. The count includes a `vmap` that is applied after tracing.
+    Nothing differentiates either function. `many` must be a module-level function, and the options
+    must be literals.
     """
     return (many if stack_size(arrays[0]) >= least else few)(*arrays, **options)
 
 
 spare_entries = entries
-"""`entries` that `exchanged` may be given."""
+"""Like `entries`, but the arrays may be passed to `exchanged`, which may overwrite them."""
 
 
 def small_matmul(A: Array, B: Array) -> Array:
-    """`matmul` for many small matrices. The result may lie `along_batch`."""
+    """`matmul` for many small matrices. The result may have the memory layout of `along_batch`."""
     return np.einsum("...ik,...kj->...ij", along_batch(A), along_batch(B))

@@ -27,14 +27,15 @@ frexp = np.frexp
 
 
 def widest(x: Array) -> Any:
-    """The dtype of floating x's kind with the most range that is cheap where `x` is."""
+    """The dtype with the widest range that is cheap on x's device. It is complex if `x` is."""
     return np.promote_types(x.dtype, np.float64)
 
 
 def scan(combine: Combine, parts: list[Array]) -> list[Array]:
     """The running `combine(earlier, later)` along the last axis, inside `as_one_operation`.
 
-    An element is a list of entries, one from each of the parts, which have one shape.
+    `parts` are arrays of one shape. `combine` takes two lists that have a slice of each part, and
+    returns such a list.
     """
     return scan_by_halving(np, combine, parts)
 
@@ -81,5 +82,5 @@ def log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def softmax_product(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
-    """p (v - Σ p v)."""
+    """p (v - Σ p v), which is the Jacobian of softmax applied to v, if p is softmax's value."""
     return p * (v - np.sum(p * v, axes, keepdims=True))

@@ -29,7 +29,10 @@ def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
 
 
 def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
-    """With pivoting, for n > 2 and equal batch axes. A zero pivot gives NaN."""
+    """Solve a tridiagonal system with pivoting.
+
+    A zero pivot gives NaN. It needs n > 2, and the same batch axes on all four arrays.
+    """
     gtsv = lapack("gtsv", B)
 
     def solve(*arrays: Array) -> Array:

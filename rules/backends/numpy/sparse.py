@@ -10,7 +10,10 @@ from rules.backends.coordinates import Coordinates
 
 
 def _of_diagonals(x: Any) -> Coordinates:
-    """SciPy's own conversions of DIA drop the stored zeros, which have a cotangent."""
+    """The entries of a DIA matrix.
+
+    SciPy's conversions would drop its stored zeros, which need a cotangent too.
+    """
     (m, n), offsets = x.shape, x.offsets.copy()
     columns = np.broadcast_to(np.arange(x.data.shape[1]), x.data.shape)
     rows = columns - offsets[:, None]
@@ -31,7 +34,8 @@ def coordinates(x: Any) -> Coordinates | None:
         return _of_diagonals(x)
     A = x.copy() if form in ("csr", "csc", "coo", "bsr") else x.tocsr(copy=True)
     if not A.has_canonical_format:
-        # Read as a matrix, a cotangent would count each duplicate again.
+        # Duplicates are summed first. Otherwise each would get the whole cotangent of its entry,
+        # and the cotangent matrix would add those up.
         (summed := A.copy()).sum_duplicates()
         A = summed if summed.nnz < A.nnz else A
     entries = A.tocoo()

@@ -39,7 +39,7 @@ gammaln, digamma, i0e, i1e = map(_from_scipy, ["gammaln", "digamma", "i0e", "i1e
 
 
 def softplus(x: Array) -> Array:
-    """log(1 + exp(x)), in range."""
+    """log(1 + exp(x)), without overflow."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 

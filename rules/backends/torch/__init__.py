@@ -161,7 +161,10 @@ _RUN = 256
 
 
 def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
-    """`vector_norm` needs no temporary, but adds in sequence, so it is given short runs only."""
+    """The sum of |x|², by `vector_norm` for large arrays, since that needs no temporary.
+
+    It adds in sequence and so loses accuracy on long rows, which are therefore cut into short runs.
+    """
     kept = x.ndim - len(axes)
     trailing = axes and sorted(a % x.ndim for a in axes) == list(range(kept, x.ndim))
     if x.is_complex() or not trailing or not x.is_contiguous() or x.numel() < 1 << 15:

@@ -21,7 +21,7 @@ _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
 def holds_data(x: Array) -> bool:
-    """Whether `x` is an ordinary tensor with memory, as a fake or a meta tensor is not."""
+    """Whether `x` is an ordinary tensor with values in memory, unlike a fake or a meta tensor."""
     # The batching behind `is_grads_batched` cannot be unwrapped.
     return type(x) in _PLAIN and not x.is_meta and not private.is_legacy_batched(x)
 
@@ -88,6 +88,7 @@ def _repair(fast: Callable[..., Any], robust: Callable[..., Any], *arrays: Array
 
 
 def _can_overwrite() -> bool:
+    """Whether the current trace can safely record a write in place."""
     return private.is_functionalizing() and not private.is_transformed()
 
 
@@ -140,7 +141,11 @@ def branch(
 
 
 def require(flags: Array, error: Exception, *numbers: Any) -> Array | None:
-    """TorchScript drops an assertion. So there this gives NaN for failure, and else 0."""
+    """Raise `error` unless every flag is set.
+
+    TorchScript drops assertions. So under `torch.jit.trace` this returns NaN for failure and 0 for
+    success, for the caller to add to its result.
+    """
     flags = debug_unwrap(flags)
     if torch.jit.is_tracing():
         return torch.where(flags.all(), 0.0, torch.nan)

@@ -30,7 +30,10 @@ def _fits(x: Numeric, target: Array) -> bool:
 
 
 def is_spare(r: Array, other: Array, kept: Sequence[Any]) -> bool:
-    """Whether `r` can take a result of its own and `other`, and hides none of `kept`."""
+    """Whether `r` can be overwritten by an operation on itself and `other`, and that pays.
+
+    It must share no memory with `other` or with any of `kept`.
+    """
     if r.numel() < _WORTHWHILE or not (_is_inert(r) and _fits(other, r) and r.is_contiguous()):
         return False
     return not any(

@@ -19,7 +19,10 @@ _RUN = 1 << 10
 
 
 def _by_rows(f: Callable[..., Array], x: Array, y: Array, *others: Array) -> Array:
-    """`f(differences, *others)` in blocks, whose longer axis is the contiguous one."""
+    """`f(differences, *others)` on blocks of the rows of `x`, where the differences are x_i - y_j.
+
+    The longer of their last two axes is made the contiguous one, for speed.
+    """
     x, y = x.detach(), y.detach()
     y = y.mT.contiguous().mT if y.shape[-2] > y.shape[-1] else y.contiguous()
     buffers: dict[int, Array] = {}  # Fresh memory costs more than the arithmetic in it.
@@ -48,7 +51,10 @@ def _pull_sums(x: Array, y: Array, W: Array, D: Array) -> Array:
 
 
 def _pull_maxima(x: Array, y: Array, W: Array, D: Array) -> Array:
-    """torch's own kernel gives each tie the whole weight."""
+    """The cotangent of x for the infinity norm, in which tied coordinates share the weight.
+
+    torch's own kernel would give each of them all of it.
+    """
 
     below_one = 1 - torch.finfo(x.dtype).eps / 2
 
@@ -56,7 +62,8 @@ def _pull_maxima(x: Array, y: Array, W: Array, D: Array) -> Array:
         # A correctly rounded quotient reaches ±1 only at a tie.
         signs = torch.hardshrink(delta.div_(D[..., None]), below_one, out=delta)
         flat = signs.as_strided([signs.numel()], [1])
-        # Each pair that is apart has at least one sign, so their number shows if any has more.
+        # Each pair of distinct points has at least one sign that is not 0. So there is a tie only
+        # if there are more such signs than such pairs.
         if D.numel() >= 1 << 23 or torch.dot(flat, flat).item() > apart.sum().item():
             W = W / (signs * signs).sum(-1).clamp_(min=1)
         return matmul(W[..., None, :], signs)[..., 0, :]

@@ -14,7 +14,10 @@ fmod = torch.fmod
 
 
 def _to_the_end(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """torch's vectorized sinh and cosh overflow where exp does, short of their own range."""
+    """sinh or cosh, repaired so that it is finite wherever the true value is.
+
+    torch's vectorized versions overflow as soon as exp does, which is slightly too early.
+    """
 
     def by_halves(x: Array) -> Array:
         y = f(x)

@@ -1,4 +1,4 @@
-"""Where tensors are, and calling NumPy code on copies of them on the host."""
+"""Choosing a tensor's device, and calling NumPy code on copies of tensors on the host."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -76,7 +76,10 @@ def call_on_host(
 
 
 def tie(x: Array, value: list[Any]) -> bool:
-    """It goes on the storage, which a saved tensor shares with the tensor that was saved."""
+    """Keep `value` alive by attaching it to the storage of `x`.
+
+    A tensor that autograd saves may be another Python object, but it shares that storage.
+    """
     x = torch.func.debug_unwrap(x)
     if is_recording() or not holds_data(x):
         return False

@@ -33,7 +33,7 @@ def reshape(x: Array, shape: tuple[int, ...], copy: bool | None) -> Array:
 
 
 def unstack(x: Array, *, axis: int) -> Sequence[Array]:
-    # The array API's calls `moveaxis`, which `vmap` cannot batch.
+    # The array API's `unstack` calls `moveaxis`, which `vmap` cannot batch.
     return x.unbind(axis)
 
 
@@ -53,13 +53,18 @@ def embed(x: Array, shape: tuple[int, ...], slices: tuple[slice, ...], fill: Num
 
 
 def _long(indices: Array, x: Array) -> Array:
-    """torch reads uint8 as a mask, and refuses most other integer types."""
+    """The indices as int64 on x's device.
+
+    torch reads uint8 as a mask, and refuses most other integer types.
+    """
     if isinstance(indices, np.ndarray):
         indices = torch.from_numpy(indices.astype(np.int64, order="C"))
     return indices.to(x.device, torch.int64)
 
 
 def _from_the_start(indices: Array, n: int) -> Array:
+    """The indices into an axis of length n, with negative ones made positive."""
+
     def wrapped() -> Array:
         return torch.where(indices < 0, indices + n, indices)
 
@@ -73,7 +78,11 @@ def gather(x: Array, picks: tuple[Any, ...]) -> Array:
 
 
 def _writable(target: Array) -> Array:
-    """Inductor scatters into a broadcast array in place, so that all entries share one sum."""
+    """A contiguous copy of `target` while tracing, and else `target` itself.
+
+    Inductor would scatter into a broadcast array in place, so that all its entries got the same
+    sum.
+    """
     return target.clone(memory_format=torch.contiguous_format) if is_recording() else target
 
 

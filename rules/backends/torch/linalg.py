@@ -10,7 +10,8 @@ from rules.backends.arrays import Array
 from rules.backends.torch import private
 from rules.backends.torch.branching import are_plain, as_one_operation
 
-# The array API's writes into zeros, which `torch.func.linearize` then takes for the result.
+# The array API's `eye` writes into zeros, and `torch.func.linearize` then takes the zeros for the
+# result.
 eye = torch.eye
 
 

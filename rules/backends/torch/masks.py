@@ -1,4 +1,4 @@
-"""Masks with few entries set, which torch would read a byte at a time."""
+"""Fast operations on boolean arrays with few entries set, which torch reads a byte at a time."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from rules.backends.arrays import Array
 
 _BITS = {torch.float32: torch.int32, torch.float64: torch.int64}
 _SPARSE = 16
-"""A mask is sparse if at most one word in this many has anything set."""
+"""A boolean array counts as sparse if at most one 8-byte word in this many has anything set."""
 
 
 def _is_transposed(x: Array) -> bool:

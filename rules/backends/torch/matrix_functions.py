@@ -13,7 +13,7 @@ __all__ = ["fused"]
 
 
 def _independent_eigenvectors_first(T: Array, generator: torch.Generator) -> Array:
-    """The eigenvectors, each far from the span of those before it for as long as any is."""
+    """T's eigenvectors, ordered so that those far from the span of the earlier ones come first."""
     # In a random basis, partial pivoting chooses about as well as complete pivoting does.
     noise = torch.randn(T.shape[-2:], generator=generator, dtype=T.dtype, device=T.device)
     G = torch.linalg.qr(noise).Q
@@ -23,11 +23,12 @@ def _independent_eigenvectors_first(T: Array, generator: torch.Generator) -> Arr
 
 
 def _deflate(A: Array) -> tuple[Array, Array]:
-    """Deflation by eigenvectors, since torch has no Schur form.
+    """The Schur factors T and Q, by deflation with eigenvectors, since torch has no Schur form.
 
     Orthogonalized eigenvectors are Schur vectors, but only those that are far from dependent come
     out accurately. A round keeps the leading columns that it did make triangular, and the next
-    works on the rest. Most matrices need one round, and a defective one loses a share in each.
+    works on the rest. Most matrices need one round. A defective one needs several, each on a
+    smaller block.
     """
     n, shape = A.shape[-1], A.shape
     A = A.reshape(-1, n, n)

@@ -1,7 +1,8 @@
-"""How a graph, which holds only strings, names a function and the values that are bound to it.
+"""Names for the Python functions that a torch graph calls, since a graph can hold only strings.
 
-A name means the same in every process. It is a Python literal, in which a list stands for what
-has no literal of its own.
+A name covers a function and the arguments that are bound to it, and means the same in every
+process. It is the text of a Python literal. A value that has no literal, such as a function or a
+dtype, is written as a list that starts with its kind.
 """
 
 import ast
@@ -16,7 +17,7 @@ from typing import Any
 import torch
 
 _NAMED: dict[tuple[str, str], Any] = {}
-"""The first function of each name. A redefinition must not pass for it."""
+"""The first function seen under each name, so that a later redefinition is not mistaken for it."""
 
 
 class _NamelessError(Exception):
@@ -31,7 +32,10 @@ def _contents(value: Any) -> Any:
 
 @functools.cache
 def _digest(f: Any) -> str:
-    """Another script or release may have another function of the same name."""
+    """A hash of f's code and defaults.
+
+    Another script or release may have a different function of the same name.
+    """
     f = inspect.unwrap(f)
     text = repr((_contents(f.__code__), f.__defaults__, f.__kwdefaults__))
     return hashlib.sha256(text.encode()).hexdigest()[:12]
@@ -43,6 +47,7 @@ def _find(module: str, qualname: str) -> Any:
 
 
 def _spelled(value: Any) -> Any:
+    """`value` as a literal that `_built` can turn back into it."""
     cls = type(value)
     if cls in (bool, int, str, type(None)):
         return value
@@ -62,7 +67,7 @@ def _spelled(value: Any) -> Any:
 
 
 def _function(module: str, qualname: str, digest: str) -> Any:
-    if module.startswith("rules."):  # A file does not choose what else is imported.
+    if module.startswith("rules."):  # A saved file must not import arbitrary modules.
         importlib.import_module(module)
     if type(f := _find(module, qualname)) is not FunctionType:
         raise RuntimeError(f"the graph calls {module}.{qualname}. Import that before running it.")
@@ -92,7 +97,10 @@ def _built(literal: Any) -> Any:
 
 
 def name_of(functions: tuple[Any, ...]) -> str | None:
-    """None unless they are module-level functions, with at most literals bound to them."""
+    """A name for these functions that holds in any process, or None if they can have none.
+
+    They must be module-level functions, with at most literals bound to them.
+    """
     try:
         return repr(_spelled(functions))
     except _NamelessError:

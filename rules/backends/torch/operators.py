@@ -33,7 +33,11 @@ def _label(f: Any) -> str:
 
 @contextlib.contextmanager
 def _keyed(*functions: Callable[..., Any]) -> Iterator[str]:
-    """A graph may be saved, so no key may come to mean other functions in any process."""
+    """Put the functions in the table, and yield the string by which an operator finds them.
+
+    A graph may be saved, so its string must never come to mean other functions, in any process.
+    Outside a trace the entry is removed afterwards.
+    """
     if is_recording():
         key = name_of(functions) or f"{_label(functions[0])} {uuid.uuid4().hex}"
         _FUNCTIONS[key] = functions
@@ -47,7 +51,11 @@ def _keyed(*functions: Callable[..., Any]) -> Iterator[str]:
 
 
 def _dense(results: Any, arrays: Sequence[Array]) -> Any:
-    """The compiler trusts the fake's strides, and forbids an output that aliases an input."""
+    """The results as contiguous tensors that share no memory with the `arrays`.
+
+    The compiler assumes the strides of the fake result, and forbids an output that aliases an
+    input.
+    """
     if isinstance(results, tuple):
         dense = tuple(_dense(y, arrays) for y in results)
         return dense if len(dense) > 1 else dense[0]

@@ -64,7 +64,7 @@ def register_pytree(cls: type, flatten: Any, unflatten: Any) -> None:
 
 
 def is_recording() -> bool:
-    """Whether a tracer is at work. It would keep one branch for all later inputs.
+    """Whether torch is tracing a graph, in which a Python branch would be fixed for all inputs.
 
     Modes that trace before dispatch, as `torch.export` does, have a stack of their own.
     """
@@ -77,7 +77,7 @@ def is_exporting() -> bool:
 
 
 def is_intercepted() -> bool:
-    """One quick test, which holds wherever `is_transformed` or `is_exporting` does."""
+    """A quick test that is true whenever `is_transformed` or `is_exporting` is."""
     return (
         transforms_active()
         or forward_ad._current_level >= 0
@@ -111,7 +111,10 @@ def versions(tensors: Any) -> list[int]:
 
 
 def saved_by_running_node(name: str) -> torch.Tensor:
-    """For a hook on the autograd graph, which would never be freed if it held its own node."""
+    """The tensor that the autograd node now running has saved under this name.
+
+    A hook uses this because it must not hold its own node, or the graph would never be freed.
+    """
     return getattr(_running_node(), f"_saved_{name}")
 
 
@@ -120,7 +123,10 @@ def has_saved_tensor_hooks() -> bool:
 
 
 def is_functionalizing() -> bool:
-    """Whether a trace turns writes into copies. In any other, constant folding may reorder them."""
+    """Whether the current trace turns writes in place into copies.
+
+    In any other trace, constant folding may reorder the writes.
+    """
     return _dispatch_mode(_FUNCTIONAL) is not None
 
 
@@ -147,7 +153,10 @@ def dual_level_entered() -> bool:
 
 @contextlib.contextmanager
 def without_saved_tensor_hooks() -> Iterator[None]:
-    """`torch.func` refuses to run under these, and checkpointing installs them."""
+    """Suspend the saved-tensor hooks.
+
+    Checkpointing installs them, and `torch.func` refuses to run under them.
+    """
     lifted = []
     while hooks := _top_hooks(True):
         lifted.append(hooks)

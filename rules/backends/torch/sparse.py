@@ -104,6 +104,7 @@ def _entries_at(x: Array, indices: Sequence[Array]) -> Array:
 
 
 def _after_constructor(bars: Any, sources: Any) -> Any:
+    """A hook that recomputes, differentiably, the cotangent of a sparse constructor's values."""
     if not (torch.is_grad_enabled() and sources[0] is not None and sources[0].requires_grad):
         return None
     x = private.saved_by_running_node("result").detach()
@@ -113,6 +114,7 @@ def _after_constructor(bars: Any, sources: Any) -> Any:
 
 
 def _after_values(bars: Any, sources: Any) -> Any:
+    """A hook that recomputes, differentiably, the cotangent that `values()` passes back."""
     if not (torch.is_grad_enabled() and bars[0] is not None and bars[0].layout in _COMPRESSED):
         return None
     return (_Refilled.apply(sources[0], bars[0].detach()),)
@@ -138,7 +140,10 @@ def _mend_before(last: Any) -> None:
 
 
 def _require_valid(x: Array, rows: Array, columns: Array, in_order: bool) -> None:
-    """torch checks this only if asked, and otherwise misplaces a compressed tensor's cotangent."""
+    """Raise if a CSR or CSC tensor has repeated indices or, with `in_order`, unsorted ones.
+
+    torch checks this only if asked, and otherwise puts the cotangent in the wrong places.
+    """
     if x.is_sparse:
         return
     indices = (rows, columns) if x.layout is torch.sparse_csr else (columns, rows)
