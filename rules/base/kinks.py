@@ -1,4 +1,9 @@
-"""Where the derivatives of the base functions are conventions, and what moves off those points."""
+"""Declares the kinks, jumps and branch cuts of the functions in `rules.base`.
+
+`debug(strict=True)` raises at all of these points. At a kink, a second derivative is also NaN if
+the perturbation moves an entry off it. The `_left_*` functions flag the entries of a result that
+leave their kink in this way, when the arguments move by `vs`.
+"""
 
 import functools
 import itertools
@@ -39,7 +44,7 @@ def _meets(x: Numeric | None, bound: Numeric | None) -> Any:
 
 
 def _parted(x: Any, bound: Any, u: Any, v: Any, y: Array = None) -> Any:
-    """Whether `x` is on the bound, and on `y` if that is given, and the two move apart."""
+    """Whether `x` equals `bound`, and `y` if that is given, while their tangents u and v differ."""
     if x is None or bound is None:
         return False
     x, bound, u, v, y = promote(x, bound, u, v, x if y is None else y)
@@ -57,6 +62,7 @@ def _left_in_clip(vs: Any, x: Any, low: Any, high: Any) -> Array:
 def _left_in_std(
     vs: Any, x: Array, *, axis: Axes = None, keepdims: bool = False, **options: Any
 ) -> Array:
+    """Flags where the input is constant along the axes and its perturbation is not."""
     spreads = [base.std(a, axis=axis, keepdims=keepdims) for a in (x, vs[0])]
     return (spreads[0] == 0) & (spreads[1] != 0)
 
@@ -64,6 +70,7 @@ def _left_in_std(
 def reduced_entries(
     flags: Array, x: Array, axis: Axes = None, keepdims: bool = False, **options: Any
 ) -> list[Array]:
+    """Flags on the result of a reduction, reshaped to broadcast against its input `x`."""
     return [Reduction("kinks", x, axis, keepdims).keep(flags)]
 
 
@@ -147,14 +154,17 @@ def _ties(x: Array, axis: Axes) -> Array:
 
 
 def _beside_the_middle(y: Array, x: Array, axis: Axes, keepdims: bool = False) -> Array:
-    """An equal middle pair is no kink, since the median is their mean."""
+    """Flags where a middle entry ties with its outer neighbour, which is a kink of the median.
+
+    A tie between the two middle entries alone is not, since the median is their mean.
+    """
     ties = _ties(x, axis)
     below = slice(ties.shape[-1] // 2 - 1, ties.shape[-1] // 2)
     return (ties | namespace(x).flip(ties, axis=-1))[..., below]
 
 
 def _broken_ties(v: Array, x: Array, axis: Axes) -> tuple[Array, Array]:
-    """The sorted rows, and whether `v` parts each entry from an equal one that follows it."""
+    """The sorted rows of `x`, and flags for the neighbours in them that tie but differ in `v`."""
     rows, moves = (as_rows(as_array(a), axes_of("sort", axis, as_array(x).ndim)) for a in (x, v))
     order = namespace(rows).argsort(rows, axis=-1)
     rows, moves = routines.take_along_rows(rows, order), routines.take_along_rows(moves, order)
@@ -162,7 +172,10 @@ def _broken_ties(v: Array, x: Array, axis: Axes) -> tuple[Array, Array]:
 
 
 def _order_statistic(ranks: Callable[[int], tuple[int, int]]) -> Kink:
-    """That of the mean of the entries of two ranks, which are given by the count."""
+    """The `Kink` of a reduction that averages two entries of the sorted input.
+
+    `ranks(n)` gives their positions among n entries. For `max` and `min` the two are the same.
+    """
 
     def left(vs: Any, x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
         over, (rows, broken) = Reduction("sort", x, axis, keepdims), _broken_ties(vs[0], x, axis)
@@ -181,7 +194,10 @@ def _order_statistic(ranks: Callable[[int], tuple[int, int]]) -> Kink:
 def _left_in_sort(
     vs: Any, x: Array, axis: Axes = -1, descending: bool = False, **options: Any
 ) -> Array:
-    """Every entry of a run of equal values, if the run is broken."""
+    """Flags the sorted entries whose tie the perturbation breaks.
+
+    If it separates any two entries of a run of equal values, the whole run is flagged.
+    """
     xp, (rows, broken) = namespace(x), _broken_ties(vs[0], x, axis)
     first = xp.zeros_like(rows[..., :1], dtype=xp.bool)
     runs = xp.cumulative_sum(xp.concat([first, rows[..., 1:] != rows[..., :-1]], axis=-1), axis=-1)
@@ -194,6 +210,7 @@ def _left_in_sort(
 
 
 def _sorted_entries(flags: Array, x: Array, axis: Axes = -1, **options: Any) -> list[Array]:
+    """Flags each line of `x` that has a flagged entry in its sorted result."""
     return [namespace(flags).any(flags, axis=axis, keepdims=axis is not None)]
 
 

@@ -1,4 +1,4 @@
-"""Helpers of the analytic functions: precision, branch cuts, and two shapes of rule."""
+"""Helpers for the analytic functions: precision, branch cuts, and two variants of `elementwise`."""
 
 import functools
 from collections.abc import Callable
@@ -27,7 +27,10 @@ from_parts = routines.from_parts
 
 
 def widening(kernel: Callable[[Array], Array]) -> Callable[[Numeric], Numeric]:
-    """Decorates a kernel of several steps, which then gets a floating array and no halves."""
+    """Decorate a kernel to get a floating array of at least single precision.
+
+    A kernel of several steps would lose accuracy in half precision. The result is cast back.
+    """
 
     @functools.wraps(kernel)
     def wide(x: Numeric, /) -> Numeric:
@@ -37,16 +40,17 @@ def widening(kernel: Callable[[Array], Array]) -> Callable[[Numeric], Numeric]:
 
 
 def times_i(z: Array) -> Array:
-    """Unlike `1j * z`, this keeps signed zeros and infinities."""
+    """i z. Unlike `1j * z`, this keeps signed zeros and infinities."""
     return from_parts(-z.imag, z.real)
 
 
 def over_i(z: Array) -> Array:
+    """z / i, keeping signed zeros and infinities."""
     return from_parts(z.imag, -z.real)
 
 
 def with_signs(y: Array, re: Array, im: Array) -> Array:
-    """Complex `y`, moved to the quadrant of re + i im.
+    """Complex `y`, with the sign of `re` on its real part and that of `im` on its imaginary part.
 
     On a branch cut the sign of a zero part picks the side, which XLA's functions ignore.
     """
@@ -55,16 +59,20 @@ def with_signs(y: Array, re: Array, im: Array) -> Array:
 
 
 def in_quadrant_of(x: Array, y: Array) -> Array:
+    """`y` with the signs of x's two parts if `x` is complex, and else `y` itself."""
     return with_signs(y, x.real, x.imag) if is_complex(x) else y
 
 
 def inverse(x: Array) -> Array:
-    """1 / x, on the matching side of either axis."""
+    """1 / x, with the signs of zero parts that put it on the correct side of a branch cut."""
     return with_signs(1 / x, x.real, -x.imag) if is_complex(x) else 1 / x
 
 
 def real_or_complex(if_real: Callable[..., Any], if_complex: Callable[..., Any]) -> Definition:
-    """`elementwise` with a partial for each kind of input. Each keeps only what it reads."""
+    """Like `elementwise`, with one partial for real input and another for complex input.
+
+    They are separate rules, so that each pullback keeps only the arrays that its own partial reads.
+    """
 
     def define(kernel: Any) -> Any:
         f = primitive(kernel)
@@ -84,9 +92,9 @@ def real_or_complex(if_real: Callable[..., Any], if_complex: Callable[..., Any])
 
 
 def with_differential(differential: Callable[[Array, Array], Array]) -> Definition:
-    """`elementwise`, from t f'(x) as a function of t and x, which may fit where f'(x) does not.
+    """Like `elementwise`, given `differential(t, x)`, which is t f'(x), in place of the slope.
 
-    f' commutes with conjugation.
+    That product may be in range where f'(x) alone is not. f' must commute with conjugation.
     """
     return elementwise(
         lambda y, x: Map(lambda t: differential(t, x), lambda t: differential(t, conj(x)))

@@ -1,4 +1,4 @@
-"""Sine and cosine of a real angle in units of which `half` make half a turn.
+"""Sine and cosine of a real angle, in units where half a turn is `half`: 180 or 1.
 
 Whole half turns are removed exactly, before anything is multiplied by π.
 """
@@ -25,19 +25,19 @@ def _reduced(x: Array, half: int) -> tuple[Array, Array]:
 
 
 def quick_sine(x: Array, half: int) -> Array:
-    """A zero has either sign."""
+    """The sine, for a caller to whom the sign of a zero result does not matter."""
     rest, sign = _reduced(x, half)
     return reusing(reusing(reusing(rest, "multiply", math.pi / half), "sin"), "multiply", sign)
 
 
 def sine(x: Array, half: int) -> Array:
-    """A zero has the sign of x."""
+    """The sine. A zero result has the sign of x."""
     y = quick_sine(x, half)
     return namespace(x).where(y == 0, 0 * x, y)
 
 
 def cosine(x: Array, half: int) -> Array:
-    """A zero is positive."""
+    """The cosine. A zero result is +0."""
     rest, sign = _reduced(x, half)
     rest = reusing(reusing(rest, "abs"), "multiply", sign)
     complement = reusing(reusing(sign, "multiply", half / 2), "subtract", rest)

@@ -73,7 +73,7 @@ def times_sign(t: Array, x: Array) -> Array:
 
 
 def _with_gradient(g: Array, times: Any = strong_product) -> Map:
-    """The partial of a real function whose gradient `times` applies."""
+    """The partial of a real-valued function with gradient `g`. `times(t, g)` multiplies by it."""
     return Map(lambda t: real_part(times(t, authoring.conj(g))), lambda t: times(t, g))
 
 
@@ -81,7 +81,10 @@ def _with_gradient(g: Array, times: Any = strong_product) -> Map:
     lambda y, x: _with_gradient(sign(x)) if is_complex(x) else _with_gradient(x, times_sign)
 )
 def abs(x: Numeric, /) -> Numeric:
-    """The absolute value. Its gradient is sign(x), and so 0 at 0."""
+    """The absolute value. Its gradient is sign(x), and so 0 at 0.
+
+    The second derivative at 0 is NaN.
+    """
     return x if kind(x) == "b" else namespace(x).abs(x)
 
 
@@ -92,7 +95,7 @@ def abs2(x: Numeric, /) -> Numeric:
 
 
 def _angle_partial(z: Array, factor: float = 1) -> Map:
-    """The gradient is i sign(z) / |z|."""
+    """The partial of `factor * angle(z)`. The gradient of the angle is i sign(z) / |z|."""
     length = nonzero_length(abs(z))
     return _with_gradient(sign(z) * 1j, lambda t, g: strong_ratio(t, g, length, factor))
 
@@ -112,7 +115,10 @@ def angle(z: Numeric, deg: Option = False) -> Numeric:
 
 
 def _sign_partial(y: Array, x: Array) -> Map:
-    """The sign turns with the angle, along i y. This map is its own adjoint."""
+    """The partial of y = sign(x), which moves by i y times the change in the angle of x.
+
+    This map is its own adjoint.
+    """
     return Map(lambda t: strong_product(_angle_partial(x).push(t), y * 1j))
 
 

@@ -15,12 +15,15 @@ _RADIAN = 180 / math.pi
 
 
 def _times(x: Array, factor: float) -> Array:
-    """A complex product would lose signed zeros and infinities."""
+    """x times a real factor, part by part.
+
+    A complex product would lose signed zeros and infinities.
+    """
     return from_parts(x.real * factor, x.imag * factor) if is_complex(x) else x * factor
 
 
 def _radians(z: Array) -> Array:
-    """A complex angle, less its whole turns."""
+    """A complex angle in degrees as radians, after removing its whole turns exactly."""
     return deg2rad(from_parts(routines.fmod(z.real, 360), z.imag))
 
 

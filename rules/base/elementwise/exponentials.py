@@ -28,7 +28,7 @@ def exp(x: Numeric, /) -> Numeric:
 
 
 def _power_slope(y: Array, x: Array, rate: float) -> Array:
-    """rate y, for y = exp(rate x). At an end of the range it may fit where y does not."""
+    """The slope rate * y of y = exp(rate x), even where y itself has overflowed or underflowed."""
 
     def guarded(y: Array, x: Array) -> Array:
         xp = namespace(x)
@@ -94,7 +94,11 @@ def _guarded_share(a: Array, b: Array) -> Array:
 
 
 def excess_over(z: Array, peak: Array) -> Array:
-    """z - peak. Equal infinities tie, and exp(-inf) has no phase."""
+    """z - peak, as an argument for exp.
+
+    Equal infinities give 0 and not NaN. Where the real part of z is -inf the imaginary part is
+    dropped, since the exponential is 0 whatever it is.
+    """
     xp = namespace(z)
     if not is_complex(z):
         return xp.where(z == peak, 0, z - peak)
@@ -103,7 +107,7 @@ def excess_over(z: Array, peak: Array) -> Array:
 
 
 def _larger_and_ratio(a: Array, b: Array) -> tuple[Array, Array]:
-    """The one with the larger real part, and the other's exponential over its own."""
+    """The argument with the larger real part, and exp(other - larger)."""
     xp, first = namespace(a, b), a.real >= b.real
     larger = xp.where(first, a, b)
     return larger, xp.exp(excess_over(xp.where(first, b, a), larger))

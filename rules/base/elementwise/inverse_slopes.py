@@ -99,7 +99,7 @@ def atan_differential(t: Array, x: Array) -> Array:
 
 
 def times_atan_slope(t: Array, x: Array) -> Array:
-    """`atan_differential` of a tangent, which may meet the poles at ±i."""
+    """t / (1 + x²) for a tangent t. At the poles ±i, a zero in t gives NaN unless it is a mask."""
     return atan_differential(nan_unless_masked(t, x * x == -1) if is_complex(x) else t, x)
 
 

@@ -5,14 +5,14 @@ from rules.authoring import Array, Numeric, as_array, floating, is_complex, kind
 
 
 def real_operands(name: str, *values: Numeric) -> list[Array]:
-    """Arrays of one library and one real dtype."""
+    """The values as arrays of one library and one real dtype. Complex input raises."""
     if any(map(is_complex, values)):
         raise TypeError(f"{name}: not defined for complex input")
     return promote(*values) if len(values) > 1 else [as_array(values[0])]
 
 
 def real_floats(name: str, *values: Numeric) -> list[Array]:
-    """Arrays of one library and one real floating dtype."""
+    """Like `real_operands`, with integers and booleans cast to floating point."""
     if all(kind(v) in "bi" for v in values):
         # A Python integer need not fit an integer array's dtype.
         values = tuple(floating(v) if LIBRARY[type(v)] else float(v) for v in values)

@@ -42,7 +42,10 @@ def _stacked(c: Any, x: Array) -> Array:
 
 
 def _unstacked(C_bar: Array, c: Any) -> Any:
-    """The adjoint of `_stacked`, but for the sums over broadcast axes that the core takes."""
+    """Split the cotangent of `_stacked` into the nesting of `c`.
+
+    The core then sums each part over the axes that were broadcast.
+    """
     if not isinstance(c, list | tuple):
         return C_bar
     rows = [C_bar[k] for k in range(len(c))]
@@ -96,7 +99,11 @@ def _times_slope(t: Array, x: Array, C: Array, tensor: bool) -> Any:
 
 
 def _moments(y_bar: Array, x: Array, C: Array, tensor: bool) -> Array:
-    """The sums of y_bar x^k. Starting from y_bar keeps a power from overflowing on its own."""
+    """The cotangent of the coefficients: the sum of y_bar x^k for each k.
+
+    Multiplying y_bar by x repeatedly avoids forming x^k, which might overflow when the product does
+    not.
+    """
     xp, row = namespace(x), _aligned(C, x, tensor)[0]
     project, term = ProjectTo(row), y_bar
     sums = [project(term)]

@@ -20,6 +20,7 @@ SMALL = 0.125
 
 
 def power(x: Numeric, p: Numeric) -> Numeric:
+    """x^p, with the same result at a complex 0 in every library."""
     if type(p) is int and p < 0:
         x = floating(x)
     if type(x) is int and type(p) is int:
@@ -32,13 +33,17 @@ def power(x: Numeric, p: Numeric) -> Numeric:
 
 
 def _at_complex_zero(y: Array, x: Array, p: Numeric) -> Array:
-    """The libraries take exp(p log x), and disagree on which of its NaNs at 0 to mend."""
+    """The complex power `y`, with 0^p set to 0 for Re p > 0 and x^0 set to 1.
+
+    The libraries compute exp(p log x), and disagree on which of its NaNs at 0 they correct.
+    """
     xp = namespace(y)
     y = xp.where((x == 0) & (p.real > 0), 0, y)
     return xp.where(p == 0, 1, y) if LIBRARY[type(p)] else y if p else xp.ones_like(y)
 
 
 def monomial(c: Numeric, x: Array, q: Numeric) -> Array:
+    """c x^q, even where x^q alone is out of range."""
     return with_repair(_plain_monomial, _halved_monomial, c, x, q, entrywise=True)
 
 
@@ -60,14 +65,21 @@ def _halved_monomial(c: Numeric, x: Array, q: Numeric) -> Array:
 
 
 def lowered(x: Array, p: Array) -> tuple[Array, Array]:
-    """q and d with x^(p-1) = x^q / d. They are p - 1 and 1, or p and x where p is small."""
+    """q and d such that x^(p-1) = x^q / d.
+
+    They are p - 1 and 1, except that for small p they are p and x, since p - 1 would lose digits of
+    p.
+    """
     xp = namespace(x)
     small = (xp.abs(p) < SMALL) & (x != 0) & xp.isfinite(x)
     return xp.where(small, p, p - 1), xp.where(small, x, 1)
 
 
 def times_power(a: Array, y: Array, afresh: Callable[[Array], Array]) -> Array:
-    """a y for a power y. Where y has left the range and a y may not have, it is `afresh(a)`."""
+    """a y, where y is a power that may have overflowed or underflowed although a y would not.
+
+    At such entries, `afresh(a)` computes the product from the start.
+    """
     xp = namespace(a)
 
     def guarded(product: Array) -> Array:

@@ -39,14 +39,14 @@ def pow(x1: Numeric, x2: Numeric, /) -> Numeric:
 
 
 def _in_base(y: Array | None, x: Array, p: Numeric) -> Array:
-    """p x^(p-1), as p x^q / d."""
+    """The slope in the base, p x^(p-1), in the form that `kernels.lowered` gives."""
     p = like(p, x)
     q, d = kernels.lowered(x, p)
     return strong_quotient(_monomial(p, x, q), d)
 
 
 def _in_base_for_number(y: Array, x: Array, p: Number) -> Numeric:
-    """p x^(p-1), where a look at p saves passes over x."""
+    """The slope in the base for a Python number p, with shortcuts for 0, 1 and 2."""
     if p in (0, 1):
         return p.real
     if p == 2:
@@ -55,7 +55,7 @@ def _in_base_for_number(y: Array, x: Array, p: Number) -> Numeric:
 
 
 def _in_exponent(y: Array, x: Array, p: Numeric, c: Numeric = 1) -> Array:
-    """y log x, for y = c x^p."""
+    """The slope in the exponent, y log x, for y = c x^p."""
     xp = namespace(x)
     log_x = log(x if is_complex(x) else xp.abs(x))
     return kernels.times_power(log_x, xp.where(x == 0, 0, y), lambda a: _monomial(c * a, x, p))

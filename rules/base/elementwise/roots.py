@@ -35,12 +35,13 @@ def hypot(x1: Numeric, x2: Numeric, /) -> Numeric:
 
 
 def nonzero_length(h: Array) -> Array:
-    """A divisor for numerators that vanish with the length `h`."""
+    """The length `h` with 1 in place of 0, as a safe divisor for a numerator that is 0 there."""
     return namespace(h).where(h == 0, 1, h)
 
 
 def _fast_cosine(a: Array, b: Array, h: Array) -> Array:
-    # The reciprocal overflows, and so reports, a length too small to have all its digits.
+    # If the length is too small to have all its digits, its reciprocal overflows, and so triggers
+    # the repair.
     return reusing(namespace(h).reciprocal(h), "multiply", a)
 
 

@@ -51,7 +51,11 @@ def round(x: Numeric, /) -> Numeric:
 
 @elementwise(flat, None)
 def round_to_decimals(x: Numeric, decimals: Option, /) -> Numeric:
-    """Each library scales in a precision of its own, and may overflow, so this is the library's."""
+    """`x` rounded to this many decimals, by its library's own function.
+
+    Each library scales in a different precision and may overflow, and a translation has to match
+    it.
+    """
     if is_complex(x):
         return complex(round_to_decimals(x.real, decimals), round_to_decimals(x.imag, decimals))
     return namespace(x).round(x, decimals=decimals)

@@ -36,7 +36,9 @@ from rules.base.elementwise.operands import real_floats, real_operands
 def where(condition: Numeric, x1: Numeric, x2: Numeric, /) -> Numeric:
     """x1 where the condition holds, and x2 elsewhere.
 
-    The slope is 1 in the side that is chosen and 0 in the other, from which no NaN passes.
+    The slope is 1 in the side that is chosen and 0 in the other, even if that side is NaN or
+    infinite. If that side was computed with an infinite slope, as `sqrt(0)` is, a framework still
+    gets NaN from zero times infinity, unless it was computed inside `masked()`.
     """
     xp, alike = namespace(condition, x1, x2), library_of(x1, x2) == library_of(condition, x1, x2)
     condition = converted(condition, xp.bool, x1, x2)
@@ -45,7 +47,10 @@ def where(condition: Numeric, x1: Numeric, x2: Numeric, /) -> Numeric:
 
 
 def _fast_share(t: Array, x: Array, low: Array | None, high: Array | None) -> Array:
-    """Arithmetic on signs, which in eager torch is several times faster than masks."""
+    """`_share` for finite input, by arithmetic on signs.
+
+    In eager torch that is several times faster than comparisons and `where`.
+    """
     gaps = [a - b for a, b in [(x, low), (high, x)] if a is not None and b is not None]
     first, *second = [reusing(gap, "sign") for gap in gaps]
     weight = reusing(first, "add", second[0] if second else 1)
@@ -81,6 +86,7 @@ def _between(x: Numeric | None, low: Numeric | None, high: Numeric | None) -> An
 
 @elementwise(lambda y, t, x, low, high: _between(x, low, high), None, None, None)
 def _share(t: Array, x: Any, low: Any, high: Any, /) -> Array:
+    """`t` times the slope that `_between` describes."""
     # The comparison is made in the dtype in which the function made it.
     x, low, high = _promoted(x, low, high)
     if library_of(x) != library_of(t):
@@ -97,8 +103,8 @@ def _share(t: Array, x: Any, low: Any, high: Any, /) -> Array:
 def maximum(x1: Numeric, x2: Numeric, /) -> Numeric:
     """The greater of x1 and x2.
 
-    The slope is 1 in the greater and 0 in the other. A tie splits it evenly, and NaN gives NaN to
-    both.
+    The slope is 1 in the greater and 0 in the other. A tie splits it evenly, and a second
+    derivative that breaks the tie is NaN. NaN gives NaN to both.
     """
     return namespace(x1, x2).maximum(*real_operands("maximum", x1, x2))
 
@@ -111,8 +117,8 @@ def maximum(x1: Numeric, x2: Numeric, /) -> Numeric:
 def minimum(x1: Numeric, x2: Numeric, /) -> Numeric:
     """The lesser of x1 and x2.
 
-    The slope is 1 in the lesser and 0 in the other. A tie splits it evenly, and NaN gives NaN to
-    both.
+    The slope is 1 in the lesser and 0 in the other. A tie splits it evenly, and a second derivative
+    that breaks the tie is NaN. NaN gives NaN to both.
     """
     return namespace(x1, x2).minimum(*real_operands("minimum", x1, x2))
 
@@ -137,7 +143,8 @@ def clip(x: Numeric, /, min: Numeric | None = None, max: Numeric | None = None) 
     """minimum(maximum(x, min), max), where a bound may be None.
 
     The slope is 1 in whichever of the three is returned. On a bound, x and the bound split it
-    evenly. Between equal bounds x has none.
+    evenly, and a second derivative that moves them apart is NaN. If the bounds are equal, the slope
+    in x is 0.
     """
     x, low, high = _promoted(x, min, max)
     if low is None and high is None:

@@ -135,7 +135,10 @@ def _wave(x: Array) -> Array:
 
 @functools.cache
 def _sinc_series(order: int, single: bool) -> list[float]:
-    """The derivative's coefficients in x², highest first, less a factor x if the order is odd."""
+    """The Taylor coefficients of sinc's derivative of this order, in powers of x², highest first.
+
+    For an odd order, the series must still be multiplied by x.
+    """
     first = (order + 1) // 2
     return [
         (-(math.pi**2)) ** k / ((2 * k + 1) * math.factorial(2 * k - order))
@@ -149,7 +152,10 @@ def _sinc_derivative(x: Array, *, order: int) -> Array:
 
 
 def _recurrence_or_series(x: Array, order: int) -> Array:
-    """Differentiating x f = sin(πx) / π gives x f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = πⁿ⁻¹ sin(πx + nπ/2)."""
+    """The derivative of f = sinc of this order: by its series near 0, and else by a recurrence.
+
+    Differentiating x f = sin(πx) / π gives x f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = πⁿ⁻¹ sin(πx + nπ/2).
+    """
     xp, waves = namespace(x), (_wave(x), cospi(x))
     far = waves[0] / (math.pi * x)
     for n in range(1, order + 1):

@@ -1,1 +1,1 @@
-"""Moving entries about."""
+"""Indexing, reshaping, joining and padding, which move entries without changing them."""

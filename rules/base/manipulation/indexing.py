@@ -33,7 +33,7 @@ from rules.base.manipulation.shapes import Outline, reshape
 
 
 def _in_library_of(x: Array, *indices: Array) -> Array:
-    """A NumPy table may be read at a framework's indices."""
+    """`x` in the library of the indices, so that a framework's indices can read a NumPy array."""
     return x if library_of(x) == library_of(x, *indices) else converted(x, None, *indices)
 
 
@@ -54,6 +54,7 @@ def _select(x: Array, s: Selection, *arrays: Array) -> Array:
 
 
 def _spread(y_bar: Array, x: Any, s: Selection, *arrays: Array) -> Array:
+    """The adjoint of `_select`, which undoes its steps in reverse order."""
     if arrays:
         values = _shaped(widened(y_bar), s.gathered)
         zeros = namespace(values).broadcast_to(routines.new_zeros(values, ()), s.view)
@@ -78,7 +79,8 @@ def getitem(x: Array, index: Option, /) -> Array:
     return _select(x, *parse("getitem", x.shape, index))
 
 
-# An integer or a slice hides no mask, and is read faster than the body can be followed.
+# An integer or a slice holds no boolean array that would need parsing early. A direct rule for
+# these is faster than tracing the composite's body.
 @rrule.register(getitem)
 def _(x: Array, index: int | slice) -> Reverse:
     outline, parts = Outline(x), parse("getitem", x.shape, index)

@@ -171,7 +171,7 @@ def _disassemble(y_bar: Array, blocks: Any) -> Any:
     depth = _depth(blocks)
     if not depth:
         return namespace(y_bar).reshape(y_bar, blocks.shape)
-    # The blocks within a part agree along this axis, so its first one speaks for it.
+    # The blocks within a part have the same length along this axis, so the first one gives it.
     firsts = [atoms(part)[0] for part in blocks]
     lengths = [x.shape[-depth] if len(x.shape) >= depth else 1 for x in firsts]
     return list(map(_disassemble, routines.split(y_bar, lengths, -depth), blocks))

@@ -110,6 +110,7 @@ def _(dots: Dots, x: Array, pad_width: Any, mode: Any, *, constant_values: Any =
 
 
 def _fold(y_bar: Array, shape: Sequence[int], widths: Widths, mode: str) -> Array:
+    """The adjoint of `pad`: the interior of y_bar, plus each border entry added to its source."""
     if mode == "constant":
         return y_bar[_interior(shape, widths)]
     for axis, (n, width) in enumerate(zip(shape, widths)):

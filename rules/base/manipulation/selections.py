@@ -24,7 +24,10 @@ def index_array(name: str, index: Any, kinds: str) -> Array:
 
 
 def require_in_range(name: str, index: Any, n: int) -> None:
-    """Checks an index that is on the host. A framework's own are left to it, if any can fit."""
+    """Raise if an integer or a NumPy index is out of range for an axis of length n.
+
+    A framework's index array is not read, and raises here only if the axis is empty.
+    """
     if isinstance(index, np.ndarray):
         for extreme in (index.min(), index.max()) if index.size else ():
             require_in_range(name, int(extreme), n)
@@ -64,7 +67,7 @@ def _positions(name: str, mask: Array, shape: Sequence[int]) -> Sequence[Array]:
 
 
 class Selection(ArrayFree):
-    """All of an index but its arrays.
+    """An index, apart from its integer arrays, as steps that every library can perform.
 
     Take `slices`, whose steps are positive, to get the shape `sliced`. Reverse the axes `flips`.
     Reshape to `view`. Gather along the axes `picked` to get the shape `gathered`. Reshape to
@@ -80,6 +83,7 @@ class Selection(ArrayFree):
     shape: tuple[int, ...] = ()
 
     def picks(self, arrays: Sequence[Array]) -> tuple[Any, ...]:
+        """The index of the gather: the arrays on the `picked` axes, and `:` on the others."""
         by_axis = dict(zip(self.picked, arrays))
         return tuple(by_axis.get(a, ALL) for a in range(self.picked[-1] + 1))
 
@@ -106,6 +110,7 @@ class Selection(ArrayFree):
         self.sliced += (1,)
 
     def pick(self, length: int) -> None:
+        """Add an axis of this length to `view`, which an integer array will index."""
         self.picked += (len(self.view),)
         self.view += (length,)
 
@@ -159,7 +164,11 @@ def _parse_any(name: str, shape: Sequence[int], entries: list[Any]) -> tuple[Any
 
 
 def _place(s: Selection, common: tuple[int, ...], others: Sequence[int]) -> None:
-    """The arrays' common axes stand where the arrays did if those are adjacent, and else first."""
+    """Set the shapes after the gather, given the `common` shape of the index arrays.
+
+    As in NumPy, those axes replace the indexed ones if these are adjacent, and otherwise come
+    first.
+    """
     adjacent = s.picked[-1] - s.picked[0] < len(s.picked)
     at, shown = (s.picked[0], len(s.shape)) if adjacent else (0, 0)
     rest = [n for a, n in enumerate(s.view) if a not in s.picked]

@@ -39,7 +39,7 @@ from rules.authoring import (
 
 
 class Outline(ArrayFree):
-    """All that an adjoint needs of an array or a number, which can then be freed."""
+    """The shape of an array or a number. A pullback keeps this so that the array can be freed."""
 
     def __init__(self, x: Numeric) -> None:
         self.shape = shape_of(x)

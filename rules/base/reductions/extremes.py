@@ -25,13 +25,17 @@ from rules.authoring import (
 
 
 def ordered(name: str, x: Numeric) -> Array:
+    """`x` as an array. Complex input raises, since it cannot be compared."""
     if is_complex(x):
         raise TypeError(f"{name}: complex numbers have no order")
     return as_array(x)
 
 
 def _ties(x: Array, value: Array, axes: tuple[int, ...], dtype: Any) -> tuple[Array, Array]:
-    """Where `x` has the value, and in how many places. A NaN is everywhere, with a count of NaN."""
+    """Flags for the entries of `x` that equal `value`, and their count along the axes.
+
+    If the value is NaN, every entry is flagged and the count is NaN.
+    """
     xp = namespace(x)
     unknown = xp.isnan(value)
     mask = (x == value) | unknown
@@ -46,7 +50,7 @@ def shared(w: Array, x: Array, value: Array, axes: tuple[int, ...]) -> Array:
 
 
 def averaged(v: Array, x: Array, value: Array, axes: tuple[int, ...]) -> Array:
-    """The adjoint of `shared`."""
+    """The mean of the tangent `v` over the entries that equal `value`: the adjoint of `shared`."""
     xp, (mask, count) = namespace(x), _ties(x, value, axes, v.dtype)
     return xp.sum(strong_quotient(xp.where(mask, v, 0), count), axis=axes, keepdims=True)
 
@@ -62,7 +66,8 @@ def _extreme(name: str, x: Numeric, axis: Axes, keepdims: bool) -> Array:
 def max(x: Numeric, /, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
     """The largest entry over the given axes.
 
-    The gradient is 1 / k at each of the k entries that equal it, and 0 elsewhere. NaN gives NaN.
+    The gradient is 1 / k at each of the k entries that equal it, and 0 elsewhere. A second
+    derivative that breaks such a tie is NaN. NaN gives NaN.
     """
     return _extreme("max", x, axis, keepdims)
 
@@ -71,7 +76,8 @@ def max(x: Numeric, /, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
 def min(x: Numeric, /, *, axis: Axes = None, keepdims: bool = False) -> Numeric:
     """The smallest entry over the given axes.
 
-    The gradient is 1 / k at each of the k entries that equal it, and 0 elsewhere. NaN gives NaN.
+    The gradient is 1 / k at each of the k entries that equal it, and 0 elsewhere. A second
+    derivative that breaks such a tie is NaN. NaN gives NaN.
     """
     return _extreme("min", x, axis, keepdims)
 

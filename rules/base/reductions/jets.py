@@ -1,8 +1,9 @@
 """Derivatives of a running product, of any order, with no division and no limit of range.
 
-A number is a mantissa and an integer exponent. The derivative along v_1, ..., v_k is the
-coefficient of ε_1 ... ε_k in the product of the x + Σ ε_i v_i, where each ε_i² is 0. A jet lists
-the coefficients: the bits of a position say which ε it goes with. Scans run on the last axis.
+Each number is held as a mantissa and an integer exponent. The derivative along v_1, ..., v_k is the
+coefficient of ε_1 ... ε_k in the product of the x + Σ ε_i v_i, where each ε_i² is 0. A jet is the
+list of all 2^k coefficients: bit i of a position in it says whether that term has ε_i. Scans run on
+the last axis.
 """
 
 import functools
@@ -14,7 +15,7 @@ from rules.authoring import Array, cast, is_complex, like, namespace
 
 
 class Extended(NamedTuple):
-    """m 2^e."""
+    """The number m 2^e, whose separate exponent keeps it from overflowing or underflowing."""
 
     m: Array
     e: Array
@@ -49,7 +50,11 @@ def _plus(a: Extended, b: Extended) -> Extended:
 
 
 def _coefficient(a: Jet, b: Jet, bits: int, weighted: bool) -> Extended:
-    """One coefficient of a b. Zero times infinity is zero for a tangent, as a weighted `b` is."""
+    """The coefficient at position `bits` of the product of two jets.
+
+    A zero in a tangent's coefficient gives 0 even against infinity. With `weighted`, all of `b`
+    counts as a tangent.
+    """
     terms = []
     for i in (i for i in range(bits + 1) if i & bits == i):
         p, q = a[i], b[bits - i]
@@ -85,14 +90,14 @@ def _running_product(jet: Jet) -> Jet:
 
 
 def _compose(earlier: list[Array], later: list[Array]) -> list[Array]:
-    """Two maps s -> a s + b, each given as the parts of a and then those of b."""
+    """Compose two maps s -> a s + b. Each is given as the parts of the jet a, then those of b."""
     half = len(earlier) // 2
     a, b, c, d = map(_from_parts, (earlier[:half], earlier[half:], later[:half], later[half:]))
     return _parts([*_times(c, a), *map(_plus, _times(c, b, weighted=True), d)])
 
 
 def _delayed(x: Array, vs: Sequence[Array]) -> Jet:
-    """The jet of the factors, moved one place along behind a 1."""
+    """The jet of the factors, shifted one place to the right, with 1 as the first factor."""
     xp = namespace(x)
     x = xp.concat([xp.ones_like(x[..., :1]), x[..., :-1]], axis=-1)
     vs = [xp.concat([xp.zeros_like(v[..., :1]), v[..., :-1]], axis=-1) for v in vs]

@@ -28,7 +28,7 @@ from rules.base.reductions.extremes import averaged, ordered, shared
 
 
 def _middle_pair(x: Numeric, over: Reduction) -> dict[str, Any]:
-    """The options of `_midpoint`."""
+    """The lower and upper middle entries, and the axes, as keyword arguments for `_midpoint`."""
     rows = as_rows(detach(widened(ordered("median", x))), over.axes)
     xp = namespace(rows)
     if over.count:

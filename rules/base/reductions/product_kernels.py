@@ -14,10 +14,10 @@ from rules.base.reductions import jets
 from rules.base.reductions.jets import Extended, extended
 
 _SHORT = 16
-"""So few ordinary numbers can be multiplied without leaving the range."""
+"""This many numbers of ordinary size can be multiplied without overflow or underflow."""
 
 _MANTISSAS = 64
-"""The same for mantissas."""
+"""This many mantissas can be multiplied without overflow or underflow."""
 
 _LANES = 32
 """torch vectorizes a product down columns only in groups of this many."""
@@ -37,6 +37,7 @@ def _block_products(x: Array, size: int) -> Array:
 
 
 def _weighted_product(x: Array, w: Array) -> Extended:
+    """`w` times the product of each row, as a mantissa and an exponent."""
     xp, (m, e), weight = namespace(x), extended(x), extended(w)
     total = xp.sum(e, axis=-1, keepdims=True)
     while m.shape[-1] > 1:
@@ -53,7 +54,11 @@ def _largest(x: Array) -> Array:
 
 
 def _others_of_any(x: Array, w: Array) -> Array:
-    """Zeros, infinities and NaNs are counted, and the rest is divided as mantissas."""
+    """`others` for any factors.
+
+    Zeros, infinities and NaNs are counted and set aside, and the other factors are divided out as
+    mantissas and exponents.
+    """
     xp = namespace(x)
     zero, infinite, nan = x == 0, xp.isinf(x), xp.isnan(x)
     x = xp.where(zero | nan, 1, xp.where(infinite, routines.unit(x), x))
@@ -67,7 +72,7 @@ def _others_of_any(x: Array, w: Array) -> Array:
 
 
 def others(x: Array, w: Array) -> Array:
-    """`w` times the product of all the other entries."""
+    """For each entry, `w` times the product of the other entries of its row."""
     xp, largest = namespace(x), _largest(x)
     if is_complex(x):
         return _others_of_any_weight(x, w, largest)
@@ -79,13 +84,17 @@ def others(x: Array, w: Array) -> Array:
 
 
 def _others_of_any_weight(x: Array, w: Array, largest: Array) -> Array:
-    """A factor of 0 does not switch off a weight that is infinite or NaN."""
+    """`_others_by_blocks`, but NaN where a weight that is infinite or NaN meets a product of 0."""
     xp, g = namespace(x), _others_by_blocks(x, w, largest)
     return xp.where(xp.isfinite(w) | (g != 0), g, math.nan)
 
 
 def _others_by_blocks(x: Array, w: Array, largest: Array) -> Array:
-    """The same test on short runs of factors, whose products are then multiplied as mantissas."""
+    """`others` by division, for rows whose whole product may be out of range.
+
+    Short runs of factors are multiplied and tested for underflow, and their products are then
+    multiplied as mantissas.
+    """
     xp = namespace(x)
     info, blocks = xp.finfo(x.dtype), _block_products(x, _SHORT)
     growth = xp.clip(largest, min=1.0) ** (min(_SHORT, x.shape[-1]) - 1)
@@ -122,7 +131,10 @@ def _others_by_blocks(x: Array, w: Array, largest: Array) -> Array:
 
 
 def _others_with_zeros(x: Array, w: Array, largest: Array) -> Array:
-    """Finite factors among which two are 0, as after a ReLU, leave no derivative."""
+    """`others`, with a shortcut for finite rows that have two or more zeros, as after a ReLU.
+
+    Their gradient is 0.
+    """
     xp = namespace(x)
     flat = (xp.count_nonzero(x, axis=-1, keepdims=True) < x.shape[-1] - 1) & xp.isfinite(largest)
     return branch(flat, lambda: xp.zeros_like(x), _others_of_any, x, w)
@@ -136,7 +148,10 @@ def _is_clear_of_underflow(t: Array, off: Array | bool = False) -> Array:
 
 
 def _trusted(result: Array, x: Array, v: Array, y: Array, terms: Array, off: Any = False) -> Array:
-    """`result`, or NaN in a row where underflow of `y` or `terms`, unless `off`, may show."""
+    """`result`, with NaN in each row where an underflow in `y` or `terms` may have spoiled it.
+
+    Entries that are flagged in `off` are not tested.
+    """
     xp = namespace(x)
     if y.dtype == x.dtype:
         safe = _is_clear_of_underflow(y, off) & _is_clear_of_underflow(terms, (v == 0) | off)
@@ -152,7 +167,10 @@ def _trusted(result: Array, x: Array, v: Array, y: Array, terms: Array, off: Any
 
 
 def _by_division(x: Array, v: Array, forward: bool) -> Array:
-    """y cumsum(v / x), or its transpose; not finite where that cannot be trusted."""
+    """The derivative y cumsum(v / x) of the running product y, or if not `forward` its transpose.
+
+    It is not finite in a row where the division cannot be trusted.
+    """
     xp, wide = namespace(x), routines.widest(x)
     z, u = cast(x, wide), cast(v, wide)
     y = xp.cumulative_prod(z, axis=-1)
@@ -165,7 +183,10 @@ def _by_division(x: Array, v: Array, forward: bool) -> Array:
 
 
 def _around_zero(x: Array, v: Array, forward: bool) -> Array:
-    """The same, for rows with zeros. From the first on, the products move with that one alone."""
+    """`_by_division` for rows that have zeros.
+
+    From the first zero on, the running product has a slope in that entry alone.
+    """
     xp, wide, zero = namespace(x), routines.widest(x), x == 0
     count = xp.cumulative_sum(zero, axis=-1, dtype=xp.int32)
     before, first = count == 0, zero & (count == 1)
@@ -193,7 +214,10 @@ def _first_finite(x: Array, v: Array, *ways: Callable[..., Array]) -> Array:
 
 
 def _running(x: Array, v: Array, robust: Callable[..., Array], forward: bool) -> Array:
-    """Rounding comes last, so that a derivative which truly overflows asks for no repair."""
+    """The first derivative of a running product: by division where that works, else by `robust`.
+
+    The result is rounded to x's dtype last, so that one which truly overflows triggers no repair.
+    """
     ways = [functools.partial(way, forward=forward) for way in (_by_division, _around_zero)]
 
     def block(x: Array, v: Array) -> Array:
@@ -208,10 +232,10 @@ def _running(x: Array, v: Array, robust: Callable[..., Array], forward: bool) ->
 
 
 def push(x: Array, *vs: Array) -> Array:
-    """As `jets.push`."""
+    """`jets.push`, with a fast path for the first derivative."""
     return _running(x, vs[0], jets.push, forward=True) if len(vs) == 1 else jets.push(x, *vs)
 
 
 def pull(x: Array, w: Array, *vs: Array) -> Array:
-    """As `jets.pull`."""
+    """`jets.pull`, with a fast path for the first derivative."""
     return jets.pull(x, w, *vs) if vs else _running(x, w, jets.pull, forward=False)

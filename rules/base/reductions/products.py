@@ -145,7 +145,7 @@ def _run(kernel: Callable[..., Array], x: Array, *others: Array) -> Array:
 
 @primitive
 def _others(x: Array, w: Array) -> Array:
-    """`w`, which has one entry for a row, times the product of the row's other entries."""
+    """For each entry, the product of the others in its row, times that row's weight in `w`."""
     return _run(product_kernels.others, x, w)
 
 
@@ -157,6 +157,7 @@ def _slope(x: Array, v: Array) -> Array:
 
 
 def _curvature(x: Array, w: Array, v: Array) -> Array:
+    """The Hessian of each row's product applied to `v`, times that row's weight in `w`."""
     xp = namespace(x)
     if 0 in x.shape:
         return xp.zeros_like(x)

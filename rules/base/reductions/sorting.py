@@ -31,7 +31,8 @@ def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool 
     """`x` in order along an axis, with NaN as the largest value.
 
     A tangent is permuted as the values are, and a cotangent is permuted back. Equal entries share
-    theirs evenly, so the gradient does not depend on `stable`. That of a NaN entry is NaN.
+    theirs evenly, so the gradient does not depend on `stable`, and a second derivative that breaks
+    such a tie is NaN. The gradient of a NaN entry is NaN.
     """
     xp, axis = namespace(x), axis_of("sort", axis, x.ndim)
     x = ordered("sort", x)
@@ -143,7 +144,10 @@ def _run_means(v: Array, y: Array) -> Array:
 
 
 def _averaged(v: Array, y: Array) -> Array:
-    """`v` averaged over the runs of the sorted `y`. Most rows have none, nor a NaN at one end."""
+    """`v`, averaged over each run of equal values in the sorted `y`, with NaN for a NaN value.
+
+    Most rows have no tie and no NaN, and are left as they are.
+    """
     xp = namespace(v)
     flags = xp.any(y[..., 1:] == y[..., :-1], axis=-1) | xp.isnan(y[..., 0]) | xp.isnan(y[..., -1])
     return branch(~flags, lambda: v, _run_means, v, y, costly=True)

@@ -83,7 +83,7 @@ partials(var, _var_map)
 def std(
     x: Numeric, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False
 ) -> Numeric:
-    """The root of `var`, even where that is out of range.
+    """The square root of `var`, which is right even where `var` itself overflows or underflows.
 
     With k the count less `correction`, the gradient is (x - mean) / (k y). At constant input it is
     0, and the Hessian is NaN.

@@ -18,7 +18,7 @@ def _shifted(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
         return x, mean
     for axis in axes:
         first = along(first, axis, 0, 1)
-    # Subtracting an entry, unlike a rounded mean, leaves exact zeros of a constant.
+    # If x is constant, subtracting one of its entries leaves exact zeros. A rounded mean might not.
     s = x - xp.where(xp.abs(mean - first) <= xp.abs(first) / 64, first, mean)
     return s, _mean(s, axes)
 
@@ -36,7 +36,7 @@ def _scaled_deviations(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
 
 
 def _unscaled(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
-    """The deviations, the sum of their squares, and where nothing left the range."""
+    """The deviations, the sum of their squares, and flags for the sums that stayed in range."""
     s, offset = _shifted(x, axes)
     d, info = reusing(s, "subtract", offset), namespace(x).finfo(x.dtype)
     squares = routines.sum_of_squares(d, axes)
@@ -64,6 +64,7 @@ def _rescaled_deviations(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def deviations(x: Array, axes: tuple[int, ...]) -> Array:
+    """x minus its mean along the axes."""
     s, offset = _shifted(x, axes)
     safe = namespace(x).isfinite(offset)
     return branch(safe, lambda: reusing(s, "subtract", offset), _rescaled_deviations, x, axes=axes)
@@ -76,6 +77,7 @@ def _scaled_direction(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def direction(x: Array, axes: tuple[int, ...]) -> Array:
+    """The deviations divided by their 2-norm, or 0 where they all are."""
     xp, (d, squares, safe) = namespace(x), _unscaled(x, axes)
     return branch(
         safe, lambda: reusing(d, "divide", xp.sqrt(squares)), _scaled_direction, x, axes=axes

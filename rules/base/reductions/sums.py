@@ -26,7 +26,10 @@ from rules.authoring import (
 
 
 def with_dtype(name: str, x: Numeric, dtype: Any) -> Array:
-    """`x` as an array of `dtype`, if one is given. A cast may round, but not truncate."""
+    """`x` as an array of `dtype`, if one is given.
+
+    A lower precision is allowed, but a lower kind, such as an integer dtype for floats, raises.
+    """
     x = as_array(x)
     if dtype is None:
         return x
@@ -48,6 +51,7 @@ def accumulate(name: str, f: Callable[..., Array], x: Numeric, dtype: Any, **opt
 
 
 def count_along(x: Any, axes: tuple[int, ...]) -> int:
+    """The number of entries that a reduction over these axes combines."""
     return math.prod(map(x.shape.__getitem__, axes))
 
 
@@ -125,7 +129,7 @@ linear_rule(cumulative_sum, _cumulative_sum_adjoint)
 
 
 def _register_frule(f: Callable[..., Any]) -> None:
-    """An integer `dtype` suits integer data, but not their tangent."""
+    """Register an frule that does not round the tangent to an integer `dtype`."""
 
     @frule.register(f)
     def _(dots: Dots, x: Numeric, /, *, dtype: Any = None, **options: Any) -> Forward:
