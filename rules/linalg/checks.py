@@ -1,4 +1,4 @@
-"""What the functions of a matrix require of it."""
+"""Checks on the shape of a matrix argument."""
 
 from rules.authoring import Array, widened
 
@@ -11,13 +11,13 @@ def require_square(name: str, A: Array) -> None:
 
 
 def square(name: str, A: Array) -> Array:
-    """A stack of square matrices, in a precision that LAPACK has."""
+    """A in at least single precision, as LAPACK needs. It raises unless the matrices are square."""
     require_square(name, A)
     return widened(A)
 
 
 def matrix(name: str, A: Array) -> Array:
-    """A stack of matrices, in a precision that LAPACK has."""
+    """A in at least single precision, as LAPACK needs. It raises if A has fewer than two axes."""
     if A.ndim < 2:
         raise ValueError(f"{name}: expected a matrix, or a stack, not shape {tuple(A.shape)}")
     return widened(A)

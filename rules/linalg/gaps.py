@@ -25,7 +25,7 @@ def gaps(w: Array) -> Array:
 
 
 def resolution(w: Array) -> Array:
-    """The largest gap that counts as none, with two trailing axes of length one."""
+    """The largest gap at which two values of `w` count as tied, with shape (..., 1, 1)."""
     xp, size = namespace(w), namespace(w).abs(detach(w))[..., None]
     largest = (xp.max if w.shape[-1] else xp.sum)(size, axis=-2, keepdims=True)
     return EQUAL_WITHIN * epsilon(size) * largest
@@ -39,7 +39,8 @@ def equal_values(w: Array) -> Array:
 def means_over_ties(v: Array, w: Array) -> Array:
     """`v`, averaged over each set of equal values in `w`. This map is its own adjoint."""
     xp = namespace(w)
-    # Small values of a graded matrix can be equal beside the largest and yet known to differ.
+    # In a graded matrix, small values can be equal relative to the largest, and yet be known to
+    # differ.
     digits = epsilon(w) ** 0.5
     tied = equal_values(w) & (xp.abs(gaps(w)) <= digits * xp.abs(w[..., None] + w[..., None, :]))
     counts = xp.sum(cast(tied, xp.abs(w).dtype), axis=-1, keepdims=True)
@@ -95,7 +96,7 @@ def negligible(s: Array) -> Array:
 
 
 def steps_down(s: Array) -> Array:
-    """From each of the descending values to the next, and from the last to zero."""
+    """The gap from each of the descending values to the next, and from the last to zero."""
     return namespace(s).concat([s[..., :-1] - s[..., 1:], s[..., -1:]], axis=-1)
 
 

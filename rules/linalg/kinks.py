@@ -1,4 +1,9 @@
-"""Where the derivatives of linear algebra are conventions, and what moves off those points."""
+"""Declares the points at which the derivatives in `rules.linalg` are conventions.
+
+`debug(strict=True)` raises at all of these points. At a kink, a second derivative is also NaN if
+the perturbation moves an entry off it. The `_of_*` functions flag the kinks, and the `_left_*`
+functions flag those that are left when the arguments move by `vs`.
+"""
 
 import math
 from typing import Any
@@ -53,7 +58,10 @@ def _of_distances(D: Array, x: Array, y: Array, p: Numeric) -> Array:
 
 
 def _left_in_norm(v: Array, x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
-    """The axes are kept."""
+    """Flags the norms that are at a kink and leave it when `x` moves by `v`.
+
+    The reduced axes are kept, with length 1.
+    """
     xp, size = namespace(x), norm(x, p, axis=axes, keepdims=True)
 
     def anywhere(flags: Array) -> Array:
@@ -90,6 +98,7 @@ def _left_in_distances(vs: Any, x: Array, y: Array, p: Numeric) -> Array:
 
 
 def _points(flags: Array, *args: Any) -> list[Array]:
+    """Flags the rows of x and of y that belong to a flagged distance."""
     xp = namespace(flags)
     return [xp.any(flags, axis=-1)[..., None], xp.any(flags, axis=-2)[..., None]]
 
@@ -118,7 +127,8 @@ kinks(
         drops_nan=True,
     ),
 )
-# At 0 it jumps, so that no smooth function is built on it but one that discards it there.
+# `normalize` jumps at 0. A smooth function that is built on it must discard it there, so second
+# derivatives need not be NaN.
 one_sided(normalization._split, lambda y, x, p, axes: _of_norm(x, p, axes))
 
 
@@ -129,7 +139,11 @@ def _of_singular_norm(y: Array, A: Array, *, ord: Any, **known: Any) -> Array:
 
 
 def _deficient(y: Array, A: Array, *others: Any, rtol: Any = None) -> Array:
-    """A truncation that `rtol` asks for is part of the function."""
+    """Flags the matrices that have lost rank.
+
+    Nothing is flagged if `rtol` is given, since the truncation that it asks for is part of the
+    function.
+    """
     return rtol is None and pseudoinverse._cut(A, values_only("pinv", widened(A)), None)
 
 
@@ -143,7 +157,7 @@ kinks(
     _of_singular_norm,
     kink=Kink(_left_in_singular_norm, lambda flags, A, ord: [flags[..., None, None]]),
 )
-# These rules see to their higher derivatives themselves.
+# These rules decide for themselves where their higher derivatives are NaN.
 for f in hermitian_eigenvalues._eigh, general_eigenvalues._eig:
     one_sided(f, lambda y, A, **options: is_repeated(y[0]))
 one_sided(_svd, lambda y, A, **options: degenerate(widened(y[1])))

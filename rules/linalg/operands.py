@@ -24,11 +24,11 @@ def as_matrices(*values: Numeric) -> list[Array]:
 
 
 def narrowed_as(y: Array, *inputs: Numeric) -> Array:
-    """`narrowed`, by a function that has rules."""
+    """Like `narrowed`, but through `base.astype`, so that it can be used in a composite."""
     dtype = narrowed(untraced(y), *untraced(inputs)).dtype
     return y if dtype == y.dtype else base.astype(y, dtype)
 
 
 def conjugate_transpose(A: Array) -> Array:
-    """`adjoint`, by functions that have rules."""
+    """Like `adjoint`, but through our primitives, so that it can be used in a composite."""
     return matrix_transpose(base.conj(A) if is_complex(untraced(A)) else A)

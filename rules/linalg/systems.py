@@ -23,7 +23,10 @@ def finite_matrices(A: Array) -> tuple[Array, Array]:
 
 
 def nan_outside(finite: Array, *parts: Array) -> tuple[Array, ...]:
-    """Stacks of vectors or of matrices, with NaN for what `finite_matrices` replaced."""
+    """The `parts`, with NaN for each batch element that `finite_matrices` replaced by zeros.
+
+    Each part is a stack of vectors or of matrices.
+    """
     xp = namespace(finite)
     return tuple(
         xp.where(finite if x.ndim == finite.ndim else finite[..., 0], x, xp.nan) for x in parts
@@ -68,17 +71,21 @@ def _silenced(result: Array, *tangents: Array) -> Array:
 
 
 def zero_where_tangent_is(result: Array, *tangents: Any) -> Array:
-    """`result`, which is linear in the tangents, with zero for NaN in each matrix where they are 0.
+    """`result`, with 0 for what is not finite in each matrix whose tangents are all 0.
 
-    Thus a singular matrix in a batch that the loss leaves out spoils no shared parameter. It is for
-    a function whose value is NaN there, which only a mask can discard.
+    `result` is linear in the tangents. In this way a singular matrix that the loss leaves out of a
+    batch does not spoil the gradient of a shared parameter. Use it for a function whose value is
+    NaN at such a matrix, since only a mask can discard that.
     """
     live = [tangent for tangent in tangents if not is_zero(tangent)]
     return with_repair(lambda result, *_: result, _silenced, result, *live)
 
 
 def zero_where_masked(result: Array, value: Array, *tangents: Any) -> Array:
-    """The same, for a function whose `value` stays finite where its slope does not."""
+    """Like `zero_where_tangent_is`, for a function whose `value` is finite where its slope is not.
+
+    There a zero tangent gives 0 only if it is a mask.
+    """
     xp, live = namespace(result), [tangent for tangent in tangents if not is_zero(tangent)]
 
     def silenced(result: Array) -> Array:

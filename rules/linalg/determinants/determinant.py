@@ -5,8 +5,8 @@ With C the matrix of cofactors, which is det(A) A⁻ᵀ if there is an inverse:
     y_dot = Σ C_ij A_dot_ij        A_bar = y_bar conj(C)
 
 Each derivative is a primitive whose rule is the next: `det`, `cofactor`, `_second`, `_third`. None
-passes through a factorization, which has no derivative at a singular matrix. One LU serves a value
-and its gradient, by travelling beside `A` as a constant.
+is differentiated through a factorization, which has no derivative at a singular matrix. The LU
+factors are passed beside `A` as a constant, so that the value and the gradient share them.
 """
 
 from collections.abc import Callable
@@ -50,6 +50,7 @@ def det(A: Array, /) -> Array:
 
 @primitive
 def det_by_factors(A: Array, *, factors: Known) -> Array:
+    """`det`, given the result of `kernels.factors` for A."""
     return scalar_if_0d(narrowed(kernels.determinant(widened(A), factors), A))
 
 
@@ -103,14 +104,21 @@ def _third(A: Array, E: Array, F: Array) -> Array:
 
 
 def _fourth(y: Array, A: Array, E: Array, F: Array) -> ZeroTangent:
-    """The determinant is a polynomial of degree n."""
+    """The fourth derivative, which is 0 up to 3×3 since the determinant has degree n.
+
+    For a larger matrix it raises.
+    """
     if A.shape[-1] > 3:
         raise NotImplementedError("det: there is no fourth derivative for a matrix larger than 3×3")
     return ZeroTangent()
 
 
 def _symmetric(push: Callable[[Array], Array]) -> Map:
-    """A higher derivative of a holomorphic function is its own adjoint, between conjugates."""
+    """The partial for a higher derivative of `det`, given its forward map.
+
+    Such a derivative is symmetric and holomorphic, so the adjoint is the same map with its input
+    and output conjugated.
+    """
     return Map(push, lambda y_bar: conj(push(conj(y_bar))))
 
 

@@ -37,6 +37,7 @@ def cofactors(A: Array, factors: Factors) -> Array:
 
 
 def second(A: Array, E: Array) -> Array:
+    """The derivative of the cofactors along E, which is the second derivative of `det`."""
     E = cast(E, A.dtype)
     if A.shape[-1] < 2:
         return 0 * E
@@ -44,6 +45,7 @@ def second(A: Array, E: Array) -> Array:
 
 
 def third(A: Array, E: Array, F: Array) -> Array:
+    """The second derivative of the cofactors along E and F, which is the third of `det`."""
     E, F = cast(E, A.dtype), cast(F, A.dtype)
     if A.shape[-1] < 3:
         return 0 * E * F

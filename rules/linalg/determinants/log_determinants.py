@@ -74,13 +74,15 @@ def slogdet(A: Array, /) -> SlogdetResult:
     """The sign, or phase, of the determinant and the logarithm of its magnitude.
 
     With t = tr(A⁻¹ A_dot), the logarithm moves by Re t and the sign by i sign Im t, so the
-    logarithm's gradient is A⁻ᴴ. At a singular matrix they are 0 and -inf, and the gradient is NaN.
+    logarithm's gradient is A⁻ᴴ. At a singular matrix the sign is 0, the logarithm is -inf, and the
+    gradient is NaN.
     """
     return slogdet_by_factors(A, factors=_factors("slogdet", A))
 
 
 @primitive
 def slogdet_by_factors(A: Array, *, factors: Known) -> SlogdetResult:
+    """`slogdet`, given the LU factors of A."""
     parts = kernels.sign_and_log(widened(A), factors)
     return SlogdetResult(*[scalar_if_0d(narrowed(part, A)) for part in parts])
 
@@ -131,6 +133,7 @@ def logdet(A: Array, /, *, assume_a: str = "gen") -> Array:
 
 @primitive
 def logdet_by_factors(A: Array, *, assume_a: str, factors: Known) -> Array:
+    """`logdet`, given the LU factors of A or, for "pos", its Cholesky factor."""
     xp = namespace(A)
     if assume_a == "pos":
         y = 2 * xp.sum(xp.log(real_part(diagonal_of(factors[0]))), axis=-1)
@@ -175,6 +178,7 @@ def _(dots: Dots, A: Array, *, assume_a: str = "gen", factors: Known = None) -> 
 
 @primitive
 def inverse_by_factors(A: Array, *, factors: Known) -> Array:
+    """The inverse of A, given its LU factors."""
     return kernels.inverse(A, factors)
 
 

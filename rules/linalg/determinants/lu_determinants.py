@@ -37,7 +37,7 @@ def _if_sound(value: Array, u: Array) -> Array:
 
 
 def _plain_product(u: Array) -> Array:
-    """That of a few pivots, or NaN if one is so extreme that it could leave the range."""
+    """The product of a few pivots, or NaN if one is so extreme that it could leave the range."""
     xp, pivots = namespace(u), [u[..., k] for k in range(u.shape[-1])]
     limit, sizes = float(xp.finfo(u.dtype).max) ** (1 / len(pivots)) / 16, [abs(x) for x in pivots]
     sound = (reduce(xp.minimum, sizes) > 1 / limit) & (reduce(xp.maximum, sizes) < limit)
@@ -45,9 +45,10 @@ def _plain_product(u: Array) -> Array:
 
 
 def _is_singular(A: Array, u: Array) -> Array:
-    """Whether a pivot is zero with no underflow to blame.
+    """Whether A has a zero pivot that underflow cannot have caused.
 
-    Rescaling changes the order of the pivots, and could leave rounding error in place of that zero.
+    This is judged before rescaling, which changes the order of the pivots and could leave rounding
+    error in place of that zero.
     """
     xp = namespace(A)
     moderate = xp.all(_is_moderate(A) | (A == 0), axis=(-2, -1))
@@ -94,7 +95,10 @@ def det_repaired(A: Array, u: Array) -> Array:
 
 
 def _sign_and_log(mantissa: Array, exponent: Array | int) -> Array:
-    """Both along a last axis, since a repair handles one array."""
+    """The sign and log magnitude of mantissa 2^exponent.
+
+    They are stacked on a last axis, since `with_repair` handles only one array.
+    """
     xp = namespace(mantissa)
     size = xp.log(xp.abs(mantissa)) + exponent * math.log(2)
     sign = xp.where(xp.isnan(mantissa), xp.nan, routines.unit(mantissa))
@@ -119,13 +123,17 @@ def slogdet_repaired(A: Array, u: Array) -> Array:
 
 
 def transposed_inverse_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
-    """LAPACK stores by columns, and a branch in XLA copies its result unless that is by rows."""
+    """A⁻ᵀ from the LU factors, or NaN if a pivot is extreme.
+
+    It is transposed because LAPACK stores by columns, and a branch in XLA copies a result that is
+    not stored by rows.
+    """
     one = _if_sound(like(1.0, A), namespace(A).linalg.diagonal(lu))
     return reusing(solvers.lu_inverse(lu, pivots).mT, "multiply", one[..., None, None])
 
 
 def _transposed_inverse_rescaled(A: Array, lu: Array) -> Array:
-    """It is NaN throughout if A is singular."""
+    """A⁻ᵀ, computed after scaling A's rows and columns. It is NaN throughout if A is singular."""
     scaled = Equilibrated(A)
     factors = routines.lu_factor(scaled.B)
     slow = times_power_of_two(routines.lu_inverse(*factors).mT, -scaled.exponents)

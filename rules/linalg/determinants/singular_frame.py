@@ -29,9 +29,10 @@ def _sizes(A: Array) -> Array:
 
 
 class Equilibrated:
-    """A = B 2^exponents entrywise, with each row and column of B about 1 at its largest.
+    """A scaled by powers of two, so that the largest entry of each row and column is about 1.
 
-    The exception is a tiny line of A in which one of the `directions` is not tiny too.
+    The result is B, with A = B 2^exponents entrywise and det A = 2^total det B. A tiny row or
+    column of A is not scaled all the way up if one of the `directions` is not tiny there too.
     """
 
     def __init__(self, A: Array, *directions: Array) -> None:
@@ -44,7 +45,7 @@ class Equilibrated:
         self.B = times_power_of_two(A, -self.exponents)
 
     def direction(self, E: Array) -> tuple[Array, Array]:
-        """A change in A as a change in B: a matrix that is about 1 at most, and its exponent."""
+        """A perturbation of A as one of B, scaled to about 1, and the exponent removed."""
         xp = namespace(E)
         size = xp.max(_sizes(E) - self.exponents, axis=(-2, -1), keepdims=True)
         size = xp.where(xp.isinf(size), 0, size)
@@ -53,9 +54,9 @@ class Equilibrated:
     def _line_sizes(self, sizes: list[Array], axis: int) -> Array:
         """The exponent to take from each row or column, given the sizes in A and its directions.
 
-        A k-th derivative never uses a line twice, but in the frame such terms arise and cancel. To
-        keep them below the true ones, no line is magnified beyond the k-th smallest, unless the
-        directions are small there as well.
+        No term of a k-th derivative uses a row or column twice, but in the basis of singular
+        vectors such terms arise and cancel. To keep them below the true terms, no row or column is
+        magnified more than the k-th smallest is, unless the directions are small there as well.
         """
         xp = namespace(sizes[0])
         own, *others = [xp.max(entries, axis=axis, keepdims=True) for entries in sizes]
@@ -71,7 +72,10 @@ class Equilibrated:
 
     @staticmethod
     def _fill_empty(sizes: Array) -> Array:
-        """A zero line counts as the smallest, so that its cofactors outweigh others' rounding."""
+        """Give a row or column of zeros the smallest size of any.
+
+        Its cofactors then outweigh the rounding errors of the others.
+        """
         xp = namespace(sizes)
         empty = xp.isinf(sizes)
         least = xp.min(xp.where(empty, xp.inf, sizes), axis=(-2, -1), keepdims=True)
@@ -79,7 +83,10 @@ class Equilibrated:
 
 
 class SingularFrame:
-    """The frame for the derivative of the cofactors along the `directions`."""
+    """The SVD of the scaled A, from which the cofactors and their derivatives follow at any rank.
+
+    `directions` are the perturbations that will be passed to `second` or `third`.
+    """
 
     def __init__(self, A: Array, *directions: Array) -> None:
         self.xp = xp = namespace(A)
@@ -100,15 +107,20 @@ class SingularFrame:
         self.off = 1 - self.eye
 
     def _enter(self, E: Array) -> tuple[Array, Array]:
-        """A direction in this frame, each row over its singular value, and its exponent."""
+        """E in the singular vectors' basis, each row over its singular value, and an exponent."""
         E, size = self.scaled.direction(E)
         return self.w * matmul(conj(self.U).mT, E, conj(self.Vh).mT), size
 
     def _leave(self, T: Array, exponent: Array | int = 0) -> Array:
+        """A result T in the basis of singular vectors, taken back to A's basis and scale."""
         C = self.factor * conj(matmul(self.U, conj(self.w * T), self.Vh))
         return times_power_of_two(C, self.exponent + exponent - self.scaled.exponents)
 
     def _takes_every_zero(self, zeros: Array, T: Array) -> Array:
+        """T where the minor holds every zero singular value, and 0 elsewhere.
+
+        `zeros` counts those that it holds.
+        """
         return self.xp.where(zeros == self.nullity, T, 0)
 
     def _diagonal(self, E: Array) -> Array:

@@ -1,6 +1,7 @@
 """Closed forms for 2×2 and 3×3 matrices, which beat a batched LAPACK call many times over.
 
-Nothing here is differentiated. Each reports as NaN the matrices that need a factorization.
+Nothing here is differentiated. A closed form gives NaN for each matrix on which it cannot be
+trusted, and the matching `*_repaired` function redoes those.
 """
 
 from rules._internal import routines, times_power_of_two
@@ -74,7 +75,7 @@ def _second_repaired(A: Array, E: Array) -> Array:
 
 
 def cofactor_repaired(A: Array) -> Array:
-    """Only a product that overflows needs repair, and scaling mends it."""
+    """The cofactors, with any that overflowed computed again from the scaled matrix."""
     scaled, fast = Equilibrated(A), cofactor_closed(A)
     exponents = scaled.total[..., None, None] - scaled.exponents
     slow = times_power_of_two(cofactor_closed(scaled.B), exponents)

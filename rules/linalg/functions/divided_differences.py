@@ -1,8 +1,9 @@
 """Divided differences of a scalar function at eigenvalues, accurate at every gap.
 
-f[a, b] is the quotient (f(b) - f(a)) / (b - a), which cancels when a is near b. It is also the
-mean of f' from a to b, which a quadrature gets right just then. How near is near depends on f, so
-the two are compared, and no threshold is put on the gap. Nothing here is differentiated.
+f[a, b] is the quotient (f(b) - f(a)) / (b - a), which cancels when a is near b. It is also the mean
+of f' from a to b, and a quadrature gives that accurately in just this case. How near a and b must
+be depends on f, so the two results are compared, and no threshold is put on the gap. Nothing here
+is differentiated.
 
 The points x and the values y come as rows, of shape (..., 1, n), and derivatives at `nodes(x)`.
 """
@@ -26,7 +27,7 @@ class Differences(NamedTuple):
     values: Array
     """f[x[i], x[j]]."""
     quadrature: Array
-    """The same, as far as f' at four points tells."""
+    """The estimate of f[x[i], x[j]] by a quadrature of f' at four points."""
     bend: Array
     """How far f' is from its chord, at the inner point that is nearer x[i]."""
     ends: Array
@@ -36,7 +37,10 @@ class Differences(NamedTuple):
 
 
 def nodes(x: Array) -> Array:
-    """Entry i, j lies between x[i] and x[j], and the diagonal is x."""
+    """The quadrature's inner points.
+
+    Entry i, j lies between x[i] and x[j], and the diagonal is x.
+    """
     return reusing(_NODE * (x - x.mT), "add", x.mT)
 
 
@@ -62,13 +66,19 @@ def _end(x: Array, y: Array, slope: Array) -> _End:
 
 
 def _half(a: _End, b: _End, inner: Array) -> tuple[Array, Array]:
-    """The bend of f', which is `inner` at the point nearer b, and half of the quadrature."""
+    """How far f' is from its chord, and this end's half of the quadrature.
+
+    `inner` is f' at the inner point that is nearer b.
+    """
     bend = reusing(inner - _NODE * a.slope, "subtract", (1 - _NODE) * b.slope)
     return bend, reusing(bend * (5 / 12), "add", a.slope / 2)
 
 
 def _chosen(a: _End, b: _End, quadrature: Array, bend: Array) -> tuple[Array, Array]:
-    """f[a, b], and whether it is the quadrature. `bend` is the size of the larger one."""
+    """f[a, b], and whether the quadrature was chosen for it over the quotient.
+
+    `bend` is how far f' is from its chord, at the worse of the two inner points.
+    """
     xp, gap, rise = namespace(a.x), a.x - b.x, a.y - b.y
     mismatch = xp.abs(reusing(quadrature * gap, "subtract", rise))
     # The values may have cancelled inside f, as in exp(x) - 1. Where f' is all but straight the
@@ -79,6 +89,7 @@ def _chosen(a: _End, b: _End, quadrature: Array, bend: Array) -> tuple[Array, Ar
 
 
 def first_differences(x: Array, y: Array, slopes: Array) -> Differences:
+    """f[x[i], x[j]] for all i and j, given y = f(x) and the slopes f' at `nodes(x)`."""
     xp = namespace(x)
     a = _end(x, y, xp.linalg.diagonal(slopes)[..., None, :])
     b = _End(*[part.mT for part in a])
@@ -89,7 +100,11 @@ def first_differences(x: Array, y: Array, slopes: Array) -> Differences:
 
 
 def first_values(x: Array, y: Array, slopes: Array) -> Array:
-    """`first_differences(...).values`. A long stack takes each interval once, along the batch."""
+    """`first_differences(...).values`.
+
+    For a long stack of small matrices it works entry by entry, and computes each symmetric pair
+    once.
+    """
     if not is_long_stack(slopes):
         return first_differences(x, y, slopes).values
     xp, places = namespace(x), range(x.shape[-1])

@@ -2,8 +2,8 @@
 
 exp(A) is r(A / 2^s) squared s times, where r = (V - U)⁻¹ (V + U) is the Padé approximant of degree
 13. The derivative applies the product rule to each step, and reuses the step's terms. Every matrix
-of a batch has its own s. The squares are kept where s can be read; a traced program has no room
-for an unknown number of them, so there the derivative squares again.
+of a batch has its own s. The squares are kept for the derivative if s can be read. A traced program
+cannot store an unknown number of them, so there the derivative computes them again.
 """
 
 import math
@@ -46,11 +46,15 @@ class _Pade(NamedTuple):
 
 
 def _laid_out(A: Array) -> Array:
-    """Elementwise operations keep the order in memory that products of small matrices like."""
+    """A with the batch innermost in memory, if it is many small matrices.
+
+    Their products are faster that way, and elementwise operations keep the layout.
+    """
     return routines.along_batch(A) if is_small_batch(A) else A
 
 
 def _for_caller(A: Array) -> Array:
+    """Undo `_laid_out`, for a result that is returned to the user."""
     return routines.contiguous(A) if is_small_batch(A) else A
 
 
@@ -110,7 +114,7 @@ def _pade_derivative(terms: _Pade, R: Array, E: Array) -> Array:
 
 
 def _square(s: Array, R: Array, excess: Array) -> tuple[Array, Array, Array]:
-    """One squaring, of the matrices that have any left.
+    """One squaring of each matrix that still needs any. `s` counts how many each has left.
 
     A large entry of A makes s large, and the diagonal of R so near 1 that rounding would erase
     the rest of A. So `excess`, that diagonal less 1, is squared by itself while it is small.
@@ -126,7 +130,11 @@ def _square(s: Array, R: Array, excess: Array) -> tuple[Array, Array, Array]:
 
 
 def _square_derivative(s: Array, R: Array, L: Array) -> Array:
-    """E is halved once per squaring, not all at the start, so that it cannot underflow."""
+    """The derivative L after one more squaring of R.
+
+    It is halved at each squaring, instead of scaling the tangent by 2^-s at the start, which could
+    underflow.
+    """
     return namespace(L).where(s > 0, (multiply(R, L) + multiply(L, R)) * 0.5, L)
 
 
@@ -148,7 +156,10 @@ def _finish_derivative(L: Array, R: Array, excess: Array, s: Array) -> Array:
 
 
 def _factorize(A: Array, _: object = None) -> tuple:
-    """The Padé terms, s, R and the squares of it that are kept, and the last one's excess."""
+    """What the value and derivative share: the Padé terms, s, the squares of R, and `excess`.
+
+    `_square` explains the last.
+    """
     A = detach(square("expm", A))
     if 0 in A.shape:
         return ()

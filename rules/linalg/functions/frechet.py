@@ -31,7 +31,7 @@ Linear = Callable[[Array], Array]
 
 
 def first(A: Array, *others: Array, **options: object) -> Array:
-    """The `like` of a kernel whose result is like its first argument."""
+    """An empty array like A, as the `like` argument of `as_one_operation`."""
     return namespace(A).empty_like(A)
 
 
@@ -71,10 +71,11 @@ def frechet_rules(
     factorize: Callable[[Array], tuple],
     factorize_doubled: Callable[..., tuple],
 ) -> None:
-    """The same, where L is the primitive `derivative(A, E, factors=)`, which gets rules too.
+    """Like `first_order_rules`, where L is the primitive `derivative(A, E, factors=)`.
 
-    It is given A and E in one dtype, of at least single precision. `factorize_doubled` takes
-    [[A, F], [0, A]], detached, and the factors of A.
+    `derivative` gets rules too, which give the higher orders. It is given A and E in one dtype, of
+    at least single precision. `factorize_doubled` takes [[A, F], [0, A]], detached, and the factors
+    of A, and returns the factors of that block matrix.
     """
 
     def L(A: Array, E: Array, factors: tuple) -> Array:

@@ -4,9 +4,11 @@ In the basis V, the derivative along E has the entries f[w[i], w[j]] E[i, j], an
 derivative is a sum over second divided differences (Daleckii and Krein). Neither differentiates
 V, so repeated eigenvalues are no special case. One primitive gives the value and both derivatives.
 
-Where f is finite at 0 and its slope is not, an eigenvalue of 0 is held there: f counts as constant
-about it. Along matrices of constant rank that changes nothing, at either order. Forward mode sees
-whether a perturbation leaves them, and then gives NaN.
+Where f is finite at 0 and its slope is not, the derivative at a singular matrix is NaN. Inside
+`masked()`, and in a rule that is called directly, it is the derivative at constant rank instead.
+For that, an eigenvalue of 0 is held at 0 (the flags `held`): f counts as constant about it, which
+changes nothing along matrices of constant rank, at either order. Forward mode still gives NaN for a
+perturbation that changes the rank.
 """
 
 import functools
@@ -74,8 +76,9 @@ def funmh(A: Array, f: Option, /) -> Array:
     where F is f'(w[i]) at equal values, and A_dot stands for its Hermitian part.
 
     Two orders of derivative are right at repeated and at close eigenvalues, in A and in whatever
-    f reads. A third raises. If f is finite at 0 with infinite slope, they are taken at constant
-    rank: a gradient has no part within the null space, and a tangent that has one gives NaN.
+    f reads. A third raises. If f is finite at 0 with infinite slope, they are NaN at a singular
+    matrix. Inside `masked()` they are taken at constant rank instead: a gradient has no part within
+    the null space, and a tangent that has one gives NaN.
 
     f may use any functions that the array's library differentiates. It is given eigenvalues of
     shape (..., n), and n² points between them on leading axes, so a parameter for each matrix of a
@@ -111,7 +114,7 @@ def sqrtmh(A: Array, /) -> Array:
     Y_dot solves Y Y_dot + Y_dot Y = A_dot. A third order of derivative raises.
 
     An eigenvalue that is only rounding error counts as 0. At a singular matrix the derivative is
-    that at constant rank.
+    NaN, except inside `masked()`, where it is the derivative at constant rank.
     """
     return _function("sqrtmh", A, sqrt)
 
@@ -123,7 +126,8 @@ def powmh(A: Array, p: Numeric, /) -> Array:
     The derivative in A is that of `funmh` for f(w) = w^p, and a third order raises.
 
     A negative eigenvalue needs a whole p. The derivative in p follows that of `pow`. At a singular
-    matrix, and for 0 < p < 1, the derivative is that at constant rank.
+    matrix and for 0 < p < 1, the derivative in A is NaN, except inside `masked()`, where it is the
+    derivative at constant rank.
     """
     batch, shape = tuple(A.shape[:-2]), tuple(getattr(p, "shape", ()))
     if any(1 not in (m, n) and m != n for m, n in zip(batch[::-1], shape[::-1])):
@@ -142,11 +146,15 @@ def _at(f: Function, p: Numeric | None) -> Function:
 
 
 def _is_built_in(f: Function) -> bool:
-    """Whether f is one of our elementwise functions, which read nothing and so can run later."""
+    """Whether f is one of our elementwise functions.
+
+    These read nothing but their arguments, so a rule can safely call them later.
+    """
     return (table := lookup(f)) is not None and table.is_elementwise
 
 
 def _function(name: str, A: Array, f: Function, p: Numeric | None = None) -> Array:
+    """f(A), for one of our elementwise functions, with `p` as its second argument if given."""
     w, V = hermitian_factors(name, A)
     x, fixed = w[..., None, :], untraced(p)
     if LIBRARY[type(fixed)]:
@@ -157,6 +165,7 @@ def _function(name: str, A: Array, f: Function, p: Numeric | None = None) -> Arr
 
 
 def _any_function(A: Array, given: Function) -> Array:
+    """f(A) for a user's function, which is tabulated now so that no rule has to call it again."""
     w, V = hermitian_factors("funmh", A)
     w = routines.contiguous(w)
     y = given(1 * w)  # It may work in place.

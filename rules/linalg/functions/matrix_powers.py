@@ -17,7 +17,7 @@ def matrix_power(x: Array, n: Option, /) -> Array:
     A, (n,) = untraced(x), integers("matrix_power", "the exponent", [n])
     require_square("matrix_power", A)
     if n == 0:
-        # Passing over `x` keeps the result in its graph, with derivative 0.
+        # Selecting against `x` keeps the result connected to its graph, with derivative 0.
         return base.where(namespace(A).ones_like(A, dtype=namespace(A).bool), eye_like(A), x)
     x = y = inv(x) if n < 0 else base.positive(x) if n == 1 else x
     for bit in f"{abs(n):b}"[1:]:

@@ -1,4 +1,4 @@
-"""The eigenvalues of a semidefinite matrix that count as 0, for a function that is steep there."""
+"""The eigenvalues that count as 0, for a function such as sqrt whose slope is infinite there."""
 
 from collections.abc import Callable
 
@@ -26,9 +26,11 @@ def _uncertainty(A: Array, x: Array, V: Array) -> Array:
 def with_null_space(
     f: Function, slope: Function, A: Array, x: Array, V: Array
 ) -> tuple[Array, Array]:
-    """The row x of A's ascending eigenvalues with exact zeros, and flags for those held at 0.
+    """The row x of A's ascending eigenvalues, cleaned of rounding at 0, and the flags `held`.
 
-    They are held where f is finite and its slope is not. Nothing here has a derivative.
+    If f is not smooth at 0, an eigenvalue that is only rounding error becomes exactly 0. It is
+    flagged as held at 0 if f is finite there and its slope is infinite. Nothing here has a
+    derivative.
     """
     xp = namespace(x)
     small = xp.abs(x) <= resolution(xp.maximum(-x[..., 0, :1], x[..., 0, -1:]))
@@ -50,8 +52,9 @@ def with_null_space(
 def unless_infinite(result: Array, E: Array, V: Array, held: Array) -> Array:
     """`result`, which is linear in E, or NaN for each matrix whose null space E may reach.
 
-    The slope there is infinite. A part of E that is zero there may be a slope that vanishes, as it
-    is in `sqrtmh(A) @ sqrtmh(A)`, so only a mask gets the derivative at constant rank.
+    The slope on the null space is infinite. Even if E is zero there, that zero may be a slope that
+    vanishes, as in `sqrtmh(A) @ sqrtmh(A)`. So the derivative at constant rank is returned only if
+    the zero is a mask.
     """
     if all_are_masks():
         return result
@@ -68,7 +71,7 @@ def unless_rank_changes(Y_dot: Array, E: Array, V: Array, held: Array) -> Array:
 
     def checked() -> Array:
         M = batch_last_matmul(adjoint(V), cast(detach(E), V.dtype), V)
-        # A Gram matrix whose eigenvalue is rounding moves it by the root of that.
+        # If an eigenvalue of a Gram matrix is of size eps, its tangent can be of size sqrt(eps).
         moved = held & held.mT & (abs(M) > 16 * epsilon(V) ** 0.5 * largest_entry(M))
         zeros = xp.zeros_like(Y_dot)
         return Y_dot + xp.where(xp.any(moved, axis=(-2, -1), keepdims=True), xp.nan, zeros)

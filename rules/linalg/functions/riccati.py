@@ -50,14 +50,21 @@ from rules.linalg.systems import zero_where_tangent_is
 def riccati_from_solution(
     A: Array, B: Array, Q: Array, R: Array, S: Array, *, known: Known, discrete: bool
 ) -> Array:
-    """The arrays have one dtype, and `known` holds the results of `stabilizing_solution`."""
+    """The solution X, already computed, as a function of the data that has rules.
+
+    The arrays have one dtype, and `known` holds the results of `stabilizing_solution`.
+    """
     return 1 * known[0]
 
 
 def _closed_loop(
     X: Array, A: Array, B: Array, R: Array, S: Array, known: Known, discrete: bool
 ) -> tuple[Array, Array, Array]:
-    """K, F and W. Bᴴ X may cancel most of a rounded X, so it supplies only K's derivatives."""
+    """The gain K, the closed loop F, and W, as the module's docstring defines them.
+
+    Bᴴ X may cancel most digits of a rounded X, so K takes its value from `known`, and only its
+    derivatives from X.
+    """
     K = gain(X, A, B, R, S, discrete)
     K = known[1] + (K - detach(K))
     F = A - matmul(B, K)

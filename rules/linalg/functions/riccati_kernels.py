@@ -24,13 +24,15 @@ _NEWTON_STEPS = 8
 
 
 class _Iterate(NamedTuple):
+    """An iterate of Newton's method, with its gain K and the units d that balance the loop."""
+
     X: Array
     rest: Array
-    """What rounding X has left out."""
+    """The part of the solution that was lost in rounding it to X."""
     K: Array
     d: Array
     step: Array
-    """Newton's, which is also the error of X."""
+    """The next Newton step, which is also an estimate of the error of X."""
     spread: Array
     """How far rounding the data could move X."""
 
@@ -76,7 +78,11 @@ def _balancing_units(F: Array) -> Array:
 
 
 def _gain_and_residual(X: Pair, *matrices: Array, discrete: bool) -> tuple[Array, Array]:
-    """Both cancel most of a large X, and the steps would amplify the rounding that is left."""
+    """The gain and the equation's residual, computed in extended precision.
+
+    Both cancel most digits of a large X, and Newton's steps would amplify the rounding error that
+    is left.
+    """
     A, B, Q, R, S = map(Pair.of, matrices)
     BX = B.H @ X
     weight, cross = (R + BX @ B, BX @ A + S.H) if discrete else (R, BX + S.H)
@@ -88,7 +94,10 @@ def _gain_and_residual(X: Pair, *matrices: Array, discrete: bool) -> tuple[Array
 
 
 def _effect_of_rounding(X: Array, K: Array, F: Array, *data: Array, discrete: bool) -> Array:
-    """A change in the running cost, as from rounding the data, that no mode escapes."""
+    """A change in the running cost of the size that rounding the data could cause.
+
+    It is diagonal and positive, so that it affects every mode.
+    """
     A, Q, S = map(abs, data)
     sizes = Q + 2 * S @ abs(K)
     motion = abs(X) + abs(X @ F).mT @ A if discrete else 2 * abs(X) @ A
@@ -105,7 +114,9 @@ def _is_stable(F: Array, discrete: bool) -> Array:
 def _has_derivatives(X: Array, F: Array, d: Array, eps: float, discrete: bool) -> Array:
     """Whether a gradient keeps some digits when X and F are rounded to the precision `eps`.
 
-    It is a product of W and G, which cancels if X is ill-conditioned. Then one is tried.
+    The gradient is a product of W and G, as in the pullback in `riccati`, and cancels if X is
+    ill-conditioned. For such an X, one gradient is computed with and without simulated rounding,
+    and the two are compared.
     """
     X, F = finite_matrices(X * (d * d.mT))[0], F * (d / d.mT)
     sizes = abs(np.linalg.eigvalsh(X))[..., None, :]

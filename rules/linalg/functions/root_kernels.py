@@ -95,7 +95,10 @@ def _far_from_identity(T: Array) -> Array:
 
 
 def _take_roots(T: Array, Y: Array, update: Callable[[Array, Array], Array]) -> tuple[Array, Array]:
-    """The first of the roots T^(1/2^k) that is near I, less I; and Y, updated at each root."""
+    """Take square roots of T until it is near I, and return that root minus I, and Y.
+
+    After each root, Y becomes `update(root, Y)`.
+    """
     xp = namespace(T)
 
     def step(state: tuple) -> tuple:
@@ -131,7 +134,10 @@ def logarithm(A: Array, T: Array, Q: Array) -> Array:
 
 
 def logarithm_derivative(E: Array, T: Array, Q: Array) -> Array:
-    """The same steps, differentiated. The factor 2^k is applied one root at a time."""
+    """The derivative of `logarithm` along E, by differentiating each of its steps.
+
+    The factor 2^k is applied one root at a time.
+    """
     F = matmul(adjoint(Q), cast(E, Q.dtype), Q)
     R, F = _take_roots(T, F, lambda root, F: triangular_sylvester(root, root, 2 * F))
     L = from_schur(E, _integral(R, lambda inverse: matmul(inverse, F, inverse)), Q)

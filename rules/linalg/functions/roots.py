@@ -19,7 +19,7 @@ def _root_factors(A: Array) -> Schur:
 
 @primitive
 def sqrtm(A: Array) -> Array:
-    """The principal square root, of a defective matrix too.
+    """The principal square root of a square matrix, which may be defective.
 
     X_dot solves the Sylvester equation X X_dot + X_dot X = A_dot.
 
@@ -54,7 +54,10 @@ def _log_factors(A: Array) -> Schur:
 
 
 def _doubled_factors(M: Array, factors: Schur) -> Schur:
-    """The Schur form of M = [[A, F], [0, A]] from that of A, since M is defective."""
+    """The Schur form of M = [[A, F], [0, A]], built from that of A.
+
+    M is defective, so factoring it afresh would be inaccurate.
+    """
     (T, Q), n = factors, M.shape[-1] // 2
     F = matmul(adjoint(Q), cast(M[..., :n, n:], Q.dtype), Q)
     return Schur(block_triangular(T, F, T), block_triangular(Q, 0 * Q, Q))
@@ -62,7 +65,7 @@ def _doubled_factors(M: Array, factors: Schur) -> Schur:
 
 @primitive
 def logm(A: Array) -> Array:
-    """The principal logarithm, of a defective matrix too.
+    """The principal logarithm of a square matrix, which may be defective.
 
     Y_dot is the Fréchet derivative L(A, A_dot), the integral of M⁻¹ A_dot M⁻¹ over t from 0 to 1,
     where M = I + t (A - I).

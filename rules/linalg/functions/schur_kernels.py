@@ -37,14 +37,17 @@ def stacked_schur(A: Array) -> Array:
 
 
 def schur(A: Array, kernel: Callable[[Array], Array] = stacked_schur) -> Schur:
-    """The detached factors, by `stacked_schur` or by a kernel that goes on from it."""
+    """The Schur factors of A, as constants.
+
+    `kernel` may be a variant of `stacked_schur` that processes them further.
+    """
     A = detach(A)
     both = _stacked_like(A) if 0 in A.shape else as_one_operation(kernel, _stacked_like, A)
     return Schur(both[..., 0, :, :], both[..., 1, :, :])
 
 
 def schur_of_adjoint(factors: Schur) -> Schur:
-    """Reversing the basis makes Tᴴ upper triangular again."""
+    """The Schur form of Aᴴ from that of A. Reversing the basis makes Tᴴ upper triangular again."""
     T, Q = factors
     xp = namespace(T)
     return Schur(xp.flip(adjoint(T), axis=(-2, -1)), xp.flip(Q, axis=-1))
@@ -58,7 +61,11 @@ def eigenvalue_rounding(T: Array, Q: Array) -> Array:
 
 
 def solve_upper(T: Array, B: Array) -> Array:
-    """T⁻¹ B, where an unknown with a zero pivot is as good as 0. The caller must check."""
+    """T⁻¹ B for an upper triangular T.
+
+    A zero pivot is replaced by a huge number, so that its unknown comes out near 0. The caller must
+    check the result.
+    """
     xp = namespace(T)
     T = xp.where(eye_like(T, xp.bool) & (T == 0), float(xp.finfo(T.dtype).max) ** 0.45, T)
     return routines.solve_triangular(T, B, lower=False, unit=False)
@@ -110,12 +117,18 @@ def triangular_root(T: Array) -> Array:
 
 
 def as_dtype_of(Y: Array, A: Array) -> Array:
-    """A result of complex arithmetic, which is real but for rounding if A is."""
+    """The complex result Y in A's dtype.
+
+    If A is real, Y's imaginary part is only rounding error.
+    """
     return Y if Y.dtype == A.dtype else 1 * namespace(Y).real(Y)
 
 
 def _residual(X: Array, A: Array, B: Array, C: Array, discrete: bool) -> Array:
-    """In extended precision, since the rounding of the terms would hide a singularity."""
+    """The residual of the Sylvester equation.
+
+    It is computed in extended precision, since the rounding of the terms would hide a singularity.
+    """
     AX, rest = split_product(A, X)
     if discrete:
         AXB, more = split_product(AX, B)
@@ -132,7 +145,10 @@ def _rounding_of_each(A: Array, T: Array, Q: Array) -> Array:
 
 
 def _is_within(change: Array, X: Array, share: float) -> Array:
-    """Whether each entry is small beside its row and its column of X, so that each block counts."""
+    """Whether each entry of `change` is at most `share` of the size of its row and column of X.
+
+    Comparing with all of X would overlook the errors of a block of small entries.
+    """
     xp, size = namespace(X), abs(X)
     near = xp.minimum(xp.max(size, axis=-1, keepdims=True), xp.max(size, axis=-2, keepdims=True))
     within = abs(change) <= share * near + epsilon(X) * largest_entry(X)

@@ -1,7 +1,8 @@
 """Matrix products with more than the working precision, for residuals. Nothing differentiates them.
 
-If the entries of each row of A, and of each column of B, are short multiples of one unit, then
-A B has no rounding error. So the factors are split into such a leading part and a small rest.
+If the entries in each row of A, and in each column of B, are small integer multiples of one power
+of two, then A B has no rounding error. So each factor is split into such a leading part and a small
+rest.
 """
 
 import dataclasses
@@ -55,7 +56,7 @@ class Pair:
 
 
 def _two_sum(a: Array, b: Array) -> Pair:
-    """Knuth's sum without error."""
+    """a + b and its exact rounding error, by Knuth's two-sum."""
     total = a + b
     part = total - a
     return Pair(total, (a - (total - part)) + (b - part))

@@ -43,7 +43,10 @@ from rules.linalg.matrices import adjoint, in_dtype_of
 def sylvester_from_factors(
     A: Array, B: Array, C: Array, *, factors: Known, discrete: bool
 ) -> Array:
-    """The arrays have one dtype, and `factors` holds the Schur forms of A and B."""
+    """The X with A X + X B = C, or with X - A X B = C if `discrete`.
+
+    The arrays have one dtype, and `factors` holds the Schur forms of A and B.
+    """
     xp, arrays = namespace(C), (C, A, B, *factors[0], *factors[1])
     batch = common_shape("solve_sylvester", *[M.shape[:-2] for M in arrays])
     C, *rest = [xp.broadcast_to(M, (*batch, *M.shape[-2:])) for M in arrays]

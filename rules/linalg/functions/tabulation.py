@@ -1,7 +1,8 @@
-"""A user's elementwise function, as tables of its value and derivatives made during the call.
+"""Tables of the value and derivatives of a user's elementwise function, for `funmh`.
 
-What the function reads may change later, so no rule runs it again. The tables are detached. What
-it reads gets its derivatives from the framework, through `variation`.
+The function may read arrays or state that change after the call. So it is evaluated during the
+call, and no rule runs it again. The rules get detached tables. Arrays that the function reads get
+their derivatives from the framework, through `variation`.
 
 Eigenvalues come as a row, of shape (..., 1, n), and the function sees them as (..., n).
 """
@@ -52,19 +53,24 @@ class Table(NamedTuple):
     slopes: Array = None
     curvatures: Array = None
     refusal: str = NO_THIRD
-    """Why there is no next derivative."""
+    """The error message for a derivative of higher order than the table can give."""
 
 
 def constant(x: Any) -> Any:
+    """`x` as a constant, for the NumPy tracer and the frameworks alike. None stays None."""
     return x if x is None else detach(untraced(x))
 
 
 def may_move(x: Array) -> bool:
+    """Whether the NumPy tracer or a framework may differentiate `x`."""
     return untraced(x) is not x or routines.is_tracked(x)
 
 
 def by_parts(part: Callable[[complex], Array], y: Array) -> Array:
-    """Reverse mode gives the slopes of a complex function's two parts one at a time."""
+    """The slope of a function with value `y`, given its pullback `part` of a scalar cotangent.
+
+    For a complex `y`, reverse mode gives the slopes of the real and imaginary parts one at a time.
+    """
     return part(1) + 1j * part(1j) if is_complex(y) else part(1)
 
 
@@ -101,6 +107,7 @@ def _linearized(f: Function, x: Array) -> tuple[Array, Callable[[Any], Array]]:
 
 
 def slope_of(f: Function, x: Array) -> Array:
+    """The slope of an elementwise f at x, by the AD of x's library."""
     return _linearized(f, x)[1](1.0)
 
 
@@ -111,7 +118,10 @@ def _differ(a: Array, b: Array, tolerance: float, floor: float) -> Array:
 
 
 def _mixes(weighted: Callable[[Any], Array], slope: Array, w: Array) -> Array:
-    """Whether the Jacobian is not diagonal. Powers of two pass through one without rounding."""
+    """Flags where f's Jacobian is not diagonal, so that f is not elementwise.
+
+    The test pulls back unequal powers of two, which a diagonal Jacobian scales without rounding.
+    """
     xp, n = namespace(w), w.shape[-1]
     k = xp.reshape(xp.arange(math.prod(w.shape), device=routines.device(w)), w.shape)
     weights = cast(1 << (k % n % 7 + k // n % 5), w.dtype)
@@ -123,7 +133,10 @@ def _mixes(weighted: Callable[[Any], Array], slope: Array, w: Array) -> Array:
 
 
 def _is_cut_off(f: Function, w: Array) -> Array:
-    """Where f keeps moving although its slope is 0, as it does if it detaches. A step does not."""
+    """Flags where f varies although its slope is 0, as it does if it detaches its argument.
+
+    A step function is not flagged.
+    """
     xp, info = namespace(w), namespace(w).finfo(w.dtype)
     h = float(info.eps) ** (1 / 3) * xp.where(w == 0, 1, w)
     y, weighted = _linearized(f, xp.stack([w - h, w - 2 * h, w - 3 * h]))
@@ -133,7 +146,11 @@ def _is_cut_off(f: Function, w: Array) -> Array:
 
 
 def tabulated(f: Function, x: Array, held: Array, *, derivatives: bool) -> Table:
-    """The table, in which the values and the slopes still depend on what f reads."""
+    """The `Table` of f at the eigenvalues x, or only its values unless `derivatives`.
+
+    It raises if f is not elementwise or detaches its argument. The values and slopes can still be
+    differentiated in the arrays that f reads.
+    """
     xp, w = namespace(x), x[..., 0, :]
     if 0 in x.shape:
         return Table(f(w)[..., None, :], *[nodes(x)] * 2)
@@ -173,13 +190,15 @@ def tabulated(f: Function, x: Array, held: Array, *, derivatives: bool) -> Table
 
 
 def frozen(table: Table) -> Table:
+    """The table as constants, with no derivative in the arrays that f reads."""
     return table._replace(values=constant(table.values), slopes=constant(table.slopes))
 
 
 def variation(A: Array, table: Table, x: Array, V: Array, held: Array) -> Array:
-    """A zero, whose derivatives are those of f(A) in what f reads, and the mixed ones with A.
+    """A matrix of zeros to add to f(A), which carries its derivatives in the arrays that f reads.
 
-    It is f(A + E) to first order in E, less the same with the table frozen.
+    It carries the mixed derivatives in those arrays and A too. It is f(A + E) to first order in E,
+    minus the same computed from the frozen table.
     """
     xp, fixed = namespace(x), frozen(table)
     dy, Vh = table.values - fixed.values, base.conj(V).mT
@@ -205,7 +224,10 @@ def variation(A: Array, table: Table, x: Array, V: Array, held: Array) -> Array:
 
 @primitive
 def _unknown_term(*zeros: Array, refusal: str) -> Array:
-    """Some zeros times an unknown coefficient. A derivative that needs the coefficient raises."""
+    """The product of some zeros and an unknown coefficient, which stands for an omitted term.
+
+    A derivative of high enough order to need the coefficient raises `refusal`.
+    """
     return namespace(zeros[0]).zeros_like(zeros[0].real)
 
 

@@ -1,7 +1,8 @@
 """Restarted GMRES and conjugate gradients.
 
-Vectors lie along the last axis, and any axes before it hold separate equations. A solver returns u
-with M(u) = b to `tol`, or as near as it gets, how many products that took, and the size of M.
+Vectors lie along the last axis, and any axes before it hold separate equations. A solver returns
+three things: u with M(u) = b to `tol`, or as near as it gets; the number of products with M that it
+took; and an estimate of the norm of M.
 """
 
 from collections.abc import Callable
@@ -41,7 +42,7 @@ class _Basis(NamedTuple):
 
 
 def _cycle(M: Linear, r: Array, goal: Array, start: Any, m: int) -> Solution:
-    """The best correction, within m products, for a residual of length 1."""
+    """One cycle of GMRES: the best correction within m products, for a residual r of length 1."""
     xp, eps = namespace(r), epsilon(r)
     index = xp.arange(m + 1, device=routines.device(r))
 
@@ -76,6 +77,7 @@ class _Restarted(NamedTuple):
 
 
 def gmres(M: Linear, b: Array, tol: float, limit: int, restart: int = 50) -> Solution:
+    """Solve M(u) = b in about `limit` products at most, restarting after every `restart`."""
     xp, eps, goal = namespace(b), epsilon(b), tol * _norm(b)
     m = max(min(restart, limit, b.shape[-1]), 1)
 
@@ -92,7 +94,10 @@ def gmres(M: Linear, b: Array, tol: float, limit: int, restart: int = 50) -> Sol
 
 
 def preconditioned_gmres(M: Linear, b: Array, tol: float, limit: int, P: Linear) -> Solution:
-    """P, which is near the inverse, acts on the right, so that the residual is the true one."""
+    """GMRES with a preconditioner P, which approximates the inverse of M.
+
+    P is applied on the right, so that the residual which is minimized is the true one.
+    """
     v, count, size = gmres(lambda v: M(P(v)), b, tol, limit, 200 if b.shape[-1] <= 200 else 50)
     u = P(v)
     return u, count, size * _norm(v) / nonzero(_norm(u))
@@ -110,7 +115,10 @@ class _Conjugate(NamedTuple):
 
 
 def conjugate_gradients(M: Linear, b: Array, tol: float, limit: int, P: Linear) -> Solution:
-    """For positive definite M and P. It stops at a direction in which M is not positive."""
+    """Solve M(u) = b for a positive definite M and preconditioner P.
+
+    It stops if it meets a direction in which M is not positive.
+    """
     xp, goal = namespace(b), max(tol, epsilon(b)) * _norm(b)
 
     def step(s: _Conjugate) -> _Conjugate:
@@ -128,7 +136,7 @@ def conjugate_gradients(M: Linear, b: Array, tol: float, limit: int, P: Linear) 
         return _Conjugate(u, r, p, energy, size, live, s.count + 1, going)
 
     def restarted(s: _Restarted) -> _Restarted:
-        """The residual that the steps carry drifts from the true one."""
+        """Iterate, then recompute the residual, since the updated one drifts from the true one."""
         z, live = P(s.r), _norm(s.r) > goal
         t = loop(step, _Conjugate(s.u, s.r, z, _inner(s.r, z), s.size, live, s.count, s.going))
         left = _norm(r := b - M(t.u))

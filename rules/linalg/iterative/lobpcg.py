@@ -25,7 +25,7 @@ from rules.linalg.iterative.spectra import (
 from rules.linalg.matrices import adjoint, epsilon, hermitian_part
 
 SPARE = 3
-"""How many more vectors than are wanted follow each end of the spectrum."""
+"""How many vectors beyond the wanted ones are iterated at each end of the spectrum."""
 
 
 class _Block(NamedTuple):
@@ -54,7 +54,10 @@ class _State(NamedTuple):
 
 
 def _ends(k: int, which: str) -> tuple[int, int]:
-    """How many vectors follow the low end and the high end. Either may have the largest values."""
+    """How many vectors to iterate at the low end of the spectrum and at the high end.
+
+    "LM" needs both, since the values of largest magnitude may be at either.
+    """
     p = k + SPARE
     both = {"LM": (p, p), "BE": (k // 2 + SPARE, p - k // 2)}
     return both.get(which, (0, p) if which == "LA" else (p, 0))
@@ -103,7 +106,7 @@ def _margins(s: Any, k: int, which: str) -> tuple[Array, Array]:
 
 
 def _error(s: Any, problem: Problem) -> Array:
-    """The largest residual that has yet to vanish, beyond what `tol` allows, over the norm."""
+    """The largest excess of a relevant residual over what `tol` allows, relative to A's norm."""
     xp, (wanted, margin) = namespace(s.w), _margins(s, problem.k, problem.which)
     residuals, counts, scales = norms(s.AX - s.X * s.w[..., None, :]), wanted, abs(s.w)
     if problem.which == "LM":

@@ -10,6 +10,7 @@ State = TypeVar("State", bound=Any)
 
 
 def nonzero(v: Array) -> Array:
+    """`v` with 1 in place of 0, as a safe divisor."""
     return namespace(v).where(v == 0, 1, v)
 
 
@@ -20,7 +21,10 @@ def signs(xp: Any, size: int, dtype: Any, device: Any) -> Array:
 
 
 def probes(columns: Array, numbers: Any) -> Array:
-    """Fixed columns of these numbers, as long as the given ones, with irregular entries near 1."""
+    """Fixed test vectors with irregular entries of size about 1, one for each of the `numbers`.
+
+    They are columns with the length and dtype of `columns`.
+    """
     xp = namespace(columns)
     k = xp.arange(columns.shape[-2], device=routines.device(columns))[:, None] % 8191
     k = k + 97 * numbers + 40
@@ -28,6 +32,7 @@ def probes(columns: Array, numbers: Any) -> Array:
 
 
 def signs_like(column: Array) -> Array:
+    """`signs` as a column, in the shape and dtype of `column`."""
     xp = namespace(column)
     s = signs(xp, column.shape[-2], column.dtype, routines.device(column))
     return s[:, None] + xp.zeros_like(column)

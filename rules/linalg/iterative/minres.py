@@ -58,7 +58,7 @@ def minres(M: Linear, b: Array, tol: float, limit: int) -> Array:
         return _Lanczos(u, v, t.v, d, t.d, c, t.c, s, t.s, beta, eta, t.count + 1, going)
 
     def restarted(t: _Restarted) -> _Restarted:
-        """The residual that the steps carry drifts from the true one."""
+        """Iterate, then recompute the residual, since the updated one drifts from the true one."""
         length, none = _norm(t.r), 0 * t.r
         v, zero = t.r / nonzero(length), 0 * length
         start = t.u, v, none, none, none, zero + 1, zero + 1, zero, zero, zero, length

@@ -24,11 +24,14 @@ from rules.linalg.systems import on_finite_matrices
 Product = Callable[[Array], Array]
 
 ROUNDING = 1000
-"""A residual of this many eps will do, once it has stopped falling."""
+"""A residual of this many eps is accepted, once it has stopped falling."""
 STEPS = 10_000
 """The default limit of an iteration."""
 UNLIKELY = 1e-6
-"""A standard normal number is below this in size about as often."""
+"""The residual at which a random start counts as solved.
+
+A standard normal component is smaller than this with about this probability.
+"""
 
 
 class Problem(NamedTuple):
@@ -51,15 +54,19 @@ class Eigenpairs(NamedTuple):
     w: Array
     V: Array
     residuals: Array
-    """Over the norm of the matrix."""
+    """The norm of each pair's residual, relative to the norm of the matrix."""
     is_wanted: Array
-    """No dropped value is better."""
+    """Whether it is known that no value which was left out should have been chosen instead."""
     is_tied: Array
-    """A dropped value may be as good, so that the pair has no derivative."""
+    """Whether a value that was left out may tie with this one, which then has no derivative."""
 
 
 def random_block(like: Array, shape: tuple[int, ...], seed: int) -> Array:
-    """The same at every call. A matrix from a formula could miss a symmetric eigenvector."""
+    """Normal random numbers that are the same at every call.
+
+    Columns from a formula could be orthogonal to an eigenvector that has a symmetry, and so miss
+    it.
+    """
     rng = np.random.default_rng([0x10B9C6, seed])
     G = rng.standard_normal(shape[-2:])
     G = G + 1j * rng.standard_normal(shape[-2:]) if is_complex(like) else G
@@ -75,25 +82,29 @@ def largest(v: Array) -> Array:
 
 
 def rank(w: Array, which: str) -> Array:
-    """Lower for the values that are wanted more."""
+    """A score by which to sort the values: the lower it is, the more `which` wants that value."""
     return {"SA": w, "LA": -w, "SM": abs(w), "LM": -abs(w)}[which]
 
 
 def ends(k: int, which: str) -> list[tuple[str, slice]]:
-    """The problems with one cut that make up this one, and the kept values that each gives."""
+    """Split `which` into requests for one part of the spectrum each.
+
+    Each comes with the slice of the k results that it fills. Only "BE", both ends, has two.
+    """
     if which != "BE":
         return [(which, slice(0, k))]
     return [("SA", slice(0, k // 2))] * (k > 1) + [("LA", slice(k // 2, k))]
 
 
 def pairs_at(w: Array, V: Array, places: Array) -> tuple[Array, Array]:
+    """The values of `w` and the columns of V at these positions."""
     xp = namespace(V)
     columns = xp.broadcast_to(places[..., None, :], (*V.shape[:-1], places.shape[-1]))
     return xp.take_along_axis(w, places, axis=-1), xp.take_along_axis(V, columns, axis=-1)
 
 
 def best_pairs(w: Array, V: Array, k: int, which: str) -> tuple[Array, Array]:
-    """The k that are wanted, for an ascending w."""
+    """The k pairs that `which` asks for, given all the pairs with `w` ascending."""
     xp, last = namespace(w), w.shape[-1] - (k - k // 2)
     if which == "BE":
         w, V = (xp.concat([x[..., : k // 2], x[..., last:]], axis=-1) for x in (w, V))
@@ -103,7 +114,10 @@ def best_pairs(w: Array, V: Array, k: int, which: str) -> tuple[Array, Array]:
 
 
 def _tied(w: Array, flags: list[Array], margin: Array) -> Array:
-    """The flags of each end. All are set if a value without one is close to a value with one."""
+    """Join the flags for ties from each of the `ends`.
+
+    All are set if an unflagged value is close to a flagged one.
+    """
     xp = namespace(w)
     tied = xp.concat(flags, axis=-1)
     close = (tied[..., 1:] != tied[..., :-1]) & (w[..., 1:] - w[..., :-1] <= 2 * margin)
@@ -141,7 +155,9 @@ class _Gradients(NamedTuple):
 
 
 def _is_definite(times: Product, V: Array, asked: Array, limit: int, seed: int) -> Array:
-    """Whether the matrix that `times` applies to each column is so on the complement of V.
+    """Whether the matrix that `times` applies is positive definite on the complement of V.
+
+    `times` may apply a different matrix to each column, and there is one answer for each.
 
     It is False where it is not `asked`, and where `limit` steps leave it open.
     """
@@ -198,12 +214,15 @@ def _all_rank_above(
 
 
 def has_converged(w: Array, residuals: Array, tol: float) -> Array:
-    """With room for a norm that was estimated from below."""
+    """Whether each residual meets `tol`, with a margin since A's norm may be underestimated."""
     return residuals <= 2 * tol * abs(w) + 4 * ROUNDING * epsilon(w)
 
 
 def checked(times: Product, w: Array, V: Array, problem: Problem, seed: int) -> Eigenpairs:
-    """The pairs, with what products that are independent of their source show of them."""
+    """The pairs with their residuals and flags, from fresh products with A.
+
+    Nothing is taken on trust from the solver that found them.
+    """
     xp, eps, wanted, tied = namespace(V), epsilon(V), [], []
     residuals, limit = norms(times(V) - V * w[..., None, :]), 3 * max(problem.limit, STEPS)
     overlaps = matmul(adjoint(V), V) - xp.eye(problem.k, dtype=V.dtype, device=routines.device(V))

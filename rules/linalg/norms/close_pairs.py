@@ -20,14 +20,16 @@ _PAIR_ENTRIES = 1 << 17
 
 
 def as_real(x: Array) -> Array:
+    """Complex points as real points with twice as many coordinates."""
     return namespace(x).concat([x.real, x.imag], axis=-1) if is_complex(x) else x
 
 
 class Centred:
-    """Both sets as real offsets from a centre, in units of their spread.
+    """Two sets of points as real offsets from a centre, divided by the largest offset, `unit`.
 
-    `near` is NaN for a row of `x` that takes no part, and `per_column` for one of `y`. Both are NaN
-    throughout if a distance may be out of range.
+    A scaled distance below `near` cannot be trusted. `per_column` is 1 / unit. `near` is NaN for a
+    row of `x` that is not `usable`, and `per_column` for such a row of `y`. Both are NaN throughout
+    if a distance may be out of range.
     """
 
     def __init__(self, x: Array, y: Array, usable: tuple[Array, Array] | None = None) -> None:
@@ -57,8 +59,9 @@ class Centred:
 
 
 Product = Callable[[Centred], tuple[Array, Callable[..., Array]]]
-"""Gives the distances in units of the spread, and `result(keep)`, which may overwrite them.
+"""A computation on all pairs by matrix products, as `by_products` takes it.
 
+It returns the distances divided by `unit`, and a function `result(keep)`, which may overwrite them.
 The distances are NaN where `per_column` is. `keep(Z)` zeroes the entries of Z that belong to
 doubtful pairs, and may overwrite Z unless that is the weights.
 """
@@ -81,9 +84,10 @@ def _about_the_mean(x: Array, y: Array) -> Centred:
 def _about_neighbours(
     x: Array, y: Array, close: Array, usable: tuple[Array, Array] | None
 ) -> tuple[Centred, Array, Array | None]:
-    """Each point about a row of `y` in its cluster.
+    """The points, each centred on a row of `y` in its own cluster, and two arrays of flags.
 
-    Flags follow for the close pairs that have one centre, and for any that lie at it.
+    The first flags the close pairs that got the same centre. The second, which may be None, flags
+    the pairs whose points both equal their centre.
     """
     xp, m = namespace(x), y.shape[-2]
     # A label is one more than the index of that row, and 0 for a point in no close pair.
@@ -142,7 +146,7 @@ def add_pairs(
 
 
 def _limit(W: Array) -> float:
-    """Weights up to this stay in range over any trusted distance."""
+    """The largest weight that can be divided by trusted distances and summed without overflow."""
     info = namespace(W).finfo(W.dtype)
     return float(info.max * info.eps) / (4 * W.shape[-1])
 
@@ -164,9 +168,9 @@ def _trusted_part(
 def by_products(
     x: Array, y: Array, product: Product, term: Callable[..., Array], W: Array | None = None
 ) -> Array:
-    """An entry for each pair; or, given their weights `W`, a sum for each row of `x`.
+    """A quantity for each pair of points or, given weights `W`, a weighted sum for each row.
 
-    It is that of `product` for the pairs that can be trusted, and of `term` for the others.
+    `product` computes it for the pairs that can be trusted, and `term` for the others, one by one.
     """
     xp, X, Y = namespace(x), as_real(x), as_real(y)
     c = _about_the_mean(X, Y)

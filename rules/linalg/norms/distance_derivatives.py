@@ -43,11 +43,13 @@ def as_move(dot: Any, x: Array) -> Array:
 
 @primitive
 def pulled(x: Array, y: Array, W: Array, *, p: Numeric, D: Known) -> Array:
+    """Σ_j W_ij g_ij: the cotangent of x, if W is that of the distances D."""
     return kernels.run(kernels.pulled, kernels.points_like, p, x, y, W, D)
 
 
 @primitive
 def pushed(x: Array, y: Array, u: Array, *, p: Numeric, D: Known) -> Array:
+    """Re<g_ij, u_i>: the tangent of the distances D, if u is that of x."""
     return kernels.run(kernels.pushed, kernels.distances_like, p, x, y, u, D)
 
 

@@ -7,7 +7,7 @@ the same batch axes. With g the gradient of the norm at x_i - y_j:
     pulled      the sum over j of W_ij g, which is the cotangent of x
     pushed      Re<g, u_i>, which is the tangent of D as x moves along u
 
-and for squared Euclidean distances S, from which they only tell which pairs are close:
+and for squared Euclidean distances S, which the derivatives read only to find the close pairs:
 
     squares     S_ij
     summed      the sum over j of W_ij (x_i - y_j)
@@ -47,7 +47,7 @@ _LAST = (-1,)
 
 
 def points(name: str, x: Array, y: Array) -> list[Array]:
-    """Both sets in one floating dtype, with the same batch axes."""
+    """Both sets of points in one floating dtype, broadcast to the same batch axes."""
     if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
         raise ValueError(
             f"{name}: expected points of shapes (..., n, d) and (..., m, d), "
@@ -61,7 +61,10 @@ def points(name: str, x: Array, y: Array) -> list[Array]:
 
 
 def run(f: Callable[..., Array], result: Callable[..., Array], p: Numeric, *arrays: Array) -> Array:
-    """`as_one_operation`, to which `p` is an option if it is a number, and else a last array."""
+    """Call the kernel `f` through `as_one_operation`, with `result` as its `like`.
+
+    `p` is passed as an option if it is a number, and else as a last array.
+    """
     if type(p) is float:
         return as_one_operation(f, result, *arrays, p=p)
     return as_one_operation(
@@ -126,14 +129,20 @@ def distances(x: Array, y: Array, p: Any, skip_diagonal: bool = False) -> Array:
 
 
 def distances_off_diagonal(x: Array, y: Array, p: Any) -> Array:
-    """The diagonal holds anything, so that a point's distance from itself is never redone."""
+    """`distances` of a set from itself, with arbitrary values on the diagonal.
+
+    This saves redoing each point's distance from itself as a close pair.
+    """
     return distances(x, y, p, skip_diagonal=True)
 
 
 def _by_kernel(
     kernel: Callable[..., Array], x: Array, y: Array, W: Array, D: Array, p: float
 ) -> Array:
-    """`pulled` by a library's kernel, but for points whose differences may not be finite."""
+    """`pulled` by a library's kernel.
+
+    Pairs whose differences may not be finite are left out of that, and added one by one.
+    """
     xp = namespace(x)
     a, b = (xp.max(xp.abs(z), axis=-1, keepdims=True) < xp.finfo(z.dtype).max / 2 for z in (x, y))
     if surely(a) and surely(b):
@@ -198,7 +207,11 @@ def squares(x: Array, y: Array) -> Array:
 
 
 def _separations(c: Centred, S: Array) -> Array:
-    """Distances in units of the spread. One whose square overflowed may be close, and is 0."""
+    """The distances divided by `c.unit`, from their squares S.
+
+    One whose square overflowed may still belong to a close pair, so it is given as 0 and gets
+    redone.
+    """
     xp = namespace(S)
     D = reusing(xp.sqrt(S), "multiply", c.per_column)
     return D if surely(xp.isfinite(xp.max(D, axis=-1))) else xp.where(xp.inf == D, 0, D)

@@ -46,7 +46,8 @@ def cdist(x: Array, y: Array, p: Option = 2) -> Array:
 
         x_bar_i = Σ_j D_bar_ij g_ij,    y_bar_j = -Σ_i D_bar_ij g_ij.
 
-    Equal rows are exactly 0 apart, and that distance has gradient 0. `p` has no derivative.
+    Equal rows are exactly 0 apart, and that distance has gradient 0. A second derivative that moves
+    them apart is NaN, so use `sqdist` for squared distances. `p` has no derivative.
     """
     X, Y = kernels.points("cdist", x, y)
     D = kernels.run(kernels.distances, kernels.distances_like, order("cdist", p, X), X, Y)
@@ -108,7 +109,8 @@ def pdist(x: Array, p: Option = 2) -> Array:
 
     The derivative is that of `cdist(x, x, p)`, through both of its arguments.
 
-    Equal rows are exactly 0 apart, and that distance has gradient 0.
+    Equal rows are exactly 0 apart, and that distance has gradient 0. A second derivative that moves
+    them apart is NaN.
     """
     if x.ndim < 2:
         raise ValueError(f"pdist: expected points of shape (..., n, d), not {tuple(x.shape)}")
@@ -119,7 +121,7 @@ def pdist(x: Array, p: Option = 2) -> Array:
 
 @primitive
 def _among(x: Array, p: Option) -> Array:
-    """`cdist(x, x, p)`, but for a diagonal that must not be read."""
+    """`cdist(x, x, p)`, except that the diagonal is arbitrary and must not be read."""
     X = widened(x)
     D = kernels.run(
         kernels.distances_off_diagonal, kernels.distances_like, order("pdist", p, X), X, X

@@ -1,7 +1,8 @@
 """Norms of matrices.
 
-One of the singular values is a weighted sum w·s, with gradient U diag(w) Vh. The weights are
-constant nearby and equal on equal values, so the Hessian never divides by the gap between those.
+The nuclear and spectral norms are weighted sums w·s of the singular values. Their gradient is U
+diag(w) Vh. The weights are locally constant and equal on tied values, so the Hessian never divides
+by the gap between those.
 """
 
 import math
@@ -51,7 +52,8 @@ def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: Order = "fro") -> A
     derivatives of `norm`, of all the entries or of the sums of rows or columns.
 
     At a kink the gradient is the least-norm one: tied rows, columns or singular values share it,
-    and a singular value that is zero to rounding adds nothing.
+    and a singular value that is zero to rounding adds nothing. A second derivative that leaves the
+    kink is NaN.
     """
     if x.ndim < 2:
         raise ValueError(f"matrix_norm: expected a matrix, or a stack, not shape {tuple(x.shape)}")
@@ -74,6 +76,7 @@ def _chosen(s: Array, ord: Order) -> Array:
 
 
 def _weights(s: Array, ord: Order) -> Array:
+    """The weights w of the singular values: shared evenly at a tie, and 0 if negligible."""
     xp = namespace(s)
     w = xp.astype(~negligible(s), s.dtype)
     if ord == "nuc":

@@ -45,7 +45,11 @@ def _signed_power_change(u: Array, q: Numeric, v: Array) -> Array:
 
 
 class Expansion:
-    """The norm about `x`, with dummy values where it is flat: at y = 0, p = 0 and infinite p."""
+    """The Hessian of the norm at `x`, and the derivatives of the norm and its gradient in p.
+
+    At y = 0, p = 0 and infinite p the formulas do not apply, so they run on dummy values there and
+    their result is discarded.
+    """
 
     def __init__(self, x: Array, p: Numeric, y: Array, g: Array, axes: tuple[int, ...]) -> None:
         self.xp = xp = namespace(x)

@@ -26,11 +26,11 @@ from rules.authoring import (
 )
 
 _STEEP = 16
-"""The gradient multiplies the rounding error of the norm by p. Past this, it does without it."""
+"""The gradient multiplies the norm's rounding error by p, so above this it avoids the norm."""
 
 
 def order(name: str, p: Numeric, x: Array) -> Numeric:
-    """`p` as these kernels take it."""
+    """`p` as a Python float or, if it is a framework's array, as one in x's precision."""
     library = LIBRARY[type(p)]
     if not (library or isinstance(p, (int, float))) or kind(p) == "c":
         raise TypeError(f"{name}: p must be a real number, not {p!r}")
@@ -40,7 +40,7 @@ def order(name: str, p: Numeric, x: Array) -> Numeric:
 
 
 def operands(name: str, x: Numeric, p: Numeric) -> tuple[Array, Numeric]:
-    """`x` and `p` as these kernels take them."""
+    """`x` as a floating array of at least single precision, and `p` as `order` gives it."""
     x = widened(x)
     if library_of(x, p) != library_of(x):
         x = promote(x, p)[0]
@@ -91,9 +91,10 @@ def _divisor(m: Array, p: Numeric) -> Array:
 
 
 def spread(m: Array, a: Array) -> Array:
-    """The magnitudes `m` in the shape of the magnitudes `a`, by a test that never holds.
+    """The magnitudes `m`, broadcast to the shape of the magnitudes `a` without XLA seeing it.
 
-    XLA replaces a divisor that is broadcast by its reciprocal, which rounds and may underflow.
+    It uses a `where` whose test never holds. XLA would replace a plainly broadcast divisor by its
+    reciprocal, which rounds and may underflow.
     """
     return namespace(a).where(a < -m, 1, m)
 
@@ -117,6 +118,7 @@ def _unscaled_norm(x: Array, p: float, axes: tuple[int, ...]) -> Array:
 
 
 def scaled_norm(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+    """The p-norm, after dividing by the dominant entry so that no power leaves the range."""
     xp = namespace(x)
     extreme = _extreme(x, p, axes)
     m = _divisor(extreme, p)
@@ -131,7 +133,10 @@ _LOW, _HIGH = 1e-12, 1e12
 
 
 def short_length(x: Numeric, p: Numeric) -> Array | None:
-    """The 2-norm of a short real vector of ordinary size, where guards would cost the most."""
+    """A fast path for the 2-norm of a short real vector of ordinary size, or else None.
+
+    On such a vector, the guards against overflow would take most of the time.
+    """
     if LIBRARY[type(x)] and type(p) in (int, float) and p == 2 and x.ndim == 1 and x.shape[0] <= 64:
         y = routines.length(x) if kind(x) == "f" and x.dtype.itemsize > 2 else None
         return y if y is not None and _LOW < (routines.number(y) or 0) < _HIGH else None
@@ -139,7 +144,10 @@ def short_length(x: Numeric, p: Numeric) -> Array | None:
 
 
 def short_ratio(w: Array, y: Array, x: Numeric, p: Numeric) -> float | None:
-    """w / y as a number, if `x` times that is the gradient and nothing will differentiate it."""
+    """A fast path for the 2-norm's pullback: the number w / y, by which to multiply `x`.
+
+    It is None unless both are scalars of ordinary size that nothing will differentiate.
+    """
     if type(p) is int and p == 2 and LIBRARY[type(x)] and not y.ndim and y.dtype.itemsize > 2:
         length, weight = routines.number(y) or 0, routines.number(w) or 0
         if _LOW < length < _HIGH and _LOW < abs(weight) < _HIGH and y.dtype == x.dtype:
@@ -168,9 +176,11 @@ def magnitude(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
 
 
 def scaled_gradient(x: Array, w: Array, y: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
-    """With s the sum of |x / m|^p, the gradient is signed_power(x / m, p - 1) s^(1/p - 1).
+    """`gradient` by a formula that stays in range.
 
-    At an infinite p the power picks out the ties and s counts them.
+    With m the dominant magnitude and s the sum of |x / m|^p, the gradient of the norm is given by
+    signed_power(x / m, p - 1) s^(1/p - 1). At an infinite p the power picks out the ties and s
+    counts them.
     """
     xp = namespace(x)
     if type(p) is float and p == 2:  # Then `y` itself tells the scale.
@@ -194,7 +204,7 @@ def _within(x: Array, low: float, high: float) -> Array:
 def _unscaled_gradient(
     x: Array, w: Array, y: Array, p: float, axes: tuple[int, ...]
 ) -> tuple[Array, Callable[[], Array]]:
-    """Flags for the vectors that need no scaling, and what makes a gradient that is right there."""
+    """Flags for the vectors that need no scaling, and a function that gives their gradient."""
     xp = namespace(x)
     info, at_zero = xp.finfo(x.dtype), y == 0
     safe_w, safe_y = xp.where(at_zero, 0, w), xp.where(at_zero, 1, y)
@@ -243,7 +253,10 @@ def _rescaled(x: Array, s: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
 
 
 def split(x: Array, p: Numeric, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
-    """u of unit norm, r and s, with s x = r u. For a zero vector r is 1 and s is 0."""
+    """A vector u of unit norm, a norm r and a scale s, with s x = r u.
+
+    s is 1 unless the norm of x is near an end of the range. For a zero vector r is 1 and s is 0.
+    """
     xp, r = namespace(x), magnitude(x, p, axes)
     info = xp.finfo(x.dtype)
     low, far = float(info.smallest_normal / info.eps), 2.0 ** (math.frexp(info.max)[1] // 2)

@@ -54,7 +54,7 @@ def normalize(x: Array, p: Numeric = 2, *, axis: Axes = None) -> Array:
 
 @primitive
 def _split(x: Array, p: Numeric, *, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
-    """u, the norm r of z, and s."""
+    """The unit vector u, the norm r of z = s x, and the scale s."""
     return split(*operands("normalize", x, p), axes)
 
 

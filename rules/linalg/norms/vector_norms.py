@@ -47,8 +47,9 @@ def norm(x: Numeric, p: Numeric = 2, *, axis: Axes = None, keepdims: bool = Fals
 
     The gradient is sign(x) |x / y|^(p-1), which is x / y at p = 2.
 
-    The gradient is 0 where the norm is, and at a zero entry. At an infinite `p`, ties share it.
-    A floating `p` has a derivative too, taken as 0 at 0 and at ±inf.
+    The gradient is 0 where the norm is, and at a zero entry. At an infinite `p`, ties share it. A
+    second derivative that leaves a kink, such as x = 0, is NaN. A floating `p` has a derivative
+    too, taken as 0 at 0 and at ±inf.
     """
     if axis is None and not keepdims and (y := kernels.short_length(x, p)) is not None:
         return y
@@ -117,19 +118,20 @@ class _Slopes:
 
 
 def gradient(x: Array, p: Numeric, y: Array, axes: tuple[int, ...]) -> Array:
-    """g, given the norm with its axes kept."""
+    """The gradient g of the norm, given the norm `y` with its reduced axes kept."""
     y = detach(y)
     return _weighted_gradient(x, p, namespace(y).ones_like(y), y=y, axes=axes)
 
 
 def expand(x: Array, p: Numeric, axes: tuple[int, ...]) -> Expansion:
+    """The `Expansion` of the norm at `x`, which gives its higher derivatives."""
     y = as_array(norm(x, p, axis=axes, keepdims=True))
     return Expansion(x, p, y, gradient(x, p, y, axes), axes)
 
 
 @primitive
 def _weighted_gradient(x: Array, p: Numeric, w: Array, *, y: Known, axes: tuple[int, ...]) -> Array:
-    """w g. The norm `y` travels as a constant."""
+    """`w` times the gradient g. The norm `y` is passed as a constant, to save recomputing it."""
     return kernels.gradient(x, p, w, y, axes)
 
 

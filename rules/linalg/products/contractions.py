@@ -48,7 +48,10 @@ def product_rule(f: Callable[..., Array]) -> None:
 
 
 def _reshaped(x: Array, shape: tuple[int, ...]) -> Array:
-    """JAX cannot split or merge an explicitly sharded axis while it adds or drops another."""
+    """`x` in this shape, with axes of length 1 dropped and added in separate steps.
+
+    JAX cannot split or merge an explicitly sharded axis while it adds or drops another.
+    """
     xp, before, after = namespace(x), *[tuple(n for n in s if n != 1) for s in (x.shape, shape)]
     for step in (shape,) if before == after else (before, after, shape):
         x = x if x.shape == step else xp.reshape(x, step)
@@ -66,7 +69,11 @@ def _grouped(x: Array, labels: Labels, groups: Sequence[Labels], size: dict[Any,
 
 @primitive
 def contract(x1: Numeric, x2: Numeric, *, labels: tuple[Labels, Labels, Labels]) -> Array:
-    """x1 x2, summed over the labels that the result lacks. Nothing repeats or broadcasts."""
+    """The product of x1 and x2, summed over the labels that the result lacks.
+
+    `labels` names the axes of x1, x2 and the result. No label repeats within an array, and no axis
+    broadcasts.
+    """
     (x1, x2), (first, second, result) = promote(x1, x2), labels
     size = dict(zip([*first, *second], [*x1.shape, *x2.shape]))
     batch = [[i] for i in result if i in first and i in second]

@@ -100,7 +100,10 @@ def _summed(x: Array, term: Term, needed: set[Any]) -> tuple[Array, Term]:
 
 
 def _next_pair(terms: list[Term], result: Term, size: dict[Any, int]) -> tuple[int, int, Term]:
-    """The two terms whose contraction frees the most memory, and its term. Outer products wait."""
+    """The positions of the two terms whose contraction frees the most memory, and the new term.
+
+    Outer products are left until last.
+    """
     counts = collections.Counter(itertools.chain(result, *terms))
 
     def merged(a: Term, b: Term) -> Term:
@@ -117,7 +120,7 @@ def _next_pair(terms: list[Term], result: Term, size: dict[Any, int]) -> tuple[i
 
 
 def _in_one_dtype(operands: Sequence[Any]) -> list[Any]:
-    """Promoted at the start, so that no partial sum is taken in a narrower dtype."""
+    """The operands in their common dtype, so that no partial sum is taken in a narrower one."""
     values = untraced(operands)
     for x in values:
         if not (LIBRARY[type(x)] or isinstance(x, (int, float, complex))):

@@ -44,7 +44,8 @@ def matmul(x1: Array, x2: Array, /) -> Array:
 
         Y_dot = A_dot B + A B_dot,    A_bar = Y_bar Bᴴ,    B_bar = Aᴴ Y_bar.
 
-    Zero times infinity is NaN here, as it is in the product.
+    In the derivatives, as in the product itself, zero times infinity is NaN even if the zero is a
+    mask.
     """
     if not (x1.ndim and x2.ndim) or x1.shape[-1] != x2.shape[-min(x2.ndim, 2)]:
         raise _mismatch("matmul", x1, x2, "(..., n, k) or (k,), and (..., k, m) or (k,)")

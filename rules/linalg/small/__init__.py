@@ -1,1 +1,1 @@
-"""Large batches of matrices up to 4×4, on which LAPACK spends most of its time getting started."""
+"""Fast paths for large batches of matrices up to 4×4, where LAPACK's overhead dominates."""

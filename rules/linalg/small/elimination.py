@@ -1,4 +1,4 @@
-"""LAPACK's algorithms for linear systems, on entries.
+"""LAPACK's algorithms for linear systems, on small matrices in the form of `entrywise.Entries`.
 
 The steps are those of `getrf`, `getrs`, `trtrs` and `potrf`, and so are the bounds on the error.
 Every matrix of the batch has its own pivots, and exchanges of rows. Those may happen in place, so
@@ -30,7 +30,7 @@ def _pivot_row(a: Entries, k: int) -> Array:
 
 
 def _exchanged(a: Entries, k: int, row: Array) -> Entries:
-    """With row k and a later one in each other's place."""
+    """The matrices with row k swapped with the later row `row`, which differs across the batch."""
     rows = list(a)
     for i in range(k + 1, len(a)):
         rows[k], rows[i] = routines.exchanged(row, i, rows[k], rows[i])

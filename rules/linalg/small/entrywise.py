@@ -20,7 +20,7 @@ MANY = 512
 
 
 def is_small_batch(A: Array, least: int = MANY) -> bool:
-    """Whether A is at least so many small square matrices, counting those that `vmap` hides.
+    """Whether A has at least `least` small square matrices, counting those that `vmap` hides.
 
     JAX traces a `jit`, a loop or a primitive's kernel before it applies a `vmap` around it. So
     either answer must lead to the right result, and a kernel should use `routines.by_stack_size`.
@@ -30,7 +30,10 @@ def is_small_batch(A: Array, least: int = MANY) -> bool:
 
 
 def packed(a: Entries) -> Array:
-    """`routines.from_entries`, laid out for more work on entries and not for a caller's use."""
+    """Like `routines.from_entries`, but with the batch innermost in memory.
+
+    That suits more work on entries, and not a result for the user.
+    """
     xp = namespace(a[0][0])
     flat = xp.stack([entry for row in a for entry in row])
     return xp.moveaxis(xp.reshape(flat, (len(a), len(a[0]), *flat.shape[1:])), (0, 1), (-2, -1))

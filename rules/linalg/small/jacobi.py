@@ -20,7 +20,10 @@ from rules.linalg.matrices import epsilon
 from rules.linalg.small.entrywise import Entries, dot, each
 
 _MOST_SWEEPS = 30
-"""Convergence is quadratic, and takes about five. A matrix that has not converged is NaN."""
+"""Convergence is quadratic, and takes about five sweeps.
+
+A matrix that needs more than this is NaN.
+"""
 
 
 def _pairs(n: int) -> list[tuple[int, int]]:
@@ -28,7 +31,10 @@ def _pairs(n: int) -> list[tuple[int, int]]:
 
 
 def _scaled_columns(A: Array) -> tuple[Entries, Array]:
-    """The columns times a power of two, which makes them as large as their squares allow; that."""
+    """The columns times a power of two, and that factor.
+
+    It makes them as large as they can be without their squares overflowing.
+    """
     xp, B, n = namespace(A), routines.along_batch(A), A.shape[-1]
     columns = [[B[..., i, j] for i in range(n)] for j in range(n)]
     info = xp.finfo(A.dtype)
@@ -41,7 +47,7 @@ def _scaled_columns(A: Array) -> tuple[Entries, Array]:
 
 
 def _beside_identity(like: Array, vectors: Entries) -> list[Array]:
-    """Each of the vectors, followed by that of the identity, in which rotations accumulate."""
+    """Each vector, extended by a column of the identity, in which the rotations accumulate."""
     xp, n = namespace(like), len(vectors)
     zero, one = xp.zeros_like(like), xp.ones_like(like)
     units = [[one if i == j else zero for i in range(n)] for j in range(n)]
@@ -49,7 +55,10 @@ def _beside_identity(like: Array, vectors: Entries) -> list[Array]:
 
 
 def _rotation(a: Array, b: Array, d: Array) -> tuple[Array, Array, Array]:
-    """The cosine and sine of the least angle that makes [[a, b], [b, d]] diagonal; what d gains."""
+    """The cosine and sine of the least rotation that makes [[a, b], [b, d]] diagonal.
+
+    The third result is the amount that it adds to d and takes from a.
+    """
     xp, half_gap = namespace(a), reusing(d - a, "multiply", 0.5)
     radius = reusing(xp.hypot(half_gap, b), "add", float(xp.finfo(a.dtype).smallest_normal))
     tangent = b / reusing(reusing(radius, "copysign", half_gap), "add", half_gap)
@@ -62,7 +71,10 @@ def _any(flags: list[Array]) -> Array:
 
 
 def _converged(sweep: Callable[..., tuple], unsettled: Callable[..., Array], *state: Any) -> tuple:
-    """The state after enough sweeps, and then 1 for each matrix, or NaN if they were too few."""
+    """The state after sweeping until nothing is `unsettled`, followed by a factor for each matrix.
+
+    The factor is 1 if that matrix converged, and else NaN.
+    """
     flags = unsettled(*state)
     xp, dtype = namespace(flags), state[0][0].dtype
 
@@ -91,7 +103,7 @@ def _ascending(keys: list[Array], vectors: list[Array]) -> tuple[list[Array], li
 
 
 def _packed(rows: list[Array], sound: Array) -> Array:
-    """One stack of matrices, which is what `as_one_operation` can return."""
+    """The rows times `sound`, in one array, since `as_one_operation` can return only one."""
     xp = namespace(sound)
     return xp.moveaxis(reusing(xp.stack(rows), "multiply", sound), (0, 1), (-2, -1))
 
@@ -118,7 +130,11 @@ def _two_sided_sweep(live: Array, w: list[Array], off: Off, V: list[Array]) -> t
 
 
 def _not_diagonal(w: list[Array], off: Off, V: list[Array]) -> Array:
-    """Each entry is held to its own row and column, so that small eigenvalues keep their digits."""
+    """Flags the matrices that need another sweep.
+
+    Each entry is compared with the diagonal entries of its own row and column, so that small
+    eigenvalues keep their digits.
+    """
     xp, eps, floor = namespace(w[0]), epsilon(w[0]), _floor(w[0])
     roots = [xp.sqrt(xp.abs(x) * eps) for x in w]
     return _any([xp.abs(b) > roots[p] * roots[q] + floor for (p, q), b in off.items()])
@@ -149,7 +165,7 @@ def eigvalsh(H: Array) -> tuple[Array]:
 
 
 def _inner(x: Array, y: Array) -> Array:
-    """Of the first halves, which belong to A V."""
+    """The inner product of two columns of A V, which are the first halves of x and y."""
     n = x.shape[0] // 2
     return dot([x[i] for i in range(n)], [y[i] for i in range(n)])
 
@@ -170,7 +186,11 @@ def _one_sided_sweep(live: Array, squares: list[Array], off: Off, columns: list[
 
 
 def _not_orthogonal(squares: list[Array], off: Off, columns: list[Array]) -> Array:
-    """At low rank a column is all rounding and only shrinks, so eps² of another counts as none."""
+    """Flags the matrices whose columns need another sweep.
+
+    At low rank a column is all rounding error, and shrinks without becoming orthogonal. So a
+    product below eps² times a squared length counts as 0.
+    """
     xp, eps, floor = namespace(squares[0]), epsilon(squares[0]), _floor(squares[0])
     roots = [xp.sqrt(x) * (3 * eps) ** 0.5 for x in squares]
     slack = [x * eps**2 + floor for x in squares]
@@ -180,7 +200,10 @@ def _not_orthogonal(squares: list[Array], off: Off, columns: list[Array]) -> Arr
 
 
 def _lengths_and_directions(columns: list[Array]) -> tuple[list[Array], list[Array]]:
-    """Of orthogonal columns, longest first. Givens's QR finds a direction for a zero one too."""
+    """The lengths and unit vectors of orthogonal columns, which come longest first.
+
+    QR by Givens rotations gives a unit vector for a zero column too.
+    """
     xp, n = namespace(columns[0]), len(columns)
     rows = _beside_identity(columns[0][0], [[x[i] for x in columns] for i in range(n)])
     for p, q in _pairs(n):

@@ -1,4 +1,4 @@
-"""The solvers of `routines`, with the same contracts, which work on entries where that is faster.
+"""The solvers of `routines`, with the same contracts and a fast path for many small matrices.
 
 Factors have LAPACK's format either way, so each call chooses for itself. Nothing here is
 differentiated.
@@ -25,9 +25,10 @@ Solver = Callable[..., Any]
 
 
 def instead_of(general: Solver) -> Callable[[Solver], Solver]:
-    """The decorated function serves for many small matrices, and `general` for all others.
+    """Decorate a solver to be used for many small matrices, with `general` for all other input.
 
-    The first array is square. The last has no more columns than a small matrix does.
+    The first array must be square. The decorated solver is used only if the last array has no more
+    columns than a small matrix does.
     """
 
     def decorate(on_entries: Solver) -> Solver:
@@ -79,7 +80,7 @@ def solve_triangular(T: Array, B: Array, *, lower: bool, unit: bool) -> Array:
 
 @instead_of(lambda A: routines.cholesky(hermitian_part(A)))
 def cholesky(A: Array) -> Array:
-    """That of A's Hermitian part."""
+    """The lower Cholesky factor of A's Hermitian part."""
     return routines.from_entries(elimination.cholesky(routines.entries(A)))
 
 
@@ -91,5 +92,8 @@ def cholesky_inverse(L: Array) -> Array:
 
 
 def multiply(A: Array, B: Array) -> Array:
-    """The product of square matrices. That of many small ones lies along the batch in memory."""
+    """The product of square matrices.
+
+    For many small ones, the result may have the batch innermost in memory.
+    """
     return routines.small_matmul(A, B) if is_small_batch(A) else matmul(A, B)

@@ -30,19 +30,19 @@ Decomposition = Callable[[Array], tuple[Array, ...]]
 def decomposed(
     by_rotations: Decomposition, by_lapack: Decomposition, A: Array
 ) -> tuple[Array, ...]:
-    """The first if A is a long stack, or if a later `vmap` makes it one, and else the second."""
+    """`by_rotations(A)` if A is a long stack, counting a later `vmap`, else `by_lapack(A)`."""
     if is_long_stack(A, least=1):
         return routines.by_stack_size(MANY, by_rotations, by_lapack, A)
     return by_lapack(A)
 
 
 def laid_out(A: Array) -> Array:
-    """A, along the batch if it is a long stack."""
+    """A, with the batch innermost in memory if it is a long stack."""
     return routines.along_batch(A) if is_long_stack(A) else A
 
 
 def laid_out_like(A: Array, w: Array) -> Array:
-    """The vectors w, one for each matrix of A, along the batch if A is a long stack."""
+    """The vectors w, one for each matrix of A, with the batch innermost if A is a long stack."""
     return routines.along_batch(w[..., None, :])[..., 0, :] if is_long_stack(A) else w
 
 
@@ -56,7 +56,7 @@ def _product(A: Array, B: Array) -> Array:
 
 
 def batch_last_matmul(*factors: Array) -> Array:
-    """The product from left to right. That of long stacks lies along the batch."""
+    """The product from left to right. For long stacks, the result has the batch innermost."""
     if all(map(is_long_stack, factors)):
         return functools.reduce(_product, factors)
     return matmul(*factors)

@@ -27,6 +27,7 @@ class Columns(ArrayFree):
         self.vector, self.shared = b.ndim == 1, A.ndim == 2 and b.ndim > 2
 
     def of(self, b: Any) -> Any:
+        """`b`, or a tangent of its shape, as columns. A symbolic zero stays one."""
         if is_zero(b):
             return b
         if self.shared:
@@ -35,11 +36,12 @@ class Columns(ArrayFree):
         return b[..., None] if self.vector else b
 
     def restore(self, X: Array) -> Array:
+        """The reverse of `of`: the columns X in the layout that `b` had."""
         if self.shared:
             return X.mT.reshape(*self.shape[:-2], self.shape[-1], self.shape[-2]).mT
         return X[..., 0] if self.vector else X
 
     def operands(self, A: Array, b: Array) -> tuple[Array, Array]:
-        """Both as matrices of one dtype that LAPACK has."""
+        """A and the columns of `b`, in one dtype of at least single precision."""
         A, b = promote(A, b)
         return widened(A), self.of(widened(b))

@@ -4,7 +4,7 @@ Differentiating A X = B gives
 
     X_dot = A⁻¹ (B_dot - A_dot X),    B_bar = A⁻ᴴ X_bar,    A_bar = -B_bar Xᴴ.
 
-One factorization serves a solution and all its derivatives: the factors travel beside `A` as a
+One factorization serves a solution and all its derivatives: the factors are passed beside `A` as a
 keyword-only constant, and nothing differentiates through them.
 """
 
@@ -50,9 +50,10 @@ def _by_elimination(A: Array) -> Array:
 
 
 def inverse(A: Array) -> Array:
-    """By cofactors for small matrices that are conditioned well enough, and else by elimination.
+    """The kernel of `inv`. A matrix with a zero pivot gives NaN throughout.
 
-    A matrix with a zero pivot gives NaN throughout. Where a compiler fuses it, elimination is fast.
+    Large eager batches of well-conditioned real 2×2 or 3×3 matrices use cofactors. All others use
+    elimination, which is fast enough for small matrices too where a compiler fuses it.
     """
     n = A.shape[-1]
     if not (n <= 3 and is_small_batch(A) and routines.are_plain(A)) or is_complex(A):
@@ -97,7 +98,7 @@ def change_in_inverse(X: Array, E: Array) -> Array:
 
 
 def inverse_map(X: Array, A: Array, **factors: Known) -> Map:
-    """X = A⁻¹ moves by -X E X when A moves by E."""
+    """The partial of X = A⁻¹, which moves by -X E X when A moves by E."""
     return Map(
         lambda E: change_in_inverse(X, E), lambda X_bar: change_in_inverse(adjoint(X), X_bar)
     )
@@ -107,6 +108,7 @@ partials(inv, inverse_map)
 
 
 def is_positive(name: str, assume_a: str) -> bool:
+    """Whether `assume_a` is "pos". Anything but that or "gen" raises."""
     if assume_a not in ("gen", "pos"):
         raise ValueError(f"{name}: assume_a must be 'gen' or 'pos', not {assume_a!r}")
     return assume_a == "pos"
@@ -119,6 +121,7 @@ def cholesky_factor(A: Array) -> Array:
 
 
 def factors_of(A: Array, assume_a: str) -> tuple[Array, ...]:
+    """The factors for `solve_by_factors`, as constants: Cholesky's for "pos", and else LU's."""
     if is_positive("solve", assume_a):
         return (cholesky_factor(A),)
     return solvers.lu_factor(detach(A))

@@ -32,7 +32,7 @@ _PLAIN = (0, "N")
 
 
 def _transposed(A: Any, trans: int | str) -> Any:
-    """Each of the three maps is its own adjoint, so it serves cotangents too."""
+    """A, Aᵀ or Aᴴ, as `trans` says. Each map is its own adjoint, so it serves cotangents too."""
     if trans not in (*_PLAIN, 1, "T", 2, "C"):
         raise ValueError(f"solve_triangular: trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
     return A if trans in _PLAIN else A.mT if trans in (1, "T") else adjoint(A)
