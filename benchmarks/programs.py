@@ -326,8 +326,8 @@ also worse if they are NaN where native is right, apart from the last column. Th
 derivatives at a kink where the native rule gives a guess: for `norm(x) ** 3` at 0 the guess is
 right, for `norm(x) ** 2` it is wrong, and a rule cannot tell which of the two it is in.
 The wrong results of `override()` and the mirrors come from `abs`, `max` and the others that they
-[leave to the framework](promise.md#what-no-rule-can-detect). No program here leaves a kink at second
-order alone, as `abs(x * x)` does, which is a known way to a wrong Hessian.
+[leave to the framework](promise.md#what-no-rule-can-detect). No program here leaves a kink at
+second order alone, as `abs(x * x)` does, which is a known way to a wrong Hessian.
 """
 
 

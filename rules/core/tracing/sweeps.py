@@ -73,6 +73,8 @@ def _outputs(step: Any) -> Values:
 def _is_constant_multiple(step: Any) -> bool:
     if type(step) is tuple:
         name, count = step[1], len(step[3])
+    elif step.call.is_foreign:
+        return False
     else:
         name, count = step.call.table.name, len(step.inputs) - step.inputs.count(None)
     return count == 1 and name.rpartition(".")[2] in ("mul", "multiply")

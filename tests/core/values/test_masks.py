@@ -92,6 +92,15 @@ def test_the_tracer_sees_masks_at_second_order_too(mask):
     np.testing.assert_allclose(rules.hessian(lambda x: mask(np.sqrt(x)))(x), np.diag([0, -1 / 32]))
 
 
+def test_a_users_function_is_not_taken_for_a_product_by_its_name():
+    @rules.primitive
+    def multiply(x):
+        return x * x
+
+    rules.scalar_rule(multiply, lambda y, x: 2 * x)
+    assert np.isnan(rules.grad(lambda x: multiply(np.sqrt(x)))(np.float64(0)))
+
+
 def test_the_rows_of_a_jacobian_are_masks():
     found = rules.jacobian(np.sqrt)(np.array([0.0, 4]))
     np.testing.assert_array_equal(found, np.diag([np.inf, 0.25]))
