@@ -87,8 +87,11 @@ def _repair(fast: Callable[..., Any], robust: Callable[..., Any], *arrays: Array
     return result if _is_finite(whole) else robust(*arrays)
 
 
-def _can_overwrite() -> bool:
-    """Whether the current trace can safely record a write in place."""
+def _can_overwrite(*arrays: Numeric) -> bool:
+    """Whether the current trace can safely record an operator on these that writes in place."""
+    # Inductor fails to compile such an operator if any of its tensors is complex.
+    if any(isinstance(x, torch.Tensor) and x.is_complex() for x in arrays):
+        return False
     return private.is_functionalizing() and not private.is_transformed()
 
 
@@ -104,8 +107,7 @@ def with_repair(
     if is_recording():
         if not heavy:
             return robust(*arrays)
-        if _can_overwrite():
-            result = fast(*arrays)
+        if _can_overwrite(*arrays) and _can_overwrite(result := fast(*arrays)):
             return overwrite_unless(result.sum().isfinite(), result, robust, arrays)
         repair = functools.partial(_repair, fast, robust)
         return call_as_operator(repair, fast, arrays)
@@ -133,8 +135,8 @@ def branch(
     flags: Array, if_all: Callable[[], Any], otherwise: Callable[..., Any], *arrays: Array
 ) -> Any:
     if is_recording():
-        if arrays and _can_overwrite():
-            return overwrite_unless(flags, if_all(), otherwise, arrays)
+        if arrays and _can_overwrite(*arrays) and _can_overwrite(result := if_all()):
+            return overwrite_unless(flags, result, otherwise, arrays)
         return otherwise(*arrays)
     flags = debug_unwrap(flags)
     return if_all() if holds_data(flags) and flags.all() else otherwise(*arrays)

@@ -6,7 +6,7 @@ import torch
 
 from rules import fixed_point, root
 from rules.core.values.trees import atoms, flatten, rebuild
-from rules.linalg import eigsh
+from rules.linalg import det, eigsh, norm
 from tests.support.samples import SAMPLES
 
 ROWS = [
@@ -54,3 +54,13 @@ def test_agrees_with_eager(rows):
     torch.compiler.reset()
     compiled = torch.compile(losses, fullgraph=True, options={"compile_threads": 1})
     torch.testing.assert_close(results(compiled), results(losses), equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "f", [lambda z: norm(z, axis=-1), lambda z: det(z).abs()], ids=["norm", "det"]
+)
+def test_a_branch_on_complex_tensors(f):
+    z = torch.tensor([[3, 4j], [0, 0]], requires_grad=True)
+    torch.compiler.reset()
+    compiled = torch.compile(f, fullgraph=True, options={"compile_threads": 1})
+    torch.testing.assert_close(*[torch.autograd.grad(g(z).sum(), z) for g in (compiled, f)])
