@@ -151,8 +151,8 @@ def lobpcg(times: Product, like: Array, problem: Problem) -> tuple[Array, Array]
         patient = (
             xp.where(error <= 2 * EQUAL_WITHIN * eps, 8 * stalled - 80, 2 * stalled - 200) > s.count
         )
-        stalled = (error <= ROUNDING * eps) & (error <= 2 * s.best) & patient
-        done = s.done | (error <= EQUAL_WITHIN / 4 * eps) | stalled
+        is_stuck = (error <= ROUNDING * eps) & (error <= 2 * s.best) & patient
+        done = s.done | (error <= EQUAL_WITHIN / 4 * eps) | is_stuck
         going = xp.any(~done) & (s.count + 1 < problem.limit)
         return _State._make([*kept, done, xp.minimum(error, s.best), stalled, s.count + 1, going])
 
