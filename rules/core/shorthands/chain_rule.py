@@ -75,6 +75,8 @@ def rescale(
             or products.surely_finite(numerator / divisor)
         ):
             return y
+        if as_array(tangent).all():  # With no zero to judge, only the failing entries are redone.
+            return products.strong_ratio(tangent, numerator, divisor, factor)
     masks = _masks(tangent, undefined, numerator, divisor)
     if numerator is None and factor == 1:
         return products.quotient(tangent, divisor, masks=masks)
