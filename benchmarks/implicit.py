@@ -120,7 +120,7 @@ def _gmres(tol):
 
 
 def rows():
-    yield from host.rows()
+    yield from (row.rsplit("|", 3)[0] + "|" for row in host.solve_rows())
     lqr = np.array([[1, 0.1], [0, 1]]), np.array([[0.005], [0.1]]), np.eye(2)
     deq = _in_torch(layer, torch.zeros(N, N), (WEIGHTS, INPUTS), [unrolled, by_hand])
     control = _in_torch(riccati, torch.eye(2, dtype=torch.float64), lqr, [unrolled])
