@@ -34,7 +34,7 @@ def has_shape(value: Any) -> bool:
     return is_numeric(value) or hasattr(value, "shape")
 
 
-def _spec(like: Any, arrays: list[Array]) -> Spec:
+def spec_of(like: Any, arrays: list[Array]) -> Spec:
     """The shape and dtype of `like`. A Python number means a scalar in the arrays' precision."""
     if hasattr(like, "shape"):
         return Spec(like.shape, like.dtype)
@@ -63,6 +63,18 @@ def _problem(y: Any, spec: Spec, batch: Shape) -> str | None:
     if is_floating(y) and "complex" not in dtype and (is_complex(y) or "float" not in dtype):
         return f"dtype {np.result_type(y)}, where {dtype} was expected"
     return None
+
+
+def checked_arrays(name: str, value: Any, result: Any, specs: Any, batch: Shape = ()) -> list[Any]:
+    """The arrays in `value`, which must fit the skeleton `result` and the `specs` of its leaves."""
+    try:
+        ys = spread([result], [value], [True] * len(specs))
+    except ValueError as error:
+        raise mismatch(name, error) from None
+    for y, spec in zip(ys, specs):
+        if problem := _problem(y, spec, batch):
+            raise mismatch(name, problem, batch if problem.startswith("shape") else ())
+    return ys
 
 
 def _in_parts(
@@ -107,7 +119,7 @@ def on_host(
     """
     arrays, likes = list[Array](), list[Any]()
     given, result = flatten(args, arrays, is_framework_array), flatten(like, likes, has_shape)
-    specs, ndim = [_spec(y, arrays) for y in likes], arrays[0].ndim if arrays else 0
+    specs, ndim = [spec_of(y, arrays) for y in likes], arrays[0].ndim if arrays else 0
     count = sum(map(is_framework_array, atoms(args[:together])))
 
     def run(*copies: Array) -> list[Array]:
@@ -115,14 +127,7 @@ def on_host(
 
         def checked(batch: Shape, xs: Sequence[Array]) -> list[Array]:
             value = f(Part(batch, held), *rebuild(given, xs))
-            try:
-                ys = spread([result], [value], [True] * len(specs))
-            except ValueError as error:
-                raise mismatch(name, error) from None
-            for y, spec in zip(ys, specs):
-                if problem := _problem(y, spec, batch):
-                    raise mismatch(name, problem, batch if problem.startswith("shape") else ())
-            return ys
+            return checked_arrays(name, value, result, specs, batch)
 
         rank = copies[0].ndim - ndim if copies else 0
         ys = _in_parts(checked, copies, rank, count, specs) if rank else checked((), copies)
