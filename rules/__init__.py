@@ -14,6 +14,7 @@ from rules.core.dispatch.registry import frule, has_frule, has_rrule, opt_out, r
 from rules.core.dispatch.tables import NoRuleError
 from rules.core.frameworks.adapters import register_adapter
 from rules.core.frameworks.configs import RuleConfig, frule_via_ad, rrule_via_ad
+from rules.core.host.likes import Like
 from rules.core.primitives.wrapping import wrap
 from rules.core.shorthands.constants import ignore_derivatives, non_differentiable
 from rules.core.shorthands.linear_rules import linear_rule
@@ -36,6 +37,7 @@ from rules.linalg import kinks as _linalg_kinks  # noqa: F401
 __all__ = [
     "Array",
     "JaxArray",
+    "Like",
     "NoRuleError",
     "NoTangent",
     "Numeric",

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 
 PUBLIC = """
     Array JaxArray NumpyArray TorchArray Numeric namespace
-    rrule frule has_rrule has_frule registered NoRuleError primitive
+    rrule frule has_rrule has_frule registered NoRuleError primitive Like
     NoTangent ZeroTangent Thunk unthunk ProjectTo
     scalar_rule linear_rule non_differentiable
     Tangent zero_tangent opt_out not_implemented ignore_derivatives debug masked

@@ -12,6 +12,7 @@ from rules.core.dispatch.tables import Table
 from rules.core.host.as_written import AsWritten, is_ndarray
 from rules.core.host.callbacks import Part, Spec, has_shape, mismatch
 from rules.core.host.calls import HostCall
+from rules.core.host.likes import settled
 from rules.core.primitives.state import watch
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.masks import all_are_masks
@@ -64,7 +65,7 @@ class HostTable(Table):
         like = self.result_like(*args, **kwargs)
         if not any(map(has_shape, atoms(like))):
             raise mismatch(self.name, "the arguments do not broadcast, or nothing is declared")
-        return like
+        return settled(like, (args, kwargs))
 
     def find(self, mode: str, args: tuple[Any, ...]) -> Rule | None:
         rule = self.as_written.find(mode, args)
