@@ -1,5 +1,6 @@
 """Calling NumPy code from JAX."""
 
+import functools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,13 +11,26 @@ import numpy as np
 
 from rules.backends.arrays import Array
 from rules.backends.jax.control import vary, varying_axes
-from rules.backends.jax.private import Tracer
+from rules.backends.jax.private import (
+    Primitive,
+    ShapedArray,
+    Tracer,
+    ad,
+    batching,
+    buffer_callback,
+    mlir,
+    sees_one_device,
+)
 
 Arrays = Sequence[Array]
+Run = Callable[..., Arrays]
+Specs = tuple[jax.ShapeDtypeStruct, ...]
+
+_BFLOAT16 = np.dtype(jnp.bfloat16)
 
 
 def _words(dtype: Any) -> int:
-    """Into how many 32-bit words `_callback` splits an entry, or 0 if it need not be split."""
+    """Into how many 32-bit words `_by_words` splits an entry, or 0 if it need not be split."""
     return dtype.itemsize // 4 if dtype.itemsize > (8 if dtype.kind == "c" else 4) else 0
 
 
@@ -35,7 +49,7 @@ def _joined(words: Array, dtype: Any) -> Array:
     return jax.lax.complex(*[_joined(w, np.dtype(float)) for w in jnp.split(words, 2, -1)])
 
 
-def _callback(run: Callable[..., Arrays], specs: Sequence[Any], arrays: Arrays) -> Arrays:
+def _by_words(run: Run, specs: Specs, *arrays: Array) -> Arrays:
     """`pure_callback`, without losing 64-bit precision.
 
     JAX rounds a callback's arrays to 32 bits on a thread that is outside `jax.enable_x64`. So wider
@@ -56,39 +70,99 @@ def _callback(run: Callable[..., Arrays], specs: Sequence[Any], arrays: Arrays) 
         jax.ShapeDtypeStruct((*y.shape, _words(y.dtype)), np.uint32) if _words(y.dtype) else y
         for y in specs
     ]
-
-    @jax.custom_jvp
-    def call(*xs: Array) -> Arrays:
-        ys = jax.pure_callback(on_words, likes, *map(_split, xs), vmap_method="expand_dims")
-        return [_joined(y, spec.dtype) for y, spec in zip(ys, specs)]
-
-    @call.defjvp
-    def _(xs: Arrays, dots: Arrays) -> Any:
-        # Without this, JAX would silently give the integer words a derivative of 0.
-        raise ValueError("a function that runs on the host has no derivative but by its rules")
-
-    return call(*arrays)
+    ys = jax.pure_callback(on_words, likes, *map(_split, arrays))
+    return [_joined(y, spec.dtype) for y, spec in zip(ys, specs)]
 
 
-def call_on_host(f: Callable[..., Arrays], likes: Sequence[Any], arrays: Arrays) -> Arrays:
-    specs = [jax.ShapeDtypeStruct(y.shape, jax.dtypes.canonicalize_dtype(y.dtype)) for y in likes]
-    has_x64 = jax.config.jax_enable_x64
-
-    def run(*xs: Array) -> list[Array]:
-        copies = [np.array(x, np.float32 if x.dtype == jnp.bfloat16 else None) for x in xs]
+def _results(f: Run, specs: Specs, has_x64: bool, xs: Sequence[Any]) -> Arrays:
+    """`f` of copies of `xs`, which it may change or keep. It may reuse the arrays it returns."""
+    copies = [
+        x.astype(np.float32) if x.dtype == _BFLOAT16 else x.copy() for x in map(np.asarray, xs)
+    ]
+    if jax.enable_x64.value == has_x64:
+        ys = f(*copies)
+    else:
         with jax.enable_x64(has_x64):
-            return [np.array(y, spec.dtype) for y, spec in zip(f(*copies), specs)]
+            ys = f(*copies)
+    # A result of another shape might be broadcast into its buffer.
+    for y, spec in zip(ys, specs, strict=True):
+        if np.shape(y) != spec.shape:
+            raise ValueError(f"a host call gave shape {np.shape(y)}, and not {spec.shape}")
+    return ys
 
-    if any(isinstance(x, Tracer) for x in arrays):
-        axes = frozenset().union(*(varying_axes(jax.typeof(x)) for x in arrays))
-        if has_x64 and not jax.enable_x64.get_global():
-            ys = _callback(run, specs, [*map(jnp.asarray, arrays)])
-        else:
-            ys = jax.pure_callback(run, specs, *arrays, vmap_method="expand_dims")
-        return [vary(y, axes) for y in ys]
-    # Outside `jit`, a callback would be compiled anew at every call.
-    homes = [x.device for x in arrays if x.committed and isinstance(x.device, jax.Device)]
-    return jax.device_put(run(*arrays), homes[0] if homes else None)
+
+def _fresh_results(f: Run, specs: Specs, has_x64: bool, *xs: Array) -> Arrays:
+    return [np.array(y, spec.dtype) for y, spec in zip(_results(f, specs, has_x64, xs), specs)]
+
+
+def _at_once(*arrays: Array, f: Run, specs: Specs, has_x64: bool) -> Arrays:
+    """The call outside `jit`, where a callback would be compiled anew each time."""
+    homes = [
+        x.device for x in arrays if getattr(x, "committed", 0) and isinstance(x.device, jax.Device)
+    ]
+    return jax.device_put(_fresh_results(f, specs, has_x64, *arrays), homes[0] if homes else None)
+
+
+def _by_copies(*arrays: Array, f: Run, specs: Specs, has_x64: bool) -> Arrays:
+    """The call by `pure_callback`, which gathers the arrays from any devices to one host."""
+    run = functools.partial(_fresh_results, f, specs, has_x64)
+    if has_x64 and not jax.enable_x64.get_global():
+        return _by_words(run, specs, *arrays)
+    return jax.pure_callback(run, specs, *arrays)
+
+
+def _in_place(*arrays: Array, f: Run, specs: Specs, has_x64: bool) -> Arrays:
+    """The call by `buffer_callback`, whose buffers must not outlast it or reach `f`."""
+
+    def fill(_: Any, outputs: Sequence[Any], *inputs: Any) -> None:
+        for output, y in zip(outputs, _results(f, specs, has_x64, inputs)):
+            np.asarray(output)[...] = y
+
+    return buffer_callback(fill, specs)(*arrays)
+
+
+def _lowering(ctx: Any, *operands: Any, on_cpu: bool = False, **params: Any) -> Any:
+    # `buffer_callback` hands over a device's own memory, and every device would run it.
+    call = _in_place if on_cpu and sees_one_device(ctx) else _by_copies
+    with jax.enable_x64(params["has_x64"]):
+        return mlir.lower_fun(functools.partial(call, **params))(ctx, *operands)
+
+
+def _batched(arrays: Arrays, dims: Sequence[Any], *, specs: Specs, **params: Any) -> Any:
+    size = next(x.shape[d] for x, d in zip(arrays, dims) if d is not None)
+    arrays = [
+        jnp.expand_dims(x, 0) if d is None else jnp.moveaxis(x, d, 0) for x, d in zip(arrays, dims)
+    ]
+    specs = tuple(jax.ShapeDtypeStruct((size, *y.shape), y.dtype) for y in specs)
+    return host_callback_p.bind(*arrays, specs=specs, **params), [0] * len(specs)
+
+
+def _no_derivative(*args: Any, **params: Any) -> Any:
+    raise ValueError("a function that runs on the host has no derivative but by its rules")
+
+
+host_callback_p = Primitive("host_callback")
+host_callback_p.multiple_results = True
+host_callback_p.def_impl(_at_once)
+host_callback_p.def_abstract_eval(
+    lambda *_, specs, **params: [ShapedArray(y.shape, y.dtype) for y in specs]
+)
+ad.primitive_jvps[host_callback_p] = ad.primitive_transposes[host_callback_p] = _no_derivative
+batching.primitive_batchers[host_callback_p] = _batched
+# Each callback needs a channel of its own on a TPU, so its lowering is not shared.
+mlir.register_lowering(host_callback_p, _lowering, cacheable=False)
+mlir.register_lowering(
+    host_callback_p, functools.partial(_lowering, on_cpu=True), "cpu", cacheable=False
+)
+
+
+def call_on_host(f: Run, likes: Sequence[Any], arrays: Arrays) -> Arrays:
+    specs = [jax.ShapeDtypeStruct(y.shape, jax.dtypes.canonicalize_dtype(y.dtype)) for y in likes]
+    params: Any = {"f": f, "specs": tuple(specs), "has_x64": jax.enable_x64.value}
+    if not any(isinstance(x, Tracer) for x in arrays):
+        return _at_once(*arrays, **params)
+    axes = frozenset().union(*(varying_axes(jax.typeof(x)) for x in arrays))
+    return [vary(y, axes) for y in host_callback_p.bind(*arrays, **params)]
 
 
 def tie(x: Array, value: list[Any]) -> bool:

@@ -1,13 +1,16 @@
 """Every name that the project takes from the parts of JAX that change between releases."""
 # ruff: noqa: F401
 
+from typing import Any
+
 import jax
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
+from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive, jaxpr_as_fun, unmapped_aval
 from jax.extend.core.primitives import convert_element_type_p
 from jax.interpreters import ad, batching, mlir
 
-Tracer, eval_jaxpr = jax.core.Tracer, jax.core.eval_jaxpr
+ShapedArray, Tracer, eval_jaxpr = jax.core.ShapedArray, jax.core.Tracer, jax.core.eval_jaxpr
 
 
 def primal_of(x: jax.Array) -> jax.Array:
@@ -20,3 +23,11 @@ def unwrapped(x: jax.Array) -> jax.Array:
     while isinstance(x, Tracer) and (hasattr(x, "batch_dim") or hasattr(x, "primal")):
         x = x.val if hasattr(x, "batch_dim") else x.primal
     return x
+
+
+def sees_one_device(ctx: Any) -> bool:
+    """Whether what is being lowered runs on one device, or on each one's own shard."""
+    context = ctx.module_context.axis_context
+    if hasattr(context, "manual_axes"):
+        return bool(context.manual_axes == set(context.mesh.axis_names))
+    return bool(context.num_devices == 1)
