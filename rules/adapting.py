@@ -11,6 +11,7 @@ from rules.core.calls.call import Call, Flags
 from rules.core.dispatch.tables import NoRuleError, Table
 from rules.core.frameworks.adapters import register_adapter
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
+from rules.core.host.eager import EagerRun
 from rules.core.primitives.dynamo import hide_from_dynamo
 from rules.core.primitives.wrapping import wrap
 from rules.core.values import masks

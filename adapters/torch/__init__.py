@@ -6,6 +6,7 @@ import torch
 
 from adapters.torch.configs import TorchConfig
 from adapters.torch.exporting import capture, is_capturing
+from adapters.torch.host import ReverseOnHost, can_keep
 from adapters.torch.overriding.mode import Override, override
 from adapters.torch.purity import awaits_backward, moves
 from adapters.torch.reverse import Reverse
@@ -22,6 +23,7 @@ config = TorchConfig()
 """The `RuleConfig` that differentiates with torch, for `rrule_via_ad` and `frule_via_ad`."""
 
 _apply = private.bare_apply(None, Reverse)
+_apply_on_host = private.bare_apply(None, ReverseOnHost)
 
 
 def is_active(tensors: Sequence[torch.Tensor]) -> bool:
@@ -49,4 +51,6 @@ def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]
     # The public `apply` only adds the unwrapping of tensors that outlived a transform.
     if any(map(private.is_wrapped, tensors)):
         return Reverse.apply(call, *tensors)
+    if call.keeps_work and can_keep(tensors):
+        return _apply_on_host(call, *tensors)
     return _apply(call, *tensors)

@@ -31,6 +31,20 @@ def _dtype(dtype: Any) -> torch.dtype:
     return dtype if isinstance(dtype, torch.dtype) else torch.from_numpy(np.empty(0, dtype)).dtype
 
 
+def copy_to_host(x: Array) -> Array:
+    """A NumPy copy in C order, as JAX's are."""
+    # Autograd's symbolic zeros have no memory, and would crash NumPy.
+    is_stored = x.is_cpu and x.data_ptr() and not (x.is_conj() or x.is_neg())
+    if is_stored and x.dtype is not torch.bfloat16:
+        return (x.detach() if x.requires_grad and torch.is_grad_enabled() else x).numpy().copy()
+    return to_numpy(x.clone(memory_format=torch.contiguous_format))
+
+
+def copy_from_host(y: Numeric, dtype: Any, home: torch.device | None) -> Array:
+    x = torch.from_numpy(np.array(y))
+    return x if x.dtype is dtype and x.device == home else x.to(home, _dtype(dtype))
+
+
 class _OnHost(torch.autograd.Function):
     """Gives a function a `vmap` rule that does not expand the arrays which are not mapped."""
 
@@ -56,9 +70,8 @@ def _apply(*args: Any) -> Tensors:
 
 
 def _run(f: Callable[..., Sequence[Array]], *xs: Array, specs: Any, home: torch.device) -> Tensors:
-    # Cloning also gives memory to autograd's symbolic zeros, which would crash NumPy.
-    ys = f(*[to_numpy(x.clone()) for x in xs])
-    return tuple(torch.from_numpy(np.array(y)).to(home, d) for y, (_, d) in zip(ys, specs))
+    ys = f(*map(copy_to_host, xs))
+    return tuple([copy_from_host(y, dtype, home) for y, (_, dtype) in zip(ys, specs)])
 
 
 def _empty(*xs: Array, ndim: int, specs: Any, home: torch.device) -> Tensors:

@@ -36,6 +36,7 @@ try:
     bare_apply = vars(torch._C._FunctionBase)["apply"].__get__
     stored_indices = torch.Tensor._indices
     _running_node = torch._C._current_autograd_node
+    keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
     view_base = torch.Tensor._base.__get__
     _dispatch_mode_count = torch._C._len_torch_dispatch_stack
     _is_key_included = torch._C._dispatch_tls_is_dispatch_key_included

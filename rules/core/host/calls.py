@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends import quiet
-from rules.backends.arrays import Array, Known
+from rules.backends import kind, quiet
+from rules.backends.arrays import LIBRARY, Array, Known
 from rules.core.calls.call import Call, Flags
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.frameworks.configs import RuleConfig, frule_via_ad, rrule_via_ad
@@ -34,6 +34,8 @@ from rules.core.values.tangents import (
     add_tangents,
 )
 from rules.core.values.trees import Slot, atoms, map_leaves, rebuild
+
+_NEUTRAL = {Slot, int, float, bool, str, type(None)}
 
 
 class HostCall(Call):
@@ -73,8 +75,22 @@ class HostCall(Call):
 
     def result_like(self, arrays: Sequence[Array]) -> Any:
         table: Any = self.table
+        if table.broadcasts and self._is_like_first(arrays):
+            return arrays[0]
         args, kwargs = self.arguments(arrays)
         return table.declared(args, kwargs)
+
+    def _is_like_first(self, arrays: Sequence[Array]) -> bool:
+        """Whether broadcasting and promotion surely give the shape and dtype of `arrays[0]`."""
+        if self.kwargs or not _NEUTRAL.issuperset(map(type, self.args)):
+            return False
+        first = arrays[0]
+        for x in arrays:
+            if type(x) is not type(first) or not LIBRARY[type(x)]:
+                return False
+            if x is not first and (x.shape != first.shape or x.dtype != first.dtype):
+                return False
+        return kind(first) in "fc"
 
 
 @plain_primitive

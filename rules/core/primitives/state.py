@@ -4,7 +4,7 @@ import functools
 import math
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -12,12 +12,20 @@ import numpy as np
 
 from rules.backends.arrays import LIBRARY
 from rules.core.values.arguments import PRIMITIVES
-from rules.core.values.trees import ArrayFree
+from rules.core.values.trees import ArrayFree, cached_by_type
 
 _LIBRARIES = {"adapters", "jax", "numpy", "rules", "scipy", "torch", *sys.stdlib_module_names}
 _MOST = 2000
 """The number of values at which a search stops, so that a large table does not slow each call."""
 LITERALS = (int, float, complex, str, np.generic, type(None))
+_IMPLICIT = frozenset({"__call__", "forward", "data"})
+"""Attributes that are read without being named. A sparse matrix's operators read its `data`."""
+_COPIED_UP_TO = 1 << 14
+"""The size in bytes up to which a copy of an array is quicker to make than its checksum."""
+
+Names = frozenset[str]
+Parts = tuple[Sequence[Any], Names]
+"""What code that uses some names can reach in a value, and the names in use from there on."""
 
 
 @functools.lru_cache(1024)
@@ -27,12 +35,17 @@ def _names(code: CodeType) -> frozenset[str]:
     return frozenset(code.co_names).union([c for c in code.co_consts if type(c) is str], *inner)
 
 
+@functools.lru_cache(1024)
 def _is_users(module: str | None) -> bool:
     return (module or "").partition(".")[0] not in _LIBRARIES
 
 
+_sorted = functools.lru_cache(1024)(sorted)
+_union = functools.lru_cache(1024)(frozenset.union)
+
+
 def _named(space: Any, names: frozenset[str]) -> list[Any]:
-    return [space[name] for name in sorted(names) if name in space]
+    return [space[name] for name in _sorted(names) if name in space]
 
 
 def _contents(cell: Any) -> Any:
@@ -42,44 +55,65 @@ def _contents(cell: Any) -> Any:
         return None
 
 
-def _parts(value: Any, names: frozenset[str]) -> tuple[Sequence[Any], frozenset[str]]:
-    """What code that uses `names` can reach in `value`, and the names in use from there on."""
-    cls = type(value)
-    if cls is FunctionType:
-        if value in PRIMITIVES:
-            return users_functions(PRIMITIVES[value]()), names
-        names, own = _names(value.__code__), value.__globals__
-        defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-        read = _named(own, names) if _is_users(own.get("__name__")) else []
-        return [*map(_contents, value.__closure__ or ()), *defaults, *read], names
-    if cls is MethodType:
-        return [value.__func__, value.__self__], names | {value.__name__}
-    if cls is functools.partial:
-        parts = [value.func, *value.args, *value.keywords.values()]
-        return parts, names | (
-            _names(value.func.__code__) if type(value.func) is FunctionType else set()
-        )
-    if isinstance(value, (tuple, list)):
-        return value[:_MOST], names
-    if isinstance(value, dict):
-        return [v for k, v in zip(value, value.values()) if type(k) is not str or k in names], names
-    if isinstance(value, ModuleType):
-        return _named(vars(value), names) if _is_users(value.__name__) else [], names
-    if isinstance(value, (np.ndarray, ArrayFree, *LITERALS)) or LIBRARY[cls]:
-        return [], names
-    classes = (value if isinstance(value, type) else cls).__mro__
+def _in_function(f: Any, names: Names) -> Parts:
+    if f.__dict__ and f in PRIMITIVES:
+        return users_functions(PRIMITIVES[f]()), names
+    names, own = _names(f.__code__), f.__globals__
+    parts = [*map(_contents, f.__closure__ or ()), *(f.__defaults__ or ())]
+    if f.__kwdefaults__:
+        parts += f.__kwdefaults__.values()
+    return parts + _named(own, names) if _is_users(own.get("__name__")) else parts, names
+
+
+def _in_method(f: Any, names: Names) -> Parts:
+    return [f.__func__, f.__self__], names | {f.__name__}
+
+
+def _in_partial(f: Any, names: Names) -> Parts:
+    parts = [f.func, *f.args, *f.keywords.values()]
+    return parts, _union(names, _names(f.func.__code__)) if type(f.func) is FunctionType else names
+
+
+def _in_sequence(value: Any, names: Names) -> Parts:
+    return value[:_MOST], names
+
+
+def _in_dict(value: Any, names: Names) -> Parts:
+    return [v for k, v in zip(value, value.values()) if type(k) is not str or k in names], names
+
+
+def _in_module(module: Any, names: Names) -> Parts:
+    return _named(vars(module), names) if _is_users(module.__name__) else (), names
+
+
+def _in_object(value: Any, names: Names) -> Parts:
+    classes = (value if isinstance(value, type) else type(value)).__mro__
     spaces = [vars(c) for c in classes if _is_users(c.__module__)]
-    # A sparse matrix's operators read its `data`.
-    names, before = names | {"__call__", "forward", "data"}, None
-    while names != before:
+    names, before, shared = _union(names, _IMPLICIT), None, []
+    while spaces and names != before:
         shared = [
             getattr(v, "fget", v) if type(v) is property else v
             for s in spaces
             for v in _named(s, names)
         ]
         methods = [_names(f.__code__) for f in shared if type(f) is FunctionType]
-        names, before = names.union(*methods), names
+        names, before = _union(names, *methods), names
     return [*shared, *_named(getattr(value, "__dict__", {}), names)], names
+
+
+@cached_by_type
+def _reader(cls: type) -> Callable[[Any, Names], Parts] | None:
+    """How to look into an instance of `cls`, or None if it holds nothing to follow."""
+    if cls in _CALLABLES:
+        return _CALLABLES[cls]
+    for base, reader in (tuple | list, _in_sequence), (dict, _in_dict), (ModuleType, _in_module):
+        if issubclass(cls, base):
+            return reader
+    is_leaf = issubclass(cls, (np.ndarray, ArrayFree, *LITERALS)) or LIBRARY[cls]
+    return None if is_leaf else _in_object
+
+
+_CALLABLES = {FunctionType: _in_function, MethodType: _in_method, functools.partial: _in_partial}
 
 
 def users_functions(table: Any) -> list[Any]:
@@ -91,19 +125,21 @@ def users_functions(table: Any) -> list[Any]:
     return [f for f in written if f and _is_users(getattr(f, "__module__", None))]
 
 
-def reached(*functions: Any) -> Iterator[Any]:
+def reached(*functions: Any) -> list[Any]:
     """Every value that these functions may read, as far as the search goes.
 
     It follows their closures and globals, what those hold, and the functions that they call.
     """
-    queue, seen = [(f, frozenset[str]()) for f in functions], set()
-    for value, names in queue:
-        key = id(value), None if type(value) is FunctionType else names
-        yield value
-        if key not in seen and len(queue) < _MOST:
-            seen.add(key)
-            parts, names = _parts(value, names)
-            queue += [(part, names) for part in parts]
+    values, in_use, seen = [*functions], [Names()] * len(functions), set()
+    for value, names in zip(values, in_use):
+        if reader := _reader(type(value)):
+            key = id(value), None if reader is _in_function else names
+            if key not in seen and len(values) < _MOST:
+                seen.add(key)
+                parts, names = reader(value, names)
+                values += parts
+                in_use += [names] * len(parts)
+    return values
 
 
 def checksum(x: np.ndarray) -> tuple[int, int]:
@@ -118,22 +154,26 @@ def checksum(x: np.ndarray) -> tuple[int, int]:
     return int(np.add.reduce(words, dtype=words.dtype)), zlib.crc32(sample.tobytes())
 
 
+def _fingerprint(x: np.ndarray) -> Any:
+    return np.ndarray.tobytes(x, "A") if x.nbytes <= _COPIED_UP_TO else checksum(x)
+
+
+@cached_by_type
+def _is_watched(cls: type) -> bool:
+    return issubclass(cls, (float, complex, np.inexact)) or not issubclass(cls, LITERALS)
+
+
 def watch(f: Any) -> Callable[[], bool]:
     """A test of whether something that `f` reads now has since been replaced or overwritten.
 
     Whole numbers are left out, since they are usually counters.
     """
-
-    def state() -> dict[int, tuple[Any, Any]]:
-        return {
-            id(x): (x, checksum(x) if isinstance(x, np.ndarray) else None)
-            for x in reached(f)
-            if isinstance(x, (float, complex, np.inexact)) or not isinstance(x, LITERALS)
-        }
+    values = {id(x): x for x in reached(f) if _is_watched(type(x))}
+    arrays = [x for x in values.values() if isinstance(x, np.ndarray)]
+    before = [*map(_fingerprint, arrays)]
 
     def has_changed() -> bool:
-        now = state()
-        return any(k not in now or now[k][1] != sums for k, (_, sums) in before.items())
+        is_held = values.keys() <= set(map(id, reached(f)))
+        return not is_held or [*map(_fingerprint, arrays)] != before
 
-    before = state()
     return has_changed
