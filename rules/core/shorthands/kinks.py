@@ -10,13 +10,13 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.backends import as_array, detach, like, namespace, routines
+from rules.backends import as_array, like, namespace, routines
 from rules.backends.arrays import LIBRARY, Array, Known
 from rules.core.definitions import primitive
 from rules.core.dispatch.methods import Rule
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.dispatch.tables import table_of
-from rules.core.shorthands.products import nan_at
+from rules.core.shorthands.products import constant, nan_at
 from rules.core.values import masks
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.registry_version import RegistryVersion
@@ -106,17 +106,13 @@ def _left_by_tests(f: Any, tests: Sequence[Test], vs: Any, *args: Any, **options
     return functools.reduce(operator.or_, found)
 
 
-def _constant(x: Any) -> Any:
-    return detach(x) if LIBRARY[type(x)] else x
-
-
 def _zeros(x: Any) -> Any:
     return namespace(x).zeros_like(x) if LIBRARY[type(x)] else 0.0
 
 
 def _left(kink: Kink, xs: Sequence[Any], vs: Sequence[Any], options: Any) -> Array:
-    xs = [*map(_constant, xs)]
-    vs = [_zeros(x) if v is None or is_zero(v) else _constant(v) for x, v in zip(xs, vs)]
+    xs = [*map(constant, xs)]
+    vs = [_zeros(x) if v is None or is_zero(v) else constant(v) for x, v in zip(xs, vs)]
     return kink.left(vs, *xs, **options)
 
 
@@ -127,7 +123,7 @@ def _nans(flags: Array, x: Any) -> Array:
 
 
 def _nans_in_arguments(kink: Kink, flags: Array, xs: Any, at: Sequence[int], options: Any) -> list:
-    reached = kink.reach(flags, *map(_constant, xs), **options)
+    reached = kink.reach(flags, *map(constant, xs), **options)
 
     def can_move(x: Any) -> bool:
         """Beside a framework's arrays, a number or a NumPy array is a constant."""

@@ -145,8 +145,9 @@ def _either_zero(t: Numeric, u: Any) -> Any:
     return strong_product(_tamed(u, t), u)
 
 
-def _constant(x: Numeric) -> Array:
-    return detach(as_array(x))
+def constant(x: Any) -> Any:
+    """`x` detached if it is an array, and otherwise as it is."""
+    return detach(x) if LIBRARY[type(x)] else x
 
 
 def _is_switched_off(t: Numeric, r: Array | None, d: Array | None) -> Array:
@@ -154,7 +155,8 @@ def _is_switched_off(t: Numeric, r: Array | None, d: Array | None) -> Array:
     xp = namespace(r, d)
     if r is None:
         return (t == 0) & ((d == 0) | xp.isnan(d))
-    return (t == 0) & ~xp.isfinite(_constant(r) if d is None else _constant(r) / _constant(d))
+    slope = constant(as_array(r))
+    return (t == 0) & ~xp.isfinite(slope if d is None else slope / constant(d))
 
 
 def _ratio_in_t(v: Any, t: Array, r: Array | None, d: Array, factor: float) -> Any:
