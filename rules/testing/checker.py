@@ -36,6 +36,10 @@ def check_rule(f: Any, /, *args: Any, **options: Any) -> None:
       check it. This ignores the signs and phases that a factorization leaves free.
     - `rtol`, `atol`: the tolerances. `rtol` is relative to an array's largest entry, and defaults
       to 1e-7 in double precision, 2e-4 in single, and 16 eps in half.
+    - `tangents`: one for each positional argument, in place of random ones. Each array then moves
+      only along its tangent, so it stays symmetric or sorted if that does. None, `NoTangent()` or
+      `ZeroTangent()` holds an argument, or a part of one, fixed.
+    - `cotangent`: of the result, or of its `invariant`, in place of a random one.
     - `seed`: of the random tangents and cotangents.
     - `kwargs`: keywords for `f` whose names clash with these.
     """
@@ -81,22 +85,33 @@ def _check(
     invariant: Callable[[Any], Any] | None = None,
     rtol: float | None = None,
     atol: float = 0.0,
+    tangents: Sequence[Any] | None = None,
+    cotangent: Any = None,
     seed: int = 0,
     kwargs: dict[str, Any] | None = None,
     **keywords: Any,
 ) -> None:
     __tracebackhide__ = True
+    count = len(args)
     table, args, keywords = prepare(f, args, {**keywords, **(kwargs or {})})
     if not table.is_declared:
         raise table.no_rule(modes[0], args)
     if wrt is None:
         wrt = [i for i in range(len(args)) if i not in table.parameters.options]
-    given = Problem(table, args, keywords, wrt, invariant)
+    if tangents is not None:
+        if not isinstance(tangents, (tuple, list)) or len(tangents) != count:
+            raise ValueError(
+                f"check_rule: tangents must be a tuple with one for each of the {count} positional "
+                f"arguments of {table.name}"
+            )
+        own = [None] if args and args[0] is f else []  # A callable object is held fixed.
+        tangents = [*own, *tangents, *[None] * len(args)][: len(args)]
+    given = Problem(table, args, keywords, wrt, invariant, tangents)
     names = _chosen(libraries, given.library, order)
     coarsest = max(map(epsilon, (*given.leaves, *given.observed(given.call(given.leaves)), 0.0)))
     if rtol is None:
         rtol = 1e-7 if coarsest < 1e-10 else 2e-4 if coarsest < 1e-5 else 16 * coarsest
-    reference = Reference(given, seed)
+    reference = Reference(given, seed, cotangent)
     for library in names:
         with given.on(library) as problem:
             judge = Judge(f"{table.name} on {library}", coarsest, rtol, atol)

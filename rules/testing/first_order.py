@@ -173,13 +173,20 @@ class FirstOrder:
         j = int(np.searchsorted(starts, k, "right")) - 1
         return entry(k - starts[j], values[j].shape) + f" of output {j}" * (len(values) > 1)
 
+    def _seeds(self, factor: int) -> list[Any]:
+        """A multiple of the cotangents, in the outputs' library and dtypes."""
+        return [
+            None if k in self.reference.unused else shaped_like(factor * c, output)
+            for k, (c, output) in enumerate(zip(self.cotangents, self.outputs))
+        ]
+
     def reverse(self) -> list[Array]:
         """Check the rrule, and return the cotangent of each leaf."""
         p = self.problem
         with self._watch("the rrule", arguments=p.args):
             y, pullback = rrule(p.table.function, *p.args, **p.kwargs)
         self._check_primal("rrule", y)
-        seeds = [shaped_like(c, output) for c, output in zip(self.cotangents, self.outputs)]
+        seeds = self._seeds(1)
         y_bar = nest(self.skeleton, seeds)
 
         def pull(y_bar: Any) -> list[Array]:
@@ -202,8 +209,7 @@ class FirstOrder:
             alone = [[s if s is seed else None for s in seeds] for seed in seeds]
             parts = [joined(pull(nest(self.skeleton, flat))) for flat in alone]
             same("the sum of the pullbacks of each output alone", sum(parts))
-        zeros = [shaped_like(0 * c, output) for c, output in zip(self.cotangents, self.outputs)]
-        for zero in (ZeroTangent(), nest(self.skeleton, zeros)):
+        for zero in (ZeroTangent(), nest(self.skeleton, self._seeds(0))):
             if joined(pull(zero)).any():
                 self.judge.fail("the pullback of zero is not zero", "it is not linear")
         raw = spelled_out(p.skeletons, pullback.unprojected(y_bar)[1:], len(p.leaves))
@@ -240,7 +246,7 @@ class FirstOrder:
         )
         along = reference.tangents[i]
         self.judge.compare(
-            f"{what}, along a random direction,",
+            f"{what}, along {'its tangent' if self.problem.chosen else 'a random direction'},",
             _inner([bar], [reference.directions[i]]),
             _inner([weights], [along.value]),
             scale=float(max(np.linalg.norm(bar), np.linalg.norm(along.value))),

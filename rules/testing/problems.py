@@ -15,7 +15,8 @@ from rules.backends.arrays import LIBRARY
 from rules.core.dispatch.tables import Table
 from rules.core.values.arguments import inspect_arguments
 from rules.core.values.nesting import nest, spread
-from rules.core.values.trees import flatten, map_leaves, rebuild
+from rules.core.values.trees import Slot, flatten, map_leaves, rebuild
+from rules.testing.chosen_vectors import near_one, per_leaf, with_leaves
 
 
 def is_array(value: object) -> bool:
@@ -72,19 +73,35 @@ class Problem:
     kwargs: dict[str, Any]
     wrt: Sequence[int]
     invariant: Callable[[Any], Any] | None
+    chosen: Sequence[Any] | None = None
+    """The user's tangent of each argument. `directions` then has that of each leaf."""
 
     def __post_init__(self) -> None:
         self.library = inspect_arguments(self.table.name, self.args)[0].library
         self.leaves: list[Numeric] = []
         self.labels: list[str] = []
+        self.directions: list[Array] = []
         self.skeletons = list(self.args)
         names = self.table.parameters.names
         for i in self.wrt:
-            self.skeletons[i] = flatten(self.args[i], self.leaves, is_perturbable)
-            label = f"argument {i}" + (f" ({names[i]!r})" if i < len(names) else "")
-            count = len(self.leaves) - len(self.labels)
-            self.labels += [f"{label}, part {k}" if count > 1 else label for k in range(count)]
+            self._add(i, f"argument {i}" + (f" ({names[i]!r})" if i < len(names) else ""))
+        if self.chosen is not None and not any(d.any() for d in self.directions):
+            raise ValueError("check_rule: the tangents are all zero, so nothing would be checked")
         self.points = [host(x) for x in self.leaves]
+
+    def _add(self, i: int, label: str) -> None:
+        """Move the parts of an argument that are to be perturbed to `leaves`."""
+        skeleton, parts = leaves_of(self.args[i])
+        moving: Sequence[int] = range(len(parts))
+        if self.chosen is not None:
+            given = per_leaf(f"tangent of {label}", skeleton, parts, self.chosen[i])
+            moving = [k for k in moving if given[k] is not None]
+            self.directions += [near_one([given[k]])[0] for k in moving]
+        for k in moving:
+            self.labels.append(f"{label}, part {k}" if len(parts) > 1 else label)
+            self.leaves.append(parts[k])
+            parts[k] = Slot(len(self.leaves) - 1)
+        self.skeletons[i] = with_leaves(skeleton, parts)
 
     @contextlib.contextmanager
     def on(self, library: str) -> Iterator["Problem"]:

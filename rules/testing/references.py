@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from rules.authoring import Array
+from rules.testing.chosen_vectors import near_one, per_leaf
 from rules.testing.differences import Estimate, curvature, size, slope
-from rules.testing.problems import Problem, joined
+from rules.testing.problems import Problem, joined, leaves_of
 
 _MOST_ENTRIES = 32
 """How many entries of an argument are perturbed one at a time."""
@@ -24,9 +25,9 @@ def _random_like(rng: np.random.Generator, x: Array) -> Array:
 
 
 class Reference:
-    """Random vectors, and finite differences along them. They serve all the libraries."""
+    """Random or chosen vectors, and finite differences along them, for all the libraries."""
 
-    def __init__(self, problem: Problem, seed: int) -> None:
+    def __init__(self, problem: Problem, seed: int, cotangent: Any = None) -> None:
         self.problem, rng = problem, np.random.default_rng(seed)
         self.values = problem.values
         self.level = size(joined(self.values))
@@ -34,6 +35,24 @@ class Reference:
         self.other_directions = [_random_like(rng, x) for x in problem.points]
         self.weights = [_random_like(rng, y) for y in self.values]
         self.entries = [np.sort(rng.permutation(x.size)[:_MOST_ENTRIES]) for x in problem.points]
+        if problem.chosen is not None:
+            # Any other direction might leave the set on which the function is defined.
+            self.directions = problem.directions
+            self.other_directions = [np.asarray(d * rng.uniform(-1, 1)) for d in self.directions]
+            self.entries = [entries[:0] for entries in self.entries]
+        self.unused: list[int] = []
+        """The outputs whose chosen cotangent is a symbolic zero."""
+        if cotangent is not None:
+            self._choose_weights(cotangent)
+
+    def _choose_weights(self, cotangent: Any) -> None:
+        p = self.problem
+        y = p.call(p.leaves)
+        given = per_leaf("cotangent", *leaves_of(p.invariant(y) if p.invariant else y), cotangent)
+        self.weights = [0 * r if w is None else w for w, r in zip(near_one(given), self.weights)]
+        if not joined(self.weights).any():
+            raise ValueError("check_rule: the cotangent is zero, so nothing would be checked")
+        self.unused = [k for k, w in enumerate(given) if w is None and not p.invariant]
 
     def _along(self, i: int, direction: Array, reach: float) -> Estimate:
         directions = [direction if k == i else None for k in range(len(self.directions))]

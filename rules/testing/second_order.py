@@ -71,7 +71,8 @@ def check_second_order(
     z = backend.xp.zeros(2, dtype=real, device=backend.device(*arrays))
     for how, hessian in HESSIANS[problem.library](loss, z, modes).items():
         judge.compare(
-            f"the second derivative, {how}, in a random plane",
+            f"the second derivative, {how}, "
+            + ("along the tangents" if problem.chosen else "in a random plane"),
             host(hessian),
             reference.hessian.value,
             scale=max(abs(t.value).max(initial=0) for t in reference.tangents),
