@@ -32,7 +32,8 @@ from rules.core.shorthands.kinks import kinks
 from rules.core.shorthands.linear_rules import linear_rule
 from rules.core.shorthands.partials import Map, partials
 from rules.core.shorthands.products import strong_product, strong_quotient
-from rules.core.shorthands.scalar_rules import Over, elementwise, scalar_rule
+from rules.core.shorthands.scalar_rules import elementwise, scalar_rule
+from rules.core.shorthands.slopes import Over
 from rules.core.tracing.adapter import untraced
 from rules.core.values.tangents import (
     Dots,

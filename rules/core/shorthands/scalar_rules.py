@@ -3,18 +3,27 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from rules.backends import BACKENDS, backend_of, conj, detach, kind, like, routines, widened
+from rules.backends import (
+    BACKENDS,
+    backend_of,
+    detach,
+    kind,
+    like,
+    routines,
+    widened,
+)
 from rules.backends.arrays import LIBRARY, Array, Numeric
 from rules.backends.silence import loud
 from rules.core.definitions import primitive
 from rules.core.dispatch.tables import is_ours, table_of
 from rules.core.primitives.static_types import Definition
-from rules.core.shorthands.chain_rule import Undefined, rescale, scale
-from rules.core.shorthands.partials import Map, Partial, parameters_read, with_arity
+from rules.core.shorthands.partials import Partial, parameters_read, with_arity
+from rules.core.shorthands.several_results import pullback_of_several, push_several
+from rules.core.shorthands.slopes import SEQUENCES, pull, push
 from rules.core.values.arguments import PRIMITIVES
 from rules.core.values.pullbacks import UnaryPullback, fitted_cotangent
 from rules.core.values.spaces import space_of
@@ -22,7 +31,6 @@ from rules.core.values.tangents import (
     AbstractZero,
     Dots,
     Forward,
-    MissingTangent,
     NoTangent,
     Reverse,
     Thunk,
@@ -32,37 +40,6 @@ from rules.core.values.trees import ArrayFree
 
 _NO_TANGENT = NoTangent()
 _NUMPY = {np.ndarray, np.float64, float, int}
-
-
-class Over(NamedTuple):
-    """The partial factor * numerator / divisor, where the factor is a real constant.
-
-    Dividing the tangent saves a pass, and cannot overflow before the product.
-    """
-
-    divisor: Array
-    numerator: Array | None = None
-    factor: float = 1
-
-
-def _push(r: Any, dot: Array, undefined: Undefined) -> Any:
-    if type(r) is Over:
-        return rescale(dot, r.numerator, r.divisor, r.factor, undefined)
-    if type(r) is Map:
-        return r.push(dot)
-    if type(r) is MissingTangent:
-        r.refuse()
-    return r if isinstance(r, AbstractZero) else scale(dot, r, None, undefined)
-
-
-def _pull(r: Any, y_bar: Array, kept: Sequence[Any] | None, undefined: Undefined) -> Any:
-    if type(r) is Over:
-        return rescale(y_bar, conj(r.numerator), conj(r.divisor), r.factor, undefined)
-    if type(r) is Map:
-        return (r.pull or r.push)(y_bar)
-    if isinstance(r, (AbstractZero, MissingTangent)):
-        return r
-    return scale(y_bar, conj(r), kept, undefined)
 
 
 def _in_precision_of(y: Array, value: Any) -> Any:
@@ -115,7 +92,7 @@ class ScalarRule(ArrayFree):
         """
         return [i for i, column in enumerate(zip(*self.reads)) if not any(column)]
 
-    def _operands(self, values: Sequence[Any], used: Sequence[bool], y: Array) -> list[Any]:
+    def operands(self, values: Sequence[Any], used: Sequence[bool], y: Array) -> list[Any]:
         cls, dtype, operands = type(y), y.dtype, list[Any]()
         for value, reads, converted in zip(values, used, self.converted):
             if not reads:
@@ -150,12 +127,14 @@ class ScalarRule(ArrayFree):
         if y_bar is None:
             return None
         r = self.partials[0](y, x)
-        bar = _pull(r, y_bar, (y, x), lambda: self.undefined(None, (y, x), None))
+        bar = pull(self.f, r, y_bar, (y, x), lambda: self.undefined(None, (y, x), None))
         if type(bar) is type(y_bar) and bar.dtype is y_bar.dtype and bar.shape == y_bar.shape:
             return bar
         return fitted_cotangent(table_of(self.f).name, space_of(y_bar), bar)
 
     def _pullback(self, y: Any, nans: Any, args: Sequence[Any], options: Any) -> Any:
+        if isinstance(y, SEQUENCES):
+            return pullback_of_several(self, y, args, options)
         kept = [y, *args]
         for i in self.unread:
             kept[i] = None
@@ -187,21 +166,23 @@ class ScalarRule(ArrayFree):
 
     def cotangent(self, i: int, nans: Any, kept: Sequence[Any], options: Any, y_bar: Any) -> Any:
         partial: Any = self.partials[i]
-        operands = self._operands(kept, self.reads[i], y_bar) if any(self.reads[i]) else kept
+        operands = self.operands(kept, self.reads[i], y_bar) if any(self.reads[i]) else kept
         r = partial(*operands, **options) if options else partial(*operands)
         if type(r) is int:
             return y_bar if r == 1 else y_bar * r
         spare = kept if self.overwrites else None
-        return _pull(r, y_bar, spare, lambda: self.undefined(nans, kept, options))
+        return pull(self.f, r, y_bar, spare, lambda: self.undefined(nans, kept, options))
 
     def frule(self, dots: Dots, *args: Any, **options: Any) -> Forward:
         y = self.f(*args, **options)
+        if isinstance(y, SEQUENCES):
+            return y, push_several(self, dots, y, args, options)
         wide, y_dot = widened(y), ZeroTangent()
-        operands = self._operands((y, *args), [any(column) for column in zip(*self.reads)], wide)
+        operands = self.operands((y, *args), [any(column) for column in zip(*self.reads)], wide)
         for partial, dot in zip(self.partials, dots[1:]):
             if partial and not isinstance(dot, AbstractZero):
                 r = partial(*operands, **options)
-                y_dot = y_dot + _push(r, like(dot, wide), lambda: y != y)
+                y_dot = y_dot + push(self.f, r, like(dot, wide), lambda: y != y)
         return y, y_dot
 
 
@@ -215,7 +196,7 @@ def _are_alike(y: Any, x: Any) -> bool:
 
 def _unary_pullback(rule: Any, nans: Any, y: Array, x: Array, y_bar: Array) -> tuple:
     r, kept = rule.partials[0](y, x), (y, x) if rule.overwrites else None
-    return _NO_TANGENT, _pull(r, y_bar, kept, lambda: rule.undefined(nans, (y, x), None))
+    return _NO_TANGENT, pull(rule.f, r, y_bar, kept, lambda: rule.undefined(nans, (y, x), None))
 
 
 def _scalar_pullback(rule: ScalarRule, options: Any, nans: Any, *values: Any) -> tuple:
@@ -238,6 +219,9 @@ def scalar_rule(
     `partials[i](y, *args)` is the derivative of `y` in `args[i]`, or None if there is none. It
     receives arrays in y's precision, and any keyword-only options. `types` are the annotations
     to dispatch on, by default `Numeric` for each argument that has a partial.
+
+    If `y` is a tuple or a list of results, each `partials[i]` returns a tuple with one derivative
+    for each of them, which is None or 0 for a result that does not depend on `args[i]`.
     """
     table = table_of(f)
     if not partials or not all(p is None or callable(p) for p in partials):

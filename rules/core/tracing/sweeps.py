@@ -116,6 +116,8 @@ def _live_outputs(steps: Values, marks: Bars) -> Bars:
             flags = found[k] = dict[Any, Any]()
             for mark in own.values():
                 flags[mark.shape] = flags.get(mark.shape, False) | (mark != 0)
+            if len(own) > 1:
+                flags["parts"] = [(i, mark != 0) for i, mark in own.items()]
             bars = _live_inputs(step, own)
             accumulate(marks, [*bars], [*map(_marked, bars.values())])
     return found
@@ -132,7 +134,9 @@ def _pull_with_masks(steps: Values, bars: Bars) -> Bars:
     finally:
         local.finding_masks = outer
     for k, step in reversed([*enumerate(steps)]):
-        bars = masks.run_as(False, live.get(k, True), _pull, [step], bars)
+        if "parts" in (flags := live.get(k, {})):
+            flags["parts"] = [(bars.get(i), own) for i, own in flags["parts"]]
+        bars = masks.run_as(False, live.pop(k, True), _pull, [step], bars)
     return bars
 
 

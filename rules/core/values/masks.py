@@ -24,7 +24,8 @@ class _Local(threading.local):
     """Which zeros are live for the rule that is running: all, none, or those flagged.
 
     None are for a rule that is called directly, and all are under a framework. The tracer works
-    them out, and gives flags for the arrays of the rule's result, by their shapes.
+    them out, and gives flags for the arrays of the rule's result, by their shapes. For `run_for`
+    it also gives pairs of a cotangent and its own flags, under "parts".
     """
     finding_masks = False
     """Whether the tracer is finding the masks, by pulling back NaN for every live entry."""
@@ -78,6 +79,13 @@ def run_as(is_masked: bool, live: Any, f: Callable[..., R], *args: Any) -> R:
         return f(*args)
     finally:
         local.live = outer
+
+
+def run_for(y_bar: Numeric, f: Callable[..., R], *args: Any) -> R:
+    """`f(*args)`, for the cotangent of one result, whose masks may not be those of the others."""
+    parts = LOCAL.live.get("parts", ()) if type(LOCAL.live) is dict else ()
+    own = [flags for bar, flags in parts if bar is y_bar]
+    return run_as(LOCAL.masked, {own[0].shape: own[0]} if len(own) == 1 else None, f, *args)
 
 
 def all_are_masks() -> bool:
