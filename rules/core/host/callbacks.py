@@ -1,11 +1,12 @@
 """Running a NumPy function on a framework's arrays, with a result whose shape is declared."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rules.backends import backend_of, is_complex
+from rules.backends import backend_of, kind
 from rules.backends.arrays import Array
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.nesting import spread
@@ -54,14 +55,19 @@ def mismatch(name: str, problem: object, batch: Shape = ()) -> ValueError:
     return ValueError(f"{name}: the result is not as declared: {problem}. {advice}")
 
 
+@functools.cache
+def _kinds(dtype: Any) -> str:
+    """The kinds of number that may be returned for this dtype, which is any library's."""
+    return "biufc" if "complex" in str(dtype) else "biuf" if "float" in str(dtype) else "biu"
+
+
 def _problem(y: Any, spec: Spec, batch: Shape) -> str | None:
     if not is_numeric(y):
         return f"a {type(y).__name__}, where an array was expected"
     if np.shape(y) != batch + spec.shape:
         return f"shape {np.shape(y)}, where {batch + spec.shape} was expected"
-    dtype = str(spec.dtype)
-    if is_floating(y) and "complex" not in dtype and (is_complex(y) or "float" not in dtype):
-        return f"dtype {np.result_type(y)}, where {dtype} was expected"
+    if is_floating(y) and kind(y) not in _kinds(spec.dtype):
+        return f"dtype {np.result_type(y)}, where {spec.dtype} was expected"
     return None
 
 
@@ -72,6 +78,9 @@ def checked_arrays(name: str, value: Any, result: Any, specs: Any, batch: Shape 
     except ValueError as error:
         raise mismatch(name, error) from None
     for y, spec in zip(ys, specs):
+        is_plain = type(y) is np.ndarray and y.dtype.kind in _kinds(spec.dtype)
+        if is_plain and y.shape == batch + spec.shape:
+            continue
         if problem := _problem(y, spec, batch):
             raise mismatch(name, problem, batch if problem.startswith("shape") else ())
     return ys
