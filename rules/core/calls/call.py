@@ -12,7 +12,7 @@ from rules.core.calls.transposition import transposed
 from rules.core.dispatch import debugging
 from rules.core.dispatch.registry import method_for, option_error, run_frule, unprojected_rrule
 from rules.core.dispatch.resolutions import Resolution
-from rules.core.dispatch.tables import Table
+from rules.core.dispatch.tables import Declined, Table
 from rules.core.values import masks
 from rules.core.values.arguments import describe, is_floating, is_framework_array
 from rules.core.values.nesting import is_wanted, nest, spread, unnest
@@ -128,6 +128,12 @@ class Call(ArrayFree):
         complete = table.complete(args)
         return not table.find(other, complete) and bool(table.find(mode, complete))
 
+    def _require_other(self, mode: str, error: Declined, args: tuple[Any, ...]) -> None:
+        """Raise `error` unless it is this function's, and a rule in `mode` is left to transpose."""
+        table = self.table
+        if error.function is not table.function or not table.find(mode, table.complete(args)):
+            raise error
+
     def _as_watched(self, run: F) -> F:
         """`run`, under the `debug` and `masked` states that held when the call was made.
 
@@ -176,18 +182,22 @@ class Call(ArrayFree):
                 args[i] = rebuild(skeleton, arrays)
                 if has_declared_space(skeleton):
                     projections.append((i + 1, space_of(args[i])))
-        if found := self.found:
-            if is_eager and found.eager_rrule:
-                y, pullback = found.eager_rrule(*args, *found.defaults, **self.kwargs)
+        try:
+            if found := self.found:
+                if is_eager and found.eager_rrule:
+                    y, pullback = found.eager_rrule(*args, *found.defaults, **self.kwargs)
+                else:
+                    rule: Any = found.rrule
+                    rule = functools.partial(rule, **self.kwargs) if self.kwargs else rule
+                    y, pullback = masks.run_as(self.masked, self.live, rule, *args, *found.defaults)
+            elif self._has_only("frule", (*args,)):
+                return self._deferred(arrays)
             else:
-                rule: Any = found.rrule
-                rule = functools.partial(rule, **self.kwargs) if self.kwargs else rule
-                y, pullback = masks.run_as(self.masked, self.live, rule, *args, *found.defaults)
-        elif self._has_only("frule", (*args,)):
+                kwargs = {name: rebuild(skeleton, arrays) for name, skeleton in self.kwargs.items()}
+                y, pullback = self._as_watched(unprojected_rrule)(self.table, (*args,), kwargs)
+        except Declined as error:
+            self._require_other("frule", error, (*args,))
             return self._deferred(arrays)
-        else:
-            kwargs = {name: rebuild(skeleton, arrays) for name, skeleton in self.kwargs.items()}
-            y, pullback = self._as_watched(unprojected_rrule)(self.table, (*args,), kwargs)
         if type(pullback) is not UnaryPullback:
             self.spaces, self.projections = [*map(space_of, arrays)], projections
         if found and (type(y) is type(arrays[0]) or LIBRARY[type(y)] == LIBRARY[type(arrays[0])]):
@@ -268,18 +278,28 @@ class Call(ArrayFree):
         self._refuse_settings(moving)
         args, kwargs = self.arguments(arrays)
         if self._has_only("rrule", args):
-            outputs, pullback = self.rrule(arrays)
-
-            def pull(cotangents: Sequence[Any]) -> list[Any]:
-                return spread(self.args, pullback(nest(self.output, cotangents))[1:], moving)
-
-            live = [is_floating(y) for y in outputs]
-            transpose = self._as_masked(transposed)
-            return outputs, transpose(self.table.name, "frule", pull, outputs, live, tangents)
+            return self._push_by_rrule(arrays, tangents)
         dots = (NoTangent(), *[nest(skeleton, tangents) for skeleton in self.args])
-        y, y_dot = self._as_watched(run_frule)(self.table, dots, args, kwargs)
+        try:
+            y, y_dot = self._as_watched(run_frule)(self.table, dots, args, kwargs)
+        except Declined as error:
+            self._require_other("rrule", error, args)
+            return self._push_by_rrule(arrays, tangents)
         outputs = self._outputs(y, arrays)
         return outputs, spread([self.output], [y_dot], [True] * len(outputs))
+
+    def _push_by_rrule(self, arrays: Any, tangents: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        outputs, pullback = self.rrule(arrays)
+        if type(pullback) is tuple:
+            raise self.table.declined("rule", self.arguments(arrays)[0])
+        moving = [t is not None for t in tangents]
+
+        def pull(cotangents: Sequence[Any]) -> list[Any]:
+            return spread(self.args, pullback(nest(self.output, cotangents))[1:], moving)
+
+        live = [is_floating(y) for y in outputs]
+        transpose = self._as_masked(transposed)
+        return outputs, transpose(self.table.name, "frule", pull, outputs, live, tangents)
 
     def _push_unprojected(self, arrays: Any, cotangents: Any, tangents: Sequence[Any]) -> list[Any]:
         args, kwargs = self.arguments(arrays)

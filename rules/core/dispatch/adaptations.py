@@ -48,7 +48,9 @@ def for_object(cls: type, mode: str, rule: Rule) -> Rule:
     see_into(cls)
 
     def reverse(*args: Any, **kwargs: Any) -> Reverse:
-        y, pullback = rule(*args, **kwargs)
+        if (result := rule(*args, **kwargs)) is NotImplemented:
+            return NotImplemented
+        y, pullback = result
         return y, functools.partial(_shifted, pullback)
 
     def forward(dots: Dots, /, *args: Any, **kwargs: Any) -> Forward:

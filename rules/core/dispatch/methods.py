@@ -13,6 +13,16 @@ def opted_out(*args: Any) -> None:
     """The placeholder that `opt_out` registers as a rule, to say that there is none on purpose."""
 
 
+def signature_of(method: Rule, types: Sequence[Any] | None, *, skip: int = 0) -> Any:
+    """plum's signature of a method, without its first `skip` parameters."""
+    import plum
+
+    if method is opted_out:
+        return plum.Signature(*(types or ())[skip:], varargs=object, precedence=1)
+    whole = plum.Signature(*types) if types else plum.Signature.from_callable(method)
+    return plum.Signature(*whole.types[skip:], varargs=whole.varargs)
+
+
 class Methods:
     """The kernels of one function, or its rules in one mode."""
 
@@ -48,14 +58,15 @@ class Methods:
                 plum.Function._instances.remove(self._dispatcher)  # It would live for ever.
             for rule, types in self.rules[self._known :]:
                 self._known += 1
-                if rule is opted_out:
-                    signature = plum.Signature(*types or (), varargs=object, precedence=1)
-                elif types:
-                    signature = plum.Signature(*types)
-                else:
-                    signature = plum.Signature.from_callable(rule)
-                self._dispatcher.register(rule, signature)
+                self._dispatcher.register(rule, signature_of(rule, types))
             return self._dispatcher
+
+    def only(self, keeps: Callable[..., bool]) -> "Methods":
+        """A copy with the methods for which `keeps(method, types)` holds."""
+        rest = Methods(self.name)
+        rest.rules = [m for m in self.rules if keeps(*m)]
+        rest.sources, rest.any = self.sources, self.any
+        return rest
 
     def listed(self) -> list[Any]:
         """plum's methods, each with a `signature` and an `implementation`."""

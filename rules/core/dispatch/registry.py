@@ -17,7 +17,7 @@ from rules.core.dispatch.conversions import (
     pulled_outward,
     pushed_inward,
 )
-from rules.core.dispatch.helpers import answer_for_helpers, is_helper
+from rules.core.dispatch.helpers import answer_for_helpers, is_helper, is_ours
 from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.snapshots import kept_arguments, released, unread_by, watching
 from rules.core.dispatch.tables import (
@@ -59,6 +59,22 @@ def method_for(table: Table, mode: str, args: tuple[Any, ...]) -> Rule:
     if found.refusal:
         raise NoRuleError(found.refusal)
     return debugging.named(table, derive(table, body, mode, args))
+
+
+def _or_the_next(table: Table, mode: str, rule: Rule) -> Rule:
+    """`rule`, followed by the next most specific one wherever it returns `NotImplemented`."""
+
+    @functools.wraps(rule)
+    def method(*given: Any, **kwargs: Any) -> Any:
+        if (result := rule(*given, **kwargs)) is not NotImplemented:
+            return result
+        rest, args = table.after(mode, rule), given[mode == "frule" :]
+        has_body = rest.resolve(args).kernel or rest.body
+        if not rest.find(mode, args) and (rest.answers(args) or not has_body):
+            raise table.declined(mode, args)
+        return method_for(rest, mode, args)(*given, **kwargs)
+
+    return method
 
 
 def unprojected_rrule(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Reverse:
@@ -171,11 +187,14 @@ def _with_register(mode: Callable[P, R]) -> Mode[P, R]:
         before the arguments. A first parameter annotated `RuleConfig` is given the config.
         """
         method = call_method(f) if isinstance(f, type) else None
-        methods = table_of(method or f).methods(name)
+        table = table_of(method or f)
 
         def add(rule: F) -> F:
             plain = with_config(rule)
-            methods.add(for_object(f, name, plain) if method else plain, None)
+            plain = for_object(f, name, plain) if method else plain
+            if not table.add_native(name, plain, None, rule):
+                may_decline = plain if is_ours(rule) else _or_the_next(table, name, plain)
+                table.methods(name).add(may_decline, None, [rule])
             return rule
 
         return add
@@ -197,7 +216,7 @@ def rrule(f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     `@rrule.register(f)` adds a rule, or replaces one with the same annotations. The rule takes the
     arguments of `f` and returns `y, pullback`. If `f` is a class whose instances are callable, the
     rule is for calling one, and takes it first. A first parameter annotated `RuleConfig` is given
-    the config.
+    the config. If the rule returns `NotImplemented`, the next most specific one runs.
     """
     # Our own rules change nothing in place, and what they are given has been copied already.
     copies = not sys._getframe(1).f_globals.get("__name__", "").startswith("rules.")

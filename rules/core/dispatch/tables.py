@@ -1,5 +1,6 @@
 """The `Table` that holds a function's kernels and rules, and finding the table of a function."""
 
+import copy
 import functools
 import importlib
 import inspect
@@ -11,7 +12,7 @@ from typing import Any, get_args
 from rules.backends.arrays import Array, F, Known, Option
 from rules.core.dispatch.helpers import is_helper
 from rules.core.dispatch.helpers import is_ours as is_ours
-from rules.core.dispatch.methods import Methods, Rule, opted_out
+from rules.core.dispatch.methods import Methods, Rule, opted_out, signature_of
 from rules.core.dispatch.resolutions import Resolution, format_hint
 from rules.core.values.arguments import PRIMITIVES, describe
 from rules.core.values.registry_version import RegistryVersion
@@ -20,6 +21,12 @@ from rules.core.values.trees import ArrayFree
 
 class NoRuleError(TypeError):
     """No rule matches the function and the types of its arguments."""
+
+
+class Declined(NoRuleError):
+    """Every rule in one mode returned `NotImplemented`. The other mode's may be transposed."""
+
+    function: Any = None
 
 
 class Parameters:
@@ -55,6 +62,10 @@ class Table(ArrayFree):
     call_type: Any = None
     """The subclass of `Call` to give an adapter, if the plain one will not do."""
     converts_arguments = False
+    has_natives = False
+    """Whether it is a host primitive with kernels or rules for a framework's own arrays."""
+    enter: Any = None
+    """Makes a call of the primitive, given the table to choose from, `args` and `kwargs`."""
     leading: Sequence[str] = ()
     """A library's names for the first parameters, which their translation may name otherwise."""
     synonyms: Mapping[str, str] = {}
@@ -76,11 +87,16 @@ class Table(ArrayFree):
         self.through_kinks: Any = None
         """Given a mode and a rule, the rule with NaN for its own derivative at the kinks."""
         self.resolutions: dict[tuple[Any, ...], Resolution] = {}
+        self.rests: dict[Rule, tuple[int, Table]] = {}
         self.is_user_code = False
         """Whether the kernel runs a user's code, which may read or change anything."""
 
     def methods(self, mode: str) -> Methods:
         return self.rrules if mode == "rrule" else self.frules
+
+    def lists(self, mode: str) -> list[Methods]:
+        """Every list of rules in a mode, or of kernels if `mode` is "kernel"."""
+        return [self.kernels if mode == "kernel" else self.methods(mode)]
 
     @property
     def has_methods(self) -> bool:
@@ -105,8 +121,8 @@ class Table(ArrayFree):
         source = self.body or self.function
         if inspect.isfunction(inspect.unwrap(source)):
             return Parameters(inspect.signature(source))
-        methods = next(m for m in (self.rrules, self.frules, self.kernels) if m.any)
-        skip = int(methods is self.frules)
+        modes = "rrule", "frule", "kernel"
+        methods, skip = next((m, k == "frule") for k in modes for m in self.lists(k) if m.any)
         rule = next(rule for rule, _ in methods.rules if rule is not opted_out)
         return Parameters(inspect.Signature([*inspect.signature(rule).parameters.values()][skip:]))
 
@@ -181,16 +197,54 @@ class Table(ArrayFree):
         """Compute the function by `kernel` where the arguments have the types of its annotations.
 
         A kernel that is written with operators and functions that have rules needs no rule.
+        If it returns `NotImplemented`, the next most specific kernel runs.
         """
         if not inspect.isfunction(kernel):
             raise TypeError(f"{self.name}.register: expected a function, not a {describe(kernel)}")
-        self.kernels.add(*_completed(self, kernel))
+        method, types = _completed(self, kernel)
+
+        @functools.wraps(method)
+        def or_the_next(*args: Any, **kwargs: Any) -> Any:
+            if (y := method(*args, **kwargs)) is not NotImplemented:
+                return y
+            return self.enter(self.after("kernel", method, types), args, kwargs)
+
+        if not self.add_native("kernel", method, types, kernel):
+            self.kernels.add(method if is_ours(method) else or_the_next, types, [method])
         return kernel
+
+    def add_native(self, mode: str, method: Rule, types: Any, source: Rule) -> bool:
+        """A host primitive's table keeps a method for a framework's arrays, and returns True."""
+        return False
+
+    def after(self, mode: str, method: Rule, types: Any = None) -> "Table":
+        """The table to choose from once a kernel or a rule has returned `NotImplemented`."""
+        version = RegistryVersion.number
+        if (known := self.rests.get(method)) and known[0] == version:
+            return known[1]
+        rest, signature = copy.copy(self), signature_of(method, types, skip=mode == "frule")
+        rest.resolutions = {}
+        if mode == "kernel":
+            rest.kernels = self.kernels.only(lambda *m: not signature_of(*m) <= signature)
+        else:
+            # A user's kernel would hide the next rule, and may be no more able to serve than this.
+            rest.kernels = self.kernels.only(lambda kernel, _: is_ours(kernel))
+            rest.rrules = self.rrules.only(lambda *m: not signature_of(*m) <= signature)
+            rest.frules = self.frules.only(lambda *m: not signature_of(*m, skip=1) <= signature)
+        self.rests[method] = version, rest
+        return rest
+
+    def declined(self, mode: str, args: tuple[Any, ...]) -> Declined:
+        given = ", ".join(map(describe, args))
+        error = Declined(f"{self.name}: every {mode} for ({given}) returned NotImplemented")
+        error.function = self.function
+        return error
 
     def signatures(self, mode: str) -> list[str]:
         found = [
             _format(self.name, m.signature.types[skip:], m.signature.has_varargs)
-            for methods, skip in ((self.methods(mode), mode == "frule"), (self.kernels, False))
+            for kind, skip in ((mode, mode == "frule"), ("kernel", False))
+            for methods in self.lists(kind)
             for m in methods.listed()
             if m.implementation is not opted_out and not any(map(is_helper, m.signature.types))
         ]

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from rules.backends import backend_of
-from rules.core.dispatch.methods import Rule, opted_out
+from rules.core.dispatch.methods import Methods, Rule, opted_out
 from rules.core.dispatch.tables import Table
 from rules.core.host.as_written import AsWritten, is_ndarray
 from rules.core.host.callbacks import Part, Spec, has_shape, mismatch
 from rules.core.host.calls import HostCall
 from rules.core.host.likes import settled
+from rules.core.host.natives import Natives, libraries_named
 from rules.core.primitives.state import watch
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.masks import all_are_masks
@@ -42,6 +43,35 @@ class HostTable(Table):
         super().__init__(kernel)
         self.kernel, self.result_like = kernel, result_like or _broadcast_like
         self.vectorized, self.broadcasts = vectorized, result_like is None
+        self.natives = {m: Natives(self.name, m == "frule") for m in ("kernel", "rrule", "frule")}
+
+    @property
+    def is_declared(self) -> bool:
+        return self.has_natives or super().is_declared
+
+    @property
+    def has_methods(self) -> bool:
+        return any(m.any for m in (*self.lists("rrule"), *self.lists("frule")))
+
+    def lists(self, mode: str) -> list[Methods]:
+        return [*super().lists(mode), *self.natives[mode].by_library.values()]
+
+    def add_native(self, mode: str, method: Rule, types: Any, source: Rule) -> bool:
+        if (libraries := libraries_named(method)) == {"numpy"}:
+            return False
+        self.has_natives = True
+        self.lists(mode)[0].sources.append(source)
+        self.natives[mode].add(method, types, libraries)
+        return "numpy" not in libraries
+
+    def has_native_rule(self, args: tuple[Any, ...]) -> bool:
+        return any(self.natives[mode].matches(args) for mode in ("rrule", "frule"))
+
+    def after(self, mode: str, method: Rule, types: Any = None) -> Table:
+        rest = super().after(mode, method, types)
+        if vars(rest).get("as_written") is self.as_written:
+            del vars(rest)["as_written"]
+        return rest
 
     @functools.cached_property
     def as_written(self) -> Table:
@@ -52,8 +82,12 @@ class HostTable(Table):
     def evaluate(self, /, *args: Any, **kwargs: Any) -> Any:
         if not any(map(is_framework_array, atoms((args, kwargs)))):
             return self.kernel(*args, **kwargs)
-        if self.vectorized and kwargs:
+        if kwargs and (self.vectorized or self.has_natives):
             args, kwargs = self.bind(args, kwargs)
+        if self.has_natives:
+            y = self.natives["kernel"].run(self.complete(args), kwargs)
+            if y is not NotImplemented:
+                return y
         call, xs = _flat_call(self, args, kwargs, is_framework_array)
 
         def value(part: Part, xs: list) -> Any:
@@ -68,6 +102,19 @@ class HostTable(Table):
         return settled(like, (args, kwargs))
 
     def find(self, mode: str, args: tuple[Any, ...]) -> Rule | None:
+        if self.has_natives and self.natives[mode].matches(args):
+            return functools.partial(self._native_rule, mode)
+        return self._host_rule(mode, args)
+
+    def _native_rule(self, mode: str, /, *given: Any, **kwargs: Any) -> Any:
+        if (result := self.natives[mode].run(given, kwargs)) is not NotImplemented:
+            return result
+        args = given[mode == "frule" :]
+        if (rule := self._host_rule(mode, args)) is None or rule is opted_out:
+            raise self.declined(mode, args)
+        return rule(*given, **kwargs)
+
+    def _host_rule(self, mode: str, args: tuple[Any, ...]) -> Rule | None:
         rule = self.as_written.find(mode, args)
         if rule is None or rule is opted_out:
             return rule

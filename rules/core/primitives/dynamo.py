@@ -18,6 +18,7 @@ import numpy as np
 
 from rules.backends.arrays import F
 from rules.core.dispatch import debugging
+from rules.core.dispatch.tables import known_table
 from rules.core.primitives.state import LITERALS, checksum, reached, users_functions
 from rules.core.values import masks
 from rules.core.values.arguments import PRIMITIVES, is_framework_array
@@ -80,6 +81,8 @@ def _state(key: str) -> str:
     """
     if not hasattr(_HELD, key) or key.startswith("_"):
         raise AttributeError(key)
+    if (table := known_table(_held(key))) and table.call_type and not table.has_natives:
+        return "on the host"  # It runs anew at every call, until a native method is registered.
     return repr([*map(_frozen, reached(_held(key)))])
 
 
@@ -90,10 +93,9 @@ vars(_STATE)["__getattr__"] = _state
 
 @_constant
 def _hold_users(step: str) -> str:
-    """The key of a step's primitive if a user's code is traced in it, and else the empty string."""
+    """The key of a step's primitive if it has a user's code, and else the empty string."""
     table = vars(_STEPS[step])["table"]
-    is_traced = table and not getattr(table.call_type, "keeps_work", False)
-    return _hold(table.function) if is_traced and users_functions(table) else ""
+    return _hold(table.function) if users_functions(table) else ""
 
 
 def _guard_state(key: str) -> bool:

@@ -112,13 +112,22 @@ def _differentiate(
     unwraps = library in PLUGGED_IN
     if found.body and not (table.has_methods if unwraps else any(rules.values())):
         return debugging.named(table, found.body)(*given[0], **given[1])
+    kind = (library != TRACED and table.call_type) or Call
+    if table.has_natives:
+        host: Any = table
+        complete = table.complete(args)
+        if host.has_native_rule(complete):
+            kind = Call
+        elif not table.answers(args):  # The framework follows a kernel that has no rule.
+            y = host.natives["kernel"].run(complete, kwargs)
+            if y is not NotImplemented:
+                return y
     arrays: list[Any] = []
     skeletons = [snapshot(a, arrays, library) for a in args]
     count = len(arrays)
     keywords = {k: snapshot(v, arrays, library) for k, v in kwargs.items()}
     special = unwraps or table.call_type or debugging.DEPTH or count < len(arrays)
     known = found if found.rrule and not (special or table.parameters.options) else None
-    kind = (library != TRACED and table.call_type) or Call
     is_output = is_data if unwraps else is_framework_array
     call = kind(table, kernel, skeletons, keywords, is_output, known)
     call.is_foreign = table.is_user_code or bool(
@@ -135,6 +144,7 @@ def entry_of(table: Table, kernel: Rule) -> Callable[[Args, Kwargs], Any]:
     is a plain function, since Dynamo cannot always look at a bound method.
     """
     resolutions, bare = table.resolutions, loud(kernel)
+    table.enter = lambda rest, args, kwargs: _inspect_and_enter(rest, kernel, args, kwargs)
 
     def enter(args: Args, kwargs: Kwargs) -> Any:
         try:

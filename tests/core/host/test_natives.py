@@ -1,0 +1,182 @@
+"""Native kernels and rules take over from the host's, and any method may decline."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+
+import rules
+from rules import Array, JaxArray, NoTangent, Numeric, TorchArray
+
+X = np.array([0.5, 2.0])
+Native = JaxArray | TorchArray
+
+
+def scaled_cube(host=True, default=("rrule", "frule"), native=(), declines=()):
+    """`a * x**3` with the methods that are named, and the set of those that have run."""
+    ran = set()
+
+    def methods(tag, hint):
+        def serves(name):
+            if tag == "native" and name in declines:
+                return False
+            ran.add(f"{tag} {name}")
+            return True
+
+        def kernel(x: hint, a: hint):
+            assert tag != "native" or isinstance(a, Native)
+            return a * x**3 if serves("kernel") else NotImplemented
+
+        def rrule(x: hint, a: hint):
+            if not serves("rrule"):
+                return NotImplemented
+            return f(x, a), lambda y_bar: (NoTangent(), 3 * a * x * x * y_bar, x**3 * y_bar)
+
+        def frule(dots, x: hint, a: hint):
+            if not serves("frule"):
+                return NotImplemented
+            return f(x, a), 3 * a * x * x * dots[1] + x**3 * dots[2]
+
+        return {"kernel": kernel, "rrule": rrule, "frule": frule}
+
+    defaults, natives = methods("default", Numeric), methods("native", Native)
+    f = rules.primitive(defaults["kernel"], host=host)
+    for written, names in (defaults, default), (natives, native):
+        for name in names:
+            (f.register if name == "kernel" else getattr(rules, name).register(f))(written[name])
+    return f, ran
+
+
+def slopes(f, library):
+    """The value and the slope by both modes, and the second derivative by one on the other."""
+    if library == "jax":
+        x, grad, jvp = jnp.asarray(X), jax.grad, jax.jvp
+    else:
+        x, grad, jvp = torch.tensor(X), torch.func.grad, torch.func.jvp
+
+    def g(x):
+        return f(x, x[0] * 0 + 2)
+
+    slope = grad(lambda x: g(x).sum())
+    return [g(x), slope(x), jvp(g, (x,), (x * 0 + 1,))[1], jvp(slope, (x,), (x * 0 + 1,))[1]]
+
+
+EXPECTED = [2 * X**3, 6 * X**2, 6 * X**2, 12 * X]
+ALL = ("kernel", "rrule", "frule")
+CASES = [
+    # The default rules, the native methods, those that decline, and what runs besides kernels.
+    (ALL[1:], ALL, (), {"native rrule", "native frule"}),
+    (ALL[1:], ALL, ALL, {"default rrule", "default frule"}),
+    (ALL[1:], ALL, ALL[1:], {"default rrule", "default frule"}),
+    (ALL[1:], ["kernel"], ALL, {"default rrule", "default frule"}),
+    (ALL[1:], ["rrule"], (), {"native rrule", "default frule"}),
+    (ALL[1:], ["frule"], (), {"default rrule", "native frule", "default frule"}),
+    (["rrule"], ALL[:2], (), {"native rrule"}),
+    (["rrule"], ALL, ALL, {"default rrule"}),
+    (["frule"], ALL, ALL, {"default frule"}),
+    ((), ALL, ["frule"], {"native rrule"}),
+    ((), ["kernel"], (), set()),
+]
+
+
+@pytest.mark.sweep(one_in=6, on_jax=2)
+@pytest.mark.parametrize("library", ["jax", "torch"])
+@pytest.mark.parametrize("host", [True, False])
+@pytest.mark.parametrize("default, native, declines, expected", CASES, ids=str)
+def test_the_most_specific_method_that_serves_runs(
+    library, host, default, native, declines, expected
+):
+    if not (host or default) and declines:
+        native = ALL[1:]  # Otherwise the framework would differentiate the kernel.
+    f, ran = scaled_cube(host, default, native, declines)
+    np.testing.assert_allclose([np.asarray(y) for y in slopes(f, library)], EXPECTED, rtol=1e-6)
+    assert {name for name in ran if "kernel" not in name} == expected
+    if "kernel" in native and "kernel" not in declines and "default" not in str(expected):
+        assert "default kernel" not in ran
+
+
+@pytest.mark.parametrize("a", [2.0, 2, np.float64(2), np.array([2.0, 2.0])], ids=repr)
+def test_numbers_and_numpy_arrays_become_the_librarys(a):
+    f, ran = scaled_cube(native=ALL)
+    program = jax.jit(jax.vmap(jax.value_and_grad(lambda x: f(x, a=a).sum())))
+    assert "callback" not in program.lower(X[None]).as_text()
+    np.testing.assert_allclose(program(X[None])[1], [6 * X**2])
+    x = torch.tensor(X, requires_grad=True)
+    np.testing.assert_allclose(torch.autograd.grad(f(x, a).sum(), x)[0], 6 * X**2)
+    assert ran == {"native kernel", "native rrule"}
+
+
+def test_a_native_kernel_is_differentiated_by_the_hosts_rule():
+    f, _ = scaled_cube()
+
+    @f.register
+    def _(x: TorchArray, a):
+        return torch.from_numpy(a * x.detach().numpy() ** 3)
+
+    x = torch.tensor(X, requires_grad=True)
+    np.testing.assert_allclose(torch.autograd.grad(f(x, 2.0).sum(), x)[0], 6 * X**2)
+
+
+def test_an_opaque_pullback_leaves_forward_mode_to_the_host():
+    def opaque(x: JaxArray, a):
+        def pullback(y_bar):
+            return NoTangent(), jax.pure_callback(np.multiply, x, 3 * a * x * x, y_bar), NoTangent()
+
+        return a * x**3, pullback
+
+    f, g = scaled_cube()[0], scaled_cube(default=())[0]
+    rules.rrule.register(f)(opaque)
+    rules.rrule.register(g)(opaque)
+    np.testing.assert_allclose(jax.jvp(lambda x: f(x, 2.0), [X], [X])[1], 6 * X**3)
+    with pytest.raises(rules.NoRuleError, match="no frule"):
+        jax.jvp(lambda x: g(x, 2.0), [X], [X])
+
+
+def test_an_opaque_pullback_in_torch_is_not_transposed_to_zero():
+    f, _ = scaled_cube(default=["rrule"])
+
+    @rules.rrule.register(f)
+    def _(x: TorchArray, a):
+        return a * x**3, lambda y_bar: (NoTangent(), 3 * a * x * x * y_bar.detach(), NoTangent())
+
+    with pytest.raises(rules.NoRuleError, match="no frule"):
+        torch.func.jvp(lambda x: f(x, 2.0), (torch.tensor(X),), (torch.tensor(X),))
+
+
+@pytest.mark.parametrize("host", [True, False])
+def test_no_rule_is_left(host):
+    f, _ = scaled_cube(host, (), ALL, ALL)
+    for library in "jax", "torch":
+        with pytest.raises(rules.NoRuleError, match="returned NotImplemented"):
+            slopes(f, library)
+
+
+def test_registering_after_use_and_on_one_library():
+    f, ran = scaled_cube()
+    x = torch.tensor(X, requires_grad=True)
+    compiled = torch.compile(lambda x: f(x, 2.0).sum(), backend="aot_eager", fullgraph=True)
+    compiled(x).backward()
+
+    @rules.rrule.register(f)
+    def _(x: TorchArray, a: Numeric):
+        ran.add("torch")
+        return a * x**3, lambda y_bar: (NoTangent(), 3 * a * x * x * y_bar, NoTangent())
+
+    np.testing.assert_allclose(jax.grad(f)(2.0, 2.0), 24)
+    np.testing.assert_allclose(rules.rrule(f, X, 2.0)[1](X)[1], 6 * X**3)
+    assert "torch" not in ran and "kernel(TorchArray, Numeric)" in rules.registered()[f]["rrule"]
+    for g in lambda x: f(x, 2.0).sum(), compiled:
+        ran.clear()
+        np.testing.assert_allclose(torch.autograd.grad(g(x), x)[0], 6 * X**2)
+        assert "torch" in ran and "default rrule" not in ran
+
+
+def test_a_rule_for_a_built_in_composite_may_decline():
+    f = rules.authoring.composite(lambda x: x * x)
+
+    @rules.rrule.register(f)
+    def _(x: Array):
+        return NotImplemented
+
+    assert rules.rrule(f, np.array(3.0))[1](1.0)[1] == 6 == jax.grad(f)(3.0)
