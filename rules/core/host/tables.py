@@ -169,6 +169,8 @@ def _on_numpy(name: str, rule: Rule, /, *args: Any, **kwargs: Any) -> Reverse:
     is_overwritten, before = watch(kept), recorded([*filter(is_numeric, atoms(y))])
 
     def pullback(y_bar: Any) -> Any:
+        # That of a sum has strides of 0, which BLAS cannot take and a C function would misread.
+        y_bar = map_leaves(np.ndarray.copy, y_bar, is_ndarray)
         if not is_overwritten():
             return kept(y_bar)
         again, anew = rule(*args, **kwargs)

@@ -29,7 +29,7 @@ from rules.core.tracing.traces import (
 )
 from rules.core.values import masks
 from rules.core.values.arguments import is_floating
-from rules.core.values.copies import shared_copy
+from rules.core.values.copies import has_same_bits, shared_copy
 from rules.core.values.nesting import nest
 from rules.core.values.purity import hidden_error
 from rules.core.values.registry_version import RegistryVersion
@@ -105,9 +105,9 @@ def _apply_user_code(trace: Any, call: Call, values: list[Any], tags: list[Any])
     Earlier pullbacks may read the same arrays, and would then be wrong.
     """
     given = [x for x in map(concrete, atoms(call.arguments(values))) if type(x) is np.ndarray]
-    before = [x.tobytes() for x in given]
+    before = [x.copy("K") for x in given]
     outputs = trace.apply(call, values, tags)
-    if any(x.tobytes() != old for x, old in zip(given, before)):
+    if not all(map(has_same_bits, given, before)):
         raise RuntimeError(
             f"{call.table.name}: the function changed an argument in place, which cannot be "
             "differentiated. Work on a copy."
