@@ -94,7 +94,7 @@ def tie(x: Array, value: list[Any]) -> bool:
     A tensor that autograd saves may be another Python object, but it shares that storage.
     """
     x = torch.func.debug_unwrap(x)
-    if is_recording() or not holds_data(x):
+    if not holds_data(x):
         return False
     vars(x.untyped_storage())["tied"] = value
     return True

@@ -12,7 +12,7 @@ import torch
 from rules.backends.arrays import Array
 from rules.backends.branching import branch
 from rules.backends.torch.names import name_of, named
-from rules.backends.torch.private import is_recording
+from rules.backends.torch.private import makes_graph
 
 # An operator takes only tensors and literals, so functions travel as their key in this table.
 _FUNCTIONS: dict[str, tuple[Callable[..., Any], ...]] = {}
@@ -38,7 +38,7 @@ def _keyed(*functions: Callable[..., Any]) -> Iterator[str]:
     A graph may be saved, so its string must never come to mean other functions, in any process.
     Outside a trace the entry is removed afterwards.
     """
-    if is_recording():
+    if makes_graph():
         key = name_of(functions) or f"{_label(functions[0])} {uuid.uuid4().hex}"
         _FUNCTIONS[key] = functions
         yield key

@@ -43,6 +43,7 @@ try:
     _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
     _dispatch_mode = torch._C._get_dispatch_mode
     _FUNCTIONAL = torch._C._TorchDispatchModeKey.FUNCTIONAL
+    _PROXY = torch._C._TorchDispatchModeKey.PROXY
     _forward_grad_enabled = forward_ad._is_fwd_grad_enabled
     _ = forward_ad._current_level
 except AttributeError as error:
@@ -70,6 +71,11 @@ def is_recording() -> bool:
     Modes that trace before dispatch, as `torch.export` does, have a stack of their own.
     """
     return _dispatch_mode_count() > 0 or _is_key_included(_PRE_DISPATCH) or _jit_is_tracing()
+
+
+def makes_graph() -> bool:
+    """Whether one of torch's own tracers is at work, unlike under a FLOP counter."""
+    return bool(_dispatch_mode(_PROXY)) or _is_key_included(_PRE_DISPATCH) or _jit_is_tracing()
 
 
 def is_exporting() -> bool:

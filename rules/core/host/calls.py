@@ -145,13 +145,16 @@ def _resume(
         if not issued.any():
             return [np.zeros_like(x) if flag else None for x, flag in zip(xs, wanted)]
         written = AsWritten(call, xs, part.batch)
-        ys, run = written.rrule()
+        ys, again = written.rrule()
         if not issued.all():
             for y, recorded_y in zip(written.in_order(ys), before):
                 if recorded_y is not None:
                     recorded_y[~issued] = y[~issued]
         written.require_same(ys, before)
-        part.held.append(kept_runs.file(token, run))
+        if run is None:
+            part.held.append(run := kept_runs.file(token, again))
+        else:  # Whoever keeps the old run alive keeps the new one.
+            run.work, run.is_overwritten = again.work, again.is_overwritten
     run.is_spent = True
     return run.work(vs, wanted)
 
