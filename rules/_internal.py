@@ -8,6 +8,7 @@ from rules.backends import (
     quiet,
     reusing,
     routines,
+    tabulated,
 )
 from rules.backends.arrays import LIBRARY, Number
 from rules.backends.branching import surely

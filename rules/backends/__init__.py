@@ -5,7 +5,7 @@ A library's backend is imported when its arrays first appear, so torch and JAX s
 
 import functools
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -207,6 +207,20 @@ def like(value: Numeric, x: Array) -> Array:
         return value
     dtype = backend.complex_dtype(x.dtype) if is_complex(value) else backend.real_dtype(x.dtype)
     return backend.convert(value, dtype, backend.device(x, value))
+
+
+def tabulated(x: Array, table: Callable[..., Any], *options: Hashable) -> Array:
+    """The constant NumPy array `table(*options)`, with the library, device and dtype of `x`.
+
+    Eager torch keeps it, because a copy from the host waits for the device. So `table` is a
+    module-level function, its options take only a few values, and nothing writes to the result.
+    """
+    backend = backend_of(x)
+    return backend.cached(_converted_table, backend, x.dtype, backend.device(x), table, *options)
+
+
+def _converted_table(backend: Any, dtype: Any, device: Any, table: Any, *options: Any) -> Array:
+    return backend.convert(table(*options), dtype, device)
 
 
 def detach(x: Array) -> Array:

@@ -10,8 +10,8 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-from rules._internal import routines
-from rules.authoring import Array, Numeric, like, namespace
+from rules._internal import routines, tabulated
+from rules.authoring import Array, Numeric, namespace
 from rules.special.evaluation import gauss_legendre, is_single
 from rules.special.gamma_kernels import (
     _bernoulli,
@@ -210,7 +210,7 @@ def _by_quadrature(
     reach = 2 * depth / (slope + xp.hypot(slope, math.sqrt(2 * depth) * xp.sqrt(mean * y)))
     end = routines.repeat(newton, xp.where(above, xp.where(reach < 4.2, reach, 4.2), -reach), 2)
 
-    nodes, weights = like(gauss_legendre(count), a)
+    nodes, weights = tabulated(a, gauss_legendre, count)
     s = end * nodes
     k = bend(s)
     integrand = xp.exp(-gap * s - mean * k) * weights

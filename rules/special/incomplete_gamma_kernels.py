@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from rules._internal import routines
-from rules.authoring import Array, Numeric, like, namespace
+from rules._internal import routines, tabulated
+from rules.authoring import Array, Numeric, namespace
 from rules.special.evaluation import gauss_legendre, horner, is_single
 from rules.special.gamma_kernels import (
     digamma_remainder,
@@ -158,7 +158,7 @@ def _by_quadrature(a: Array, x: Array, n: int, upper: bool) -> Array:
         growth = xp.expm1(end)
         end = end - ((x - a) * end + x * _excess(end, growth) - depth) / (x - a + x * growth)
 
-    nodes, weights = like(gauss_legendre(count), a)
+    nodes, weights = tabulated(a, gauss_legendre, count)
     s = end * nodes
     integrand = xp.exp((a - x) * s - x * _excess(s, xp.expm1(s))) * _weight(a, _score(a, x) + s, n)
     total = xp.sum(integrand * weights, axis=-1, keepdims=True) * (xp.abs(end) * x)

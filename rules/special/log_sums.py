@@ -81,6 +81,8 @@ def _careful_value(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _value(x: Array, peak: Array, total: Array, axes: tuple[int, ...]) -> Array:
+    if routines.has_values(x) and not routines.branches_cheaply(x):
+        return _careful_value(x, axes)  # The test below would wait for the device.
     xp = namespace(x)
     near_zero = (total < 1.125) & (xp.abs(peak) < 0.25)
     return branch(~near_zero, lambda: peak + xp.log(total), _careful_value, x, axes=axes)

@@ -14,8 +14,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rules._internal import routines
-from rules.authoring import Array, branch, like, namespace
+from rules._internal import routines, tabulated
+from rules.authoring import Array, branch, namespace
 from rules.special import jets
 from rules.special.evaluation import gauss_legendre, horner, is_single
 from rules.special.gamma_kernels import higher_polygamma
@@ -80,7 +80,7 @@ def _by_debye(v: Array, x: Array, wrt: str, sign: int) -> Jet:
     def series(k: str) -> Array:
         # Only the powers of p of one parity occur.
         odd = k.count("v") % 2
-        rows = like(_debye_table(count, sign, k)[odd::2].copy(), v)
+        rows = tabulated(v, _debye_table, count, sign, k)[odd::2, ...]
         columns = horner(xp.unstack(rows), p * p)
         y = horner(xp.unstack(columns[..., None], axis=-2), u)
         for name in k:
@@ -108,7 +108,7 @@ def _k_by_quadrature(v: Array, x: Array, wrt: str) -> Jet:
     for share, most in (0.25, 3), (0.5, 8), (0.75, 26):
         cuts.append(xp.where(share * length < most, share * length, most))
     starts, stops = xp.stack(cuts, axis=-2), xp.stack([*cuts[1:], length], axis=-2)
-    nodes, weights = like(gauss_legendre(count), v)
+    nodes, weights = tabulated(v, gauss_legendre, count)
     shape = (*v.shape[:-1], 4 * count)
     t = end - xp.reshape(starts + (stops - starts) * nodes, shape)
     # The standard's sinh is several times slower than this.
@@ -143,7 +143,7 @@ def _log_k(v: Array, x: Array, wrt: str) -> Jet:
 def _power_series(v: Array, x: Array, wrt: str) -> tuple[Jet, Array]:
     """The jet of S = I Γ(v + 1) / (x / 2)^v, with no unit, and S - 1."""
     xp, z = namespace(v), x * x / 4
-    k = like(np.arange(1.0, 19 if is_single(v) else 41), v)
+    k = tabulated(v, np.arange, 1.0, 19 if is_single(v) else 41)
     terms = xp.cumulative_prod(xp.where(k == 1, 1, z) / (k * (v + k)), axis=-1)
     h: Array = xp.cumulative_sum(1 / (v + k), axis=-1) if "v" in wrt else None
     rest = z * _total(terms)

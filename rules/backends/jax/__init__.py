@@ -1,6 +1,7 @@
 """The JAX backend. `rules.backends.numpy` documents the contract."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -63,6 +64,7 @@ PLACES_ARRAYS = False
 xp = jnp
 result_type = jnp.result_type
 unit = jnp.sign
+cached = operator.call
 register_pytree = jax.tree_util.register_pytree_node
 
 

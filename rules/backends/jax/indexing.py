@@ -15,6 +15,8 @@ import numpy as np
 from rules.backends.arrays import Array, Number
 from rules.backends.jax.private import Tracer
 from rules.backends.jax.sharding import sharded_alike, sharded_as
+from rules.backends.numpy.indexing import above_diagonal as above_diagonal
+from rules.backends.numpy.indexing import index_range as index_range
 
 unstack = jnp.unstack
 

@@ -102,6 +102,11 @@ def from_numpy(x: Array, device: None) -> Array:
     return x.copy()
 
 
+def cached(make: Callable[..., Array], *key: Any) -> Array:
+    """The constant array `make(*key)`, which a backend may keep for later calls."""
+    return make(*key)
+
+
 def to_numpy(x: Array) -> Array:
     return np.asarray(x)
 

@@ -14,12 +14,14 @@ import numpy as np
 from rules.backends.arrays import Array, Number
 
 __all__ = [
+    "above_diagonal",
     "concat",
     "concrete",
     "embed",
     "full",
     "gather",
     "gather_along",
+    "index_range",
     "reshape",
     "scatter",
     "scatter_along",
@@ -38,6 +40,16 @@ unstack = np.unstack
 def concrete(x: Array) -> Array | None:
     """`x` in a form whose values may decide a shape; None if they are unknown."""
     return x
+
+
+def index_range(x: Array, n: int) -> Array:
+    """The integers below n, from which to compute an index into `x` where that index is used."""
+    return np.arange(n)
+
+
+def above_diagonal(x: Array, n: int) -> Array:
+    """An index into `x`: the flat positions above the diagonal of an n × n matrix, row by row."""
+    return np.flatnonzero(~np.tri(n, dtype=bool))
 
 
 def full(shape: tuple[int, ...], value: Array, dtype: Any, device: Any) -> Array:

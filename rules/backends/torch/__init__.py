@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import array_api_compat.torch as xp
 import numpy as np
@@ -123,6 +124,17 @@ def convert(value: Numeric, dtype: torch.dtype, device: torch.device | None) -> 
 
 def from_numpy(x: Array, device: torch.device | None) -> Array:
     return torch.from_numpy(x.copy()).to(device)
+
+
+@functools.cache
+def _plain_constant(make: Callable[..., Array], *key: Any) -> Array:
+    # It outlives the mode or transform under which it was first asked for.
+    with torch.inference_mode(False):
+        return torch.func.debug_unwrap(make(*key))
+
+
+def cached(make: Callable[..., Array], *key: Any) -> Array:
+    return make(*key) if is_recording() else _plain_constant(make, *key)
 
 
 def defect(x: Array) -> str | None:

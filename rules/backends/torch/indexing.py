@@ -21,6 +21,15 @@ def concrete(x: Array) -> Array:
     return x
 
 
+def index_range(x: Array, n: int) -> Array:
+    return torch.arange(n, device=x.device)
+
+
+def above_diagonal(x: Array, n: int) -> Array:
+    rows, columns = torch.triu_indices(n, n, 1, device=x.device)
+    return columns.add(rows, alpha=n)
+
+
 def full(shape: tuple[int, ...], value: Array, dtype: Any, device: Any) -> Array:
     value = value.to(device=device, dtype=dtype)
     return value.expand(shape).clone(memory_format=torch.contiguous_format)

@@ -49,7 +49,7 @@ def _deflate(A: Array) -> tuple[Array, Array]:
         T[pending, k:, :] = matmul(Z.mH, T[pending, k:, :])
         T[pending, :, k:] = matmul(T[pending, :, k:], Z)
         Q[pending, :, k:] = matmul(Q[pending, :, k:], Z)
-    T[pending] = torch.nan
+    T.index_fill_(0, pending, torch.nan)
     return T.triu().reshape(shape), Q.reshape(shape)
 
 

@@ -48,18 +48,20 @@ def _interior(shape: Sequence[int], widths: Widths) -> tuple[slice, ...]:
     return tuple(slice(before, before + n, 1) for n, (before, _) in zip(shape, widths))
 
 
-def _border(n: int, width: Sequence[int], mode: Any) -> Array:
+def _border(x: Array, n: int, width: Sequence[int], mode: Any) -> Array:
     """The positions that the padding of one axis copies: those before, then those after."""
     if not n:
         raise ValueError(f"pad: an empty axis cannot be extended in mode {mode!r}")
-    i = np.concatenate([np.arange(-width[0], 0), np.arange(n, n + width[1])])
+    i = routines.index_range(x, sum(width)) - width[0]
+    xp = namespace(i)
+    i = xp.where(i < 0, i, i + n)
     if mode == "edge":
-        return np.clip(i, 0, n - 1)
+        return xp.where(i < 0, 0, n - 1)
     if mode == "wrap":
         return i % n
     mirror = max(2 * n - 2, 1) if mode == "reflect" else 2 * n - 1
-    i %= mirror + (mode == "symmetric")
-    return np.where(i < n, i, mirror - i)
+    i = i % (mirror + (mode == "symmetric"))
+    return xp.where(i < n, i, mirror - i)
 
 
 def _pad_with_constants(x: Array, widths: Widths, values: Any) -> Array:
@@ -98,7 +100,7 @@ def pad(
         return _pad_with_constants(x, widths, 0 if constant_values is None else constant_values)
     for axis, width in enumerate(widths):
         if any(width):
-            border = routines.gather(x, (*[ALL] * axis, _border(x.shape[axis], width, mode)))
+            border = routines.gather(x, (*[ALL] * axis, _border(x, x.shape[axis], width, mode)))
             before, after = routines.split(border, width, axis)
             x = routines.concat([before, x, after], axis)
     return x
@@ -116,7 +118,7 @@ def _fold(y_bar: Array, shape: Sequence[int], widths: Widths, mode: str) -> Arra
     for axis, (n, width) in enumerate(zip(shape, widths)):
         if any(width):
             before, inner, after = routines.split(widened(y_bar), (width[0], n, width[1]), axis)
-            picks = (*[ALL] * axis, _border(n, width, mode))
+            picks = (*[ALL] * axis, _border(y_bar, n, width, mode))
             y_bar = routines.scatter(inner, picks, routines.concat([before, after], axis))
     return y_bar
 

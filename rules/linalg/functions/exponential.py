@@ -9,7 +9,9 @@ cannot store an unknown number of them, so there the derivative computes them ag
 import math
 from typing import NamedTuple
 
-from rules._internal import as_one_operation, reusing, routines
+import numpy as np
+
+from rules._internal import as_one_operation, reusing, routines, tabulated
 from rules.authoring import (
     Array,
     Known,
@@ -29,6 +31,7 @@ from rules.linalg.small.entrywise import is_small_batch
 from rules.linalg.small.solvers import multiply
 
 _B = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
+_ROWS = tuple(tuple(_B[k : k + 5 : 2]) for k in (9, 8, 3, 2))
 # The 1-norm up to which the approximant and its derivative are exact in double precision.
 _REACH = 4.74
 
@@ -69,11 +72,10 @@ def _stacked(*powers: Array) -> Array:
 def _combinations(powers: Array) -> tuple[Array, ...]:
     """W1, Z1, W2 and Z2 from A², A⁴ and A⁶; or their derivatives, from those of the powers."""
     xp = namespace(powers)
-    rows = [_B[k : k + 5 : 2] for k in (9, 8, 3, 2)]
     if is_small_batch(powers[0, ...]):
         A2, A4, A6 = (powers[i, ...] for i in range(3))
-        return tuple(reusing(reusing(a * A2, "add", b * A4), "add", c * A6) for a, b, c in rows)
-    weights = xp.asarray(rows, dtype=powers.dtype, device=routines.device(powers))
+        return tuple(reusing(reusing(a * A2, "add", b * A4), "add", c * A6) for a, b, c in _ROWS)
+    weights = tabulated(powers, np.array, _ROWS)
     sums = xp.reshape(matmul(weights, xp.reshape(powers, (3, -1))), (4, *powers.shape[1:]))
     return tuple(sums[i, ...] for i in range(4))
 

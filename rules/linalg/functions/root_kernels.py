@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rules._internal import routines
-from rules.authoring import Array, cast, converted, eye_like, is_complex, matmul, namespace
+from rules._internal import routines, tabulated
+from rules.authoring import Array, cast, eye_like, is_complex, matmul, namespace
 from rules.linalg.functions.schur_kernels import (
     as_dtype_of,
     eigenvalue_rounding,
@@ -110,11 +110,15 @@ def _take_roots(T: Array, Y: Array, update: Callable[[Array, Array], Array]) -> 
     return T - eye_like(T), Y
 
 
+def _gauss_rule() -> np.ndarray:
+    x, w = np.polynomial.legendre.leggauss(_NODES)
+    return np.stack([x + 1, w]) / 2
+
+
 def _integral(R: Array, integrand: Callable[[Array], Array]) -> Array:
     """The integral of `integrand((I + t R)⁻¹)` over (0, 1)."""
     xp = namespace(R)
-    x, w = np.polynomial.legendre.leggauss(_NODES)
-    nodes, weights = (converted(v / 2, R.dtype, R) for v in (x + 1, w))
+    nodes, weights = tabulated(R, _gauss_rule)
     eye = xp.broadcast_to(eye_like(R), R.shape)
 
     def step(j: int, total: Array) -> Array:

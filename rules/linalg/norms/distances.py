@@ -9,8 +9,7 @@ Everything for `y` is the same as for `x`, with the two exchanged and D transpos
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from rules._internal import routines
 from rules.authoring import (
     Array,
     Dots,
@@ -115,7 +114,7 @@ def pdist(x: Array, p: Option = 2) -> Array:
     if x.ndim < 2:
         raise ValueError(f"pdist: expected points of shape (..., n, d), not {tuple(x.shape)}")
     *batch, n, _ = x.shape
-    above = np.flatnonzero(~np.tri(n, dtype=bool))
+    above = routines.above_diagonal(detach(x), n)
     return take(reshape(_among(x, p), (*batch, n * n)), above, axis=-1)
 
 
