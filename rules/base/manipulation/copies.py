@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from rules._internal import LIBRARY, one_axis, replaced, require_broadcast, routines, sizes, sum_to
+from rules._internal import (
+    LIBRARY,
+    is_framework_array,
+    one_axis,
+    replaced,
+    require_broadcast,
+    routines,
+    sizes,
+    sum_to,
+)
 from rules.authoring import Array, Option, composite, kind, linear_rule, namespace, primitive
 from rules.base.manipulation.indexing import take
 from rules.base.manipulation.shapes import reshape
@@ -35,7 +44,7 @@ def _sources(repeats: Any, n: int) -> Array:
     repeats = routines.concrete(repeats)
     if repeats is None:
         raise TypeError("repeat: traced repeats leave the shape of the result unknown")
-    if LIBRARY[type(repeats)] == "numpy" and (repeats < 0).any():
+    if not is_framework_array(repeats) and (repeats < 0).any():
         raise ValueError("repeat: the repeats must not be negative")
     xp = namespace(repeats)
     positions = xp.arange(int(n), device=routines.device(repeats))

@@ -7,7 +7,8 @@ import numpy as np
 
 from rules._internal import (
     LIBRARY,
-    library_of,
+    atoms,
+    is_framework_array,
     replaced,
     require_broadcast,
     routines,
@@ -93,7 +94,7 @@ def pad(
         raise ValueError(f"pad: the mode must be one of {_MODES}, not {mode!r}")
     if mode != "constant" and constant_values is not None:
         raise ValueError(f"pad: the mode {mode!r} takes no constant_values")
-    if library_of(x) == "numpy" != library_of(constant_values):
+    if not is_framework_array(x) and any(map(is_framework_array, atoms(constant_values))):
         raise TypeError("pad: a NumPy array cannot be padded with a framework's constant_values")
     widths = _widths(pad_width, x.ndim)
     if mode == "constant" or not any(map(any, widths)):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rules._internal import LIBRARY, ArrayFree, routines
+from rules._internal import LIBRARY, ArrayFree, is_framework_array, routines
 from rules.authoring import Array, common_shape, kind, namespace
 
 ALL = slice(None)
@@ -20,7 +20,7 @@ def index_array(name: str, index: Any, kinds: str) -> Array:
     if kind(index) not in kinds:
         allowed = "integers or booleans" if "b" in kinds else "integers"
         raise IndexError(f"{name}: indices must be {allowed}, not {index.dtype}")
-    return np.asarray(index) if LIBRARY[type(index)] == "numpy" else index
+    return index if is_framework_array(index) else np.asarray(index)
 
 
 def require_in_range(name: str, index: Any, n: int) -> None:

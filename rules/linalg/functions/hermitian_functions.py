@@ -15,7 +15,15 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rules._internal import LIBRARY, calls_back, has_frule, has_rrule, lookup, routines
+from rules._internal import (
+    LIBRARY,
+    calls_back,
+    has_frule,
+    has_rrule,
+    is_framework_array,
+    lookup,
+    routines,
+)
 from rules.authoring import (
     Array,
     Dots,
@@ -169,7 +177,7 @@ def _any_function(A: Array, given: Function) -> Array:
     w, V = hermitian_factors("funmh", A)
     w = routines.contiguous(w)
     y = given(1 * w)  # It may work in place.
-    if LIBRARY[type(A)] == "numpy" and LIBRARY[type(y)] not in ("numpy", None):
+    if is_framework_array(y) and not is_framework_array(A):
         return _any_function(converted(A, None, y), given)
     x = namespace(w).broadcast_to(w, checked(y, w, may_broadcast=True).shape)[..., None, :]
 

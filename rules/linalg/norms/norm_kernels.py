@@ -7,7 +7,7 @@ precision, and a norm keeps its axes.
 import math
 from collections.abc import Callable
 
-from rules._internal import LIBRARY, library_of, reusing, routines, surely
+from rules._internal import LIBRARY, is_framework_array, library_of, reusing, routines, surely
 from rules.authoring import (
     Array,
     Numeric,
@@ -36,7 +36,7 @@ def order(name: str, p: Numeric, x: Array) -> Numeric:
         raise TypeError(f"{name}: p must be a real number, not {p!r}")
     if library and p.ndim:
         raise ValueError(f"{name}: p must be a scalar, but has shape {tuple(p.shape)}")
-    return float(p) if library in (None, "numpy") else like(p, x)
+    return like(p, x) if is_framework_array(p) else float(p)
 
 
 def operands(name: str, x: Numeric, p: Numeric) -> tuple[Array, Numeric]:

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from rules import base
-from rules._internal import NoRuleError, describe, is_floating, library_of, map_leaves, quiet
+from rules._internal import (
+    NoRuleError,
+    describe,
+    is_floating,
+    is_framework_array,
+    map_leaves,
+    quiet,
+)
 from rules.authoring import (
     Array,
     cast,
@@ -60,7 +67,7 @@ def in_one_library(*values: Any) -> Any:
     NumPy's own operators would take a tensor for an array of objects.
     """
     arrays = floats(values)
-    if library_of(*arrays) == "numpy":
+    if not any(map(is_framework_array, arrays)):
         return values
     return map_leaves(lambda x: converted(x, None, *arrays), values, _is_numpy_float)
 
