@@ -40,6 +40,7 @@ nav:
       - torch: torch.md
       - Unmodified torch code: override.md
       - JAX: jax.md
+      - GPUs and other devices: devices.md
       - Transforms: transforms.md
       - Structured and sparse matrices: structures.md
       - Implicit layers: implicit.md
