@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import pytest
 from jax._src.interpreters import mlir
 
+from rules.linalg import Diagonal, eigsh
 from tests.support.devices import IN_JAX
 from tests.support.flat import Flat
 from tests.support.samples import DTYPES, SAMPLES, name_of
@@ -70,5 +71,7 @@ def test_lowering_for_cuda(f):
         for kind in row.kinds[-1] if i else row.kinds:
             call = Flat(row, DTYPES[kind][1])
             found |= faults(lowered(on_free_arrays(call), *[call.points[i] for i in call.free]))
+    if f is eigsh:  # Its sample is too small to be iterated on.
+        found |= faults(lowered(lambda d: eigsh(Diagonal(d), 2)[0], jnp.ones(300, "float32")))
     calls_back = any(f.__name__ in names for names in IN_JAX.values())
     assert found == ({"callback"} if calls_back else set())

@@ -21,12 +21,12 @@ IN_TORCH = {
     """),
     # Read nothing themselves, but call a factorization of torch's that reads its status.
     "checks": _names("lstsq matrix_norm pinv polar"),
-    # Copy from the host on every call: LOBPCG's random start, and the sample's NumPy `append`.
+    # Copy from the host on every call: random vectors, and the sample's NumPy `append`.
     "copies": _names("diff eigsh"),
 }
 
 IN_JAX = {
     "host": _IN_SCIPY,
     "schur": _BY_SCHUR,
-    "checks": _names("fixed_point root"),
+    "checks": _names("eigsh fixed_point root"),
 }
