@@ -6,6 +6,7 @@ In the flat list, None is zero. A skeleton, as `trees.flatten` returns it, gives
 from collections.abc import Sequence
 from typing import Any
 
+from rules.backends.arrays import LIBRARY
 from rules.core.values.tangents import AbstractZero, MissingTangent, Thunk, ZeroTangent, unthunk
 from rules.core.values.trees import Node, Slot
 
@@ -41,7 +42,10 @@ def unnest(skeleton: Any, tangent: Any, wanted: Sequence[bool], flat: list[Any])
         flat[skeleton.index] = tangent
     else:
         for child, part in zip(skeleton.children, skeleton.layout.split_tangent(tangent)):
-            unnest(child, part, wanted, flat)
+            if type(child) is not Slot or not LIBRARY[type(part)]:
+                unnest(child, part, wanted, flat)
+            elif wanted[child.index]:
+                flat[child.index] = part
 
 
 def spread(skeletons: Sequence[Any], tangents: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
