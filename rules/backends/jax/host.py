@@ -26,7 +26,7 @@ Arrays = Sequence[Array]
 Run = Callable[..., Arrays]
 Specs = tuple[jax.ShapeDtypeStruct, ...]
 
-_BFLOAT16 = np.dtype(jnp.bfloat16)
+_BFLOAT16 = np.dtype(jnp.bfloat16).type
 
 
 def _words(dtype: Any) -> int:
@@ -74,19 +74,20 @@ def _by_words(run: Run, specs: Specs, *arrays: Array) -> Arrays:
     return [_joined(y, spec.dtype) for y, spec in zip(ys, specs)]
 
 
+def _copy(x: Any) -> Array:
+    x = np.asarray(x)
+    return x.astype(np.float32) if x.dtype.type is _BFLOAT16 else x.copy()
+
+
 def _results(f: Run, specs: Specs, has_x64: bool, xs: Sequence[Any]) -> Arrays:
     """`f` of copies of `xs`, which it may change or keep. It may reuse the arrays it returns."""
-    copies = [
-        x.astype(np.float32) if x.dtype == _BFLOAT16 else x.copy() for x in map(np.asarray, xs)
-    ]
-    if jax.enable_x64.value == has_x64:
-        ys = f(*copies)
-    else:
+    if jax.enable_x64.value != has_x64:
         with jax.enable_x64(has_x64):
-            ys = f(*copies)
+            return _results(f, specs, has_x64, xs)
+    ys = f(*map(_copy, xs))
     # A result of another shape might be broadcast into its buffer.
     for y, spec in zip(ys, specs, strict=True):
-        if np.shape(y) != spec.shape:
+        if (y.shape if type(y) is np.ndarray else np.shape(y)) != spec.shape:
             raise ValueError(f"a host call gave shape {np.shape(y)}, and not {spec.shape}")
     return ys
 

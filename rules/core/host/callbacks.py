@@ -1,6 +1,8 @@
 """Running a NumPy function on a framework's arrays, with a result whose shape is declared."""
 
 import functools
+import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +11,8 @@ import numpy as np
 from rules.backends import backend_of, kind
 from rules.backends.arrays import Array
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
-from rules.core.values.nesting import spread
-from rules.core.values.trees import atoms, flatten, rebuild
+from rules.core.values.nesting import unnest
+from rules.core.values.trees import Node, Slot, atoms, flatten, rebuild
 
 Shape = tuple[int, ...]
 
@@ -73,8 +75,9 @@ def _problem(y: Any, spec: Spec, batch: Shape) -> str | None:
 
 def checked_arrays(name: str, value: Any, result: Any, specs: Any, batch: Shape = ()) -> list[Any]:
     """The arrays in `value`, which must fit the skeleton `result` and the `specs` of its leaves."""
+    ys: list[Any] = [None] * len(specs)
     try:
-        ys = spread([result], [value], [True] * len(specs))
+        unnest(result, value, [True] * len(specs), ys)
     except ValueError as error:
         raise mismatch(name, error) from None
     for y, spec in zip(ys, specs):
@@ -112,6 +115,16 @@ def _in_parts(
     ]
 
 
+def _builder(skeleton: Any) -> Callable[[list[Array]], Any]:
+    """`rebuild` for one skeleton. An array or a list of arrays is picked out at once."""
+    if type(skeleton) is Slot:
+        return operator.itemgetter(skeleton.index)
+    is_list = type(skeleton) is Node and skeleton.layout.cls is list
+    if is_list and {*map(type, slots := skeleton.children)} == {Slot}:
+        return operator.itemgetter(slice(slots[0].index, slots[-1].index + 1))
+    return functools.partial(rebuild, skeleton)
+
+
 def on_host(
     name: str,
     f: Callable[..., Any],
@@ -127,19 +140,21 @@ def on_host(
     `keep` is given what the runs put in `part.held`.
     """
     arrays, likes = list[Array](), list[Any]()
-    given, result = flatten(args, arrays, is_framework_array), flatten(like, likes, has_shape)
+    builders = [_builder(flatten(arg, arrays, is_framework_array)) for arg in args]
+    result = flatten(like, likes, has_shape)
     specs, ndim = [spec_of(y, arrays) for y in likes], arrays[0].ndim if arrays else 0
     count = sum(map(is_framework_array, atoms(args[:together])))
 
+    def checked(held: list[Any], batch: Shape, xs: list[Array]) -> list[Array]:
+        value = f(Part(batch, held), *map(operator.call, builders, itertools.repeat(xs)))
+        return checked_arrays(name, value, result, specs, batch)
+
     def run(*copies: Array) -> list[Array]:
         held: list[Any] = []
-
-        def checked(batch: Shape, xs: Sequence[Array]) -> list[Array]:
-            value = f(Part(batch, held), *rebuild(given, xs))
-            return checked_arrays(name, value, result, specs, batch)
-
-        rank = copies[0].ndim - ndim if copies else 0
-        ys = _in_parts(checked, copies, rank, count, specs) if rank else checked((), copies)
+        if copies and (rank := copies[0].ndim - ndim):
+            ys = _in_parts(functools.partial(checked, held), copies, rank, count, specs)
+        else:
+            ys = checked(held, (), [*copies])
         if keep:
             keep(held)
         return ys

@@ -8,7 +8,10 @@ gone, the rule runs again.
 
 import collections
 import dataclasses
+import functools
+import itertools
 import math
+import operator
 import os
 import threading
 import weakref
@@ -21,6 +24,7 @@ from rules.backends import backend_of
 from rules.backends.arrays import Array
 
 TOKEN_SIZE = 4
+_TOKEN_DTYPE = np.dtype(np.int32)
 SHELF_SIZE = 32
 """The most host calls whose runs the shelf holds. A call may have a run per batch element."""
 SHELF_BYTES = 1 << 29
@@ -39,9 +43,10 @@ class Run:
     """Whether what the pullback reads has changed, as a workspace does in the next call."""
 
 
-_RUNS: weakref.WeakValueDictionary[Any, Run] = weakref.WeakValueDictionary()
+_RUNS: dict[Any, weakref.ref[Run]] = {}
 _SHELF: collections.deque[list[Run]] = collections.deque(maxlen=SHELF_SIZE)
 _LOCK = threading.RLock()
+_is_spent, _nbytes = operator.attrgetter("is_spent"), operator.attrgetter("nbytes")
 
 
 def new_token(batch: tuple[int, ...]) -> Array:
@@ -50,19 +55,19 @@ def new_token(batch: tuple[int, ...]) -> Array:
     Each element has its own so that a slice or a reordering of a batch cannot pass for another.
     """
     bits = os.urandom(4 * TOKEN_SIZE * math.prod(batch))
-    return np.frombuffer(bits, np.int32).reshape(*batch, TOKEN_SIZE)
+    return np.ndarray((*batch, TOKEN_SIZE), _TOKEN_DTYPE, bits)
 
 
 def file(token: Array, run: Run) -> Run:
     """Register `run` under `token` for `find`, by a weak reference."""
-    with _LOCK:
-        _RUNS[token.shape, token.tobytes()] = run
+    key = token.shape, token.tobytes()
+    _RUNS[key] = weakref.ref(run, functools.partial(_RUNS.pop, key))
     return run
 
 
 def find(token: Array) -> Run | None:
-    with _LOCK:
-        return _RUNS.get((token.shape, token.tobytes()))
+    reference = _RUNS.get((token.shape, token.tobytes()))
+    return reference() if reference else None
 
 
 def shelve(runs: list[Run]) -> None:
@@ -70,7 +75,7 @@ def shelve(runs: list[Run]) -> None:
     if runs:
         with _LOCK:
             _SHELF.append(runs)
-            while len(_SHELF) > 4 and sum(r.nbytes for old in _SHELF for r in old) > SHELF_BYTES:
+            while len(_SHELF) > 4 and sum(map(_nbytes, itertools.chain(*_SHELF))) > SHELF_BYTES:
                 _SHELF.popleft()
 
 
@@ -80,8 +85,9 @@ def _shelve_new(runs: list[Run]) -> None:
     A new forward pass is a sign that the backward passes before it are over.
     """
     with _LOCK:
-        for spent in [old for old in _SHELF if all(run.is_spent for run in old)]:
-            _SHELF.remove(spent)
+        for old in [*_SHELF]:
+            if all(map(_is_spent, old)):
+                _SHELF.remove(old)
         shelve(runs)
 
 
