@@ -13,6 +13,7 @@ import itertools
 import math
 import operator
 import os
+import random
 import threading
 import weakref
 from collections.abc import Callable
@@ -47,6 +48,10 @@ _RUNS: dict[Any, weakref.ref[Run]] = {}
 _SHELF: collections.deque[list[Run]] = collections.deque(maxlen=SHELF_SIZE)
 _LOCK = threading.RLock()
 _is_spent, _nbytes = operator.attrgetter("is_spent"), operator.attrgetter("nbytes")
+# Quicker than asking the system each time, and out of reach of a program's `random.seed`.
+_RANDOM = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_RANDOM.seed)
 
 
 def new_token(batch: tuple[int, ...]) -> Array:
@@ -54,7 +59,7 @@ def new_token(batch: tuple[int, ...]) -> Array:
 
     Each element has its own so that a slice or a reordering of a batch cannot pass for another.
     """
-    bits = os.urandom(4 * TOKEN_SIZE * math.prod(batch))
+    bits = _RANDOM.randbytes(4 * TOKEN_SIZE * math.prod(batch))
     return np.ndarray((*batch, TOKEN_SIZE), _TOKEN_DTYPE, bits)
 
 
