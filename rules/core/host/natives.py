@@ -11,7 +11,7 @@ from rules.backends.arrays import LIBRARY, Array
 from rules.core.dispatch.methods import Methods, Rule
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.registry_version import RegistryVersion
-from rules.core.values.trees import atoms
+from rules.core.values.trees import atoms, map_leaves
 
 Args = tuple[Any, ...]
 
@@ -33,16 +33,29 @@ def libraries_named(method: Rule) -> set[str]:
     return set[str]().union(*named) - {"numpy"} | ({"numpy"} if suits_host else set())
 
 
-def _as_array(x: Any, arrays: list[Array]) -> Array:
-    """A Python number or a NumPy array as an array of the library of `arrays`."""
+def _as_array(x: Any, args: Args) -> Array:
+    """A Python number or a NumPy array as an array of the framework of `args`."""
+    arrays = [*filter(is_framework_array, atoms(args))]
     if is_floating(x) and not hasattr(x, "dtype"):
         return like(x, floating(next(filter(is_floating, arrays), arrays[0])))
     backend = backend_of(*arrays)
     return backend.from_numpy(np.array(x), backend.device(*arrays))
 
 
+def _converted(argument: Any, convert: Rule) -> Any:
+    """`argument` with `convert` applied to its numbers and NumPy arrays.
+
+    An integer inside a container is left as it is, since it may be a size or an axis.
+    """
+
+    def is_converted(x: Any) -> bool:
+        return is_numeric(x) and not is_framework_array(x) and (type(x) is not int or x is argument)
+
+    return map_leaves(convert, argument, is_converted)
+
+
 class Match(NamedTuple):
-    """A method, and the positions of the numbers and NumPy arrays that it needs converted."""
+    """A method, and the positions of the arguments that it needs converted."""
 
     method: Rule
     positions: list[int]
@@ -91,12 +104,13 @@ class Natives:
         import plum
 
         signature, given = listed.signature, [*[()] * self.skip, *args]
+        hints = signature.expand_varargs(len(given))
         positions = [
-            i
-            for i, (x, hint) in enumerate(zip(given, signature.expand_varargs(len(given))))
-            if is_numeric(x) and not is_framework_array(x) and not plum.isinstance(x, hint)
+            i for i, x in enumerate(given[: len(hints)]) if not plum.isinstance(x, hints[i])
         ]
-        if signature.match(tuple(array if i in positions else x for i, x in enumerate(given))):
+        for i in positions:
+            given[i] = _converted(given[i], lambda _: array)
+        if signature.match(tuple(given)):
             return Match(listed.implementation, positions, signature)
         return None
 
@@ -105,9 +119,7 @@ class Natives:
         for method, positions, _ in self.matches(args[self.skip :]):
             given = [*args]
             for i in positions:
-                given[i] = _as_array(
-                    args[i], [*filter(is_framework_array, atoms(args[self.skip :]))]
-                )
+                given[i] = _converted(args[i], lambda x: _as_array(x, args[self.skip :]))
             if (result := method(*given, **kwargs)) is not NotImplemented:
                 return result
         return NotImplemented

@@ -107,6 +107,17 @@ def test_numbers_and_numpy_arrays_become_the_librarys(a):
     assert ran == {"native kernel", "native rrule"}
 
 
+def test_a_number_in_a_container_is_converted():
+    f = rules.primitive(lambda xs: xs[0] * xs[1] ** xs[2], host=True)
+
+    @f.register
+    def _(xs: tuple[JaxArray, JaxArray, int]):
+        return xs[0] * xs[1].real ** xs[2]
+
+    program = jax.jit(lambda x: f((x, 2.0, 3)))
+    assert program(1.0) == 8 and "callback" not in program.lower(1.0).as_text()
+
+
 def test_a_native_kernel_is_differentiated_by_the_hosts_rule():
     f, _ = scaled_cube()
 
