@@ -34,7 +34,7 @@ def _apply(call: Call, arrays: Sequence[Array]) -> Sequence[Array]:
     @jax.custom_jvp
     def differentiable(*arrays: Array) -> Sequence[Array]:
         if is_traced(arrays):
-            return opaque_call(kernel.traced(arrays), kernel, differentiable, arrays)
+            return opaque_call(kernel.traced(arrays), kernel, differentiable, arrays, call)
         outputs = kernel(*arrays)
         if is_traced(outputs):
             kernel.traced(arrays)

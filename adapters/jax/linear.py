@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rules.adapting import Array, replace
+from rules.adapting import Array, Call, Slot, replace
 from rules.backends.jax.private import Primitive, ad, batching, mlir, unmapped_aval
 
 Arrays = Sequence[Array]
@@ -35,6 +35,29 @@ def linear(push: Map, pull: Map, residuals: Arrays, tangents: Arrays, avals: Seq
     return _linear.bind(
         *residuals, *tangents, push=push, pull=pull, split=len(residuals), avals=tuple(avals)
     )
+
+
+def transposed(call: Call, f: Callable[..., Arrays], cotangents: Arrays, arrays: Arrays) -> Any:
+    """The transpose rule of `f`, which computes `call`, if that has a linear rule.
+
+    The pullback of a linear function is its transpose at any point, so we take it at zero.
+    """
+    unknown = [i for i, x in enumerate(arrays) if ad.is_undefined_primal(x)]
+    if not (call.table.is_linear and type(call.args[0]) is Slot and unknown == [0]):
+        raise NotImplementedError(
+            f"{call.table.name}: JAX can transpose a function only if it has a `linear_rule`, and "
+            "only in its first argument. Use `jax.vjp`."
+        )
+    aval = arrays[0].aval
+
+    def pull(others: Arrays, vectors: Arrays) -> Arrays:
+        return f(ad.zeros_like_aval(aval) if vectors[0] is None else vectors[0], *others)
+
+    def push(others: Arrays, vectors: Arrays) -> Arrays:
+        return jax.vjp(lambda x: [*f(x, *others)], ad.zeros_like_aval(aval))[1]([*vectors])
+
+    bars = linear(push, pull, arrays[1:], [*map(ad.instantiate_zeros, cotangents)], [aval])
+    return [*bars, *[None] * len(arrays[1:])]
 
 
 def _evaluate(*args: Array, push: Map, split: int, **_: Any) -> Arrays:

@@ -62,6 +62,8 @@ class Table(ArrayFree):
     call_type: Any = None
     """The subclass of `Call` to give an adapter, if the plain one will not do."""
     converts_arguments = False
+    is_linear = False
+    """Whether `linear_rule` has declared the function linear in its first argument."""
     has_natives = False
     """Whether it is a host primitive with kernels or rules for a framework's own arrays."""
     enter: Any = None

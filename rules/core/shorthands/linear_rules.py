@@ -27,7 +27,7 @@ def linear_rule(f: Callable[..., Any], adjoint: Callable[..., Any]) -> None:
 
     `adjoint(y_bar, x, *options, **keywords)` is the conjugate transpose. Its `x` has a shape, a
     dtype and a device but no values, so that the array can be freed. Differentiating one of the
-    other arguments raises.
+    other arguments raises. JAX can transpose the function, as its iterative solvers do.
     """
     table = table_of(f)
     missing = MissingTangent(f"{table.name} has a linear rule, for its first argument only")
@@ -49,5 +49,6 @@ def linear_rule(f: Callable[..., Any], adjoint: Callable[..., Any]) -> None:
         return y, dots[1] if is_zero(dots[1]) else f(dots[1], *options, **keywords)
 
     reverse.__dict__["unread"] = 0, 1  # So `rrule` copies neither the result nor `x`.
+    table.is_linear = True
     table.rrules.add(reverse, None, [adjoint])
     table.frules.add(forward, None)
