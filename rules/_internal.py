@@ -20,7 +20,7 @@ from rules.core.dispatch.registry import has_frule, has_rrule
 from rules.core.dispatch.tables import NoRuleError, lookup
 from rules.core.frameworks.configs import RuleConfig, config_for
 from rules.core.host import kept_runs
-from rules.core.host.callbacks import Spec
+from rules.core.host.callbacks import Spec, on_host
 from rules.core.primitives.dynamo import hide_from_dynamo, holds_proxies
 from rules.core.primitives.static_types import Definition, as_annotated
 from rules.core.shorthands.axes import along, as_rows, axis_of, from_rows, swap_last

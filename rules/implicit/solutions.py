@@ -28,6 +28,7 @@ from rules._internal import (
 from rules.authoring import Array, branch, cast, composite, detach, floating, like, namespace
 from rules.implicit.acceleration import accelerate
 from rules.implicit.derivatives import Equation, attached
+from rules.implicit.host import on_numpy_copies
 from rules.implicit.iteration import iterate
 from rules.implicit.newton import newton
 from rules.implicit.problems import Problem, leaves_like
@@ -55,6 +56,7 @@ def fixed_point(
     tol: float | None = None,
     max_iterations: int = 10_000,
     solver: Solver = None,
+    host_solver: Solver = None,
     linear_solver: Solver = None,
 ) -> Any:
     """The x with `x = f(x, params)`, from `x0`, which may be a structure of arrays.
@@ -62,8 +64,9 @@ def fixed_point(
     It iterates f, with acceleration if that is slow or diverges. It stops when each entry's
     estimated error is at most `tol` times that entry, or by default when only rounding is left.
     `solver(f, x0, params)` replaces this method, and `linear_solver(matvec, b)` replaces the one
-    for derivatives. Every answer is checked, each equation on its own scale, and a value or a
-    derivative that fails the check raises a RuntimeError.
+    for derivatives. `host_solver(x0, params)` is a solver that is given NumPy copies, under every
+    transform. Every answer is checked, each equation on its own scale, and a value or a derivative
+    that fails the check raises a RuntimeError.
 
     Derivatives come from the equation, not from the iteration. They reach `params`, and any other
     array that `f` reads.
@@ -72,7 +75,8 @@ def fixed_point(
 
         x_dot = A x_dot + B params_dot,    params_bar = Bᴴ u,    where u = Aᴴ u + x_bar.
     """
-    return _solve("fixed_point", f, x0, params, solver, tol, max_iterations, linear_solver)
+    settings = tol, max_iterations, linear_solver
+    return _solve("fixed_point", f, x0, params, solver, host_solver, *settings)
 
 
 @as_annotated
@@ -86,6 +90,7 @@ def root(
     tol: float | None = None,
     max_iterations: int = 100,
     solver: Solver = None,
+    host_solver: Solver = None,
     linear_solver: Solver = None,
 ) -> Any:
     """The x with `f(x, params) = 0`, by Newton's method from `x0`, and otherwise as `fixed_point`.
@@ -95,7 +100,8 @@ def root(
 
         x_dot = -A⁻¹ B params_dot,    params_bar = -Bᴴ A⁻ᴴ x_bar.
     """
-    return _solve("root", f, x0, params, solver, tol, max_iterations, linear_solver)
+    settings = tol, max_iterations, linear_solver
+    return _solve("root", f, x0, params, solver, host_solver, *settings)
 
 
 def _is_tracked(x: Any) -> bool:
@@ -118,10 +124,14 @@ def _model(values: Any) -> Array:
     return max(arrays, key=is_framework_array, default=floating(0.0))
 
 
-def _solve(name: str, f: Any, x0: Any, params: Any, solver: Solver, *settings: Any) -> Any:
+def _solve(
+    name: str, f: Any, x0: Any, params: Any, solver: Solver, host_solver: Solver, *settings: Any
+) -> Any:
     starts, tracked = list[Any](), list[Any]()
     problem = Problem(name, flatten(x0, starts, is_numeric), *settings)
-    _check(problem, f, starts, solver)
+    _check(problem, f, starts, solver, host_solver)
+    if host_solver:
+        solver = on_numpy_copies(problem, host_solver)
     given = flatten(snapshot((f, params), [], ""), tracked, _is_tracked)
     fixed, n = [*map(_constant, tracked)], len(starts)
 
@@ -164,12 +174,14 @@ def _solve(name: str, f: Any, x0: Any, params: Any, solver: Solver, *settings: A
     return rebuild(problem.skeleton, xs)
 
 
-def _check(problem: Problem, f: Any, starts: Arrays, solver: Solver) -> None:
+def _check(problem: Problem, f: Any, starts: Arrays, solver: Solver, host_solver: Solver) -> None:
     name, tol = problem.name, problem.tol
     if not (callable(f) and starts):
         raise TypeError(f"{name}: expected a function, and a start that holds numbers or arrays")
-    if not all(s is None or callable(s) for s in (solver, problem.linear_solver)):
-        raise TypeError(f"{name}: solver and linear_solver must be functions")
+    if not all(s is None or callable(s) for s in (solver, host_solver, problem.linear_solver)):
+        raise TypeError(f"{name}: host_solver, solver and linear_solver must be functions")
+    if solver and host_solver:
+        raise TypeError(f"{name}: give solver or host_solver, not both")
     if not (tol is None or tol >= 0) or not problem.max_iterations >= 0:
         raise ValueError(f"{name}: tol and max_iterations must not be negative")
 
