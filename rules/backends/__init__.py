@@ -74,9 +74,12 @@ def require(flags: Array, error: Exception, *numbers: Numeric, result: Array = N
 
     Any `numbers` fill the fields of the message, as for `str.format`. A compiler may remove the
     check, so pass the floating array that depends on it as `result`, and go on with the array that
-    is returned. If the check fails, that array and its derivatives are NaN.
+    is returned. If the check fails, that array and its derivatives are NaN. `jax.export` always
+    removes the check, so it refuses one that has no `result`.
     """
-    nan = backend_of(flags).require(flags, error, *numbers)
+    nan = (backend := backend_of(flags)).require(flags, error, *numbers)
+    if result is None:
+        backend.keep_check(flags, error)
     # XLA would make the product alone 0 where the result is one-hot.
     return result if nan is None or result is None else result * (1 + nan) + nan
 

@@ -64,6 +64,6 @@ class Problem(ArrayFree):
         else:
             how = " in {0:.0f} steps, and has a residual of {1:.3g}"
         error = RuntimeError(f"{self.name}: the {what} did not converge{how}")
-        require(outcome.converged, error, outcome.steps, outcome.residual)
-        xp = namespace(outcome.x)
-        return xp.where(outcome.converged, outcome.x, xp.nan)
+        x = require(outcome.converged, error, outcome.steps, outcome.residual, result=outcome.x)
+        xp = namespace(x)
+        return xp.where(outcome.converged, x, xp.nan)

@@ -20,13 +20,13 @@ from rules.backends.jax import (
     solves,
     special,
 )
+from rules.backends.jax.checks import keep_check, require
 from rules.backends.jax.control import (
     as_one_operation,
     branch,
     fold_true,
     in_blocks,
     repeat,
-    require,
     while_loop,
     with_repair,
 )
@@ -45,6 +45,7 @@ __all__ = [
     "in_blocks",
     "indexing",
     "is_strict",
+    "keep_check",
     "lenient",
     "linalg",
     "masked_apart",

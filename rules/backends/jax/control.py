@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rules.backends import filled
 from rules.backends.arrays import Array
 from rules.backends.jax.private import Tracer
 
@@ -120,24 +119,6 @@ def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int
         return f(state, jnp.searchsorted(counts, ranks))
 
     return jax.lax.fori_loop(0, (counts[-1] + size - 1) // size, step, _vary_like(state, mask))
-
-
-def require(flags: Array, error: Exception, *numbers: Any) -> Array | None:
-    """Raise `error` unless every flag is set.
-
-    While tracing, the check is a debug callback, which JAX may drop. So then this also returns NaN
-    for failure and 0 for success, for the caller to add to its result.
-    """
-
-    def check(flags: Array, *numbers: Any) -> None:
-        if not flags.all():
-            raise filled(error, numbers)
-
-    if not isinstance(flags, Tracer):
-        check(flags, *numbers)
-        return None
-    branch(flags, lambda: None, lambda: jax.debug.callback(check, flags, *numbers))
-    return jnp.where(jnp.all(flags), 0.0, jnp.nan)
 
 
 def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:

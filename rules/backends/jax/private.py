@@ -4,6 +4,8 @@
 from typing import Any
 
 import jax
+from jax._src.debugging import DebugEffect
+from jax._src.ffi import FfiEffect
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive, jaxpr_as_fun, unmapped_aval
@@ -31,3 +33,21 @@ def sees_one_device(ctx: Any) -> bool:
     if hasattr(context, "manual_axes"):
         return bool(context.manual_axes == set(context.mesh.axis_names))
     return bool(context.num_devices == 1)
+
+
+def is_for_export(ctx: Any) -> bool:
+    """Whether `jax.export` is what called a lowering rule."""
+    return bool(ctx.module_context.lowering_parameters.for_export)
+
+
+class _CheckEffect(FfiEffect, DebugEffect):
+    """An effect that is allowed wherever a debug callback is, and that can be serialized.
+
+    `jax.export` stores an effect by the name of its class. Under the name of JAX's own, it loads
+    in a process that has not imported this package.
+    """
+
+    __module__, __qualname__ = FfiEffect.__module__, FfiEffect.__qualname__
+
+
+CHECK_EFFECT = _CheckEffect()

@@ -282,6 +282,10 @@ def require(flags: Array, error: Exception, *numbers: Numeric) -> None:
         raise filled(error, numbers)
 
 
+def keep_check(flags: Array, error: Exception) -> None:
+    """Refuse to export the check just made, if the exported program would not raise `error`."""
+
+
 def call_on_host(
     f: Callable[..., Sequence[Array]], likes: Sequence[Any], arrays: Sequence[Array]
 ) -> Sequence[Array]:

@@ -188,3 +188,7 @@ def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
     if whole < rows.shape[-1]:
         total = total + torch.linalg.vector_norm(rows[..., whole:], dim=-1).square()
     return total.reshape(*x.shape[:kept], *[1] * len(axes))
+
+
+def keep_check(flags: Array, error: Exception) -> None:
+    """`torch.export` keeps assertions."""

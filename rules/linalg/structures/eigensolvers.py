@@ -182,12 +182,12 @@ def _by_iteration(A: Any, like: Array, problem: Problem) -> tuple[Eigenpairs, Ar
         "matrix's norm. Raise maxiter or tol."
     )
     converged = has_converged(pairs.w, pairs.residuals, problem.tol)
-    require(converged | no_matrix, slow, _worst(pairs.residuals))
+    size = require(converged | no_matrix, slow, _worst(pairs.residuals), result=size)
     missed = RuntimeError(
         "eigsh: the eigenvalues that were found could not be shown to be the wanted ones. Use "
         "another k or more precision, or `eigh` of the dense matrix."
     )
-    require(pairs.is_wanted | no_matrix, missed)
+    size = require(pairs.is_wanted | no_matrix, missed, result=size)
     return pairs._replace(w=pairs.w * size[..., 0]), size
 
 
@@ -249,5 +249,5 @@ def shifted_solve(R: LowRankUpdate, w: Array, B: Array, size: Array, problem: Pr
         "eigsh: the derivative of the eigenvectors did not converge, and has a residual of "
         "{0:.3g}. Raise maxiter or tol."
     )
-    require(solved, failure, _worst(residuals / nonzero(lengths)))
+    u = require(solved, failure, _worst(residuals / nonzero(lengths)), result=u)
     return xp.where(finite & solved[..., None, :], u * (unit / size), xp.nan)

@@ -233,7 +233,7 @@ def _iterated(method: Any, M: Any, A: Operator, B: Array, rows: Array) -> Array:
     error = RuntimeError(
         "solve: the Operator did not converge in {0:.0f} steps, and has a residual of {1:.3g}"
     )
-    require(sound, error, end.steps, xp.max(norm(end.R) / length))
+    unit = require(sound, error, end.steps, xp.max(norm(end.R) / length), result=unit)
     # A compiler may drop the callback that raises.
     return xp.where(finite & sound, end.X * unit, xp.nan)
 
