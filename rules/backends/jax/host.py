@@ -18,6 +18,7 @@ from rules.backends.jax.private import (
     ad,
     batching,
     buffer_callback,
+    is_for_export,
     mlir,
     sees_one_device,
 )
@@ -122,7 +123,19 @@ def _in_place(*arrays: Array, f: Run, specs: Specs, has_x64: bool) -> Arrays:
     return buffer_callback(fill, specs)(*arrays)
 
 
+def _not_exportable(f: Run) -> NotImplementedError:
+    name = getattr(f, "__qualname__", "<unnamed>")
+    return NotImplementedError(
+        f"jax.export cannot take {'this program' if '<' in name else name}, which computes on the "
+        "host: an exported program cannot call Python. The host runs jv, yv, betaincinv, "
+        "gammaincinv, the Riccati solvers, banded and sparse factorizations, a host_solver, the "
+        "Schur form off the CPU, and a host primitive that has no kernel and rules for JaxArray."
+    )
+
+
 def _lowering(ctx: Any, *operands: Any, on_cpu: bool = False, **params: Any) -> Any:
+    if is_for_export(ctx):
+        raise _not_exportable(params["f"])
     # `buffer_callback` hands over a device's own memory, and every device would run it.
     call = _in_place if on_cpu and sees_one_device(ctx) else _by_copies
     with jax.enable_x64(params["has_x64"]):
