@@ -40,6 +40,7 @@ for name in "torch", "jax":
     in_order(f"adapters.{name}", "", "rules.adapting", f"rules.backends.{name}")
 ALLOWED["adapters.torch.overriding"] = (*ALLOWED["adapters.torch"], "rules.translations")
 ALLOWED["adapters.jax.mirrors"] = (*ALLOWED["adapters.jax"], "rules.translations")
+ALLOWED["adapters.jax.exporting"] = ("rules.linalg",)
 LOWER = tuple(name for name in ALLOWED if name.startswith("rules."))
 ALLOWED |= {
     name: (*LOWER, name) for name in ("rules.translations", "rules.testing", "rules._stored")

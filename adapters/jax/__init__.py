@@ -6,6 +6,7 @@ import jax
 
 from adapters.jax.configs import JaxConfig
 from adapters.jax.derivatives import jvp
+from adapters.jax.exporting import register_serialization
 from adapters.jax.kernels import Kernel, is_traced
 from adapters.jax.opaque_call import opaque_call
 from adapters.jax.programs import applied
@@ -15,6 +16,7 @@ from rules.backends.jax.control import vary, varying_axes
 __all__ = ["config", "wrap"]
 
 JaxConfig.__module__ = __name__  # Pickles name the public package.
+register_serialization()
 
 config = JaxConfig()
 """The `RuleConfig` that differentiates with JAX, for `rrule_via_ad` and `frule_via_ad`."""

@@ -46,7 +46,7 @@ class Structure:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        register_pytrees(_CLASSES, _is_static)
+        register_structures()
 
     def _check(self) -> None:
         """Raise unless the fields fit."""
@@ -78,11 +78,16 @@ def _is_static(field: dataclasses.Field, value: Any) -> bool:
     return is_setting or "static" in field.metadata or (callable(value) and is_atom(value))
 
 
+def register_structures() -> None:
+    """Make every structure so far a pytree of the frameworks that are loaded."""
+    register_pytrees(_CLASSES, _is_static)
+
+
 def _admitted(args: tuple[Any], kwargs: Any) -> None:
     """Convert the libraries' sparse matrices among the fields of a new structure, and check it."""
     if holds_proxies(A := args[0]):
         return
-    register_pytrees(_CLASSES, _is_static)
+    register_structures()
     for name, value in fields_of(A).items():
         if name in ("matrix", "left", "right", "preconditioner") and (
             other := conversion_of(value)
