@@ -18,7 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from rules import fixed_point, root
 from rules.backends import tabulated
 from rules.backends.torch import private, require
-from rules.base import astype
+from rules.base import astype, pad
 from rules.linalg import cdist, det, eigsh, norm
 from tests.support.devices import IN_JAX, IN_TORCH
 from tests.support.flat import Flat, is_data
@@ -144,6 +144,14 @@ def test_eagerly_away_from_the_default_device(f, traffic):
     if "host" in found:
         found -= {"reads", "checks", "copies"}
     assert found == {what for what, names in IN_TORCH.items() if f.__name__ in names}
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("n", [1, 3])
+def test_pad_builds_its_index_on_the_device(traffic, mode, n):
+    x = torch.arange(n, device="cpu")
+    y, seen = traffic(lambda: pad(x, (7, 2), mode))
+    assert not seen and y.tolist() == np.pad(np.arange(n), (7, 2), mode).tolist()
 
 
 def _under_inference_mode(f, x):

@@ -22,7 +22,8 @@ def concrete(x: Array) -> Array:
 
 
 def index_range(x: Array, n: int) -> Array:
-    return torch.arange(n, device=x.device)
+    # On a few integers NumPy is the quicker.
+    return np.arange(n) if x.is_cpu else torch.arange(n, device=x.device)
 
 
 def above_diagonal(x: Array, n: int) -> Array:
