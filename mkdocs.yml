@@ -53,6 +53,7 @@ nav:
       - Writing a rule: writing-rules.md
       - Tools for rules: authoring.md
       - Your own types: types.md
+      - For a library's maintainers: maintainers.md
   - Mathematics:
       - Conventions at hard points: conventions.md
       - Repeated values and low rank: repeated-values.md
