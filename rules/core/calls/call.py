@@ -8,6 +8,7 @@ import numpy as np
 
 from rules.backends import backend_of, floating, like, quiet
 from rules.backends.arrays import LIBRARY, Array, F, Numeric
+from rules.backends.silence import ERROR_STATE, SILENT
 from rules.core.calls.transposition import transposed
 from rules.core.dispatch import debugging
 from rules.core.dispatch.registry import method_for, option_error, run_frule, unprojected_rrule
@@ -211,9 +212,13 @@ class Call(ArrayFree):
         """The cotangents of the arrays that are `wanted`."""
         if type(pullback) is UnaryPullback:
             return [masks.run_as(self.masked, self.live, pullback, cotangents[0])]
-        if type(pullback) is tuple or self.output_space is not None:
+        if type(pullback) is tuple or not (self.output_space is None or self._is_quiet()):
             return self.pull_lazily(pullback, cotangents)(wanted)
         return masks.run_as(self.masked, self.live, self._pull, pullback, cotangents, wanted)
+
+    def _is_quiet(self) -> bool:
+        """Whether `pull_lazily` would have no setting to refuse, and no warning to turn off."""
+        return self.found is not None and ERROR_STATE.get(None) is SILENT
 
     def _pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
         return self._flattened(self._run_pullback(pullback, cotangents), wanted)

@@ -1,7 +1,9 @@
 """The Python state that a user's function reads, as far as the names in its code show it."""
 
 import functools
+import gc
 import math
+import operator
 import sys
 import zlib
 from collections.abc import Callable, Sequence
@@ -45,24 +47,21 @@ _union = functools.lru_cache(1024)(frozenset.union)
 
 
 def _named(space: Any, names: frozenset[str]) -> list[Any]:
-    return [space[name] for name in _sorted(names) if name in space]
-
-
-def _contents(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # The variable has not been assigned yet.
-        return None
+    return [*map(space.__getitem__, filter(space.__contains__, _sorted(names)))]
 
 
 def _in_function(f: Any, names: Names) -> Parts:
     if f.__dict__ and f in PRIMITIVES:
         return users_functions(PRIMITIVES[f]()), names
-    names, own = _names(f.__code__), f.__globals__
-    parts = [*map(_contents, f.__closure__ or ()), *(f.__defaults__ or ())]
+    # This reads the cells, and passes over those of variables that have not been assigned yet.
+    parts = gc.get_referents(*f.__closure__) if f.__closure__ else []
+    parts += f.__defaults__ or ()
     if f.__kwdefaults__:
         parts += f.__kwdefaults__.values()
-    return parts + _named(own, names) if _is_users(own.get("__name__")) else parts, names
+    names, own = _names(f.__code__), f.__globals__
+    if _is_users(own.get("__name__")):
+        parts += _named(own, names)
+    return parts, names
 
 
 def _in_method(f: Any, names: Names) -> Parts:
@@ -83,7 +82,7 @@ def _in_dict(value: Any, names: Names) -> Parts:
 
 
 def _in_module(module: Any, names: Names) -> Parts:
-    return _named(vars(module), names) if _is_users(module.__name__) else (), names
+    return _named(vars(module), names), names
 
 
 def _in_object(value: Any, names: Names) -> Parts:
@@ -130,16 +129,25 @@ def reached(*functions: Any) -> list[Any]:
 
     It follows their closures and globals, what those hold, and the functions that they call.
     """
-    values, in_use, seen = [*functions], [Names()] * len(functions), set()
+    return _search(functions)[0]
+
+
+def _search(functions: Sequence[Any]) -> tuple[list[Any], list[tuple[Any, ...]]]:
+    """What is `reached`, and `(reader, value, names, parts)` for each value that can change."""
+    values, in_use, steps, seen = [*functions], [Names()] * len(functions), [], set()
     for value, names in zip(values, in_use):
-        if reader := _reader(type(value)):
-            key = id(value), None if reader is _in_function else names
-            if key not in seen and len(values) < _MOST:
-                seen.add(key)
-                parts, names = reader(value, names)
-                values += parts
-                in_use += [names] * len(parts)
-    return values
+        reader = _reader(cls := type(value))
+        if reader is None or (reader is _in_module and not _is_users(value.__name__)):
+            continue
+        key = id(value) if reader is _in_function else (id(value), names)
+        if key not in seen and len(values) < _MOST:
+            seen.add(key)
+            parts, inner = reader(value, names)
+            values += parts
+            in_use += [inner] * len(parts)
+            if cls is not tuple:
+                steps.append((reader, value, names, parts))
+    return values, steps
 
 
 def checksum(x: np.ndarray) -> tuple[int, int]:
@@ -158,9 +166,8 @@ def _fingerprint(x: np.ndarray) -> Any:
     return np.ndarray.tobytes(x, "A") if x.nbytes <= _COPIED_UP_TO else checksum(x)
 
 
-@cached_by_type
-def _is_watched(cls: type) -> bool:
-    return issubclass(cls, (float, complex, np.inexact)) or not issubclass(cls, LITERALS)
+def _is_watched(value: Any) -> bool:
+    return isinstance(value, (float, complex, np.inexact)) or not isinstance(value, LITERALS)
 
 
 def watch(f: Any) -> Callable[[], bool]:
@@ -168,12 +175,18 @@ def watch(f: Any) -> Callable[[], bool]:
 
     Whole numbers are left out, since they are usually counters.
     """
-    values = {id(x): x for x in reached(f) if _is_watched(type(x))}
-    arrays = [x for x in values.values() if isinstance(x, np.ndarray)]
+    values, steps = _search([f])
+    arrays = {id(x): x for x in values if isinstance(x, np.ndarray)}.values()
     before = [*map(_fingerprint, arrays)]
 
     def has_changed() -> bool:
-        is_held = values.keys() <= set(map(id, reached(f)))
-        return not is_held or [*map(_fingerprint, arrays)] != before
+        for reader, value, names, parts in steps:
+            now = reader(value, names)[0]
+            if len(now) != len(parts) or not all(map(operator.is_, now, parts)):
+                held = set(map(id, reached(f)))
+                if any(id(x) not in held for x in values if _is_watched(x)):
+                    return True
+                break
+        return [*map(_fingerprint, arrays)] != before
 
     return has_changed

@@ -187,6 +187,13 @@ class _StructureSpace(Space):
     def zero(self) -> Any:
         return self.layout.build_tangent([child.zero() for child in self.children])
 
+    def holds(self, tangent: Any) -> bool:
+        return (
+            type(tangent) is tuple is self.layout.cls
+            and len(tangent) == len(self.children) > 0
+            and all([child.holds(part) for child, part in zip(self.children, tangent)])
+        )
+
     def reduce_lazily(self, tangent: Any) -> Any:
         if isinstance(tangent, (Thunk, AbstractZero, MissingTangent)):
             return super().reduce_lazily(tangent)
