@@ -66,12 +66,12 @@ class AsWritten:
             self.xs = [self._argument(i) for i in range(len(xs))]
         self.call = Call(table.as_written, table.function, args, outer.kwargs, is_numeric)
         self.call.masked, self.call.live = outer.masked, outer.live
-        if {*map(type, xs)} == {np.ndarray} and not debugging.DEPTH:
-            self._resolve()
 
     def _resolve(self) -> None:
         """Let the call go straight to its rrule, if the types of the arguments choose one."""
         call = self.call
+        if call.found or debugging.DEPTH or {*map(type, self.xs)} != {np.ndarray}:
+            return
         if not call.kwargs or {Slot, Node}.isdisjoint(map(type, call.kwargs.values())):
             args = call.arguments(self.xs)[0]
             (found := call.table.resolve(args)).chosen(call.table, args)
@@ -102,6 +102,7 @@ class AsWritten:
         return self._aligned(x)
 
     def has_rrule(self) -> bool:
+        self._resolve()
         call, table = self.call, self.call.table
         return bool(call.found or table.find("rrule", table.complete(call.arguments(self.xs)[0])))
 
@@ -119,6 +120,7 @@ class AsWritten:
 
     def rrule(self) -> tuple[list[Any], Run]:
         """The outputs, in the rule's order, and a `Run` that holds their pullback."""
+        self._resolve()
         ys, pullback = self.call.rrule(self.xs)
         # The call trusts the cotangent of one array to fit, but it has the dtype that was declared.
         space = space_of(ys[0]) if self.call.found and self.call.output_space is None else None

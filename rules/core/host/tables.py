@@ -80,7 +80,7 @@ class HostTable(Table):
         return table
 
     def evaluate(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not any(map(is_framework_array, atoms((args, kwargs)))):
+        if not any(map(is_framework_array, atoms((*args, *kwargs.values())))):
             return self.kernel(*args, **kwargs)
         if kwargs and (self.vectorized or self.has_natives):
             args, kwargs = self.bind(args, kwargs)
@@ -93,7 +93,7 @@ class HostTable(Table):
         def value(part: Part, xs: list) -> Any:
             return AsWritten(call, xs, part.batch).value()
 
-        return call.on_host(value, [xs], [], self.declared(args, kwargs))
+        return call.on_host(value, [xs], [], call.result_like(xs))
 
     def declared(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         like = self.result_like(*args, **kwargs)

@@ -325,8 +325,16 @@ def is_atom(value: object) -> bool:
     return opener(type(value)) is None
 
 
-def atoms(value: Any) -> list[Any]:
+def atoms(value: Any, depth: int = 0) -> list[Any]:
     """Everything inside `value` that is not a container."""
-    leaves: list[Any] = []
-    flatten(value, leaves, is_atom)
+    if (open_ := opener(cls := type(value))) is None:
+        return [value]
+    if depth > MAX_DEPTH:
+        raise NestingError
+    leaves = []
+    for child in value if cls is tuple else value.values() if cls is dict else open_(value)[1]:
+        if opener(type(child)) is None:
+            leaves.append(child)
+        else:
+            leaves += atoms(child, depth + 1)
     return leaves
