@@ -8,7 +8,6 @@ import numpy as np
 
 from rules.backends import backend_of, floating, like, quiet
 from rules.backends.arrays import LIBRARY, Array, F, Numeric
-from rules.backends.silence import ERROR_STATE, SILENT
 from rules.core.calls.transposition import transposed
 from rules.core.dispatch import debugging
 from rules.core.dispatch.registry import method_for, option_error, run_frule, unprojected_rrule
@@ -212,13 +211,9 @@ class Call(ArrayFree):
         """The cotangents of the arrays that are `wanted`."""
         if type(pullback) is UnaryPullback:
             return [masks.run_as(self.masked, self.live, pullback, cotangents[0])]
-        if type(pullback) is tuple or not (self.output_space is None or self._is_quiet()):
+        if type(pullback) is tuple or self.output_space is not None:
             return self.pull_lazily(pullback, cotangents)(wanted)
         return masks.run_as(self.masked, self.live, self._pull, pullback, cotangents, wanted)
-
-    def _is_quiet(self) -> bool:
-        """Whether `pull_lazily` would have no setting to refuse, and no warning to turn off."""
-        return self.found is not None and ERROR_STATE.get(None) is SILENT
 
     def _pull(self, pullback: Any, cotangents: Sequence[Any], wanted: Flags) -> list[Any]:
         return self._flattened(self._run_pullback(pullback, cotangents), wanted)
@@ -251,8 +246,8 @@ class Call(ArrayFree):
             bars = (*bars[:i], space.reduce_lazily(bars[i]), *bars[i + 1 :])
         return bars
 
-    def _flattened(self, bars: Sequence[Any], wanted: Flags) -> list[Any]:
-        """The cotangent of each array that is wanted, fitted to its space. No other is computed."""
+    def unpacked(self, bars: Sequence[Any], wanted: Flags) -> list[Any]:
+        """The part of a pullback's result that belongs to each array, which may be a thunk."""
         flat: list[Any] = [None] * len(wanted)
         for skeleton, bar in zip(self.args, bars[1:]):
             if type(skeleton) is Slot:
@@ -260,6 +255,11 @@ class Call(ArrayFree):
             elif type(skeleton) is Node and (all(wanted) or is_wanted(skeleton, wanted)):
                 unpack = functools.partial(unnest, skeleton, wanted=wanted, flat=flat)
                 fit(self.table.name, "result of the pullback", unpack, bar)
+        return flat
+
+    def _flattened(self, bars: Sequence[Any], wanted: Flags) -> list[Any]:
+        """The cotangent of each array that is wanted, fitted to its space. No other is computed."""
+        flat = self.unpacked(bars, wanted)
         for k, bar in enumerate(flat):
             if bar is None or not wanted[k]:
                 flat[k] = None

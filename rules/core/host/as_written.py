@@ -8,14 +8,12 @@ import numpy as np
 from rules.backends import backend_of
 from rules.backends.arrays import Array
 from rules.core.calls.call import Call, Flags
-from rules.core.dispatch import debugging
 from rules.core.host.callbacks import Shape
 from rules.core.host.kept_runs import Run
 from rules.core.primitives.state import watch
 from rules.core.values.arguments import is_numeric
 from rules.core.values.nesting import is_wanted, nest, spread
 from rules.core.values.purity import require_same
-from rules.core.values.spaces import space_of
 from rules.core.values.trees import Node, Slot, atoms, map_leaves
 
 
@@ -34,8 +32,6 @@ def _reordered(leaves: Sequence[Any], source: Any, target: Any) -> list[Any]:
 
     The two may differ because a rule may build a dict in another order than `result_like` does.
     """
-    if type(source) is Slot and type(target) is Slot:
-        return [*leaves]
     return spread([target], [nest(source, leaves)], [True] * len(leaves))
 
 
@@ -67,16 +63,6 @@ class AsWritten:
         self.call = Call(table.as_written, table.function, args, outer.kwargs, is_numeric)
         self.call.masked, self.call.live = outer.masked, outer.live
 
-    def _resolve(self) -> None:
-        """Let the call go straight to its rrule, if the types of the arguments choose one."""
-        call = self.call
-        if call.found or debugging.DEPTH or {*map(type, self.xs)} != {np.ndarray}:
-            return
-        if not call.kwargs or {Slot, Node}.isdisjoint(map(type, call.kwargs.values())):
-            args = call.arguments(self.xs)[0]
-            (found := call.table.resolve(args)).chosen(call.table, args)
-            call.found = found if found.rrule else None
-
     def _aligned(self, x: Array) -> Array:
         """`x`, with axes of length 1 inserted after the batch so that all arguments have one rank.
 
@@ -102,9 +88,8 @@ class AsWritten:
         return self._aligned(x)
 
     def has_rrule(self) -> bool:
-        self._resolve()
-        call, table = self.call, self.call.table
-        return bool(call.found or table.find("rrule", table.complete(call.arguments(self.xs)[0])))
+        table = self.call.table
+        return bool(table.find("rrule", table.complete(self.call.arguments(self.xs)[0])))
 
     def value(self) -> Any:
         table: Any = self.outer.table
@@ -120,15 +105,10 @@ class AsWritten:
 
     def rrule(self) -> tuple[list[Any], Run]:
         """The outputs, in the rule's order, and a `Run` that holds their pullback."""
-        self._resolve()
         ys, pullback = self.call.rrule(self.xs)
-        # The call trusts the cotangent of one array to fit, but it has the dtype that was declared.
-        space = space_of(ys[0]) if self.call.found and self.call.output_space is None else None
 
         def pull(vs: Sequence[Any], wanted: Flags) -> list[Any]:
             vs = _reordered(vs, self.outer.output, self.call.output)
-            if space and vs[0] is not None and not space.holds(vs[0]):
-                self.call.output_space = space
             bars = _dense(self.call.pull(pullback, vs, wanted), self.xs, wanted)
             if not self.batch:
                 return bars

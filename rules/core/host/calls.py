@@ -20,6 +20,7 @@ from rules.core.frameworks.configs import RuleConfig, frule_via_ad, rrule_via_ad
 from rules.core.host import kept_runs
 from rules.core.host.as_written import AsWritten, is_ndarray
 from rules.core.host.callbacks import Part, Spec, has_shape, on_host
+from rules.core.host.direct import first_run
 from rules.core.primitives.functions import plain_primitive
 from rules.core.values.arguments import is_floating
 from rules.core.values.nesting import nest, replace
@@ -33,7 +34,7 @@ from rules.core.values.tangents import (
     Thunk,
     add_tangents,
 )
-from rules.core.values.trees import Slot, atoms, map_leaves, rebuild
+from rules.core.values.trees import Slot, atoms, map_leaves
 
 _NEUTRAL = {Slot, int, float, bool, str, type(None)}
 
@@ -98,12 +99,10 @@ def _run(xs: list, *, call: HostCall) -> list:
     """Run the rrule on the host. It returns the outputs, then the token that finds its pullback."""
 
     def first(part: Part, xs: list) -> Any:
-        written, token = AsWritten(call, xs, part.batch), kept_runs.new_token(part.batch)
-        if not written.has_rrule():
-            return written.value(), token
-        ys, run = written.rrule()
-        part.held.append(kept_runs.file(token, run))
-        return rebuild(written.call.output, ys), token
+        (y, run), token = first_run(call, xs, part.batch), kept_runs.new_token(part.batch)
+        if run:
+            part.held.append(kept_runs.file(token, run))
+        return y, token
 
     like = call.result_like(xs), Spec([kept_runs.TOKEN_SIZE], np.dtype(np.int32))
     # Another package's adapter gives NumPy arrays, which are not copied on the way to the host.

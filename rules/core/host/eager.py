@@ -14,7 +14,8 @@ from rules.core.calls.call import Flags
 from rules.core.host import kept_runs
 from rules.core.host.as_written import AsWritten
 from rules.core.host.callbacks import checked_arrays, has_shape, spec_of
-from rules.core.values.trees import flatten, rebuild
+from rules.core.host.direct import first_run
+from rules.core.values.trees import flatten
 
 
 class EagerRun:
@@ -31,12 +32,7 @@ class EagerRun:
         self.call, likes = call, []
         call.output = flatten(call.result_like(arrays), likes, has_shape)
         self.specs = [spec_of(y, arrays) for y in likes]
-        written, self.run = AsWritten(call, xs), None
-        if written.has_rrule():
-            ys, self.run = written.rrule()
-            y = rebuild(written.call.output, ys)
-        else:
-            y = written.value()
+        y, self.run = first_run(call, xs)
         self.values = [*map(np.array, checked_arrays(call.table.name, y, call.output, self.specs))]
 
     @quiet
@@ -45,7 +41,8 @@ class EagerRun:
 
         `xs` yields new copies of the arrays, and is read only if the rule has to run again.
         """
-        self.call._refuse_settings(wanted)
+        if self.call.kwargs or self.run is None or self.call.table.parameters.options:
+            self.call._refuse_settings(wanted)
         if self.run is None or self.run.is_overwritten():
             written = AsWritten(self.call, [*xs])
             ys, run = written.rrule()

@@ -202,3 +202,30 @@ def test_a_hidden_tensor_and_a_changed_argument_are_refused():
     x += 1
     with pytest.raises(RuntimeError, match="inplace operation"):
         y.sum().backward()
+
+
+def test_containers_defaults_and_keywords():
+    def kernel(p, power=2, *, scale):
+        return scale * p["a"] * p["b"][0] ** power
+
+    f = rules.primitive(kernel, host=True, result_like=lambda p, *_, **__: p["a"])
+
+    @rules.rrule.register(f)
+    def _(p, power=2, *, scale):
+        y, a, b = kernel(p, power, scale=scale), p["a"], p["b"][0]
+        return y, lambda v: (NoTangent(), {"b": [v * power * y / b], "a": v * y / a}, NoTangent())
+
+    a, b = leaf(), leaf(3.0, dtype=torch.float32)
+    f({"a": a, "b": [b]}, scale=leaf(5.0).detach()).sum().backward()
+    assert_allclose(a.grad, 45)
+    assert_allclose(b.grad, 30 * X.sum())
+    with pytest.raises(TypeError, match="keyword-only argument 'scale'"):
+        f({"a": a, "b": [b]}, scale=b).sum().backward()
+
+
+def test_an_rrule_that_declines_leaves_the_frule():
+    f = rules.primitive(lambda x: x * x, host=True)
+    rules.frule.register(f)(lambda dots, x: (f(x), 2 * x * dots[1]))
+    rules.rrule.register(f)(lambda x: NotImplemented)
+    f(x := leaf()).sum().backward()
+    assert_allclose(x.grad, 2 * X)
