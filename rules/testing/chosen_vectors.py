@@ -8,14 +8,15 @@ import numpy as np
 from rules.authoring import Array, Numeric, is_zero
 from rules.backends import backend_of
 from rules.core.values.arguments import describe, is_numeric
+from rules.core.values.sparse_tensors import is_sparse_tensor
 from rules.core.values.tangents import unthunk
-from rules.core.values.trees import Node, Slot
+from rules.core.values.trees import Node, Slot, atoms
 from rules.testing.differences import size
 
 
 def _fitted(vector: Any, x: Numeric) -> Array:
-    if not is_numeric(vector):
-        raise ValueError(f"expected an array or a number, not a {describe(vector)}")
+    if not is_numeric(vector) or is_sparse_tensor(vector):
+        raise ValueError(f"expected a dense array or a number, not this {describe(vector)}")
     vector = backend_of(vector).to_numpy(vector)
     if vector.shape != np.shape(x):
         raise ValueError(f"shape {vector.shape} does not fit a value of shape {(*np.shape(x),)}")
@@ -39,12 +40,12 @@ def per_leaf(what: str, skeleton: Any, leaves: Sequence[Numeric], vector: Any) -
         elif type(skeleton) is Node:
             for pair in zip(skeleton.children, skeleton.layout.split_tangent(part)):
                 visit(*pair)
-        elif not leaves and is_numeric(part):
-            raise ValueError("its value is not floating, so it must be None")
+        elif not leaves and any(is_numeric(v) or hasattr(v, "shape") for v in atoms(part)):
+            raise ValueError("its value is not perturbed, so it must be None")
 
     try:
         visit(skeleton, vector)
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise ValueError(f"check_rule: wrong {what}: {error}") from None
     return flat
 

@@ -15,6 +15,7 @@ from rules.backends.arrays import LIBRARY
 from rules.core.dispatch.tables import Table
 from rules.core.values.arguments import inspect_arguments
 from rules.core.values.nesting import nest, spread
+from rules.core.values.sparse_tensors import is_sparse_tensor, stored_values, unpacked
 from rules.core.values.trees import Slot, flatten, map_leaves, rebuild
 from rules.testing.chosen_vectors import near_one, per_leaf, with_leaves
 
@@ -28,8 +29,8 @@ def is_perturbable(value: Any) -> bool:
 
 
 def host(x: Numeric) -> Array:
-    """A copy of x as a NumPy array in double precision."""
-    x = backend_of(x).to_numpy(x)
+    """A copy of x as a NumPy array in double precision. A sparse tensor gives its values."""
+    x = backend_of(x).to_numpy(stored_values(x) if is_sparse_tensor(x) else x)
     return x.astype(complex if x.dtype.kind == "c" else float)
 
 
@@ -77,7 +78,8 @@ class Problem:
     """The user's tangent of each argument. `directions` then has that of each leaf."""
 
     def __post_init__(self) -> None:
-        self.library = inspect_arguments(self.table.name, self.args)[0].library
+        table = self.table
+        self.library = inspect_arguments(table.name, self.args, None, table.takes)[0].library
         self.leaves: list[Numeric] = []
         self.labels: list[str] = []
         self.directions: list[Array] = []
@@ -91,7 +93,7 @@ class Problem:
 
     def _add(self, i: int, label: str) -> None:
         """Move the parts of an argument that are to be perturbed to `leaves`."""
-        skeleton, parts = leaves_of(self.args[i])
+        skeleton, parts = leaves_of(unpacked(self.table.name, self.args[i]))
         moving: Sequence[int] = range(len(parts))
         if self.chosen is not None:
             given = per_leaf(f"tangent of {label}", skeleton, parts, self.chosen[i])
@@ -113,6 +115,8 @@ class Problem:
         default_device = backend.device(backend.xp.empty(0))
 
         def move(x: Array) -> Array:
+            if is_sparse_tensor(x):
+                raise ValueError(f"check_rule: a sparse tensor cannot be moved to {library}")
             dtype = getattr(backend.xp, str(x.dtype).removeprefix("torch."))
             return backend.convert(backend_of(x).to_numpy(x).copy(), dtype, default_device)
 

@@ -11,6 +11,8 @@ from rules.backends import backend_of
 from rules.core.frameworks.configs import config_for
 from rules.core.primitives.wrapping import wrap
 from rules.core.tracing.gradients import jacobian
+from rules.core.values.sparse_tensors import is_sparse_tensor
+from rules.core.values.trees import atoms
 from rules.testing.problems import Problem, host, is_array, shaped_like
 from rules.testing.references import Reference
 from rules.testing.verdicts import Judge
@@ -57,6 +59,10 @@ def check_second_order(
     arrays = [x for x in problem.leaves if is_array(x)]
     if not (arrays and reference.values):
         return
+    if any(map(is_sparse_tensor, atoms(problem.args))):
+        if "rrule" not in modes:
+            raise ValueError("check_frule: torch's forward mode takes no sparse tensor at order=2")
+        modes = ["rrule"]
     backend, f = backend_of(*arrays), wrap(problem.table.function)
     real = backend.real_dtype(arrays[0].dtype)
     vectors = zip(problem.leaves, reference.directions, reference.other_directions)

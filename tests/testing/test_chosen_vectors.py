@@ -79,7 +79,7 @@ def test_python_numbers_and_an_invariant():
         ({"tangents": (S[0],)}, r"tangent of argument 0 \('A'\): shape \(2,\) does not fit"),
         ({"tangents": (1j * S,)}, "it is complex"),
         ({"tangents": (np.nan * S,)}, "not finite"),
-        ({"tangents": ((S, S),)}, "not a tuple"),
+        ({"tangents": ((S, S),)}, "not this tuple"),
         ({"tangents": (None,)}, "nothing would be checked"),
         ({"cotangent": S[0]}, "wrong cotangent: shape"),
         ({"cotangent": 0 * S}, "nothing would be checked"),

@@ -27,6 +27,11 @@ def _of_diagonals(x: Any) -> Coordinates:
     return Coordinates(x.data[is_entry], rows[is_entry], columns[is_entry], (m, n), refill)
 
 
+def from_coordinates(values: Any, rows: Any, columns: Any, shape: Any, form: str) -> Any:
+    """A sparse array in the format `form`, which shares no memory with `values`."""
+    return scipy.sparse.coo_array((np.array(values), (rows, columns)), shape).asformat(form)
+
+
 def coordinates(x: Any) -> Coordinates | None:
     if not scipy.sparse.issparse(x) or x.ndim != 2:
         return None

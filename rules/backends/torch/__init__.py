@@ -137,6 +137,10 @@ def cached(make: Callable[..., Array], *key: Any) -> Array:
     return make(*key) if is_recording() else _plain_constant(make, *key)
 
 
+def is_sparse(x: Array) -> bool:
+    return x.layout is not torch.strided and str(x.layout).startswith("torch.sparse")
+
+
 def defect(x: Array) -> str | None:
     if x.is_nested:
         return "a nested tensor"
@@ -146,7 +150,8 @@ def defect(x: Array) -> str | None:
 def is_tracked(x: Array) -> bool:
     if (x.requires_grad and torch.is_grad_enabled()) or torch.func.debug_unwrap(x) is not x:
         return True
-    return torch.autograd.forward_ad.unpack_dual(x).tangent is not None
+    # A sparse tensor can have no tangent, and torch raises if asked for it.
+    return not is_sparse(x) and torch.autograd.forward_ad.unpack_dual(x).tangent is not None
 
 
 def reads_tracked(run: Callable[[], object]) -> bool:

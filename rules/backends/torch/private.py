@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -34,6 +35,7 @@ try:
     _CheckpointFrame = checkpoint._CheckpointFrame
     _jit_is_tracing = torch._C._is_tracing
     bare_apply = vars(torch._C._FunctionBase)["apply"].__get__
+    outside_transforms = torch._C._DisableFuncTorch
     stored_indices = torch.Tensor._indices
     _running_node = torch._C._current_autograd_node
     keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
@@ -107,7 +109,14 @@ def is_pulled_back(x: torch.Tensor) -> bool:
     return False
 
 
+def uncompiled(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, of which Dynamo compiles no part. Dynamo is not imported just for this."""
+    return torch.compiler.disable(f) if "torch._dynamo" in sys.modules else f
+
+
 def has_tangent(x: torch.Tensor) -> bool:
+    if x.layout is not torch.strided and not x.is_nested:
+        return False  # A sparse tensor can have none, and torch raises if asked for it.
     with set_forward_grad_enabled(True):
         return dual_level_entered() and forward_ad.unpack_dual(x).tangent is not None
 

@@ -15,6 +15,7 @@ from rules.backends.arrays import Array
 from rules.backends.coordinates import Coordinates
 from rules.backends.torch import private
 
+is_recording = private.is_recording
 _COMPRESSED = torch.sparse_csr, torch.sparse_csc
 
 
@@ -79,7 +80,7 @@ class _Refilled(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, x_bar: Array) -> tuple[Array, None]:
-        return _entries_at(x_bar, _indices(ctx.pattern)), None
+        return entries_at(x_bar, _indices(ctx.pattern)), None
 
     @staticmethod
     def vmap(*args: Any) -> Any:
@@ -89,11 +90,12 @@ class _Refilled(torch.autograd.Function):
         )
 
 
-def _entries_at(x: Array, indices: Sequence[Array]) -> Array:
+def entries_at(x: Array, indices: Sequence[Array]) -> Array:
     """x[indices], for any layout and pattern."""
     if x.layout is torch.strided:
         return x[tuple(indices)]
-    x = x.coalesce() if x.is_sparse else x
+    if x.layout not in _COMPRESSED:
+        x = (x if x.is_sparse else x.to_sparse_coo()).coalesce()
     (stored, order), wanted = _flat(_indices(x), x.shape).sort(), _flat(indices, x.shape)
     values = _Values.apply(x)[order]
     # One more entry, a zero, stands for all that are not stored.
@@ -110,7 +112,7 @@ def _after_constructor(bars: Any, sources: Any) -> Any:
     x = private.saved_by_running_node("result").detach()
     if not (x.is_sparse or (x.layout in _COMPRESSED and x.ndim == 2)):
         return None  # torch raises for a batch, and for blocks.
-    return (_entries_at(sources[0], _indices(x)),)
+    return (entries_at(sources[0], _indices(x)),)
 
 
 def _after_values(bars: Any, sources: Any) -> Any:
@@ -155,7 +157,20 @@ def _require_valid(x: Array, rows: Array, columns: Array, in_order: bool) -> Non
         )
 
 
+def on_host(indices: Array) -> Array:
+    """A NumPy copy. No transform batches or differentiates indices, but `torch.func` wraps them."""
+    return torch.func.debug_unwrap(indices).numpy(force=True).copy()
+
+
 def coordinates(x: Array) -> Coordinates | None:
+    if private.transforms_active() and not (private.is_wrapped(x) or x.requires_grad):
+        # `torch.func` would wrap what is read from this constant, and cannot wrap CSR or CSC.
+        with private.outside_transforms():
+            return _coordinates(x)
+    return _coordinates(x)
+
+
+def _coordinates(x: Array) -> Coordinates | None:
     if not (x.is_sparse or x.layout in _COMPRESSED) or x.dense_dim():
         return None
     x = x.coalesce() if x.is_sparse else x

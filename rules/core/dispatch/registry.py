@@ -153,7 +153,7 @@ def prepare(
     table = table or Table(f)
     if kwargs:
         args, kwargs = table.respelled(args, kwargs)
-    inspect_arguments(table.name, (*args, *kwargs.values()) if kwargs else args)
+    inspect_arguments(table.name, (*args, *kwargs.values()) if kwargs else args, None, table.takes)
     return table, *table.bind(args, kwargs)
 
 

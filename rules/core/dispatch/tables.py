@@ -16,6 +16,7 @@ from rules.core.dispatch.methods import Methods, Rule, opted_out, signature_of
 from rules.core.dispatch.resolutions import Resolution, format_hint
 from rules.core.values.arguments import PRIMITIVES, describe
 from rules.core.values.registry_version import RegistryVersion
+from rules.core.values.sparse_tensors import is_sparse_tensor
 from rules.core.values.trees import ArrayFree
 
 
@@ -127,6 +128,18 @@ class Table(ArrayFree):
         methods, skip = next((m, k == "frule") for k in modes for m in self.lists(k) if m.any)
         rule = next(rule for rule, _ in methods.rules if rule is not opted_out)
         return Parameters(inspect.Signature([*inspect.signature(rule).parameters.values()][skip:]))
+
+    def takes(self, x: Array, args: Sequence[Any]) -> bool:
+        """Whether `x`, which is in `args` and is not dense, is a sparse tensor that may be passed.
+
+        A user's primitive takes one wherever it takes SciPy's sparse arrays.
+        """
+        if not (self.is_user_code and is_sparse_tensor(x)):
+            return False
+        if self.has_scalar_rule or is_ours(self.function):
+            return False
+        hints = map(self.parameters.array_hint, range(len(self.parameters.names)))
+        return not (self.is_declared and any(hint and a is x for a, hint in zip(args, hints)))
 
     def declared_type(self, position: int) -> Any:
         """The annotation of a primitive's parameter if it admits arrays, else `object`."""

@@ -19,6 +19,7 @@ from rules.core.values.arguments import is_floating, is_framework_array, is_nume
 from rules.core.values.masks import all_are_masks
 from rules.core.values.nesting import nest, spread
 from rules.core.values.purity import recorded, require_same
+from rules.core.values.sparse_tensors import is_sparse_tensor, scipy_example, unpacked
 from rules.core.values.tangents import (
     Dots,
     Forward,
@@ -33,7 +34,11 @@ class _AsNumpy(Table):
     """The same methods, chosen as if the framework's arrays were NumPy's."""
 
     def find(self, mode: str, args: tuple[Any, ...]) -> Rule | None:
-        return super().find(mode, map_leaves(lambda x: np.empty(()), args, is_framework_array))
+        return super().find(mode, map_leaves(_example, args, is_framework_array))
+
+
+def _example(x: Any) -> Any:
+    return scipy_example(x) if is_sparse_tensor(x) else np.empty(())
 
 
 class HostTable(Table):
@@ -138,6 +143,9 @@ def _flat_call(table: Table, args: Any, kwargs: Any, is_leaf: Any) -> tuple[Host
     leaves: list[Any] = []
     skeletons = [flatten(a, leaves, is_leaf) for a in args]
     keywords = {k: flatten(v, leaves, is_framework_array) for k, v in kwargs.items()}
+    if any(map(is_sparse_tensor, leaves)):
+        args, kwargs = unpacked(table.name, (args, kwargs))
+        return _flat_call(table, args, kwargs, is_leaf)
     return HostCall(table, table.function, skeletons, keywords), leaves
 
 

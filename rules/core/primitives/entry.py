@@ -26,6 +26,7 @@ from rules.core.values.arguments import (
 )
 from rules.core.values.purity import refuse_hidden_attributes, run_on_constants, snapshot
 from rules.core.values.registry_version import RegistryVersion
+from rules.core.values.sparse_tensors import is_sparse_tensor, unpacked
 from rules.core.values.trees import Slot, map_leaves, rebuild
 
 Args = tuple[Any, ...]
@@ -38,14 +39,20 @@ def _is_numpy_scalar(value: Any) -> bool:
     return isinstance(value, (np.generic, np.ndarray)) and value.ndim == 0
 
 
-def _inspect_and_enter(table: Table, kernel: Rule, args: Args, kwargs: Kwargs) -> Any:
+def _inspect_and_enter(
+    table: Table, kernel: Rule, args: Args, kwargs: Kwargs, has_sparse: bool = False
+) -> Any:
     """The general path of a call, which takes any arguments and makes every check."""
     if table.converts_arguments and any(others := [*map(conversion_of, args)]):
         return _inspect_and_enter(table, kernel, converted_arguments(others, args), kwargs)
     if table.uncovers and len(args) == 2:
         args = table.uncovers(*args), args[1]
     found, name, values = table.resolve(args, kwargs), table.name, (*args, *kwargs.values())
-    survey, arrays, opaque = inspect_arguments(name, values, found)
+    survey, arrays, opaque = inspect_arguments(name, values, found, table.takes)
+    if table.is_user_code and not has_sparse and any(map(is_sparse_tensor, arrays)):
+        # Dynamo gives up on a frame that holds one, and would compile each function below instead.
+        enter = BACKENDS["torch"].private.uncompiled(_inspect_and_enter)
+        return enter(table, kernel, args, kwargs, True)
     backend = BACKENDS[survey.library]
     if backend.is_strict and backend.is_strict():
         return backend.lenient(_inspect_and_enter)(table, kernel, args, kwargs)
@@ -62,7 +69,7 @@ def _inspect_and_enter(table: Table, kernel: Rule, args: Args, kwargs: Kwargs) -
     for value in opaque:
         refuse_hidden_attributes(name, value)
     if survey.library != "numpy" and ADAPTERS[survey.library].is_active(arrays):
-        return _differentiate(table, kernel, found, survey.library, args, kwargs)
+        return _differentiate(table, kernel, found, survey.library, args, kwargs, has_sparse)
     if (table.is_user_code or found.kernel) and (opaque or any(map(callable, values))):
         y = run_on_constants(name, kernel, args, kwargs)
     else:
@@ -96,7 +103,13 @@ def _enter_with_containers(
 
 
 def _differentiate(
-    table: Table, kernel: Rule, found: Resolution, library: str, args: Args, kwargs: Kwargs
+    table: Table,
+    kernel: Rule,
+    found: Resolution,
+    library: str,
+    args: Args,
+    kwargs: Kwargs,
+    has_sparse: bool = False,
 ) -> Any:
     """Take the arguments apart into a `Call` and its arrays, and hand those to the adapter.
 
@@ -122,6 +135,8 @@ def _differentiate(
             y = host.natives["kernel"].run(complete, kwargs)
             if y is not NotImplemented:
                 return y
+    if has_sparse:
+        args, kwargs = unpacked(table.name, (args, kwargs), constants=kind is not Call)
     arrays: list[Any] = []
     skeletons = [snapshot(a, arrays, library) for a in args]
     count = len(arrays)
@@ -134,6 +149,8 @@ def _differentiate(
         found.kernel and runs_user_code(found.kernel, args)
     )
     outputs = ADAPTERS[library].apply(call, arrays)
+    if has_sparse and any(map(is_sparse_tensor, outputs)):
+        raise TypeError(f"{table.name}: a sparse result has no derivative, so return its values")
     return rebuild(call.output, outputs)
 
 

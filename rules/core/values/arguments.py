@@ -1,7 +1,7 @@
 """Finding the arrays among a call's arguments, and refusing those that no rule can take."""
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import BuiltinFunctionType, EllipsisType, ModuleType, NoneType
 from typing import Any
 
@@ -100,13 +100,17 @@ def gathered(values: Iterable[Any], arrays: list[Array], depth: int = 0) -> bool
 
 
 def inspect_arguments(
-    name: str, values: Sequence[Any], survey: Survey | None = None
+    name: str,
+    values: Sequence[Any],
+    survey: Survey | None = None,
+    takes: Callable[[Array, Sequence[Any]], bool] | None = None,
 ) -> tuple[Survey, list[Array], list[Any]]:
     """Look inside the containers in `values`, and raise for an array that no rule can take.
 
     It returns the `Survey` of the contents, their arrays, and the objects that we cannot see into.
+    `takes(x, values)` may admit an array that is not dense.
     """
-    survey = survey or Survey(name, values)
+    given, survey = values, survey or Survey(name, values)
     if survey.nested and any([opener(type(values[i])) for i in survey.nested]):
         try:
             values = atoms(values)
@@ -115,6 +119,6 @@ def inspect_arguments(
         survey = Survey(name, values)
     arrays, defect = [values[i] for i in survey.arrays], BACKENDS[survey.library].defect
     for x in arrays:
-        if found := defect(x):
+        if (found := defect(x)) and not (takes and takes(x, given)):
             raise TypeError(f"{name}: expected a dense array of numbers, not {found}")
     return survey, arrays, [values[i] for i in survey.nested]

@@ -7,6 +7,7 @@ from typing import Any
 from rules.backends import BACKENDS, backend_of, is_complex, kind, quiet, real_part
 from rules.backends.arrays import LIBRARY, TRACED, Array, F
 from rules.core.values.registry_version import RegistryVersion
+from rules.core.values.sparse_tensors import opened
 from rules.core.values.tangents import (
     AbstractZero,
     MissingTangent,
@@ -212,6 +213,22 @@ class _StructureSpace(Space):
         return self.layout.build_tangent([getattr(child, how)(part) for child, part in parts])
 
 
+class _SparseSpace(Space):
+    """The matrices with a sparse tensor's pattern, which is read only once a tangent needs it."""
+
+    __slots__ = ("tensor",)
+
+    def __init__(self, tensor: Array) -> None:
+        self.tensor = tensor
+
+    def zero(self) -> Any:
+        return ZeroTangent()
+
+    def _fit(self, tangent: Any, how: str) -> Any:
+        layout, (values,) = opened("its argument", self.tensor).open()
+        return layout.build_tangent([space_of(values).accept(*layout.split_tangent(tangent))])
+
+
 _UNKNOWN, _DISCRETE = Space(), _Discrete()
 _REAL, _COMPLEX = _NumberSpace(False), _NumberSpace(True)
 
@@ -264,6 +281,8 @@ tangent_space.__dict__["register"] = _register_space
 def space_of(value: Any, depth: int = 0) -> Space:
     cls = type(value)
     if library := LIBRARY[cls]:
+        if library == "torch" and BACKENDS[library].is_sparse(value):
+            return _SparseSpace(value)
         return ArraySpace(value, BACKENDS[library])
     if cls is float or cls is int:
         return _REAL

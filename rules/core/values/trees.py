@@ -117,6 +117,21 @@ def fields_of(record: Any) -> dict[str, Any]:
 Opened = tuple[Layout, Sequence[Any]]
 
 
+class Unpacked:
+    """A value that has been opened beforehand, since its type does not show it to be a container.
+
+    Its layout builds the value itself, and not another `Unpacked`.
+    """
+
+    __slots__ = ("children", "layout")
+
+    def __init__(self, layout: Layout, children: Sequence[Any]) -> None:
+        self.layout, self.children = layout, children
+
+    def open(self) -> Opened:
+        return self.layout, self.children
+
+
 def _open_sequence(value: Sequence[Any]) -> Opened:
     return Layout(type(value), range(len(value))), value
 
@@ -245,6 +260,8 @@ def opener(cls: type) -> Callable[[Any], Opened] | None:
         return functools.partial(_open_registered, *_CONTAINERS[cls])
     if cls is list or issubclass(cls, tuple):
         return _open_sequence
+    if cls is Unpacked:
+        return Unpacked.open
     if cls in (dict, OrderedDict):
         return _open_mapping
     if not is_record(cls):
