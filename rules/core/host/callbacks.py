@@ -37,7 +37,7 @@ def has_shape(value: Any) -> bool:
     return is_numeric(value) or hasattr(value, "shape")
 
 
-def spec_of(like: Any, arrays: list[Array]) -> Spec:
+def spec_of(like: Any, arrays: Sequence[Array]) -> Spec:
     """The shape and dtype of `like`. A Python number means a scalar in the arrays' precision."""
     if hasattr(like, "shape"):
         return Spec(like.shape, like.dtype)

@@ -36,8 +36,9 @@ def first_run(call: Any, xs: list[Any], batch: Shape = ()) -> tuple[Any, Run | N
                 if error.function is not table.function:
                     raise
             else:
-                pull = masks.run_as, call.masked, call.live, _pull, call, xs, space_of(y), pullback
-                return y, Run(functools.partial(*pull), is_overwritten=watch(pullback))
+                held = call, xs, space_of(y), pullback
+                pull = functools.partial(masks.run_as, call.masked, call.live, _pull, *held)
+                return y, Run(pull, is_overwritten=watch(pullback))
     written = AsWritten(call, xs, batch)
     if not written.has_rrule():
         return written.value(), None

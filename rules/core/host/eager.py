@@ -29,7 +29,8 @@ class EagerRun:
 
     @quiet
     def __init__(self, call: Any, arrays: Sequence[Array], xs: list[Array]) -> None:
-        self.call, likes = call, []
+        likes: list[Any] = []
+        self.call = call
         call.output = flatten(call.result_like(arrays), likes, has_shape)
         self.specs = [spec_of(y, arrays) for y in likes]
         y, self.run = first_run(call, xs)
