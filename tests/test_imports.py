@@ -38,6 +38,7 @@ for rule_set in "rules.special", "rules.fft":
 in_order("rules.implicit", "", *TOOLS, "rules.base", "rules.linalg")
 for name in "torch", "jax":
     in_order(f"adapters.{name}", "", "rules.adapting", f"rules.backends.{name}")
+ALLOWED["adapters.torch"] += ("rules.linalg",)  # For the classes in saved graphs.
 ALLOWED["adapters.torch.overriding"] = (*ALLOWED["adapters.torch"], "rules.translations")
 ALLOWED["adapters.jax.mirrors"] = (*ALLOWED["adapters.jax"], "rules.translations")
 ALLOWED["adapters.jax.exporting"] = ("rules.linalg",)

@@ -7,17 +7,26 @@ import torch
 from adapters.torch.configs import TorchConfig
 from adapters.torch.exporting import capture, is_capturing
 from adapters.torch.host import ReverseOnHost, can_keep
+from adapters.torch.named_calls import export as export
 from adapters.torch.overriding.mode import Override, override
 from adapters.torch.purity import awaits_backward, moves
 from adapters.torch.reverse import Reverse
 from adapters.torch.transforms import Keeping, Stateless, Transformable
+from rules import linalg
 from rules.adapting import Call, hidden_error, wrap
 from rules.backends.torch import private
+from rules.linalg.structures.structure import register_structures
 
 __all__ = ["config", "override", "wrap"]
 
 for _stored in Override, TorchConfig, override:
     _stored.__module__ = __name__  # Pickles name the public package.
+
+# A saved graph names the classes of its inputs and outputs, and torch must know them to load it.
+register_structures()
+for _stored in vars(linalg).values():
+    if isinstance(_stored, type):
+        private.allow_in_saved_graphs(_stored)
 
 config = TorchConfig()
 """The `RuleConfig` that differentiates with torch, for `rrule_via_ad` and `frule_via_ad`."""

@@ -2,7 +2,8 @@
 
 These graphs keep no `autograd.Function`. So a graph holds the kernel's own operations, and then the
 operator `by_rule`, which puts the rule in the place of their history. That operator is
-`CompositeImplicitAutograd`, so lowering the graph for inference removes it.
+`CompositeImplicitAutograd`, so lowering the graph for inference removes it. A kernel that needs
+Python when it runs is exported by `named_calls` instead.
 """
 
 import threading

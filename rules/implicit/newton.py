@@ -135,7 +135,8 @@ def newton(
     """
     residual = Residual(packing.on_vectors(f), False, start, packing)
     first = _newton(config, problem, f, residual, start)
-    if routines.is_tracked(first.converged) or packing.size > LARGEST_MATRIX or first.converged:
+    is_unknown = routines.is_tracked(first.converged) or not routines.has_values(first.converged)
+    if is_unknown or packing.size > LARGEST_MATRIX or first.converged:
         return first
     second = _newton(config, problem, f, residual, _by_scipy(residual))
     return second if second.converged else first

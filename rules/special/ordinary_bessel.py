@@ -1,16 +1,20 @@
 """The Bessel functions of real order, differentiable to any order in both arguments."""
 
+import functools
+
 from rules._internal import routines
 from rules.authoring import Array, Numeric, elementwise, namespace
 from rules.special import ordinary_bessel_kernels as kernels
 from rules.special.evaluation import evaluate, require_real
 
 
+def _run(name: str, m: int, n: int, v: Array, x: Array) -> list[Array]:
+    return [kernels.derivative(v, x, name, m, n)]
+
+
 def _on_host(v: Array, x: Array, name: str, m: int = 0, n: int = 0) -> Array:
     v, x = namespace(v, x).broadcast_arrays(v, x)
-    return routines.call_on_host(lambda v, x: [kernels.derivative(v, x, name, m, n)], [x], [v, x])[
-        0
-    ]
+    return routines.call_on_host(functools.partial(_run, name, m, n), [x], [v, x])[0]
 
 
 @elementwise(

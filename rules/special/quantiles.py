@@ -15,13 +15,14 @@ from rules.special.evaluation import evaluate, require_real
 from rules.special.gamma import betaln, gammaln
 
 
-def _on_host(kernel: Callable[..., Array], *arrays: Array) -> Array:
-    def run(*xs: Array) -> list[Array]:
-        xs = np.broadcast_arrays(*xs)
-        return [kernel(*[x.astype(float).ravel() for x in xs]).reshape(xs[0].shape)]
+def _run(kernel: Callable[..., Array], *arrays: Array) -> list[Array]:
+    xs = np.broadcast_arrays(*arrays)
+    return [kernel(*[x.astype(float).ravel() for x in xs]).reshape(xs[0].shape)]
 
+
+def _on_host(kernel: Callable[..., Array], *arrays: Array) -> Array:
     broadcast = namespace(*arrays).broadcast_arrays(*arrays)
-    return routines.call_on_host(run, broadcast[:1], broadcast)[0]
+    return routines.call_on_host(functools.partial(_run, kernel), broadcast[:1], broadcast)[0]
 
 
 def _in_probability(

@@ -184,7 +184,9 @@ def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
     """
     kept = x.ndim - len(axes)
     trailing = axes and sorted(a % x.ndim for a in axes) == list(range(kept, x.ndim))
-    if x.is_complex() or not trailing or not x.is_contiguous() or x.numel() < 1 << 15:
+    # Comparing a symbolic size would tie the graph to one side of the bound.
+    is_large = type(x.numel()) is int and x.numel() >= 1 << 15
+    if x.is_complex() or not (trailing and is_large and x.is_contiguous()):
         return accurate_sum(x.real.square() + x.imag.square() if x.is_complex() else x * x, axes)
     rows = x.flatten(kept)
     whole = rows.shape[-1] // _RUN * _RUN

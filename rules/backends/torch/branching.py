@@ -14,7 +14,7 @@ from rules.backends import filled
 from rules.backends.arrays import Array, Numeric
 from rules.backends.torch import private
 from rules.backends.torch.buffers import is_spare
-from rules.backends.torch.operators import call_as_operator, overwrite_unless
+from rules.backends.torch.operators import call_as_operator, note, overwrite_unless
 from rules.backends.torch.private import is_recording
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -161,6 +161,16 @@ def require(flags: Array, error: Exception, *numbers: Any) -> Array | None:
 
 
 def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:
-    while flags if type(flags := going(state)) is bool else debug_unwrap(flags).any():
+    while (flags := going(state)) is not False:
+        if flags is not True:
+            flags = debug_unwrap(flags)
+            if not holds_data(flags) and note(step):
+                return step(state)  # Only the shapes are wanted, which no later step changes.
+            if not holds_data(flags) and private.is_exporting():
+                raise RuntimeError(
+                    "torch.export cannot record a loop that runs until its values converge"
+                )
+            if not flags.any():
+                break
         state = step(state)
     return state

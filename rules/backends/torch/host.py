@@ -10,7 +10,7 @@ import torch
 from rules.backends.arrays import Array, Numeric
 from rules.backends.torch import private
 from rules.backends.torch.branching import holds_data, is_recording
-from rules.backends.torch.operators import call_as_operator
+from rules.backends.torch.operators import call_as_operator, note
 
 Tensors = tuple[Array, ...]
 
@@ -82,6 +82,8 @@ def _empty(*xs: Array, ndim: int, specs: Any, home: torch.device) -> Tensors:
 def call_on_host(
     f: Callable[..., Sequence[Array]], likes: Sequence[Any], arrays: Sequence[Array]
 ) -> Sequence[Array]:
+    if not private.transforms_active() and note(f):  # The sizes may be symbols, and stay so.
+        return [torch.empty(y.shape, dtype=_dtype(y.dtype), device=device(*arrays)) for y in likes]
     specs = tuple((tuple(map(int, y.shape)), _dtype(y.dtype)) for y in likes)
     results: Any = {"specs": specs, "home": device(*arrays)}
     empty = functools.partial(_empty, ndim=arrays[0].ndim, **results)

@@ -17,12 +17,30 @@ from rules.backends.torch.private import makes_graph
 # An operator takes only tensors and literals, so functions travel as their key in this table.
 _FUNCTIONS: dict[str, tuple[Callable[..., Any], ...]] = {}
 _DEFINING = threading.Lock()
+_NOTED = threading.local()
 # The functions read values on the host, which a CUDA graph cannot record.
-_TAGS = (torch.Tag.cudagraph_unsafe,)
+TAGS = (torch.Tag.cudagraph_unsafe,)
 
 
 def _functions(key: str) -> tuple[Callable[..., Any], ...]:
     return _FUNCTIONS.get(key) or _FUNCTIONS.setdefault(key, named(key))
+
+
+@contextlib.contextmanager
+def noting() -> Iterator[list[Any]]:
+    """Yield a list that gets the functions which a graph made meanwhile would have to call."""
+    before, _NOTED.functions = getattr(_NOTED, "functions", None), []
+    try:
+        yield _NOTED.functions
+    finally:
+        _NOTED.functions = before
+
+
+def note(f: Callable[..., Any]) -> bool:
+    """Add `f` to the list of `noting`, and return whether there is one."""
+    if (noted := getattr(_NOTED, "functions", None)) is not None:
+        noted.append(f)
+    return noted is not None
 
 
 def _label(f: Any) -> str:
@@ -38,7 +56,7 @@ def _keyed(*functions: Callable[..., Any]) -> Iterator[str]:
     A graph may be saved, so its string must never come to mean other functions, in any process.
     Outside a trace the entry is removed afterwards.
     """
-    if makes_graph():
+    if not note(functions[0]) and makes_graph():
         key = name_of(functions) or f"{_label(functions[0])} {uuid.uuid4().hex}"
         _FUNCTIONS[key] = functions
         yield key
@@ -50,15 +68,15 @@ def _keyed(*functions: Callable[..., Any]) -> Iterator[str]:
         del _FUNCTIONS[key]
 
 
-def _dense(results: Any, arrays: Sequence[Array]) -> Any:
+def dense(results: Any, arrays: Sequence[Array]) -> Any:
     """The results as contiguous tensors that share no memory with the `arrays`.
 
     The compiler assumes the strides of the fake result, and forbids an output that aliases an
     input.
     """
     if isinstance(results, tuple):
-        dense = tuple(_dense(y, arrays) for y in results)
-        return dense if len(dense) > 1 else dense[0]
+        ys = tuple(dense(y, arrays) for y in results)
+        return ys if len(ys) > 1 else ys[0]
     storage = results.untyped_storage()
     if any(storage is x.untyped_storage() for x in arrays):
         return results.clone(memory_format=torch.contiguous_format)
@@ -71,12 +89,12 @@ def _operator(inputs: int, outputs: int) -> Any:
     parameters = ", ".join(f"Tensor x{i}" for i in range(inputs))
     operator = torch.library.custom_op(
         f"chainrules::call_{inputs}_{outputs}",
-        lambda key, *arrays: _dense(_functions(key)[0](*arrays), arrays),
+        lambda key, *arrays: dense(_functions(key)[0](*arrays), arrays),
         mutates_args=(),
         schema=f"(str key, {parameters}) -> ({', '.join(['Tensor'] * outputs)})",
-        tags=_TAGS,
+        tags=TAGS,
     )
-    operator.register_fake(lambda key, *arrays: _dense(_functions(key)[1](*arrays), arrays))
+    operator.register_fake(lambda key, *arrays: dense(_functions(key)[1](*arrays), arrays))
 
     @operator.register_vmap
     def _(info: Any, dims: Sequence[int | None], key: str, *arrays: Array) -> Any:
@@ -110,7 +128,7 @@ def call_as_operator(
         return operator(key, *arrays)
 
 
-@torch.library.custom_op("chainrules::overwrite_unless", mutates_args=["result"], tags=_TAGS)
+@torch.library.custom_op("chainrules::overwrite_unless", mutates_args=["result"], tags=TAGS)
 def _overwrite_unless(
     sound: torch.Tensor, result: torch.Tensor, key: str, arrays: list[torch.Tensor]
 ) -> None:

@@ -11,7 +11,10 @@ from torch._functorch import eager_transforms
 from torch.autograd import forward_ad
 from torch.utils import _pytree, checkpoint
 
+from rules.backends.torch.names import name_of, named
+
 try:
+    _register_namedtuple = _pytree._register_namedtuple
     transforms_active = torch._C._are_functorch_transforms_active
     any_autocast_enabled = torch._C._is_any_autocast_enabled
     is_alias_of = torch._C._is_alias_of
@@ -32,6 +35,16 @@ try:
     _pop_hooks = torch._C._autograd._pop_saved_tensors_default_hooks
     _push_hooks = torch._C._autograd._push_saved_tensors_default_hooks
     function_modes = torch.overrides._get_current_function_mode_stack
+    _without_function_modes = torch._C.DisableTorchFunction
+    _set_excluded = torch._C._SetExcludeDispatchKeyGuard
+    _DIFFERENTIATING = [
+        getattr(torch._C.DispatchKey, key)
+        for key in (
+            *("AutogradFunctionality", "AutogradOther", "ADInplaceOrView", "FuncTorchBatched"),
+            *("FuncTorchDynamicLayerFrontMode", "FuncTorchDynamicLayerBackMode"),
+            *("FuncTorchGradWrapper", "FuncTorchVmapMode"),
+        )
+    ]
     _CheckpointFrame = checkpoint._CheckpointFrame
     _jit_is_tracing = torch._C._is_tracing
     bare_apply = vars(torch._C._FunctionBase)["apply"].__get__
@@ -64,7 +77,43 @@ def pytree_functions(cls: type) -> tuple[Any, Any] | None:
 
 
 def register_pytree(cls: type, flatten: Any, unflatten: Any) -> None:
-    _pytree.register_pytree_node(cls, flatten, lambda children, static: unflatten(static, children))
+    """Register a dataclass, with what `torch.export` needs to take it and to save it.
+
+    The static part is the names of all its fields, and the static fields as pairs.
+    """
+
+    def with_keys(record: Any) -> tuple[list[Any], Any]:
+        children, static = flatten(record)
+        keys = [_pytree.GetAttrKey(name) for name in static[0] if name not in dict(static[1])]
+        return [*zip(keys, children)], static
+
+    def dumped(static: Any) -> str:
+        if (name := name_of(static)) is None:
+            raise TypeError(
+                f"{cls.__name__}: a saved graph can hold only literals and module-level "
+                f"functions, not {dict(static[1])}"
+            )
+        return name
+
+    _pytree.register_pytree_node(
+        cls,
+        flatten,
+        lambda children, static: unflatten(static, children),
+        serialized_type_name=f"{cls.__module__}.{cls.__qualname__}",
+        to_dumpable_context=dumped,
+        from_dumpable_context=named,
+        flatten_with_keys_fn=with_keys,
+    )
+
+
+def allow_in_saved_graphs(cls: type) -> None:
+    """Let a saved graph take or return this named tuple or pytree.
+
+    The file holds example inputs, which torch would otherwise load by unpickling anything.
+    """
+    if issubclass(cls, tuple):
+        _register_namedtuple(cls, serialized_type_name=f"{cls.__module__}.{cls.__qualname__}")
+    torch.serialization.add_safe_globals([cls])
 
 
 def is_recording() -> bool:
@@ -83,6 +132,25 @@ def makes_graph() -> bool:
 def is_exporting() -> bool:
     """Whether `torch.export` or `torch.jit.trace` is at work."""
     return _jit_is_tracing() or (_is_key_included(_PRE_DISPATCH) and torch.compiler.is_exporting())
+
+
+@contextlib.contextmanager
+def unrecorded() -> Iterator[None]:
+    """Keep what runs on the fake tensors of `torch.export` out of its graph."""
+    # Importing this takes long, and `torch.export` has done so.
+    from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+
+    with _without_function_modes(), disable_proxy_modes_tracing():
+        yield
+
+
+@contextlib.contextmanager
+def able_to_differentiate() -> Iterator[None]:
+    """Turn autograd and `torch.func` on again inside an operator, where torch has them off."""
+    with contextlib.ExitStack() as stack:
+        for key in _DIFFERENTIATING:
+            stack.enter_context(_set_excluded(key, False))
+        yield
 
 
 def is_intercepted() -> bool:

@@ -131,8 +131,9 @@ class HostTable(Table):
 def _broadcast_like(*args: Any, **kwargs: Any) -> Any:
     operands = list(filter(is_numeric, atoms(args)))
     backend = backend_of(*operands)
-    try:
-        shape = np.broadcast_shapes(*[getattr(x, "shape", ()) for x in operands])
+    first, *rest = [x.shape for x in operands if getattr(x, "shape", ())] or [()]
+    try:  # NumPy would fix a size that is a symbol.
+        shape = first if all(first == s for s in rest) else np.broadcast_shapes(first, *rest)
     except ValueError:
         return None
     dtype = backend.result_type(*operands)

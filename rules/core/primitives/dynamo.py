@@ -19,6 +19,7 @@ import numpy as np
 from rules.backends.arrays import F
 from rules.core.dispatch import debugging
 from rules.core.dispatch.tables import known_table
+from rules.core.frameworks.adapters import ADAPTERS
 from rules.core.primitives.state import LITERALS, checksum, reached, users_functions
 from rules.core.values import masks
 from rules.core.values.arguments import PRIMITIVES, is_framework_array
@@ -263,10 +264,14 @@ def hide_from_dynamo(
     The graph is compiled again when the state changes that a user's methods in `table` read.
     """
 
+    def export(args: Any, kwargs: Any) -> Any:
+        return ADAPTERS["torch"].export(table, enter, args, kwargs)
+
     def in_graph(is_masked: bool, *packed: Any) -> Any:
         args, kwargs = map_leaves(_unpack, packed, _is_packed)
         tensors: list[Any] = []
-        y = masks.run_as(is_masked, None, enter, args, kwargs)
+        is_exported = table and sys.modules["torch"].compiler.is_exporting()
+        y = masks.run_as(is_masked, None, export if is_exported else enter, args, kwargs)
         _HELD.plan = _as_plan(flatten(y, tensors, is_framework_array))
         return tuple(tensors)
 
@@ -277,8 +282,10 @@ def hide_from_dynamo(
 
     def function(*args: Any, **kwargs: Any) -> Any:
         torch = sys.modules.get("torch")
-        if torch is None or not torch.compiler.is_dynamo_compiling():
+        if torch is None:
             return enter(args, kwargs)
+        if not torch.compiler.is_dynamo_compiling():
+            return (export if table and torch.compiler.is_exporting() else enter)(args, kwargs)
         # After a break, Dynamo skips a call whose tensors are all inside objects, and would compile
         # each function that dispatch runs instead. It skips no function that names NumPy.
         _: object = np

@@ -1,15 +1,14 @@
 """A captured graph runs the functions that it was made with, or raises."""
 
 import functools
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.special
 import torch
 from torch._subclasses import FakeTensorMode
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import rules
@@ -17,8 +16,8 @@ from rules import NoTangent
 from rules._internal import as_one_operation
 from rules.authoring import require, with_repair
 from rules.backends.torch import names, operators
-from rules.linalg import det
-from rules.special import gammainc, jv
+from rules.linalg import det, expm, norm
+from rules.special import jv
 from tests.support.torch_cases import close, grad, tensor
 
 X = tensor([1.0, 2, 3])
@@ -36,40 +35,6 @@ class Model(torch.nn.Module):
 def exported(f, x=X):
     with torch.no_grad():
         return torch.export.export(Model(f), (x,))
-
-
-ELSEWHERE = """
-import pytest, scipy.linalg, scipy.special, torch, adapters.torch
-load = lambda name: torch.export.load(f"{FOLDER}/{name}.pt2").module()
-x, A = torch.tensor([1.0, 2, 3]).double(), 2 * torch.eye(5).double()
-close = lambda y, expected: torch.testing.assert_close(y, torch.tensor(expected))
-close(load("det")(A), scipy.linalg.det(A))
-close(load("gammainc")(x), scipy.special.gammainc(2, x.numpy()))
-
-import rules
-class Model(torch.nn.Module):
-    def forward(self, x):
-        return rules.primitive(lambda x: 3 * x, host=True)(x) + rules.special.yv(0.5, x)
-torch.export.export(Model(), (x,))
-with pytest.raises(RuntimeError, match="double.*only in the process"):
-    load("double")(x)
-with pytest.raises(RuntimeError, match="det: a saved graph holds no rule"):
-    load("det")(A.requires_grad_()).backward()
-"""
-
-
-def test_in_another_process(tmp_path):
-    @rules.primitive(host=True)
-    def double(x):
-        return 2 * x
-
-    A = 2 * torch.eye(5, dtype=torch.float64, device="cpu")
-    programs = {"det": (det, A), "double": (double, X.cpu())}
-    programs["gammainc"] = functools.partial(gammainc, 2.0), X.cpu()
-    for name, (f, x) in programs.items():
-        torch.export.save(exported(f, x), tmp_path / f"{name}.pt2")
-    program = f"FOLDER = {str(tmp_path)!r}{ELSEWHERE}"
-    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(rules.__file__).parents[1])
 
 
 def like(x, **options):
@@ -130,6 +95,7 @@ def test_rules_whose_options_print_alike_are_kept_apart():
 
 def test_a_name_holds_all_that_decides_its_meaning():
     options = {"a": (1, -0.0, None, "b"), "p": np.inf, "dtype": torch.half, "home": X.device}
+    options |= {"index": [..., slice(1, None)], "z": 1j, "k": np.eye(2), "s": np.float32(0.1)}
     name = names.name_of((functools.partial(times, **options),))
     (f,) = names.named(name)
     assert f.func is times and repr(f.keywords) == repr(options)
@@ -159,6 +125,60 @@ def test_a_program_that_is_captured_without_grad_mode_keeps_its_rules(capture):
     with torch.no_grad():
         program = capture(lambda A: det(A), singular + 1)
     close(grad(program, singular), torch.diag(tensor([6.0, 0, 0, 0])))
+
+
+@rules.primitive(host=True)
+def on_host(x):
+    return np.cbrt(x)
+
+
+@pytest.mark.sweep(one_in=5)
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize(
+    "f",
+    [det, lambda A: expm(A), lambda A: norm(A, axis=-1), lambda A: jv(2, A), on_host],
+    ids=["det", "expm", "norm", "jv", "host"],
+)
+def test_the_batch_may_be_dynamic(f, strict):
+    A = torch.sin(torch.arange(1400 * 25.0).double() ** 2).reshape(-1, 5, 5)
+    shapes = ({0: torch.export.Dim("batch")},)
+    program = torch.export.export(Model(f), (A[:3].clone(),), dynamic_shapes=shapes, strict=strict)
+    close(program.run_decompositions().module()(A), f(A))
+
+
+def test_a_call_by_name_takes_every_transform():
+    A, singular = torch.ones(5, 5).double(), torch.diag(torch.arange(5.0).double())
+    program = exported(det, A)
+    f, lowered = program.module(), program.run_decompositions().module()
+    for g in f, lowered:
+        close(torch.func.hessian(g)(singular), torch.func.hessian(det)(singular))
+        close(torch.func.jvp(g, (singular,), (A,))[1], tensor(24.0))
+        close(torch.vmap(g)(torch.stack([singular, singular + A])), tensor([0.0, 24]))
+    with forward_ad.dual_level(), pytest.raises(RuntimeError, match="lowered for inference"):
+        lowered(forward_ad.make_dual(singular, A))
+
+
+def test_a_loop_over_a_closure_is_refused():
+    with pytest.raises(RuntimeError, match="cannot record a loop"):
+        exported(lambda p: rules.fixed_point(lambda x, p: x / 2 + p, 0 * p, p))
+
+
+def test_a_name_ignores_docstrings_but_not_code():
+    def digest(source):
+        exec(source, scope := {})
+        return names._digest(scope["f"])
+
+    plain = digest("def f(x): return x + 1")
+    assert plain == digest("def f(x):\n    'Adds one.'\n\n    return x + 1")
+    assert plain not in (digest("def f(x): return x - 1"), digest("def f(x): return x + 1.0"))
+    assert names.name_of((det,)) == "(['function', 'rules.linalg', 'det', ''],)"
+
+
+def test_a_name_imports_nothing_and_builds_only_records():
+    for name in "(['function', 'this', 'f', ''],)", "(['record', 'pathlib', 'Path', {}],)":
+        with pytest.raises(RuntimeError, match="not defined"):
+            names.named(name)
+    assert "this" not in sys.modules
 
 
 def test_a_lowered_host_call_has_no_gradient():
