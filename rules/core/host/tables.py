@@ -1,5 +1,6 @@
 """The table of a host primitive, which adapts its NumPy rules to a framework's arrays."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from rules.backends import backend_of
+from rules.core.calls.call import Call
 from rules.core.dispatch.methods import Methods, Rule, opted_out
 from rules.core.dispatch.tables import Table
 from rules.core.host.as_written import AsWritten, is_ndarray
 from rules.core.host.callbacks import Part, Spec, has_shape, mismatch
 from rules.core.host.calls import HostCall
 from rules.core.host.likes import settled
+from rules.core.host.native_calls import HostsTurn, NativeCall
 from rules.core.host.natives import Natives, libraries_named
 from rules.core.primitives.state import watch
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
@@ -43,6 +46,7 @@ def _example(x: Any) -> Any:
 
 class HostTable(Table):
     call_type = HostCall
+    serves_native_call = False
 
     def __init__(self, kernel: Callable[..., Any], result_like: Any, vectorized: bool) -> None:
         super().__init__(kernel)
@@ -69,8 +73,22 @@ class HostTable(Table):
         self.natives[mode].add(method, types, libraries)
         return "numpy" not in libraries
 
-    def has_native_rule(self, args: tuple[Any, ...]) -> bool:
-        return any(self.natives[mode].matches(args) for mode in ("rrule", "frule"))
+    def differentiate_natively(self, apply: Any, call: Call, arrays: list[Any]) -> Any:
+        """The result of a call that is differentiated, or `NotImplemented` to leave it to the host."""
+        args, kwargs = call.arguments(arrays)
+        args = self.complete(args)
+        has_rrule = bool(self.natives["rrule"].matches(args))
+        if not (has_rrule or self.natives["frule"].matches(args)):
+            # The framework follows a kernel that has no rule.
+            return (
+                NotImplemented if self.answers(args) else self.natives["kernel"].run(args, kwargs)
+            )
+        table = copy.copy(self)
+        table.serves_native_call, table.as_written = True, self.as_written
+        native = NativeCall(table, call.kernel, call.args, call.kwargs)
+        on_host = not has_rrule and bool(self._host_rule("rrule", args))
+        outputs = native.applied(apply, arrays, on_host)
+        return rebuild(native.output, outputs)
 
     def after(self, mode: str, method: Rule, types: Any = None) -> Table:
         rest = super().after(mode, method, types)
@@ -117,6 +135,8 @@ class HostTable(Table):
         args = given[mode == "frule" :]
         if (rule := self._host_rule(mode, args)) is None or rule is opted_out:
             raise self.declined(mode, args)
+        if mode == "rrule" and self.serves_native_call:
+            raise HostsTurn
         return rule(*given, **kwargs)
 
     def _host_rule(self, mode: str, args: tuple[Any, ...]) -> Rule | None:

@@ -126,15 +126,6 @@ def _differentiate(
     if found.body and not (table.has_methods if unwraps else any(rules.values())):
         return debugging.named(table, found.body)(*given[0], **given[1])
     kind = (library != TRACED and table.call_type) or Call
-    if table.has_natives:
-        host: Any = table
-        complete = table.complete(args)
-        if host.has_native_rule(complete):
-            kind = Call
-        elif not table.answers(args):  # The framework follows a kernel that has no rule.
-            y = host.natives["kernel"].run(complete, kwargs)
-            if y is not NotImplemented:
-                return y
     if has_sparse:
         args, kwargs = unpacked(table.name, (args, kwargs), constants=kind is not Call)
     arrays: list[Any] = []
@@ -148,6 +139,11 @@ def _differentiate(
     call.is_foreign = table.is_user_code or bool(
         found.kernel and runs_user_code(found.kernel, args)
     )
+    if table.has_natives and library != TRACED:
+        host: Any = table
+        y = host.differentiate_natively(ADAPTERS[library].apply, call, arrays)
+        if y is not NotImplemented:
+            return y
     outputs = ADAPTERS[library].apply(call, arrays)
     if has_sparse and any(map(is_sparse_tensor, outputs)):
         raise TypeError(f"{table.name}: a sparse result has no derivative, so return its values")

@@ -71,7 +71,7 @@ CASES = [
     (ALL[1:], ALL, ALL[1:], {"default rrule", "default frule"}),
     (ALL[1:], ["kernel"], ALL, {"default rrule", "default frule"}),
     (ALL[1:], ["rrule"], (), {"native rrule", "default frule"}),
-    (ALL[1:], ["frule"], (), {"default rrule", "native frule", "default frule"}),
+    (ALL[1:], ["frule"], (), {"default rrule", "native frule"}),
     (["rrule"], ALL[:2], (), {"native rrule"}),
     (["rrule"], ALL, ALL, {"default rrule"}),
     (["frule"], ALL, ALL, {"default frule"}),
@@ -91,6 +91,8 @@ def test_the_most_specific_method_that_serves_runs(
         native = ALL[1:]  # Otherwise the framework would differentiate the kernel.
     f, ran = scaled_cube(host, default, native, declines)
     np.testing.assert_allclose([np.asarray(y) for y in slopes(f, library)], EXPECTED, rtol=1e-6)
+    if native == ["frule"]:
+        ran.discard("default frule")  # It may differentiate the default rrule's value.
     assert {name for name in ran if "kernel" not in name} == expected
     if "kernel" in native and "kernel" not in declines and "default" not in str(expected):
         assert "default kernel" not in ran
@@ -116,6 +118,48 @@ def test_a_number_in_a_container_is_converted():
 
     program = jax.jit(lambda x: f((x, 2.0, 3)))
     assert program(1.0) == 8 and "callback" not in program.lower(1.0).as_text()
+
+
+def test_after_a_decline_the_hosts_pullback_runs_once_for_all_arguments():
+    f, runs = scaled_cube(default=(), native=ALL, declines=ALL)[0], []
+
+    @rules.rrule.register(f)
+    def _(x: Array, a: Array):
+        def pullback(y_bar):
+            runs.append(y_bar)
+            return NoTangent(), 3 * a * x * x * y_bar, x**3 * y_bar
+
+        return f(x, a), pullback
+
+    x, a = (torch.tensor(v, requires_grad=True) for v in (2.0, 1.0))
+    assert torch.autograd.grad(f(x, a), (x, a)) == (12, 8)
+    assert torch.func.grad(f, (0, 1))(x.detach(), a.detach()) == (12, 8)
+    assert jax.grad(f, (0, 1))(2.0, 1.0) == jax.grad(jax.jit(f), (0, 1))(2.0, 1.0) == (12, 8)
+    assert len(runs) == 4
+
+
+@pytest.mark.parametrize("host", [True, False])
+def test_methods_may_build_a_dict_in_different_orders(host):
+    def like(x):
+        return {"a": x, "b": rules.Like(1, float)}
+
+    options = {"host": True, "result_like": like} if host else {}
+    f = rules.primitive(lambda x: {"a": 2 * x, "b": 3 * x[None]}, **options)
+
+    @rules.rrule.register(f)
+    def _(x: Array if host else Native):
+        return {"a": 2 * x, "b": 3 * x[None]}, lambda v: (NoTangent(), 2 * v["a"] + 3 * v["b"])
+
+    @f.register
+    def _(x: Native):
+        return {"b": 3 * x[None], "a": 2 * x}
+
+    def g(x):
+        return f(x)["a"] ** 2
+
+    one = torch.tensor(1.0)
+    assert jax.value_and_grad(jax.jit(g))(1.0) == jax.jvp(g, [1.0], [1.0]) == (4, 8)
+    assert torch.func.jvp(g, (one,), (one,)) == (4, 8) and torch.func.grad(g)(one) == 8
 
 
 def test_a_native_kernel_is_differentiated_by_the_hosts_rule():
