@@ -28,6 +28,13 @@ SLOTS = [Slot(k) for k in range(16)]
 """Ready-made slots for the fast path, which serves only calls of at most 16 arguments."""
 
 
+def _dict_keys(skeleton: Any) -> list[Any]:
+    if type(skeleton) is not Node:
+        return []
+    own = [*skeleton.layout.keys] if issubclass(skeleton.layout.cls, dict) else []
+    return own + [key for child in skeleton.children for key in _dict_keys(child)]
+
+
 class Call(ArrayFree):
     """One call of a primitive, minus its arrays. In every list of tangents, None is zero.
 
@@ -81,8 +88,22 @@ class Call(ArrayFree):
         Floating numbers and NumPy arrays are converted, so that the framework can follow them.
         """
         outputs: list[Array] = []
-        self.output = flatten(y, outputs, self._is_placed)
+        skeleton = flatten(y, outputs, self._is_placed)
+        if type(skeleton) is Node and self._is_reordered(skeleton):
+            outputs = self.in_order(skeleton, outputs)
+        else:
+            self.output = skeleton
         return [x if self.is_output(x) else self._placed(x, arrays) for x in outputs]
+
+    def _is_reordered(self, skeleton: Any) -> bool:
+        """Whether an earlier run built a dict in another order, as a kernel and a rule may."""
+        return hasattr(self, "output") and _dict_keys(skeleton) != _dict_keys(self.output)
+
+    def in_order(self, skeleton: Any, leaves: list[Any]) -> list[Any]:
+        """The `leaves` of a result with this skeleton, in the order of the outputs."""
+        if not self._is_reordered(skeleton):
+            return leaves
+        return spread([self.output], [nest(skeleton, leaves)], [True] * len(leaves))
 
     def _is_placed(self, value: Any) -> bool:
         if self.is_output(value):

@@ -34,7 +34,7 @@ from rules.core.values.tangents import (
     Thunk,
     add_tangents,
 )
-from rules.core.values.trees import Slot, atoms, map_leaves
+from rules.core.values.trees import Slot, flatten, map_leaves
 
 _NEUTRAL = {Slot, int, float, bool, str, type(None)}
 
@@ -172,7 +172,10 @@ def _derivative(
     """The vjp or the jvp at `xs`. Both `vs` and the result hold None for what is left out."""
     if all(v is None for v in vs) or not any(wanted):
         return [None] * len(wanted)
-    like = xs if reverse else [y for y in atoms(call.result_like(xs)) if has_shape(y)]
+    like = xs
+    if not reverse:
+        like = []
+        like = call.in_order(flatten(call.result_like(xs), like, has_shape), like)
     like = [y if flag else None for y, flag in zip(like, wanted)]
     # Outputs in half precision are not compared. They reach the host in single precision, so the
     # check would not allow for their rounding.

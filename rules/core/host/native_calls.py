@@ -23,7 +23,7 @@ class NativeCall(HostCall):
     __slots__ = ("can_restart", "keeps_work")
 
     def applied(self, apply: Callable[..., Any], arrays: Sequence[Array], on_host: bool) -> Any:
-        """`apply(self, arrays)`, begun again on a change, since adapters treat a host call apart."""
+        """`apply(self, arrays)`, begun again after a decline: adapters treat host calls apart."""
         self.keeps_work, self.can_restart = on_host, True
         try:
             return apply(self, arrays)

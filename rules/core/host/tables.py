@@ -74,7 +74,7 @@ class HostTable(Table):
         return "numpy" not in libraries
 
     def differentiate_natively(self, apply: Any, call: Call, arrays: list[Any]) -> Any:
-        """The result of a call that is differentiated, or `NotImplemented` to leave it to the host."""
+        """The result of a differentiated call, or `NotImplemented` to leave it to the host."""
         args, kwargs = call.arguments(arrays)
         args = self.complete(args)
         has_rrule = bool(self.natives["rrule"].matches(args))
