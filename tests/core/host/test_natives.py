@@ -235,3 +235,22 @@ def test_a_rule_for_a_built_in_composite_may_decline():
         return NotImplemented
 
     assert rules.rrule(f, np.array(3.0))[1](1.0)[1] == 6 == jax.grad(f)(3.0)
+
+
+@pytest.mark.parametrize("serves", [True, False])
+def test_a_sparse_tensor_reaches_either_rule_in_its_own_form(serves):
+    f = rules.primitive(lambda A, x: A @ x, host=True, result_like=lambda A, x: x)
+
+    @rules.rrule.register(f)
+    def _(A, x: Array):
+        assert not serves and A.format == "coo"
+        return A @ x, lambda y_bar: (NoTangent(), NoTangent(), A.T @ y_bar)
+
+    @rules.rrule.register(f)
+    def _(A: TorchArray, x: TorchArray):
+        if not serves:
+            return NotImplemented
+        return A @ x, lambda y_bar: (NoTangent(), NoTangent(), A.T @ y_bar)
+
+    A, x = torch.tensor([[1.0, 2], [0, 3]]).to_sparse(), torch.ones(2, requires_grad=True)
+    assert torch.autograd.grad(f(A, x).sum(), x)[0].tolist() == [1, 5]
