@@ -133,6 +133,6 @@ def test_a_light_member_with_no_derivative(n):
 
 
 def test_a_failure_is_nan_if_the_error_is_dropped(monkeypatch):
-    monkeypatch.setattr(problems, "require", lambda *_: None)
+    monkeypatch.setattr(problems, "require", lambda *_, result: result)
     assert np.isnan(jax.jit(lambda a: root(lambda x, a: x * x + a, 1.0, a))(1.0))
     assert np.isnan(rules.grad(lambda p: fixed_point(lambda x, p: x + p - 1, 1.0, p))(1.0))

@@ -141,7 +141,7 @@ def test_a_failed_check_is_an_error_and_also_nan(monkeypatch):
     monkeypatch.setattr(eigensolvers, "lobpcg", first_two)
     with pytest.raises(RuntimeError, match="eigsh: .* the wanted ones"):
         f(d)
-    monkeypatch.setattr(eigensolvers, "require", lambda *_: None)
+    monkeypatch.setattr(eigensolvers, "require", lambda *_, result: result)
     d_bar = rules.grad(lambda d: f(d).sum())(d)
     np.testing.assert_allclose(f(d)[0], d[0, :2])
     np.testing.assert_allclose(d_bar[0], np.arange(300) < 2)
@@ -156,7 +156,7 @@ def test_the_derivatives_solve_is_checked(monkeypatch):
     monkeypatch.setattr(eigensolvers, "minres", lambda M, b, tol, limit: minres(M, b, tol, 2))
     with pytest.raises(RuntimeError, match="eigsh: the derivative"):
         rules.grad(f)(d)
-    monkeypatch.setattr(eigensolvers, "require", lambda *_: None)
+    monkeypatch.setattr(eigensolvers, "require", lambda *_, result: result)
     assert np.isnan(rules.grad(f)(d)).all()
 
 

@@ -103,7 +103,7 @@ def test_no_convergence_under_jit():
 
 
 def test_no_convergence_is_nan_even_if_nothing_raises(monkeypatch):
-    monkeypatch.setattr("rules.linalg.structures.operators.require", lambda *args: None)
+    monkeypatch.setattr("rules.linalg.structures.operators.require", lambda *_, result: result)
 
     def A(d):
         return Operator(base.multiply, d, (n, n), max_iterations=3)
