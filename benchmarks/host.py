@@ -16,6 +16,7 @@ from benchmarks.timing import interleaved
 from examples.coefficient_field import factorize, operators, temperature, truth
 
 SIZE = 100
+SOLVE = f"sparse solve on a {SIZE}×{SIZE} grid, as a host rule"
 FUNCTION = "a hand-written `autograd.Function`"
 
 
@@ -175,15 +176,19 @@ class ByHand(torch.autograd.Function):
         return torch.from_numpy(k_bar), torch.from_numpy(v)
 
 
-def solve_rows():
+def solve_steps():
+    """Ours, and the one written by hand."""
     k = torch.tensor(np.exp(truth(SIZE)), requires_grad=True)
     f = torch.ones(SIZE * SIZE, 1, dtype=k.dtype)
 
     def step(solve):
         return lambda: torch.autograd.grad((solve(k, f) ** 2).sum(), k)
 
-    program = f"sparse solve on a {SIZE}×{SIZE} grid, as a host rule"
-    yield _row(program, FUNCTION, step(temperature), step(ByHand.apply), seconds=4)
+    return step(temperature), step(ByHand.apply)
+
+
+def solve_rows():
+    yield _row(SOLVE, FUNCTION, *solve_steps(), seconds=4)
 
 
 GROUPS = {"torch": torch_rows, "jit": jit_rows, "native": native_rows, "solve": solve_rows}

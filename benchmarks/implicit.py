@@ -120,7 +120,8 @@ def _gmres(tol):
 
 
 def rows():
-    yield from (row.rsplit("|", 3)[0] + "|" for row in host.solve_rows())
+    ours, theirs = host.solve_steps()
+    yield f"| {host.SOLVE} | {host.FUNCTION} | {interleaved(theirs, ours, 4)[2]:.2f} |"
     lqr = np.array([[1, 0.1], [0, 1]]), np.array([[0.005], [0.1]]), np.eye(2)
     deq = _in_torch(layer, torch.zeros(N, N), (WEIGHTS, INPUTS), [unrolled, by_hand])
     control = _in_torch(riccati, torch.eye(2, dtype=torch.float64), lqr, [unrolled])
