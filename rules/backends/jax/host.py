@@ -1,6 +1,7 @@
 """Calling NumPy code from JAX."""
 
 import functools
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,8 +27,6 @@ from rules.backends.jax.private import (
 Arrays = Sequence[Array]
 Run = Callable[..., Arrays]
 Specs = tuple[jax.ShapeDtypeStruct, ...]
-
-_BFLOAT16 = np.dtype(jnp.bfloat16).type
 
 
 def _words(dtype: Any) -> int:
@@ -75,26 +74,39 @@ def _by_words(run: Run, specs: Specs, *arrays: Array) -> Arrays:
     return [_joined(y, spec.dtype) for y, spec in zip(ys, specs)]
 
 
-def _copy(x: Any) -> Array:
-    x = np.asarray(x)
-    return x.astype(np.float32) if x.dtype.type is _BFLOAT16 else x.copy()
+def _copier(dtype: Any) -> Callable[[Array], Array]:
+    """How a NumPy array of this dtype is copied for a function, which may change or keep it."""
+    if dtype == jnp.bfloat16:
+        return operator.methodcaller("astype", np.float32)
+    return np.ndarray.copy
 
 
-def _results(f: Run, specs: Specs, has_x64: bool, xs: Sequence[Any]) -> Arrays:
-    """`f` of copies of `xs`, which it may change or keep. It may reuse the arrays it returns."""
-    if jax.enable_x64.value != has_x64:
-        with jax.enable_x64(has_x64):
-            return _results(f, specs, has_x64, xs)
-    ys = f(*map(_copy, xs))
-    # A result of another shape might be broadcast into its buffer.
-    for y, spec in zip(ys, specs, strict=True):
-        if (y.shape if type(y) is np.ndarray else np.shape(y)) != spec.shape:
-            raise ValueError(f"a host call gave shape {np.shape(y)}, and not {spec.shape}")
-    return ys
+def _filler(f: Run, arrays: Arrays, has_x64: bool) -> Callable[..., None]:
+    """A function that writes `f` of copies of its inputs, which are like `arrays`, to `outputs`.
+
+    Its signature is that of `buffer_callback`, whose buffers must not reach `f`.
+    """
+    copiers = [_copier(x.dtype) for x in arrays]
+
+    def fill(context: Any, outputs: Sequence[Any], *inputs: Any) -> None:
+        copies = map(operator.call, copiers, map(np.asarray, inputs))
+        if jax.enable_x64.value == has_x64:
+            ys = f(*copies)
+        else:
+            with jax.enable_x64(has_x64):
+                ys = f(*copies)
+        for output, y in zip(map(np.asarray, outputs), map(np.asarray, ys), strict=True):
+            if y.shape != output.shape:
+                raise ValueError(f"a host call gave shape {y.shape}, and not {output.shape}")
+            output[...] = y
+
+    return fill
 
 
-def _fresh_results(f: Run, specs: Specs, has_x64: bool, *xs: Array) -> Arrays:
-    return [np.array(y, spec.dtype) for y, spec in zip(_results(f, specs, has_x64, xs), specs)]
+def _filled(fill: Callable[..., None], specs: Specs, *xs: Array) -> Arrays:
+    outputs = [np.empty(y.shape, y.dtype) for y in specs]
+    fill(None, outputs, *xs)
+    return outputs
 
 
 def _at_once(*arrays: Array, f: Run, specs: Specs, has_x64: bool) -> Arrays:
@@ -102,25 +114,21 @@ def _at_once(*arrays: Array, f: Run, specs: Specs, has_x64: bool) -> Arrays:
     homes = [
         x.device for x in arrays if getattr(x, "committed", 0) and isinstance(x.device, jax.Device)
     ]
-    return jax.device_put(_fresh_results(f, specs, has_x64, *arrays), homes[0] if homes else None)
+    ys = _filled(_filler(f, arrays, has_x64), specs, *arrays)
+    return jax.device_put(ys, homes[0] if homes else None)
 
 
 def _by_copies(*arrays: Array, f: Run, specs: Specs, has_x64: bool) -> Arrays:
     """The call by `pure_callback`, which gathers the arrays from any devices to one host."""
-    run = functools.partial(_fresh_results, f, specs, has_x64)
+    run = functools.partial(_filled, _filler(f, arrays, has_x64), specs)
     if has_x64 and not jax.enable_x64.get_global():
         return _by_words(run, specs, *arrays)
     return jax.pure_callback(run, specs, *arrays)
 
 
 def _in_place(*arrays: Array, f: Run, specs: Specs, has_x64: bool) -> Arrays:
-    """The call by `buffer_callback`, whose buffers must not outlast it or reach `f`."""
-
-    def fill(_: Any, outputs: Sequence[Any], *inputs: Any) -> None:
-        for output, y in zip(outputs, _results(f, specs, has_x64, inputs)):
-            np.asarray(output)[...] = y
-
-    return buffer_callback(fill, specs)(*arrays)
+    """The call by `buffer_callback`, which hands over XLA's own memory."""
+    return buffer_callback(_filler(f, arrays, has_x64), specs)(*arrays)
 
 
 def _not_exportable(f: Run) -> NotImplementedError:

@@ -1,10 +1,11 @@
 """Running a NumPy function on a framework's arrays, with a result whose shape is declared."""
 
+import dataclasses
 import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,8 @@ class Spec:
         self.shape, self.dtype = tuple(shape), dtype
 
 
-class Part(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Part:
     """What a function is told about one of its runs. Under `vmap`, a host call may make several."""
 
     batch: Shape

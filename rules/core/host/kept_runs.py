@@ -85,15 +85,14 @@ def shelve(runs: list[Run]) -> None:
 
 
 def _shelve_new(runs: list[Run]) -> None:
-    """Shelve the runs of a forward pass, and drop those that have been used.
+    """Shelve the runs of a forward pass, and drop those that have been used. It needs the lock.
 
     A new forward pass is a sign that the backward passes before it are over.
     """
-    with _LOCK:
-        for old in [*_SHELF]:
-            if all(map(_is_spent, old)):
-                _SHELF.remove(old)
-        shelve(runs)
+    for old in [*_SHELF]:
+        if all(map(_is_spent, old)):
+            _SHELF.remove(old)
+    shelve(runs)
 
 
 class Keeper:
@@ -117,4 +116,4 @@ class Keeper:
         with _LOCK:
             runs, self.waiting = self.waiting, None
         if runs and not backend_of(token).tie(token, runs):
-            _shelve_new(runs)
+            self.take(runs)
