@@ -23,7 +23,7 @@ from rules.core.dispatch.tables import is_ours, table_of
 from rules.core.primitives.static_types import Definition
 from rules.core.shorthands.partials import Partial, parameters_read, with_arity
 from rules.core.shorthands.several_results import pullback_of_several, push_several
-from rules.core.shorthands.slopes import SEQUENCES, pull, push
+from rules.core.shorthands.slopes import pull, push
 from rules.core.values.arguments import PRIMITIVES
 from rules.core.values.pullbacks import UnaryPullback, fitted_cotangent
 from rules.core.values.spaces import space_of
@@ -36,7 +36,7 @@ from rules.core.values.tangents import (
     Thunk,
     ZeroTangent,
 )
-from rules.core.values.trees import ArrayFree
+from rules.core.values.trees import ArrayFree, opener
 
 _NO_TANGENT = NoTangent()
 _NUMPY = {np.ndarray, np.float64, float, int}
@@ -133,7 +133,7 @@ class ScalarRule(ArrayFree):
         return fitted_cotangent(table_of(self.f).name, space_of(y_bar), bar)
 
     def _pullback(self, y: Any, nans: Any, args: Sequence[Any], options: Any) -> Any:
-        if isinstance(y, SEQUENCES):
+        if not LIBRARY[type(y)] and opener(type(y)):
             return pullback_of_several(self, y, args, options)
         kept = [y, *args]
         for i in self.unread:
@@ -175,7 +175,7 @@ class ScalarRule(ArrayFree):
 
     def frule(self, dots: Dots, *args: Any, **options: Any) -> Forward:
         y = self.f(*args, **options)
-        if isinstance(y, SEQUENCES):
+        if not LIBRARY[type(y)] and opener(type(y)):
             return y, push_several(self, dots, y, args, options)
         wide, y_dot = widened(y), ZeroTangent()
         operands = self.operands((y, *args), [any(column) for column in zip(*self.reads)], wide)

@@ -27,13 +27,16 @@ from rules.core.values.tangents import (
     Thunk,
     ZeroTangent,
 )
-from rules.core.values.trees import map_leaves
+from rules.core.values.trees import is_atom, map_leaves
 
 
 def _operands_of_several(rule: Any, ys: Any, args: Sequence[Any]) -> list[Any]:
     """`(ys, *args)` as the partials take them, in the precision of the finest result."""
-    if any(isinstance(y, (*SEQUENCES, dict)) for y in ys):
-        raise TypeError(f"{table_of(rule.f).name}: scalar_rule takes no nested results")
+    if not (isinstance(ys, SEQUENCES) and all(map(is_atom, ys))):
+        raise TypeError(
+            f"{table_of(rule.f).name}: scalar_rule takes several results only in one flat tuple or "
+            "list. For another container, register an rrule or an frule."
+        )
     wide = map_leaves(widened, ys, is_floating)
     used = [False, *[i not in rule.unread for i in range(1, len(args) + 1)]]
     if not (floats := [*filter(is_floating, wide)]):

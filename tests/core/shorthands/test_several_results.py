@@ -139,3 +139,11 @@ def test_a_wrong_number_of_partials_names_the_function(f):
         pullback(y)
     with pytest.raises(TypeError, match="both: scalar_rule needs one partial for each result"):
         rules.frule((rules.NoTangent(), x), f, x)
+
+
+@pytest.mark.parametrize("pack", [lambda ys: dict(enumerate(ys)), lambda ys: (ys[0], ys)])
+def test_other_containers_are_refused(pack):
+    with pytest.raises(TypeError, match="both: scalar_rule takes several results only in one flat"):
+        rules.rrule(sincos(pack), X)
+    with pytest.raises(TypeError, match="both: scalar_rule takes several results only in one flat"):
+        rules.frule((rules.NoTangent(), X), sincos(pack), X)
