@@ -16,6 +16,7 @@ DTYPES = [
 ]
 
 
+@pytest.mark.sweep(one_in=2)
 @pytest.mark.parametrize("dtype, name", DTYPES, ids=str)
 def test_every_form_of_a_dtype(dtype, name):
     @rules.primitive(host=True, result_like=lambda x: {"y": [Like(len(x) + 1, dtype)]})

@@ -80,7 +80,7 @@ CASES = [
 ]
 
 
-@pytest.mark.sweep(one_in=6, on_jax=2)
+@pytest.mark.sweep(one_in=8)
 @pytest.mark.parametrize("library", ["jax", "torch"])
 @pytest.mark.parametrize("host", [True, False])
 @pytest.mark.parametrize("default, native, declines, expected", CASES, ids=str)
@@ -98,6 +98,7 @@ def test_the_most_specific_method_that_serves_runs(
         assert "default kernel" not in ran
 
 
+@pytest.mark.sweep(one_in=2)
 @pytest.mark.parametrize("a", [2.0, 2, np.float64(2), np.array([2.0, 2.0])], ids=repr)
 def test_numbers_and_numpy_arrays_become_the_librarys(a):
     f, ran = scaled_cube(native=ALL)
