@@ -17,6 +17,8 @@ from rules.core.values.trees import Node, Slot, atoms, flatten, rebuild
 
 Shape = tuple[int, ...]
 
+_NDARRAY, _form = {np.ndarray}, operator.attrgetter("shape", "dtype")
+
 
 class Spec:
     """The shape and dtype that an array in the result is declared to have."""
@@ -127,6 +129,15 @@ def _builder(skeleton: Any) -> Callable[[list[Array]], Any]:
     return functools.partial(rebuild, skeleton)
 
 
+def _forms(result: Any, specs: list[Spec]) -> list[Any] | None:
+    """`_form` of each entry of a result that needs no further check, if it is a flat sequence."""
+    is_sequence = type(result) is Node and result.layout.cls in (tuple, list)
+    is_flat = is_sequence and {*map(type, result.children)} == {Slot}
+    if is_flat and all(isinstance(spec.dtype, np.dtype) for spec in specs):
+        return [(spec.shape, spec.dtype) for spec in specs]
+    return None
+
+
 def on_host(
     name: str,
     f: Callable[..., Any],
@@ -146,9 +157,13 @@ def on_host(
     result = flatten(like, likes, has_shape)
     specs, ndim = [spec_of(y, arrays) for y in likes], arrays[0].ndim if arrays else 0
     count = sum(map(is_framework_array, atoms(args[:together])))
+    forms = _forms(result, specs)
 
     def checked(held: list[Any], batch: Shape, xs: list[Array]) -> list[Array]:
         value = f(Part(batch, held), *map(operator.call, builders, itertools.repeat(xs)))
+        is_flat = forms and not batch and type(value) in (tuple, list)
+        if is_flat and {*map(type, value)} == _NDARRAY and [*map(_form, value)] == forms:
+            return [*value]
         return checked_arrays(name, value, result, specs, batch)
 
     def run(*copies: Array) -> list[Array]:
