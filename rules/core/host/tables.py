@@ -32,6 +32,8 @@ from rules.core.values.tangents import (
 )
 from rules.core.values.trees import Node, Slot, atoms, flatten, map_leaves, rebuild
 
+_PLAIN = frozenset({np.ndarray, float, int})
+
 
 class _AsNumpy(Table):
     """The same methods, chosen as if the framework's arrays were NumPy's."""
@@ -103,7 +105,8 @@ class HostTable(Table):
         return table
 
     def evaluate(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not any(map(is_framework_array, atoms((*args, *kwargs.values())))):
+        given = (*args, *kwargs.values())
+        if _PLAIN.issuperset(map(type, given)) or not any(map(is_framework_array, atoms(given))):
             return self.kernel(*args, **kwargs)
         if kwargs and (self.vectorized or self.has_natives):
             args, kwargs = self.bind(args, kwargs)
