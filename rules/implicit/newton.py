@@ -135,7 +135,7 @@ def newton(
     """
     residual = Residual(packing.on_vectors(f), False, start, packing)
     first = _newton(config, problem, f, residual, start)
-    is_unknown = routines.is_tracked(first.converged) or not routines.has_values(first.converged)
+    is_unknown = routines.is_tracked(first.converged) or not routines.holds_data(first.converged)
     if is_unknown or packing.size > LARGEST_MATRIX or first.converged:
         return first
     second = _newton(config, problem, f, residual, _by_scipy(residual))

@@ -109,6 +109,10 @@ def fused_distances(x: Array, p: float) -> None:
     return None
 
 
+def holds_data(x: Array) -> bool:
+    return not is_tracked(x)
+
+
 def has_values(x: Array) -> bool:
     # Even outside `jit`, each new shape would be compiled.
     return False

@@ -34,6 +34,7 @@ __all__ = [
     "fold_true",
     "fused_distances",
     "has_values",
+    "holds_data",
     "in_blocks",
     "is_pulled_back",
     "is_tracked",
@@ -207,6 +208,11 @@ def has_values(x: Array) -> bool:
     On a GPU, reading them waits for the device. `are_plain` and `branches_cheaply` are similar
     tests that hold only on the CPU.
     """
+    return True
+
+
+def holds_data(x: Array) -> bool:
+    """Whether the values of `x` exist at all. Those of an array that is being traced do not."""
     return True
 
 
