@@ -8,7 +8,7 @@ CORE := tests/core tests/backends tests/adapters/test_transforms.py tests/transl
 TORCH := tests/adapters/torch --ignore tests/adapters/torch/test_inductor.py
 PYTEST := -m pytest -n $(WORKERS) -q
 PYTEST_ALL := $(PYTEST) -m ''
-TEST_TOOLS := autograd basedpyright expecttest hypothesis mpmath mypy pytest pytest-timeout pytest-xdist
+TEST_TOOLS := autograd basedpyright expecttest flatbuffers hypothesis mpmath mypy pytest pytest-timeout pytest-xdist
 
 .PHONY: demo test test-all lint bench bench-structures accuracy endurance docs test-inductor test-versions
 .PHONY: test-numpy-alone test-newest-jax test-newest-torch test-oldest
