@@ -83,7 +83,9 @@ CASES = [
 @pytest.mark.sweep(one_in=8)
 @pytest.mark.parametrize("library", ["jax", "torch"])
 @pytest.mark.parametrize("host", [True, False])
-@pytest.mark.parametrize("default, native, declines, expected", CASES, ids=str)
+@pytest.mark.parametrize(
+    "default, native, declines, expected", CASES, ids=lambda x: "+".join(sorted(x))
+)
 def test_the_most_specific_method_that_serves_runs(
     library, host, default, native, declines, expected
 ):
