@@ -13,6 +13,7 @@ from rules.backends import (
 from rules.backends.arrays import LIBRARY, Number
 from rules.backends.branching import surely
 from rules.backends.coordinates import coordinates
+from rules.backends.fusion import compiles
 from rules.backends.loops import entrywise_in_blocks
 from rules.core.definitions import calls_back, calls_user_code, loops_on_values
 from rules.core.dispatch.conversions import FINDERS, Conversion, conversion_of

@@ -23,6 +23,7 @@ from rules.backends import (
 )
 from rules.backends.arrays import Array, Axes, Known, Numeric, Option
 from rules.backends.branching import branch, with_repair
+from rules.backends.fusion import fused
 from rules.core.definitions import composite, primitive
 from rules.core.dispatch.registry import frule, rrule
 from rules.core.shorthands.axes import Reduction, axes_of, common_shape
@@ -75,6 +76,7 @@ __all__ = [
     "eye_like",
     "floating",
     "frule",
+    "fused",
     "ignore_derivatives",
     "is_complex",
     "is_zero",

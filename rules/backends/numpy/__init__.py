@@ -7,6 +7,7 @@ that is plugged in. Each module's `__all__` lists those that rules call through 
 import cmath
 import functools
 import math
+import os
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -310,3 +311,22 @@ def tie(x: Array, value: list[Any]) -> bool:
     """
     weakref.finalize(x, value.clear)
     return True
+
+
+def is_in_memory(x: Array) -> bool:
+    """Whether compiled code may read `x` directly, since nothing has to see the operation."""
+    return type(x) is np.ndarray or isinstance(x, np.generic)
+
+
+shared_with_numpy = np.asarray
+"""A NumPy array with the same memory as an array that `is_in_memory`."""
+
+
+def empty(shape: Sequence[int], dtype: Any, order: Sequence[int]) -> Array:
+    """A new array in memory, of a NumPy dtype. `order` lists its axes from the outermost."""
+    return np.empty([shape[a] for a in order], dtype).transpose(np.argsort(order))
+
+
+def threads() -> int:
+    """How many threads a compiled kernel may use. NumPy's BLAS follows the same variable."""
+    return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or os.cpu_count() or 1)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import array_api_compat.torch as xp
@@ -201,3 +201,18 @@ def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
 
 def keep_check(flags: Array, error: Exception) -> None:
     """`torch.export` keeps assertions."""
+
+
+def is_in_memory(x: Array) -> bool:
+    return x.layout is torch.strided and arithmetic.are_plain(x) and not is_tracked(x)
+
+
+def shared_with_numpy(x: Array) -> Array:
+    return x.numpy(force=True)
+
+
+def empty(shape: Sequence[int], dtype: Any, order: Sequence[int]) -> Array:
+    return torch.empty_permuted(shape, order, dtype=getattr(torch, dtype.name), device="cpu")
+
+
+threads = torch.get_num_threads

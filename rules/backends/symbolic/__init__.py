@@ -1,0 +1,87 @@
+"""The backend for symbols, on which `fused` runs a formula once. NumPy's documents the contract.
+
+It has the routines that keep the elements of a batch apart. They stand in this one module, which
+also answers for the submodules of the other backends.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from rules.backends.arrays import Array, Numeric
+from rules.backends.numpy import default_float, kind, real_dtype  # noqa: F401
+from rules.backends.symbolic import namespace as xp
+from rules.backends.symbolic.control import branch, repeat, while_loop, with_repair  # noqa: F401
+from rules.backends.symbolic.elementary import fma, frexp  # noqa: F401
+from rules.backends.symbolic.symbols import (  # noqa: F401
+    Symbol,
+    convert,
+    from_libm,
+    refuse,
+    result_type,
+)
+
+Symbol.xp = xp
+PLACES_ARRAYS = False
+arithmetic = indexing = linalg = matrix_functions = sys.modules[__name__]
+reductions = solves = special = elementary = sys.modules[__name__]  # type: ignore[assignment]
+
+cosh, sinh, clip, unit, eye, matmul = xp.cosh, xp.sinh, xp.clip, xp.sign, xp.eye, xp.matmul
+cbrt, erf, erfc, exp2, fmod = map(from_libm, ["cbrt", "erf", "erfc", "exp2", "fmod"])
+detach = contiguous = xp.positive
+
+
+def __getattr__(name: str) -> NoReturn:
+    if name.startswith("_") or name in ("runs", "codegen", "kernels"):
+        raise AttributeError(name)
+    refuse(f"`{name}` cannot be compiled")
+
+
+def _no(*arrays: Numeric) -> bool:
+    return False
+
+
+are_plain = branches_cheaply = has_values = holds_data = is_tracked = _no
+
+
+def device(*values: Numeric) -> None:
+    return None
+
+
+number = device
+
+
+def cached(make: Callable[..., Array], *key: Any) -> Array:
+    return make(*key)
+
+
+def eager_product(t: Array, r: Array, kept: Any) -> tuple[None, bool]:
+    return None, False
+
+
+def as_one_operation(f: Any, like: Any, arrays: Sequence[Array], options: Any) -> Any:
+    return f(*arrays, **options)
+
+
+def reusing(temporary: Array, operation: str, others: Sequence[Numeric]) -> Array:
+    return getattr(xp, operation)(temporary, *others)
+
+
+def zero_with(t: Array, y: Array) -> Array:
+    return xp.where(t == 0, 0, y)
+
+
+def rsqrt(x: Array) -> Array:
+    return 1 / xp.sqrt(x)
+
+
+def add_product(y: Array, a: Array, b: Array, *, sign: int, overwrite: bool) -> Array:
+    return fma(a if sign > 0 else -a, b, y)
+
+
+def accurate_sum(x: Array, axes: tuple[int, ...]) -> Array:
+    return xp.sum(x, axis=axes, keepdims=True)
+
+
+def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
+    return accurate_sum(x * x, axes)

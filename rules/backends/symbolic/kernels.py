@@ -1,0 +1,319 @@
+"""The loops that carry a graph over arrays of any length and stride.
+
+A kernel takes one table of integers: the `HEADER`, and for each argument and result its address,
+its strides along the three outer axes and the inner one, and those of its entries, in bytes. The
+inner axis is cut into blocks. A block that is not contiguous, or does not fill its last vector,
+goes through a buffer, so the arithmetic only ever loads and stores whole vectors. Threads claim
+`chunk` items of work at a time, each of which is a block, or a whole long row.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rules.backends.symbolic.codegen import Function, scalar_type
+from rules.backends.symbolic.graph import BOOL, Node, ancestors, constant
+from rules.backends.symbolic.symbols import Symbol
+
+HEADER = ("claimed", "items", "chunk", "length", "blocks", "middle", "last")
+OUTER = 3
+
+_BUFFERED = 1 << 14
+"""The bytes in all buffers, which should stay in the first-level cache."""
+
+_COPIES = """
+define internal ptr @read{bits}(ptr %buffer, ptr %x, i64 %stride, i64 %n) noinline nounwind {{
+entry:
+  %rest = and i64 %n, {mask}
+  %whole = sub i64 %n, %rest
+  %dense = icmp eq i64 %stride, {size}
+  %fills = icmp eq i64 %rest, 0
+  %direct = and i1 %dense, %fills
+  br i1 %direct, label %same, label %choose
+same:
+  ret ptr %x
+choose:
+  %still = icmp eq i64 %stride, 0
+  %first = load i{bits}, ptr %x, align 1
+  %one = insertelement <{lanes} x i{bits}> poison, i{bits} %first, i64 0
+  %all = shufflevector <{lanes} x i{bits}> %one, <{lanes} x i{bits}> poison, {zeros}
+  br i1 %still, label %fill, label %pad
+fill:
+  %f = phi i64 [0, %choose], [%f1, %fill]
+  %fp = getelementptr i{bits}, ptr %buffer, i64 %f
+  store <{lanes} x i{bits}> %all, ptr %fp, align 1
+  %f1 = add i64 %f, {lanes}
+  %fgo = icmp slt i64 %f1, %n
+  br i1 %fgo, label %fill, label %done
+pad:
+  %end = getelementptr i{bits}, ptr %buffer, i64 %whole
+  store <{lanes} x i{bits}> %all, ptr %end, align 1
+  call void @copy{bits}(ptr %buffer, i64 {size}, ptr %x, i64 %stride, i64 %n)
+  br label %done
+done:
+  ret ptr %buffer
+}}
+
+define internal void @write{bits}(ptr %y, i64 %stride, ptr %buffer, i64 %n) noinline nounwind {{
+entry:
+  %direct = icmp eq ptr %y, %buffer
+  br i1 %direct, label %done, label %copy
+copy:
+  call void @copy{bits}(ptr %y, i64 %stride, ptr %buffer, i64 {size}, i64 %n)
+  br label %done
+done:
+  ret void
+}}
+"""
+
+
+def _copy(bits: int) -> str:
+    """Copies n entries from one stride to another, four at a time while there are four."""
+    f = Function(1)
+
+    def move(i: str, count: int) -> None:
+        for k in range(count):
+            j = f.let(f"add i64 {i}, {k}")
+            to, of = (f.let(f"mul i64 {j}, {stride}") for stride in ("%t", "%s"))
+            to, of = (
+                f.let(f"getelementptr i8, ptr {p}, i64 {o}") for p, o in [("%y", to), ("%x", of)]
+            )
+            f.lines.append(
+                f"store i{bits} {f.let(f'load i{bits}, ptr {of}, align 1')}, ptr {to}, align 1"
+            )
+
+    fours = f.let("and i64 %n, -4")
+    for start, stop, step in ("0", fours, 4), (fours, "%n", 1):
+        body, end, has_any = f.fresh("b"), f.fresh("b"), f.let(f"icmp slt i64 {start}, {stop}")
+        f.enter(body, f"br i1 {has_any}, label %{body}, label %{end}")
+        with f.counting(start, stop, step) as i:
+            move(i, step)
+        f.enter(end)
+    head = (
+        f"define internal void @copy{bits}(ptr noalias %y, i64 %t, ptr noalias %x, i64 %s, i64 %n)"
+    )
+    return "\n".join([f"{head} alwaysinline nounwind {{", "entry:", *f.lines, "ret void", "}"])
+
+
+def inputs_of(dtype: Any, shape: tuple[int, ...], operand: int, long: bool) -> Symbol:
+    """The symbol for an argument whose batch elements have this shape."""
+    nodes = np.empty(shape, object)
+    for index in np.ndindex(shape):
+        nodes[index] = Node("load", dtype, data=(operand, index))
+        nodes[index].varies = long
+    return Symbol(nodes, dtype, long=long)
+
+
+class Kernel(Function):
+    """The function `kernel(table)`, which computes the results from the arguments."""
+
+    def __init__(self, arguments: Sequence[Symbol], results: Sequence[Symbol]) -> None:
+        self.operands, self.rows = [*arguments, *results], any(x.long for x in arguments)
+        nodes = ancestors([n for y in results for n in y.nodes.flat], lambda x: False)[0]
+        widest = max([4, *[x.dtype.itemsize for x in nodes if x.dtype is not None]])
+        # Two registers for each value hide the latency of a short formula, but slow compilation.
+        super().__init__((64 if len(nodes) < 1000 else 32) // widest)
+        streams = sum(x.nodes.size * x.dtype.itemsize for x in self.operands)
+        self.size = min(512, max(32, _BUFFERED // streams // 32 * 32))
+        self.weight = len(nodes) * (16 if any(x.op == "loop" for x in nodes) else 1)
+        self.allocations: list[str] = []
+        self.fields = iter(range(1 << 30))
+        self.header = {name: self.field() for name in HEADER}
+        self.places = [
+            [self.field() for _ in range(2 + OUTER + x.nodes.ndim)] for x in self.operands
+        ]
+        stores = [
+            (y.long, (len(arguments) + k, index), y.nodes[index])
+            for k, y in enumerate(results)
+            for index in np.ndindex(y.nodes.shape)
+        ]
+        with self.claimed_items() as item:
+            (self.row if self.rows else self.elements)(item, stores)
+
+    def text(self) -> str:
+        start = ["define void @kernel(ptr %table) nounwind {", "entry:", *self.allocations]
+        return "\n".join([*start, *self.lines, "ret void", "}", *self.globals])
+
+    def field(self) -> str:
+        place = self.let(f"getelementptr i64, ptr %table, i64 {next(self.fields)}")
+        return self.let(f"load i64, ptr {place}")
+
+    def allocate(self, what: str) -> str:
+        self.allocations.append(f"{(name := self.fresh())} = alloca {what}, align 64")
+        return name
+
+    def least(self, a: str, b: str) -> str:
+        return self.call("i64", "llvm.smin.i64", ["i64"] * 2, [a, b])
+
+    def divided(self, a: str, b: str) -> tuple[str, str]:
+        return self.let(f"udiv i64 {a}, {b}"), self.let(f"urem i64 {a}, {b}")
+
+    @contextlib.contextmanager
+    def claimed_items(self) -> Iterator[str]:
+        items, chunk = self.header["items"], self.header["chunk"]
+        self.enter("claim")
+        first = self.let(f"atomicrmw add ptr %table, i64 {chunk} monotonic")
+        is_left = self.let(f"icmp slt i64 {first}, {items}")
+        self.enter("work", f"br i1 {is_left}, label %work, label %done")
+        with self.counting(first, self.least(self.let(f"add i64 {first}, {chunk}"), items), 1) as i:
+            yield i
+        self.enter("done", "br label %claim")
+
+    def locate(self, outer: str) -> None:
+        """Find where each operand starts, at this flat position along the outer axes."""
+        rest, k = self.divided(outer, self.header["last"])
+        at = (*self.divided(rest, self.header["middle"]), k)
+        self.starts = [self.offset(place[0], at, place[1 : 1 + OUTER]) for place in self.places]
+
+    def offset(self, address: str, index: Sequence[Any], strides: Sequence[str]) -> str:
+        for i, stride in zip(index, strides):
+            if i != 0:
+                address = self.let(f"add i64 {address}, {self.let(f'mul i64 {i}, {stride}')}")
+        return address
+
+    def stream(self, entry: tuple[int, tuple[int, ...]], start: str) -> tuple[str, str, str, int]:
+        """An entry's address at `start` on the inner axis, its stride, a buffer, and its bits."""
+        operand, index = entry
+        strides = self.places[operand][1 + OUTER :]
+        address = self.offset(self.starts[operand], (start, *index), strides)
+        bits = 8 * self.operands[operand].dtype.itemsize
+        zeros = f"<{self.lanes} x i32> zeroinitializer"
+        shapes = {"bits": bits, "size": bits // 8, "lanes": self.lanes, "mask": self.lanes - 1}
+        self.globals[_COPIES.format(zeros=zeros, **shapes) + _copy(bits)] = None
+        buffer = self.allocate(f"[{self.size + self.lanes} x i{bits}]")
+        return self.let(f"inttoptr i64 {address} to ptr"), strides[0], buffer, bits
+
+    def read(self, node: Node, start: str, count: str) -> str:
+        x, stride, buffer, bits = self.stream(node.data, start)
+        return self.let(f"call ptr @read{bits}(ptr {buffer}, ptr {x}, i64 {stride}, i64 {count})")
+
+    def load(self, node: Node, block: str, i: str) -> str:
+        scalar = "i8" if node.dtype == BOOL else scalar_type(node.dtype)
+        vector, place = (
+            f"<{self.lanes} x {scalar}>",
+            f"getelementptr {scalar}, ptr {block}, i64 {i}",
+        )
+        value = self.let(f"load {vector}, ptr {self.let(place)}, align 1")
+        return self.let(f"icmp ne {vector} {value}, zeroinitializer") if scalar == "i8" else value
+
+    def store(self, node: Node, block: str, i: str) -> None:
+        scalar, value = scalar_type(node.dtype), self.typed(node)
+        if node.dtype == BOOL:
+            scalar, vector = "i8", f"<{self.lanes} x i8>"
+            value = f"{vector} {self.let(f'zext {value} to {vector}')}"
+        place = self.let(f"getelementptr {scalar}, ptr {block}, i64 {i}")
+        self.lines.append(f"store {value}, ptr {place}, align 1")
+
+    @contextlib.contextmanager
+    def vectors(self, roots: Sequence[Node], start: str, count: str) -> Iterator[str]:
+        """A loop over the vectors of one block, in which the roots are known."""
+        loads = [x for x in ancestors(roots, self.names.__contains__)[0] if x.op == "load"]
+        self.blocks = {x: self.read(x, start, count) for x in loads}
+        with self.counting("0", count, self.lanes) as self.position:
+            self.emit(roots)
+            yield self.position
+
+    def _load(self, node: Node) -> str:
+        if self.rows and not node.varies:
+            return self.load(node, self.read(node, "0", "1"), "0")
+        return self.load(node, self.blocks[node], self.position)
+
+    def write_block(self, stores: Sequence[Any], start: str, count: str) -> None:
+        streams, targets = [self.stream(entry, start) for _, entry, _ in stores], []
+        fills = self.let(f"icmp eq i64 {self.let(f'and i64 {count}, {self.lanes - 1}')}, 0")
+        for y, stride, buffer, bits in streams:
+            direct = self.let(f"and i1 {fills}, {self.let(f'icmp eq i64 {stride}, {bits // 8}')}")
+            targets.append(self.let(f"select i1 {direct}, ptr {y}, ptr {buffer}"))
+        with self.vectors([node for *_, node in stores], start, count) as i:
+            for (*_, node), target in zip(stores, targets):
+                self.store(node, target, i)
+        for (y, stride, _, bits), target in zip(streams, targets):
+            self.lines.append(
+                f"call void @write{bits}(ptr {y}, i64 {stride}, ptr {target}, i64 {count})"
+            )
+
+    def count_from(self, start: str) -> str:
+        return self.least(self.let(f"sub i64 {self.header['length']}, {start}"), str(self.size))
+
+    def elements(self, item: str, stores: Sequence[Any]) -> None:
+        outer, block = self.divided(item, self.header["blocks"])
+        self.locate(outer)
+        start = self.let(f"mul i64 {block}, {self.size}")
+        self.write_block(stores, start, self.count_from(start))
+
+    # Along long rows, the lanes hold neighbouring entries. A number that belongs to the whole row
+    # is the same in every lane. Each reduction is a pass over the row, and so are the results.
+
+    def emit(self, roots: Any) -> None:
+        """Reductions come first, so that what varies is emitted only inside a pass."""
+
+        def is_done(x: Node) -> bool:
+            return x in self.names or x.op == "reduce"
+
+        if self.rows:
+            for node in ancestors(roots, is_done)[1]:
+                if node not in self.names:
+                    self.names[node] = self._reduce(node)
+        super().emit(roots)
+
+    @contextlib.contextmanager
+    def row_blocks(self, roots: Sequence[Node]) -> Iterator[tuple[str, str]]:
+        self.emit(ancestors(roots, lambda x: not x.varies)[1])
+        with self.counting("0", self.header["length"], self.size) as start:
+            yield start, self.count_from(start)
+
+    def row(self, item: str, stores: Sequence[Any]) -> None:
+        self.locate(item)
+        long, single = ([s for s in stores if s[0] is flag] for flag in (True, False))
+        if single:
+            self.emit([node for *_, node in single])
+            self.write_block(single, "0", "1")
+        if long:
+            with self.row_blocks([node for *_, node in long]) as (start, count):
+                self.write_block(long, start, count)
+
+    def known(self, dtype: Any, value: str) -> Symbol:
+        """A symbol for a vector that has been emitted."""
+        self.names[node := Node("variable", dtype)] = value
+        return Symbol(node, dtype)
+
+    def value(self, x: Symbol) -> str:
+        self.emit([node := x.nodes.item()])
+        return self.names[node]
+
+    def _reduce(self, node: Node) -> str:
+        """Each block is reduced by itself. Sums and products of blocks are in double precision."""
+        xp, (x,), (name, combine) = Symbol.xp, node.args, node.data
+        dtype = node.dtype
+        wide = np.dtype(np.float64) if dtype.kind == "f" and name in ("sum", "prod") else dtype
+        top = np.inf if dtype.kind == "f" else True if dtype == BOOL else np.iinfo(dtype).max
+        bottom = -np.inf if dtype.kind == "f" else False if dtype == BOOL else -top - 1
+        unit = {"sum": 0, "any": 0, "prod": 1, "all": 1, "min": top, "max": bottom}[name]
+        cells = {d: self.allocate(self.vector(t)) for d, t in [("block", dtype), ("row", wide)]}
+
+        def get(cell: str, t: Any) -> Symbol:
+            return self.known(t, self.let(f"load {self.vector(t)}, ptr {cells[cell]}"))
+
+        def put(cell: str, y: Symbol) -> None:
+            self.lines.append(f"store {self.vector(y.dtype)} {self.value(y)}, ptr {cells[cell]}")
+
+        put("row", Symbol(constant(unit, wide), wide))
+        with self.row_blocks([x]) as (start, count):
+            put("block", Symbol(constant(unit, dtype), dtype))
+            with self.vectors([x], start, count) as i:
+                left = self.let(f"trunc i64 {self.let(f'sub i64 {count}, {i}')} to i32")
+                lanes = ", ".join(f"i32 {k}" for k in range(self.lanes))
+                test = f"icmp slt <{self.lanes} x i32> <{lanes}>, {self.splat('i32', left)}"
+                term = xp.where(
+                    self.known(BOOL, self.let(test)), Symbol(x, dtype), dtype.type(unit)
+                )
+                put("block", combine(get("block", dtype), xp.astype(term, dtype)))
+            put("row", combine(get("row", wide), xp.astype(get("block", dtype), wide)))
+        total, vector = get("row", wide), self.vector(wide)
+        for level in range(self.lanes.bit_length() - 1):
+            order = ", ".join(f"i32 {k ^ 1 << level}" for k in range(self.lanes))
+            swap = f"{vector} {self.value(total)}, {vector} poison, <{self.lanes} x i32> <{order}>"
+            total = combine(total, self.known(wide, self.let(f"shufflevector {swap}")))
+        return self.value(xp.astype(total, dtype))

@@ -1,0 +1,133 @@
+"""Compiling a formula with llvmlite, and running it on arrays, in several threads."""
+
+import ctypes
+import functools
+import math
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from rules.backends.arrays import Array
+from rules.backends.symbolic.control import leaves, mapped
+from rules.backends.symbolic.kernels import OUTER, Kernel, inputs_of
+from rules.backends.symbolic.symbols import Symbol, refuse
+
+_WORK_OF_A_THREAD = 1 << 22
+"""Starting a thread takes about as long as a tenth of this many operations."""
+
+_SHORT = 64
+"""An inner axis shorter than this wastes lanes, so a longer one takes its place."""
+
+Operand = tuple[Any, tuple[int, ...] | None]
+"""An argument's dtype, and the shape of a batch element, which is None for a long row."""
+
+
+@functools.lru_cache(256)
+def _machine_code(text: str) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_default_triple().create_target_machine(
+        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=2, jit=True
+    )
+    module = llvm.parse_assembly(text)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_new_gvn_pass()
+    passes.add_aggressive_dce_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
+    engine = llvm.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    function: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("kernel"))
+    function.engine = engine  # It owns the code.
+    return function
+
+
+def _checked(y: Any) -> Symbol:
+    if not (isinstance(y, Symbol) and y.batched) or any(x.mixes for x in y.nodes.flat):
+        refuse("each result must be an array, with one element for each element of the batch")
+    return y
+
+
+def _merged(lengths: Sequence[int], strides: Sequence[Sequence[int]]) -> list[tuple[int, list]]:
+    """Axes as (length, each operand's stride), with neighbours joined where all operands allow."""
+    axes: list[tuple[int, list]] = []
+    for n, steps in zip(lengths, map(list, zip(*strides))):
+        if axes and axes[-1][1] == [n * step for step in steps]:
+            axes[-1] = axes[-1][0] * n, steps
+        elif n > 1:
+            axes.append((n, steps))
+    return axes
+
+
+class Program:
+    """A formula, compiled for arguments with these dtypes and shapes of entries."""
+
+    def __init__(self, formula: Callable[..., Any], operands: Sequence[Operand]) -> None:
+        arguments = [
+            inputs_of(dtype, (1,) if shape is None else shape, k, long=shape is None)
+            for k, (dtype, shape) in enumerate(operands)
+        ]
+        results = mapped(_checked, formula(*arguments))
+        kernel = Kernel(arguments, leaves(results))
+        self.function, self.size = _machine_code(kernel.text()), kernel.size
+        self.rows, self.weight = kernel.rows, kernel.weight
+        self.long = [x.long for x in kernel.operands]
+        self.results = mapped(lambda y: y.with_nodes(np.empty(y.nodes.shape, object)), results)
+
+    def __call__(self, backend: Any, xs: list[Array], batch: tuple[int, ...]) -> Any:
+        """The results in the backend's library, from NumPy arrays that have the whole batch."""
+        ndim, length = len(batch), max(x.shape[-1] for x in xs) if self.rows else 0
+        order = list(range(ndim))
+        if all(x.ndim == ndim for x in xs):  # Like a ufunc's result, ours follows its argument.
+            leading = max(xs, key=lambda x: np.count_nonzero(x.strides)).strides
+            order.sort(key=lambda a: -abs(leading[a]) if all(leading) else 0)
+
+        def allocated(y: Symbol) -> Array:
+            shape = (*batch, *((length,) if y.long else y.nodes.shape))
+            return backend.empty(shape, y.dtype, [*order, *range(ndim, len(shape))])
+
+        results = mapped(allocated, self.results)
+        self._run([*xs, *map(backend.shared_with_numpy, leaves(results))], order, backend.threads())
+        return results
+
+    def _run(self, arrays: list[Array], order: list[int], threads: int) -> None:
+        ndim, shape = len(order), arrays[0].shape
+        strides = [[x.strides[a] for a in order] for x in arrays]
+        axes = _merged([shape[a] for a in order], strides)
+        if self.rows:
+            length = max(x.shape[-1] for x, long in zip(arrays, self.long) if long)
+            inner = [x.strides[-1] if long else 0 for x, long in zip(arrays, self.long)]
+        else:
+            axes = axes or [(1, [0] * len(arrays))]
+            longest = max(range(len(axes)), key=lambda a: axes[a][0])
+            length, inner = axes.pop(-1 if axes[-1][0] >= _SHORT else longest)
+        axes = [(1, [0] * len(arrays))] * (OUTER - len(axes)) + axes
+        extra, outer = axes[:-OUTER], axes[-OUTER:]
+        blocks = 1 if self.rows else -(-length // self.size)
+        count = math.prod(n for n, _ in outer)
+        threads = min(threads, max(1, count * length * self.weight // _WORK_OF_A_THREAD))
+        header = [0, count * blocks, max(1, count * blocks // (8 * threads)), length, blocks]
+        for index in np.ndindex(*[n for n, _ in extra]):
+            table = [*header, outer[1][0], outer[2][0]]
+            for k, x in enumerate(arrays):
+                start = x.ctypes.data + sum(i * steps[k] for i, (_, steps) in zip(index, extra))
+                table += [start, *[steps[k] for _, steps in outer], inner[k], *x.strides[ndim:]]
+            self._share(np.array(table, np.int64), arrays, threads)
+
+    def _share(self, table: Array, arrays: list[Array], threads: int) -> None:
+        """The threads last for one call, so none is lost in a `fork`."""
+
+        def work(arrays: list[Array]) -> None:  # They outlive a caller that is interrupted.
+            self.function(table.ctypes.data)
+
+        others = [threading.Thread(target=work, args=[arrays]) for _ in range(threads - 1)]
+        for thread in others:
+            thread.start()
+        work(arrays)
+        for thread in others:
+            thread.join()

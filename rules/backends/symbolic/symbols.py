@@ -1,0 +1,208 @@
+"""The arrays on which a fused formula runs once, to be compiled."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from rules.backends.arrays import LIBRARY
+from rules.backends.symbolic.graph import BOOL, Node, constant
+
+
+class _AnyLength:
+    """The length of the batch or of a long row, which compiled code does not depend on."""
+
+    def __mul__(self, other: object) -> "_AnyLength":
+        return NotImplemented if isinstance(other, Symbol) else self
+
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        return "any length"
+
+
+ANY_LENGTH = _AnyLength()
+
+
+class UnfusableError(TypeError):
+    """A formula did something that cannot be compiled."""
+
+
+def refuse(what: str) -> NoReturn:
+    raise UnfusableError(what)
+
+
+def _operator(op: str, swapped: bool = False) -> Callable[["Symbol", Any], "Symbol"]:
+    return (lambda x, y: apply(op, y, x)) if swapped else (lambda x, y: apply(op, x, y))
+
+
+def _function(name: str, swapped: bool = False) -> Callable[..., Any]:
+    """A method that calls the namespace's function of this name."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return getattr(Symbol.xp, name)(*(args[::-1] if swapped else args), **kwargs)
+
+    return method
+
+
+class Symbol:
+    """An array of shape (batch, *nodes.shape), or of `nodes.shape` if it is not `batched`.
+
+    If it is `long`, its last axis is a row of any length, which one node stands for.
+    """
+
+    __slots__ = ("batched", "dtype", "long", "nodes")
+    __array_ufunc__ = None
+    device = None
+    xp: Any
+
+    def __init__(self, nodes: Any, dtype: Any, batched: bool = True, long: bool = False) -> None:
+        self.nodes, self.dtype = np.asarray(nodes, object), dtype
+        self.batched, self.long = batched, long
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return (ANY_LENGTH,) * self.batched + ((ANY_LENGTH,) if self.long else self.nodes.shape)
+
+    @property
+    def ndim(self) -> int:
+        return self.batched + self.nodes.ndim
+
+    def with_nodes(self, nodes: Any, dtype: Any = None) -> "Symbol":
+        return Symbol(nodes, self.dtype if dtype is None else dtype, self.batched, self.long)
+
+    def entries(self) -> Any:
+        """The nodes, for a caller that picks or rearranges them."""
+        return refuse("a long row can only be reduced") if self.long else self.nodes
+
+    def axis(self, axis: int, extra: int = 0) -> int:
+        """An axis as counted from the end, in this array or in one with `extra` more axes."""
+        if self.batched and not -self.nodes.ndim - extra <= axis < 0:
+            refuse(f"axis {axis} may be one of the batch; count axes from the end")
+        return axis
+
+    def __getitem__(self, index: Any) -> "Symbol":
+        index = index if isinstance(index, tuple) else (index,)
+        if isinstance(position := index[0], Symbol):
+            return self._row_at(position)[index[1:] or ...]
+        if self.batched and (position is not ... or any(isinstance(i, Symbol) for i in index)):
+            refuse("an index must start with `...`, and go on with constants")
+        return self.with_nodes(self.entries()[index])
+
+    def _row_at(self, k: "Symbol") -> "Symbol":
+        """A row of a table of constants, chosen by the counter of a loop."""
+        if self.batched or k.ndim or any(x.op != "constant" for x in self.nodes.flat):
+            refuse("a computed index must be a loop's counter, in a table of constants")
+        rows = np.empty(self.nodes.shape[1:], object)
+        for at in np.ndindex(rows.shape):
+            column = [x.data for x in self.nodes[:, *at]]
+            rows[at] = Node("lookup", self.dtype, [k.nodes.item()], column)
+        return self.with_nodes(rows)
+
+    def __iter__(self) -> Any:
+        return iter(Symbol.xp.unstack(self))
+
+    def __bool__(self) -> NoReturn:
+        refuse("Python cannot branch on its values; use `where`")
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse("its arrays have no values; use the functions of `namespace(x)`")
+
+    __float__ = __int__ = __array__
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
+    __and__ = __rand__ = _operator("and")
+    __or__ = __ror__ = _operator("or")
+    __xor__ = __rxor__ = _operator("xor")
+    __lshift__, __rshift__ = _operator("shl"), _operator("ashr")
+    __lt__, __le__, __gt__, __ge__ = map(_operator, ["lt", "le", "gt", "ge"])
+    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __pow__, __rpow__ = _function("pow"), _function("pow", True)
+    __mod__, __rmod__ = _function("remainder"), _function("remainder", True)
+    __matmul__, __rmatmul__ = _function("matmul"), _function("matmul", True)
+    __neg__, __pos__, __abs__ = map(_function, ["negative", "positive", "abs"])
+    __invert__, conj = _function("bitwise_invert"), _function("conj")
+    sum, all, any = map(_function, ["sum", "all", "any"])
+    real, mT = property(_function("real")), property(_function("matrix_transpose"))
+
+
+LIBRARY[Symbol] = "symbolic"
+
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_OF_BOOLEANS = {"add": "or", "mul": "and"}
+
+
+def result_type(*values: Any) -> Any:
+    """As in torch and JAX, an integer array or a number never widens a floating array."""
+    dtypes = [x.dtype for x in values if isinstance(x, Symbol | np.ndarray)]
+    if floats := [dtype for dtype in dtypes if dtype.kind == "f"]:
+        return functools.reduce(np.promote_types, floats)
+    numbers = [x for x in values if isinstance(x, int | float | np.generic)]
+    return np.result_type(*dtypes, *numbers)
+
+
+def convert(value: Any, dtype: Any, device: None = None) -> Symbol:
+    dtype = np.dtype(dtype)
+    if dtype.name not in ("float32", "float64", "int32", "int64", "bool"):
+        refuse(f"the dtype {dtype} cannot be compiled")
+    if isinstance(value, Symbol):
+        if value.dtype == dtype:
+            return value
+        return value.with_nodes(_each(lambda x: Node("cast", dtype, [x]), value.nodes), dtype)
+    if not isinstance(value, int | float | np.generic | np.ndarray | list | tuple):
+        refuse(f"it computes with {value!r}; pass arrays as arguments")
+    if np.iscomplexobj(value):
+        refuse("complex numbers cannot be compiled")
+    return Symbol(_each(lambda x: constant(x, dtype), np.asarray(value)), dtype, batched=False)
+
+
+def _each(f: Callable[..., Node], *arrays: Any) -> Any:
+    if all(not x.ndim for x in arrays):
+        return f(*[x.item() for x in arrays])
+    return np.frompyfunc(f, len(arrays), 1)(*arrays)
+
+
+def aligned(*xs: Symbol) -> tuple[bool, bool]:
+    """Whether a result of these is batched, and whether it is long, if they can be broadcast."""
+    ndim, long = max(x.nodes.ndim for x in xs), any(x.long for x in xs)
+    if any(x.batched and x.nodes.ndim != ndim for x in xs):
+        refuse(f"the shapes {[x.shape for x in xs]} would broadcast the batch against entries")
+    if long and any(x.nodes.size != 1 or ndim != 1 for x in xs):
+        refuse("a long row can only be combined with rows, and with one number for each row")
+    return any(x.batched for x in xs), long
+
+
+def record(op: str, dtype: Any, *xs: Symbol, data: Any = None) -> Symbol:
+    """One node for each entry of the broadcast operands, which have the dtypes that `op` needs."""
+    flags = aligned(*xs)
+    return Symbol(_each(lambda *a: Node(op, dtype, a, data), *[x.nodes for x in xs]), dtype, *flags)
+
+
+def apply(op: str, *operands: Any, data: Any = None, floating: bool = False) -> Symbol:
+    """`record`, after promoting the operands to one dtype."""
+    dtype = result_type(*operands)
+    if (floating or op == "div") and dtype.kind != "f":
+        dtype = np.dtype(np.float64)
+    if dtype == BOOL:
+        op = _OF_BOOLEANS.get(op, op)
+    xs = [convert(x, dtype) for x in operands]
+    return record(op, BOOL if op in _COMPARISONS else dtype, *xs, data=data)
+
+
+def where(flags: Any, x: Any, y: Any) -> Symbol:
+    dtype = result_type(x, y)
+    return record("select", dtype, convert(flags, BOOL), convert(x, dtype), convert(y, dtype))
+
+
+def intrinsic(name: str) -> Callable[..., Symbol]:
+    """The LLVM intrinsic of this name, for floating operands."""
+    return lambda *xs: apply("intrinsic", *xs, data=name, floating=True)
+
+
+def from_libm(name: str) -> Callable[..., Symbol]:
+    """The C library's function of this name, which is called for one entry at a time."""
+    return lambda *xs: apply("libm", *xs, data=name, floating=True)
