@@ -58,9 +58,9 @@ globals().update(
 )
 
 
-def fused(f: F) -> F:
+def jit(f: F) -> F:
     """`f`, as one program in a library that would otherwise compile each of its operations."""
-    return cast(F, lambda *args: BACKENDS[library_of(*args)].matrix_functions.fused(f)(*args))
+    return cast(F, lambda *args: BACKENDS[library_of(*args)].matrix_functions.jit(f)(*args))
 
 
 def call_on_host(f: Callable[..., Any], likes: Sequence[Any], arrays: Sequence[Array]) -> Any:

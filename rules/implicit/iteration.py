@@ -145,7 +145,7 @@ def _judged(s: _State, before: Array, x: Array, nudged: Array, settings: tuple) 
 
 @functools.cache
 def _judge(settings: tuple) -> Any:
-    return routines.fused(functools.partial(_judged, settings=settings))
+    return routines.jit(functools.partial(_judged, settings=settings))
 
 
 def iterate(

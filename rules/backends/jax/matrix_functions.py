@@ -30,4 +30,4 @@ def largest_if_known(counts: Array) -> int:
     return 0 if isinstance(counts, Tracer) else int(jax.device_get(counts).max())
 
 
-fused = functools.cache(jax.jit)
+jit = functools.cache(jax.jit)

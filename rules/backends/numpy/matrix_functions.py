@@ -26,6 +26,6 @@ def largest_if_known(counts: Array) -> int:
     return int(counts.max())
 
 
-def fused(f: Callable[..., Any]) -> Callable[..., Any]:
+def jit(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f`, as one program in a library that would otherwise compile each of its operations."""
     return f

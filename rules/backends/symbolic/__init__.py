@@ -4,6 +4,7 @@ It has the routines that keep the elements of a batch apart. They stand in this 
 also answers for the submodules of the other backends.
 """
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -85,3 +86,27 @@ def accurate_sum(x: Array, axes: tuple[int, ...]) -> Array:
 
 def sum_of_squares(x: Array, axes: tuple[int, ...]) -> Array:
     return accurate_sum(x * x, axes)
+
+
+def jit(f: Any) -> Any:
+    return f
+
+
+def largest_if_known(counts: Array) -> int:
+    return 0
+
+
+def entries(A: Array) -> list[list[Array]]:
+    return [list(xp.unstack(row, -1)) for row in xp.unstack(A, -2)]
+
+
+def from_entries(rows: list[list[Array]]) -> Array:
+    return xp.stack([xp.stack(row, -1) for row in rows], -2)
+
+
+def stack_size(A: Array) -> float:
+    return math.inf
+
+
+def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: object) -> Any:
+    return many(*arrays, **options)

@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -212,6 +213,13 @@ def flip(x: Symbol, axis: int = 0) -> Symbol:
 
 def matrix_transpose(x: Symbol) -> Symbol:
     return x.with_nodes(np.swapaxes(x.entries(), x.axis(-2), -1))
+
+
+linalg = sys.modules[__name__]
+
+
+def diagonal(x: Symbol) -> Symbol:
+    return x.with_nodes(np.diagonal(x.entries(), 0, x.axis(-2), -1))
 
 
 def tril(x: Symbol, k: int = 0) -> Symbol:

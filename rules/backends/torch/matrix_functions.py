@@ -4,12 +4,12 @@ import torch
 from torch.func import debug_unwrap
 
 from rules.backends.arrays import Array
-from rules.backends.numpy.matrix_functions import fused
+from rules.backends.numpy.matrix_functions import jit
 from rules.backends.torch.branching import holds_data, is_recording
 from rules.backends.torch.linalg import matmul
 from rules.backends.torch.reductions import widest
 
-__all__ = ["fused"]
+__all__ = ["jit"]
 
 
 def _independent_eigenvectors_first(T: Array, generator: torch.Generator) -> Array:

@@ -165,10 +165,10 @@ def _factorize(A: Array, _: object = None) -> tuple:
     A = detach(square("expm", A))
     if 0 in A.shape:
         return ()
-    terms, s, R, excess = routines.fused(_pade)(_laid_out(A))
+    terms, s, R, excess = routines.jit(_pade)(_laid_out(A))
     squares = [R]
     for k in range(routines.largest_if_known(s)):
-        _, R, excess = routines.fused(_square)(s - k, R, excess)
+        _, R, excess = routines.jit(_square)(s - k, R, excess)
         squares.append(R)
     return terms, s, tuple(squares), excess
 
@@ -198,9 +198,9 @@ def _expm_derivative(A: Array, E: Array, *, factors: Known) -> Array:
         return 1 * E
     (terms, s, squares, excess), E = factors, _laid_out(E)
     *used, last = squares
-    L = routines.fused(_pade_derivative)(terms, squares[0], E)
+    L = routines.jit(_pade_derivative)(terms, squares[0], E)
     for k, R in enumerate(used):
-        L = routines.fused(_square_derivative)(s - k, R, L)
+        L = routines.jit(_square_derivative)(s - k, R, L)
     L = as_one_operation(_finish_derivative, first, L, last, excess, s - len(used))
     return _for_caller(namespace(L).where(largest_entry(E) == 0, 0, L))
 

@@ -31,7 +31,7 @@ def sqrtm(A: Array) -> Array:
 
 @primitive
 def _sqrtm(A: Array, *, factors: Known) -> Array:
-    return routines.fused(kernels.from_schur)(A, *factors)
+    return routines.jit(kernels.from_schur)(A, *factors)
 
 
 def _linearized_root(A: Array, factors: Schur) -> tuple[Array, Linear]:

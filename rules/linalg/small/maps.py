@@ -15,12 +15,12 @@ from rules.linalg.small.entrywise import (
 )
 
 
-@routines.fused
+@routines.jit
 def _multiply(*factors: Array) -> Array:
     return routines.from_entries(product(*map(routines.entries, factors)))
 
 
-@routines.fused
+@routines.jit
 def _sandwich(X: Array, E: Array) -> Array:
     x = routines.entries(X)
     return routines.from_entries(product(x, routines.entries(E), x))
@@ -58,7 +58,7 @@ def _congruence(t: Entries, m: Entries, lower: bool) -> Entries:
     return adjoint(substitute(t, adjoint(substitute(t, m, lower)), lower))
 
 
-@routines.fused
+@routines.jit
 def cholesky_push(L: Array, A_dot: Array) -> Array:
     """L Φ(L⁻¹ A_dot L⁻ᴴ), where Φ keeps the lower triangle and halves its diagonal."""
     t, n = routines.entries(L), L.shape[-1]
@@ -70,7 +70,7 @@ def cholesky_push(L: Array, A_dot: Array) -> Array:
     )
 
 
-@routines.fused
+@routines.jit
 def cholesky_pull(L: Array, L_bar: Array) -> Array:
     """The Hermitian part of L⁻ᴴ Φ(Lᴴ L_bar) L⁻¹."""
     t, columns, n = adjoint(routines.entries(L)), routines.entries(L_bar.mT), L.shape[-1]
