@@ -52,6 +52,7 @@ nav:
   - For rule authors:
       - Writing a rule: writing-rules.md
       - Tools for rules: authoring.md
+      - Compiled formulas: fused.md
       - Your own types: types.md
       - For a library's maintainers: maintainers.md
   - Mathematics:

@@ -9,6 +9,7 @@ from rules.core.dispatch.tables import is_ours
 from rules.core.values.trees import map_leaves
 from rules.linalg import cdist, det, eigh, norm, solve
 from rules.testing import check_rule
+from tests.support.fusion import compiled
 from tests.support.libraries import LIBRARIES, to
 from tests.support.samples import DTYPES, SAMPLES, name_of
 
@@ -69,3 +70,15 @@ def test_every_function_has_a_sample():
     assert len(ours) > 10
     # Finite differences cannot check the one whose purpose is to disagree with them.
     assert [name_of(f) for f in ours if f not in SAMPLES] == ["rules.ignore_derivatives"]
+
+
+@pytest.mark.sweep(one_in=4)
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("dtype", DTYPES["f"])
+@pytest.mark.parametrize("f", SAMPLES, ids=name_of)
+def test_with_every_fused_formula_compiled(f, dtype, library):
+    for row in SAMPLES[f]:
+        if "f" in row.kinds:
+            options = {"libraries": [library], "kwargs": row.kwargs, **row.check}
+            with compiled(expected=False):
+                check_rule(row.f, *row.arguments(dtype), **options)

@@ -58,18 +58,24 @@ def _as_arrays(args: Sequence[Any]) -> Sequence[Any]:
     return [like(x, first) if isinstance(x, int | float) else x for x in args]
 
 
-def _compiled(f: Any, operands: Sequence[Any], given: Sequence[bool], options: Any) -> Any:
+def _compiled(
+    f: Any, operands: Sequence[Any], given: Sequence[bool], options: Any, default: Any
+) -> Any:
     from rules.backends.symbolic.runs import Program
-    from rules.backends.symbolic.symbols import UnfusableError
+    from rules.backends.symbolic.symbols import TORCH_FLOAT
 
     def formula(*symbols: Any) -> Any:
         remaining = iter(symbols)
         return f(*[next(remaining) if flag else None for flag in given], **dict(options))
 
+    is_torch = not isinstance(default, np.dtype)
+    token = TORCH_FLOAT.set(np.dtype(f"f{default.itemsize}") if is_torch else None)
     try:
         return Program(formula, operands)
-    except UnfusableError as error:
+    except (TypeError, AttributeError, IndexError) as error:
         raise TypeError(f"fused: cannot compile {f.__qualname__}: {error}") from error
+    finally:
+        TORCH_FLOAT.reset(token)
 
 
 _compiled_once = functools.lru_cache(1024)(_compiled)
@@ -128,7 +134,7 @@ def fused(f: Any = None, /, *, ndim: Any = 0, rows: bool = False, least: int = 1
             for (x, _), shape in zip(xs, shapes)
         )
         present = tuple(x is not None for x in args)
-        program = compiled(f, operands, present, tuple(options.items()))
+        program = compiled(f, operands, present, tuple(options.items()), backend.default_float())
         arrays = [np.broadcast_to(x, batch + shape) for (x, _), shape in zip(xs, shapes)]
         return program(backend, arrays, batch)
 

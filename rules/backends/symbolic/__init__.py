@@ -10,13 +10,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from rules.backends.arrays import Array, Numeric
-from rules.backends.numpy import default_float, kind, real_dtype  # noqa: F401
+from rules.backends.numpy import kind, real_dtype  # noqa: F401
 from rules.backends.symbolic import namespace as xp
 from rules.backends.symbolic.control import branch, repeat, while_loop, with_repair  # noqa: F401
 from rules.backends.symbolic.elementary import fma, frexp  # noqa: F401
 from rules.backends.symbolic.symbols import (  # noqa: F401
     Symbol,
     convert,
+    default_float,
     from_libm,
     refuse,
     result_type,

@@ -15,6 +15,7 @@ from rules.backends.symbolic.symbols import (
     Symbol,
     apply,
     convert,
+    default_float,
     from_libm,
     intrinsic,
     record,
@@ -31,7 +32,7 @@ _LOG_2 = {
 
 
 def floating(x: Symbol) -> Symbol:
-    return x if x.dtype.kind == "f" else convert(x, np.float64)
+    return x if x.dtype.kind == "f" else convert(x, default_float())
 
 
 def _is_single(x: Symbol) -> bool:

@@ -33,6 +33,7 @@ from rules.backends.symbolic.symbols import (
     Symbol,
     aligned,
     apply,
+    binary,
     convert,
     from_libm,
     intrinsic,
@@ -47,9 +48,9 @@ atan, atan2, acosh, atanh = map(from_libm, ["atan", "atan2", "acosh", "atanh"])
 log2, log10 = map(from_libm, ["log2", "log10"])
 floor, ceil, trunc = map(intrinsic, ["floor", "ceil", "trunc"])
 round = rint
-add, subtract, multiply, divide = operator.add, operator.sub, operator.mul, operator.truediv
-less, less_equal, equal, not_equal = operator.lt, operator.le, operator.eq, operator.ne
-greater, greater_equal = operator.gt, operator.ge
+add, subtract, multiply, divide = map(binary, ["add", "sub", "mul", "div"])
+less, less_equal, greater, greater_equal = map(binary, ["lt", "le", "gt", "ge"])
+equal, not_equal, bitwise_and, bitwise_or = map(binary, ["eq", "ne", "and", "or"])
 
 
 def __getattr__(name: str) -> NoReturn:
@@ -141,7 +142,9 @@ def astype(x: Symbol, dtype: Any, copy: builtins.bool = True) -> Symbol:
 
 
 def asarray(x: Any, dtype: Any = None, device: None = None) -> Symbol:
-    return convert(x, getattr(x, "dtype", np.float64) if dtype is None else dtype)
+    if dtype is None:
+        dtype = result_type(*([x] if hasattr(x, "dtype") else np.ravel(x).tolist()))
+    return convert(x, dtype)
 
 
 def full_like(x: Symbol, fill_value: Any, dtype: Any = None) -> Symbol:

@@ -1,7 +1,7 @@
 """The arrays on which a fused formula runs once, to be compiled."""
 
-import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
@@ -25,15 +25,11 @@ class _AnyLength:
 ANY_LENGTH = _AnyLength()
 
 
-class UnfusableError(TypeError):
-    """A formula did something that cannot be compiled."""
-
-
 def refuse(what: str) -> NoReturn:
-    raise UnfusableError(what)
+    raise TypeError(what)
 
 
-def _operator(op: str, swapped: bool = False) -> Callable[["Symbol", Any], "Symbol"]:
+def binary(op: str, swapped: bool = False) -> Callable[[Any, Any], "Symbol"]:
     return (lambda x, y: apply(op, y, x)) if swapped else (lambda x, y: apply(op, x, y))
 
 
@@ -53,7 +49,6 @@ class Symbol:
     """
 
     __slots__ = ("batched", "dtype", "long", "nodes")
-    __array_ufunc__ = None
     device = None
     xp: Any
 
@@ -111,16 +106,23 @@ class Symbol:
 
     __float__ = __int__ = __array__
 
-    __add__, __radd__ = _operator("add"), _operator("add", True)
-    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
-    __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
-    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
-    __and__ = __rand__ = _operator("and")
-    __or__ = __ror__ = _operator("or")
-    __xor__ = __rxor__ = _operator("xor")
-    __lshift__, __rshift__ = _operator("shl"), _operator("ashr")
-    __lt__, __le__, __gt__, __ge__ = map(_operator, ["lt", "le", "gt", "ge"])
-    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *xs: Any, **options: Any) -> "Symbol":
+        if method != "__call__" or options:
+            refuse(f"NumPy's `{ufunc.__name__}` can only be called, with no options")
+        name = ufunc.__name__.replace("arc", "a")
+        name = {"absolute": "abs", "power": "pow"}.get(name, name)
+        return getattr(Symbol.xp, name)(*xs)
+
+    __add__, __radd__ = binary("add"), binary("add", True)
+    __sub__, __rsub__ = binary("sub"), binary("sub", True)
+    __mul__, __rmul__ = binary("mul"), binary("mul", True)
+    __truediv__, __rtruediv__ = binary("div"), binary("div", True)
+    __and__ = __rand__ = binary("and")
+    __or__ = __ror__ = binary("or")
+    __xor__ = __rxor__ = binary("xor")
+    __lshift__, __rshift__ = binary("shl"), binary("ashr")
+    __lt__, __le__, __gt__, __ge__ = map(binary, ["lt", "le", "gt", "ge"])
+    __eq__, __ne__ = binary("eq"), binary("ne")  # type: ignore[assignment]
     __pow__, __rpow__ = _function("pow"), _function("pow", True)
     __mod__, __rmod__ = _function("remainder"), _function("remainder", True)
     __matmul__, __rmatmul__ = _function("matmul"), _function("matmul", True)
@@ -136,13 +138,24 @@ _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _OF_BOOLEANS = {"add": "or", "mul": "and"}
 
 
+TORCH_FLOAT: ContextVar[Any] = ContextVar("TORCH_FLOAT", default=None)
+"""torch's default dtype if the formula is compiled for tensors, which promote unlike NumPy's."""
+
+
+def default_float() -> Any:
+    return TORCH_FLOAT.get() or np.dtype(np.float64)
+
+
 def result_type(*values: Any) -> Any:
-    """As in torch and JAX, an integer array or a number never widens a floating array."""
+    """The dtype that the same operation has on the arrays for which the symbols stand."""
     dtypes = [x.dtype for x in values if isinstance(x, Symbol | np.ndarray)]
-    if floats := [dtype for dtype in dtypes if dtype.kind == "f"]:
-        return functools.reduce(np.promote_types, floats)
     numbers = [x for x in values if isinstance(x, int | float | np.generic)]
-    return np.result_type(*dtypes, *numbers)
+    if TORCH_FLOAT.get() is None:
+        return np.result_type(*dtypes, *numbers)
+    if floats := [dtype for dtype in dtypes if dtype.kind == "f"]:
+        return np.result_type(*floats)
+    dtype = np.result_type(*dtypes, *numbers)
+    return default_float() if dtype.kind == "f" else dtype
 
 
 def convert(value: Any, dtype: Any, device: None = None) -> Symbol:
@@ -186,7 +199,7 @@ def apply(op: str, *operands: Any, data: Any = None, floating: bool = False) -> 
     """`record`, after promoting the operands to one dtype."""
     dtype = result_type(*operands)
     if (floating or op == "div") and dtype.kind != "f":
-        dtype = np.dtype(np.float64)
+        dtype = default_float()
     if dtype == BOOL:
         op = _OF_BOOLEANS.get(op, op)
     xs = [convert(x, dtype) for x in operands]

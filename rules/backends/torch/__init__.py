@@ -204,6 +204,8 @@ def keep_check(flags: Array, error: Exception) -> None:
 
 
 def is_in_memory(x: Array) -> bool:
+    if torch.compiler.is_compiling():  # Dynamo cannot trace the other tests.
+        return False
     return x.layout is torch.strided and arithmetic.are_plain(x) and not is_tracked(x)
 
 
