@@ -22,6 +22,9 @@ def _is_dense_numpy(cls: type) -> bool:
 TRACED = "traced"
 """The library of the tracers with which NumPy code is differentiated."""
 
+SYMBOLIC = "symbolic"
+"""The library of the symbols on which `fused` runs a formula."""
+
 PLUGGED_IN: dict[str, tuple[type, ...]] = {}
 """The array types of each framework that another package has added."""
 
@@ -54,6 +57,8 @@ class _LibraryByType(dict[type, str | None]):
             library = None if issubclass(cls, torch.masked.MaskedTensor) else "torch"
         elif jax and (issubclass(cls, jax.Array) or _is_jax_tracer(cls)):
             library = "jax"
+        elif (cls.__module__, cls.__name__) == ("rules.backends.symbolic.symbols", "Symbol"):
+            library = SYMBOLIC
         elif hasattr(cls, "shape") and hasattr(cls, "dtype"):
             library = _plugged_in(cls)
         self[cls] = library

@@ -11,6 +11,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+import rules
 from rules._internal import routines
 from rules.authoring import branch, eye_like, fused, like, namespace, with_repair
 from rules.backends import fusion
@@ -191,6 +192,13 @@ def test_numpy_ufuncs_serve_too():
     with compiled():
         y = fused(lambda x: np.float64(2) * np.arcsinh(np.abs(x)))(normal(9))
     assert_allclose(y, 2 * np.arcsinh(abs(normal(9))), rtol=1e-15)
+
+
+def test_a_formula_may_call_elementwise_primitives():
+    x = normal(9)
+    with compiled():
+        y = fused(lambda x: rules.base.sinpi(x) + rules.special.exprel(x))(x)
+    assert_allclose(y, np.sin(np.pi * x) + np.expm1(x) / x, rtol=1e-13)
 
 
 REFUSED = {

@@ -25,6 +25,7 @@ from rules.backends.symbolic.symbols import (  # noqa: F401
 
 Symbol.xp = xp
 PLACES_ARRAYS = False
+is_strict = None
 arithmetic = indexing = linalg = matrix_functions = sys.modules[__name__]
 reductions = solves = special = elementary = sys.modules[__name__]  # type: ignore[assignment]
 
@@ -50,7 +51,7 @@ def device(*values: Numeric) -> None:
     return None
 
 
-number = device
+number = defect = device
 
 
 def cached(make: Callable[..., Array], *key: Any) -> Array:

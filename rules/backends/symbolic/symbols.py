@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rules.backends.arrays import LIBRARY
 from rules.backends.symbolic.graph import BOOL, Node, constant
 
 
@@ -131,8 +130,6 @@ class Symbol:
     sum, all, any = map(_function, ["sum", "all", "any"])
     real, mT = property(_function("real")), property(_function("matrix_transpose"))
 
-
-LIBRARY[Symbol] = "symbolic"
 
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _OF_BOOLEANS = {"add": "or", "mul": "and"}

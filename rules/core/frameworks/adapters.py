@@ -7,10 +7,11 @@ An adapter is a module or another object with
     config               a `RuleConfig`, if rules may call back into the framework
 """
 
+from types import SimpleNamespace
 from typing import Any
 
 from rules.backends import BACKENDS
-from rules.backends.arrays import LIBRARY, PLUGGED_IN, Array, load_adapter
+from rules.backends.arrays import LIBRARY, PLUGGED_IN, SYMBOLIC, Array, load_adapter
 from rules.backends.arrays import TRACED as TRACED
 from rules.backends.plugged_in import PluggedIn
 from rules.core.values.registry_version import RegistryVersion
@@ -26,7 +27,8 @@ class _Adapters(dict[str, Any]):
         )
 
 
-ADAPTERS = _Adapters()
+# Nothing differentiates symbols, so a primitive in a fused formula runs its kernel.
+ADAPTERS = _Adapters({SYMBOLIC: SimpleNamespace(is_active=lambda arrays: False)})
 
 
 def register_adapter(
@@ -37,7 +39,7 @@ def register_adapter(
     `backend` has the array namespace `xp`, and whichever functions of NumPy's backend do not work
     on these arrays.
     """
-    if name in ("numpy", "torch", "jax") or (name == TRACED and name in ADAPTERS):
+    if name in ("numpy", "torch", "jax", SYMBOLIC) or (name == TRACED and name in ADAPTERS):
         raise ValueError(f"register_adapter: {name!r} is built in")
     if not (hasattr(adapter, "is_active") and hasattr(adapter, "apply") and hasattr(backend, "xp")):
         raise TypeError(
