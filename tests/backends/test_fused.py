@@ -146,6 +146,20 @@ def test_matrices(library):
     assert_allclose(y["t"], B[..., 0, 1], atol=1e-14)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(2, 1), (3, 3), (3, 4), (5, 5)], ids=str)
+def test_layouts_of_matrices(shape, dtype):
+    f, A = (
+        fused(ndim=2, least=0)(lambda A: (A.mT, A[..., 1, :])),
+        normal(2, 1100, *shape, dtype=dtype),
+    )
+    columns, outermost = A.mT.copy().mT, np.asfortranarray(A)
+    repeated = np.broadcast_to(A[..., :1, :], A.shape)
+    for B in A, columns, outermost, repeated, A[:, ::2], A[..., ::-1, :], A.swapaxes(0, 1):
+        assert_array_equal(f(B)[0], B.mT)
+        assert_array_equal(f(B)[1], B[..., 1, :])
+
+
 @fused(rows=True)
 def reduced(x, weight):
     xp = namespace(x)

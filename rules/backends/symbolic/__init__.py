@@ -35,7 +35,7 @@ detach = contiguous = xp.positive
 
 
 def __getattr__(name: str) -> NoReturn:
-    if name.startswith("_") or name in ("runs", "codegen", "kernels"):
+    if name.startswith("_") or name in ("runs", "codegen", "copies", "kernels"):
         raise AttributeError(name)
     refuse(f"`{name}` cannot be compiled")
 

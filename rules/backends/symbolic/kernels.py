@@ -1,10 +1,11 @@
 """The loops that carry a graph over arrays of any length and stride.
 
 A kernel takes one table of integers: the `HEADER`, and for each argument and result its address,
-its strides along the three outer axes and the inner one, and those of its entries, in bytes. The
-inner axis is cut into blocks. A block that is not contiguous, or does not fill its last vector,
-goes through a buffer, so the arithmetic only ever loads and stores whole vectors. Threads claim
-`chunk` items of work at a time, each of which is a block, or a whole long row.
+its strides along the three outer axes and the inner one, and those of its entries, in bytes, and
+whether its elements are packed side by side with no gaps. The inner axis is cut into blocks. A
+block that is not contiguous, or does not fill its last vector, goes through a buffer, so the
+arithmetic only ever loads and stores whole vectors. Threads claim `chunk` items of work at a time,
+each of which is a block, or a whole long row.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from rules.backends.symbolic import copies
 from rules.backends.symbolic.codegen import Function, scalar_type
 from rules.backends.symbolic.graph import BOOL, Node, ancestors, constant
 from rules.backends.symbolic.symbols import Symbol
@@ -22,79 +24,6 @@ OUTER = 3
 
 _BUFFERED = 1 << 14
 """The bytes in all buffers, which should stay in the first-level cache."""
-
-_COPIES = """
-define internal ptr @read{bits}(ptr %buffer, ptr %x, i64 %stride, i64 %n) noinline nounwind {{
-entry:
-  %rest = and i64 %n, {mask}
-  %whole = sub i64 %n, %rest
-  %dense = icmp eq i64 %stride, {size}
-  %fills = icmp eq i64 %rest, 0
-  %direct = and i1 %dense, %fills
-  br i1 %direct, label %same, label %choose
-same:
-  ret ptr %x
-choose:
-  %still = icmp eq i64 %stride, 0
-  %first = load i{bits}, ptr %x, align 1
-  %one = insertelement <{lanes} x i{bits}> poison, i{bits} %first, i64 0
-  %all = shufflevector <{lanes} x i{bits}> %one, <{lanes} x i{bits}> poison, {zeros}
-  br i1 %still, label %fill, label %pad
-fill:
-  %f = phi i64 [0, %choose], [%f1, %fill]
-  %fp = getelementptr i{bits}, ptr %buffer, i64 %f
-  store <{lanes} x i{bits}> %all, ptr %fp, align 1
-  %f1 = add i64 %f, {lanes}
-  %fgo = icmp slt i64 %f1, %n
-  br i1 %fgo, label %fill, label %done
-pad:
-  %end = getelementptr i{bits}, ptr %buffer, i64 %whole
-  store <{lanes} x i{bits}> %all, ptr %end, align 1
-  call void @copy{bits}(ptr %buffer, i64 {size}, ptr %x, i64 %stride, i64 %n)
-  br label %done
-done:
-  ret ptr %buffer
-}}
-
-define internal void @write{bits}(ptr %y, i64 %stride, ptr %buffer, i64 %n) noinline nounwind {{
-entry:
-  %direct = icmp eq ptr %y, %buffer
-  br i1 %direct, label %done, label %copy
-copy:
-  call void @copy{bits}(ptr %y, i64 %stride, ptr %buffer, i64 {size}, i64 %n)
-  br label %done
-done:
-  ret void
-}}
-"""
-
-
-def _copy(bits: int) -> str:
-    """Copies n entries from one stride to another, four at a time while there are four."""
-    f = Function(1)
-
-    def move(i: str, count: int) -> None:
-        for k in range(count):
-            j = f.let(f"add i64 {i}, {k}")
-            to, of = (f.let(f"mul i64 {j}, {stride}") for stride in ("%t", "%s"))
-            to, of = (
-                f.let(f"getelementptr i8, ptr {p}, i64 {o}") for p, o in [("%y", to), ("%x", of)]
-            )
-            f.lines.append(
-                f"store i{bits} {f.let(f'load i{bits}, ptr {of}, align 1')}, ptr {to}, align 1"
-            )
-
-    fours = f.let("and i64 %n, -4")
-    for start, stop, step in ("0", fours, 4), (fours, "%n", 1):
-        body, end, has_any = f.fresh("b"), f.fresh("b"), f.let(f"icmp slt i64 {start}, {stop}")
-        f.enter(body, f"br i1 {has_any}, label %{body}, label %{end}")
-        with f.counting(start, stop, step) as i:
-            move(i, step)
-        f.enter(end)
-    head = (
-        f"define internal void @copy{bits}(ptr noalias %y, i64 %t, ptr noalias %x, i64 %s, i64 %n)"
-    )
-    return "\n".join([f"{head} alwaysinline nounwind {{", "entry:", *f.lines, "ret void", "}"])
 
 
 def inputs_of(dtype: Any, shape: tuple[int, ...], operand: int, long: bool) -> Symbol:
@@ -118,11 +47,13 @@ class Kernel(Function):
         streams = sum(x.nodes.size * x.dtype.itemsize for x in self.operands)
         self.size = min(512, max(32, _BUFFERED // streams // 32 * 32))
         self.weight = len(nodes) * (16 if any(x.op == "loop" for x in nodes) else 1)
+        self.read_operands = sorted({x.data[0] for x in nodes if x.op == "load"})
+        self.transposed: dict[int, tuple[str, str]] = {}
         self.allocations: list[str] = []
         self.fields = iter(range(1 << 30))
         self.header = {name: self.field() for name in HEADER}
         self.places = [
-            [self.field() for _ in range(2 + OUTER + x.nodes.ndim)] for x in self.operands
+            [self.field() for _ in range(3 + OUTER + x.nodes.ndim)] for x in self.operands
         ]
         stores = [
             (y.long, (len(arguments) + k, index), y.nodes[index])
@@ -179,11 +110,34 @@ class Kernel(Function):
         strides = self.places[operand][1 + OUTER :]
         address = self.offset(self.starts[operand], (start, *index), strides)
         bits = 8 * self.operands[operand].dtype.itemsize
-        zeros = f"<{self.lanes} x i32> zeroinitializer"
-        shapes = {"bits": bits, "size": bits // 8, "lanes": self.lanes, "mask": self.lanes - 1}
-        self.globals[_COPIES.format(zeros=zeros, **shapes) + _copy(bits)] = None
-        buffer = self.allocate(f"[{self.size + self.lanes} x i{bits}]")
-        return self.let(f"inttoptr i64 {address} to ptr"), strides[0], buffer, bits
+        self.globals[copies.strided(bits, self.lanes)] = None
+        x, stride = self.let(f"inttoptr i64 {address} to ptr"), strides[0]
+        if operand in self.transposed:
+            is_packed, rows = self.transposed[operand]
+            at = self.let(f"mul i64 {self.offset('0', index, strides[1:])}, {self.size}")
+            row = self.let(f"getelementptr i8, ptr {rows}, i64 {at}")
+            x = self.let(f"select i1 {is_packed}, ptr {row}, ptr {x}")
+            stride = self.let(f"select i1 {is_packed}, i64 {bits // 8}, i64 {stride}")
+        return x, stride, self.allocate(f"[{self.size + self.lanes} x i{bits}]"), bits
+
+    def transposition(self, verb: str, operand: int, start: str, count: str) -> list[str]:
+        """Send an operand's entries through one buffer whenever it is packed. Returns the call."""
+        x, (*_, packed) = self.operands[operand], self.places[operand]
+        bits, entries = 8 * x.dtype.itemsize, x.nodes.size
+        if x.dtype.kind != "f" or not 1 < entries <= 16:
+            return []
+        name = f"{verb}{bits}x{entries}"
+        self.globals[copies.transposing(name, bits, entries, self.size)] = None
+        is_packed = self.let(f"and i1 {self.fills(count)}, {self.let(f'icmp ne i64 {packed}, 0')}")
+        rows = self.allocate(f"[{entries * self.size} x i{bits}]")
+        self.transposed[operand] = is_packed, rows
+        address = self.offset(self.starts[operand], [start], self.places[operand][1 + OUTER :])
+        first = self.let(f"inttoptr i64 {address} to ptr")
+        n = self.let(f"select i1 {is_packed}, i64 {count}, i64 0")
+        return [f"call void @{name}(ptr {rows}, ptr {first}, i64 {n})"]
+
+    def fills(self, count: str) -> str:
+        return self.let(f"icmp eq i64 {self.let(f'and i64 {count}, {self.lanes - 1}')}, 0")
 
     def read(self, node: Node, start: str, count: str) -> str:
         x, stride, buffer, bits = self.stream(node.data, start)
@@ -222,7 +176,7 @@ class Kernel(Function):
 
     def write_block(self, stores: Sequence[Any], start: str, count: str) -> None:
         streams, targets = [self.stream(entry, start) for _, entry, _ in stores], []
-        fills = self.let(f"icmp eq i64 {self.let(f'and i64 {count}, {self.lanes - 1}')}, 0")
+        fills = self.fills(count)
         for y, stride, buffer, bits in streams:
             direct = self.let(f"and i1 {fills}, {self.let(f'icmp eq i64 {stride}, {bits // 8}')}")
             targets.append(self.let(f"select i1 {direct}, ptr {y}, ptr {buffer}"))
@@ -241,7 +195,14 @@ class Kernel(Function):
         outer, block = self.divided(item, self.header["blocks"])
         self.locate(outer)
         start = self.let(f"mul i64 {block}, {self.size}")
-        self.write_block(stores, start, self.count_from(start))
+        count, joins = self.count_from(start), []
+        for operand in self.read_operands:
+            calls = self.transposition("split", operand, start, count)
+            self.lines += calls
+        for operand in dict.fromkeys(entry[0] for _, entry, _ in stores):
+            joins += self.transposition("join", operand, start, count)
+        self.write_block(stores, start, count)
+        self.lines += joins
 
     # Along long rows, the lanes hold neighbouring entries. A number that belongs to the whole row
     # is the same in every lane. Each reduction is a pass over the row, and so are the results.

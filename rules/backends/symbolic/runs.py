@@ -64,6 +64,16 @@ def _merged(lengths: Sequence[int], strides: Sequence[Sequence[int]]) -> list[tu
     return axes
 
 
+def _is_packed(x: Array, ndim: int, stride: int) -> bool:
+    """Whether elements `stride` apart, whose axes follow `ndim` others, leave no gaps."""
+    size = x.itemsize
+    for step, n in sorted(zip(x.strides[ndim:], x.shape[ndim:])):
+        if n > 1 and step != size:
+            return False
+        size *= n
+    return stride == size
+
+
 class Program:
     """A formula, compiled for arguments with these dtypes and shapes of entries."""
 
@@ -117,6 +127,7 @@ class Program:
             for k, x in enumerate(arrays):
                 start = x.ctypes.data + sum(i * steps[k] for i, (_, steps) in zip(index, extra))
                 table += [start, *[steps[k] for _, steps in outer], inner[k], *x.strides[ndim:]]
+                table.append(_is_packed(x, ndim, inner[k]))
             self._share(np.array(table, np.int64), arrays, threads)
 
     def _share(self, table: Array, arrays: list[Array], threads: int) -> None:
