@@ -27,7 +27,7 @@ Symbol.xp = xp
 PLACES_ARRAYS = False
 is_strict = None
 arithmetic = indexing = linalg = matrix_functions = sys.modules[__name__]
-reductions = solves = special = elementary = sys.modules[__name__]  # type: ignore[assignment]
+reductions = solves = special = elementary = sys.modules[__name__]
 
 cosh, sinh, clip, unit, eye, matmul = xp.cosh, xp.sinh, xp.clip, xp.sign, xp.eye, xp.matmul
 cbrt, erf, erfc, exp2, fmod = map(from_libm, ["cbrt", "erf", "erfc", "exp2", "fmod"])

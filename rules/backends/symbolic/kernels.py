@@ -30,8 +30,8 @@ def inputs_of(dtype: Any, shape: tuple[int, ...], operand: int, long: bool) -> S
     """The symbol for an argument whose batch elements have this shape."""
     nodes = np.empty(shape, object)
     for index in np.ndindex(shape):
-        nodes[index] = Node("load", dtype, data=(operand, index))
-        nodes[index].varies = long
+        nodes[index] = node = Node("load", dtype, data=(operand, index))
+        node.varies = long
     return Symbol(nodes, dtype, long=long)
 
 

@@ -226,11 +226,11 @@ def diagonal(x: Symbol) -> Symbol:
 
 
 def tril(x: Symbol, k: int = 0) -> Symbol:
-    return where(np.tri(*x.shape[-2:], k, dtype=BOOL), x, 0)
+    return where(np.tri(x.shape[-2], x.shape[-1], k, dtype=BOOL), x, 0)
 
 
 def triu(x: Symbol, k: int = 0) -> Symbol:
-    return where(np.tri(*x.shape[-2:], k - 1, dtype=BOOL), 0, x)
+    return where(np.tri(x.shape[-2], x.shape[-1], k - 1, dtype=BOOL), 0, x)
 
 
 def matmul(A: Any, B: Any) -> Symbol:
