@@ -11,6 +11,7 @@ from rules._internal import require_same
 from rules.authoring import require
 from rules.linalg import Sparse, funmh, matmul
 from tests.support.libraries import host, to
+from tests.support.torch_cases import jit_trace
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ def test_a_second_run_that_differs_is_nan(dropped):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_in_torchscript():
-    traced = torch.jit.trace(positive, x := torch.ones(2))
+    traced = jit_trace(positive, x := torch.ones(2))
     assert traced(x).tolist() == [1, 1] and np.isnan(host(traced(-x))).all()
 
 

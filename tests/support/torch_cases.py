@@ -14,6 +14,9 @@ from rules.base import cos, exp, log, pow, sin, sqrt
 from rules.linalg import cdist, cofactor, det, norm, slogdet
 from tests.support.flat import is_data
 
+# `torch.jit.trace`. torch 2.16 still has the tracer, but no public name for it.
+jit_trace = torch.jit._trace.trace
+
 
 def tensor(values, requires_grad=False):
     return torch.tensor(values, dtype=torch.float64, requires_grad=requires_grad)

@@ -18,7 +18,7 @@ from rules.authoring import require, with_repair
 from rules.backends.torch import names, operators
 from rules.linalg import det, expm, norm
 from rules.special import jv
-from tests.support.torch_cases import close, grad, tensor
+from tests.support.torch_cases import close, grad, jit_trace, tensor
 
 X = tensor([1.0, 2, 3])
 
@@ -119,7 +119,7 @@ def test_an_eager_call_leaves_no_key():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize("capture", [lambda f, x: exported(f, x).module(), torch.jit.trace])
+@pytest.mark.parametrize("capture", [lambda f, x: exported(f, x).module(), jit_trace])
 def test_a_program_that_is_captured_without_grad_mode_keeps_its_rules(capture):
     singular = torch.diag(tensor([0.0, 1, 2, 3]))
     with torch.no_grad():

@@ -12,7 +12,7 @@ import rules
 from adapters.torch import override
 from adapters.torch.overriding.mode import require_kept
 from rules.core.dispatch.tables import TABLES, Table
-from tests.support.torch_cases import close, diagonal, grad, tensor
+from tests.support.torch_cases import close, diagonal, grad, jit_trace, tensor
 
 SINGULAR, COFACTORS = diagonal(0, 1, 2, 3), diagonal(6, 0, 0, 0)
 
@@ -325,7 +325,7 @@ def test_a_context_that_checkpointing_loses_is_reported():
 def test_an_exported_program_keeps_torchs_derivatives():
     A = diagonal(1, 2).requires_grad_()
     with override():
-        programs = torch.export.export(Volume(), (A,)).module(), torch.jit.trace(Volume(), A)
+        programs = torch.export.export(Volume(), (A,)).module(), jit_trace(Volume(), A)
     for program in programs:
         close(grad(program, A.detach()), diagonal(2, 1))
 

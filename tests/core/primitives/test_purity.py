@@ -16,7 +16,7 @@ from torch.autograd import forward_ad
 import rules
 from rules import NoTangent, base
 from rules.linalg import det, sqrtmh
-from tests.support.torch_cases import close, diagonal, grad, tensor
+from tests.support.torch_cases import close, diagonal, grad, jit_trace, tensor
 
 STATE = {}
 
@@ -182,9 +182,7 @@ A, A_BAR = diagonal(4, 1), diagonal(0.25 + 1, 0.5)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize(
-    "capture", [lambda m, x: torch.export.export(m, (x,)).module(), torch.jit.trace]
-)
+@pytest.mark.parametrize("capture", [lambda m, x: torch.export.export(m, (x,)).module(), jit_trace])
 def test_captured_graphs_keep_the_rules(capture):
     program = capture(Model(), diagonal(3, 2) + 0.5)
     close(program(A), Model()(A))

@@ -102,8 +102,10 @@ def test_a_constant_under_transforms(host, sparse):
 @hosts
 @pytest.mark.filterwarnings("ignore")
 def test_a_trace_does_not_keep_the_matrix(host):
+    from tests.support.torch_cases import jit_trace
+
     with pytest.raises(TypeError, match="product: a traced graph would keep"):
-        torch.jit.trace(product(host), (D.to_sparse(), X))
+        jit_trace(product(host), (D.to_sparse(), X))
 
 
 @hosts
