@@ -99,9 +99,15 @@ def _hold_users(step: str) -> str:
     return _hold(table.function) if users_functions(table) else ""
 
 
+@_constant
+def _guard(value: Any) -> bool:
+    """Guard the graph on `value`. From torch 2.16, reading it is not enough if nothing uses it."""
+    return True
+
+
 def _guard_state(key: str) -> bool:
     """Guard the graph on the state that the function under `key` reads. Dynamo traces this."""
-    return bool(key and getattr(_STATE, key))
+    return _guard(key and getattr(_STATE, key))
 
 
 @_constant
@@ -298,8 +304,7 @@ def hide_from_dynamo(
             _disable(step, f"{name} {unfit[0]}")
             return _held(f"{step}_disabled")(args, kwargs)
         _allow(step)
-        # Reading these guards the graph on them.
-        _ = debugging.LOCAL.watch is not None and bool(debugging.LOCAL.watch.strict)
+        _guard(debugging.LOCAL.watch is not None and bool(debugging.LOCAL.watch.strict))
         _guard_state(_hold_users(step))
         tensors = _held(step)(masks.LOCAL.masked, *packed)
         return _follow(_plan(), tensors)
