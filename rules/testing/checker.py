@@ -4,14 +4,16 @@ A `Problem` is the call under test, and a `Reference` its derivatives by finite 
 `FirstOrder` and `check_second_order` run the rules, and a `Judge` compares the two.
 """
 
+import dataclasses
 import importlib.util
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from rules.backends import quiet
 from rules.core.dispatch.registry import prepare
+from rules.core.values.trees import atoms
 from rules.testing.first_order import FirstOrder
-from rules.testing.problems import Problem, epsilon
+from rules.testing.problems import Problem, epsilon, is_scipy_matrix
 from rules.testing.references import Reference
 from rules.testing.second_order import HESSIANS, check_second_order
 from rules.testing.verdicts import Judge
@@ -111,13 +113,17 @@ def _check(
     coarsest = max(map(epsilon, (*given.leaves, *given.observed(given.call(given.leaves)), 0.0)))
     if rtol is None:
         rtol = 1e-7 if coarsest < 1e-10 else 2e-4 if coarsest < 1e-5 else 16 * coarsest
-    reference = Reference(given, seed, cotangent)
+    whole = rest = given, Reference(given, seed, cotangent)
+    if any(map(is_scipy_matrix, atoms(args))):
+        held = dataclasses.replace(given, holds_scipy=True)
+        rest = held, Reference(held, seed, cotangent)
     for library in names:
-        with given.on(library) as problem:
+        original, reference = whole if library == "numpy" else rest
+        with original.on(library) as problem:
             judge = Judge(f"{table.name} on {library}", coarsest, rtol, atol)
             first = FirstOrder(problem, reference, judge)
             bars = first.reverse() if "rrule" in modes else []
             first.adjoint(first.forward() if "frule" in modes else [], bars)
             if order == 2 and library in HESSIANS and (library != "numpy" or len(names) == 1):
                 judge.rtol *= 10 if coarsest < 1e-5 else 2
-                check_second_order(problem, reference, judge, modes)
+                check_second_order(rest[0] if problem is given else problem, rest[1], judge, modes)

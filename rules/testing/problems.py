@@ -12,11 +12,13 @@ import numpy as np
 from rules.authoring import Array, Numeric, kind, namespace
 from rules.backends import BACKENDS, backend_of
 from rules.backends.arrays import LIBRARY
+from rules.backends.coordinates import coordinates
 from rules.core.dispatch.tables import Table
 from rules.core.values.arguments import inspect_arguments
+from rules.core.values.copies import is_scipy_sparse
 from rules.core.values.nesting import nest, spread
-from rules.core.values.sparse_tensors import is_sparse_tensor, stored_values, unpacked
-from rules.core.values.trees import Slot, flatten, map_leaves, rebuild
+from rules.core.values.sparse_tensors import ScipyLayout, is_sparse_tensor, stored_values, unpacked
+from rules.core.values.trees import Slot, Unpacked, flatten, map_leaves, rebuild
 from rules.testing.chosen_vectors import near_one, per_leaf, with_leaves
 
 
@@ -56,6 +58,15 @@ def leaves_of(value: Any) -> tuple[Any, list[Numeric]]:
     return flatten(value, leaves, is_perturbable), leaves
 
 
+def is_scipy_matrix(value: Any) -> bool:
+    return is_scipy_sparse(value) and value.ndim == 2 and value.dtype.kind in "fc"
+
+
+def _opened(matrix: Any) -> Unpacked:
+    pattern: Any = coordinates(matrix)
+    return Unpacked(ScipyLayout(matrix, pattern), [pattern.values])
+
+
 def joined(arrays: Sequence[Array]) -> Array:
     return np.concatenate([np.zeros(0), *map(np.ravel, arrays)])
 
@@ -76,6 +87,8 @@ class Problem:
     invariant: Callable[[Any], Any] | None
     chosen: Sequence[Any] | None = None
     """The user's tangent of each argument. `directions` then has that of each leaf."""
+    holds_scipy: bool = False
+    """Whether SciPy's sparse matrices stay fixed, as they must under a framework or the tracer."""
 
     def __post_init__(self) -> None:
         table = self.table
@@ -87,14 +100,19 @@ class Problem:
         names = self.table.parameters.names
         for i in self.wrt:
             self._add(i, f"argument {i}" + (f" ({names[i]!r})" if i < len(names) else ""))
-        if self.chosen is not None and not any(d.any() for d in self.directions):
+        is_partial = self.holds_scipy or self.chosen is None
+        if not (is_partial or any(d.any() for d in self.directions)):
             raise ValueError("check_rule: the tangents are all zero, so nothing would be checked")
         self.points = [host(x) for x in self.leaves]
 
     def _add(self, i: int, label: str) -> None:
         """Move the parts of an argument that are to be perturbed to `leaves`."""
-        skeleton, parts = leaves_of(unpacked(self.table.name, self.args[i]))
-        moving: Sequence[int] = range(len(parts))
+        argument, matrices = unpacked(self.table.name, self.args[i]), list[Any]()
+        around = flatten(argument, matrices, is_scipy_matrix)
+        opened = [*map(_opened, matrices)]
+        skeleton, parts = leaves_of(rebuild(around, opened))
+        held = {id(matrix.children[0]) for matrix in opened if self.holds_scipy}
+        moving = [k for k, part in enumerate(parts) if id(part) not in held]
         if self.chosen is not None:
             given = per_leaf(f"tangent of {label}", skeleton, parts, self.chosen[i])
             moving = [k for k in moving if given[k] is not None]

@@ -82,6 +82,22 @@ class SparseLayout(Layout):
         return [np.ravel(matrix[*self._indices_on_host()])]
 
 
+class ScipyLayout(SparseLayout):
+    """The same for one of SciPy's matrices, which only the checker takes apart."""
+
+    __slots__ = ()
+
+    def __init__(self, x: Any, pattern: Coordinates) -> None:
+        Layout.__init__(self, type(x), range(1))
+        self.pattern = pattern
+
+    def _indices_on_host(self) -> list[Array]:
+        return [self.pattern.rows, self.pattern.columns]
+
+    def build(self, children: Sequence[Any]) -> Any:
+        return self.pattern.refill(*children)
+
+
 class _ConstantLayout(Layout):
     """A tensor that is not differentiated, and so may have any layout and number of axes."""
 

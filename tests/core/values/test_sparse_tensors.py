@@ -76,6 +76,24 @@ def test_the_checker_perturbs_the_values(sparse):
         check_rrule(product(pack=lambda M: 2 * M), sparse(D), X)
 
 
+@pytest.mark.parametrize("form", ["csr", "coo", "dia", "lil"])
+@pytest.mark.parametrize("M", [D.numpy(), D.numpy() * np.complex64(1 + 2j), D.float().numpy()])
+def test_the_checker_perturbs_scipys_values(form, M):
+    A, x = scipy.sparse.csr_array(M).asformat(form), X.numpy().astype(M.dtype)
+    check_rrule(product(True, as_sparse), A, x)
+    check_rrule(product(True), A, x, tangents=(A, None))
+    check_rrule(wrong := product(True, lambda M: 2 * M), A, x, wrt=[1])
+    with pytest.raises(AssertionError, match=r"argument 0 \('A'\) is wrong"):
+        check_rrule(wrong, A, x)
+
+
+@pytest.mark.parametrize("libraries", ["numpy", ["numpy", "torch"]])
+def test_scipys_matrix_is_fixed_under_a_framework_or_the_tracer(libraries):
+    A = scipy.sparse.csr_matrix(D.numpy())
+    check_rrule(product(True), A, X.numpy(), libraries=libraries, order=2)
+    check_rrule(product(True), A, X.numpy(), libraries=libraries, tangents=(A, None))
+
+
 @layouts
 def test_a_tangent_is_sparse(sparse):
     f = rules.primitive(lambda A, x: A @ x)
