@@ -97,8 +97,13 @@ def _opener(cls: type) -> Any:
     return _OPENERS.get(cls) or opener(cls) or _open_other
 
 
-def lift(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> Any:
-    """Move the tensors in `value` to `tensors`, and return a skeleton for `rebuild`."""
+def lift(
+    value: Any, tensors: list[torch.Tensor], on_host: list[Any] | None = None, depth: int = 0
+) -> Any:
+    """Move the tensors in `value` to `tensors`, and return a skeleton for `rebuild`.
+
+    Its floating NumPy arrays stay, and are listed in `on_host`.
+    """
     cls: type = type(value)
     open_ = _opener(cls)
     if open_ is None:
@@ -108,6 +113,8 @@ def lift(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> Any:
         return _slot(len(tensors) - 1)
     if depth > MAX_DEPTH:
         raise Opaque
+    if cls is np.ndarray and on_host is not None and value.dtype.kind in "fc":
+        on_host.append(value)
     count = len(tensors)
     builder, children = open_(value)
     parts = list(children)
@@ -116,5 +123,5 @@ def lift(value: Any, tensors: list[torch.Tensor], depth: int = 0) -> Any:
             parts[i] = _slot(len(tensors))
             tensors.append(child)
         elif child is not None and _opener(type(child)):
-            parts[i] = lift(child, tensors, depth + 1)
+            parts[i] = lift(child, tensors, on_host, depth + 1)
     return Node(builder, parts) if len(tensors) > count else value

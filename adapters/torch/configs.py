@@ -7,6 +7,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from adapters.torch.closure_conversion import Snapshots, closed
+from adapters.torch.foreign import guarded_kernel
 from adapters.torch.overriding.mode import with_current_override
 from rules.adapting import Arrays, Flat, RuleConfig
 from rules.backends.torch import private
@@ -73,6 +74,9 @@ class TorchConfig(RuleConfig):
 
     def stacked(self, f: Callable[[torch.Tensor], Arrays], rows: torch.Tensor) -> Arrays:
         return torch.vmap(f)(rows)
+
+    def followed(self, name: str, kernel: Callable[[], Any], arrays: Arrays) -> Any:
+        return guarded_kernel(name, kernel, arrays)
 
     def sealed(self) -> TorchFunctionMode:
         return _Seal()

@@ -9,6 +9,7 @@ import torch
 from adapters.torch.batching import Tensors, through_legacy_vmap
 from adapters.torch.closures import Opaque, lift
 from adapters.torch.context import autocast, autocast_state, own
+from adapters.torch.foreign import guarded_rule, is_users
 from adapters.torch.purity import refuse_hidden, unchanging
 from rules.adapting import Call, UnaryPullback, rebuild, recorded, require_same
 from rules.backends.torch import private
@@ -48,12 +49,15 @@ class Reverse(torch.autograd.Function):
                 residuals = [outputs[0] if r is raw_outputs[0] else r for r in residuals]
         else:
             try:
-                skeleton = lift(pullback, residuals := [])
+                skeleton = lift(pullback, residuals := [], on_host := list[Any]())
             except Opaque:
                 skeleton, residuals, outputs = _keep_whole(call, pullback, outputs)
                 saves_inputs = True
             else:
                 saves_inputs = _attach(residuals, (*given, *raw_outputs), (*inputs, *outputs))
+                # A NumPy array may be an intermediate too.
+                if on_host and call.is_foreign and not call.table.is_linear:
+                    saves_inputs |= any(all(x is not a for a in call.args) for x in on_host)
         ctx.save_for_backward(*((*residuals, *inputs) if saves_inputs else residuals))
         autocast_was = autocast_state(inputs) if private.any_autocast_enabled() else None
         ctx.state = call, skeleton, is_unary, saves_inputs, autocast_was
@@ -100,8 +104,19 @@ def _keep_whole(call: Call, pullback: Any, outputs: Tensors) -> tuple[Any, list[
 
 
 def _backward(ctx: Any, cotangents: tuple[torch.Tensor | None, ...]) -> tuple[Any, ...]:
+    call, saved = ctx.state[0], ctx.saved_tensors
+    if (torch.is_grad_enabled() or private.dual_level_entered()) and is_users(call):
+
+        def guarded(vectors: Tensors) -> Tensors:
+            return guarded_rule(call, lambda: _pulled(ctx, saved, vectors), saved, vectors)
+
+        return None, *through_legacy_vmap(guarded, cotangents)
+    return None, *_pulled(ctx, saved, cotangents)
+
+
+def _pulled(ctx: Any, saved: Tensors, cotangents: Tensors) -> Tensors:
     call, skeleton, is_unary, saves_inputs, _ = ctx.state
-    saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
+    wanted = ctx.needs_input_grad[1:]
     if is_unary:
         pullback = UnaryPullback(skeleton, *saved)
     elif skeleton is _RUN_AGAIN:
@@ -110,10 +125,10 @@ def _backward(ctx: Any, cotangents: tuple[torch.Tensor | None, ...]) -> tuple[An
     else:
         pullback = saved[0].pullback if skeleton is _CARRIED else rebuild(skeleton, saved)
         if saves_inputs and torch.is_grad_enabled() and not call.keeps_work:
-            return None, *_with_history(call, pullback, saved[-len(wanted) :], cotangents, wanted)
+            return _with_history(call, pullback, saved[-len(wanted) :], cotangents, wanted)
     if len(cotangents) == 1 and (cotangents[0] is None or not _is_legacy(cotangents[0])):
-        return None, *call.pull(pullback, cotangents, wanted)
-    return None, *through_legacy_vmap(lambda v: call.pull(pullback, v, wanted), cotangents)
+        return call.pull(pullback, cotangents, wanted)
+    return through_legacy_vmap(lambda v: call.pull(pullback, v, wanted), cotangents)
 
 
 def _with_history(

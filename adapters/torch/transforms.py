@@ -9,7 +9,8 @@ from torch.autograd import forward_ad
 
 from adapters.torch.batching import Tensors, through_legacy_vmap, vmap_with_nones
 from adapters.torch.context import autocast, autocast_state, own, unshared
-from adapters.torch.purity import Reads, unchanging
+from adapters.torch.foreign import guarded_rule, is_users
+from adapters.torch.purity import Reads, moves, unchanging
 from rules.adapting import Call, Flags, recorded, require_same
 from rules.backends.torch import private
 
@@ -84,6 +85,7 @@ class Batched:
 
     def __init__(self, inner: "Stateless | Batched", dims: Sequence[int | None]) -> None:
         self.inner = inner
+        self.call: Call = inner.call
         self.dims = tuple(dims)
 
     def primal(self, inputs: Tensors) -> Tensors:
@@ -106,6 +108,23 @@ class Batched:
         ]
 
 
+def _derivative(ctx: Any, run: Any, inputs: Tensors, vectors: Tensors, own: bool) -> Tensors:
+    """`run(vectors)`, guarded if more than the node's `own` transform, if any, follows it."""
+    tensors = [x for x in (*inputs, *vectors) if x is not None]
+    is_higher = len(private.levels(tensors)) > own or any(map(_moves_outside, tensors))
+    if is_higher and is_users(call := ctx.call.call):
+        return through_legacy_vmap(lambda v: guarded_rule(call, lambda: run(v), inputs, v), vectors)
+    return through_legacy_vmap(run, vectors)
+
+
+def _moves_outside(x: torch.Tensor) -> bool:
+    """Whether plain autograd or forward AD follows `x`."""
+    if private.is_wrapped(x):
+        is_recorded = torch.func.debug_unwrap(x).requires_grad and torch.is_grad_enabled()
+        return is_recorded or private.in_plain_forward_ad()
+    return not private.is_legacy_batched(x) and moves(x)
+
+
 class Transformable(torch.autograd.Function):
     """The `autograd.Function` for `torch.func` and forward AD, which runs a `Stateless` call."""
 
@@ -123,9 +142,11 @@ class Transformable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
-        saved, wanted = [*map(private.alive, ctx.saved_tensors)], ctx.needs_input_grad[1:]
+        held = ctx.saved_tensors
+        saved, wanted = [*map(private.alive, held)], ctx.needs_input_grad[1:]
         vjp = functools.partial(ctx.call.vjp, saved[: len(wanted)], saved[len(wanted) :])
-        return None, *through_legacy_vmap(lambda v: vjp(v, wanted), cotangents)
+        inputs, own = saved[: len(wanted)], any(map(private.is_followed, held[: len(wanted)]))
+        return None, *_derivative(ctx, lambda v: vjp(v, wanted), inputs, cotangents, own)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: torch.Tensor | None) -> tuple[Any, ...]:
@@ -134,7 +155,8 @@ class Transformable(torch.autograd.Function):
         with private.set_forward_grad_enabled(True):
             saved, n = ctx.saved_tensors, len(tangents)
             inputs = [forward_ad.unpack_dual(t, level=0).primal for t in saved[:n]]
-            dots = through_legacy_vmap(lambda v: ctx.call.jvp(inputs, saved[n:], v), tangents)
+            jvp = functools.partial(ctx.call.jvp, inputs, saved[n:])
+            dots = _derivative(ctx, jvp, inputs, tangents, any(map(private.is_followed, saved[:n])))
             return tuple(unshared(dots, (*inputs, *tangents)))
 
     @staticmethod

@@ -28,6 +28,8 @@ try:
     is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
     unwrap_once = torch._C._functorch.get_unwrapped
     _is_tracking = torch._C._functorch.is_gradtrackingtensor
+    _level = torch._C._functorch.maybe_get_level
+    _OPERATORS = torch._ops.OpOverload, torch._ops.OpOverloadPacket
     _is_dead = torch._C._functorch.is_dead_tensor_wrapper
     set_grad_enabled = torch._C._set_grad_enabled
     _version = torch.Tensor._version.__get__
@@ -166,6 +168,31 @@ def is_intercepted() -> bool:
 def is_followed(x: torch.Tensor) -> bool:
     """Whether the outermost wrapper of `x` belongs to a `grad` or a `jvp` that is still running."""
     return _is_tracking(x) and not _is_dead(x)
+
+
+def levels(tensors: Any) -> set[int]:
+    """The levels of the `grad` and `jvp` transforms that are running and follow these tensors."""
+    found = set()
+    for x in tensors:
+        while x is not None and is_wrapped(x):
+            found |= {_level(x)} if is_followed(x) else set()
+            x = unwrap_once(x)
+    return found
+
+
+def in_function_forward() -> bool:
+    """Whether the `forward` of an `autograd.Function` is running, which turns forward grad off."""
+    return not _forward_grad_enabled()
+
+
+def is_custom(f: Any) -> bool:
+    """Whether `f` is an operator that is neither torch's nor ours."""
+    return isinstance(f, _OPERATORS) and not str(f).startswith(("aten.", "prims.", "chainrules."))
+
+
+def has_no_formula(y: torch.Tensor) -> bool:
+    """Whether `y` is from an operator without autograd, whose backward pass only warns."""
+    return y.grad_fn is not None and y.grad_fn.name().endswith("WarnNotImplemented")
 
 
 def is_pulled_back(x: torch.Tensor) -> bool:

@@ -308,8 +308,9 @@ def opt_out(f: Any, *types: Any) -> None:
     if isinstance(f, type) and (method := call_method(f)):
         f, types = method, (f, *types)
     table = table_of(f)
-    table.rrules.add(opted_out, types)
-    table.frules.add(opted_out, (tuple, *types))
+    for mode, hints in ("rrule", types), ("frule", (tuple, *types)):
+        if not table.add_native(mode, opted_out, hints, opted_out):
+            table.methods(mode).add(opted_out, hints)
     table.opts_out = True
 
 

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.backends import backend_of, detach, like, namespace
+from rules.backends import backend_of, detach, library_of, like, namespace
 from rules.backends.arrays import Array
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.values.arguments import inspect_arguments, is_floating, is_framework_array
@@ -13,7 +13,7 @@ from rules.core.values.nesting import nest, replace, spread
 from rules.core.values.purity import hidden_error
 from rules.core.values.spaces import space_of
 from rules.core.values.tangents import Forward, NoTangent, Reverse, Thunk, ZeroTangent
-from rules.core.values.trees import ArrayFree, flatten, rebuild
+from rules.core.values.trees import ArrayFree, atoms, flatten, rebuild
 
 Arrays = Sequence[Array]
 Flat = Callable[[Arrays], Arrays]
@@ -61,6 +61,10 @@ class RuleConfig(ArrayFree):
         """Whether a check of these flags can be an error. If not, a failure is NaN."""
         return True
 
+    def followed(self, name: str, kernel: Callable[[], Any], arrays: Arrays) -> Any:
+        """`kernel()`, whose derivative in `arrays` raises if the framework cannot follow it."""
+        return kernel()
+
     def sealed(self) -> contextlib.AbstractContextManager[Any]:
         """A context in which taking a differentiated value out of the framework raises."""
         return contextlib.nullcontext()
@@ -81,6 +85,13 @@ def config_for(name: str, values: Sequence[Any]) -> RuleConfig:
     if not hasattr(ADAPTERS[library], "config"):
         raise NotImplementedError(f"{name}: the adapter for {library} has no RuleConfig")
     return ADAPTERS[library].config
+
+
+def followed(name: str, kernel: Callable[[], Any], values: Any) -> Any:
+    """`kernel()`, which the framework of the arrays in `values` differentiates without a rule."""
+    arrays = [*filter(is_framework_array, atoms(values))]
+    config = getattr(ADAPTERS[library_of(arrays)], "config", None) if arrays else None
+    return config.followed(name, kernel, arrays) if config else kernel()
 
 
 class _Problem:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rules.backends import backend_of, floating, like
 from rules.backends.arrays import LIBRARY, Array
-from rules.core.dispatch.methods import Methods, Rule
+from rules.core.dispatch.methods import Methods, Rule, opted_out
 from rules.core.values.arguments import is_floating, is_framework_array, is_numeric
 from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.trees import atoms, map_leaves
@@ -25,10 +25,10 @@ def _libraries(hint: Any) -> Iterator[str]:
         yield from [library] if library else []
 
 
-def libraries_named(method: Rule) -> set[str]:
+def libraries_named(method: Rule, types: Any = None) -> set[str]:
     """The frameworks that the annotations name, and "numpy" if the method also suits the host."""
     parameters = inspect.signature(method, eval_str=True).parameters.values()
-    named = [set(_libraries(p.annotation)) for p in parameters]
+    named = [set(_libraries(hint)) for hint in types or [p.annotation for p in parameters]]
     suits_host = all("numpy" in libraries for libraries in named if libraries)
     return set[str]().union(*named) - {"numpy"} | ({"numpy"} if suits_host else set())
 
@@ -62,6 +62,8 @@ class Match(NamedTuple):
     signature: Any
 
     def precedes(self, other: "Match") -> bool:
+        if self.method is opted_out and other.method is not opted_out:
+            return not other.precedes(self)
         if len(self.positions) != len(other.positions):
             return len(self.positions) < len(other.positions)
         return bool(self.signature < other.signature)
@@ -108,15 +110,24 @@ class Natives:
         positions = [
             i for i, x in enumerate(given[: len(hints)]) if not plum.isinstance(x, hints[i])
         ]
+        if listed.implementation is opted_out:
+            return (
+                Match(opted_out, [], plum.Signature(*hints)) if signature.match((*given,)) else None
+            )
         for i in positions:
             given[i] = _converted(given[i], lambda _: array)
         if signature.match(tuple(given)):
             return Match(listed.implementation, positions, signature)
         return None
 
+    def opts_out(self, args: Args) -> bool:
+        return any(match.method is opted_out for match in self.matches(args))
+
     def run(self, args: Args, kwargs: dict[str, Any]) -> Any:
         """The result of the first method that serves this call, or else `NotImplemented`."""
         for method, positions, _ in self.matches(args[self.skip :]):
+            if method is opted_out:
+                break
             given = [*args]
             for i in positions:
                 given[i] = _converted(args[i], lambda x: _as_array(x, args[self.skip :]))

@@ -11,6 +11,7 @@ from rules.backends import backend_of
 from rules.core.calls.call import Call
 from rules.core.dispatch.methods import Methods, Rule, opted_out
 from rules.core.dispatch.tables import Table
+from rules.core.frameworks.configs import followed
 from rules.core.host.as_written import AsWritten, is_ndarray
 from rules.core.host.callbacks import Part, Spec, has_shape, mismatch
 from rules.core.host.calls import HostCall
@@ -68,7 +69,7 @@ class HostTable(Table):
         return [*super().lists(mode), *self.natives[mode].by_library.values()]
 
     def add_native(self, mode: str, method: Rule, types: Any, source: Rule) -> bool:
-        if (libraries := libraries_named(method)) == {"numpy"}:
+        if (libraries := libraries_named(method, types)) == {"numpy"}:
             return False
         self.has_natives = True
         self.lists(mode)[0].sources.append(source)
@@ -81,10 +82,10 @@ class HostTable(Table):
         args = self.complete(args)
         has_rrule = bool(self.natives["rrule"].matches(args))
         if not (has_rrule or self.natives["frule"].matches(args)):
-            # The framework follows a kernel that has no rule.
-            return (
-                NotImplemented if self.answers(args) else self.natives["kernel"].run(args, kwargs)
-            )
+            if self.answers(args):
+                return NotImplemented
+            kernel = functools.partial(self.natives["kernel"].run, args, kwargs)
+            return followed(self.name, kernel, arrays)
         table = copy.copy(self)
         table.serves_native_call, table.as_written = True, self.as_written
         native = NativeCall(table, call.kernel, call.args, call.kwargs)
@@ -128,8 +129,9 @@ class HostTable(Table):
         return settled(like, (args, kwargs))
 
     def find(self, mode: str, args: tuple[Any, ...]) -> Rule | None:
-        if self.has_natives and self.natives[mode].matches(args):
-            return functools.partial(self._native_rule, mode)
+        if self.has_natives and (matches := self.natives[mode].matches(args)):
+            is_withdrawn = matches[0].method is opted_out
+            return opted_out if is_withdrawn else functools.partial(self._native_rule, mode)
         return self._host_rule(mode, args)
 
     def _native_rule(self, mode: str, /, *given: Any, **kwargs: Any) -> Any:
@@ -143,6 +145,8 @@ class HostTable(Table):
         return rule(*given, **kwargs)
 
     def _host_rule(self, mode: str, args: tuple[Any, ...]) -> Rule | None:
+        if self.has_natives and self.natives[mode].opts_out(args):
+            return opted_out
         rule = self.as_written.find(mode, args)
         if rule is None or rule is opted_out:
             return rule

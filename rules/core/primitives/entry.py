@@ -1,5 +1,6 @@
 """Sending a primitive's call to its kernel, or to an adapter if it is being differentiated."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.resolutions import Resolution
 from rules.core.dispatch.tables import NoRuleError, Table
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
+from rules.core.frameworks.configs import followed
 from rules.core.values.arguments import (
     PRIMITIVES,
     gathered,
@@ -120,6 +122,8 @@ def _differentiate(
         args, kwargs = table.bind(args, kwargs)
     rules = found.chosen(table, args)
     if table.opts_out and table.find("rrule", table.complete(args)) is opted_out:
+        if table.call_type and library != TRACED:
+            return followed(table.name, functools.partial(kernel, *args, **kwargs), (args, kwargs))
         return (kernel if table.function in PRIMITIVES else table.function)(*args, **kwargs)
     # Another package's arrays are unwrapped before a rule runs, and their values choose it.
     unwraps = library in PLUGGED_IN

@@ -257,3 +257,38 @@ def test_a_sparse_tensor_reaches_either_rule_in_its_own_form(serves):
 
     A, x = torch.tensor([[1.0, 2], [0, 3]]).to_sparse(), torch.ones(2, requires_grad=True)
     assert torch.autograd.grad(f(A, x).sum(), x)[0].tolist() == [1, 5]
+
+
+@pytest.mark.parametrize("native", [["kernel"], ALL])
+def test_opting_out_on_one_library(native):
+    f, ran = scaled_cube(native=native)
+    x = torch.tensor(X, requires_grad=True)
+    rules.opt_out(f, JaxArray)
+    np.testing.assert_allclose(slopes(f, "jax"), EXPECTED, rtol=1e-6)
+    assert ran == {"native kernel"} and not rules.has_rrule(f, jnp.ones(2), 2.0)
+    assert rules.has_rrule(f, x, 2.0) and rules.has_frule(f, X, 2.0)
+    assert rules.has_rrule(f, 2.0, jnp.ones(2))
+    rules.opt_out(f, TorchArray)
+    np.testing.assert_allclose(torch.autograd.grad(f(x, 2.0).sum(), x)[0], 6 * X**2)
+    assert ran == {"native kernel"}
+
+    @rules.rrule.register(f)
+    def _(x: TorchArray, a: float):
+        return a * x**3, lambda y_bar: (NoTangent(), -y_bar, NoTangent())
+
+    assert torch.autograd.grad(f(x, 2.0).sum(), x)[0].tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("hint", [Native, Array])
+def test_opting_out_leaves_the_host_without_a_derivative(hint):
+    f, _ = scaled_cube()
+    rules.opt_out(f, hint)
+    x = torch.tensor(X, requires_grad=True)
+    assert jax.jit(f)(2.0, 2.0) == 16 and f(x, 2.0).tolist() == [0.25, 16]
+    with pytest.raises(ValueError, match="no derivative but by its rules"):
+        jax.grad(f)(2.0, 2.0)
+    with pytest.raises(rules.NoRuleError, match="cannot differentiate its kernel"):
+        (f(x, 2.0) + x).sum().backward()
+    for transform in torch.func.jacfwd, torch.func.jacrev:
+        with pytest.raises(NotImplementedError):
+            transform(f)(x.detach(), 2.0)
