@@ -27,17 +27,17 @@ def system(scale):
     return [*regular(scale, 4), normal(1e5 * scale, 4, 1, seed=2)]
 
 
-workload("inv, 100,000 of 3×3", regular, inv, torch.linalg.inv, jnp.linalg.inv, targets=(2, 4))
+workload("inv, 100,000 of 3×3", regular, inv, torch.linalg.inv, jnp.linalg.inv, targets=(4, 4))
 workload(
     "cholesky, 100,000 of 3×3",
     definite,
     cholesky,
     torch.linalg.cholesky,
     jnp.linalg.cholesky,
-    targets=(2, 4),
+    targets=(12, 4),
 )
 workload(
-    "solve, 100,000 of 4×4", system, solve, torch.linalg.solve, jnp.linalg.solve, targets=(2, 2)
+    "solve, 100,000 of 4×4", system, solve, torch.linalg.solve, jnp.linalg.solve, targets=(4, 2)
 )
 workload(
     "det, 100,000 of 4×4", lambda scale: regular(scale, 4), det, torch.linalg.det, jnp.linalg.det
@@ -55,5 +55,5 @@ workload(
     expm,
     torch.linalg.matrix_exp,
     jsl.expm,
-    targets=(3, 3),
+    targets=(8, 3),
 )

@@ -1,16 +1,11 @@
-"""The portable version of `routines.exchanged`, for a library that has no faster one."""
+"""The portable version of `routines.packed`."""
 
 from typing import Any
 
 from rules.backends.arrays import Array
 
 
-def exchanged(
-    xp: Any, keys: Array, key: int, xs: list[Array], ys: list[Array]
-) -> tuple[list, list]:
-    """`xs` and `ys`, with each x and its y swapped wherever `keys == key`."""
-    chosen = keys == key
-    return (
-        [xp.where(chosen, y, x) for x, y in zip(xs, ys)],
-        [xp.where(chosen, x, y) for x, y in zip(xs, ys)],
-    )
+def packed(xp: Any, rows: list[list[Array]]) -> Array:
+    flat = xp.stack([entry for row in rows for entry in row])
+    first = xp.reshape(flat, (len(rows), len(rows[0]), *flat.shape[1:]))
+    return xp.moveaxis(first, (0, 1), (-2, -1))

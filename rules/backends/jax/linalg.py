@@ -17,7 +17,7 @@ SMALL = 128
 """Up to this size, splitting a triangular matrix into halves costs more than it saves."""
 
 eye = jnp.eye
-exchanged = functools.partial(on_entries.exchanged, jnp)
+packed = functools.partial(on_entries.packed, jnp)
 
 
 def matmul(A: Array, B: Array) -> Array:
@@ -113,8 +113,6 @@ def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: ob
         return few(*arrays)
     return _once_batched(least / count, compiled, few, *arrays)
 
-
-spare_entries = entries
 
 # XLA fuses a chain of products on entries, and then computes the early ones many times over.
 small_matmul = matmul

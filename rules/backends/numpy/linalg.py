@@ -1,13 +1,11 @@
 """Factorizations and products on NumPy. SciPy is imported on first use."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from rules.backends import entries as on_entries
 from rules.backends.arrays import Array
 
 __all__ = [
@@ -15,23 +13,17 @@ __all__ = [
     "by_stack_size",
     "contiguous",
     "entries",
-    "exchanged",
     "from_entries",
     "lu_factor",
     "lu_inverse",
+    "packed",
     "rotate",
     "small_matmul",
-    "spare_entries",
     "stack_size",
 ]
 
 
 eye = np.eye
-exchanged = functools.partial(on_entries.exchanged, np)
-"""`exchanged(keys, key, xs, ys)` swaps each x with its y wherever `keys == key`.
-
-It returns the two new lists, and may overwrite the arrays in the old ones.
-"""
 
 
 matmul = np.matmul
@@ -121,8 +113,8 @@ def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: ob
     return (many if stack_size(arrays[0]) >= least else few)(*arrays, **options)
 
 
-spare_entries = entries
-"""Like `entries`, but the arrays may be passed to `exchanged`, which may overwrite them."""
+packed = from_entries
+"""Like `from_entries`, with the batch innermost in memory, which suits more work on entries."""
 
 
 def small_matmul(A: Array, B: Array) -> Array:

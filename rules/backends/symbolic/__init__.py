@@ -31,7 +31,7 @@ reductions = solves = special = elementary = sys.modules[__name__]
 
 cosh, sinh, clip, unit, eye, matmul = xp.cosh, xp.sinh, xp.clip, xp.sign, xp.eye, xp.matmul
 cbrt, erf, erfc, exp2, fmod = map(from_libm, ["cbrt", "erf", "erfc", "exp2", "fmod"])
-detach = contiguous = xp.positive
+detach = along_batch = contiguous = xp.positive
 
 
 def __getattr__(name: str) -> NoReturn:
@@ -104,6 +104,16 @@ def entries(A: Array) -> list[list[Array]]:
 
 def from_entries(rows: list[list[Array]]) -> Array:
     return xp.stack([xp.stack(row, -1) for row in rows], -2)
+
+
+packed = from_entries
+
+
+def small_matmul(A: Array, B: Array) -> Array:
+    C = A[..., :1] * B[..., :1, :]
+    for k in range(1, A.shape[-1]):
+        C = fma(A[..., k : k + 1], B[..., k : k + 1, :], C)
+    return C
 
 
 def stack_size(A: Array) -> float:

@@ -1,5 +1,6 @@
 """Factorizations and products in torch. `rules.backends.numpy.linalg` documents the contract."""
 
+import functools
 import math
 from typing import Any
 
@@ -13,6 +14,7 @@ from rules.backends.torch.branching import are_plain, as_one_operation
 # The array API's `eye` writes into zeros, and `torch.func.linearize` then takes the zeros for the
 # result.
 eye = torch.eye
+packed = functools.partial(on_entries.packed, torch)
 
 
 def _rounds_to_tf32(A: Array) -> bool:
@@ -96,11 +98,6 @@ def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: ob
     return (many if stack_size(arrays[0]) >= least else few)(*arrays, **options)
 
 
-def spare_entries(A: Array) -> list[list[Array]]:
-    first = A.movedim((-2, -1), (0, 1)).clone(memory_format=torch.contiguous_format)
-    return [list(row.unbind()) for row in first.unbind()]
-
-
 def small_matmul(A: Array, B: Array) -> Array:
     # A batch that `vmap` hides cannot be moved innermost.
     if not are_plain(A, B):
@@ -110,22 +107,3 @@ def small_matmul(A: Array, B: Array) -> Array:
     for column, row in zip(columns[1:], rows[1:]):
         total.addcmul_(column, row)
     return total
-
-
-_BITS = {torch.float32: torch.int32, torch.float64: torch.int64}
-
-
-def exchanged(keys: Array, key: int, xs: list[Array], ys: list[Array]) -> tuple[list, list]:
-    bits = _BITS.get(xs[0].dtype)
-    alike = all(x.shape == keys.shape for x in (*xs, *ys))
-    if not (bits and alike and keys.is_cpu and are_plain(keys, *xs, *ys)):
-        return on_entries.exchanged(torch, keys, key, xs, ys)
-    # On a CPU neither `where` nor a comparison to booleans is vectorized. Operations on bits are.
-    mask = torch.eq(keys, key, out=torch.empty_like(keys)).neg_().to(bits)
-    change = torch.empty_like(mask)
-    for x, y in zip(xs, ys):
-        x, y = x.view(bits), y.view(bits)
-        torch.bitwise_xor(x, y, out=change).bitwise_and_(mask)
-        x.bitwise_xor_(change)
-        y.bitwise_xor_(change)
-    return xs, ys

@@ -3,35 +3,34 @@
 Nothing here is differentiated. `A` is in a precision that LAPACK has.
 """
 
-from rules.authoring import Array, cast, detach, namespace, real_part, with_repair
+from rules.authoring import Array, cast, namespace, real_part, with_repair
 from rules.linalg.checks import square
 from rules.linalg.determinants import lu_determinants as lu
 from rules.linalg.determinants import small_determinants as small
 from rules.linalg.determinants.singular_frame import SingularFrame
 from rules.linalg.matrices import diagonal_of
-from rules.linalg.small import solvers
 
 Factors = tuple[Array, ...]
 
 
 def factors(name: str, A: Array) -> Factors:
-    """The LU factors as constants, or none where there is a closed form."""
+    """`lu.kept_factors`, or none where there is a closed form."""
     A = square(name, A)
-    return () if A.shape[-1] in (0, 1, *small.SIZES) else solvers.lu_factor(detach(A))
+    return () if A.shape[-1] in (0, 1, *small.SIZES) else lu.kept_factors(A)
 
 
 def determinant(A: Array, factors: Factors) -> Array:
     if A.shape[-1] < 2:
         return namespace(A).prod(diagonal_of(A), axis=-1)
-    if factors:
-        return with_repair(lu.det_by_lu, lu.det_repaired, A, lu.signed_pivots(*factors), heavy=True)
+    if A.shape[-1] not in small.SIZES:
+        return with_repair(lu.det_by_lu, lu.det_repaired, A, lu.pivots_of(A, *factors), heavy=True)
     return with_repair(small.det_closed, small.det_repaired, A, heavy=True)
 
 
 def cofactors(A: Array, factors: Factors) -> Array:
     if A.shape[-1] < 2:
         return namespace(A).ones_like(A)
-    if factors:
+    if A.shape[-1] not in small.SIZES:
         return with_repair(lu.cofactor_by_lu, lu.cofactor_repaired, A, *factors, heavy=True)
     return with_repair(small.cofactor_closed, small.cofactor_repaired, A, heavy=True)
 
@@ -56,7 +55,7 @@ def sign_and_log(A: Array, factors: Factors) -> tuple[Array, Array]:
     if A.shape[-1] == 0:
         one = determinant(A, factors)
         return one, 0 * real_part(one)
-    u = lu.signed_pivots(*factors)
+    u = lu.pivots_of(A, *factors)
     both = with_repair(lu.slogdet_by_lu, lu.slogdet_repaired, A, u, heavy=True)
     return 1 * both[..., 0], 1 * real_part(both[..., 1])
 

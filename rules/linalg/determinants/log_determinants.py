@@ -21,7 +21,6 @@ from rules.authoring import (
     Reverse,
     ZeroTangent,
     conj,
-    detach,
     frule,
     is_complex,
     is_zero,
@@ -38,6 +37,7 @@ from rules.authoring import (
 from rules.linalg.checks import square
 from rules.linalg.determinants import determinant_kernels as kernels
 from rules.linalg.determinants.determinant_kernels import Factors
+from rules.linalg.determinants.lu_determinants import kept_factors
 from rules.linalg.matrices import adjoint, diagonal_of, hermitian_part
 from rules.linalg.small import solvers
 from rules.linalg.solves.general import change_in_inverse, cholesky_factor, inverse_map, is_positive
@@ -53,7 +53,7 @@ class SlogdetResult(NamedTuple):
 
 def _factors(name: str, A: Array, assume_a: str = "gen") -> Factors:
     A = square(name, A)
-    return (cholesky_factor(A),) if is_positive(name, assume_a) else solvers.lu_factor(detach(A))
+    return (cholesky_factor(A),) if is_positive(name, assume_a) else kept_factors(A)
 
 
 def _is_singular(y: Array) -> Array:

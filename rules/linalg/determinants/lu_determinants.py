@@ -7,14 +7,26 @@ that a singular neighbour does not change the others' results. `u` stands for th
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce, wraps
 
 from rules._internal import reusing, routines, times_power_of_two
-from rules.authoring import Array, branch, like, namespace
+from rules.authoring import Array, branch, detach, like, namespace
 from rules.linalg.determinants.singular_frame import Equilibrated, SingularFrame, split_product
 from rules.linalg.small import solvers
-from rules.linalg.small.entrywise import is_small_batch
+from rules.linalg.small.entrywise import fused_if_small, is_compiled, is_small_batch
 from rules.linalg.systems import nan_if_singular, nan_unless
+
+
+def kept_factors(A: Array) -> tuple[Array, ...]:
+    """The LU factors as constants, or none if compiled code is to find them again when needed."""
+    A = detach(A)
+    return () if is_compiled(A) else solvers.lu_factor(A)
+
+
+def _from_factors(f: Callable[..., Array]) -> Callable[..., Array]:
+    """Let `f(A, lu, pivots)` be called as `f(A, *kept_factors(A))`."""
+    afresh = fused_if_small(lambda A: f(A, *solvers.lu_factor(A)))
+    return wraps(f)(lambda A, *factors: f(A, *factors) if factors else afresh(A))
 
 
 def signed_pivots(lu: Array, pivots: Array) -> Array:
@@ -23,6 +35,11 @@ def signed_pivots(lu: Array, pivots: Array) -> Array:
     diagonal = xp.linalg.diagonal(lu)
     rows = xp.arange(lu.shape[-1], dtype=pivots.dtype, device=routines.device(lu))
     return xp.where(pivots == rows, diagonal, -diagonal)
+
+
+@_from_factors
+def pivots_of(A: Array, lu: Array, pivots: Array) -> Array:
+    return signed_pivots(lu, pivots)
 
 
 def _is_moderate(x: Array) -> Array:
@@ -79,6 +96,7 @@ def _rescaled_split_det(A: Array) -> tuple[Array, Array]:
     return xp.where(xp.any(xp.isnan(A), axis=(-2, -1)), xp.nan, mantissa), exponent + scaled.total
 
 
+@partial(fused_if_small, ndim=(2, 1))
 def det_by_lu(A: Array, u: Array) -> Array:
     if is_small_batch(A):
         return _plain_product(u)
@@ -105,6 +123,7 @@ def _sign_and_log(mantissa: Array, exponent: Array | int) -> Array:
     return xp.stack([sign, xp.astype(size, sign.dtype)], axis=-1)
 
 
+@partial(fused_if_small, ndim=(2, 1))
 def slogdet_by_lu(A: Array, u: Array) -> Array:
     if is_small_batch(A):
         return _sign_and_log(_plain_product(u), 0)
@@ -122,6 +141,7 @@ def slogdet_repaired(A: Array, u: Array) -> Array:
     return repaired(slogdet_by_lu(A, u), _slogdet_rescaled, A, u)
 
 
+@_from_factors
 def transposed_inverse_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
     """A⁻ᵀ from the LU factors, or NaN if a pivot is extreme.
 
@@ -132,19 +152,21 @@ def transposed_inverse_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
     return reusing(solvers.lu_inverse(lu, pivots).mT, "multiply", one[..., None, None])
 
 
-def _transposed_inverse_rescaled(A: Array, lu: Array) -> Array:
+def _transposed_inverse_rescaled(A: Array, u: Array) -> Array:
     """A⁻ᵀ, computed after scaling A's rows and columns. It is NaN throughout if A is singular."""
     scaled = Equilibrated(A)
     factors = routines.lu_factor(scaled.B)
     slow = times_power_of_two(routines.lu_inverse(*factors).mT, -scaled.exponents)
-    singular = _is_singular(A, namespace(A).linalg.diagonal(lu))
+    singular = _is_singular(A, u)
     return nan_unless(~singular[..., None], nan_if_singular(factors[0], slow))
 
 
-def transposed_inverse_repaired(A: Array, lu: Array, pivots: Array) -> Array:
-    return repaired(transposed_inverse_by_lu(A, lu, pivots), _transposed_inverse_rescaled, A, lu)
+def transposed_inverse_repaired(A: Array, *factors: Array) -> Array:
+    fast = transposed_inverse_by_lu(A, *factors)
+    return repaired(fast, _transposed_inverse_rescaled, A, pivots_of(A, *factors))
 
 
+@_from_factors
 def cofactor_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
     """det(A) times the inverse's transpose, which stays accurate as A nears singularity."""
     xp = namespace(A)
@@ -154,5 +176,5 @@ def cofactor_by_lu(A: Array, lu: Array, pivots: Array) -> Array:
     return d[..., None, None] * solvers.lu_inverse(lu, pivots).mT
 
 
-def cofactor_repaired(A: Array, lu: Array, pivots: Array) -> Array:
-    return repaired(cofactor_by_lu(A, lu, pivots), lambda A: SingularFrame(A).cofactor(), A)
+def cofactor_repaired(A: Array, *factors: Array) -> Array:
+    return repaired(cofactor_by_lu(A, *factors), lambda A: SingularFrame(A).cofactor(), A)

@@ -8,6 +8,7 @@ from rules._internal import routines, times_power_of_two
 from rules.authoring import Array, namespace, with_repair
 from rules.linalg.determinants.lu_determinants import det_rescaled, repaired
 from rules.linalg.determinants.singular_frame import Equilibrated
+from rules.linalg.small.entrywise import fused_if_small
 
 SIZES = (2, 3)
 
@@ -23,6 +24,7 @@ def _minor_terms(a: list[list[Array]], b: list[list[Array]]) -> list[list[tuple[
     ]
 
 
+@fused_if_small
 def det_closed(A: Array) -> Array:
     xp, a = namespace(A), routines.entries(A)
     info = xp.finfo(A.dtype)
@@ -43,6 +45,7 @@ def det_repaired(A: Array) -> Array:
     return repaired(det_closed(A), det_rescaled, A)
 
 
+@fused_if_small
 def cofactor_closed(A: Array) -> Array:
     a = routines.entries(A)
     if len(a) == 2:
@@ -61,6 +64,7 @@ def second(A: Array, E: Array) -> Array:
     return with_repair(_second_closed, _second_repaired, A, E, heavy=True)
 
 
+@fused_if_small
 def _second_closed(A: Array, E: Array) -> Array:
     a, e = routines.entries(A), routines.entries(E)
     return _minors(a, e) + _minors(e, a)

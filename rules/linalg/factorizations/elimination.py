@@ -42,7 +42,7 @@ from rules.linalg.matrices import (
     product,
     triangle,
 )
-from rules.linalg.small.entrywise import is_small_batch
+from rules.linalg.small.entrywise import fused_if_small, is_small_batch
 from rules.linalg.small.maps import cholesky_pull, cholesky_push
 from rules.linalg.solves.general import cholesky_factor
 from rules.linalg.solves.triangular import over_triangle, solve_triangular
@@ -72,9 +72,14 @@ def cholesky(A: Array, /, *, upper: bool = False) -> Array:
 
     Unless A's Hermitian part is positive definite, L and its derivatives are NaN throughout.
     """
-    L = cholesky_factor(square("cholesky", A))
+    return narrowed(_cholesky(square("cholesky", A), upper=bool(upper)), A)
+
+
+@fused_if_small
+def _cholesky(A: Array, *, upper: bool) -> Array:
+    L = cholesky_factor(A)
     # The product makes torch carry out the conjugation, which it would otherwise only note.
-    return narrowed(nan_if_singular(L, 1 * adjoint(L) if upper else L), A)
+    return nan_if_singular(L, 1 * adjoint(L) if upper else L)
 
 
 def _lower_product(L: Array, M: Array) -> Array:
@@ -97,14 +102,14 @@ def _cholesky_map(C: Array, A: Array, *, upper: bool = False) -> Map:
     def push(E: Array) -> Array:
         A_dot = hermitian_part(in_dtype_of(L, E))
         if is_small_batch(L):
-            return as_lower(zero_where_tangent_is(cholesky_push(L, A_dot), A_dot))
+            return as_lower(cholesky_push(L, A_dot))
         F = over_triangle(solve_triangular(L, A_dot, lower=True), adjoint(L), lower=False)
         return as_lower(zero_where_tangent_is(matmul(L, half_triangle(F, lower=True)), A_dot))
 
     def pull(C_bar: Array) -> Array:
         L_bar = as_lower(in_dtype_of(L, C_bar))
         if is_small_batch(L):
-            return zero_where_tangent_is(cholesky_pull(L, L_bar), L_bar)
+            return cholesky_pull(L, L_bar)
         F_bar = half_triangle(_lower_product(L, triangle(L_bar, lower=True)), lower=True)
         A_bar = over_triangle(solve_triangular(L, F_bar, "C", lower=True), L, lower=True)
         return hermitian_part(zero_where_tangent_is(A_bar, L_bar))

@@ -3,7 +3,8 @@
 exp(A) is r(A / 2^s) squared s times, where r = (V - U)⁻¹ (V + U) is the Padé approximant of degree
 13. The derivative applies the product rule to each step, and reuses the step's terms. Every matrix
 of a batch has its own s. The squares are kept for the derivative if s can be read. A traced program
-cannot store an unknown number of them, so there the derivative computes them again.
+cannot store an unknown number of them, so there the derivative computes them again. Compiled code
+for small matrices keeps nothing, since reading the terms would take longer than computing them.
 """
 
 import math
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rules._internal import as_one_operation, reusing, routines, tabulated
+from rules._internal import as_one_operation, routines, tabulated
 from rules.authoring import (
     Array,
     Known,
@@ -27,8 +28,7 @@ from rules.linalg.checks import square
 from rules.linalg.functions.frechet import first, frechet_rules
 from rules.linalg.matrices import diagonal_of, largest_entry
 from rules.linalg.small import solvers
-from rules.linalg.small.entrywise import is_small_batch
-from rules.linalg.small.solvers import multiply
+from rules.linalg.small.entrywise import fused_if_small, is_compiled, is_small_batch
 
 _B = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
 _ROWS = tuple(tuple(_B[k : k + 5 : 2]) for k in (9, 8, 3, 2))
@@ -40,7 +40,7 @@ class _Pade(NamedTuple):
     """U = A W, W = A⁶ W1 + W2 + b1 I and V = A⁶ Z1 + Z2 + I, for the scaled A."""
 
     A: Array
-    powers: Array
+    powers: tuple[Array, ...]
     W1: Array
     Z1: Array
     W: Array
@@ -48,11 +48,12 @@ class _Pade(NamedTuple):
     pivots: Array
 
 
-def _laid_out(A: Array) -> Array:
-    """A with the batch innermost in memory, if it is many small matrices.
+def _product(A: Array, B: Array) -> Array:
+    return routines.small_matmul(A, B) if is_small_batch(A) else matmul(A, B)
 
-    Their products are faster that way, and elementwise operations keep the layout.
-    """
+
+def _laid_out(A: Array) -> Array:
+    """Many small matrices with the batch innermost in memory, which suits `_product`."""
     return routines.along_batch(A) if is_small_batch(A) else A
 
 
@@ -61,22 +62,14 @@ def _for_caller(A: Array) -> Array:
     return routines.contiguous(A) if is_small_batch(A) else A
 
 
-def _stacked(*powers: Array) -> Array:
-    xp = namespace(*powers)
-    if not is_small_batch(powers[0]):
-        return xp.stack(powers)
-    first = xp.stack([xp.moveaxis(P, (-2, -1), (0, 1)) for P in powers])
-    return xp.moveaxis(first, (1, 2), (-2, -1))
-
-
-def _combinations(powers: Array) -> tuple[Array, ...]:
+def _combinations(*powers: Array) -> tuple[Array, ...]:
     """W1, Z1, W2 and Z2 from A², A⁴ and A⁶; or their derivatives, from those of the powers."""
-    xp = namespace(powers)
-    if is_small_batch(powers[0, ...]):
-        A2, A4, A6 = (powers[i, ...] for i in range(3))
-        return tuple(reusing(reusing(a * A2, "add", b * A4), "add", c * A6) for a, b, c in _ROWS)
-    weights = tabulated(powers, np.array, _ROWS)
-    sums = xp.reshape(matmul(weights, xp.reshape(powers, (3, -1))), (4, *powers.shape[1:]))
+    A2, A4, A6 = powers
+    if is_small_batch(A2):
+        return tuple(a * A2 + b * A4 + c * A6 for a, b, c in _ROWS)
+    xp = namespace(*powers)
+    weights = tabulated(A2, np.array, _ROWS)
+    sums = xp.reshape(matmul(weights, xp.reshape(xp.stack(powers), (3, -1))), (4, *A2.shape))
     return tuple(sums[i, ...] for i in range(4))
 
 
@@ -90,28 +83,26 @@ def _pade(A: Array) -> tuple[_Pade, Array, Array, Array]:
     # 2^-s may be subnormal, which XLA flushes to zero.
     half = xp.floor(s / 2)
     A = xp.where(xp.isfinite(mean), 2**-half, xp.nan) * A * 2 ** (half - s)
-    A2 = multiply(A, A)
-    A4 = multiply(A2, A2)
-    A6 = multiply(A4, A2)
-    powers = _stacked(A2, A4, A6)
-    W1, Z1, W2, Z2 = _combinations(powers)
-    W = multiply(A6, W1) + W2 + _B[1] * eye
-    U, V = multiply(A, W), multiply(A6, Z1) + Z2 + eye
+    A2 = _product(A, A)
+    A4 = _product(A2, A2)
+    A6 = _product(A4, A2)
+    W1, Z1, W2, Z2 = _combinations(A2, A4, A6)
+    W = _product(A6, W1) + W2 + _B[1] * eye
+    U, V = _product(A, W), _product(A6, Z1) + Z2 + eye
     lu, pivots = solvers.lu_factor(V - U)
     excess = _laid_out(solvers.lu_solve(lu, pivots, 2 * U, adjoint=False))
-    return _Pade(A, powers, W1, Z1, W, lu, pivots), s, excess + eye, diagonal_of(excess)
+    return _Pade(A, (A2, A4, A6), W1, Z1, W, lu, pivots), s, excess + eye, diagonal_of(excess)
 
 
 def _pade_derivative(terms: _Pade, R: Array, E: Array) -> Array:
-    A, powers, W1, Z1, W, lu, pivots = terms
-    A2, A4, A6 = (powers[i, ...] for i in range(3))
-    A2_dot = multiply(A, E) + multiply(E, A)
-    A4_dot = multiply(A2, A2_dot) + multiply(A2_dot, A2)
-    A6_dot = multiply(A4, A2_dot) + multiply(A4_dot, A2)
-    W1_dot, Z1_dot, W2_dot, Z2_dot = _combinations(_stacked(A2_dot, A4_dot, A6_dot))
-    U_dot = multiply(A, multiply(A6, W1_dot) + multiply(A6_dot, W1) + W2_dot) + multiply(E, W)
-    V_dot = multiply(A6, Z1_dot) + multiply(A6_dot, Z1) + Z2_dot
-    right = U_dot + V_dot + multiply(U_dot - V_dot, R)
+    A, (A2, A4, A6), W1, Z1, W, lu, pivots = terms
+    A2_dot = _product(A, E) + _product(E, A)
+    A4_dot = _product(A2, A2_dot) + _product(A2_dot, A2)
+    A6_dot = _product(A4, A2_dot) + _product(A4_dot, A2)
+    W1_dot, Z1_dot, W2_dot, Z2_dot = _combinations(A2_dot, A4_dot, A6_dot)
+    U_dot = _product(A, _product(A6, W1_dot) + _product(A6_dot, W1) + W2_dot) + _product(E, W)
+    V_dot = _product(A6, Z1_dot) + _product(A6_dot, Z1) + Z2_dot
+    right = U_dot + V_dot + _product(U_dot - V_dot, R)
     return _laid_out(solvers.lu_solve(lu, pivots, right, adjoint=False))
 
 
@@ -124,7 +115,7 @@ def _square(s: Array, R: Array, excess: Array) -> tuple[Array, Array, Array]:
     xp = namespace(R)
     eye = eye_like(R, xp.bool)
     excess = excess * (2 + excess) + xp.sum(xp.where(eye, 0, R * R.mT), axis=-1)
-    squared = multiply(R, R)
+    squared = _product(R, R)
     small = xp.abs(excess) < 0.5
     excess = xp.where(small, excess, diagonal_of(squared) - 1)
     squared = xp.where(eye & small[..., None], 1 + excess[..., None], squared)
@@ -137,7 +128,7 @@ def _square_derivative(s: Array, R: Array, L: Array) -> Array:
     It is halved at each squaring, instead of scaling the tangent by 2^-s at the start, which could
     underflow.
     """
-    return namespace(L).where(s > 0, (multiply(R, L) + multiply(L, R)) * 0.5, L)
+    return namespace(L).where(s > 0, (_product(R, L) + _product(L, R)) * 0.5, L)
 
 
 def _any_left(state: tuple) -> Array:
@@ -157,20 +148,48 @@ def _finish_derivative(L: Array, R: Array, excess: Array, s: Array) -> Array:
     return routines.while_loop(_any_left, step, (s, R, excess, L))[-1]
 
 
-def _factorize(A: Array, _: object = None) -> tuple:
+def _shared(A: Array) -> tuple:
     """What the value and derivative share: the Padé terms, s, the squares of R, and `excess`.
 
     `_square` explains the last.
     """
-    A = detach(square("expm", A))
-    if 0 in A.shape:
-        return ()
     terms, s, R, excess = routines.jit(_pade)(_laid_out(A))
     squares = [R]
     for k in range(routines.largest_if_known(s)):
         _, R, excess = routines.jit(_square)(s - k, R, excess)
         squares.append(R)
     return terms, s, tuple(squares), excess
+
+
+def _value(factors: tuple) -> Array:
+    _, s, (*used, R), excess = factors
+    # The product with 1 keeps a change to the result from reaching the factors.
+    return _for_caller(1 * as_one_operation(_finish, first, R, excess, s - len(used)))
+
+
+def _derivative(factors: tuple, E: Array) -> Array:
+    (terms, s, squares, excess), E = factors, _laid_out(E)
+    *used, last = squares
+    L = routines.jit(_pade_derivative)(terms, squares[0], E)
+    for k, R in enumerate(used):
+        L = routines.jit(_square_derivative)(s - k, R, L)
+    L = as_one_operation(_finish_derivative, first, L, last, excess, s - len(used))
+    return _for_caller(namespace(L).where(largest_entry(E) == 0, 0, L))
+
+
+@fused_if_small
+def _value_afresh(A: Array) -> Array:
+    return 1 * A if 0 in A.shape else _value(_shared(A))
+
+
+@fused_if_small
+def _derivative_afresh(A: Array, E: Array) -> Array:
+    return 1 * E if 0 in A.shape else _derivative(_shared(A), E)
+
+
+def _factorize(A: Array, _: object = None) -> tuple:
+    A = detach(square("expm", A))
+    return () if 0 in A.shape or is_compiled(A) else _shared(A)
 
 
 @primitive
@@ -185,24 +204,12 @@ def expm(A: Array) -> Array:
 
 @primitive
 def _expm(A: Array, *, factors: Known) -> Array:
-    if not factors:
-        return narrowed(1 * widened(A), A)
-    _, s, (*used, R), excess = factors
-    # The product with 1 keeps a change to the result from reaching the factors.
-    return narrowed(_for_caller(1 * as_one_operation(_finish, first, R, excess, s - len(used))), A)
+    return narrowed(_value(factors) if factors else _value_afresh(widened(A)), A)
 
 
 @primitive
 def _expm_derivative(A: Array, E: Array, *, factors: Known) -> Array:
-    if not factors:
-        return 1 * E
-    (terms, s, squares, excess), E = factors, _laid_out(E)
-    *used, last = squares
-    L = routines.jit(_pade_derivative)(terms, squares[0], E)
-    for k, R in enumerate(used):
-        L = routines.jit(_square_derivative)(s - k, R, L)
-    L = as_one_operation(_finish_derivative, first, L, last, excess, s - len(used))
-    return _for_caller(namespace(L).where(largest_entry(E) == 0, 0, L))
+    return _derivative(factors, E) if factors else _derivative_afresh(A, E)
 
 
 frechet_rules(expm, _expm, _expm_derivative, _factorize, _factorize)

@@ -1,13 +1,11 @@
 """LAPACK's algorithms for linear systems, on small matrices in the form of `entrywise.Entries`.
 
 The steps are those of `getrf`, `getrs`, `trtrs` and `potrf`, and so are the bounds on the error.
-Every matrix of the batch has its own pivots, and exchanges of rows. Those may happen in place, so
-the matrix to be factored and the right-hand sides of `lu_solve` are `routines.spare_entries`.
+Every matrix of the batch has its own pivots, and exchanges of rows.
 """
 
 from collections.abc import Sequence
 
-from rules._internal import routines
 from rules.authoring import Array, cast, conj, namespace, real_part
 from rules.linalg.small.entrywise import Entries, add_products, adjoint
 
@@ -31,9 +29,11 @@ def _pivot_row(a: Entries, k: int) -> Array:
 
 def _exchanged(a: Entries, k: int, row: Array) -> Entries:
     """The matrices with row k swapped with the later row `row`, which differs across the batch."""
-    rows = list(a)
+    xp, rows = namespace(row), list(a)
     for i in range(k + 1, len(a)):
-        rows[k], rows[i] = routines.exchanged(row, i, rows[k], rows[i])
+        chosen, pairs = row == i, list(zip(rows[k], rows[i]))
+        rows[k] = [xp.where(chosen, y, x) for x, y in pairs]
+        rows[i] = [xp.where(chosen, x, y) for x, y in pairs]
     return rows
 
 

@@ -7,9 +7,10 @@ where it is vectorized, and a compiler fuses it.
 import functools
 import operator
 from collections.abc import Callable, Iterable
+from typing import Any
 
-from rules._internal import routines
-from rules.authoring import Array, conj, namespace
+from rules._internal import compiles, routines
+from rules.authoring import Array, conj, fused, namespace
 
 Entries = list[list[Array]]
 
@@ -17,6 +18,8 @@ SIZES = (2, 3, 4)
 
 MANY = 512
 """The number of matrices from which a few hundred array operations cost less than LAPACK."""
+
+_WORTH_COMPILING = 1 << 14
 
 
 def is_small_batch(A: Array, least: int = MANY) -> bool:
@@ -27,6 +30,26 @@ def is_small_batch(A: Array, least: int = MANY) -> bool:
     """
     n = A.shape[-1]
     return n in SIZES and A.shape[-2] == n and routines.stack_size(A) >= least
+
+
+def is_compiled(A: Array, *others: Array) -> bool:
+    """Whether `fused_if_small` compiles a formula for the square A, if it can read the others."""
+    return (
+        A.shape[-1] in SIZES
+        and compiles(A, least=_WORTH_COMPILING)
+        and all(0 < B.shape[-1] <= SIZES[-1] for B in others)
+    )
+
+
+def fused_if_small(f: Callable[..., Any], ndim: int | tuple[int, ...] = 2) -> Callable[..., Any]:
+    """`fused`, for a formula that takes matrices of any size, the first of which are square."""
+    compiled = fused(ndim=ndim, least=_WORTH_COMPILING)(f)
+
+    @functools.wraps(f)
+    def run(*arrays: Array, **options: object) -> Any:
+        return (compiled if is_compiled(*arrays) else f)(*arrays, **options)
+
+    return run
 
 
 def packed(a: Entries) -> Array:

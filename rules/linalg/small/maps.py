@@ -9,10 +9,12 @@ from rules.linalg.small.entrywise import (
     adjoint,
     dot,
     each,
+    fused_if_small,
     is_small_batch,
     mirrored,
     product,
 )
+from rules.linalg.systems import zero_where_tangent_is
 
 
 @routines.jit
@@ -20,18 +22,12 @@ def _multiply(*factors: Array) -> Array:
     return routines.from_entries(product(*map(routines.entries, factors)))
 
 
-@routines.jit
-def _sandwich(X: Array, E: Array) -> Array:
-    x = routines.entries(X)
-    return routines.from_entries(product(x, routines.entries(E), x))
-
-
 def sandwich(X: Array, E: Array) -> Array:
     """X E X."""
     if not is_small_batch(X):
         return matmul(X, E, X)
     if not routines.are_plain(X, E):
-        return _sandwich(X, E)
+        return _multiply(X, E, X)
     X = routines.along_batch(X)
     return routines.contiguous(routines.small_matmul(routines.small_matmul(X, E), X))
 
@@ -58,6 +54,7 @@ def _congruence(t: Entries, m: Entries, lower: bool) -> Entries:
     return adjoint(substitute(t, adjoint(substitute(t, m, lower)), lower))
 
 
+@fused_if_small
 @routines.jit
 def cholesky_push(L: Array, A_dot: Array) -> Array:
     """L Φ(L⁻¹ A_dot L⁻ᴴ), where Φ keeps the lower triangle and halves its diagonal."""
@@ -65,14 +62,17 @@ def cholesky_push(L: Array, A_dot: Array) -> Array:
     f = _congruence(t, routines.entries(A_dot), lower=True)
     columns = [[f[j][j] * 0.5, *[f[i][j] for i in range(j + 1, n)]] for j in range(n)]
     zero = 0 * f[0][0]
-    return routines.from_entries(
+    L_dot = routines.from_entries(
         [[dot(t[i][j : i + 1], columns[j]) if j <= i else zero for j in range(n)] for i in range(n)]
     )
+    return zero_where_tangent_is(L_dot, A_dot)
 
 
+@fused_if_small
 @routines.jit
 def cholesky_pull(L: Array, L_bar: Array) -> Array:
     """The Hermitian part of L⁻ᴴ Φ(Lᴴ L_bar) L⁻¹."""
     t, columns, n = adjoint(routines.entries(L)), routines.entries(L_bar.mT), L.shape[-1]
     f = [[dot(t[i][i:], columns[j][i:]) * 0.5 for j in range(i + 1)] for i in range(n)]
-    return routines.from_entries(_hermitian_part(_congruence(t, mirrored(f), lower=False)))
+    A_bar = routines.from_entries(_hermitian_part(_congruence(t, mirrored(f), lower=False)))
+    return zero_where_tangent_is(A_bar, L_bar)

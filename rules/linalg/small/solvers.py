@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rules._internal import routines
-from rules.authoring import Array, eye_like, matmul, namespace
+from rules.authoring import Array, eye_like, namespace
 from rules.linalg.matrices import hermitian_part
 from rules.linalg.small import elimination
 from rules.linalg.small.entrywise import (
@@ -16,19 +16,18 @@ from rules.linalg.small.entrywise import (
     SIZES,
     Entries,
     adjoint,
+    fused_if_small,
     hermitian_product,
-    is_small_batch,
-    packed,
 )
 
 Solver = Callable[..., Any]
 
 
-def instead_of(general: Solver) -> Callable[[Solver], Solver]:
+def instead_of(general: Solver, ndim: int | tuple[int, ...] = 2) -> Callable[[Solver], Solver]:
     """Decorate a solver to be used for many small matrices, with `general` for all other input.
 
     The first array must be square. The decorated solver is used only if the last array has no more
-    columns than a small matrix does.
+    columns than a small matrix does. `ndim` is that of `fused`.
     """
 
     def decorate(on_entries: Solver) -> Solver:
@@ -37,13 +36,13 @@ def instead_of(general: Solver) -> Callable[[Solver], Solver]:
                 return routines.by_stack_size(MANY, on_entries, general, *arrays, **options)
             return general(*arrays, **options)
 
-        return choose
+        return fused_if_small(choose, ndim)
 
     return decorate
 
 
 def _identity(A: Array) -> Entries:
-    return routines.spare_entries(namespace(A).broadcast_to(eye_like(A), A.shape))
+    return routines.entries(namespace(A).broadcast_to(eye_like(A), A.shape))
 
 
 def _rows(pivots: Array) -> list[Array]:
@@ -52,19 +51,17 @@ def _rows(pivots: Array) -> list[Array]:
 
 @instead_of(routines.lu_factor)
 def lu_factor(A: Array) -> tuple[Array, Array]:
-    lu, pivots = elimination.lu_factor(routines.spare_entries(A))
-    return packed(lu), packed([pivots])[..., 0, :]
+    lu, pivots = elimination.lu_factor(routines.entries(A))
+    return routines.packed(lu), routines.packed([pivots])[..., 0, :]
 
 
-@instead_of(routines.lu_solve)
+@instead_of(routines.lu_solve, ndim=(2, 1, 2))
 def lu_solve(lu: Array, pivots: Array, B: Array, *, adjoint: bool) -> Array:
-    x = elimination.lu_solve(
-        routines.entries(lu), _rows(pivots), routines.spare_entries(B), adjoint
-    )
+    x = elimination.lu_solve(routines.entries(lu), _rows(pivots), routines.entries(B), adjoint)
     return routines.from_entries(x)
 
 
-@instead_of(routines.lu_inverse)
+@instead_of(routines.lu_inverse, ndim=(2, 1))
 def lu_inverse(lu: Array, pivots: Array) -> Array:
     a = routines.entries(lu)
     return routines.from_entries(elimination.lu_solve(a, _rows(pivots), _identity(lu), False))
@@ -89,11 +86,3 @@ def cholesky_inverse(L: Array) -> Array:
     factor = routines.entries(L)
     w = elimination.substitute(factor, _identity(L), lower=True)
     return routines.from_entries(hermitian_product(adjoint(w), w))
-
-
-def multiply(A: Array, B: Array) -> Array:
-    """The product of square matrices.
-
-    For many small ones, the result may have the batch innermost in memory.
-    """
-    return routines.small_matmul(A, B) if is_small_batch(A) else matmul(A, B)

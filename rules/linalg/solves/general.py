@@ -5,7 +5,8 @@ Differentiating A X = B gives
     X_dot = A⁻¹ (B_dot - A_dot X),    B_bar = A⁻ᴴ X_bar,    A_bar = -B_bar Xᴴ.
 
 One factorization serves a solution and all its derivatives: the factors are passed beside `A` as a
-keyword-only constant, and nothing differentiates through them.
+keyword-only constant, and nothing differentiates through them. Compiled code keeps none, because it
+factorizes a small matrix again in less time than it takes to read the factors.
 """
 
 from typing import Any
@@ -35,7 +36,13 @@ from rules.authoring import (
 from rules.linalg.checks import square
 from rules.linalg.matrices import adjoint, hermitian_part, in_dtype_of, product
 from rules.linalg.small import solvers
-from rules.linalg.small.entrywise import add_products, dot, is_small_batch
+from rules.linalg.small.entrywise import (
+    add_products,
+    dot,
+    fused_if_small,
+    is_compiled,
+    is_small_batch,
+)
 from rules.linalg.small.maps import outer, sandwich
 from rules.linalg.solves.columns import Columns
 from rules.linalg.systems import is_empty, nan_if_singular, zero_where_tangent_is
@@ -49,11 +56,12 @@ def _by_elimination(A: Array) -> Array:
     return nan_if_singular(lu, solvers.lu_inverse(lu, pivots))
 
 
+@fused_if_small
 def inverse(A: Array) -> Array:
     """The kernel of `inv`. A matrix with a zero pivot gives NaN throughout.
 
-    Large eager batches of well-conditioned real 2×2 or 3×3 matrices use cofactors. All others use
-    elimination, which is fast enough for small matrices too where a compiler fuses it.
+    Where nothing is compiled, large batches of well-conditioned real 2×2 or 3×3 matrices use
+    cofactors. All others use elimination, which a compiler makes fast enough.
     """
     n = A.shape[-1]
     if not (n <= 3 and is_small_batch(A) and routines.are_plain(A)) or is_complex(A):
@@ -92,9 +100,14 @@ def inv(A: Array, /) -> Array:
     return narrowed(inverse(B), A)
 
 
+@fused_if_small
+def _change_in_inverse(X: Array, E: Array) -> Array:
+    return zero_where_tangent_is(sandwich(X, -E), E)
+
+
 def change_in_inverse(X: Array, E: Array) -> Array:
     """-X E X, by which the inverse X moves when the matrix moves by E."""
-    return zero_where_tangent_is(sandwich(X, -in_dtype_of(X, E)), E)
+    return _change_in_inverse(X, in_dtype_of(X, E))
 
 
 def inverse_map(X: Array, A: Array, **factors: Known) -> Map:
@@ -127,6 +140,10 @@ def factors_of(A: Array, assume_a: str) -> tuple[Array, ...]:
     return solvers.lu_factor(detach(A))
 
 
+def _kept_factors(A: Array, B: Array, assume_a: str) -> tuple[Array, ...]:
+    return () if is_compiled(detach(A), B) else factors_of(A, assume_a)
+
+
 def _part_read(A: Any, assume_a: str) -> Any:
     return hermitian_part(A) if assume_a == "pos" and not is_zero(A) else A
 
@@ -144,15 +161,27 @@ def solve(A: Array, b: Array, /, *, assume_a: str = "gen") -> Array:
     """
     columns = Columns("solve", A, b)
     M, B = columns.operands(A, b)
-    X = solve_by_factors(M, B, assume_a=assume_a, factors=factors_of(M, assume_a), flipped=False)
+    factors = _kept_factors(M, B, assume_a)
+    X = solve_by_factors(M, B, assume_a=assume_a, factors=factors, flipped=False)
     return narrowed(columns.restore(X), A, b)
 
 
 @primitive
 def solve_by_factors(A: Array, B: Array, *, assume_a: str, factors: Known, flipped: bool) -> Array:
-    """A⁻¹ B. If `flipped`, the factors are those of Aᴴ."""
+    """A⁻¹ B. If `flipped`, the factors are those of Aᴴ. They may be an empty tuple."""
     if is_empty(A, B):
         return matmul(A, B)
+    if factors:
+        return _substituted(factors, B, assume_a, flipped)
+    return _eliminated(adjoint(A) if flipped else A, B, assume_a=assume_a, flipped=flipped)
+
+
+@fused_if_small
+def _eliminated(A: Array, B: Array, *, assume_a: str, flipped: bool) -> Array:
+    return _substituted(factors_of(A, assume_a), B, assume_a, flipped)
+
+
+def _substituted(factors: tuple[Array, ...], B: Array, assume_a: str, flipped: bool) -> Array:
     T = factors[0]
     if assume_a == "pos":
         Y = solvers.solve_triangular(T, B, lower=True, unit=False)
@@ -162,6 +191,11 @@ def solve_by_factors(A: Array, B: Array, *, assume_a: str, factors: Known, flipp
     return nan_if_singular(T, X)
 
 
+@fused_if_small
+def _cotangent(A: Array, X: Array, X_bar: Array, B_bar: Array, *, assume_a: str) -> Array:
+    return _part_read(zero_where_tangent_is(outer(A, -B_bar, X), X_bar), assume_a)
+
+
 @rrule.register(solve)
 @rrule.register(solve_by_factors)
 def _(
@@ -169,7 +203,7 @@ def _(
 ) -> Reverse:
     columns = Columns("solve", A, b)
     M, B = columns.operands(A, b)
-    factors = factors or factors_of(M, assume_a)
+    factors = _kept_factors(M, B, assume_a) if factors is None else factors
     X = solve_by_factors(M, B, assume_a=assume_a, factors=factors, flipped=flipped)
 
     def pullback(x_bar: Array) -> tuple:
@@ -178,9 +212,7 @@ def _(
             adjoint(M), X_bar, assume_a=assume_a, factors=factors, flipped=not flipped
         )
         B_bar = zero_where_tangent_is(B_bar, X_bar)
-        A_bar = Thunk(
-            lambda: _part_read(zero_where_tangent_is(outer(M, -B_bar, X), X_bar), assume_a)
-        )
+        A_bar = Thunk(lambda: _cotangent(M, X, X_bar, B_bar, assume_a=assume_a))
         return NoTangent(), A_bar, columns.restore(B_bar)
 
     return narrowed(columns.restore(X), A, b), pullback
@@ -199,7 +231,7 @@ def _(
 ) -> Forward:
     columns = Columns("solve", A, b)
     M, B = columns.operands(A, b)
-    factors = factors or factors_of(M, assume_a)
+    factors = _kept_factors(M, B, assume_a) if factors is None else factors
     X = solve_by_factors(M, B, assume_a=assume_a, factors=factors, flipped=flipped)
     M_dot = _part_read(in_dtype_of(X, dots[1]), assume_a)
     B_dot = columns.of(in_dtype_of(X, dots[2]))

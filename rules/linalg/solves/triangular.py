@@ -24,6 +24,7 @@ from rules.authoring import (
 )
 from rules.linalg.matrices import adjoint, in_dtype_of, product, triangle
 from rules.linalg.small import solvers
+from rules.linalg.small.entrywise import fused_if_small
 from rules.linalg.small.maps import outer
 from rules.linalg.solves.columns import Columns
 from rules.linalg.systems import is_empty, nan_if_singular, zero_where_tangent_is
@@ -45,6 +46,17 @@ def _system(A: Array, b: Array, trans: Any, lower: Any) -> tuple[Columns, Array,
     return columns, _transposed(A, trans), B, bool(lower) == (trans in _PLAIN)
 
 
+@fused_if_small
+def _substituted(T: Array, B: Array, *, lower: bool, unit: bool) -> Array:
+    X = solvers.solve_triangular(T, B, lower=lower, unit=unit)
+    return X if unit else nan_if_singular(T, X)
+
+
+@fused_if_small
+def _cotangent(T: Array, X: Array, X_bar: Array, B_bar: Array, *, lower: bool, unit: bool) -> Array:
+    return zero_where_tangent_is(triangle(outer(T, -B_bar, X), lower, unit), X_bar)
+
+
 @primitive
 def solve_triangular(
     A: Array, b: Array, trans: Option = 0, lower: Option = False, unit_diagonal: Option = False
@@ -56,11 +68,7 @@ def solve_triangular(
     The entries that are not read get a zero cotangent. A zero on the diagonal gives NaN.
     """
     columns, T, B, low = _system(A, b, trans, lower)
-    if is_empty(T, B):
-        X = matmul(T, B)
-    else:
-        X = solvers.solve_triangular(T, B, lower=low, unit=bool(unit_diagonal))
-        X = X if unit_diagonal else nan_if_singular(T, X)
+    X = matmul(T, B) if is_empty(T, B) else _substituted(T, B, lower=low, unit=bool(unit_diagonal))
     return narrowed(columns.restore(X), A, b)
 
 
@@ -76,8 +84,8 @@ def _(A: Array, b: Array, trans: Any, lower: Any, unit_diagonal: Any) -> Reverse
         )
 
         def A_bar() -> Array:
-            T_bar = triangle(outer(T, -B_bar, X), low, unit_diagonal)
-            return _transposed(zero_where_tangent_is(T_bar, X_bar), trans)
+            T_bar = _cotangent(T, X, X_bar, B_bar, lower=low, unit=bool(unit_diagonal))
+            return _transposed(T_bar, trans)
 
         return NoTangent(), Thunk(A_bar), columns.restore(B_bar), *[NoTangent()] * 3
 

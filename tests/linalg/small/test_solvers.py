@@ -12,6 +12,7 @@ import torch
 import rules
 from rules.linalg import cholesky, det, expm, inv, logdet, slogdet, solve, solve_triangular
 from rules.linalg.small.entrywise import MANY
+from tests.support.fusion import compiled, on_arrays
 from tests.support.libraries import gradient, host, to
 
 DTYPES = ["float32", "float64", "complex64", "complex128"]
@@ -223,10 +224,10 @@ def test_right_hand_sides_broadcast(library, shape):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_torch_compile(name):
     f, A = FUNCTIONS[name], regular(2, "float64", MANY)
-    compiled = torch.compile(lambda A: f(A), backend="aot_eager", fullgraph=True)
+    graph = torch.compile(lambda A: f(A), backend="aot_eager", fullgraph=True)
     torch.compiler.reset()
     np.testing.assert_allclose(
-        gradient("autograd", compiled, A), gradient("autograd", f, A), atol=1e-12
+        gradient("autograd", graph, A), gradient("autograd", f, A), atol=1e-12
     )
 
 
@@ -241,3 +242,62 @@ def test_inverses_of_mostly_well_conditioned_members(library, n):
     A, X = (np.delete(M, [6, 7], 0).astype(float) for M in (A, X))
     error = size(X - np.linalg.inv(A)) / size(X)
     assert (error < 4 * np.finfo("float32").eps * np.linalg.cond(A)).all()
+
+
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize(
+    ("library", "n", "dtype"),
+    [("numpy", 2, "float32"), ("torch", 2, "float64"), ("torch", 3, "float32"),
+     ("numpy", 3, "float64"), ("torch", 4, "float32"), ("numpy", 4, "float64")],
+)  # fmt: skip
+@pytest.mark.parametrize(
+    "check",
+    [
+        test_solutions_are_backward_stable,
+        test_cholesky_is_backward_stable,
+        test_determinants_are_as_accurate_as_their_condition_allows,
+        test_expm_and_its_gradient_against_mpmath,
+    ],
+)
+def test_compiled_code_is_as_accurate(check, library, n, dtype):
+    with compiled():
+        check(library, n, dtype)
+
+
+@pytest.mark.sweep(one_in=2)
+@pytest.mark.parametrize("n", [2, 3, 4])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_compiled_bad_members_fare_as_with_lapack(name, n):
+    f, A = FUNCTIONS[name], regular(n, "float64", 37).mT
+    A[1], A[2], A[3, 0, 1], A[4, :, 0], A[5], A[6] = 0, 1, np.nan, 0, -A[5], 0
+    A[7], A[8], A[9], A[36] = np.diag(np.arange(1.0, n + 1)), 1e-70 * A[8], -0.0, np.nan
+    with on_arrays():
+        y = host(f(to("torch", A)))
+        y_bar = normal("float64", *y.shape)
+        y_bar[6] = y_bar[36] = 0
+        A_bar = gradient("autograd", f, A, y_bar=y_bar)
+    close = functools.partial(np.testing.assert_allclose, rtol=1e-10, atol=1e-13)
+    with compiled():
+        close(host(f(torch.from_numpy(A))), y)
+        close(gradient("autograd", f, A, y_bar=y_bar), A_bar)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_compiled_value_has_batched_and_higher_derivatives(name):
+    """The value keeps no factors, and its derivatives may then have to run on arrays."""
+    f, A = FUNCTIONS[name], to("torch", regular(2, "float64", 3)).requires_grad_()
+    with compiled():
+        options = {"fast_mode": True, "check_batched_grad": True}
+        assert torch.autograd.gradcheck(f, A, check_forward_ad=True, **options)
+        assert torch.autograd.gradgradcheck(f, A, **options)
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 7), (2, 1, 3, 1), (5, 3, 0)])
+def test_compiled_right_hand_sides_broadcast(shape):
+    A, b = regular(3, "float64", 5)[:, ::-1], normal("float64", *shape)
+    with compiled():
+        np.testing.assert_allclose(solve(A, b), np.linalg.solve(A, b), atol=1e-12)
+        ours = [gradient("autograd", solve, A, b, wrt=k) for k in (0, 1)]
+    for k, bar in enumerate(ours):
+        expected = gradient("autograd", torch.linalg.solve, A, b, wrt=k)
+        np.testing.assert_allclose(bar, expected, atol=1e-12)
