@@ -184,6 +184,16 @@ def test_a_long_sum_in_single_precision_stays_accurate():
     assert_allclose(reduced(x, 1.0)[1], 0.1, rtol=3e-7)
 
 
+def test_the_counter_of_a_loop_does_not_widen_single_precision():
+    @fused
+    def f(x):
+        return routines.repeat(lambda k, total: total + (k + 1) * x, x**0, 4)
+
+    x = np.arange(9, dtype="float32")
+    with compiled():
+        np.testing.assert_array_equal(f(x), 1 + 10 * x, strict=True)
+
+
 def test_loops_and_branches():
     @fused
     def f(x):

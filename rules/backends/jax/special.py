@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from rules.backends.arrays import Array
+from rules.backends.batched import each, either, summation  # noqa: F401
 from rules.backends.jax.sharding import sharded_as
 
 erf, erfc, expit, gammaln = lax.erf, lax.erfc, lax.logistic, lax.lgamma

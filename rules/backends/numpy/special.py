@@ -5,9 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from rules.backends.arrays import Array
+from rules.backends.batched import each, either, summation
 
 __all__ = [
     "digamma",
+    "each",
+    "either",
     "erf",
     "erfc",
     "erfcx",
@@ -20,6 +23,7 @@ __all__ = [
     "log_ndtr",
     "ndtri",
     "softplus",
+    "summation",
     "trigamma",
 ]
 

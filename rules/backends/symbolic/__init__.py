@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from rules.backends.arrays import Array, Numeric
 from rules.backends.numpy import kind, real_dtype  # noqa: F401
 from rules.backends.symbolic import namespace as xp
+from rules.backends.symbolic.batched import each, either, summation  # noqa: F401
 from rules.backends.symbolic.control import branch, repeat, while_loop, with_repair  # noqa: F401
 from rules.backends.symbolic.elementary import fma, frexp  # noqa: F401
 from rules.backends.symbolic.symbols import (  # noqa: F401
@@ -72,6 +73,11 @@ def reusing(temporary: Array, operation: str, others: Sequence[Numeric]) -> Arra
 
 def zero_with(t: Array, y: Array) -> Array:
     return xp.where(t == 0, 0, y)
+
+
+def gammaln(x: Array) -> Array:
+    """C's version in single precision is less accurate than SciPy's."""
+    return convert(from_libm("lgamma")(convert(x, xp.float64)), x.dtype)
 
 
 def rsqrt(x: Array) -> Array:

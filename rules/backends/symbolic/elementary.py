@@ -167,6 +167,8 @@ def pow(x: Any, y: Any) -> Symbol:
         if y in (1, 2, 3, 4):
             square = x * x
             return (x, square, square * x, square * square)[int(y) - 1]
+        if y == 0:
+            return where(True, 1, x)
         if y == -1:
             return 1 / x
         if y == 0.5:

@@ -240,6 +240,13 @@ def matmul(A: Any, B: Any) -> Symbol:
     return sum(A[..., None] * B[..., None, :, :], axis=-2)
 
 
+def _pairwise(combine: Callable[..., Symbol], xs: Sequence[Symbol]) -> Symbol:
+    """Halving a long sum keeps its rounding error as small as it is on arrays."""
+    if (half := len(xs) // 2) < 4:
+        return functools.reduce(combine, xs)
+    return combine(_pairwise(combine, xs[:half]), _pairwise(combine, xs[half:]))
+
+
 def _reduction(name: str, combine: Callable[..., Symbol]) -> Callable[..., Symbol]:
     def reduce(x: Symbol, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Symbol:
         if name in ("any", "all"):
@@ -258,7 +265,7 @@ def _reduction(name: str, combine: Callable[..., Symbol]) -> Callable[..., Symbo
             node = Node("reduce", x.dtype, [x.nodes.item()], (name, combine))
             return Symbol([node] if keepdims else node, x.dtype)
         for a in axes:
-            x = expand_dims(functools.reduce(combine, unstack(x, a)), a)
+            x = expand_dims(_pairwise(combine, unstack(x, a)), a)
         return x if keepdims else x.with_nodes(np.squeeze(x.nodes, tuple(axes)))
 
     return reduce

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rules.backends.symbolic.graph import BOOL, Node, constant
+from rules.backends.symbolic.graph import BOOL, INT32, Node, constant
 
 
 class _AnyLength:
@@ -143,8 +143,15 @@ def default_float() -> Any:
     return TORCH_FLOAT.get() or np.dtype(np.float64)
 
 
+def _is_counter(x: Any) -> bool:
+    return isinstance(x, Symbol) and not x.ndim and x.dtype == INT32
+
+
 def result_type(*values: Any) -> Any:
     """The dtype that the same operation has on the arrays for which the symbols stand."""
+    if any(isinstance(x, Symbol) and x.dtype.kind == "f" for x in values):
+        # On arrays, a loop's counter is a Python number.
+        values = tuple(x for x in values if not _is_counter(x))
     dtypes = [x.dtype for x in values if isinstance(x, Symbol | np.ndarray)]
     numbers = [x for x in values if isinstance(x, int | float | np.generic)]
     if TORCH_FLOAT.get() is None:

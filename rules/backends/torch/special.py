@@ -6,12 +6,15 @@ import torch
 from torch.special import digamma, erf, erfc, erfinv, expit, gammaln, i0e, i1e, log_ndtr, ndtri
 
 from rules.backends.arrays import Array
+from rules.backends.batched import each, either, summation
 from rules.backends.branching import branch
 from rules.backends.torch.branching import can_fuse
 from rules.backends.torch.buffers import reusing
 
 __all__ = [
     "digamma",
+    "each",
+    "either",
     "erf",
     "erfc",
     "erfinv",
@@ -21,6 +24,7 @@ __all__ = [
     "i1e",
     "log_ndtr",
     "ndtri",
+    "summation",
 ]
 
 
