@@ -2,22 +2,28 @@
 
 import decimal
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from rules._internal import routines
+from rules._internal import compiles, routines
 from rules.authoring import (
     Array,
     Numeric,
     common_shape,
+    fused,
     is_complex,
+    namespace,
     narrowed,
     promote,
     scalar_if_0d,
     widened,
 )
+
+LEAST = 1 << 14
+"""From this many points on, the kernels that take microseconds a point on arrays are compiled."""
 
 
 def evaluate(formula: Callable[..., Array], *args: Numeric, **options: Any) -> Array:
@@ -40,6 +46,24 @@ def library_kernel(name: str, x: Numeric, if_complex: Callable[..., Array] | Non
         return evaluate(if_complex, x)
     require_real(name, x)
     return evaluate(getattr(routines, name), x)
+
+
+def fused_up_to_slopes(f: Callable[..., Array], order: int, ndim: int = 0) -> Callable[..., Array]:
+    """`f`, fused unless it is a higher derivative, whose formula grows too long to compile."""
+    return fused(ndim=ndim, least=LEAST)(f) if order < 2 else f
+
+
+def on_columns(
+    f: Callable[..., Array], arrays: Sequence[Array], size: int, is_fused: bool, **options: Any
+) -> Array:
+    """`f` of arrays of one shape. It gets them as columns, and lays its terms along the rows.
+
+    Compiled code stores no such rows. Otherwise they are bounded by taking `size` at a time.
+    """
+    xp, shape, f = namespace(*arrays), arrays[0].shape, functools.partial(f, **options)
+    columns = [xp.reshape(x, (math.prod(shape), 1)) for x in arrays]
+    whole = is_fused and compiles(*columns, least=LEAST)
+    return xp.reshape(f(*columns) if whole else routines.in_blocks(f, columns, size), shape)
 
 
 def is_single(x: Array) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 from rules._internal import routines, tabulated
 from rules.authoring import Array, Numeric, namespace
-from rules.special.evaluation import gauss_legendre, is_single
+from rules.special.evaluation import fused_up_to_slopes, gauss_legendre, is_single, on_columns
 from rules.special.gamma_kernels import (
     _bernoulli,
     _polynomial_drop,
@@ -94,8 +94,11 @@ def _log1p_over(u: Array) -> Array:
 def _scaled_factorial(a: Array) -> Array:
     """Γ(1 + a) (e / a)^a."""
     xp = namespace(a)
-    large = math.sqrt(2 * math.pi) * xp.sqrt(a) * xp.exp(stirling_remainder(a))
-    return xp.where(a < stirling_limit(a), _factorial(a) * xp.exp(a) / a**a, large)
+    return routines.either(
+        a < stirling_limit(a),
+        lambda: _factorial(a) * xp.exp(a) / a**a,
+        lambda: math.sqrt(2 * math.pi) * xp.sqrt(a) * xp.exp(stirling_remainder(a)),
+    )
 
 
 def _root_of_envelope(a: Array, b: Array, x: Array, gap: Array) -> Array:
@@ -106,9 +109,8 @@ def _root_of_envelope(a: Array, b: Array, x: Array, gap: Array) -> Array:
         s = _log_ratio(x, a, b, gap)
         return xp.where(a == 0, gap, xp.where(s < 1, a * _excess(s, gap / a), gap - a * s))
 
-    of_sum, of_a, of_b = xp.unstack(_scaled_factorial(xp.stack([a + b, a, b])))
-    pairs = [(x, 1 - x), (a, b), (b, a), (gap, -gap)]
-    exponent = sum(xp.unstack(deviance(*map(xp.stack, pairs))))
+    of_sum, of_a, of_b = routines.each(_scaled_factorial, [a + b, a, b])
+    exponent = sum(routines.each(deviance, (x, 1 - x), (a, b), (b, a), (gap, -gap)))
     return xp.exp(-exponent / 2) * xp.sqrt(of_sum / of_a / of_b)
 
 
@@ -119,15 +121,17 @@ def _scores(a: Array, b: Array, x: Array, gap: Array) -> tuple[Array, ...]:
     they cancel.
     """
     xp, c = namespace(a), stirling_limit(a)
-    a, b, x, y = (xp.stack(pair) for pair in [(a, b), (b, a), (x, 1 - x), (1 - x, x)])
     series = [0, 0.5, *[term for k, bernoulli in _bernoulli(a) for term in (bernoulli / k, 0)]]
 
-    def add_step(k: Numeric, total: Array) -> Array:
-        return total + _polynomial_drop([0, 1], a + (c - 1 - k), b)
+    def remainder(a: Array, b: Array) -> Array:
+        def add_step(k: Numeric, total: Array) -> Array:
+            return total + _polynomial_drop([0, 1], a + (c - 1 - k), b)
 
-    rest = routines.repeat(add_step, _polynomial_drop(series[:-1], a + c, b), c - 1)
-    both = _log_ratio(x, a + c, b, xp.stack([gap, -gap]) - c * y) + rest
-    return both[0], both[1], xp.log1p(a[0] / (b[0] + c)) + rest[1]
+        return routines.repeat(add_step, _polynomial_drop(series[:-1], a + c, b), c - 1)
+
+    rest, gaps = routines.each(remainder, (a, b), (b, a)), (gap - c * (1 - x), -gap - c * x)
+    logs = routines.each(_log_ratio, (x, 1 - x), (a + c, b + c), (b, a), gaps)
+    return logs[0] + rest[0], logs[1] + rest[1], xp.log1p(a / (b + c)) + rest[1]
 
 
 def _log_leading_term(a: Array, b: Array, x: Array) -> Array:
@@ -179,14 +183,17 @@ def _by_series(
 
     if order:
         return lower, zero
-    complement = -xp.expm1(_log_leading_term(a, b, x) + xp.log1p(S[0, 0]))
-    return lower, xp.where(a < 0.5, complement, 1 - lower(0, 0))
+    return lower, routines.either(
+        a < 0.5,
+        lambda: -xp.expm1(_log_leading_term(a, b, x) + xp.log1p(S[0, 0])),
+        lambda: 1 - lower(0, 0),
+    )
 
 
 def _by_quadrature(
-    a: Array, b: Array, x: Array, gap: Array, root: Array, scores: Sequence[Array]
+    a: Array, b: Array, x: Array, gap: Array, root: Array, scores: Sequence[Array], m: int, n: int
 ) -> tuple[Jet, Array]:
-    """The smaller tail, and whether it is the upper one.
+    """The smaller tail, up to the orders (m, n) and (n, m), and whether it is the upper one.
 
     At a distance s from x in the logit, the integrand has fallen by exp(gap s + (a + b) K), where
     K = log(y exp(-x s) + x exp(y s)).
@@ -210,18 +217,20 @@ def _by_quadrature(
     reach = 2 * depth / (slope + xp.hypot(slope, math.sqrt(2 * depth) * xp.sqrt(mean * y)))
     end = routines.repeat(newton, xp.where(above, xp.where(reach < 4.2, reach, 4.2), -reach), 2)
 
-    nodes, weights = tabulated(a, gauss_legendre, count)
-    s = end * nodes
-    k = bend(s)
-    integrand = xp.exp(-gap * s - mean * k) * weights
-    moments = _exponential(a, b, scores and (scores[0] + (y * s - x * k), scores[1] - x * (s + k)))
+    def terms(s: Array, weights: Array) -> dict[tuple[int, int], Array]:
+        k = bend(s)
+        integrand = xp.exp(-gap * s - mean * k) * weights
+        moved = scores and (scores[0] + (y * s - x * k), scores[1] - x * (s + k))
+        moments = _exponential(a, b, moved)
+        orders = {at for i in range(m + 1) for j in range(n + 1) for at in [(i, j), (j, i)]}
+        return {at: integrand * moments(*at) for at in sorted(orders)}
 
-    @functools.cache
-    def integrals(i: int, j: int) -> Array:
-        return xp.sum(integrand * moments(i, j), axis=-1, keepdims=True) * xp.abs(end)
+    sums = routines.summation(lambda t, w: (end * t, w), tabulated(a, gauss_legendre, count), 4)
+    integrals = {at: total * xp.abs(end) for at, total in sums(terms).items()}
 
     def tail(m: int, n: int) -> Array:
-        return root * _leibniz(functools.partial(_harmonic, a, b), integrals, m, n) * root
+        harmonic = functools.partial(_harmonic, a, b)
+        return root * _leibniz(harmonic, lambda i, j: integrals[i, j], m, n) * root
 
     return tail, above
 
@@ -242,8 +251,7 @@ def _in_domain(value: Array, a: Array, b: Array, x: Array) -> Array:
     return xp.where((a >= 0) & (b >= 0) & (x >= 0) & has_limit, value, math.nan)
 
 
-def density(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) -> Array:
-    """c² times the density's derivative of order m in a and n in b."""
+def _density(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) -> Array:
     xp = namespace(a)
     swapped, a, b, x, gap, root = _from_nearer_end(a, b, x, y, c)
     y = 1 - x
@@ -256,30 +264,36 @@ def density(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) ->
     return _in_domain(value, a, b, x)
 
 
+def density(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) -> Array:
+    """c² times the density's derivative of order m in a and n in b."""
+    return fused_up_to_slopes(_density, m + n)(a, b, x, y, c, m=m, n=n)
+
+
+def _integral(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) -> Array:
+    xp = namespace(a)
+    swapped, a, b, x, gap, root = _from_nearer_end(a, b, x, y, c)
+    scores = _scores(a, b, x, gap) if m + n else ()
+
+    def near() -> Array:
+        lower, upper = _by_series(a, b, x, root, scores, m + n)
+        if m + n:
+            return xp.where(swapped, -lower(n, m), lower(m, n))
+        value = xp.where(swapped, upper, lower(0, 0))
+        return xp.where(value > 1, 1, value)
+
+    def far() -> Array:
+        tail, above = _by_quadrature(a, b, x, gap, root, scores, m, n)
+        value = tail(m, n) if m == n else xp.where(swapped, tail(n, m), tail(m, n))
+        return xp.where(above == swapped, value, -value if m + n else 1 - value)
+
+    at_end = 0 if m + n else xp.astype(((x > 0) & (gap > 0)) != swapped, a.dtype)
+    return _in_domain(xp.where(root == 0, at_end, routines.either(b * x <= 1, near, far)), a, b, x)
+
+
 def integral(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) -> Array:
     """c² times the integral's derivative of order m in a and n in b.
 
     The arrays have one shape. For the integral itself, c is 1.
     """
-    xp = namespace(a)
-
-    def block(a: Array, b: Array, x: Array, y: Array, c: Array) -> Array:
-        swapped, a, b, x, gap, root = _from_nearer_end(a, b, x, y, c)
-        scores = _scores(a, b, x, gap) if m + n else ()
-        lower, upper = _by_series(a, b, x, root, scores, m + n)
-        tail, above = _by_quadrature(a, b, x, gap, root, scores)
-
-        def derivative(i: int, j: int) -> Array:
-            return xp.where(b * x <= 1, lower(i, j), xp.where(above, -tail(i, j), tail(i, j)))
-
-        if m + n:
-            value = xp.where(root == 0, 0, xp.where(swapped, -derivative(n, m), derivative(m, n)))
-        else:
-            near = xp.where(swapped, upper, lower(0, 0))
-            far = xp.where(above == swapped, tail(0, 0), 1 - tail(0, 0))
-            value = xp.where(b * x <= 1, xp.where(near > 1, 1, near), far)
-            value = xp.where(root == 0, xp.astype(((x > 0) & (gap > 0)) != swapped, a.dtype), value)
-        return _in_domain(value, a, b, x)
-
-    columns = [xp.reshape(v, (math.prod(a.shape), 1)) for v in (a, b, x, y, c)]
-    return xp.reshape(routines.in_blocks(block, columns, _BLOCK), a.shape)
+    kernel = fused_up_to_slopes(_integral, m + n, ndim=1)
+    return on_columns(kernel, (a, b, x, y, c), _BLOCK, m + n < 2, m=m, n=n)

@@ -12,7 +12,13 @@ import numpy as np
 
 from rules._internal import routines, tabulated
 from rules.authoring import Array, Numeric, namespace
-from rules.special.evaluation import gauss_legendre, horner, is_single
+from rules.special.evaluation import (
+    fused_up_to_slopes,
+    gauss_legendre,
+    horner,
+    is_single,
+    on_columns,
+)
 from rules.special.gamma_kernels import (
     digamma_remainder,
     higher_polygamma,
@@ -71,15 +77,21 @@ def _log_ratio(a: Array, x: Array) -> Array:
 def _envelope(a: Array, x: Array) -> Array:
     """G max(a, 1), in forms whose rounding errors the exponentials do not magnify."""
     xp = namespace(a)
-    half = xp.exp(-x / 2)
-    power = xp.where((a < 0.5) & (x > 0), x**a / x, x ** (a - 1))
-    small = xp.where(half == 0, 0, power * half * (xp.where(a > 1, a, 1) / _factorial(a)) * half)
-    ratio = x / a
-    decay = xp.exp(1 - ratio)
-    central = xp.exp(-a * _excess(_log_ratio(a, x), (x - a) / a)) / ratio
-    large = xp.where(ratio < 0.5, (ratio * decay) ** (a - 1) * decay, central)
-    large = large * xp.exp(-stirling_remainder(a)) * (2 * math.pi) ** -0.5 / xp.sqrt(a)
-    return xp.where(a < stirling_limit(a), small, xp.where(x == math.inf, 0, large))
+
+    def small() -> Array:
+        half = xp.exp(-x / 2)
+        power = xp.where((a < 0.5) & (x > 0), x**a / x, x ** (a - 1))
+        return xp.where(half == 0, 0, power * half * (xp.where(a > 1, a, 1) / _factorial(a)) * half)
+
+    def large() -> Array:
+        ratio = x / a
+        decay = xp.exp(1 - ratio)
+        central = xp.exp(-a * _excess(_log_ratio(a, x), (x - a) / a)) / ratio
+        y = xp.where(ratio < 0.5, (ratio * decay) ** (a - 1) * decay, central)
+        y = y * xp.exp(-stirling_remainder(a)) * (2 * math.pi) ** -0.5 / xp.sqrt(a)
+        return xp.where(x == math.inf, 0, y)
+
+    return routines.either(a < stirling_limit(a), small, large)
 
 
 def _score(a: Array, x: Array) -> Array:
@@ -116,10 +128,14 @@ def _in_domain(y: Array, a: Array, x: Array) -> Array:
     return namespace(y).where((a >= 0) & (x >= 0) & ~corner, y, math.nan)
 
 
-def density(a: Array, x: Array, n: int) -> Array:
+def _density(a: Array, x: Array, n: int) -> Array:
     xp, envelope = namespace(a), _envelope(a, x)
     y = envelope * _weight(a, _score(a, x), n)
     return _in_domain(xp.where((envelope == 0) | (a == math.inf), 0, y), a, x)
+
+
+def density(a: Array, x: Array, n: int) -> Array:
+    return fused_up_to_slopes(_density, n)(a, x, n=n)
 
 
 def _by_series(a: Array, x: Array, n: int, upper: bool) -> Array:
@@ -158,10 +174,14 @@ def _by_quadrature(a: Array, x: Array, n: int, upper: bool) -> Array:
         growth = xp.expm1(end)
         end = end - ((x - a) * end + x * _excess(end, growth) - depth) / (x - a + x * growth)
 
-    nodes, weights = tabulated(a, gauss_legendre, count)
-    s = end * nodes
-    integrand = xp.exp((a - x) * s - x * _excess(s, xp.expm1(s))) * _weight(a, _score(a, x) + s, n)
-    total = xp.sum(integrand * weights, axis=-1, keepdims=True) * (xp.abs(end) * x)
+    score = _score(a, x)
+
+    def terms(s: Array, weights: Array) -> dict[int, Array]:
+        decay = xp.exp((a - x) * s - x * _excess(s, xp.expm1(s)))
+        return {n: decay * _weight(a, score + s, n) * weights}
+
+    sums = routines.summation(lambda t, w: (end * t, w), tabulated(a, gauss_legendre, count), 4)
+    total = sums(terms)[n] * (xp.abs(end) * x)
     envelope = _envelope(a, x)
     tail = xp.where((envelope == 0) | (a == math.inf), 0, envelope * total)
     return xp.where(above == upper, tail, -tail if n else 1 - tail)
@@ -184,15 +204,17 @@ def _near_mean(a: Array, x: Array, n: int) -> Array:
     return -_envelope(a + 0.5, x) * sum(c * b for c, b in zip(_MIDPOINT, bell[n - 1 :: 2]))
 
 
+def _integral(a: Array, x: Array, n: int, upper: bool) -> Array:
+    xp = namespace(a)
+    y = routines.either(
+        x <= 1, lambda: _by_series(a, x, n, upper), lambda: _by_quadrature(a, x, n, upper)
+    )
+    if n > 1:
+        y = xp.where((a > 500) & (xp.abs(x - a) < xp.sqrt(a) / 4), _near_mean(a, x, n), y)
+    return _in_domain(y, a, x)
+
+
 def integral(a: Array, x: Array, n: int, upper: bool) -> Array:
     """The n-th derivative of P in a; or, with `upper` and n = 0, Q. The arrays have one shape."""
-    xp = namespace(a)
-
-    def block(a: Array, x: Array) -> Array:
-        y = xp.where(x <= 1, _by_series(a, x, n, upper), _by_quadrature(a, x, n, upper))
-        if n > 1:
-            y = xp.where((a > 500) & (xp.abs(x - a) < xp.sqrt(a) / 4), _near_mean(a, x, n), y)
-        return _in_domain(y, a, x)
-
-    columns = [xp.reshape(v, (math.prod(a.shape), 1)) for v in (a, x)]
-    return xp.reshape(routines.in_blocks(block, columns, _BLOCK), a.shape)
+    kernel = fused_up_to_slopes(_integral, n, ndim=1)
+    return on_columns(kernel, (a, x), _BLOCK, n < 2, n=n, upper=upper)
