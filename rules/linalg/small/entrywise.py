@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from rules._internal import compiles, routines
-from rules.authoring import Array, conj, fused, namespace
+from rules.authoring import Array, conj, fused
 
 Entries = list[list[Array]]
 
@@ -52,14 +52,7 @@ def fused_if_small(f: Callable[..., Any], ndim: int | tuple[int, ...] = 2) -> Ca
     return run
 
 
-def packed(a: Entries) -> Array:
-    """Like `routines.from_entries`, but with the batch innermost in memory.
-
-    That suits more work on entries, and not a result for the user.
-    """
-    xp = namespace(a[0][0])
-    flat = xp.stack([entry for row in a for entry in row])
-    return xp.moveaxis(xp.reshape(flat, (len(a), len(a[0]), *flat.shape[1:])), (0, 1), (-2, -1))
+packed = routines.packed
 
 
 def total(terms: Iterable[Array]) -> Array:
