@@ -57,7 +57,7 @@ class _LibraryByType(dict[type, str | None]):
             library = None if issubclass(cls, torch.masked.MaskedTensor) else "torch"
         elif jax and (issubclass(cls, jax.Array) or _is_jax_tracer(cls)):
             library = "jax"
-        elif (cls.__module__, cls.__name__) == ("rules.backends.symbolic.symbols", "Symbol"):
+        elif cls.__module__ == "rules.backends.symbolic.symbols" and hasattr(cls, "nodes"):
             library = SYMBOLIC
         elif hasattr(cls, "shape") and hasattr(cls, "dtype"):
             library = _plugged_in(cls)

@@ -233,7 +233,11 @@ REFUSED = {
     "the batch's length": lambda x: x / x.shape[0],
     "a test of the batch": lambda x: namespace(x).where(namespace(x).any(x > 0), x, 0),
     "the batch against entries": lambda x: x * x[..., 0],
-    "an unknown function": lambda x: namespace(x).sort(x),
+    "an unknown function": lambda x: namespace(x).argsort(x),
+    "a stack with its batch last": lambda x: namespace(x).stack([x[..., 0], x[..., 1]]),
+    "the batch of a stack": lambda x: namespace(x).stack([x[..., 0], x[..., 1]])[..., 0],
+    "a total of a stack": lambda x: namespace(x).stack([x[..., 0], x[..., 1]]).sum(),
+    "a stack against rows": lambda x: x * namespace(x).stack(namespace(x).unstack(x, axis=-1)),
     "a tensor in a closure": lambda x: x * torch.ones(3),
     "a complex number": lambda x: x * 1j,
 }
@@ -243,6 +247,21 @@ REFUSED = {
 def test_what_cannot_be_compiled_raises(name):
     with pytest.raises(TypeError, match="fused: cannot compile <lambda>"):
         fused(ndim=1, least=0)(REFUSED[name])(normal(3, 3))
+
+
+def test_a_stack_along_the_first_axis_and_a_sort():
+    def f(x):
+        xp = namespace(x)
+        pair = xp.stack([x[..., 2], x[..., 0]]) * x[..., 1]
+        return xp.moveaxis(pair - pair[0], 0, -1), xp.sort(x, axis=-1)
+
+    x = normal(37, 3)
+    x[[1, 2, 3], [0, 1, 2]] = np.nan
+    with compiled():
+        found = fused(ndim=1)(f)(x)
+    for y, expected in zip(found, f(x)):
+        assert_array_equal(y, expected)
+        assert y.strides == expected.strides
 
 
 def test_a_changed_global_is_seen():

@@ -30,6 +30,8 @@ from rules.backends.symbolic.elementary import (  # noqa: F401
 from rules.backends.symbolic.graph import BOOL, Node
 from rules.backends.symbolic.symbols import (
     ANY_LENGTH,
+    Moved,
+    Stack,
     Symbol,
     aligned,
     apply,
@@ -195,7 +197,18 @@ def _joined(join: Callable[..., Any], xs: Sequence[Symbol], axis: int, extra: in
 
 
 def stack(xs: Sequence[Symbol], axis: int = 0) -> Symbol:
+    if axis == 0 and builtins.all(type(x) is Stack or (x.batched and x.ndim == 1) for x in xs):
+        dtype = result_type(*xs)
+        return Stack(np.stack([convert(x, dtype).nodes for x in xs]), dtype, batched=False)
     return _joined(np.stack, xs, axis, 1)
+
+
+def moveaxis(x: Symbol, source: Any, destination: Any) -> Symbol:
+    old, new = (np.atleast_1d(axes).tolist() for axes in (source, destination))
+    n = x.nodes.ndim
+    if type(x) is Stack and old + new == [*range(n), *range(-n, 0)]:
+        return Moved(x.nodes, x.dtype)
+    return x.with_nodes(np.moveaxis(x.entries(), [*map(x.axis, old)], [*map(x.axis, new)]))
 
 
 def concat(xs: Sequence[Symbol], axis: int = 0) -> Symbol:
@@ -278,6 +291,20 @@ any, all = _reduction("any", operator.or_), _reduction("all", operator.and_)
 
 def mean(x: Symbol, axis: Any = None, keepdims: Any = False) -> Symbol:
     return sum(x, axis, keepdims) / sum(ones_like(x), axis, keepdims)
+
+
+def vector_norm(x: Symbol, axis: Any = None, keepdims: Any = False) -> Symbol:
+    return sqrt(sum(x * x, axis, keepdims))
+
+
+def sort(x: Symbol, axis: int = -1) -> Symbol:
+    """A bubble sort, which puts NaN last."""
+    xs = list(unstack(x, axis))
+    for i in [i for last in range(len(xs) - 1, 0, -1) for i in range(last)]:
+        a, b = xs[i : i + 2]
+        swap = (a > b) | isnan(a)
+        xs[i : i + 2] = where(swap, b, a), where(swap, a, b)
+    return stack(xs, axis)
 
 
 def cumulative_sum(x: Symbol, axis: int = 0) -> Symbol:

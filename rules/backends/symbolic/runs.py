@@ -13,7 +13,7 @@ import numpy as np
 from rules.backends.arrays import Array
 from rules.backends.symbolic.control import leaves, mapped
 from rules.backends.symbolic.kernels import OUTER, Kernel, inputs_of
-from rules.backends.symbolic.symbols import Symbol, refuse
+from rules.backends.symbolic.symbols import Moved, Symbol, refuse
 
 _WORK_OF_A_THREAD = 1 << 22
 """Starting a thread takes about as long as a tenth of this many operations."""
@@ -87,7 +87,9 @@ class Program:
         self.function, self.size = _machine_code(kernel.text()), kernel.size
         self.rows, self.weight = kernel.rows, kernel.weight
         self.long = [x.long for x in kernel.operands]
-        self.results = mapped(lambda y: y.with_nodes(np.empty(y.nodes.shape, object)), results)
+        self.results = mapped(
+            lambda y: type(y)(np.empty(y.nodes.shape, object), y.dtype, long=y.long), results
+        )
 
     def __call__(self, backend: Any, xs: list[Array], batch: tuple[int, ...]) -> Any:
         """The results in the backend's library, from NumPy arrays that have the whole batch."""
@@ -99,7 +101,9 @@ class Program:
 
         def allocated(y: Symbol) -> Array:
             shape = (*batch, *((length,) if y.long else y.nodes.shape))
-            return backend.empty(shape, y.dtype, [*order, *range(ndim, len(shape))])
+            entries = list(range(ndim, len(shape)))
+            axes = entries + order if type(y) is Moved else order + entries
+            return backend.empty(shape, y.dtype, axes)
 
         results = mapped(allocated, self.results)
         self._run([*xs, *map(backend.shared_with_numpy, leaves(results))], order, backend.threads())

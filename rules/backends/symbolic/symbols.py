@@ -131,6 +131,44 @@ class Symbol:
     real, mT = property(_function("real")), property(_function("matrix_transpose"))
 
 
+class Stack(Symbol):
+    """An array of shape (*nodes.shape, batch), which `stack` makes of numbers along a first axis.
+
+    On arrays, arithmetic on a stack runs along the batch, which makes short vectors fast. It has
+    elementwise operations and indexing, and `moveaxis` brings its batch back to the front.
+    """
+
+    __slots__ = ()
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return (*self.nodes.shape, ANY_LENGTH)
+
+    @property
+    def ndim(self) -> int:
+        return self.nodes.ndim + 1
+
+    def with_nodes(self, nodes: Any, dtype: Any = None) -> "Symbol":
+        return Stack(nodes, self.dtype if dtype is None else dtype, batched=False)
+
+    def entries(self, *axes: int) -> NoReturn:
+        refuse("axis 0 may be one of the batch; count axes from the end")
+
+    axis = entries  # type: ignore[assignment]
+
+    def __getitem__(self, index: Any) -> "Symbol":
+        if not isinstance(index, int | slice):
+            self.entries()
+        nodes = self.nodes[index]
+        return self.with_nodes(nodes) if np.ndim(nodes) else Symbol(nodes, self.dtype)
+
+
+class Moved(Symbol):
+    """A `Stack` with its batch moved to the front. In memory it stays innermost, as on arrays."""
+
+    __slots__ = ()
+
+
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _OF_BOOLEANS = {"add": "or", "mul": "and"}
 
@@ -186,7 +224,7 @@ def _each(f: Callable[..., Node], *arrays: Any) -> Any:
 def aligned(*xs: Symbol) -> tuple[bool, bool]:
     """Whether a result of these is batched, and whether it is long, if they can be broadcast."""
     ndim, long = max(x.nodes.ndim for x in xs), any(x.long for x in xs)
-    if any(x.batched and x.nodes.ndim != ndim for x in xs):
+    if any(type(x) is Stack or (x.batched and x.nodes.ndim != ndim) for x in xs):
         refuse(f"the shapes {[x.shape for x in xs]} would broadcast the batch against entries")
     if long and any(x.nodes.size != 1 or ndim != 1 for x in xs):
         refuse("a long row can only be combined with rows, and with one number for each row")
@@ -195,8 +233,9 @@ def aligned(*xs: Symbol) -> tuple[bool, bool]:
 
 def record(op: str, dtype: Any, *xs: Symbol, data: Any = None) -> Symbol:
     """One node for each entry of the broadcast operands, which have the dtypes that `op` needs."""
-    flags = aligned(*xs)
-    return Symbol(_each(lambda *a: Node(op, dtype, a, data), *[x.nodes for x in xs]), dtype, *flags)
+    is_stack = Stack in map(type, xs) and all(type(x) is Stack or not x.nodes.ndim for x in xs)
+    cls, flags = (Stack, (False, False)) if is_stack else (Symbol, aligned(*xs))
+    return cls(_each(lambda *a: Node(op, dtype, a, data), *[x.nodes for x in xs]), dtype, *flags)
 
 
 def apply(op: str, *operands: Any, data: Any = None, floating: bool = False) -> Symbol:
