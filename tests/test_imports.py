@@ -14,7 +14,7 @@ FILES = sorted(p for top in ("rules", "adapters") for p in (ROOT / top).rglob("*
 
 CORE = "values frameworks dispatch calls primitives host definitions shorthands tracing"
 BASE = "elementwise manipulation reductions"
-LINALG = "checks matrices systems gaps small products operands solves ties factorizations"
+LINALG = "checks matrices systems small gaps products operands solves ties factorizations"
 LINALG += " determinants norms functions iterative structures"
 TOOLS = "rules.authoring", "rules._internal"
 ALLOWED = {}

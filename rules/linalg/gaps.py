@@ -14,6 +14,7 @@ from rules.authoring import (
     real_part,
 )
 from rules.linalg.matrices import epsilon
+from rules.linalg.small.stacks import fused_if_small
 
 EQUAL_WITHIN = 32
 """Values this many times eps·max|w| apart, or closer, differ by a factorization's rounding only."""
@@ -36,6 +37,7 @@ def equal_values(w: Array) -> Array:
     return namespace(w).abs(gaps(detach(w))) <= resolution(w)
 
 
+@fused_if_small(ndim=1)
 def means_over_ties(v: Array, w: Array) -> Array:
     """`v`, averaged over each set of equal values in `w`. This map is its own adjoint."""
     xp = namespace(w)
@@ -95,17 +97,20 @@ def negligible(s: Array) -> Array:
     return s <= resolution(s)[..., 0]
 
 
+@fused_if_small(ndim=1)
 def steps_down(s: Array) -> Array:
     """The gap from each of the descending values to the next, and from the last to zero."""
     return namespace(s).concat([s[..., :-1] - s[..., 1:], s[..., -1:]], axis=-1)
 
 
+@fused_if_small(ndim=1)
 def degenerate(s: Array) -> Array:
     """Whether a value is repeated or zero, along a last axis of length one."""
     xp, s = namespace(s), detach(s)
     return xp.any(steps_down(s) <= resolution(s)[..., 0], axis=-1, keepdims=True)
 
 
+@fused_if_small(ndim=1)
 def share_ties(w: Array, s: Array) -> Array:
     """`w`, averaged over each group of equal values in `s`. This map is its own adjoint."""
     s = detach(s)

@@ -63,10 +63,6 @@ def entries(A: Array) -> list[list[Array]]:
     return [[A[..., i, j] for j in range(A.shape[-1])] for i in range(A.shape[-2])]
 
 
-def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
-    return c * x - s * y, s * x + c * y
-
-
 def along_batch(A: Array) -> Array:
     return A
 

@@ -17,7 +17,6 @@ __all__ = [
     "lu_factor",
     "lu_inverse",
     "packed",
-    "rotate",
     "small_matmul",
     "stack_size",
 ]
@@ -70,11 +69,6 @@ def entries(A: Array) -> list[list[Array]]:
     Each array is laid out for fast arithmetic across the batch.
     """
     return [list(row) for row in np.ascontiguousarray(np.moveaxis(A, (-2, -1), (0, 1)))]
-
-
-def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
-    """c x - s y and s x + c y, inside `as_one_operation`. May overwrite x and y."""
-    return c * x - s * y, s * x + c * y
 
 
 def along_batch(A: Array) -> Array:

@@ -71,10 +71,6 @@ def entries(A: Array) -> list[list[Array]]:
     return [list(row.unbind()) for row in first.unbind()]
 
 
-def rotate(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
-    return (x * c).addcmul_(y, s, value=-1), y.mul_(c).addcmul_(x, s)
-
-
 def along_batch(A: Array) -> Array:
     return A.movedim((-2, -1), (0, 1)).contiguous().movedim((0, 1), (-2, -1))
 

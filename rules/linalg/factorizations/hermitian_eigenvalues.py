@@ -4,7 +4,6 @@
 `ties` covers repeated values, and `Pencil` reduces the generalized problem to this one.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 from rules._internal import LIBRARY, describe, is_chained, quiet, routines
@@ -15,6 +14,7 @@ from rules.authoring import (
     Known,
     NoTangent,
     Reverse,
+    ZeroTangent,
     cast,
     common_shape,
     composite,
@@ -31,10 +31,10 @@ from rules.authoring import (
 )
 from rules.linalg.checks import require_square, square
 from rules.linalg.factorizations.elimination import cholesky
-from rules.linalg.matrices import adjoint, diagonal_of, epsilon, hermitian_part
+from rules.linalg.matrices import adjoint, diagonal_of, epsilon
 from rules.linalg.operands import as_matrices, conjugate_transpose, narrowed_as
 from rules.linalg.small import jacobi, stacks
-from rules.linalg.small.stacks import batch_last_matmul
+from rules.linalg.small.stacks import fused_if_small, hermitian_part, matmul
 from rules.linalg.solves.triangular import solve_triangular
 from rules.linalg.systems import on_finite_matrices
 from rules.linalg.ties.factors import check_split, moved_apart, rotated_hermitian
@@ -115,11 +115,11 @@ def hermitian_factors(name: str, A: Array, lapack: bool = False) -> tuple[Array,
     With `lapack` the vectors have the library's signs, whatever the shape.
     """
 
-    def by_lapack(H: Array) -> tuple[Array, ...]:
-        return tuple(namespace(H).linalg.eigh(H))
+    def by_lapack(A: Array) -> tuple[Array, ...]:
+        return on_finite_matrices(namespace(A).linalg.eigh, hermitian_part(A))
 
-    f = by_lapack if lapack else partial(stacks.decomposed, jacobi.eigh, by_lapack)
-    w, V = on_finite_matrices(f, hermitian_part(stacks.laid_out(detach(square(name, untraced(A))))))
+    A = detach(square(name, untraced(A)))
+    w, V = by_lapack(A) if lapack else stacks.decomposed(jacobi.eigh, by_lapack, A)
     return w, V
 
 
@@ -167,7 +167,7 @@ def _checked_eigh(
     C, given = (pencil.reduced(), (A, *others)) if pencil else (A, (A,))
     w, V = hermitian_factors("eigh", C, lapack)
     if stacks.is_long_stack(V):
-        w, V = routines.contiguous(w), routines.contiguous(V)
+        w, V = routines.contiguous(w), stacks.contiguous(V)
     w = moved_apart(pencil.with_ties(w, V) if pencil else w, split)
     rotated = V if broadening else rotated_hermitian(w, V)
     mark = rotated is not V or is_complex(V)
@@ -198,8 +198,11 @@ def eigvalsh(A: Array, /, *B: Array | None) -> Array:
         w, V = hermitian_factors("eigvalsh", C)
         w = routines.contiguous(pencil.with_ties(w, V) if pencil else w)
         return narrowed_as(_unguarded(C, (w, V), broadening=0.0, mark=False)[0], *given)
-    f = partial(stacks.decomposed, jacobi.eigvalsh, lambda H: (namespace(H).linalg.eigvalsh(H),))
-    (w,) = on_finite_matrices(f, hermitian_part(stacks.laid_out(square("eigvalsh", C))))
+
+    def by_lapack(A: Array) -> tuple[Array, ...]:
+        return on_finite_matrices(lambda H: [namespace(H).linalg.eigvalsh(H)], hermitian_part(A))
+
+    (w,) = stacks.decomposed(jacobi.eigvalsh, by_lapack, square("eigvalsh", C))
     return narrowed(w, *given)
 
 
@@ -234,9 +237,9 @@ def _(
     Tied values share their tangents, and their vectors get NaN if M mixes them.
     """
     w, V, D, *_ = y = _unguarded(A, factors, broadening, mark)
-    M = hermitian_part(batch_last_matmul(adjoint(V), cast(dots[1], V.dtype), V))
+    M = hermitian_part(matmul(adjoint(V), cast(dots[1], V.dtype), V))
     w_dot = real_part(diagonal_of(M))
-    V_dot = batch_last_matmul(V, gap_quotients(M, w, D, broadening))
+    V_dot = matmul(V, gap_quotients(M, w, D, broadening))
     return y, eigh_tangents(w_dot, V_dot, M, y, broadening, guard)
 
 
@@ -254,16 +257,17 @@ def _(
 
     def pullback(y_bar: tuple[Any, ...]) -> tuple:
         w_bar, V_bar, *zero_bars = y_bar
-        X = V_bar if is_zero(V_bar) else batch_last_matmul(adjoint(V), V_bar)
+        X = V_bar if is_zero(V_bar) else matmul(adjoint(V), V_bar)
         M, w_bar = eigh_cotangent(X, w_bar, zero_bars, (w, V, D), broadening, phase)
-        return NoTangent(), _from_eigenbasis(V, M, w_bar)
+        return NoTangent(), _from_eigenbasis(V, *[None if is_zero(x) else x for x in (M, w_bar)])
 
     return y, pullback
 
 
-def _from_eigenbasis(V: Array, M: Any, d: Any) -> Array:
-    """The Hermitian part of V (M + diag(d)) Vᴴ. One of M and d may be a symbolic zero."""
-    VM = M if is_zero(M) else batch_last_matmul(V, M)
-    if not is_zero(d):
+@fused_if_small(ndim=(2, 2, 1))
+def _from_eigenbasis(V: Array, M: Array | None, d: Array | None) -> Array:
+    """The Hermitian part of V (M + diag(d)) Vᴴ. One of M and d may be None, for zero."""
+    VM = ZeroTangent() if M is None else matmul(V, M)
+    if d is not None:
         VM = VM + V * d[..., None, :]
-    return routines.contiguous(hermitian_part(batch_last_matmul(VM, adjoint(V))))
+    return routines.contiguous(hermitian_part(matmul(VM, adjoint(V))))

@@ -30,8 +30,8 @@ from rules.authoring import (
 )
 from rules.linalg.factorizations.singular_kernels import Factors, decompose, spectral_map
 from rules.linalg.gaps import sums
-from rules.linalg.matrices import adjoint, hermitian_part
-from rules.linalg.small.stacks import batch_last_matmul, laid_out
+from rules.linalg.matrices import adjoint
+from rules.linalg.small.stacks import fused_if_small, hermitian_part, matmul
 
 
 class PolarResult(NamedTuple):
@@ -62,16 +62,28 @@ def _as_right(M: Any, side: str) -> Any:
 def _result(A: Array, Q: Array, side: str) -> PolarResult:
     if side not in ("right", "left"):
         raise ValueError(f"polar: side must be 'right' or 'left', not {side!r}")
-    P = hermitian_part(batch_last_matmul(adjoint(_as_right(Q, side)), _as_right(widened(A), side)))
-    return PolarResult(narrowed(Q, A), narrowed(routines.contiguous(_as_right(P, side)), A))
+    return PolarResult(narrowed(Q, A), narrowed(_hermitian_factor(widened(A), Q, side=side), A))
+
+
+@fused_if_small(ndim=2)
+def _hermitian_factor(A: Array, Q: Array, *, side: str) -> Array:
+    P = hermitian_part(matmul(adjoint(_as_right(Q, side)), _as_right(A, side)))
+    return routines.contiguous(_as_right(P, side))
 
 
 def _normalized(A: Array, factors: Factors) -> tuple[Array, Factors, Array]:
     """A over a constant size, whose products with tangents stay in range; its factors; the size."""
-    (U, s, Vh), xp = factors, namespace(A)
+    U, s, Vh = factors
+    B, s, size = _over_largest(widened(A), s)
+    return B, (U, s, Vh), size
+
+
+@fused_if_small(ndim=(2, 1))
+def _over_largest(A: Array, s: Array) -> tuple[Array, Array, Array]:
+    xp = namespace(A)
     size = xp.sum(s[..., :1], axis=-1, keepdims=True)
     size = xp.where(size == 0, 1, size)
-    return laid_out(widened(A)) / size[..., None], (U, s / size, Vh), size[..., None]
+    return A / size[..., None], s / size, size[..., None]
 
 
 @rrule.register(polar)
@@ -84,12 +96,18 @@ def _(a: Array, side: str) -> Reverse:
         if is_zero(P_bar):
             return NoTangent(), _rotation(widened(a), Q_bar, factors=factors), NoTangent()
         B, unit_factors, size = _normalized(a, factors)
-        H = _as_right(hermitian_part(laid_out(cast(P_bar, Q.dtype))), side)
-        BH, QH = [_as_right(batch_last_matmul(_as_right(M, side), H), side) for M in (B, Q)]
-        a_bar = _rotation(B, strong_quotient(Q_bar, size) + BH, factors=unit_factors) + QH
+        E, rest = _pulled_product(B, Q, cast(P_bar, Q.dtype), side=side)
+        a_bar = _rotation(B, strong_quotient(Q_bar, size) + E, factors=unit_factors) + rest
         return NoTangent(), a_bar, NoTangent()
 
     return _result(a, Q, side), pullback
+
+
+@fused_if_small(ndim=2)
+def _pulled_product(A: Array, Q: Array, P_bar: Array, *, side: str) -> list[Array]:
+    """The cotangents of Q and of A, from that of the Hermitian factor."""
+    H = _as_right(hermitian_part(P_bar), side)
+    return [_as_right(matmul(_as_right(M, side), H), side) for M in (A, Q)]
 
 
 @frule.register(polar)
@@ -102,15 +120,16 @@ def _(dots: Dots, a: Array, side: str) -> Forward:
     return y, (strong_quotient(D, size), _as_right(P_dot, side))
 
 
+@fused_if_small(ndim=2)
 def _stretch(A: Array, Q: Array, E: Array, D: Array) -> Array:
     """The change in P = Qᴴ A when A moves by E and Q by D."""
-    return hermitian_part(batch_last_matmul(adjoint(D), A) + batch_last_matmul(adjoint(Q), E))
+    return hermitian_part(matmul(adjoint(D), A) + matmul(adjoint(Q), E))
 
 
 @primitive
 def _isometry(A: Array, *, factors: Known) -> Array:
     """Q = U Vh. Here and below, A has at least single precision."""
-    return routines.contiguous(batch_last_matmul(factors[0], factors[2]))
+    return routines.contiguous(matmul(factors[0], factors[2]))
 
 
 def _rotation_map(A: Array, factors: Factors) -> Map:
@@ -123,12 +142,17 @@ partials(_isometry, lambda Q, A, factors: _rotation_map(A, factors))
 @primitive
 def _rotation(A: Array, E: Array, *, factors: Known) -> Array:
     """The derivative of Q along E. At a singular A it is NaN, unless E is zero."""
-    (U, s, Vh), xp = factors, namespace(A)
+    return _rotation_along(*factors, cast(E, factors[0].dtype))
+
+
+@fused_if_small(ndim=(2, 1, 2, 2))
+def _rotation_along(U: Array, s: Array, Vh: Array, E: Array) -> Array:
     if surely_finite(inverses := 1 / s):
-        return spectral_map(U, Vh, cast(E, U.dtype), None, 2 / sums(s), inverses)
+        return spectral_map(U, Vh, E, None, 2 / sums(s), inverses)
+    xp = namespace(s)
     singular = xp.any(s == 0, axis=-1, keepdims=True)
     s = xp.where(singular, 1, s)
-    D = spectral_map(U, Vh, cast(E, U.dtype), None, 2 / sums(s), 1 / s)
+    D = spectral_map(U, Vh, E, None, 2 / sums(s), 1 / s)
     live = xp.any(E != 0, axis=(-2, -1), keepdims=True)
     return xp.where(singular[..., None] & live, xp.nan, D)
 
@@ -144,16 +168,9 @@ def _bend(A: Array, E: Array, F: Array, factors: Factors) -> Array:
         return _bend(A.mT, E.mT, F.mT, (Vh.mT, s, U.mT)).mT
     Q, E, F = _isometry(A, factors=factors), cast(E, U.dtype), cast(F, U.dtype)
     D_E, D_F = _rotation(A, E, factors=factors), _rotation(A, F, factors=factors)
-    QC = batch_last_matmul(Q, hermitian_part(batch_last_matmul(adjoint(D_E), D_F)))
-    rest = batch_last_matmul(D_E, _stretch(A, Q, F, D_F)) + batch_last_matmul(
-        D_F, _stretch(A, Q, E, D_E)
-    )
-    return (
-        _rotation(
-            A, batch_last_matmul(QC, batch_last_matmul(adjoint(Q), A)) - rest, factors=factors
-        )
-        - QC
-    )
+    QC = matmul(Q, hermitian_part(matmul(adjoint(D_E), D_F)))
+    rest = matmul(D_E, _stretch(A, Q, F, D_F)) + matmul(D_F, _stretch(A, Q, E, D_E))
+    return _rotation(A, matmul(QC, matmul(adjoint(Q), A)) - rest, factors=factors) - QC
 
 
 partials(

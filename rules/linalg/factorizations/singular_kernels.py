@@ -1,13 +1,11 @@
 """The singular value decomposition without derivatives, and formulas that several rules share."""
 
-from functools import partial
-
-from rules._internal import reusing, routines
+from rules._internal import routines
 from rules.authoring import Array, detach, namespace
 from rules.linalg.checks import matrix
 from rules.linalg.matrices import adjoint
 from rules.linalg.small import jacobi
-from rules.linalg.small.stacks import batch_last_matmul, decomposed
+from rules.linalg.small.stacks import decomposed, fused_if_small, matmul
 from rules.linalg.systems import on_finite_matrices
 
 Factors = tuple[Array, Array, Array]
@@ -20,22 +18,26 @@ def decompose(name: str, A: Array, full: bool = False, lapack: bool = False) -> 
     """
 
     def by_lapack(A: Array) -> tuple[Array, ...]:
-        return tuple(namespace(A).linalg.svd(A, full_matrices=full))
+        return on_finite_matrices(lambda A: namespace(A).linalg.svd(A, full_matrices=full), A)
 
-    f = by_lapack if lapack else partial(decomposed, jacobi.svd, by_lapack)
-    U, s, Vh = on_finite_matrices(f, detach(matrix(name, A)))
+    A = detach(matrix(name, A))
+    U, s, Vh = by_lapack(A) if lapack else decomposed(jacobi.svd, by_lapack, A)
     return U, s, Vh
 
 
 def values_only(name: str, A: Array) -> Array:
-    f = partial(decomposed, jacobi.svdvals, lambda A: (namespace(A).linalg.svdvals(A),))
-    return on_finite_matrices(f, detach(matrix(name, A)))[0]
+    def by_lapack(A: Array) -> tuple[Array, ...]:
+        return on_finite_matrices(lambda A: [namespace(A).linalg.svdvals(A)], A)
+
+    return decomposed(jacobi.svdvals, by_lapack, detach(matrix(name, A)))[0]
 
 
+@fused_if_small(ndim=(2, 1, 2))
 def assemble(U: Array, w: Array, Vh: Array) -> Array:
-    return routines.contiguous(batch_last_matmul(U * w[..., None, :], Vh))
+    return routines.contiguous(matmul(U * w[..., None, :], Vh))
 
 
+@fused_if_small(ndim=(2, 2, 2, 2, 2, 1))
 def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Array) -> Array:
     """The form of the derivative of any U f(s) Vh along E. It is its own adjoint.
 
@@ -44,13 +46,11 @@ def spectral_map(U: Array, Vh: Array, E: Array, a: Array | None, b: Array, c: Ar
     """
     if E.shape[-2] < E.shape[-1]:
         return spectral_map(Vh.mT, U.mT, E.mT, a, b, c).mT
-    W = batch_last_matmul(E, adjoint(Vh))
-    P = batch_last_matmul(adjoint(U), W)
-    core = reusing(P - adjoint(P), "multiply", b * 0.5)
+    W = matmul(E, adjoint(Vh))
+    P = matmul(adjoint(U), W)
+    core = (P - adjoint(P)) * (b * 0.5)
     if a is not None:
         core = core + (P + adjoint(P)) * (a * 0.5)
     if E.shape[-2] == E.shape[-1]:
-        return routines.contiguous(batch_last_matmul(U, core, Vh))
-    return batch_last_matmul(
-        batch_last_matmul(U, core - P * c[..., None, :]) + W * c[..., None, :], Vh
-    )
+        return routines.contiguous(matmul(U, core, Vh))
+    return matmul(matmul(U, core - P * c[..., None, :]) + W * c[..., None, :], Vh)

@@ -30,7 +30,6 @@ from rules.authoring import (
     frule,
     is_complex,
     is_zero,
-    matmul,
     namespace,
     narrowed,
     primitive,
@@ -51,7 +50,7 @@ from rules.linalg.gaps import (
     sums,
 )
 from rules.linalg.matrices import adjoint, diagonal_of, joined
-from rules.linalg.small.stacks import batch_last_matmul, is_long_stack, laid_out, laid_out_like
+from rules.linalg.small.stacks import contiguous, fused_if_small, is_long_stack, matmul
 from rules.linalg.ties.factors import check_split, moved_apart, rotated_singular
 from rules.linalg.ties.guards import svd_cotangent
 from rules.linalg.ties.higher_orders import is_whole, marked, nan_derivative
@@ -110,7 +109,9 @@ def _checked_svd(
 
 
 def _factors(found: Factors, broadening: float, split: bool | float) -> Factors:
-    U, s, Vh = map(routines.contiguous, found) if is_long_stack(found[0]) else found
+    U, s, Vh = found
+    if is_long_stack(U):
+        U, s, Vh = contiguous(U), routines.contiguous(s), contiguous(Vh)
     if split:
         flip = namespace(s).flip
         s = flip(moved_apart(flip(s, axis=-1), split, from_zero=True), axis=-1)
@@ -204,8 +205,8 @@ def _push(factors: Factors, A_dot: Array, broadening: float, guard: bool = False
         Vh_dot, s_dot, U_dot = _push((Vh.mT, s, U.mT), A_dot.mT, broadening, guard)
         return U_dot.mT, s_dot, Vh_dot.mT
     U1 = U[..., : s.shape[-1]]
-    W = batch_last_matmul(cast(A_dot, U.dtype), adjoint(Vh))
-    P = batch_last_matmul(adjoint(U1), W)
+    W = matmul(cast(A_dot, U.dtype), adjoint(Vh))
+    P = matmul(adjoint(U1), W)
     if not broadening:
         P = P + _last_order(s)[..., None]
     FH = (P + adjoint(P)) * 0.5 * inverse_gaps(s, broadening)
@@ -213,10 +214,10 @@ def _push(factors: Factors, A_dot: Array, broadening: float, guard: bool = False
     s_dot, nans = share_ties(real_part(diagonal_of(P)), s), 0
     if guard and s.shape[-1]:
         FH, GK, nans = svd_rotations(FH, GK, P, W, s, s_dot)
-    U_dot = batch_last_matmul(U1, FH + GK) + nans
-    V_dot = batch_last_matmul(adjoint(Vh), FH - GK) + nans
+    U_dot = matmul(U1, FH + GK) + nans
+    V_dot = matmul(adjoint(Vh), FH - GK) + nans
     if U.shape[-2] > s.shape[-1]:
-        U_dot = _extend(U, U_dot + _over_values(W - batch_last_matmul(U1, P), U, s, broadening))
+        U_dot = _extend(U, U_dot + _over_values(W - matmul(U1, P), U, s, broadening))
     return U_dot, s_dot, adjoint(V_dot)
 
 
@@ -234,19 +235,16 @@ def _pull(
     if U.shape[-2] < Vh.shape[-1]:
         return _pull((Vh.mT, s, U.mT), (Vh_bar.mT, s_bar, U_bar.mT), broadening, guard, whole).mT
     xp, k = namespace(s), s.shape[-1]
-    U1, s = laid_out(U[..., :k]), laid_out_like(U, s)
+    U1 = U[..., :k]
     b = xp.zeros_like(s) if is_zero(s_bar) else cast(s_bar, s.dtype)
     if is_zero((U_bar, Vh_bar)):
         return assemble(U1, share_ties(b, s) + _last_order(s, broadening), Vh)
     U_bar = U_bar if is_zero(U_bar) else _fold(U, cast(U_bar, U.dtype), k)
-    J = U_bar if is_zero(U_bar) else batch_last_matmul(adjoint(U1), U_bar)
-    L = Vh_bar if is_zero(Vh_bar) else batch_last_matmul(Vh, adjoint(cast(Vh_bar, U.dtype)))
-    alike, apart = J + L, J - L
-    F = (alike - adjoint(alike)) * inverse_gaps(s, broadening)
-    G = _over_sums(apart - adjoint(apart), s, broadening)
+    given = [None if is_zero(M) else cast(M, U.dtype) for M in (U_bar, Vh_bar)]
+    J, alike, apart, F, G = _quotients(U1, s, Vh, *given, broadening=broadening)
     guarded, rest = guard and k and not broadening, list[Array]()
     if U.shape[-2] > k and not is_zero(U_bar):
-        rest = [U_bar - batch_last_matmul(U1, J)]
+        rest = [U_bar - matmul(U1, J)]
     elif U.shape[-2] > k and guarded:
         rest = [xp.zeros_like(U1)]
     if guarded:
@@ -255,8 +253,29 @@ def _pull(
         P_bar, b = (F + G) * 0.5, share_ties(b, s)
         rest = [_over_values(R, U, s, broadening) for R in rest]
     b = b + _last_order(s, broadening)
-    W_bar = batch_last_matmul(U1, P_bar + eye_like(P_bar, s.dtype) * b[..., None, :])
-    return batch_last_matmul(W_bar + rest[0] if rest else W_bar, Vh)
+    return _from_bases(U1, P_bar, b, rest[0] if rest else None, Vh)
+
+
+@fused_if_small(ndim=(2, 1, 2, 2, 2))
+def _quotients(
+    U: Array, s: Array, Vh: Array, U_bar: Array | None, Vh_bar: Array | None, *, broadening: float
+) -> tuple[Any, ...]:
+    """J if there is one, J + L, J - L, and twice the two terms of P_bar."""
+    J = None if U_bar is None else matmul(adjoint(U), U_bar)
+    alike: Array = J
+    apart: Array = J
+    if Vh_bar is not None:
+        L = matmul(Vh, adjoint(Vh_bar))
+        alike, apart = (L, -L) if J is None else (J + L, J - L)
+    F = (alike - adjoint(alike)) * inverse_gaps(s, broadening)
+    G = _over_sums(apart - adjoint(apart), s, broadening)
+    return J, alike, apart, F, G
+
+
+@fused_if_small(ndim=(2, 2, 1, 2, 2))
+def _from_bases(U: Array, P_bar: Array, b: Array, rest: Array | None, Vh: Array) -> Array:
+    W_bar = matmul(U, P_bar + eye_like(P_bar, b.dtype) * b[..., None, :])
+    return matmul(W_bar if rest is None else W_bar + rest, Vh)
 
 
 @primitive
@@ -272,7 +291,12 @@ def svdvals(x: Array, /) -> Array:
 
 
 def _least_norm(w: Array, s: Array) -> Array:
-    return share_ties(cast(w, s.dtype), s) * cast(s != 0, s.dtype) + _last_order(s)
+    return _shared(cast(w, s.dtype), s) + _last_order(s)
+
+
+@fused_if_small(ndim=1)
+def _shared(w: Array, s: Array) -> Array:
+    return share_ties(w, s) * cast(s != 0, s.dtype)
 
 
 @rrule.register(svdvals)
@@ -285,9 +309,14 @@ def _(x: Array, /) -> Reverse:
 @frule.register(svdvals)
 def _(dots: Dots, x: Array, /) -> Forward:
     U, s, Vh = attached(x, factors=decompose("svdvals", x))
-    terms = conj(U) * batch_last_matmul(cast(dots[1], U.dtype), adjoint(Vh))
     y = narrowed(routines.contiguous(s), x)
-    return y, _least_norm(namespace(s).sum(real_part(terms), axis=-2), s)
+    return y, _least_norm(_diagonal_in_bases(U, cast(dots[1], U.dtype), Vh), s)
+
+
+@fused_if_small(ndim=2)
+def _diagonal_in_bases(U: Array, E: Array, Vh: Array) -> Array:
+    """Re diag(Uᴴ E V)."""
+    return namespace(U).sum(real_part(conj(U) * matmul(E, adjoint(Vh))), axis=-2)
 
 
 def _extend(U: Array, thin_dot: Array) -> Array:

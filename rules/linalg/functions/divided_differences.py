@@ -11,11 +11,11 @@ The points x and the values y come as rows, of shape (..., 1, n), and derivative
 import itertools
 from typing import NamedTuple
 
-from rules._internal import reusing
+from rules._internal import routines
 from rules.authoring import Array, matmul, namespace, strong_product
 from rules.linalg.matrices import epsilon
-from rules.linalg.small.entrywise import packed, total
-from rules.linalg.small.stacks import is_long_stack
+from rules.linalg.small.entrywise import total
+from rules.linalg.small.stacks import fused_if_small, is_long_stack
 
 # Lobatto's four points are the ends, this one and its mirror image, which a transpose supplies.
 _NODE = (1 - 5**-0.5) / 2
@@ -36,12 +36,13 @@ class Differences(NamedTuple):
     """Whether the value is the quadrature."""
 
 
+@fused_if_small(ndim=2)
 def nodes(x: Array) -> Array:
     """The quadrature's inner points.
 
     Entry i, j lies between x[i] and x[j], and the diagonal is x.
     """
-    return reusing(_NODE * (x - x.mT), "add", x.mT)
+    return _NODE * (x - x.mT) + x.mT
 
 
 class _End(NamedTuple):
@@ -70,8 +71,8 @@ def _half(a: _End, b: _End, inner: Array) -> tuple[Array, Array]:
 
     `inner` is f' at the inner point that is nearer b.
     """
-    bend = reusing(inner - _NODE * a.slope, "subtract", (1 - _NODE) * b.slope)
-    return bend, reusing(bend * (5 / 12), "add", a.slope / 2)
+    bend = inner - _NODE * a.slope - (1 - _NODE) * b.slope
+    return bend, bend * (5 / 12) + a.slope / 2
 
 
 def _chosen(a: _End, b: _End, quadrature: Array, bend: Array) -> tuple[Array, Array]:
@@ -80,12 +81,12 @@ def _chosen(a: _End, b: _End, quadrature: Array, bend: Array) -> tuple[Array, Ar
     `bend` is how far f' is from its chord, at the worse of the two inner points.
     """
     xp, gap, rise = namespace(a.x), a.x - b.x, a.y - b.y
-    mismatch = xp.abs(reusing(quadrature * gap, "subtract", rise))
+    mismatch = xp.abs(quadrature * gap - rise)
     # The values may have cancelled inside f, as in exp(x) - 1. Where f' is all but straight the
     # quadrature is exact, unless f has a step that lies between its points.
     straight = (bend < a.slack + b.slack) & (mismatch <= xp.minimum(a.doubt, b.doubt))
     near = (mismatch <= a.rounding + b.rounding) | straight | (a.x == b.x)
-    return xp.where(near, quadrature, reusing(rise, "divide", xp.where(near, 1, gap))), near
+    return xp.where(near, quadrature, rise / xp.where(near, 1, gap)), near
 
 
 def first_differences(x: Array, y: Array, slopes: Array) -> Differences:
@@ -113,7 +114,7 @@ def first_values(x: Array, y: Array, slopes: Array) -> Array:
     for (i, a), (j, b) in itertools.combinations(enumerate(ends), 2):
         bends, halves = zip(_half(a, b, slopes[..., j, i]), _half(b, a, slopes[..., i, j]))
         F[i, j] = F[j, i] = _chosen(a, b, total(halves), xp.maximum(*map(xp.abs, bends)))[0]
-    return packed([[F[i, j] for j in places] for i in places])
+    return routines.packed([[F[i, j] for j in places] for i in places])
 
 
 def second_differences(

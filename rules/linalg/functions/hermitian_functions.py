@@ -66,10 +66,17 @@ from rules.linalg.functions.tabulation import (
     tabulated,
     variation,
 )
-from rules.linalg.matrices import adjoint, hermitian_part
-from rules.linalg.small.stacks import batch_last_matmul
+from rules.linalg.matrices import adjoint
+from rules.linalg.small.stacks import fused_if_small, hermitian_part, matmul
 
 Function = Callable[..., Array]
+
+_SLOPES: dict[Function, Function] = {
+    exp: exp,
+    log: lambda x: 1 / x,
+    sqrt: lambda x: 0.5 / sqrt(x),
+}
+"""The functions that are evaluated in the same pass as the products that they enter."""
 
 
 @composite
@@ -232,21 +239,45 @@ def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) 
     """The derivative of f(A, p) in A along each of the directions, which need not be Hermitian."""
     x, V, held = factors
     xp, order = namespace(x), len(directions)
+    if order < 2 and x.shape[-1] and not isinstance(f, Table) and f in _SLOPES:
+        V, *Es = promote(V, *directions)
+        return _slope_along(V, *Es, x, held, f=f) if Es else narrowed(_value_of(V, x, f=f), A)
     y, slopes, curvatures, refusal = _table(f, p, x, order)
     if order > (1 if curvatures is None else 2):
         raise NotImplementedError(refusal)
     V, values, *Es = promote(V, y, *directions)
     if not (Es and x.shape[-1]):
-        return narrowed(routines.contiguous(batch_last_matmul(V * values, adjoint(V))), A)
-    Es = [batch_last_matmul(adjoint(V), E, V) for E in Es]
-    slopes = xp.where(held & held.mT, 0, slopes)
+        return narrowed(_assembled(V, values), A)
     if order == 1:
-        M = strong_product(Es[0], first_values(x, y, slopes))
-    else:
-        # The curvature alone may be infinite, as that of x ** 1.5 is.
-        held = held | ((x == 0) & xp.isinf(xp.linalg.diagonal(curvatures))[..., None, :])
-        M = second_differences(x, y, slopes, xp.where(held & held.mT, 0, curvatures), *Es)
-    return routines.contiguous(batch_last_matmul(V, M, adjoint(V)))
+        return _first_derivative(V, Es[0], x, y, slopes, held)
+    Es = [matmul(adjoint(V), E, V) for E in Es]
+    slopes = xp.where(held & held.mT, 0, slopes)
+    # The curvature alone may be infinite, as that of x ** 1.5 is.
+    held = held | ((x == 0) & xp.isinf(xp.linalg.diagonal(curvatures))[..., None, :])
+    M = second_differences(x, y, slopes, xp.where(held & held.mT, 0, curvatures), *Es)
+    return routines.contiguous(matmul(V, M, adjoint(V)))
+
+
+@fused_if_small(ndim=2)
+def _assembled(V: Array, y: Array) -> Array:
+    return routines.contiguous(matmul(V * y, adjoint(V)))
+
+
+@fused_if_small(ndim=2)
+def _first_derivative(V: Array, E: Array, x: Array, y: Array, slopes: Array, held: Array) -> Array:
+    F = first_values(x, y, namespace(x).where(held & held.mT, 0, slopes))
+    M = strong_product(matmul(adjoint(V), E, V), F)
+    return routines.contiguous(matmul(V, M, adjoint(V)))
+
+
+@fused_if_small(ndim=2)
+def _value_of(V: Array, x: Array, *, f: Function) -> Array:
+    return _assembled(V, f(x))
+
+
+@fused_if_small(ndim=2)
+def _slope_along(V: Array, E: Array, x: Array, held: Array, *, f: Function) -> Array:
+    return _first_derivative(V, E, x, f(x), _SLOPES[f](nodes(x)), held)
 
 
 @rrule.register(_derivative)

@@ -6,21 +6,28 @@ from rules._internal import all_are_masks, live_entries
 from rules.authoring import Array, branch, cast, detach, namespace
 from rules.linalg.gaps import resolution
 from rules.linalg.matrices import adjoint, epsilon, hermitian_part, largest_entry
-from rules.linalg.small.stacks import batch_last_matmul, laid_out
+from rules.linalg.small.stacks import fused_if_small, matmul
 from rules.linalg.systems import nan_unless
 
 Function = Callable[[Array], Array]
 
 
+@fused_if_small(ndim=2)
 def _uncertainty(A: Array, x: Array, V: Array) -> Array:
     """How far each eigenvalue may be off, by the rounding of A's entries and by its residual.
 
     Both are taken entry by entry, so a small eigenvalue of a graded matrix keeps its digits.
     """
-    xp, H = namespace(x), hermitian_part(laid_out(A))
-    rounding = 2 * epsilon(x) * batch_last_matmul(xp.abs(H), xp.abs(V))
-    residual = xp.abs(batch_last_matmul(H, V) - V * x)
+    xp, H = namespace(x), hermitian_part(A)
+    rounding = 2 * epsilon(x) * matmul(xp.abs(H), xp.abs(V))
+    residual = xp.abs(matmul(H, V) - V * x)
     return 2 * xp.sum(xp.abs(V) * (rounding + residual), axis=-2, keepdims=True)
+
+
+@fused_if_small(ndim=2)
+def _negligible(x: Array) -> Array:
+    xp = namespace(x)
+    return xp.abs(x) <= resolution(xp.maximum(-x[..., 0, :1], x[..., 0, -1:]))
 
 
 def with_null_space(
@@ -33,7 +40,7 @@ def with_null_space(
     derivative.
     """
     xp = namespace(x)
-    small = xp.abs(x) <= resolution(xp.maximum(-x[..., 0, :1], x[..., 0, -1:]))
+    small = _negligible(x)
 
     def cleaned() -> tuple[Array, Array]:
         zero = xp.zeros_like(x)
@@ -58,11 +65,16 @@ def unless_infinite(result: Array, E: Array, V: Array, held: Array) -> Array:
     """
     if all_are_masks():
         return result
-    xp, live, reached = namespace(V), live_entries(E), held & held.mT
-    if live is not True:
-        size = abs(detach(V))
-        reached = reached & (batch_last_matmul(size.mT, cast(live, size.dtype), size) > 0)
-    return branch(~held, lambda: result, lambda: nan_unless(~xp.any(reached, axis=-1), result))
+    xp, live = namespace(V), live_entries(E)
+
+    def checked() -> Array:
+        reached = held & held.mT
+        if live is not True:
+            size = abs(detach(V))
+            reached = reached & (matmul(size.mT, cast(live, size.dtype), size) > 0)
+        return nan_unless(~xp.any(reached, axis=-1), result)
+
+    return branch(~held, lambda: result, checked)
 
 
 def unless_rank_changes(Y_dot: Array, E: Array, V: Array, held: Array) -> Array:
@@ -70,7 +82,7 @@ def unless_rank_changes(Y_dot: Array, E: Array, V: Array, held: Array) -> Array:
     xp = namespace(V)
 
     def checked() -> Array:
-        M = batch_last_matmul(adjoint(V), cast(detach(E), V.dtype), V)
+        M = matmul(adjoint(V), cast(detach(E), V.dtype), V)
         # If an eigenvalue of a Gram matrix is of size eps, its tangent can be of size sqrt(eps).
         moved = held & held.mT & (abs(M) > 16 * epsilon(V) ** 0.5 * largest_entry(M))
         zeros = xp.zeros_like(Y_dot)

@@ -4,7 +4,7 @@ Rotations are backward stable at any condition number and at ties, as no closed 
 batch axes come last, so that `columns[j][i]` is entry i, j of every matrix. A matrix that has
 converged is rotated no further, so its factors do not depend on the rest of its batch.
 
-The input is finite. Nothing here is differentiated.
+A matrix that is not finite gets NaN throughout. Nothing here is differentiated.
 """
 
 import functools
@@ -14,10 +14,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from rules._internal import as_one_operation, reusing, routines
+from rules._internal import as_one_operation, routines
 from rules.authoring import Array, cast, namespace
 from rules.linalg.matrices import epsilon
-from rules.linalg.small.entrywise import Entries, dot, each
+from rules.linalg.small.entrywise import Entries, dot, each, transposed
+from rules.linalg.small.stacks import fused_if_small
 
 _MOST_SWEEPS = 30
 """Convergence is quadratic, and takes about five sweeps.
@@ -30,20 +31,20 @@ def _pairs(n: int) -> list[tuple[int, int]]:
     return list(itertools.combinations(range(n), 2))
 
 
-def _scaled_columns(A: Array) -> tuple[Entries, Array]:
-    """The columns times a power of two, and that factor.
+def _scaled(a: Entries) -> tuple[Entries, Array]:
+    """The entries times a power of two, and that factor.
 
-    It makes them as large as they can be without their squares overflowing.
+    It makes them as large as they can be without their squares overflowing. The factor is NaN
+    for a matrix that is not finite.
     """
-    xp, B, n = namespace(A), routines.along_batch(A), A.shape[-1]
-    columns = [[B[..., i, j] for i in range(n)] for j in range(n)]
-    info = xp.finfo(A.dtype)
+    xp = namespace(a[0][0])
+    info = xp.finfo(a[0][0].dtype)
     size = 2.0 ** (math.frexp(info.max)[1] // 2 - 4)
     # XLA's reductions over short axes are not vectorized.
-    sizes = (xp.abs(x) for column in columns for x in column)
+    sizes = (xp.abs(x) for row in a for x in row)
     largest = functools.reduce(xp.maximum, sizes) + size * float(info.smallest_normal)
     factor = size * routines.frexp(largest)[0] / largest
-    return each(lambda x: x * factor, columns), factor
+    return each(lambda x: x * factor, a), factor
 
 
 def _beside_identity(like: Array, vectors: Entries) -> list[Array]:
@@ -59,11 +60,19 @@ def _rotation(a: Array, b: Array, d: Array) -> tuple[Array, Array, Array]:
 
     The third result is the amount that it adds to d and takes from a.
     """
-    xp, half_gap = namespace(a), reusing(d - a, "multiply", 0.5)
-    radius = reusing(xp.hypot(half_gap, b), "add", float(xp.finfo(a.dtype).smallest_normal))
-    tangent = b / reusing(reusing(radius, "copysign", half_gap), "add", half_gap)
-    cosine = routines.rsqrt(reusing(tangent * tangent, "add", 1.0))
+    xp, half_gap = namespace(a), (d - a) * 0.5
+    radius = xp.hypot(half_gap, b) + float(xp.finfo(a.dtype).smallest_normal)
+    tangent = b / (xp.copysign(radius, half_gap) + half_gap)
+    cosine = routines.rsqrt(tangent * tangent + 1.0)
     return cosine, cosine * tangent, tangent * b
+
+
+def _rotated(x: Array, y: Array, c: Array, s: Array) -> tuple[Array, Array]:
+    """c x - s y and c y + s x."""
+    return (
+        routines.add_product(c * x, s, y, sign=-1, overwrite=True),
+        routines.add_product(c * y, s, x, sign=1, overwrite=True),
+    )
 
 
 def _any(flags: list[Array]) -> Array:
@@ -71,10 +80,7 @@ def _any(flags: list[Array]) -> Array:
 
 
 def _converged(sweep: Callable[..., tuple], unsettled: Callable[..., Array], *state: Any) -> tuple:
-    """The state after sweeping until nothing is `unsettled`, followed by a factor for each matrix.
-
-    The factor is 1 if that matrix converged, and else NaN.
-    """
+    """The state after sweeping until nothing is `unsettled`, and flags for what still is."""
     flags = unsettled(*state)
     xp, dtype = namespace(flags), state[0][0].dtype
 
@@ -87,7 +93,7 @@ def _converged(sweep: Callable[..., tuple], unsettled: Callable[..., Array], *st
         return xp.any(loop[1]) & (loop[0] < _MOST_SWEEPS)
 
     _, flags, state = routines.while_loop(going, step, (0, flags, state))
-    return *state, xp.where(flags, xp.nan, xp.ones_like(flags, dtype=dtype))
+    return *state, flags
 
 
 def _ascending(keys: list[Array], vectors: list[Array]) -> tuple[list[Array], list[Array]]:
@@ -98,14 +104,15 @@ def _ascending(keys: list[Array], vectors: list[Array]) -> tuple[list[Array], li
         a, b = keys[i : i + 2]
         keys[i : i + 2] = xp.minimum(a, b), xp.maximum(a, b)
         swap = cast(a > b, a.dtype)
-        vectors[i : i + 2] = routines.rotate(vectors[i], vectors[i + 1], 1 - swap, swap)
+        vectors[i : i + 2] = _rotated(vectors[i], vectors[i + 1], 1 - swap, swap)
     return keys, vectors
 
 
-def _packed(rows: list[Array], sound: Array) -> Array:
-    """The rows times `sound`, in one array, since `as_one_operation` can return only one."""
-    xp = namespace(sound)
-    return xp.moveaxis(reusing(xp.stack(rows), "multiply", sound), (0, 1), (-2, -1))
+def _packed(rows: list[Array], failed: Array, factor: Array) -> Array:
+    """The rows in one array, since `as_one_operation` can return only one, or NaN."""
+    xp = namespace(factor)
+    sound = xp.where(failed | xp.isnan(factor), xp.nan, xp.ones_like(factor))
+    return xp.moveaxis(xp.stack(rows) * sound, (0, 1), (-2, -1))
 
 
 def _floor(x: Array) -> float:
@@ -122,10 +129,10 @@ def _two_sided_sweep(live: Array, w: list[Array], off: Off, V: list[Array]) -> t
     for p, q in _pairs(len(w)):
         c, s, gain = _rotation(w[p], off[p, q] * live, w[q])
         w[p], w[q], off[p, q] = w[p] - gain, w[q] + gain, namespace(c).zeros_like(c)
-        V[p], V[q] = routines.rotate(V[p], V[q], c, s)
+        V[p], V[q] = _rotated(V[p], V[q], c, s)
         for r in set(range(len(w))) - {p, q}:
             i, j = (min(r, p), max(r, p)), (min(r, q), max(r, q))
-            off[i], off[j] = routines.rotate(off[i], off[j], c, s)
+            off[i], off[j] = _rotated(off[i], off[j], c, s)
     return w, off, V
 
 
@@ -140,28 +147,29 @@ def _not_diagonal(w: list[Array], off: Off, V: list[Array]) -> Array:
     return _any([xp.abs(b) > roots[p] * roots[q] + floor for (p, q), b in off.items()])
 
 
-def _eigh(H: Array) -> Array:
-    xp, n = namespace(H), H.shape[-1]
-    h, factor = _scaled_columns(H)
-    start = [h[i][i] for i in range(n)], {(p, q): h[p][q] for p, q in _pairs(n)}
-    V = _beside_identity(factor, [[]] * n)
-    w, _, V, sound = _converged(_two_sided_sweep, _not_diagonal, *start, V)
+@fused_if_small(ndim=2)
+def _eigh(A: Array, *, vectors: bool = True) -> Array:
+    xp, n, a = namespace(A), A.shape[-1], routines.entries(A)
+    above = {(p, q): a[p][q] * 0.5 + a[q][p] * 0.5 for p, q in _pairs(n)}
+    (w, off), factor = _scaled([[a[i][i] for i in range(n)], list(above.values())])
+    start = w, dict(zip(above, off)), _beside_identity(factor, [[]] * n)
+    w, _, V, failed = _converged(_two_sided_sweep, _not_diagonal, *start)
     w, V = _ascending(w, V)
-    return _packed([*V, xp.stack(w) / factor], sound)
+    return _packed([*V[: n * vectors], xp.stack(w) / factor], failed, factor)
 
 
-def _like_eigh(H: Array) -> Array:
-    return namespace(H).concat([H, H[..., :1, :]], axis=-2)
+def _like_eigh(A: Array, *, vectors: bool = True) -> Array:
+    return namespace(A).concat([A, A[..., :1, :]], axis=-2) if vectors else A[..., :1, :]
 
 
-def eigh(H: Array) -> tuple[Array, Array]:
-    """The ascending eigenvalues, and the eigenvectors, of symmetric matrices."""
-    rows = as_one_operation(_eigh, _like_eigh, H)
+def eigh(A: Array) -> tuple[Array, Array]:
+    """The ascending eigenvalues, and the eigenvectors, of the symmetric parts of matrices."""
+    rows = as_one_operation(_eigh, _like_eigh, A)
     return rows[..., -1, :], rows[..., :-1, :].mT
 
 
-def eigvalsh(H: Array) -> tuple[Array]:
-    return (routines.contiguous(eigh(H)[0]),)
+def eigvalsh(A: Array) -> tuple[Array]:
+    return (routines.contiguous(as_one_operation(_eigh, _like_eigh, A, vectors=False)[..., 0, :]),)
 
 
 def _inner(x: Array, y: Array) -> Array:
@@ -181,7 +189,7 @@ def _one_sided_sweep(live: Array, squares: list[Array], off: Off, columns: list[
         b = off[p, q] if q == 1 else _inner(columns[p], columns[q])
         c, s, gain = _rotation(squares[p], b * live, squares[q])
         squares[p], squares[q] = squares[p] - gain, squares[q] + gain
-        columns[p], columns[q] = routines.rotate(columns[p], columns[q], c, s)
+        columns[p], columns[q] = _rotated(columns[p], columns[q], c, s)
     return _with_products(columns)
 
 
@@ -211,26 +219,28 @@ def _lengths_and_directions(columns: list[Array]) -> tuple[list[Array], list[Arr
         radius = xp.hypot(x, y)
         negligible = cast(radius < _floor(x), x.dtype)
         radius = radius + negligible
-        rows[q], rows[p] = routines.rotate(rows[q], rows[p], (x + negligible) / radius, y / radius)
+        rows[q], rows[p] = _rotated(rows[q], rows[p], (x + negligible) / radius, y / radius)
     signs = [xp.copysign(xp.ones_like(row[i]), row[i]) for i, row in enumerate(rows)]
     # Rounding must not undo the order of tied lengths.
     lengths = itertools.accumulate([xp.abs(row[i]) for i, row in enumerate(rows)], xp.minimum)
     return list(lengths), [row[n:] * sign for row, sign in zip(rows, signs)]
 
 
-def _svd(A: Array) -> Array:
+@fused_if_small(ndim=2)
+def _svd(A: Array, *, vectors: bool = True) -> Array:
     """Hestenes's method: V gathers rotations until the columns of A V are orthogonal."""
     xp, n = namespace(A), A.shape[-1]
-    a, factor = _scaled_columns(A)
+    a, factor = _scaled(transposed(routines.entries(A)))
     start = _with_products(_beside_identity(factor, a))
-    squares, _, columns, sound = _converged(_one_sided_sweep, _not_orthogonal, *start)
+    squares, _, columns, failed = _converged(_one_sided_sweep, _not_orthogonal, *start)
     _, columns = _ascending([-x for x in squares], columns)
     s, U = _lengths_and_directions(columns)
-    return _packed([*U, xp.stack(s) / factor, *[x[n:] for x in columns]], sound)
+    values = xp.stack(s) / factor
+    return _packed([*U, values, *[x[n:] for x in columns]] if vectors else [values], failed, factor)
 
 
-def _like_svd(A: Array) -> Array:
-    return namespace(A).concat([A, A[..., :1, :], A], axis=-2)
+def _like_svd(A: Array, *, vectors: bool = True) -> Array:
+    return namespace(A).concat([A, A[..., :1, :], A], axis=-2) if vectors else A[..., :1, :]
 
 
 def svd(A: Array) -> tuple[Array, Array, Array]:
@@ -240,4 +250,4 @@ def svd(A: Array) -> tuple[Array, Array, Array]:
 
 
 def svdvals(A: Array) -> tuple[Array]:
-    return (routines.contiguous(svd(A)[1]),)
+    return (routines.contiguous(as_one_operation(_svd, _like_svd, A, vectors=False)[..., 0, :]),)

@@ -18,12 +18,12 @@ from rules.authoring import (
     conj,
     detach,
     is_complex,
-    matmul,
     namespace,
     real_dtype,
 )
 from rules.linalg.gaps import degenerate, equal_values, negligible, resolution, surely_apart
 from rules.linalg.matrices import adjoint, count_in_rows, epsilon
+from rules.linalg.small.stacks import fused_if_small, matmul
 
 
 def generic(like: Array, m: int, n: int, seed: int = 0) -> Array:
@@ -84,10 +84,16 @@ def _rotated_eigenvectors(V: Array, w: Array) -> Array:
     return V + matmul(V, _rotation(V, _others(equal_values(w))))
 
 
+@fused_if_small(ndim=1)
+def _are_apart(w: Array) -> Array:
+    return w[..., 1:] - w[..., :-1] > resolution(w)[..., 0]
+
+
 def rotated_hermitian(w: Array, V: Array) -> Array:
     """The vectors for `eigh`. They are V itself if w is known to have no tie."""
-    apart = w[..., 1:] - w[..., :-1] > resolution(w)[..., 0]
-    return branch(apart.all(), lambda: V, _rotated_eigenvectors, V, w) if w.shape[-1] > 1 else V
+    if w.shape[-1] < 2:
+        return V
+    return branch(_are_apart(w).all(), lambda: V, _rotated_eigenvectors, V, w)
 
 
 def real_entries(V: Array) -> Array:

@@ -14,7 +14,7 @@ from rules._internal import routines
 from rules.authoring import Array, branch, cast, conj, detach, is_complex, is_zero, namespace
 from rules.linalg.gaps import means_over_ties, negligible, steps_between, steps_down, sums
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
-from rules.linalg.small.stacks import laid_out_like
+from rules.linalg.small.stacks import fused_if_small
 from rules.linalg.systems import nan_unless
 from rules.linalg.ties.higher_orders import (
     gap_quotients,
@@ -46,7 +46,6 @@ def eigh_cotangent(
     With `phase`, M is NaN for a loss that depends on the phase of a complex vector.
     """
     (w, V, D), (D_bar, *mark_bars) = y, zero_bars
-    w = laid_out_like(V, w)
     within = within_eigenspaces(D_bar, w)
     if is_zero(X):
         return within, w_bar if broadening else shared(w_bar, w)
@@ -78,6 +77,7 @@ def eig_cotangent(X: Any, w_bar: Any, zero_bars: list, y: tuple[Array, ...]) -> 
     return within + M, w_bar
 
 
+@fused_if_small(ndim=(2, 1))
 def _skew_part(M: Array, norms: Array) -> Array:
     """(M - Mᴴ) / 2, less the entries that are mere rounding, which a small gap would magnify."""
     xp, half = namespace(M), 0.5 * M

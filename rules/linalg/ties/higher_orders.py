@@ -37,6 +37,7 @@ from rules.authoring import (
 )
 from rules.linalg.gaps import equal_values, inverse_gaps, is_repeated, means_over_ties, surely_apart
 from rules.linalg.matrices import adjoint
+from rules.linalg.small.stacks import fused_if_small
 
 
 def outputs(factors: tuple[Array, Array], mark: bool) -> tuple[Array, ...]:
@@ -61,6 +62,11 @@ def split_ties(v: Array, *, w: Known) -> Array:
     limit at a = b no rule can read from φ'. A constant cotangent has φ'' = 0, and is not
     differentiated, so the Hessian of a plain sum stays right.
     """
+    return _split_ties(v, w)
+
+
+@fused_if_small(ndim=1)
+def _split_ties(v: Array, w: Array) -> Array:
     return branch(surely_apart(w), lambda: 1 * v, lambda: means_over_ties(v, w))
 
 
@@ -84,6 +90,11 @@ def over_gaps(M: Array, D: Array, *, w: Known) -> Array:
     D is zero, but has a derivative. A basis that follows an eigenspace smoothly leaves Λ block
     diagonal, not diagonal, and higher derivatives must see those blocks.
     """
+    return _over_gaps(M, w)
+
+
+@fused_if_small(ndim=(2, 1))
+def _over_gaps(M: Array, w: Array) -> Array:
     return M * inverse_gaps(w)
 
 

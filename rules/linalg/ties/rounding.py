@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rules.authoring import Array, detach, namespace
 from rules.linalg.gaps import gaps, resolution
 from rules.linalg.matrices import epsilon
-from rules.linalg.small.stacks import is_long_stack
+from rules.linalg.small.stacks import fused_if_small, is_long_stack
 
 SPOILED = 0.08
 """The estimated share of rounding error in a gradient beyond which it is NaN."""
@@ -22,6 +22,7 @@ def _norms(X: Array, axis: int | tuple[int, ...]) -> Array:
     return xp.linalg.vector_norm(X, axis=axis)
 
 
+@fused_if_small(ndim=2)
 def column_norms(X: Array) -> Array:
     return _norms(X, -2)
 
@@ -35,6 +36,7 @@ def column_sizes(X: Array) -> Array:
     )
 
 
+@fused_if_small(ndim=(1, 1, 1, 2))
 def well_apart(steps: Array, w: Array, norms: Array, M: Array) -> Array:
     """Flags for the steps between neighbouring values by which it is safe to divide.
 

@@ -14,6 +14,7 @@ from adapters.torch import override
 from rules import base, linalg
 from rules.linalg.small import jacobi
 from rules.linalg.small.stacks import MANY
+from tests.support.fusion import compiled, on_arrays
 from tests.support.libraries import gradient, host, to
 
 CASES = [
@@ -22,6 +23,13 @@ CASES = [
     for n in (2, 3, 4)
     for dtype in ("float32", "float64")
 ]
+FORMS = [on_arrays, pytest.param(compiled, marks=pytest.mark.sweep(one_in=2))]
+
+
+@pytest.fixture(autouse=True)
+def _on_arrays_unless_compiled():
+    with on_arrays():
+        yield
 
 
 def lengthened(A):
@@ -92,6 +100,20 @@ def test_eigenvalues_at_hard_points(library, n, dtype):
     assert_factors(A, V, w, V.mT, symmetric=True)
 
 
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_compiled_rotations_at_hard_points(n, dtype):
+    A, H = hard(n, dtype, symmetric=False), hard(n, dtype, symmetric=True)
+    with compiled():
+        (U, s, Vh), (w, V) = (
+            jacobi.svd(np.resize(A[1:], (MANY + 3, n, n))),
+            jacobi.eigh(lengthened(H).mT),
+        )
+    assert_factors(A[1:], U, s, Vh, symmetric=False)
+    assert_factors(H, V, w, V.mT, symmetric=True)
+
+
 @pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
 def test_graded_matrices_keep_the_digits_of_their_small_values(library):
     (B,), d = with_values([[1, 2, 3]], symmetric=True), np.array([1e-6, 1, 1e-12])
@@ -150,7 +172,7 @@ def assert_same(long, short):
 
 
 @pytest.mark.sweep(one_in=1, on_jax=4)
-@pytest.mark.parametrize("route", ["autograd", "numpy", "jit"])
+@pytest.mark.parametrize("route", ["autograd", "numpy", "jit", "compiled"])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_ties_zero_and_nan_behave_as_in_a_short_stack(name, route):
     f, A = FUNCTIONS[name], with_values([[1, 2, 3], [1, 1, 2], [2, 2, 2]], symmetric=True)
@@ -160,10 +182,13 @@ def test_ties_zero_and_nan_behave_as_in_a_short_stack(name, route):
         A = np.concatenate([A, [np.diag([2.0, 0, 1])]])
     y_bar = weights(f(A).shape)
     key = rules.authoring.composite(lambda A: f(A)) if route == "numpy" else f
-    long = gradient(route, key, lengthened(A), y_bar=lengthened(y_bar))
+    with compiled() if route == "compiled" else on_arrays():
+        route = route.replace("compiled", "autograd")
+        long = gradient(route, key, lengthened(A), y_bar=lengthened(y_bar))
+        value = f(lengthened(A))
     assert np.isfinite(long[0]).all()
     assert_same(long, gradient("autograd", f, A, y_bar=y_bar))
-    assert_same(f(lengthened(A)), f(A))
+    assert_same(value, f(A))
 
 
 def exact_rotation(A):
@@ -176,15 +201,17 @@ def exact_logarithm(A):
     return V * mpmath.diag([mpmath.log(x) for x in w]) * V.T
 
 
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", ["rotation", "logmh"])
-def test_gradients_are_as_accurate_as_conditioning_allows(name, dtype):
+def test_gradients_are_as_accurate_as_conditioning_allows(name, dtype, form):
     """Both derivatives are their own adjoints, so one difference gives a gradient."""
     eps, exact = float(np.finfo(dtype).eps), exact_logarithm if name == "logmh" else exact_rotation
     values = np.array([[1, 1, 1], [1, 1 - 50 * eps, 0.5], [1, 1e-2, 1e-4], [1, 1, 20 * eps]])
     A = with_values(values, symmetric=name == "logmh").astype(dtype)
     E = weights(A.shape).astype(dtype)
-    found = gradient("autograd", FUNCTIONS[name], lengthened(A), y_bar=lengthened(E))
+    with form():
+        found = gradient("autograd", FUNCTIONS[name], lengthened(A), y_bar=lengthened(E))
     for a, e, g, s in zip(A, E, found, values):
         with mpmath.workdps(100):
             a, step = mpmath.matrix(a.tolist()), mpmath.matrix(e.tolist()) / 10**50
@@ -206,6 +233,38 @@ def test_forward_mode_second_order_and_vmap_in_torch(name):
     for g in f, torch.vmap(f):
         for pair in zip(derivatives(g, lengthened(A), lengthened(E)), derivatives(f, A, E)):
             assert_same(*pair)
+
+
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_compiled_forward_mode_and_second_order(name):
+    f, A = FUNCTIONS[name], with_values([[1, 2, 3], [0.5, 1, 4]], symmetric=True)
+
+    def derivatives(A, E):
+        A, E = torch.tensor(A, requires_grad=True), torch.tensor(E)
+        with torch.autograd.forward_ad.dual_level():
+            y = f(torch.autograd.forward_ad.make_dual(A.detach(), E))
+            y_dot = torch.autograd.forward_ad.unpack_dual(y).tangent
+        (slope,) = torch.autograd.grad(f(A).sin().sum(), A, create_graph=True)
+        return y_dot, slope, *torch.autograd.grad(slope, A, E)
+
+    E = weights(A.shape)
+    with compiled():
+        long = derivatives(lengthened(A), lengthened(E))
+    for pair in zip(long, derivatives(A, E)):
+        assert_same(*pair)
+
+
+@pytest.mark.sweep(one_in=4)
+@pytest.mark.parametrize("shape", [(3, 2), (2, 3), (3, 1), (1, 1)])
+@pytest.mark.parametrize("name", ["stretch", "svdvals", "svd"])
+def test_compiled_rules_of_matrices_that_lapack_decomposes(name, shape):
+    A = np.random.default_rng(0).normal(size=(5, *shape))
+    f = {**FUNCTIONS, "svd": lambda A: linalg.svd(A, full_matrices=False).U ** 2}[name]
+    y_bar = weights(f(A).shape)
+    with compiled():
+        long = gradient("autograd", f, lengthened(A), y_bar=lengthened(y_bar))
+    assert_same(long, gradient("autograd", f, A, y_bar=y_bar))
 
 
 @pytest.mark.parametrize("name", ["stretch", "svdvals", "eigvalsh", "logmh"])
@@ -232,10 +291,12 @@ def test_torch_compiles_one_graph(name):
     assert_same(gradient("autograd", compiled, lengthened(A)), gradient("autograd", f, A))
 
 
-def test_results_can_be_viewed_flat():
+@pytest.mark.parametrize("form", FORMS)
+def test_results_can_be_viewed_flat(form):
     A = torch.tensor(lengthened(with_values([[1, 2, 3]], symmetric=True)))
     for x in A, A.clone().requires_grad_():
-        results = [f(x) for f in FUNCTIONS.values()] + [*linalg.svd(x), *linalg.eigh(x)]
+        with form():
+            results = [f(x) for f in FUNCTIONS.values()] + [*linalg.svd(x), *linalg.eigh(x)]
         assert all(y.is_contiguous() for y in results)
 
 
