@@ -3,15 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.backends import namespace
+from rules.backends import backend_of, namespace
 from rules.backends.arrays import Array
 
 
 def either(flags: Array, if_set: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """`where(flags, if_set(), otherwise())`, of arrays or of dicts of them.
 
-    Compiled code skips a side that no element of a vector needs.
+    Both sides have the same shape and dtype. Eager code on the CPU skips a side that no element
+    needs, and compiled code one that no element of a vector needs.
     """
+    if backend_of(flags).arithmetic.are_plain(flags):
+        if flags.all():
+            return if_set()
+        if not flags.any():
+            return otherwise()
     xp, y, z = namespace(flags), if_set(), otherwise()
     if isinstance(y, dict):
         return {k: xp.where(flags, y[k], z[k]) for k in y}
