@@ -14,7 +14,7 @@ from rules.authoring import (
     real_part,
 )
 from rules.linalg.matrices import epsilon
-from rules.linalg.small.stacks import fused_if_small
+from rules.linalg.small.entrywise import fused_if_small
 
 EQUAL_WITHIN = 32
 """Values this many times eps·max|w| apart, or closer, differ by a factorization's rounding only."""

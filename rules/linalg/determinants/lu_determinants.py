@@ -7,7 +7,7 @@ that a singular neighbour does not change the others' results. `u` stands for th
 import math
 import operator
 from collections.abc import Callable
-from functools import partial, reduce, wraps
+from functools import reduce, wraps
 
 from rules._internal import reusing, routines, times_power_of_two
 from rules.authoring import Array, branch, detach, like, namespace
@@ -96,7 +96,7 @@ def _rescaled_split_det(A: Array) -> tuple[Array, Array]:
     return xp.where(xp.any(xp.isnan(A), axis=(-2, -1)), xp.nan, mantissa), exponent + scaled.total
 
 
-@partial(fused_if_small, ndim=(2, 1))
+@fused_if_small(ndim=(2, 1))
 def det_by_lu(A: Array, u: Array) -> Array:
     if is_small_batch(A):
         return _plain_product(u)
@@ -123,7 +123,7 @@ def _sign_and_log(mantissa: Array, exponent: Array | int) -> Array:
     return xp.stack([sign, xp.astype(size, sign.dtype)], axis=-1)
 
 
-@partial(fused_if_small, ndim=(2, 1))
+@fused_if_small(ndim=(2, 1))
 def slogdet_by_lu(A: Array, u: Array) -> Array:
     if is_small_batch(A):
         return _sign_and_log(_plain_product(u), 0)

@@ -34,7 +34,8 @@ from rules.linalg.factorizations.elimination import cholesky
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon
 from rules.linalg.operands import as_matrices, conjugate_transpose, narrowed_as
 from rules.linalg.small import jacobi, stacks
-from rules.linalg.small.stacks import fused_if_small, hermitian_part, matmul
+from rules.linalg.small.entrywise import fused_if_small
+from rules.linalg.small.stacks import hermitian_part, matmul
 from rules.linalg.solves.triangular import solve_triangular
 from rules.linalg.systems import on_finite_matrices
 from rules.linalg.ties.factors import check_split, moved_apart, rotated_hermitian

@@ -31,7 +31,8 @@ from rules.authoring import (
 from rules.linalg.factorizations.singular_kernels import Factors, decompose, spectral_map
 from rules.linalg.gaps import sums
 from rules.linalg.matrices import adjoint
-from rules.linalg.small.stacks import fused_if_small, hermitian_part, matmul
+from rules.linalg.small.entrywise import fused_if_small
+from rules.linalg.small.stacks import hermitian_part, matmul
 
 
 class PolarResult(NamedTuple):
@@ -65,7 +66,7 @@ def _result(A: Array, Q: Array, side: str) -> PolarResult:
     return PolarResult(narrowed(Q, A), narrowed(_hermitian_factor(widened(A), Q, side=side), A))
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _hermitian_factor(A: Array, Q: Array, *, side: str) -> Array:
     P = hermitian_part(matmul(adjoint(_as_right(Q, side)), _as_right(A, side)))
     return routines.contiguous(_as_right(P, side))
@@ -103,7 +104,7 @@ def _(a: Array, side: str) -> Reverse:
     return _result(a, Q, side), pullback
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _pulled_product(A: Array, Q: Array, P_bar: Array, *, side: str) -> list[Array]:
     """The cotangents of Q and of A, from that of the Hermitian factor."""
     H = _as_right(hermitian_part(P_bar), side)
@@ -120,7 +121,7 @@ def _(dots: Dots, a: Array, side: str) -> Forward:
     return y, (strong_quotient(D, size), _as_right(P_dot, side))
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _stretch(A: Array, Q: Array, E: Array, D: Array) -> Array:
     """The change in P = Qᴴ A when A moves by E and Q by D."""
     return hermitian_part(matmul(adjoint(D), A) + matmul(adjoint(Q), E))

@@ -5,7 +5,8 @@ from rules.authoring import Array, detach, namespace
 from rules.linalg.checks import matrix
 from rules.linalg.matrices import adjoint
 from rules.linalg.small import jacobi
-from rules.linalg.small.stacks import decomposed, fused_if_small, matmul
+from rules.linalg.small.entrywise import fused_if_small
+from rules.linalg.small.stacks import decomposed, matmul
 from rules.linalg.systems import on_finite_matrices
 
 Factors = tuple[Array, Array, Array]

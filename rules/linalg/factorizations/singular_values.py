@@ -50,7 +50,8 @@ from rules.linalg.gaps import (
     sums,
 )
 from rules.linalg.matrices import adjoint, diagonal_of, joined
-from rules.linalg.small.stacks import contiguous, fused_if_small, is_long_stack, matmul
+from rules.linalg.small.entrywise import fused_if_small
+from rules.linalg.small.stacks import contiguous, is_long_stack, matmul
 from rules.linalg.ties.factors import check_split, moved_apart, rotated_singular
 from rules.linalg.ties.guards import svd_cotangent
 from rules.linalg.ties.higher_orders import is_whole, marked, nan_derivative
@@ -313,7 +314,7 @@ def _(dots: Dots, x: Array, /) -> Forward:
     return y, _least_norm(_diagonal_in_bases(U, cast(dots[1], U.dtype), Vh), s)
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _diagonal_in_bases(U: Array, E: Array, Vh: Array) -> Array:
     """Re diag(Uᴴ E V)."""
     return namespace(U).sum(real_part(conj(U) * matmul(E, adjoint(Vh))), axis=-2)

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from rules._internal import routines
 from rules.authoring import Array, matmul, namespace, strong_product
 from rules.linalg.matrices import epsilon
-from rules.linalg.small.entrywise import total
-from rules.linalg.small.stacks import fused_if_small, is_long_stack
+from rules.linalg.small.entrywise import fused_if_small, total
+from rules.linalg.small.stacks import is_long_stack
 
 # Lobatto's four points are the ends, this one and its mirror image, which a transpose supplies.
 _NODE = (1 - 5**-0.5) / 2
@@ -36,7 +36,7 @@ class Differences(NamedTuple):
     """Whether the value is the quadrature."""
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def nodes(x: Array) -> Array:
     """The quadrature's inner points.
 

@@ -67,7 +67,8 @@ from rules.linalg.functions.tabulation import (
     variation,
 )
 from rules.linalg.matrices import adjoint
-from rules.linalg.small.stacks import fused_if_small, hermitian_part, matmul
+from rules.linalg.small.entrywise import fused_if_small
+from rules.linalg.small.stacks import hermitian_part, matmul
 
 Function = Callable[..., Array]
 
@@ -258,24 +259,24 @@ def _derivative(A: Array, p: Any, *directions: Array, f: Known, factors: Known) 
     return routines.contiguous(matmul(V, M, adjoint(V)))
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _assembled(V: Array, y: Array) -> Array:
     return routines.contiguous(matmul(V * y, adjoint(V)))
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _first_derivative(V: Array, E: Array, x: Array, y: Array, slopes: Array, held: Array) -> Array:
     F = first_values(x, y, namespace(x).where(held & held.mT, 0, slopes))
     M = strong_product(matmul(adjoint(V), E, V), F)
     return routines.contiguous(matmul(V, M, adjoint(V)))
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _value_of(V: Array, x: Array, *, f: Function) -> Array:
     return _assembled(V, f(x))
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _slope_along(V: Array, E: Array, x: Array, held: Array, *, f: Function) -> Array:
     return _first_derivative(V, E, x, f(x), _SLOPES[f](nodes(x)), held)
 

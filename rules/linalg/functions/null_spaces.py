@@ -6,13 +6,14 @@ from rules._internal import all_are_masks, live_entries
 from rules.authoring import Array, branch, cast, detach, namespace
 from rules.linalg.gaps import resolution
 from rules.linalg.matrices import adjoint, epsilon, hermitian_part, largest_entry
-from rules.linalg.small.stacks import fused_if_small, matmul
+from rules.linalg.small.entrywise import fused_if_small
+from rules.linalg.small.stacks import matmul
 from rules.linalg.systems import nan_unless
 
 Function = Callable[[Array], Array]
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _uncertainty(A: Array, x: Array, V: Array) -> Array:
     """How far each eigenvalue may be off, by the rounding of A's entries and by its residual.
 
@@ -24,7 +25,7 @@ def _uncertainty(A: Array, x: Array, V: Array) -> Array:
     return 2 * xp.sum(xp.abs(V) * (rounding + residual), axis=-2, keepdims=True)
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _negligible(x: Array) -> Array:
     xp = namespace(x)
     return xp.abs(x) <= resolution(xp.maximum(-x[..., 0, :1], x[..., 0, -1:]))

@@ -41,18 +41,23 @@ def is_compiled(A: Array, *others: Array) -> bool:
     )
 
 
-def fused_if_small(f: Callable[..., Any], ndim: int | tuple[int, ...] = 2) -> Callable[..., Any]:
-    """`fused`, for a formula that takes matrices of any size, the first of which are square."""
+def fused_if_small(f: Any = None, ndim: int | tuple[int, ...] = 2) -> Any:
+    """`fused`, for a formula that also takes matrices too large to write out entry by entry."""
+    if f is None:
+        return functools.partial(fused_if_small, ndim=ndim)
     compiled = fused(ndim=ndim, least=_WORTH_COMPILING)(f)
 
+    def are_small(arrays: tuple[Any, ...]) -> bool:
+        counts = (ndim,) * len(arrays) if isinstance(ndim, int) else ndim
+        shapes = [getattr(x, "shape", ())[-n:] for x, n in zip(arrays, counts)]
+        return all(type(m) is int and 0 < m <= SIZES[-1] for shape in shapes for m in shape)
+
     @functools.wraps(f)
-    def run(*arrays: Array, **options: object) -> Any:
-        return (compiled if is_compiled(*arrays) else f)(*arrays, **options)
+    def run(*arrays: Any, **options: object) -> Any:
+        pays = hasattr(arrays[0], "shape") and is_compiled(arrays[0]) and are_small(arrays)
+        return (compiled if pays else f)(*arrays, **options)
 
     return run
-
-
-packed = routines.packed
 
 
 def total(terms: Iterable[Array]) -> Array:

@@ -17,8 +17,7 @@ from typing import Any
 from rules._internal import as_one_operation, routines
 from rules.authoring import Array, cast, namespace
 from rules.linalg.matrices import epsilon
-from rules.linalg.small.entrywise import Entries, dot, each, transposed
-from rules.linalg.small.stacks import fused_if_small
+from rules.linalg.small.entrywise import Entries, dot, each, fused_if_small, transposed
 
 _MOST_SWEEPS = 30
 """Convergence is quadratic, and takes about five sweeps.
@@ -147,7 +146,7 @@ def _not_diagonal(w: list[Array], off: Off, V: list[Array]) -> Array:
     return _any([xp.abs(b) > roots[p] * roots[q] + floor for (p, q), b in off.items()])
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _eigh(A: Array, *, vectors: bool = True) -> Array:
     xp, n, a = namespace(A), A.shape[-1], routines.entries(A)
     above = {(p, q): a[p][q] * 0.5 + a[q][p] * 0.5 for p, q in _pairs(n)}
@@ -226,7 +225,7 @@ def _lengths_and_directions(columns: list[Array]) -> tuple[list[Array], list[Arr
     return list(lengths), [row[n:] * sign for row, sign in zip(rows, signs)]
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def _svd(A: Array, *, vectors: bool = True) -> Array:
     """Hestenes's method: V gathers rotations until the columns of A V are orthogonal."""
     xp, n = namespace(A), A.shape[-1]

@@ -3,15 +3,12 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
 
 from rules import authoring
 from rules._internal import routines
-from rules.authoring import Array, fused, is_complex
+from rules.authoring import Array, is_complex
 from rules.linalg import matrices
-from rules.linalg.small.entrywise import SIZES, is_small_batch
-
-F = TypeVar("F", bound=Callable[..., Any])
+from rules.linalg.small.entrywise import fused_if_small, is_small_batch
 
 MANY = 2048
 """The number of matrices from which sweeps of rotations cost less than LAPACK."""
@@ -37,31 +34,6 @@ def decomposed(
     return by_lapack(A)
 
 
-def fused_if_small(*, ndim: int | tuple[int, ...]) -> Callable[[F], F]:
-    """`fused`, for a formula that also serves matrices too large to be written out entry by entry.
-
-    It is compiled only if no axis of an element, in any argument, is longer than `SIZES` allow.
-    """
-
-    def decorate(f: F) -> F:
-        least = MANY * 4 ** (ndim if isinstance(ndim, int) else max(ndim))
-        compiled = fused(ndim=ndim, least=least)(f)
-
-        @functools.wraps(f)
-        def run(*args: Any, **options: Any) -> Any:
-            size = math.prod(shape := getattr(args[0], "shape", ()))
-            if type(size) is not int or size < MANY or shape[-1] > SIZES[-1]:
-                return f(*args, **options)
-            counts = (ndim,) * len(args) if isinstance(ndim, int) else ndim
-            lengths = [m for x, n in zip(args, counts) for m in getattr(x, "shape", ())[-n:]]
-            is_small = all(type(m) is int and 0 < m <= SIZES[-1] for m in lengths)
-            return (compiled if is_small else f)(*args, **options)
-
-        return cast(F, run)
-
-    return decorate
-
-
 def _product(A: Array, B: Array) -> Array:
     """A sum of outer products, with the batch innermost, which elementwise operations keep."""
     A, B = routines.along_batch(A), routines.along_batch(B)
@@ -72,7 +44,7 @@ def _product(A: Array, B: Array) -> Array:
     return C
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def matmul(*factors: Array) -> Array:
     """The product from left to right. For long stacks it avoids BLAS, and may not be contiguous."""
     if all(map(is_long_stack, factors)):
@@ -80,10 +52,10 @@ def matmul(*factors: Array) -> Array:
     return authoring.matmul(*factors)
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def contiguous(A: Array) -> Array:
     """`routines.contiguous`, for a stack that is not. Compiled, it is several times as fast."""
     return routines.contiguous(A)
 
 
-hermitian_part = fused_if_small(ndim=2)(matrices.hermitian_part)
+hermitian_part = fused_if_small(matrices.hermitian_part)

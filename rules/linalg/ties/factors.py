@@ -23,7 +23,8 @@ from rules.authoring import (
 )
 from rules.linalg.gaps import degenerate, equal_values, negligible, resolution, surely_apart
 from rules.linalg.matrices import adjoint, count_in_rows, epsilon
-from rules.linalg.small.stacks import fused_if_small, matmul
+from rules.linalg.small.entrywise import fused_if_small
+from rules.linalg.small.stacks import matmul
 
 
 def generic(like: Array, m: int, n: int, seed: int = 0) -> Array:

@@ -14,7 +14,7 @@ from rules._internal import routines
 from rules.authoring import Array, branch, cast, conj, detach, is_complex, is_zero, namespace
 from rules.linalg.gaps import means_over_ties, negligible, steps_between, steps_down, sums
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
-from rules.linalg.small.stacks import fused_if_small
+from rules.linalg.small.entrywise import fused_if_small
 from rules.linalg.systems import nan_unless
 from rules.linalg.ties.higher_orders import (
     gap_quotients,

@@ -37,7 +37,7 @@ from rules.authoring import (
 )
 from rules.linalg.gaps import equal_values, inverse_gaps, is_repeated, means_over_ties, surely_apart
 from rules.linalg.matrices import adjoint
-from rules.linalg.small.stacks import fused_if_small
+from rules.linalg.small.entrywise import fused_if_small
 
 
 def outputs(factors: tuple[Array, Array], mark: bool) -> tuple[Array, ...]:

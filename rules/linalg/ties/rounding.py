@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from rules.authoring import Array, detach, namespace
 from rules.linalg.gaps import gaps, resolution
 from rules.linalg.matrices import epsilon
-from rules.linalg.small.stacks import fused_if_small, is_long_stack
+from rules.linalg.small.entrywise import fused_if_small
+from rules.linalg.small.stacks import is_long_stack
 
 SPOILED = 0.08
 """The estimated share of rounding error in a gradient beyond which it is NaN."""
@@ -22,7 +23,7 @@ def _norms(X: Array, axis: int | tuple[int, ...]) -> Array:
     return xp.linalg.vector_norm(X, axis=axis)
 
 
-@fused_if_small(ndim=2)
+@fused_if_small
 def column_norms(X: Array) -> Array:
     return _norms(X, -2)
 
