@@ -143,11 +143,11 @@ def fused(f: Any = None, /, *, ndim: Any = 0, rows: bool = False, least: int = 1
 
 def _pays(given: Sequence[tuple[Any, int]], least: float) -> bool:
     """Whether the arrays, each with its number of trailing axes, are a batch worth compiling."""
-    bound = 1
     for x, n in given:
-        if not LIBRARY[type(x)] or 0 < x.ndim < n or type(size := math.prod(x.shape)) is not int:
+        if not LIBRARY[type(x)] or 0 < x.ndim < n or type(math.prod(x.shape)) is not int:
             return False
-        bound *= size
+    # Arrays of one shape do not enlarge each other, and most small calls end here.
+    bound = math.prod([math.prod(shape) for shape, _ in {(tuple(x.shape), n) for x, n in given}])
     if bound < max(least, 1) or not compiles(*[x for x, _ in given]):
         return False
     batch = np.broadcast_shapes(*[x.shape[: max(x.ndim - n, 0)] for x, n in given])

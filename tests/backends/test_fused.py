@@ -338,3 +338,28 @@ def test_threads_share_the_work_and_survive_fork(monkeypatch):
     assert thread.call_count == 2
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(threaded_total).get(60) == 9e6
+
+
+@fused(rows=True)
+def scanned(x):
+    xp = namespace(x)
+    y = xp.cumulative_prod(x, axis=-1)
+    return routines.sums_from_end(y) / x, xp.cumulative_sum(x > 0, axis=-1), xp.max(y, axis=-1)
+
+
+@pytest.mark.parametrize("length", [4, 17, 32, 513, 1000])
+@pytest.mark.parametrize("order", "CF")
+def test_scans_round_as_on_arrays(length, order):
+    x = np.asarray(normal(5, length), order=order)
+    x[1, :3], x[2, -2] = [1e200, 1e-160, 1e-160], np.nan
+    with compiled():
+        got = scanned(x)
+    for y, expected in zip(got, scanned.__wrapped__(x), strict=True):
+        assert_array_equal(y, expected, strict=True)
+
+
+def test_each_thread_scans_in_its_own_memory():
+    x = 1 + normal(2000, 1000) / 100
+    eagerly = mock.patch.object(runs, "_WORK_OF_A_THREAD", 1)
+    with mock.patch.dict("os.environ", OMP_NUM_THREADS="4"), eagerly, compiled():
+        assert_array_equal(scanned(x)[0], scanned.__wrapped__(x)[0])

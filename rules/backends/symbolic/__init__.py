@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from rules.backends.arrays import Array, Numeric
 from rules.backends.numpy import kind, real_dtype  # noqa: F401
 from rules.backends.symbolic import namespace as xp
@@ -128,3 +130,15 @@ def stack_size(A: Array) -> float:
 
 def by_stack_size(least: int, many: Any, few: Any, *arrays: Array, **options: object) -> Any:
     return many(*arrays, **options)
+
+
+def expit(x: Array) -> Array:
+    return 1 / (1 + xp.exp(-x))
+
+
+def sums_from_end(x: Array) -> Array:
+    return xp.scan("add", x, -1, backwards=True)
+
+
+def widest(x: Array) -> Any:
+    return np.dtype(np.float64)

@@ -80,7 +80,7 @@ class Function:
         self.names = outer
 
     @contextlib.contextmanager
-    def counting(self, start: str, stop: str, step: int) -> Iterator[str]:
+    def counting(self, start: str, stop: str, step: int | str) -> Iterator[str]:
         """A loop over `range(start, stop, step)`, which must not be empty."""
         body, end, i, following = self.fresh("b"), self.fresh("b"), self.fresh(), self.fresh()
         before = self.block

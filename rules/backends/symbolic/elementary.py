@@ -5,12 +5,12 @@ zeros as C does.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from rules.backends.symbolic.graph import INT32, INT64
+from rules.backends.symbolic.graph import INT32, INT64, Node, captured, clock, results
 from rules.backends.symbolic.symbols import (
     Symbol,
     apply,
@@ -55,38 +55,61 @@ def _clipped(x: Symbol, low: float, high: float) -> Symbol:
     return where(x > high, high, x)
 
 
-def _power_of_two(n: Symbol) -> Symbol:
-    """2ⁿ, for a whole floating n in the normal range. The sum leaves n in the lowest bits."""
-    info = np.finfo(n.dtype)
-    return record("bitcast", n.dtype, _bits(n + (2.0**info.nmant + info.maxexp - 1)) << info.nmant)
+def _shift(x: Symbol) -> float:
+    """Adding this rounds a number to a whole n, and leaves the exponent of 2ⁿ in the last bits."""
+    info = np.finfo(x.dtype)
+    return 1.5 * 2.0**info.nmant + info.maxexp - 1
+
+
+def _power_of_two(shifted: Symbol) -> Symbol:
+    """2ⁿ, from n plus `_shift`, for a whole n in the normal range."""
+    return record("bitcast", shifted.dtype, _bits(shifted) << np.finfo(shifted.dtype).nmant)
 
 
 def _reduced(x: Symbol) -> tuple[Symbol, Symbol]:
-    """A whole n, and p, with exp(x) = 2ⁿ (1 + p)."""
+    """A whole n plus `_shift`, and p, with exp(x) = 2ⁿ (1 + p)."""
     head, rest = _LOG_2[x.dtype.itemsize]
-    n = rint(x * (1 / math.log(2)))
+    shifted = fma(x, 1 / math.log(2), _shift(x))
+    n = shifted - _shift(x)
     r = fma(n, -rest, fma(n, -head, x))
     taylor = [1 / math.factorial(k) for k in range(2, 8 if _is_single(x) else 14)]
-    return n, fma(r * r, _horner(taylor, r), r)
+    return shifted, fma(r * r, _horner(taylor, r), r)
+
+
+def _usually(flags: Symbol, usual: Symbol, general: Callable[[], Symbol]) -> Symbol:
+    """`general()`, which equals `usual` where flagged, and is skipped if a whole vector is."""
+    start, y = clock(), general()
+
+    def entry(flag: Node, a: Node, b: Node) -> Node:
+        outer = captured([b], start) or []
+        return results(Node("branch", None, [flag, a, *outer], (flag, [a], [b])), [a])[0]
+
+    return y.with_nodes(np.frompyfunc(entry, 3, 1)(flags.nodes, usual.nodes, y.nodes))
 
 
 def exp(x: Symbol, times: float = 1.0) -> Symbol:
     """exp(x), `times` a power of two that is applied before the result can overflow."""
     x = floating(x)
-    low, high = (-105.0, 90.0) if _is_single(x) else (-747.0, 711.0)
-    # Some processors take a hundred cycles to underflow, so a result that must be 0 skips that.
-    vanishes = x < low
-    n, p = _reduced(where(vanishes, 0.0, where(x > high, high, x)))
-    half = rint(n * 0.5)
-    first = _power_of_two(half if times == 1 else half + math.log2(times))
-    return where(vanishes, 0.0, fma(p, first, first) * _power_of_two(n - half))
+    low, normal, high = (-105.0, 86.0, 90.0) if _is_single(x) else (-747.0, 707.0, 711.0)
+    shifted, p = _reduced(x)
+    shifted = shifted if times == 1 else shifted + math.log2(times)
+
+    def in_two_steps() -> Symbol:
+        half = rint((shifted - _shift(x)) * 0.5)
+        # Some processors take a hundred cycles to underflow, so a result that must be 0 skips that.
+        first = where(x < low, 0.0, _power_of_two(half + _shift(x)))
+        y = fma(p, first, first) * _power_of_two(shifted - half)
+        return where(x < low, 0.0, where(x > high, math.inf, y))
+
+    scale = _power_of_two(shifted)
+    return _usually(abs(x) < normal, fma(p, scale, scale), in_two_steps)
 
 
 def expm1(x: Symbol) -> Symbol:
     x = floating(x)
-    n, p = _reduced(_clipped(x, -40.0, 89.0 if _is_single(x) else 710.0))
-    half = _power_of_two(n - 1)
-    return where(n == 0, copysign(p, x), fma(half, p, half - 0.5) * 2)
+    shifted, p = _reduced(_clipped(x, -40.0, 89.0 if _is_single(x) else 710.0))
+    half = _power_of_two(shifted - 1)
+    return where(shifted == _shift(x), copysign(p, x), fma(half, p, half - 0.5) * 2)
 
 
 def _split(x: Symbol, least: float) -> tuple[Symbol, Symbol]:

@@ -8,6 +8,7 @@ arithmetic only ever loads and stores whole vectors. Threads claim `chunk` items
 each of which is a block, or a whole long row.
 """
 
+import collections
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,6 +22,9 @@ from rules.backends.symbolic.symbols import Symbol
 
 HEADER = ("claimed", "items", "chunk", "length", "blocks", "middle", "last")
 OUTER = 3
+
+_CHEAP = 12
+"""A row that is reduced and used again is computed again, unless that takes more operations."""
 
 _BUFFERED = 1 << 14
 """The bytes in all buffers, which should stay in the first-level cache."""
@@ -36,7 +40,10 @@ def inputs_of(dtype: Any, shape: tuple[int, ...], operand: int, long: bool) -> S
 
 
 class Kernel(Function):
-    """The function `kernel(table)`, which computes the results from the arguments."""
+    """The function `kernel(table, scratch)`, which computes the results from the arguments.
+
+    The scratch memory belongs to one thread, and has 8 bytes for each entry of `spare` long rows.
+    """
 
     def __init__(self, arguments: Sequence[Symbol], results: Sequence[Symbol]) -> None:
         self.operands, self.rows = [*arguments, *results], any(x.long for x in arguments)
@@ -50,6 +57,9 @@ class Kernel(Function):
         self.read_operands = sorted({x.data[0] for x in nodes if x.op == "load"})
         self.transposed: dict[int, tuple[str, str]] = {}
         self.allocations: list[str] = []
+        self.users = collections.Counter(x for node in nodes for x in node.args)
+        self.kept: dict[Node, str] = {}
+        self.spare = 0
         self.fields = iter(range(1 << 30))
         self.header = {name: self.field() for name in HEADER}
         self.places = [
@@ -64,8 +74,8 @@ class Kernel(Function):
             (self.row if self.rows else self.elements)(item, stores)
 
     def text(self) -> str:
-        start = ["define void @kernel(ptr %table) nounwind {", "entry:", *self.allocations]
-        return "\n".join([*start, *self.lines, "ret void", "}", *self.globals])
+        start = ["define void @kernel(ptr %table, ptr %scratch) nounwind {", "entry:"]
+        return "\n".join([*start, *self.allocations, *self.lines, "ret void", "}", *self.globals])
 
     def field(self) -> str:
         place = self.let(f"getelementptr i64, ptr %table, i64 {next(self.fields)}")
@@ -163,9 +173,13 @@ class Kernel(Function):
     @contextlib.contextmanager
     def vectors(self, roots: Sequence[Node], start: str, count: str) -> Iterator[str]:
         """A loop over the vectors of one block, in which the roots are known."""
-        loads = [x for x in ancestors(roots, self.names.__contains__)[0] if x.op == "load"]
-        self.blocks = {x: self.read(x, start, count) for x in loads}
+        inside, known = ancestors(roots, lambda x: x in self.names or x in self.kept)
+        self.blocks = {x: self.read(x, start, count) for x in inside if x.op == "load"}
         with self.counting("0", count, self.lanes) as self.position:
+            self.along = self.let(f"add i64 {start}, {self.position}")
+            self.prefetch()
+            for x in filter(self.kept.__contains__, known):
+                self.names[x] = self.load(x, self.kept[x], self.along)
             self.emit(roots)
             yield self.position
 
@@ -173,6 +187,15 @@ class Kernel(Function):
         if self.rows and not node.varies:
             return self.load(node, self.read(node, "0", "1"), "0")
         return self.load(node, self.blocks[node], self.position)
+
+    def prefetch(self) -> None:
+        """Ask for this place in the next row, since the later passes leave the memory idle."""
+        for x, start, place in zip(self.operands, self.starts, self.places):
+            if x.long:
+                address = self.offset(start, (1, self.along), place[OUTER : OUTER + 2])
+                at = self.let(f"inttoptr i64 {address} to ptr")
+                self.globals["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+                self.lines.append(f"call void @llvm.prefetch.p0(ptr {at}, i32 0, i32 2, i32 1)")
 
     def write_block(self, stores: Sequence[Any], start: str, count: str) -> None:
         streams, targets = [self.stream(entry, start) for _, entry, _ in stores], []
@@ -205,7 +228,7 @@ class Kernel(Function):
         self.lines += joins
 
     # Along long rows, the lanes hold neighbouring entries. A number that belongs to the whole row
-    # is the same in every lane. Each reduction is a pass over the row, and so are the results.
+    # is the same in every lane. Each reduction or scan is a pass over the row, as are the results.
 
     def emit(self, roots: Any) -> None:
         """Reductions come first, so that what varies is emitted only inside a pass."""
@@ -216,14 +239,22 @@ class Kernel(Function):
         if self.rows:
             for node in ancestors(roots, is_done)[1]:
                 if node not in self.names:
-                    self.names[node] = self._reduce(node)
+                    is_scan = node.data[0] == "scan"
+                    self.names[node] = self._scan(node) if is_scan else self._reduce(node)
         super().emit(roots)
 
     @contextlib.contextmanager
     def row_blocks(self, roots: Sequence[Node]) -> Iterator[tuple[str, str]]:
+        """Blocks of whole vectors. The last may go back over `repeated` entries, to end the row."""
         self.emit(ancestors(roots, lambda x: not x.varies)[1])
-        with self.counting("0", self.header["length"], self.size) as start:
-            yield start, self.count_from(start)
+        length, count = self.header["length"], self.fresh()
+        with self.counting("0", length, count) as done:
+            whole = self.let(f"and i64 {self.count_from(done)}, {-self.lanes}")
+            is_last = self.let(f"icmp eq i64 {whole}, 0")
+            self.lines.append(f"{count} = select i1 {is_last}, i64 {self.lanes}, i64 {whole}")
+            start = self.least(done, self.let(f"sub i64 {length}, {self.lanes}"))
+            self.repeated = self.let(f"trunc i64 {self.let(f'sub i64 {done}, {start}')} to i32")
+            yield start, count
 
     def row(self, item: str, stores: Sequence[Any]) -> None:
         self.locate(item)
@@ -244,6 +275,35 @@ class Kernel(Function):
         self.emit([node := x.nodes.item()])
         return self.names[node]
 
+    def spare_row(self) -> str:
+        offset = self.let(f"mul i64 {self.header['length']}, {self.spare}")
+        self.spare += 1
+        return self.let(f"getelementptr i64, ptr %scratch, i64 {offset}")
+
+    def _scan(self, node: Node) -> str:
+        """The address of a running sum or product, which is taken in sequence, as on arrays."""
+        (x,), (_, op, backwards), length = node.args, node.data, self.header["length"]
+        scalar, row = scalar_type(x.dtype), self.spare_row()
+        cell = self.allocate(scalar)
+
+        def at(i: str) -> str:
+            return self.let(f"getelementptr {scalar}, ptr {row}, i64 {i}")
+
+        with self.row_blocks([x]) as (start, count), self.vectors([x], start, count):
+            self.store(x, row, self.along)
+        last = self.let(f"sub i64 {length}, 1")
+        first = self.let(f"load {scalar}, ptr {at(last if backwards else '0')}")
+        self.lines.append(f"store {scalar} {first}, ptr {cell}")
+        with self.counting("1", length, 1) as i:
+            place = at(self.let(f"sub i64 {last}, {i}") if backwards else i)
+            a, b = (self.let(f"load {scalar}, ptr {p}") for p in (cell, place))
+            total = self.let(f"{'f' * (x.dtype.kind == 'f')}{op} {scalar} {a}, {b}")
+            self.lines += [f"store {scalar} {total}, ptr {p}" for p in (cell, place)]
+        return row
+
+    def _scanned(self, node: Node) -> str:
+        return self.load(node, self.names[node.args[0]], self.along)
+
     def _reduce(self, node: Node) -> str:
         """Each block is reduced by itself. Sums and products of blocks are in double precision."""
         xp, (x,), (name, combine) = Symbol.xp, node.args, node.data
@@ -260,18 +320,24 @@ class Kernel(Function):
         def put(cell: str, y: Symbol) -> None:
             self.lines.append(f"store {self.vector(y.dtype)} {self.value(y)}, ptr {cells[cell]}")
 
+        cost = len(ancestors([x], lambda y: not y.varies or y in self.kept)[0])
+        row = self.spare_row() if self.users[x] > 1 and cost > _CHEAP else None
         put("row", Symbol(constant(unit, wide), wide))
         with self.row_blocks([x]) as (start, count):
             put("block", Symbol(constant(unit, dtype), dtype))
-            with self.vectors([x], start, count) as i:
-                left = self.let(f"trunc i64 {self.let(f'sub i64 {count}, {i}')} to i32")
-                lanes = ", ".join(f"i32 {k}" for k in range(self.lanes))
-                test = f"icmp slt <{self.lanes} x i32> <{lanes}>, {self.splat('i32', left)}"
-                term = xp.where(
-                    self.known(BOOL, self.let(test)), Symbol(x, dtype), dtype.type(unit)
-                )
+            lanes = ", ".join(f"i32 {k}" for k in range(self.lanes))
+            test = f"icmp sge <{self.lanes} x i32> <{lanes}>, {self.splat('i32', self.repeated)}"
+            is_new = self.known(BOOL, self.let(test))
+            with self.vectors([x], start, count):
+                if row:
+                    self.store(x, row, self.along)
+                term = Symbol(x, dtype)
+                if name in ("sum", "prod"):  # The others may see an entry twice.
+                    term = xp.where(is_new, term, dtype.type(unit))
                 put("block", combine(get("block", dtype), xp.astype(term, dtype)))
             put("row", combine(get("row", wide), xp.astype(get("block", dtype), wide)))
+        if row:
+            self.kept[x] = row
         total, vector = get("row", wide), self.vector(wide)
         for level in range(self.lanes.bit_length() - 1):
             order = ", ".join(f"i32 {k ^ 1 << level}" for k in range(self.lanes))

@@ -307,9 +307,17 @@ def sort(x: Symbol, axis: int = -1) -> Symbol:
     return stack(xs, axis)
 
 
-def cumulative_sum(x: Symbol, axis: int = 0) -> Symbol:
-    return stack(list(itertools.accumulate(unstack(x, axis), operator.add)), axis)
+def scan(op: str, x: Symbol, axis: int = 0, dtype: Any = None, backwards: Any = False) -> Symbol:
+    """The running "add" or "mul". On a long row, it is a pass that leaves its result in memory."""
+    x = convert(x, dtype or (x.dtype if x.dtype.kind == "f" else np.int64))
+    if x.long and x.axis(axis):
+        row = Node("reduce", x.dtype, [x.nodes.item()], ("scan", op, backwards))
+        node = Node("scanned", x.dtype, [row])
+        node.varies = True
+        return x.with_nodes([node])
+    step = -1 if backwards else 1
+    parts = itertools.accumulate(unstack(x, axis)[::step], getattr(operator, op))
+    return stack(list(parts)[::step], axis)
 
 
-def cumulative_prod(x: Symbol, axis: int = 0) -> Symbol:
-    return stack(list(itertools.accumulate(unstack(x, axis), operator.mul)), axis)
+cumulative_sum, cumulative_prod = functools.partial(scan, "add"), functools.partial(scan, "mul")

@@ -42,7 +42,8 @@ def _machine_code(text: str) -> Any:
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    function: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("kernel"))
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+    function: Any = signature(engine.get_function_address("kernel"))
     function.engine = engine  # It owns the code.
     return function
 
@@ -85,7 +86,7 @@ class Program:
         results = mapped(_checked, formula(*arguments))
         kernel = Kernel(arguments, leaves(results))
         self.function, self.size = _machine_code(kernel.text()), kernel.size
-        self.rows, self.weight = kernel.rows, kernel.weight
+        self.rows, self.weight, self.spare = kernel.rows, kernel.weight, kernel.spare
         self.long = [x.long for x in kernel.operands]
         self.results = mapped(
             lambda y: type(y)(np.empty(y.nodes.shape, object), y.dtype, long=y.long), results
@@ -126,23 +127,24 @@ class Program:
         count = math.prod(n for n, _ in outer)
         threads = min(threads, max(1, count * length * self.weight // _WORK_OF_A_THREAD))
         header = [0, count * blocks, max(1, count * blocks // (8 * threads)), length, blocks]
+        scratch = np.empty((min(threads, count * blocks), self.spare * length))
         for index in np.ndindex(*[n for n, _ in extra]):
             table = [*header, outer[1][0], outer[2][0]]
             for k, x in enumerate(arrays):
                 start = x.ctypes.data + sum(i * steps[k] for i, (_, steps) in zip(index, extra))
                 table += [start, *[steps[k] for _, steps in outer], inner[k], *x.strides[ndim:]]
                 table.append(_is_packed(x, ndim, inner[k]))
-            self._share(np.array(table, np.int64), arrays, threads)
+            self._share(np.array(table, np.int64), arrays, scratch)
 
-    def _share(self, table: Array, arrays: list[Array], threads: int) -> None:
-        """The threads last for one call, so none is lost in a `fork`."""
+    def _share(self, table: Array, arrays: list[Array], scratch: Array) -> None:
+        """A thread for each row of `scratch`. They last one call, so none is lost in a `fork`."""
 
-        def work(arrays: list[Array]) -> None:  # They outlive a caller that is interrupted.
-            self.function(table.ctypes.data)
+        def work(arrays: list[Array], own: Array) -> None:  # They outlive an interrupted caller.
+            self.function(table.ctypes.data, own.ctypes.data)
 
-        others = [threading.Thread(target=work, args=[arrays]) for _ in range(threads - 1)]
+        others = [threading.Thread(target=work, args=[arrays, own]) for own in scratch[1:]]
         for thread in others:
             thread.start()
-        work(arrays)
+        work(arrays, scratch[0])
         for thread in others:
             thread.join()

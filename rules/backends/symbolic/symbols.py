@@ -68,7 +68,7 @@ class Symbol:
 
     def entries(self) -> Any:
         """The nodes, for a caller that picks or rearranges them."""
-        return refuse("a long row can only be reduced") if self.long else self.nodes
+        return refuse("a long row can only be reduced or scanned") if self.long else self.nodes
 
     def axis(self, axis: int, extra: int = 0) -> int:
         """An axis as counted from the end, in this array or in one with `extra` more axes."""
