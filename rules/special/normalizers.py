@@ -5,9 +5,11 @@ near 1 these cancel. Both are projections, so applying one again changes nothing
 error, which it removes.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any
 
-from rules._internal import along, reusing, routines, surely_finite
+from rules._internal import along, compiles, reusing, routines, surely_finite
 from rules.authoring import (
     Array,
     Axes,
@@ -22,6 +24,7 @@ from rules.authoring import (
     branch,
     conj,
     frule,
+    fused,
     is_complex,
     like,
     namespace,
@@ -40,6 +43,10 @@ _SHORT = 1024
 """The libraries add in sequence, which is accurate enough for rows of this length."""
 
 
+_LARGE = 1 << 16
+"""This many entries are worth compiling for, in the short rows on which the libraries are slow."""
+
+
 def operand(name: str, x: Numeric, axis: Axes) -> tuple[Array, tuple[int, ...]]:
     x = widened(x)
     return x, axes_of(name, axis, x.ndim)
@@ -52,12 +59,30 @@ def total_of(x: Array, axes: tuple[int, ...]) -> Array:
 def below_peak(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     """`x` less its largest real part, and that part."""
     peak = namespace(x).max(real_part(x), axis=axes, keepdims=True)
-    return x - peak if not is_complex(x) and surely_finite(peak) else excess_over(x, peak), peak
+    return x - peak if is_quick(x, axes) and surely_finite(peak) else excess_over(x, peak), peak
 
 
 def is_quick(x: Array, axes: tuple[int, ...]) -> bool:
     """Whether to try the library's kernel on the rows of `x`, and mend those that it gets wrong."""
     return bool(axes) and not is_complex(x) and routines.branches_cheaply(x) and 0 not in x.shape
+
+
+def _is_compiled(axes: tuple[int, ...], *arrays: Array, log: bool = False) -> bool:
+    """Whether to use `_on_rows`. It takes a batch of rows that lie along the last axis.
+
+    The library's softmax of longer rows is hard to beat. Its `log` needs more repairs.
+    """
+    if axes != (-1,) or arrays[0].ndim < 2 or not compiles(*arrays, least=_LARGE):
+        return False
+    length = arrays[0].shape[-1]
+    least = _LARGE if length <= 16 else 1 << 18 if log else 1 << 21 if length >= 128 else math.inf
+    return all(compiles(x, least=least) for x in arrays)
+
+
+@fused(rows=True, least=_LARGE)
+def _on_rows(*arrays: Array, formula: Callable[..., Array]) -> Array:
+    """A careful formula, which once compiled is as fast as the library's kernel."""
+    return formula(*arrays, (-1,))
 
 
 def starts_finite(x: Array, axes: tuple[int, ...]) -> Array:
@@ -84,9 +109,8 @@ def log_total(s: Array, axes: tuple[int, ...]) -> Array:
         ties = xp.sum(top, axis=axes, keepdims=True, dtype=s.dtype)
         return log1p(total_of(xp.where(top, xp.expm1(s), xp.exp(s)), axes) + (ties - 1))
     e, unit = _exponentials(s, axes)
-    rest = total_of(routines.zero_with(s, e), axes) / unit
-    ties = xp.round(total_of(e, axes) / unit - rest)
-    return log1p(rest + (ties - 1))
+    total, rest = (total_of(terms, axes) / unit for terms in (e, routines.zero_with(s, e)))
+    return log1p(rest + (xp.round(total - rest) - 1))
 
 
 def _careful_softmax(x: Array, axes: tuple[int, ...]) -> Array:
@@ -103,6 +127,8 @@ def softmax(x: Numeric, axis: Option = None) -> Numeric:
     gives NaN.
     """
     z, axes = operand("softmax", x, axis)
+    if _is_compiled(axes, z):
+        return narrowed(_on_rows(z, formula=_careful_softmax), x)
     if not is_quick(z, axes):
         return narrowed(_careful_softmax(z, () if 0 in z.shape else axes), x)
     p = routines.softmax(z, axes)
@@ -191,6 +217,8 @@ def covariance(p: Array, v: Array, *, axes: tuple[int, ...]) -> Array:
     """p (v - Σ p v), the Jacobian of softmax. Its rules assume that `p` stays normalized."""
     if 0 in p.shape or not axes or is_complex(p):
         return _careful_covariance(p, v, axes)
+    if _is_compiled(axes, p, v):
+        return _on_rows(p, v, formula=_careful_covariance)
     xp = namespace(p, v)
     if not is_quick(p, axes):
         # A row of p is NaN throughout or nowhere, so one mask for each row is guard enough.
@@ -235,6 +263,8 @@ def log_softmax(x: Numeric, axis: Option = None) -> Numeric:
     z, axes = operand("log_softmax", x, axis)
     if 0 in z.shape:
         return narrowed(z, x)
+    if _is_compiled(axes, z, log=True):
+        return narrowed(_on_rows(z, formula=_careful_log_softmax), x)
     if not is_quick(z, axes) or count_along(z, axes) > _SHORT:
         return narrowed(_careful_log_softmax(z, axes), x)
     y = routines.log_softmax(z, axes)
@@ -242,13 +272,20 @@ def log_softmax(x: Numeric, axis: Option = None) -> Numeric:
     return narrowed(branch(far_from_zero, lambda: y, _careful_log_softmax, z, axes=axes), x)
 
 
+def _log_softmax_pullback(z: Array, v: Array, axes: tuple[int, ...]) -> Array:
+    return _careful_balance(_careful_softmax(z, axes), v, axes)
+
+
 def _log_softmax_map(y: Array, x: Numeric, axis: Axes) -> Map:
     """y moves by v - Σ p v when x moves by v."""
     z, axes = operand("log_softmax", x, axis)
-    p = softmax(z, axes)
-    return Map(
-        lambda v: _centered(like(v, z), p, axes), lambda v: _balance(conj(p), like(v, z), axes=axes)
-    )
+
+    def pull(v: Array) -> Array:
+        if _is_compiled(axes, z, v, log=True):
+            return _on_rows(z, v, formula=_log_softmax_pullback)
+        return _balance(conj(softmax(z, axes)), v, axes=axes)
+
+    return Map(lambda v: _centered(like(v, z), softmax(z, axes), axes), lambda v: pull(like(v, z)))
 
 
 partials(log_softmax, _log_softmax_map, None)

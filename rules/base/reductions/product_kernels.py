@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rules._internal import reusing, routines
-from rules.authoring import Array, branch, cast, is_complex, like, namespace
+from rules._internal import compiles, reusing, routines
+from rules.authoring import Array, branch, cast, fused, is_complex, like, namespace
 from rules.base.reductions import jets
 from rules.base.reductions.jets import Extended, extended
 
@@ -18,6 +18,9 @@ _SHORT = 16
 
 _MANTISSAS = 64
 """This many mantissas can be multiplied without overflow or underflow."""
+
+_LARGE = 1 << 16
+"""Running products of this many entries are worth compiling."""
 
 _LANES = 32
 """torch vectorizes a product down columns only in groups of this many."""
@@ -147,29 +150,30 @@ def _is_clear_of_underflow(t: Array, off: Array | bool = False) -> Array:
     return xp.all(clear | off, axis=-1, keepdims=True)
 
 
-def _trusted(result: Array, x: Array, v: Array, y: Array, terms: Array, off: Any = False) -> Array:
-    """`result`, with NaN in each row where an underflow in `y` or `terms` may have spoiled it.
+def _trusted(
+    result: Array, x: Array, v: Array, y: Array, terms: Array, off: Any = False
+) -> tuple[Array, Array]:
+    """`result` in x's dtype, and flags for its finite rows that no underflow may have spoiled.
 
-    Entries that are flagged in `off` are not tested.
+    The underflow would be in `y` or `terms`, whose entries that are flagged in `off` are not
+    tested. The result is rounded last, so that one which truly overflows is still trusted.
     """
     xp = namespace(x)
     if y.dtype == x.dtype:
         safe = _is_clear_of_underflow(y, off) & _is_clear_of_underflow(terms, (v == 0) | off)
-        return xp.where(safe, result, math.nan)
-    # As log|x| < x² / 2e, these rows cannot grow by 2^500. What underflows in double precision
-    # then stays far below the range of single precision.
-    bounded = routines.sum_of_squares(x, (-1,)) < 1800
-
-    def checked() -> Array:
-        return xp.where(bounded | _is_clear_of_underflow(y, off), result, math.nan)
-
-    return branch(bounded, lambda: result, checked)
+    else:
+        # As log|x| < x² / 2e, these rows cannot grow by 2^500. What underflows in double precision
+        # then stays far below the range of single precision.
+        bounded = routines.sum_of_squares(x, (-1,)) < 1800
+        safe = branch(bounded, lambda: bounded, lambda: bounded | _is_clear_of_underflow(y, off))
+    return cast(result, x.dtype), safe & xp.isfinite(xp.sum(result, axis=-1, keepdims=True))
 
 
-def _by_division(x: Array, v: Array, forward: bool) -> Array:
+@fused(rows=True, least=_LARGE)
+def _by_division(x: Array, v: Array, *, forward: bool) -> tuple[Array, Array]:
     """The derivative y cumsum(v / x) of the running product y, or if not `forward` its transpose.
 
-    It is not finite in a row where the division cannot be trusted.
+    The second result flags the rows in which the division can be trusted.
     """
     xp, wide = namespace(x), routines.widest(x)
     z, u = cast(x, wide), cast(v, wide)
@@ -182,7 +186,8 @@ def _by_division(x: Array, v: Array, forward: bool) -> Array:
     return _trusted(result, x, v, y, terms)
 
 
-def _around_zero(x: Array, v: Array, forward: bool) -> Array:
+@fused(rows=True, least=_LARGE)
+def _around_zero(x: Array, v: Array, *, forward: bool) -> tuple[Array, Array]:
     """`_by_division` for rows that have zeros.
 
     From the first zero on, the running product has a slope in that entry alone.
@@ -204,31 +209,28 @@ def _around_zero(x: Array, v: Array, forward: bool) -> Array:
     return _trusted(result, x, v, y, terms, count > 1)
 
 
-def _first_finite(x: Array, v: Array, *ways: Callable[..., Array]) -> Array:
-    """For each row, the result of the first way that gives a finite one, or else of the last."""
-    xp, result = namespace(x), ways[0](x, v)
-    if len(ways) == 1:
-        return result
-    finite = xp.isfinite(xp.sum(result, axis=-1, keepdims=True))
-    return branch(finite, lambda: result, lambda x, v: _first_finite(x, v, *ways[1:]), x, v)
+def _first_trusted(x: Array, v: Array, last: Callable[..., Array], *ways: Any) -> Array:
+    """For each row, the result of the first way that trusts its own, or else that of `last`."""
+    if not ways:
+        return last(x, v)
+    result, trusted = ways[0](x, v)
+    return branch(trusted, lambda: result, lambda x, v: _first_trusted(x, v, last, *ways[1:]), x, v)
+
+
+def _in_blocks(f: Callable[..., Array], x: Array, v: Array) -> Array:
+    if (size := routines.rows_per_block(x, v)) is None:
+        return f(x, v)
+    xp = namespace(x)
+    rows = [xp.reshape(a, (-1, x.shape[-1])) for a in (x, v)]
+    return xp.reshape(routines.in_blocks(f, rows, size), x.shape)
 
 
 def _running(x: Array, v: Array, robust: Callable[..., Array], forward: bool) -> Array:
-    """The first derivative of a running product: by division where that works, else by `robust`.
-
-    The result is rounded to x's dtype last, so that one which truly overflows triggers no repair.
-    """
+    """The first derivative of a running product: by division where that works, else by `robust`."""
     ways = [functools.partial(way, forward=forward) for way in (_by_division, _around_zero)]
-
-    def block(x: Array, v: Array) -> Array:
-        wide = routines.widest(x)
-        return cast(_first_finite(x, v, *ways, lambda x, v: cast(robust(x, v), wide)), x.dtype)
-
-    if (size := routines.rows_per_block(x, v)) is None:
-        return block(x, v)
-    xp = namespace(x)
-    rows = [xp.reshape(a, (-1, x.shape[-1])) for a in (x, v)]
-    return xp.reshape(routines.in_blocks(block, rows, size), x.shape)
+    if compiles(x, v, least=_LARGE):
+        return _first_trusted(x[None], v[None], functools.partial(_in_blocks, robust), *ways)[0]
+    return _in_blocks(lambda x, v: _first_trusted(x, v, robust, *ways), x, v)
 
 
 def push(x: Array, *vs: Array) -> Array:
