@@ -21,5 +21,5 @@ for name, numpy_name, inputs in [
     ("logaddexp", "logaddexp", pair),
 ]:
     natives = getattr(torch, name), getattr(jnp, name), getattr(anp, numpy_name)
-    targets = (0.75 if name == "tanh" else 0.8, 0.8)
+    targets = (0.85 if name == "tanh" else 0.8, 0.8)
     workload(f"{name}, 4M", inputs, getattr(base, name), *natives, targets)

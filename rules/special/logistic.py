@@ -6,6 +6,7 @@ from rules.authoring import (
     Numeric,
     Over,
     elementwise,
+    fused,
     is_complex,
     like,
     namespace,
@@ -22,7 +23,7 @@ from rules.special.faddeeva import principal
 @with_differential(lambda t, x: _times_slope(t, x))
 def expit(x: Numeric, /) -> Numeric:
     """1 / (1 + exp(-x)). Its slope is y (1 - y), but comes from x, since y rounds to 1."""
-    return library_kernel("expit", x, _complex_expit)
+    return evaluate(_expit, x)
 
 
 @elementwise(lambda y, x: Over(x * (1 - x)))
@@ -49,27 +50,30 @@ def log_expit(x: Numeric, /) -> Numeric:
 @elementwise(
     lambda y, t, x: _times_slope(like(1.0, x), x), lambda y, t, x: strong_product(y, tanh(x / -2))
 )
+@fused(least=1 << 15)
 def _times_slope(t: Array, x: Array) -> Array:
-    """t expit'(x), in one temporary."""
+    """t expit'(x)."""
     return with_repair(
         _unguarded, lambda t, x: routines.zero_with(t, _unguarded(t, x)), t, x, entrywise=True
     )
 
 
 def _unguarded(t: Array, x: Array) -> Array:
-    if not is_complex(x):
-        return routines.expit_differential(t, x)
     e = _decaying(x)
-    return t * (e / ((1 + e) * (1 + e)))
+    d = 1 + e
+    return t * (e / (d * d))
 
 
 def _decaying(z: Array) -> Array:
     """The lesser of exp(z) and exp(-z)."""
     xp = namespace(z)
-    return xp.exp(xp.where(z.real < 0, z, -z))
+    return xp.exp(xp.where(z.real < 0, z, -z) if is_complex(z) else -xp.abs(z))
 
 
-def _complex_expit(z: Array) -> Array:
+@fused(least=1 << 19)
+def _expit(z: Array) -> Array:
+    if not is_complex(z):
+        return routines.expit(z)
     e = _decaying(z)
     return namespace(z).where(z.real < 0, e, 1) / (1 + e)
 

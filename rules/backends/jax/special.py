@@ -72,11 +72,5 @@ def softplus(x: Array) -> Array:
     return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
 
 
-@jax.jit
-def expit_differential(t: Array, x: Array) -> Array:
-    e = jnp.exp(-jnp.abs(x))
-    return t * (e / (1 + e) ** 2)
-
-
 def trigamma(x: Array, series: Callable[[Array], Array]) -> Array:
     return series(x)

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from rules.backends.arrays import Array
-
-__all__ = ["cosh", "exp2", "fmod", "sech", "sinh", "tanh_differential"]
+__all__ = ["cosh", "exp2", "fmod", "sinh"]
 
 
 cosh, sinh = np.cosh, np.sinh
@@ -16,18 +14,3 @@ exp2 = np.exp2
 
 fmod = np.fmod
 """The exact remainder, with the sign of the dividend."""
-
-
-def sech(x: Array) -> Array:
-    """1 / cosh x, for real x."""
-    e = np.exp(-np.abs(x))
-    return 2 * e / (1 + e * e)
-
-
-def tanh_differential(t: Array, x: Array) -> Array:
-    """t sech² x, computed without forming sech² x, which may underflow when the product does not.
-
-    The caller repairs a result that is not finite.
-    """
-    divisor = np.cosh(x)
-    return t / divisor / divisor

@@ -16,7 +16,6 @@ __all__ = [
     "erfcx",
     "erfinv",
     "expit",
-    "expit_differential",
     "gammaln",
     "i0e",
     "i1e",
@@ -45,12 +44,6 @@ gammaln, digamma, i0e, i1e = map(_from_scipy, ["gammaln", "digamma", "i0e", "i1e
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), without overflow."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
-
-
-def expit_differential(t: Array, x: Array) -> Array:
-    """t expit(x) expit(-x), accurate in both tails."""
-    e = np.exp(-np.abs(x))
-    return t * (e / (1 + e) ** 2)
 
 
 def trigamma(x: Array, series: Callable[[Array], Array]) -> Array:

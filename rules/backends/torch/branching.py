@@ -48,11 +48,6 @@ def are_plain(*arrays: Numeric) -> bool:
     )
 
 
-def can_fuse(t: Array, x: Array) -> bool:
-    """Whether a pullback's kernel may overwrite a temporary like `x`, and is worth the call."""
-    return are_plain(t, x) and x.numel() >= 1 << 12 and t.shape == x.shape and t.dtype == x.dtype
-
-
 def branches_cheaply(x: Array) -> bool:
     return not is_recording() and x.is_cpu and holds_data(debug_unwrap(x))
 

@@ -6,8 +6,6 @@ import torch
 
 from rules.backends.arrays import Array
 from rules.backends.branching import with_repair
-from rules.backends.torch.branching import can_fuse
-from rules.backends.torch.buffers import reusing
 
 exp2 = torch.exp2
 fmod = torch.fmod
@@ -27,18 +25,3 @@ def _to_the_end(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
 
 
 cosh, sinh = _to_the_end(torch.cosh), _to_the_end(torch.sinh)
-
-
-def sech(x: Array) -> Array:
-    e = (-x.abs()).exp()
-    return 2 * e / (1 + e * e)
-
-
-def tanh_differential(t: Array, x: Array) -> Array:
-    if not x.is_complex() and can_fuse(t, x):
-        # sech² x = 4 s (1 - s) for s = expit(-2|x|), whose kernel takes a quarter of cosh's time.
-        s = x.abs().mul_(-2).sigmoid_()
-        if s.min() >= torch.finfo(s.dtype).smallest_normal:
-            return torch.ops.aten.sigmoid_backward(t, s, grad_input=s).mul_(4)
-    divisor = torch.cosh(x)
-    return reusing(t / divisor, "divide", [divisor])

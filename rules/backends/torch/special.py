@@ -8,7 +8,6 @@ from torch.special import digamma, erf, erfc, erfinv, expit, gammaln, i0e, i1e, 
 from rules.backends.arrays import Array
 from rules.backends.batched import each, either, summation
 from rules.backends.branching import branch
-from rules.backends.torch.branching import can_fuse
 from rules.backends.torch.buffers import reusing
 
 __all__ = [
@@ -46,14 +45,6 @@ def erfcx(x: Array) -> Array:
 def softplus(x: Array) -> Array:
     # At the default threshold of 20, the term that is dropped still shows in float64.
     return torch.nn.functional.softplus(x, threshold=40)
-
-
-def expit_differential(t: Array, x: Array) -> Array:
-    lesser = torch.copysign(x, -1)
-    if can_fuse(t, x):
-        return torch.ops.aten.sigmoid_backward(t, lesser.sigmoid_(), grad_input=lesser)
-    lesser = lesser.sigmoid()
-    return t * (lesser - lesser * lesser)
 
 
 def trigamma(x: Array, series: Callable[[Array], Array]) -> Array:

@@ -9,6 +9,7 @@ from rules.authoring import (
     Over,
     elementwise,
     floating,
+    fused,
     is_complex,
     like,
     namespace,
@@ -49,7 +50,13 @@ def exp10(x: Numeric, /) -> Numeric:
     return 10.0 ** floating(x)
 
 
-@elementwise(lambda y, x: exp(x))
+@elementwise(lambda y, x: y)
+@fused(least=1 << 18)
+def _expm1_slope(x: Array) -> Array:
+    return namespace(x).exp(x)
+
+
+@elementwise(lambda y, x: _expm1_slope(x))
 def expm1(x: Numeric, /) -> Numeric:
     """exp(x) - 1, accurate near 0. Its slope is exp x, which keeps the tail that y + 1 loses."""
     return namespace(x).expm1(floating(x))

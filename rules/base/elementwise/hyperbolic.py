@@ -6,6 +6,7 @@ from rules.authoring import (
     Numeric,
     elementwise,
     floating,
+    fused,
     is_complex,
     like,
     namespace,
@@ -48,8 +49,15 @@ def cosh(x: Numeric, /) -> Numeric:
     return routines.cosh(floating(x))
 
 
+def _plain_tanh_differential(t: Array, x: Array) -> Array:
+    c = namespace(x).cosh(x)
+    return t / c / c
+
+
 def _guarded_tanh_differential(t: Array, x: Array) -> Array:
-    s = sech(x) if is_complex(x) else routines.sech(x)
+    xp = namespace(x)
+    # XLA reuses the tanh from the value, which is faster than a division.
+    s = sech(x) if is_complex(x) else xp.exp(-xp.abs(x)) * (1 + xp.abs(xp.tanh(x)))
     return routines.zero_with(t, t * s * s)
 
 
@@ -57,9 +65,10 @@ def _guarded_tanh_differential(t: Array, x: Array) -> Array:
     lambda y, t, x: _tanh_differential(like(1.0, x), x),
     lambda y, t, x: strong_product(y, -2 * tanh(x)),
 )
+@fused(least=1 << 15)
 def _tanh_differential(t: Array, x: Array) -> Array:
-    """t sech² x."""
-    return with_repair(routines.tanh_differential, _guarded_tanh_differential, t, x, entrywise=True)
+    """t sech² x, without forming sech² x, which may underflow when the product does not."""
+    return with_repair(_plain_tanh_differential, _guarded_tanh_differential, t, x, entrywise=True)
 
 
 @with_differential(_tanh_differential)

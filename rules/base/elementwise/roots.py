@@ -1,7 +1,16 @@
 """Roots, and the length of a pair."""
 
-from rules._internal import reusing, routines, surely_finite
-from rules.authoring import Array, Numeric, Over, elementwise, floating, namespace, with_repair
+from rules._internal import routines
+from rules.authoring import (
+    Array,
+    Numeric,
+    Over,
+    elementwise,
+    floating,
+    fused,
+    namespace,
+    with_repair,
+)
 from rules.base.elementwise.operands import real_floats
 
 
@@ -39,14 +48,14 @@ def nonzero_length(h: Array) -> Array:
     return namespace(h).where(h == 0, 1, h)
 
 
-def _fast_cosine(a: Array, b: Array, h: Array) -> Array:
-    # If the length is too small to have all its digits, its reciprocal overflows, and so triggers
-    # the repair.
-    return reusing(namespace(h).reciprocal(h), "multiply", a)
+def _plain_cosine(a: Array, b: Array, h: Array) -> Array:
+    # A length that is infinite, or too small to have all its digits, triggers the repair.
+    return a * namespace(h).reciprocal(h) + 0 * h
 
 
-def _cosine_unless_infinite(a: Array, b: Array, h: Array) -> Array:
-    return reusing(_fast_cosine(a, b, h), "add", 0 * h)
+def _cosine_or_zero(a: Array, b: Array, h: Array) -> Array:
+    """The first repair is for the origin, where a ReLU leaves many points."""
+    return with_repair(_plain_cosine, _robust_cosine, a, b, nonzero_length(h), entrywise=True)
 
 
 def _robust_cosine(a: Array, b: Array, h: Array) -> Array:
@@ -61,9 +70,7 @@ def _robust_cosine(a: Array, b: Array, h: Array) -> Array:
     lambda c, a, b, h: Over(nonzero_length(h), c * direction_cosine(b, a, h), -1),
     None,
 )
+@fused(least=1 << 17)
 def direction_cosine(a: Array, b: Array, h: Array, /) -> Array:
     """a / h, given h = hypot(a, b): 0 at the origin, and right where h is out of range."""
-    if not routines.branches_cheaply(h):
-        return _robust_cosine(a, b, h)
-    fast = _fast_cosine if surely_finite(h) else _cosine_unless_infinite
-    return with_repair(fast, _robust_cosine, a, b, h, entrywise=True, zero_with=h)
+    return with_repair(_plain_cosine, _cosine_or_zero, a, b, h, entrywise=True)
