@@ -75,13 +75,21 @@ def _root(s: Array, p: Numeric) -> Array:
     return xp.where((xp.abs(residual) < 2**-6) & xp.isfinite(y), y + y * (residual / p), y)
 
 
-def _extreme(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
+def extreme(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     """The magnitude that dominates the sum."""
     xp = namespace(x)
     a = xp.abs(x)
     if type(p) is float:
         return (xp.max if p > 0 else xp.min)(a, axis=axes, keepdims=True)
     return xp.where(p > 0, xp.max(a, axis=axes, keepdims=True), xp.min(a, axis=axes, keepdims=True))
+
+
+def _or_nan(m: Array, x: Array, axes: tuple[int, ...]) -> Array:
+    """`m`, or NaN where `x` has one. XLA's extremes of large arrays pass over it; sums do not."""
+    if routines.has_values(x):
+        return m
+    xp = namespace(x)
+    return xp.where(xp.isnan(routines.accurate_sum(xp.abs(x), axes)), xp.nan, m)
 
 
 def _divisor(m: Array, p: Numeric) -> Array:
@@ -117,15 +125,28 @@ def _unscaled_norm(x: Array, p: float, axes: tuple[int, ...]) -> Array:
     return _root(xp.where((s > floor) & (s <= info.max), s, xp.nan), p)
 
 
+def _scaled_length(x: Array, axes: tuple[int, ...]) -> Array:
+    """The 2-norm. One power of two suits every tiny vector, and its inverse every huge one."""
+    xp = namespace(x)
+    x = xp.abs(x) if is_complex(x) else x
+    s, info = routines.sum_of_squares(x, axes), xp.finfo(x.dtype)
+    low = math.sqrt(info.smallest_normal)
+    far = 1 / (low * float(info.eps))  # This gives the least subnormal number a normal square.
+    scale = xp.where(s < low, far, xp.where(xp.isinf(s), 1 / far, xp.ones_like(s)))
+    return xp.sqrt(routines.sum_of_squares(x * scale, axes)) / scale
+
+
 def scaled_norm(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     """The p-norm, after dividing by the dominant entry so that no power leaves the range."""
+    if type(p) is float and p == 2:
+        return _scaled_length(x, axes)
     xp = namespace(x)
-    extreme = _extreme(x, p, axes)
-    m = _divisor(extreme, p)
+    dominant = extreme(x, p, axes)
+    m = _divisor(dominant, p)
     y = m * _root(_sum_of_powers(_ratio(xp.abs(x), m), p, axes), p)
     if type(p) is float:
         return y
-    return xp.where(p == 0, _count(x, axes), xp.where(xp.isinf(p), extreme, y))
+    return xp.where(p == 0, _count(x, axes), xp.where(xp.isinf(p), _or_nan(dominant, x, axes), y))
 
 
 # Within these, no square and no ratio leaves the range of float32.
@@ -168,7 +189,7 @@ def magnitude(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     if p == 1:
         return routines.accurate_sum(xp.abs(x), axes)
     if math.isinf(p):
-        return _extreme(x, p, axes)
+        return _or_nan(extreme(x, p, axes), x, axes)
     x, is_batch = as_array(x), len(axes) < x.ndim
     return with_repair(
         _unscaled_norm, scaled_norm, x, heavy=True, entrywise=is_batch, p=p, axes=axes
@@ -188,7 +209,7 @@ def scaled_gradient(x: Array, w: Array, y: Array, p: Numeric, axes: tuple[int, .
         z = x * (1 / xp.clip(y, tiny, 1 / tiny))
         r = xp.sqrt(routines.sum_of_squares(z, axes))
         return xp.where((r == 0) | (y == 0) | (w == 0), 0, reusing(z / r, "multiply", w))
-    a, m = xp.abs(x), _divisor(_extreme(x, p, axes), p)
+    a, m = xp.abs(x), _divisor(extreme(x, p, axes), p)
     s = _sum_of_powers(_ratio(a, m), p, axes)
     # Below p = 2 the power of x itself is in range, while x / m might underflow.
     k = xp.where((m > 0) & (p > 0) & (p < 2), 1, m)
@@ -245,7 +266,13 @@ def gradient(x: Array, p: Numeric, w: Array, y: Array, axes: tuple[int, ...]) ->
     if type(p) is not float or not 0 < p <= _STEEP:
         return scaled_gradient(x, w, y, p, axes)
     ordinary, unscaled = _unscaled_gradient(x, w, y, p, axes)
-    return branch(ordinary, unscaled, scaled_gradient, x, w, y, p=p, axes=axes)
+    if routines.holds_data(x):
+        return branch(ordinary, unscaled, scaled_gradient, x, w, y, p=p, axes=axes)
+
+    def masked() -> Array:  # A compiler does this for nothing, but repairs all vectors or none.
+        return xp.where(w == 0, 0, unscaled())
+
+    return branch(ordinary | xp.isnan(y), masked, scaled_gradient, x, w, y, p=p, axes=axes)
 
 
 def _rescaled(x: Array, s: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
