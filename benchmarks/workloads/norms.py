@@ -38,7 +38,15 @@ for p in 1.0, 3.0, float("inf"):
         ours=lambda x, y, p=p: cdist(x, y, p),
         torch=lambda x, y, p=p: torch.cdist(x, y, p),
         jax=lambda x, y, p=p: jnp.linalg.norm(x[:, None] - y, p, axis=-1),
-        targets=(0.7 if p == np.inf else 0.8, 0.8),
+        targets=(0.8 if p == 3 else 1, 0.8),
+    )
+
+for p in 1.0, 2.0, float("inf"):
+    workload(
+        f"cdist, p = {p:g}, 1000×3 both sides",
+        lambda scale: [normal(1000 * scale**0.5, 3, seed=seed) for seed in (0, 1)],
+        ours=lambda x, y, p=p: cdist(x, y, p),
+        torch=lambda x, y, p=p: torch.cdist(x, y, p),
     )
 
 workload(
@@ -87,7 +95,7 @@ def with_rows(inputs, value, which=slice(3, 4), sets=1):
 
 
 for name, inputs, target in (
-    ("two tight clusters", clustered, 0.25),
+    ("two tight clusters", clustered, 0.4),
     ("one NaN row", with_rows(two_sets, np.nan), 0.5),
     ("a quarter of the rows zero", with_rows(two_sets, 0, slice(None, None, 4), 2), 0.25),
 ):

@@ -41,8 +41,8 @@ def entrywise_in_blocks(f: Callable[..., Array], x: Array, **options: object) ->
 def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int) -> Any:
     """`state = f(state, positions)` over the flat positions where `mask` holds, `size` at a time.
 
-    `f` may change the state in place. A tracing backend pads the positions with `mask.size`, and
-    its `scatter_add` drops what is out of range.
+    `f` may change the state in place. A tracing backend chooses its own number and order of
+    positions, and pads them with `mask.size`. Its `scatter_add` drops what is out of range.
     """
     xp = namespace(mask)
     (positions,) = xp.nonzero(xp.reshape(mask, (-1,)))

@@ -105,10 +105,6 @@ def to_numpy(x: Array) -> Array:
     return np.asarray(x, np.float32 if x.dtype == jnp.bfloat16 else None)
 
 
-def fused_distances(x: Array, p: float) -> None:
-    return None
-
-
 def holds_data(x: Array) -> bool:
     return not is_tracked(x)
 
@@ -159,6 +155,10 @@ def pytree_functions(cls: type) -> tuple[Any, Any] | None:
 
 def zeroed(temporary: Array, flags: Array) -> Array:
     return jnp.where(flags, 0, temporary)
+
+
+def take_rows(x: Array, batch: Array, rows: Array) -> Array:
+    return x[batch[:, None], rows]
 
 
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:

@@ -1,11 +1,13 @@
 """Branches and loops that survive `jit`, `vmap` and `shard_map`."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from rules.backends.arrays import Array
 from rules.backends.jax.private import Tracer
@@ -110,15 +112,31 @@ def in_blocks(f: Callable[..., Array], arrays: Sequence[Array], size: int) -> Ar
 
 
 def fold_true(f: Callable[[Any, Array], Any], state: Any, mask: Array, size: int) -> Any:
-    size = min(size, mask.size)
-    # The k-th true entry is where the running count first reaches k.
-    counts = jnp.cumsum(mask.ravel(), dtype=jnp.int32 if mask.size < 2**31 else int)
+    # The entries are dealt out to lanes, as bits, and each step takes the last bit of every lane.
+    # This compiles and runs faster than a running count and a search.
+    total, m = mask.size, mask.shape[-1]
+    lanes = max(min(size, 256), total // max(1024, (1 << 20) // size) + 1)
+    while math.gcd(lanes, m * (m + 1)) > 1:  # Or a column or the diagonal would crowd some lanes.
+        lanes += 1
+    depth = -(-total // (32 * lanes))
+    index = jnp.int32 if depth * 32 * lanes < 2**31 else int
+    bits = np.uint32(1) << np.arange(32, dtype=np.uint32)[:, None]
 
-    def step(block: Array, state: Any) -> Any:
-        ranks = block * size + jnp.arange(1, size + 1, dtype=counts.dtype)
-        return f(state, jnp.searchsorted(counts, ranks))
+    table = jnp.pad(mask.ravel(), (0, depth * 32 * lanes - total)).reshape(depth, 32, lanes)
+    words = jnp.sum(jnp.where(table, bits, np.uint32(0)), 1, jnp.uint32)
 
-    return jax.lax.fori_loop(0, (counts[-1] + size - 1) // size, step, _vary_like(state, mask))
+    def step(carried: tuple[Array, Any]) -> tuple[Array, Any]:
+        words, state = carried
+        zeros, tops = jax.lax.clz(words), 32 * jnp.arange(depth, dtype=index)[:, None] + 31
+        places = jnp.where(words == 0, -1, tops - zeros.astype(index))
+        last = jnp.max(places, 0)
+        positions = jnp.where(last < 0, total, last * lanes + jnp.arange(lanes, dtype=index))
+        return jnp.where(places == last, words & ~(bits[31] >> zeros), words), f(state, positions)
+
+    def going(carried: tuple[Array, Any]) -> Array:
+        return jnp.max(carried[0].astype(jnp.float32)) > 0  # XLA has floating reductions ready.
+
+    return jax.lax.while_loop(going, step, (words, _vary_like(state, mask)))[1]
 
 
 def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:

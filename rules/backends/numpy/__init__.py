@@ -33,7 +33,6 @@ __all__ = [
     "accurate_sum",
     "device",
     "fold_true",
-    "fused_distances",
     "has_values",
     "holds_data",
     "in_blocks",
@@ -46,6 +45,7 @@ __all__ = [
     "result_type",
     "scatter_add",
     "sum_of_squares",
+    "take_rows",
     "unit",
     "while_loop",
     "zeroed",
@@ -155,6 +155,11 @@ def zeroed(temporary: Array, flags: Array) -> Array:
     return np.where(flags, 0, temporary)
 
 
+def take_rows(x: Array, batch: Array, rows: Array) -> Array:
+    """The rows `rows[k]` of the matrix `x[batch[k]]`, for each k. `batch` is increasing."""
+    return x[batch[:, None], rows]
+
+
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
     """Zeros of this shape, with the dtype and device of `x`.
 
@@ -191,16 +196,6 @@ def number(x: Array) -> float | None:
     It is also None while a compiler traces.
     """
     return float(x)
-
-
-def fused_distances(x: Array, p: float) -> tuple[Any, Any] | None:
-    """Two kernels for the p-norm distances of points like `x`, or None if the library has none.
-
-    Both run inside `as_one_operation`. The first takes points x and y, and returns their distances
-    D. The second takes x, y, the cotangent W of D, and D, and returns the cotangent of x. It needs
-    every difference to be finite, and W to be 0 wherever D is.
-    """
-    return None
 
 
 def has_values(x: Array) -> bool:

@@ -33,10 +33,10 @@ from rules.backends.torch.branching import (
     with_repair,
 )
 from rules.backends.torch.buffers import reusing
-from rules.backends.torch.distances import fused_distances
 from rules.backends.torch.host import call_on_host, device, tie, to_numpy
-from rules.backends.torch.masks import fold_true, zeroed
+from rules.backends.torch.masks import fold_true, take_rows, zeroed
 from rules.backends.torch.private import (
+    is_below_autograd,
     is_pulled_back,
     is_recording,
     pytree_functions,
@@ -52,7 +52,6 @@ __all__ = [
     "eager_product",
     "elementary",
     "fold_true",
-    "fused_distances",
     "has_values",
     "holds_data",
     "in_blocks",
@@ -69,6 +68,7 @@ __all__ = [
     "reusing",
     "solves",
     "special",
+    "take_rows",
     "tie",
     "to_numpy",
     "while_loop",
@@ -206,7 +206,9 @@ def keep_check(flags: Array, error: Exception) -> None:
 def is_in_memory(x: Array) -> bool:
     if torch.compiler.is_compiling():  # Dynamo cannot trace the other tests.
         return False
-    return x.layout is torch.strided and arithmetic.are_plain(x) and not is_tracked(x)
+    is_plain = x.layout is torch.strided and arithmetic.are_plain(x)
+    # Inside an operator, asking for a tangent can trip one of torch's assertions.
+    return is_plain and (is_below_autograd() or not is_tracked(x))
 
 
 def shared_with_numpy(x: Array) -> Array:

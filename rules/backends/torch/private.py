@@ -23,7 +23,6 @@ try:
     remove_batch_dim = torch._remove_batch_dim
     set_forward_grad_enabled = forward_ad._set_fwd_grad_enabled
     assert_async = torch._assert_async
-    cdist_backward = torch.ops.aten._cdist_backward
     softmax_backward = torch.ops.aten._softmax_backward_data
     is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
     unwrap_once = torch._C._functorch.get_unwrapped
@@ -57,6 +56,8 @@ try:
     view_base = torch.Tensor._base.__get__
     _dispatch_mode_count = torch._C._len_torch_dispatch_stack
     _is_key_included = torch._C._dispatch_tls_is_dispatch_key_included
+    _is_key_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
+    _AUTOGRAD = torch._C.DispatchKey.AutogradFunctionality
     _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
     _dispatch_mode = torch._C._get_dispatch_mode
     _FUNCTIONAL = torch._C._TorchDispatchModeKey.FUNCTIONAL
@@ -153,6 +154,11 @@ def able_to_differentiate() -> Iterator[None]:
         for key in _DIFFERENTIATING:
             stack.enter_context(_set_excluded(key, False))
         yield
+
+
+def is_below_autograd() -> bool:
+    """Whether torch has autograd off in both modes, as it has inside an operator."""
+    return _is_key_excluded(_AUTOGRAD)
 
 
 def is_intercepted() -> bool:

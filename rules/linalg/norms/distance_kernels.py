@@ -14,7 +14,8 @@ and for squared Euclidean distances S, which the derivatives read only to find t
     projected   Re<x_i - y_j, u_i>
 
 In general, a block of rows is done at a time. For p = 2 each is a matrix product, and
-`close_pairs` redoes the pairs for which that cancels.
+`close_pairs` redoes the pairs for which that cancels. Where they can be compiled,
+`distance_loops` takes p = 1 and inf, and p = 2 for points with few coordinates.
 """
 
 import math
@@ -36,7 +37,8 @@ from rules.authoring import (
     strong_product,
     widened,
 )
-from rules.linalg.norms.close_pairs import Centred, add_pairs, as_real, by_products
+from rules.linalg.norms import distance_loops as loops
+from rules.linalg.norms.close_pairs import Centred, as_real, by_products
 from rules.linalg.norms.norm_kernels import gradient, magnitude, scaled_gradient, scaled_norm
 
 BLOCK = 1 << 19
@@ -90,10 +92,6 @@ def _use_products(x: Array, y: Array, p: Numeric) -> bool:
     return type(p) is float and p == 2 and _is_large(x, y)
 
 
-def _fused(x: Array, y: Array, p: Numeric) -> tuple[Any, Any] | None:
-    return routines.fused_distances(x, p) if type(p) is float and _is_large(x, y) else None
-
-
 def _from_real(z: Array, x: Array) -> Array:
     """The reverse of `as_real`, for points like `x`."""
     d = x.shape[-1]
@@ -109,23 +107,21 @@ def _along(delta: Array, p: Numeric, u: Array, D: Array) -> Array:
 
 
 def distances(x: Array, y: Array, p: Any, skip_diagonal: bool = False) -> Array:
-    if fused := _fused(x, y, p):
-        return fused[0](x, y)
+    if loops.apply(p, x, y):
+        return loops.distances(x, y, p=p)
     if not _use_products(x, y, p):
         return by_rows(lambda delta: magnitude(delta, p, _LAST)[..., 0], x, y)
     xp = namespace(x)
 
     def product(c: Centred) -> tuple:
-        yy = xp.sum(c.y * c.y, axis=-1, keepdims=True)
-        yy = xp.where(xp.isnan(c.per_column.mT), xp.nan, yy)
         left = xp.concat([-2 * c.x, c.xx, xp.ones_like(c.xx)], axis=-1)
-        squares = matmul(left, xp.concat([c.y, xp.ones_like(yy), yy], axis=-1).mT)
-        if skip_diagonal:
+        squares = matmul(left, xp.concat([c.y, xp.ones_like(c.yy), c.yy], axis=-1).mT)
+        if skip_diagonal and c.is_about_mean:  # Otherwise these are only some of the rows.
             squares = reusing(squares, "add", reusing(eye_like(squares), "multiply", c.x.shape[-1]))
         D = reusing(squares, "sqrt")
         return D, lambda keep: keep(reusing(D, "multiply", c.unit))
 
-    return by_products(x, y, product, lambda delta, at: scaled_norm(delta, p, _LAST))
+    return by_products(product, lambda delta, at: scaled_norm(delta, p, _LAST), x, y)
 
 
 def distances_off_diagonal(x: Array, y: Array, p: Any) -> Array:
@@ -136,35 +132,16 @@ def distances_off_diagonal(x: Array, y: Array, p: Any) -> Array:
     return distances(x, y, p, skip_diagonal=True)
 
 
-def _by_kernel(
-    kernel: Callable[..., Array], x: Array, y: Array, W: Array, D: Array, p: float
-) -> Array:
-    """`pulled` by a library's kernel.
-
-    Pairs whose differences may not be finite are left out of that, and added one by one.
-    """
-    xp = namespace(x)
-    a, b = (xp.max(xp.abs(z), axis=-1, keepdims=True) < xp.finfo(z.dtype).max / 2 for z in (x, y))
-    if surely(a) and surely(b):
-        return kernel(x, y, W if surely(xp.min(D) > 0) else xp.where(D == 0, 0, W), D)
-    sound = a & b.mT
-    V, E = xp.where(sound & (D != 0), W, 0), xp.where(sound, D, 0)
-    rest = kernel(xp.where(a, x, 0), xp.where(b, y, 0), V, E)
-    return add_pairs(
-        rest, ~sound, x, y, lambda delta, at: gradient(delta, p, at(W), at(D), _LAST), by_row=True
-    )
-
-
 def pulled(x: Array, y: Array, W: Array, D: Array, p: Any) -> Array:
     xp = namespace(x)
 
     def block(delta: Array, W: Array, D: Array) -> Array:
         return xp.sum(gradient(delta, p, W[..., None], D[..., None], _LAST), axis=-2)
 
-    def term(delta: Array, at: Callable[..., Array]) -> Array:
+    def term(delta: Array, at: Callable[..., Array], W: Array, D: Array) -> Array:
         return scaled_gradient(delta, at(W), at(D), p, _LAST)
 
-    def product(c: Centred) -> tuple:
+    def product(c: Centred, W: Array, D: Array) -> tuple:
         scaled = D * c.per_column
 
         def result(keep: Callable[[Array], Array]) -> Array:
@@ -173,10 +150,12 @@ def pulled(x: Array, y: Array, W: Array, D: Array, p: Any) -> Array:
 
         return scaled, result
 
-    if fused := _fused(x, y, p):
-        return _by_kernel(fused[1], x, y, W, D, p)
+    if loops.apply(p, x, y, W, D):
+        total = loops.pulled(x, y, W, D, p)
+        if p != 2 or surely(xp.isfinite(total)):
+            return total
     if _use_products(x, y, p):
-        return by_products(x, y, product, term, W)
+        return by_products(product, term, x, y, W, D, weighted=True)
     return by_rows(block, x, y, W, D)
 
 
@@ -188,18 +167,23 @@ def pushed(x: Array, y: Array, u: Array, D: Array, p: Any) -> Array:
             return _along(delta, p, u[..., None, :], D[..., None])[..., 0]
 
         return by_rows(block, x, y, u, D)
-    # Each move is in units of its own size, or its products with small coordinates could underflow.
-    v, least = as_real(u), xp.finfo(x.dtype).smallest_normal
-    size = xp.clip(xp.max(xp.abs(v), axis=-1, keepdims=True), float(least), float(1 / least))
 
-    def product(c: Centred) -> tuple:
+    def product(c: Centred, u: Array, D: Array) -> tuple:
+        # Each move is in units of its own size, or its products with small offsets could underflow.
+        v, least = as_real(u), xp.finfo(D.dtype).smallest_normal
+        size = xp.clip(xp.max(xp.abs(v), axis=-1, keepdims=True), float(least), float(1 / least))
         scaled = D * c.per_column
         return scaled, lambda keep: keep(c.projected(v / size) / scaled * size)
 
-    return by_products(x, y, product, lambda delta, at: _along(delta, p, at(u, rows=True), at(D)))
+    def term(delta: Array, at: Callable[..., Array], u: Array, D: Array) -> Array:
+        return _along(delta, p, at(u, rows=True), at(D))
+
+    return by_products(product, term, x, y, u, D)
 
 
 def squares(x: Array, y: Array) -> Array:
+    if loops.apply(2.0, x, y):
+        return loops.squares(x, y)
     if not _use_products(x, y, 2.0):
         return by_rows(lambda delta: routines.sum_of_squares(delta, _LAST)[..., 0], x, y)
     D = distances(x, y, 2.0)
@@ -210,34 +194,40 @@ def _separations(c: Centred, S: Array) -> Array:
     """The distances divided by `c.unit`, from their squares S.
 
     One whose square overflowed may still belong to a close pair, so it is given as 0 and gets
-    redone.
+    redone. So does a pair far closer than `c.unit`, whose offsets times a tangent could underflow.
     """
     xp = namespace(S)
+    c.near = c.near + xp.finfo(S.dtype).eps
     D = reusing(xp.sqrt(S), "multiply", c.per_column)
     return D if surely(xp.isfinite(xp.max(D, axis=-1))) else xp.where(xp.inf == D, 0, D)
 
 
 def summed(x: Array, y: Array, W: Array, S: Array) -> Array:
     xp = namespace(x)
+    if loops.apply(2.0, x, y, W):
+        return loops.summed(x, y, W)
     if not _use_products(x, y, 2.0):
         return by_rows(
             lambda delta, W: xp.sum(strong_product(W[..., None], delta), axis=-2), x, y, W
         )
 
-    def product(c: Centred) -> tuple:
+    def product(c: Centred, W: Array, S: Array) -> tuple:
         return _separations(c, S), lambda keep: _from_real(c.summed(keep(W)) * c.unit, x)
 
-    return by_products(x, y, product, lambda delta, at: strong_product(at(W), delta), W)
+    def term(delta: Array, at: Callable[..., Array], W: Array, S: Array) -> Array:
+        return strong_product(at(W), delta)
+
+    return by_products(product, term, x, y, W, S, weighted=True)
 
 
 def projected(x: Array, y: Array, u: Array, S: Array) -> Array:
     if not _use_products(x, y, 2.0):
         return by_rows(lambda delta, u: _dot(delta, u[..., None, :])[..., 0], x, y, u)
 
-    def product(c: Centred) -> tuple:
+    def product(c: Centred, u: Array, S: Array) -> tuple:
         return _separations(c, S), lambda keep: keep(c.projected(as_real(u)) * c.unit)
 
-    return by_products(x, y, product, lambda delta, at: _dot(delta, at(u, rows=True)))
+    return by_products(product, lambda delta, at, u, S: _dot(delta, at(u, rows=True)), x, y, u, S)
 
 
 def distances_like(x: Array, y: Array, *others: Array, p: Any = None) -> Array:

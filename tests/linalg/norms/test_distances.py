@@ -8,8 +8,9 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rules import NoTangent, frule, rrule
-from rules.linalg import cdist
+from rules.linalg import cdist, pdist, sqdist
 from rules.linalg.norms import close_pairs, distance_kernels
+from tests.support.fusion import compiled, on_arrays
 from tests.support.libraries import gradient, host, to
 from tests.support.samples.table import normal
 
@@ -65,6 +66,12 @@ def clouds():
     yield "tiny", x * 1e-25, y * 1e-25
     yield "overflowing", np.tanh(x) * 1.6e38, y * 1e30
     yield "tiny beside a large constant", *[np.c_[z[:, 1:] * 1e-25, z[:, 0] ** 0] for z in (x, y)]
+
+
+@pytest.fixture(params=[compiled, on_arrays])
+def form(request):
+    with request.param():
+        yield
 
 
 @pytest.mark.parametrize("route", [*EAGER, "jit"])
@@ -203,7 +210,7 @@ def crowds():
 
 @pytest.fixture
 def redone(monkeypatch):
-    """How many pairs each kernel leaves to be done one by one."""
+    """How many pairs each product leaves to be done one by one, where nothing is compiled."""
     counts, add_pairs = [], close_pairs.add_pairs
 
     def counting(total, flags, *args, **options):
@@ -211,7 +218,9 @@ def redone(monkeypatch):
         return add_pairs(total, flags, *args, **options)
 
     monkeypatch.setattr(close_pairs, "add_pairs", counting)
-    return counts
+    monkeypatch.setattr(close_pairs, "_OVERHEAD", 0)  # So that clusters this small are worth it.
+    with on_arrays():
+        yield counts
 
 
 @pytest.mark.parametrize("route", EAGER)
@@ -219,7 +228,7 @@ def redone(monkeypatch):
 def test_crowded_points_are_redone_by_products(route, name, x, y, redone):
     dtype = "complex64" if name == "complex" else "float32"
     check(route, x.astype(dtype), y.astype(dtype))
-    assert redone and (name == "clusters in clusters" or max(redone) < 100)
+    assert sum(redone) < (4000 if name == "clusters in clusters" else 400)
 
 
 @pytest.mark.parametrize("route", EAGER)
@@ -243,8 +252,8 @@ def test_bad_points_on_both_sides(route, p, apart, redone):
 
 @pytest.mark.parametrize("p", [1, math.inf])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("shape", [(40, 1100, 3), (300, 4, 20)])
-def test_ties_and_near_ties_in_torchs_kernels(p, dtype, shape):
+@pytest.mark.parametrize("shape", [(40, 1100, 3), (300, 4, 20), (30, 18, 70)])
+def test_ties_and_near_ties(p, dtype, shape, form):
     n, m, d = shape
     x, y = np.round(normal(n, d)).astype(dtype), np.round(normal(m, d, seed=1)).astype(dtype)
     x[0], y[0] = 0, 0
@@ -263,3 +272,68 @@ def test_large_sets_under_vmap(p):
     slope = torch.func.grad(lambda x: (cdist(x, to("torch", y), p) * to("torch", W)).sum())
     got = torch.func.vmap(slope)(to("torch", x))
     assert_allclose(host(got), textbook(x, y, W, x, y, p)[1], atol=1e-12)
+
+
+@pytest.mark.parametrize("route", EAGER)
+@pytest.mark.parametrize("p", [1, 2, math.inf])
+def test_compiled_loops_on_hard_clouds(route, p):
+    with compiled():
+        for _, x, y in clouds():
+            check(route, np.float32(x), np.float32(y), p)
+        x, y = np.float32(normal(2, 8, 37)).mT, np.float32(normal(2, 41, 16))[..., ::2]
+        x[0, 0] = 1e5
+        for weight in 1, 1e36, 1e-30:
+            check(route, x, y, p, weight)
+
+
+@pytest.mark.parametrize("p", [1, 2, math.inf])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_bad_points_in_compiled_loops(p, bad):
+    x, y, W = (np.float32(normal(*shape)) for shape in [(60, 8), (50, 8), (60, 50)])
+    W[:, 3], y = 0, y + np.float32(0.1)
+    want = textbook(x, y, W, x, y, p)
+    y[3, 1] = want[0][:, 3] = bad
+    with compiled():
+        D, pullback = rrule(cdist, x, y, p)
+        for got, expected in zip([D, *pullback(W)[1:3]], want):
+            assert_allclose(np.asarray(got), expected, rtol=1e-5, atol=2e-5)
+        W[0, 3] = 1
+        x_bar = np.asarray(pullback(W)[1])
+    assert np.isfinite(x_bar[1:]).all() and np.isnan(x_bar[0, 1]) == (p == 2 or bad != bad)
+
+
+def check_squares_and_pairs(route, x, y):
+    W = normal(*x.shape[:-1], y.shape[-2]).astype(x.dtype)
+    delta = np.float64(x)[..., :, None, :] - y[..., None, :, :]
+    S, pullback = rrule(sqdist, to(route, x), to(route, y))
+    assert_allclose(host(S), (delta**2).sum(-1), rtol=2e-5)
+    for bar, axis, sign in zip(pullback(to(route, W))[1:], (-2, -3), (2, -2)):
+        want = sign * (W[..., None] * delta).sum(axis)
+        assert_allclose(host(bar), want, atol=1e-5 * abs(want).max())
+    i, j = np.triu_indices(x.shape[-2], 1)
+    want = np.linalg.norm(np.float64(x)[..., i, :] - x[..., j, :], axis=-1)
+    assert_allclose(host(pdist(to(route, x))), want, rtol=1e-5)
+
+
+@pytest.mark.parametrize("route", EAGER)
+def test_squares_and_pairs_in_compiled_loops(route):
+    with compiled():
+        check_squares_and_pairs(route, np.float32(normal(60, 8)), np.float32(normal(50, 8)))
+
+
+@pytest.mark.parametrize("route", EAGER)
+def test_a_batch_with_different_clusters(route, redone):
+    x, y = np.float32(normal(3, 70, 24)), np.float32(normal(3, 61, 24, seed=1))
+    for z in x, y:
+        z[0, ::2] += 1e3
+        z[2, 30:] = 1e9  # Padding, beside which the other points are a cluster.
+    check(route, x, y)
+    assert sum(redone) < 400
+    check_squares_and_pairs(route, x, y)
+
+
+def test_repeated_points_under_jit():
+    """Their products are slightly negative, and XLA's minimum of long rows passes over a NaN."""
+    x, y = np.float32(normal(256, 32)), np.float32(normal(256, 32, seed=1))
+    x[::4] = y[::4] = 0
+    check("jit", x, y)
