@@ -270,13 +270,16 @@ def hide_from_dynamo(
     The graph is compiled again when the state changes that a user's methods in `table` read.
     """
 
+    # Where `function` is a method, Dynamo cannot take a table in its closure.
+    has_table = table is not None
+
     def export(args: Any, kwargs: Any) -> Any:
         return ADAPTERS["torch"].export(table, enter, args, kwargs)
 
     def in_graph(is_masked: bool, *packed: Any) -> Any:
         args, kwargs = map_leaves(_unpack, packed, _is_packed)
         tensors: list[Any] = []
-        is_exported = table and sys.modules["torch"].compiler.is_exporting()
+        is_exported = has_table and sys.modules["torch"].compiler.is_exporting()
         y = masks.run_as(is_masked, None, export if is_exported else enter, args, kwargs)
         _HELD.plan = _as_plan(flatten(y, tensors, is_framework_array))
         return tuple(tensors)
@@ -291,7 +294,7 @@ def hide_from_dynamo(
         if torch is None:
             return enter(args, kwargs)
         if not torch.compiler.is_dynamo_compiling():
-            return (export if table and torch.compiler.is_exporting() else enter)(args, kwargs)
+            return (export if has_table and torch.compiler.is_exporting() else enter)(args, kwargs)
         # After a break, Dynamo skips a call whose tensors are all inside objects, and would compile
         # each function that dispatch runs instead. It skips no function that names NumPy.
         _: object = np
