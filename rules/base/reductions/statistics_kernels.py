@@ -3,7 +3,7 @@
 import math
 
 from rules._internal import along, log2_size, reusing, routines
-from rules.authoring import Array, branch, like, namespace, real_part
+from rules.authoring import Array, branch, is_complex, like, namespace, real_part
 from rules.base.reductions.sums import count_along
 
 
@@ -11,13 +11,18 @@ def _mean(x: Array, axes: tuple[int, ...]) -> Array:
     return routines.accurate_sum(x, axes) / count_along(x, axes)
 
 
+def _first(x: Array, axes: tuple[int, ...]) -> Array:
+    for axis in axes:
+        x = along(x, axis, 0, 1)
+    return x
+
+
 def _shifted(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     """`x` less a number near its mean, and the mean of what is left, which is then accurate."""
-    xp, mean, first = namespace(x), _mean(x, axes), x
+    xp, mean = namespace(x), _mean(x, axes)
     if 0 in x.shape:
         return x, mean
-    for axis in axes:
-        first = along(first, axis, 0, 1)
+    first = _first(x, axes)
     # If x is constant, subtracting one of its entries leaves exact zeros. A rounded mean might not.
     s = x - xp.where(xp.abs(mean - first) <= xp.abs(first) / 64, first, mean)
     return s, _mean(s, axes)
@@ -36,12 +41,18 @@ def _scaled_deviations(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
 
 
 def _unscaled(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
-    """The deviations, the sum of their squares, and flags for the sums that stayed in range."""
+    """The deviations, the sum of their squares, and flags for the sums that are accurate."""
     s, offset = _shifted(x, axes)
     d, info = reusing(s, "subtract", offset), namespace(x).finfo(x.dtype)
     squares = routines.sum_of_squares(d, axes)
     floor = count_along(x, axes) * float(info.smallest_normal / info.eps)
-    return d, squares, (squares > floor) & (squares <= info.max)
+    safe = (squares > floor) & (squares <= info.max)
+    if 0 in x.shape or is_complex(x) or routines.branches_cheaply(x):
+        return d, squares, safe
+    # Here one constant row would send all to the repair. Numbers this large cannot differ by so
+    # little that the square underflows.
+    large = abs(_first(x, axes)) > 16 * float(info.smallest_normal**0.5 / info.eps)
+    return d, squares, safe | (large & (squares == 0))
 
 
 def _scaled_spread(x: Array, weight: Array, axes: tuple[int, ...], root: bool) -> Array:
@@ -79,6 +90,5 @@ def _scaled_direction(x: Array, axes: tuple[int, ...]) -> Array:
 def direction(x: Array, axes: tuple[int, ...]) -> Array:
     """The deviations divided by their 2-norm, or 0 where they all are."""
     xp, (d, squares, safe) = namespace(x), _unscaled(x, axes)
-    return branch(
-        safe, lambda: reusing(d, "divide", xp.sqrt(squares)), _scaled_direction, x, axes=axes
-    )
+    norm = xp.sqrt(xp.where(squares == 0, 1, squares))
+    return branch(safe, lambda: reusing(d, "divide", norm), _scaled_direction, x, axes=axes)

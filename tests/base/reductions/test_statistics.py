@@ -30,6 +30,12 @@ def test_constant_input(route, f):
     assert not gradient(route, f, x, axis=1).any()
 
 
+@pytest.mark.parametrize("scale", [1, 2.0**-35, 2.0**-37, 2.0**-42, 2.0**-60])
+def test_a_constant_row_beside_one_that_differs_by_an_ulp(scale):
+    x = np.float32([[0.3, 0.3], [1, 1 + 2.0**-23]]) * np.float32(scale)
+    np.testing.assert_allclose(gradient("jit", std, x, axis=1), [[0, 0], [-0.5, 0.5]], rtol=1e-6)
+
+
 def test_hessian():
     assert np.isnan(hessian("torch", std, np.full(3, 0.1))).all()
     u = (X - X.mean()) / X.std() / 7**0.5
