@@ -3,6 +3,7 @@
 import multiprocessing
 import subprocess
 import sys
+import threading
 from unittest import mock
 
 import jax
@@ -333,7 +334,7 @@ def threaded_total():
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_threads_share_the_work_and_survive_fork(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    with mock.patch.object(runs.threading, "Thread", wraps=runs.threading.Thread) as thread:
+    with mock.patch.object(threading, "Thread", wraps=threading.Thread) as thread:
         assert threaded_total() == 9e6
     assert thread.call_count == 2
     with multiprocessing.get_context("fork").Pool(1) as pool:
@@ -363,3 +364,21 @@ def test_each_thread_scans_in_its_own_memory():
     eagerly = mock.patch.object(runs, "_WORK_OF_A_THREAD", 1)
     with mock.patch.dict("os.environ", OMP_NUM_THREADS="4"), eagerly, compiled():
         assert_array_equal(scanned(x)[0], scanned.__wrapped__(x)[0])
+
+
+def test_torchs_threads_have_their_own_scratch_and_survive_fork():
+    code = """
+import os, signal, numpy as np, torch
+from rules.authoring import fused, namespace
+torch.set_num_threads(3)
+f = fused(rows=True)(lambda x: namespace(x).cumulative_sum(x, axis=-1) * x)
+x = np.random.default_rng(0).integers(9, size=(3000, 1001)) * 1.0
+def agrees():
+    return np.array_equal(f(torch.from_numpy(x)).numpy(), x.cumsum(-1) * x)
+assert agrees()
+if not os.fork():
+    signal.alarm(60)
+    os._exit(not agrees())
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

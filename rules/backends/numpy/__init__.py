@@ -8,6 +8,7 @@ import cmath
 import functools
 import math
 import os
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -325,3 +326,21 @@ def empty(shape: Sequence[int], dtype: Any, order: Sequence[int]) -> Array:
 def threads() -> int:
     """How many threads a compiled kernel may use. NumPy's BLAS follows the same variable."""
     return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or os.cpu_count() or 1)
+
+
+def in_threads(function: Any, table: Array, count: int, kept: Any) -> None:
+    """Call a C function on the address of `table`, in up to `count` threads at once.
+
+    `kept` stays alive until they end, even if the caller is interrupted. They last for one call,
+    so none is lost in a `fork`.
+    """
+
+    def work(kept: Any) -> None:
+        function(table.ctypes.data)
+
+    others = [threading.Thread(target=work, args=[kept]) for _ in range(count - 1)]
+    for thread in others:
+        thread.start()
+    work(kept)
+    for thread in others:
+        thread.join()

@@ -20,7 +20,7 @@ from rules.backends.symbolic.codegen import Function, scalar_type
 from rules.backends.symbolic.graph import BOOL, Node, ancestors, constant
 from rules.backends.symbolic.symbols import Symbol
 
-HEADER = ("claimed", "items", "chunk", "length", "blocks", "middle", "last")
+HEADER = ("claimed", "started", "scratch", "items", "chunk", "length", "blocks", "middle", "last")
 OUTER = 3
 
 _CHEAP = 12
@@ -40,9 +40,9 @@ def inputs_of(dtype: Any, shape: tuple[int, ...], operand: int, long: bool) -> S
 
 
 class Kernel(Function):
-    """The function `kernel(table, scratch)`, which computes the results from the arguments.
+    """The function `kernel(table)`, which computes the results from the arguments.
 
-    The scratch memory belongs to one thread, and has 8 bytes for each entry of `spare` long rows.
+    Each thread takes its own scratch memory, of 8 bytes for each entry of `spare` long rows.
     """
 
     def __init__(self, arguments: Sequence[Symbol], results: Sequence[Symbol]) -> None:
@@ -74,7 +74,13 @@ class Kernel(Function):
             (self.row if self.rows else self.elements)(item, stores)
 
     def text(self) -> str:
-        start = ["define void @kernel(ptr %table, ptr %scratch) nounwind {", "entry:"]
+        start = [
+            "define void @kernel(ptr %table) nounwind {",
+            "entry:",
+            f"%started = getelementptr i64, ptr %table, i64 {HEADER.index('started')}",
+            "%thread = atomicrmw add ptr %started, i64 1 monotonic",
+            f"%rows = mul i64 %thread, {self.spare}",
+        ]
         return "\n".join([*start, *self.allocations, *self.lines, "ret void", "}", *self.globals])
 
     def field(self) -> str:
@@ -276,9 +282,11 @@ class Kernel(Function):
         return self.names[node]
 
     def spare_row(self) -> str:
-        offset = self.let(f"mul i64 {self.header['length']}, {self.spare}")
+        row = self.let(f"add i64 %rows, {self.spare}")
+        offset = self.let(f"mul i64 {self.header['length']}, {row}")
+        scratch = self.let(f"inttoptr i64 {self.header['scratch']} to ptr")
         self.spare += 1
-        return self.let(f"getelementptr i64, ptr %scratch, i64 {offset}")
+        return self.let(f"getelementptr i64, ptr {scratch}, i64 {offset}")
 
     def _scan(self, node: Node) -> str:
         """The address of a running sum or product, which is taken in sequence, as on arrays."""

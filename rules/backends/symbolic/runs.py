@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import math
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,8 +14,8 @@ from rules.backends.symbolic.control import leaves, mapped
 from rules.backends.symbolic.kernels import OUTER, Kernel, inputs_of
 from rules.backends.symbolic.symbols import Moved, Symbol, refuse
 
-_WORK_OF_A_THREAD = 1 << 22
-"""Starting a thread takes about as long as a tenth of this many operations."""
+_WORK_OF_A_THREAD = 1 << 21
+"""Starting a thread takes about as long as a fifth of this many operations."""
 
 _SHORT = 64
 """An inner axis shorter than this wastes lanes, so a longer one takes its place."""
@@ -42,7 +41,7 @@ def _machine_code(text: str) -> Any:
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
     function: Any = signature(engine.get_function_address("kernel"))
     function.engine = engine  # It owns the code.
     return function
@@ -107,10 +106,10 @@ class Program:
             return backend.empty(shape, y.dtype, axes)
 
         results = mapped(allocated, self.results)
-        self._run([*xs, *map(backend.shared_with_numpy, leaves(results))], order, backend.threads())
+        self._run([*xs, *map(backend.shared_with_numpy, leaves(results))], order, backend)
         return results
 
-    def _run(self, arrays: list[Array], order: list[int], threads: int) -> None:
+    def _run(self, arrays: list[Array], order: list[int], backend: Any) -> None:
         ndim, shape = len(order), arrays[0].shape
         strides = [[x.strides[a] for a in order] for x in arrays]
         axes = _merged([shape[a] for a in order], strides)
@@ -125,26 +124,15 @@ class Program:
         extra, outer = axes[:-OUTER], axes[-OUTER:]
         blocks = 1 if self.rows else -(-length // self.size)
         count = math.prod(n for n, _ in outer)
-        threads = min(threads, max(1, count * length * self.weight // _WORK_OF_A_THREAD))
-        header = [0, count * blocks, max(1, count * blocks // (8 * threads)), length, blocks]
-        scratch = np.empty((min(threads, count * blocks), self.spare * length))
+        items, work = count * blocks, count * length * self.weight
+        threads = max(1, min(backend.threads(), items, work // _WORK_OF_A_THREAD))
+        scratch = np.empty((threads, self.spare * length))
+        chunk = max(1, items // (8 * threads))
+        header = [0, 0, scratch.ctypes.data, items, chunk, length, blocks]
         for index in np.ndindex(*[n for n, _ in extra]):
             table = [*header, outer[1][0], outer[2][0]]
             for k, x in enumerate(arrays):
                 start = x.ctypes.data + sum(i * steps[k] for i, (_, steps) in zip(index, extra))
                 table += [start, *[steps[k] for _, steps in outer], inner[k], *x.strides[ndim:]]
                 table.append(_is_packed(x, ndim, inner[k]))
-            self._share(np.array(table, np.int64), arrays, scratch)
-
-    def _share(self, table: Array, arrays: list[Array], scratch: Array) -> None:
-        """A thread for each row of `scratch`. They last one call, so none is lost in a `fork`."""
-
-        def work(arrays: list[Array], own: Array) -> None:  # They outlive an interrupted caller.
-            self.function(table.ctypes.data, own.ctypes.data)
-
-        others = [threading.Thread(target=work, args=[arrays, own]) for own in scratch[1:]]
-        for thread in others:
-            thread.start()
-        work(arrays, scratch[0])
-        for thread in others:
-            thread.join()
+            backend.in_threads(self.function, np.array(table, np.int64), threads, (arrays, scratch))

@@ -35,6 +35,7 @@ from rules.backends.torch.branching import (
 from rules.backends.torch.buffers import reusing
 from rules.backends.torch.host import call_on_host, device, tie, to_numpy
 from rules.backends.torch.masks import fold_true, take_rows, zeroed
+from rules.backends.torch.openmp import in_threads
 from rules.backends.torch.private import (
     is_below_autograd,
     is_pulled_back,
@@ -55,6 +56,7 @@ __all__ = [
     "has_values",
     "holds_data",
     "in_blocks",
+    "in_threads",
     "indexing",
     "is_pulled_back",
     "linalg",

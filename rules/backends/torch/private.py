@@ -14,6 +14,7 @@ from torch.utils import _pytree, checkpoint
 from rules.backends.torch.names import name_of, named
 
 try:
+    EXTENSION = torch._C.__file__
     _register_namedtuple = _pytree._register_namedtuple
     transforms_active = torch._C._are_functorch_transforms_active
     any_autocast_enabled = torch._C._is_any_autocast_enabled
