@@ -59,3 +59,11 @@ def middle_pair(x: Array) -> tuple[Array, Array]:
 
 def softmax_product(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
     return p * (v - jnp.sum(p * v, axes, keepdims=True))
+
+
+def with_nan_of(m: Array, x: Array, axes: tuple[int, ...]) -> Array:
+    """On the CPU, XLA's extremes of large arrays pass over NaN. Its sums do not."""
+    if not jnp.issubdtype(m.dtype, jnp.floating):
+        return m
+    total = jnp.sum(jnp.abs(x), axes, keepdims=m.ndim == x.ndim)
+    return jnp.where(jnp.isnan(total), jnp.nan, m)

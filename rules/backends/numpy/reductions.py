@@ -19,6 +19,7 @@ __all__ = [
     "sums_from_end",
     "take_along_rows",
     "widest",
+    "with_nan_of",
 ]
 
 
@@ -84,3 +85,8 @@ def log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
 def softmax_product(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
     """p (v - Σ p v), which is the Jacobian of softmax applied to v, if p is softmax's value."""
     return p * (v - np.sum(p * v, axes, keepdims=True))
+
+
+def with_nan_of(m: Array, x: Array, axes: tuple[int, ...]) -> Array:
+    """The `max` or `min` m of `x` over these axes, made NaN wherever `x` has one along them."""
+    return m

@@ -142,3 +142,7 @@ def sums_from_end(x: Array) -> Array:
 
 def widest(x: Array) -> Any:
     return np.dtype(np.float64)
+
+
+def with_nan_of(m: Array, x: Array, axes: tuple[int, ...]) -> Array:
+    return m

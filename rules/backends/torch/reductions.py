@@ -64,3 +64,7 @@ def softmax_product(p: Array, v: Array, axes: tuple[int, ...]) -> Array:
     if len(axes) == 1:
         return softmax_backward(v, p, axes[0], p.dtype)
     return p * (v - (p * v).sum(axes, keepdim=True))
+
+
+def with_nan_of(m: Array, x: Array, axes: tuple[int, ...]) -> Array:
+    return m

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from rules._internal import routines
 from rules.authoring import (
     Array,
     Axes,
@@ -59,7 +60,8 @@ def _extreme(name: str, x: Numeric, axis: Axes, keepdims: bool) -> Array:
     over, x = Reduction(name, x, axis, keepdims), ordered(name, x)
     if not over.count:
         raise ValueError(f"{name}: cannot reduce over an empty axis, in shape {tuple(x.shape)}")
-    return getattr(namespace(x), name)(x, axis=over.axes, keepdims=keepdims)
+    y = getattr(namespace(x), name)(x, axis=over.axes, keepdims=keepdims)
+    return routines.with_nan_of(y, x, over.axes)
 
 
 @primitive

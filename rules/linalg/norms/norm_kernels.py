@@ -84,14 +84,6 @@ def extreme(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     return xp.where(p > 0, xp.max(a, axis=axes, keepdims=True), xp.min(a, axis=axes, keepdims=True))
 
 
-def _or_nan(m: Array, x: Array, axes: tuple[int, ...]) -> Array:
-    """`m`, or NaN where `x` has one. XLA's extremes of large arrays pass over it; sums do not."""
-    if routines.has_values(x):
-        return m
-    xp = namespace(x)
-    return xp.where(xp.isnan(routines.accurate_sum(xp.abs(x), axes)), xp.nan, m)
-
-
 def _divisor(m: Array, p: Numeric) -> Array:
     """`m` where dividing by it helps. Powers up to 1 stay in range as they are."""
     xp = namespace(m)
@@ -146,7 +138,9 @@ def scaled_norm(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     y = m * _root(_sum_of_powers(_ratio(xp.abs(x), m), p, axes), p)
     if type(p) is float:
         return y
-    return xp.where(p == 0, _count(x, axes), xp.where(xp.isinf(p), _or_nan(dominant, x, axes), y))
+    return xp.where(
+        p == 0, _count(x, axes), xp.where(xp.isinf(p), routines.with_nan_of(dominant, x, axes), y)
+    )
 
 
 # Within these, no square and no ratio leaves the range of float32.
@@ -189,7 +183,7 @@ def magnitude(x: Array, p: Numeric, axes: tuple[int, ...]) -> Array:
     if p == 1:
         return routines.accurate_sum(xp.abs(x), axes)
     if math.isinf(p):
-        return _or_nan(extreme(x, p, axes), x, axes)
+        return routines.with_nan_of(extreme(x, p, axes), x, axes)
     x, is_batch = as_array(x), len(axes) < x.ndim
     return with_repair(
         _unscaled_norm, scaled_norm, x, heavy=True, entrywise=is_batch, p=p, axes=axes
