@@ -11,6 +11,7 @@ x is multiplied by `unit_of`, once for each x, so that it stays in range.
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -170,7 +171,7 @@ def _power_series(v: Array, x: Array, wrt: str) -> tuple[Jet, Array]:
 def log_factorials(v: Array, wrt: str) -> list[Array]:
     """log Γ(1 + v), and as many of its derivatives as `wrt` needs."""
     value = namespace(v).where(v < 1e-3, horner(_LOG_FACTORIAL, v), routines.gammaln(1 + v))
-    derivatives = [routines.digamma, functools.partial(higher_polygamma, n=1)]
+    derivatives: list[Any] = [routines.digamma, functools.partial(higher_polygamma, n=1)]
     return [value, *[f(1 + v) for f in derivatives[: wrt.count("v")]]]
 
 

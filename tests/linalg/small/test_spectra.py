@@ -262,7 +262,7 @@ def test_compiled_rules_of_matrices_that_lapack_decomposes(name, shape):
     A = np.random.default_rng(0).normal(size=(5, *shape))
     f = {**FUNCTIONS, "svd": lambda A: linalg.svd(A, full_matrices=False).U ** 2}[name]
     y_bar = weights(f(A).shape)
-    with compiled():
+    with compiled(expected=min(shape) > 1):  # The sizes that compile start at 2.
         long = gradient("autograd", f, lengthened(A), y_bar=lengthened(y_bar))
     assert_same(long, gradient("autograd", f, A, y_bar=y_bar))
 
