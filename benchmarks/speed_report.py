@@ -64,6 +64,7 @@ def write(results, overheads, device):
     parts = {**_verdicts(usual), "overheads": overheads}
     if device == "cpu":
         parts["tracing"] = tracing.table()
+        parts["plot"] = "![Native time over our time for every workload](speed.png)"
     page = DOCS / ("speed.md" if device == "cpu" else f"speed-{device}.md")
     text = page.read_text() if device == "cpu" else "\n\n".join(parts.values())
     for name, part in parts.items():
