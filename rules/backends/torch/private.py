@@ -217,6 +217,8 @@ def uncompiled(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def has_tangent(x: torch.Tensor) -> bool:
+    if is_below_autograd():  # There, asking for a tangent can trip one of torch's assertions.
+        return False
     if x.layout is not torch.strided and not x.is_nested:
         return False  # A sparse tensor can have none, and torch raises if asked for it.
     with set_forward_grad_enabled(True):

@@ -3,9 +3,10 @@
 import pytest
 import torch
 
+import rules
 from rules import fixed_point, root
 from rules.backends.torch import buffers
-from rules.linalg import eigsh, lu
+from rules.linalg import eigsh, lu, solve
 from tests.support.flat import Flat, is_data
 from tests.support.libraries import to
 from tests.support.samples import SAMPLES, name_of
@@ -42,3 +43,22 @@ def test_an_empty_matrix_is_permuted_by_the_identity():
     A, v = torch.ones(3, 0), torch.tensor([1.0, 2, 3])
     push = torch.func.linearize(lambda v: lu(A).P @ v, v)[1]
     torch.testing.assert_close(push(v), v)
+
+
+@pytest.mark.filterwarnings("ignore:Attempted to insert a get_attr")
+def test_a_users_rule_that_calls_one_of_our_operators():
+    @rules.primitive
+    def solved(A, b):
+        return solve(A, b)
+
+    @rules.rrule.register(solved)
+    def _(A, b):
+        return rules.rrule(solve, A, b)
+
+    A, b = torch.tensor([[2.0, 1], [0, 4]]), torch.tensor([1.0, 2])
+
+    def gradient(f):
+        return torch.func.grad(lambda A: (f(A, b) ** 2).sum())
+
+    expected = torch.func.jvp(gradient(torch.linalg.solve), (A,), (A.T,))[1]
+    torch.testing.assert_close(torch.func.linearize(gradient(solved), A)[1](A.T), expected)
