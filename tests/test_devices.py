@@ -136,6 +136,8 @@ def test_eagerly_away_from_the_default_device(f, traffic):
             inputs = [to("torch", factor * x if is_data(x) else x) for x in call.points]
             expected = results(call, inputs)
             got, seen = traffic(functools.partial(results, call, inputs))
+            if "copies" in seen:  # The CPU may have skipped the method that needs a constant.
+                got, seen = traffic(functools.partial(results, call, inputs))
             for x, y in zip(got, expected, strict=True):
                 assert x.is_cpu and torch.allclose(x, y, 1e-4, 1e-5, equal_nan=True)
             found |= seen
