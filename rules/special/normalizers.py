@@ -118,6 +118,25 @@ def _careful_softmax(x: Array, axes: tuple[int, ...]) -> Array:
     return e / total_of(e, axes)
 
 
+def _is_traced(x: Array) -> bool:
+    return not (routines.has_values(x) or is_complex(x) or 0 in x.shape)
+
+
+def _traced_total(x: Array, peak: Array, axes: tuple[int, ...]) -> Array:
+    """Σ exp(x - peak). XLA fuses exp into the sum only if no `where` comes before it."""
+    xp = namespace(x)
+    return branch(
+        xp.isfinite(peak),
+        lambda: total_of(xp.exp(x - peak), axes),
+        lambda: total_of(xp.exp(excess_over(x, peak)), axes),
+    )
+
+
+def _traced_softmax(x: Array, axes: tuple[int, ...]) -> Array:
+    s, peak = below_peak(x, axes)
+    return namespace(x).exp(s) / _traced_total(x, peak, axes)
+
+
 @primitive
 def softmax(x: Numeric, axis: Option = None) -> Numeric:
     """exp(x) over its sum along the given axes.
@@ -129,6 +148,8 @@ def softmax(x: Numeric, axis: Option = None) -> Numeric:
     z, axes = operand("softmax", x, axis)
     if _is_compiled(axes, z):
         return narrowed(_on_rows(z, formula=_careful_softmax), x)
+    if _is_traced(z):
+        return narrowed(_traced_softmax(z, axes), x)
     if not is_quick(z, axes):
         return narrowed(_careful_softmax(z, () if 0 in z.shape else axes), x)
     p = routines.softmax(z, axes)
@@ -254,6 +275,16 @@ def _careful_log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
     return reusing(s, "subtract", log_total(s, axes))
 
 
+def _traced_log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
+    s, peak = below_peak(x, axes)
+    total = _traced_total(x, peak, axes)
+    return s - branch(
+        total > math.e,
+        lambda: namespace(x).log(total),
+        lambda: log_total(excess_over(x, peak), axes),
+    )
+
+
 @primitive
 def log_softmax(x: Numeric, axis: Option = None) -> Numeric:
     """The logarithm of `softmax`, accurate in value and derivative where that is near 0 or 1.
@@ -265,6 +296,8 @@ def log_softmax(x: Numeric, axis: Option = None) -> Numeric:
         return narrowed(z, x)
     if _is_compiled(axes, z, log=True):
         return narrowed(_on_rows(z, formula=_careful_log_softmax), x)
+    if _is_traced(z):
+        return narrowed(_traced_log_softmax(z, axes), x)
     if not is_quick(z, axes) or count_along(z, axes) > _SHORT:
         return narrowed(_careful_log_softmax(z, axes), x)
     y = routines.log_softmax(z, axes)

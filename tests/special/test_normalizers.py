@@ -1,5 +1,6 @@
 import math
 
+import jax
 import numpy as np
 import pytest
 
@@ -26,6 +27,20 @@ def test_values(library):
     tails = np.log1p(np.exp(-GAPS))
     np.testing.assert_allclose(host(logsumexp(pairs, 1)), tails, rtol=1e-5)
     np.testing.assert_allclose(host(log_softmax(pairs, 1))[:, 0], -tails, rtol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(2, 3), slice(3, 4)])
+@pytest.mark.parametrize("copies", [1, 5000])
+def test_values_under_jit(rows, copies):
+    x, shares = (np.tile(a, (copies, 1)) for a in (EDGES[rows], SHARES[rows]))
+    p, log_p = jax.jit(lambda x: (softmax(x, 1), log_softmax(x, 1)))(x)
+    np.testing.assert_allclose(p, shares)
+    np.testing.assert_allclose(np.exp(log_p), shares)
+
+
+def test_a_confident_row_under_jit():
+    got = jax.jit(lambda x: log_softmax(x, 1))(PAIRS)[:, 0]
+    np.testing.assert_allclose(got, -np.log1p(np.exp(-GAPS)), rtol=1e-5)
 
 
 @pytest.mark.parametrize("route", ROUTES)
