@@ -243,8 +243,13 @@ def covariance(p: Array, v: Array, *, axes: tuple[int, ...]) -> Array:
     xp = namespace(p, v)
     if not is_quick(p, axes):
         # A row of p is NaN throughout or nowhere, so one mask for each row is guard enough.
-        y = routines.softmax_product(p, v - total_of(p * v, axes), axes)
-        return xp.where(total_of(xp.abs(v), axes) == 0, 0, y)
+        mean = total_of(p * v, axes)
+        finite = xp.isfinite(mean)
+        if _is_traced(p):
+            masked = branch(finite, lambda: ~finite, lambda: total_of(xp.abs(v), axes) == 0)
+        else:  # A branch would wait for the device.
+            masked = total_of(xp.abs(v), axes) == 0
+        return xp.where(masked, 0, routines.softmax_product(p, v - mean, axes))
     return branch(
         xp.max(p, axis=axes, keepdims=True) < 0.875,
         lambda: routines.softmax_product(p, v, axes),
