@@ -30,7 +30,6 @@ from rules.authoring import (
     conj,
     eye_like,
     is_complex,
-    matmul,
     namespace,
     promote,
     real_part,
@@ -38,7 +37,8 @@ from rules.authoring import (
     widened,
 )
 from rules.linalg.norms import distance_loops as loops
-from rules.linalg.norms.close_pairs import Centred, as_real, by_products
+from rules.linalg.norms.close_pairs import as_real, by_products
+from rules.linalg.norms.distance_centres import Centred, Clustered, floor
 from rules.linalg.norms.norm_kernels import gradient, magnitude, scaled_gradient, scaled_norm
 
 BLOCK = 1 << 19
@@ -111,12 +111,10 @@ def distances(x: Array, y: Array, p: Any, skip_diagonal: bool = False) -> Array:
         return loops.distances(x, y, p=p)
     if not _use_products(x, y, p):
         return by_rows(lambda delta: magnitude(delta, p, _LAST)[..., 0], x, y)
-    xp = namespace(x)
 
     def product(c: Centred) -> tuple:
-        left = xp.concat([-2 * c.x, c.xx, xp.ones_like(c.xx)], axis=-1)
-        squares = matmul(left, xp.concat([c.y, xp.ones_like(c.yy), c.yy], axis=-1).mT)
-        if skip_diagonal and c.is_about_mean:  # Otherwise these are only some of the rows.
+        squares = c.squares()
+        if skip_diagonal:
             squares = reusing(squares, "add", reusing(eye_like(squares), "multiply", c.x.shape[-1]))
         D = reusing(squares, "sqrt")
         return D, lambda keep: keep(reusing(D, "multiply", c.unit))
@@ -190,14 +188,16 @@ def squares(x: Array, y: Array) -> Array:
     return reusing(D, "multiply", D)
 
 
-def _separations(c: Centred, S: Array) -> Array:
+def _separations(c: Centred, S: Array, tangent: Array) -> Array:
     """The distances divided by `c.unit`, from their squares S.
 
     One whose square overflowed may still belong to a close pair, so it is given as 0 and gets
     redone. So does a pair far closer than `c.unit`, whose offsets times a tangent could underflow.
     """
     xp = namespace(S)
-    c.near = c.near + xp.finfo(S.dtype).eps
+    # A whole cluster may be that close, so then it pays to look at the tangent.
+    if not (isinstance(c, Clustered) and surely((xp.abs(tangent) > floor(S)) | (tangent == 0))):
+        c.near = c.near + xp.finfo(S.dtype).eps
     D = reusing(xp.sqrt(S), "multiply", c.per_column)
     return D if surely(xp.isfinite(xp.max(D, axis=-1))) else xp.where(xp.inf == D, 0, D)
 
@@ -212,7 +212,7 @@ def summed(x: Array, y: Array, W: Array, S: Array) -> Array:
         )
 
     def product(c: Centred, W: Array, S: Array) -> tuple:
-        return _separations(c, S), lambda keep: _from_real(c.summed(keep(W)) * c.unit, x)
+        return _separations(c, S, W), lambda keep: _from_real(c.summed(keep(W)) * c.unit, x)
 
     def term(delta: Array, at: Callable[..., Array], W: Array, S: Array) -> Array:
         return strong_product(at(W), delta)
@@ -225,7 +225,7 @@ def projected(x: Array, y: Array, u: Array, S: Array) -> Array:
         return by_rows(lambda delta, u: _dot(delta, u[..., None, :])[..., 0], x, y, u)
 
     def product(c: Centred, u: Array, S: Array) -> tuple:
-        return _separations(c, S), lambda keep: keep(c.projected(as_real(u)) * c.unit)
+        return _separations(c, S, u), lambda keep: keep(c.projected(as_real(u)) * c.unit)
 
     return by_products(product, lambda delta, at, u, S: _dot(delta, at(u, rows=True)), x, y, u, S)
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rules import NoTangent, frule, rrule
 from rules.linalg import cdist, pdist, sqdist
-from rules.linalg.norms import close_pairs, distance_kernels
+from rules.linalg.norms import close_pairs, distance_centres, distance_kernels
 from tests.support.fusion import compiled, on_arrays
 from tests.support.libraries import gradient, host, to
 from tests.support.samples.table import normal
@@ -218,7 +218,7 @@ def redone(monkeypatch):
         return add_pairs(total, flags, *args, **options)
 
     monkeypatch.setattr(close_pairs, "add_pairs", counting)
-    monkeypatch.setattr(close_pairs, "_OVERHEAD", 0)  # So that clusters this small are worth it.
+    monkeypatch.setattr(distance_centres, "_OVERHEAD", 0)  # So that small clusters are worth it.
     with on_arrays():
         yield counts
 
@@ -330,6 +330,33 @@ def test_a_batch_with_different_clusters(route, redone):
     check(route, x, y)
     assert sum(redone) < 400
     check_squares_and_pairs(route, x, y)
+    assert sum(redone) < 800
+
+
+@pytest.mark.parametrize("route", EAGER)
+@pytest.mark.parametrize("width", [1e-5, 0.03, 0.15])
+@pytest.mark.parametrize("weight", [1, 1e36, 1e-30])
+def test_close_pairs_between_clusters(route, width, weight, redone):
+    """Points along the line between two clusters are close, but belong to different centres."""
+    places = normal(4, 24, seed=2)
+    x, y = (places[np.arange(90) % 4] + width * normal(90, 24, seed=seed) for seed in (0, 1))
+    for z, reach in (x, 0.1), (y, 0.12):
+        z[1::4] = places[0] + np.linspace(0.5 - reach, 0.5 + reach, 23)[:, None] * (
+            places[2] - places[0]
+        )
+    x, y = np.float32(x), np.float32(y)
+    assert isinstance(distance_centres.centred(x, y), distance_centres.Clustered)
+    check(route, x, y, weight=weight)
+
+
+@pytest.mark.parametrize("weight", [1, 1e-34])
+def test_squares_beside_distant_padding(weight, redone):
+    x, y = np.float32(normal(70, 24)), np.float32(normal(61, 24, seed=1))
+    x[30:] = y[30:] = 1e12
+    W = np.zeros((70, 61), "f")
+    W[:30, :30] = weight * normal(30, 30)
+    want = 2 * (W[..., None] * (np.float64(x)[:, None] - y)).sum(1)
+    assert_allclose(rrule(sqdist, x, y)[1](W)[1], want, atol=1e-5 * abs(want).max())
 
 
 def test_repeated_points_under_jit():
