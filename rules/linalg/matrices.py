@@ -30,11 +30,6 @@ def largest_entry(A: Array) -> Array:
     return xp.max(xp.abs(A), axis=(-2, -1), keepdims=True)
 
 
-def count_in_rows(flags: Array) -> Array:
-    """How many flags are set in each row, as a column."""
-    return namespace(flags).count_nonzero(flags, axis=-1, keepdims=True)
-
-
 def epsilon(x: Array) -> float:
     """The machine epsilon of x's precision."""
     return float(namespace(x).finfo(x.dtype).eps)

@@ -13,19 +13,21 @@ from rules.linalg.solves.triangular import over_triangle
 from rules.linalg.systems import stands_out
 from rules.linalg.ties.factors import generic
 from rules.linalg.ties.higher_orders import nan_derivative
-from rules.linalg.ties.rounding import SPOILED, column_sizes
+from rules.linalg.ties.rounding import SPOILED, column_sizes, root_mean_square
 
 
 def _verdict(A_bar: Array, right: Array, lost: Array, left_bar: Any, right_bar: Any) -> Array:
     """0, or NaN for each matrix whose gradient is spoiled."""
     xp, d, unit = namespace(A_bar), lost.shape[-1], largest_entry(right)
-    rows = column_sizes(right.mT) * right.shape[-1] ** 0.5
+    rows = root_mean_square(right, -1).mT * right.shape[-1] ** 0.5
     lefts = xp.zeros_like(rows) if is_zero(left_bar) else column_sizes(detach(left_bar))
-    rights = xp.zeros_like(rows) if is_zero(right_bar) else column_sizes(detach(right_bar).mT)
+    rights = (
+        xp.zeros_like(rows) if is_zero(right_bar) else root_mean_square(detach(right_bar), -1).mT
+    )
     # A few generic rows, of the size of the rounding, show what the division makes of it.
     noise = epsilon(right) * (lefts + largest_entry(rights) * rows)[..., :d]
     errors = over_triangle(noise * generic(right, 4, d), adjoint(right[..., :d, :d]), lower=True)
-    error, size = [column_sizes(column_sizes(M).mT) for M in (errors, A_bar)]
+    error, size = [root_mean_square(M, (-2, -1)) for M in (errors, A_bar)]
     # A loss of the factors beyond the rank, which are arbitrary, has a pole or a kink here.
     pole = size > 100 * (
         largest_entry(rights) + largest_entry(lefts) / xp.where(unit == 0, 1, unit)

@@ -13,4 +13,5 @@ The rules call these:
 
 `guards` asks `rounding` whether the values are well apart. Only if they are not does it go on to
 `quotients`, which restores what was dropped, and `losses`, which recognizes the form of the loss.
+`counting` reduces their flags.
 """

@@ -22,9 +22,10 @@ from rules.authoring import (
     real_dtype,
 )
 from rules.linalg.gaps import degenerate, equal_values, negligible, resolution, surely_apart
-from rules.linalg.matrices import adjoint, count_in_rows, epsilon
+from rules.linalg.matrices import adjoint, epsilon
 from rules.linalg.small.entrywise import fused_if_small
 from rules.linalg.small.stacks import matmul
+from rules.linalg.ties.counting import count_in_rows
 
 
 def generic(like: Array, m: int, n: int, seed: int = 0) -> Array:
@@ -67,22 +68,20 @@ def moved_apart(w: Array, split: bool | float, *, from_zero: bool = False) -> Ar
     return xp.max(xp.where(places >= 0, below + places * step, -xp.inf), axis=-1)
 
 
-def _rotation(V: Array, pairs: Array, seed: int = 0) -> Array:
-    """A small skew-Hermitian matrix that is zero outside the symmetric mask `pairs`."""
+def _rotation(V: Array, pairs: Array, seed: int = 0, *, alone: bool = False) -> Array:
+    """A small skew-Hermitian matrix that is zero outside the symmetric mask `pairs`.
+
+    Unless `alone`, it is also zero for a value that is paired only with itself.
+    """
     xp = namespace(V)
     counts = cast(count_in_rows(pairs), real_dtype(V))
     angles = xp.sqrt(epsilon(V) / xp.clip(xp.maximum(counts, counts.mT), min=1.0))
     Z = xp.triu(generic(V, V.shape[-1], V.shape[-1], seed))
-    return xp.where(pairs, (Z - adjoint(Z)) * angles, 0)
-
-
-def _others(pairs: Array) -> Array:
-    """The mask, less the diagonal entries of values that are tied to no other."""
-    return pairs & (count_in_rows(pairs) > 1)
+    return xp.where(pairs if alone else pairs & (counts > 1), (Z - adjoint(Z)) * angles, 0)
 
 
 def _rotated_eigenvectors(V: Array, w: Array) -> Array:
-    return V + matmul(V, _rotation(V, _others(equal_values(w))))
+    return V + matmul(V, _rotation(V, equal_values(w)))
 
 
 @fused_if_small(ndim=1)
@@ -106,13 +105,13 @@ def real_entries(V: Array) -> Array:
 
 def _rotated_general(V: Array, w: Array) -> Array:
     """The matrix of cotangents need not be Hermitian, so the rotation is not unitary either."""
-    xp, pairs = namespace(V), _others(equal_values(w))
+    xp, pairs = namespace(V), equal_values(w)
     T = xp.real(_rotation(V, pairs))
     U = V + matmul(V, cast(T + xp.triu(T), V.dtype))
     pivots = xp.sum(xp.where(real_entries(V), U, 0), axis=-2, keepdims=True)
     pivots = xp.where(xp.real(pivots) < 0, -pivots, pivots)
     U = U * (conj(pivots) / abs(pivots) / xp.linalg.vector_norm(U, axis=-2, keepdims=True))
-    return xp.where(xp.any(pairs, axis=-2, keepdims=True), U, V)
+    return xp.where(count_in_rows(pairs).mT > 1, U, V)
 
 
 def rotated_general(w: Array, V: Array) -> Array:
@@ -126,10 +125,9 @@ def _rotated_singular(U: Array, s: Array, seed: int, square: bool) -> Array:
     """U and V rotate alike at a repeated value, and each in its own way at zero."""
     xp, (m, n), k = namespace(U), U.shape[-2:], s.shape[-1]
     zero = negligible(s)[..., None, :]
-    both = zero & zero.mT
     U1 = U[..., :k]
-    T = _rotation(U1, _others(equal_values(s) & ~zero & ~zero.mT))
-    T = T + _rotation(U1, both if is_complex(U) else _others(both), seed)
+    T = _rotation(U1, equal_values(s) & ~zero & ~zero.mT)
+    T = T + _rotation(U1, zero & zero.mT, seed, alone=is_complex(U))
     U1_rotated = U1 + matmul(U1, T)
     if square:
         return U1_rotated

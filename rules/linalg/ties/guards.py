@@ -16,6 +16,7 @@ from rules.linalg.gaps import means_over_ties, negligible, steps_between, steps_
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
 from rules.linalg.small.entrywise import fused_if_small
 from rules.linalg.systems import nan_unless
+from rules.linalg.ties.counting import throughout
 from rules.linalg.ties.higher_orders import (
     gap_quotients,
     is_whole,
@@ -177,7 +178,7 @@ def _restore_singular(
     scales = xp.minimum(local_scales(U, s), local_scales(Vh.mT, s))
     judge = Judge(s, b, F + G, sizes)
     ignored = ignores_cluster(judge.values, alike, apart)
-    one_sided = xp.all(abs(alike) == abs(apart), axis=(-2, -1), keepdims=True)
+    one_sided = throughout(abs(alike) == abs(apart))
     lasting = lasting_ties(judge.values, adjoint(Vh), alike, one_sided)
 
     # F pairs each value with another, G with the negative of another, and the rest with zero.

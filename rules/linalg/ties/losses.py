@@ -6,9 +6,10 @@ equal to rounding. `quotients` says what follows from each form.
 
 from typing import NamedTuple
 
-from rules.authoring import Array, conj, matmul, namespace, real_part
+from rules.authoring import Array, conj, eye_like, matmul, namespace, real_part
 from rules.linalg.gaps import EQUAL_WITHIN, equal_values, gaps
-from rules.linalg.matrices import adjoint, count_in_rows, diagonal_of, largest_entry
+from rules.linalg.matrices import adjoint, diagonal_of, largest_entry
+from rules.linalg.ties.counting import anywhere, count, count_in_rows, throughout
 from rules.linalg.ties.rounding import Quotients, Values, column_sizes
 
 
@@ -24,10 +25,6 @@ class Estimate(NamedTuple):
 def close_fit(eps: float) -> float:
     """The relative misfit below which a fit is no accident."""
     return eps**0.5 / 32
-
-
-def _count(flags: Array) -> Array:
-    return namespace(flags).count_nonzero(flags, axis=(-2, -1), keepdims=True)
 
 
 def _line(run: Array, rise: Array) -> tuple[Array, Array]:
@@ -50,7 +47,7 @@ def is_uneven(values: Values, q: Quotients, tied: Array) -> Array:
     # Three or more values show a symmetric function of any curvature, by lying on a line.
     _, misfit = _line(xp.where(tied, gap, 0), xp.where(tied, q.change, 0))
     straight = (misfit <= rounding) & (count_in_rows(tied) > 2)
-    rows = xp.any(tied & differs, axis=-1, keepdims=True) & ~straight
+    rows = (count_in_rows(tied & differs) > 0) & ~straight
     return xp.where(tied, (rows | rows.mT) & (q.change != 0), differs)
 
 
@@ -61,7 +58,7 @@ def of_one_function(values: Values, X: Array, tied: Array) -> Estimate:
     misfit = abs(N - adjoint(N))
     confirmed = misfit < close_fit(values.eps) * abs(N)
     # In a large cluster, most pairs vouch for those whose diagonal has cancelled.
-    votes, voters = _count(confirmed & tied), _count(tied)
+    votes, voters = count(confirmed & tied), count(tied)
     vouched = tied & (votes > 3 * X.shape[-1]) & (2 * votes > voters) & (N != 0) & (N.mT != 0)
     return Estimate((N + adjoint(N)) / 2, misfit, confirmed | vouched)
 
@@ -72,15 +69,16 @@ def with_an_offset(values: Values, q: Quotients, X: Array, tied: Array) -> Estim
     That adds one number to a cluster's cotangents, so they lie on a line against diag X, and its
     slope takes the place of b / diag X.
     """
-    xp, count, unit = namespace(X), count_in_rows(tied), largest_entry(X)
-    X = X / xp.where(unit == 0, 1, unit)
-    run, rise = xp.where(tied, gaps(real_part(diagonal_of(X))), 0), xp.where(tied, q.change, 0)
+    xp, members, unit = namespace(X), count_in_rows(tied), largest_entry(X)
+    unit = xp.where(unit == 0, 1, unit)
+    diagonal = real_part(diagonal_of(X)) / unit[..., 0]
+    run, rise = xp.where(tied, gaps(diagonal), 0), xp.where(tied, q.change, 0)
     slope, misfit = _line(run, rise)
     # An exact tie may come with a patterned basis, in which only our rotation shows a second term.
-    exact = count_in_rows(q.gap == 0) == count
-    tolerance = xp.where(exact | (count < 5), close_fit(values.eps), 0.01)
-    fits = (count > 2) & (misfit < tolerance * xp.max(abs(rise), axis=-1, keepdims=True))
-    N = X * slope
+    exact = count_in_rows(q.gap == 0) == members
+    tolerance = xp.where(exact | (members < 5), close_fit(values.eps), 0.01)
+    fits = (members > 2) & (misfit < tolerance * xp.max(abs(rise), axis=-1, keepdims=True))
+    N = X / unit * slope
     return Estimate((N + adjoint(N)) / 2, misfit, tied & fits & fits.mT)
 
 
@@ -90,9 +88,9 @@ def slope_rounded_away(values: Values, q: Quotients, X: Array, tied: Array) -> A
     A steep function of the values alone looks alike, but its cotangents keep their order.
     """
     xp, b, ascending = namespace(X), values.b, tied & (q.gap > 0)
-    rises, falls = _count(ascending & (q.change > 0)), _count(ascending & (q.change < 0))
+    rises, falls = count(ascending & (q.change > 0)), count(ascending & (q.change < 0))
     in_order = (rises + falls >= 6) & (rises * falls == 0) & ((b > 0) == (b.mT > 0))
-    no_trace = xp.all(X == 0, axis=-2, keepdims=True) & (values.w[..., None, :] != 0)
+    no_trace = (xp.max(abs(X), axis=-2, keepdims=True) == 0) & (values.w[..., None, :] != 0)
     lost = no_trace & (abs(b) > 0.01 * values.size) & (abs(q.change) > 0.01 * abs(b))
     return (lost | lost.mT) & ~in_order
 
@@ -112,8 +110,10 @@ _LEAST_SIZE = 5
 """A smaller matrix shows the signs of `lasting_ties` by accident too often."""
 
 
-def lasting_ties(values: Values, V: Array, X: Array, one_sided: Array | bool = False) -> Array:
-    """Flags for the pairs of values whose quotient the program is taken to discard.
+def lasting_ties(
+    values: Values, V: Array, X: Array, one_sided: Array | bool = False
+) -> Array | None:
+    """Flags for the pairs of values whose quotient the program is taken to discard, or None.
 
     The cotangents of a loss of several matrix functions, such as the likelihood of a multi-task
     Gaussian process, do not determine the gradient within a cluster. But the rest of the program
@@ -127,45 +127,44 @@ def lasting_ties(values: Values, V: Array, X: Array, one_sided: Array | bool = F
     A loss of `svd` is `one_sided` if it reads U or Vh alone. Where it has a slope in a singular
     value of 0 it has a kink, and so a derivative only at constant rank.
     """
+    if (n := values.w.shape[-1]) < _LEAST_SIZE:
+        return None
     w, tied = values.w[..., None, :], equal_values(values.w)
+    # The values are sorted, one way or the other.
+    least = namespace(w).minimum(w[..., :1], w[..., -1:])
     likelihood, kernel = _is_likelihood(values, X, tied), _is_stationary_kernel(values, V)
     null = abs(w) <= values.resolution
     # The zeros of a computed Gram matrix are rounding. Exact ones suggest a free matrix.
-    rounded = _throughout(count_in_rows(w == w.mT) == 1)
+    rounded = count(gaps(values.w) == 0) == n
     lasting = (
         (null & null.mT & ((likelihood & rounded) | one_sided))
-        | (_decays_into_a_tie(values) & (likelihood | kernel))
-        | (_throughout(count_in_rows(tied) <= 2) & kernel)
+        | (_decays_into_a_tie(values, least) & (likelihood | kernel))
+        | (throughout(count_in_rows(tied) <= 2) & kernel)
     )
-    return lasting & _throughout(w >= -values.resolution) & (w.shape[-1] >= _LEAST_SIZE)
+    return lasting & (least >= -values.resolution)
 
 
-def _throughout(flags: Array) -> Array:
-    return namespace(flags).all(flags, axis=(-2, -1), keepdims=True)
-
-
-def _decays_into_a_tie(values: Values) -> Array:
+def _decays_into_a_tie(values: Values, least: Array) -> Array:
     """Whether the spectrum falls, with no wide gap, to a cluster at 0 or at a small jitter."""
-    xp, w, resolution = namespace(values.w), values.w[..., None, :], values.resolution
-    floor, largest = xp.min(w, axis=-1, keepdims=True), resolution / (EQUAL_WITHIN * values.eps)
-    tied = count_in_rows(w - floor <= resolution)
-    near = count_in_rows(w - floor <= resolution**0.5 * largest**0.5)
-    return (floor < largest / 10) & (tied > 1) & (near > tied)
+    heights, share = values.w[..., None, :] - least, EQUAL_WITHIN * values.eps
+    largest = values.resolution / share
+    tied, near = count(heights <= values.resolution), count(heights <= share**0.5 * largest)
+    return (least < largest / 10) & (tied > 1) & (near > tied)
 
 
 def _is_stationary_kernel(values: Values, V: Array) -> Array:
     """Whether the matrix has a constant diagonal and no negative entry."""
     A, rounding = real_part(matmul(V * values.w[..., None, :], adjoint(V))), values.resolution
-    diagonal = diagonal_of(A)[..., None, :]
-    return _throughout(abs(diagonal - diagonal[..., :1]) <= rounding) & _throughout(-rounding <= A)
+    level = (eye_like(A) == 0) | (abs(A - A[..., :1, :1]) <= rounding)
+    return throughout(level & (-rounding <= A))
 
 
 def _is_likelihood(values: Values, X: Array, tied: Array) -> Array:
     """Whether the loss adds up weighted squares of Vᴴ y, which makes X a Gram matrix at a tie."""
     diagonal, sizes = real_part(diagonal_of(X))[..., None, :], column_sizes(X)
     rounding = 8 * values.eps * sizes
-    one_sign = _throughout(diagonal >= -rounding) | _throughout(diagonal <= rounding)
+    one_sign = throughout(diagonal >= -rounding) | throughout(diagonal <= rounding)
     shares = abs(X) / (abs(diagonal) + rounding)
     # A block that is all but zero would pass for any form.
     is_seen = tied & (count_in_rows(tied) > 1) & (abs(diagonal) > values.eps**0.5 * sizes)
-    return one_sign & _throughout(~(tied & (shares * shares.mT > 1.1))) & ~_throughout(~is_seen)
+    return one_sign & ~anywhere(tied & (shares * shares.mT > 1.1)) & anywhere(is_seen)

@@ -21,7 +21,8 @@ from typing import Any, NamedTuple
 
 from rules.authoring import Array, cast, conj, detach, eye_like, namespace
 from rules.linalg.gaps import EQUAL_WITHIN, resolution
-from rules.linalg.matrices import count_in_rows, epsilon, largest_entry
+from rules.linalg.matrices import epsilon, largest_entry
+from rules.linalg.ties.counting import anywhere, count_in_rows
 from rules.linalg.ties.losses import (
     close_fit,
     is_uneven,
@@ -91,9 +92,7 @@ class Judge:
 
         self.error = self.error + self._squares(xp.where(live, error, 0))
         self.total = self.total + self._squares(entries)
-        self.restored_at_tie = self.restored_at_tie | xp.any(
-            live & pairs.tied, axis=(-2, -1), keepdims=True
-        )
+        self.restored_at_tie = self.restored_at_tie | anywhere(live & pairs.tied)
         return entries - q.kept
 
     def verdict(self) -> Array:

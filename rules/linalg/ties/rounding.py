@@ -28,13 +28,17 @@ def column_norms(X: Array) -> Array:
     return _norms(X, -2)
 
 
-def column_sizes(X: Array) -> Array:
-    """The root mean square of each column, as a row, at any scale."""
+def root_mean_square(X: Array, axis: int | tuple[int, ...]) -> Array:
+    """The typical size of the entries, at any scale. The axes are kept."""
     xp = namespace(X)
-    unit = xp.max(abs(X), axis=-2, keepdims=True)
-    return unit * xp.sqrt(
-        xp.mean(abs(X / xp.where(unit == 0, 1, unit)) ** 2, axis=-2, keepdims=True)
-    )
+    unit = xp.max(abs(X), axis=axis, keepdims=True)
+    squares = abs(X / xp.where(unit == 0, 1, unit)) ** 2
+    return unit * xp.sqrt(xp.mean(squares, axis=axis, keepdims=True))
+
+
+def column_sizes(X: Array) -> Array:
+    """The root mean square of each column, as a row."""
+    return root_mean_square(X, -2)
 
 
 @fused_if_small(ndim=(1, 1, 1, 2))
