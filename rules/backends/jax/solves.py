@@ -36,21 +36,30 @@ def cholesky(A: Array) -> Array:
     return sharded_as(A, lambda A: jax.lax.linalg.cholesky(A, symmetrize_input=False), A)
 
 
-def _inverses(L: Array) -> tuple[Array, Array]:
-    """L⁻¹ and (L Lᴴ)⁻¹. Working by halves skips the blocks that are zero or mirror another."""
-    if L.shape[-1] <= SMALL:
-        W = lower_inverse(L, unit=False)
-        return W, matmul(W.conj().mT, W)
-    h = L.shape[-1] // 2
-    (top, first), (bottom, last) = _inverses(L[..., :h, :h]), _inverses(L[..., h:, h:])
-    corner = -matmul(bottom, matmul(L[..., h:, :h], top))
-    # XLA would fold the transpose into the products, which then take twice as long.
-    flipped = jax.lax.optimization_barrier(corner.conj().mT)
-    first, side = first + matmul(flipped, corner), matmul(flipped, bottom)
-    W = jnp.block([[top, jnp.zeros_like(flipped)], [corner, bottom]])
-    return W, jnp.block([[first, side], [side.conj().mT, last]])
-
-
 def cholesky_inverse(L: Array) -> Array:
-    """(L Lᴴ)⁻¹, built from products because JAX lacks LAPACK's `potri`."""
-    return _inverses(L)[1]
+    """(L Lᴴ)⁻¹, built from products because JAX lacks LAPACK's `potri`.
+
+    X L = L⁻ᴴ is zero below the diagonal. So with Y = -L₂₁ L₁₁⁻¹,
+
+        X₂₁ = X₂₂ Y,    X₁₁ = (L₁₁ L₁₁ᴴ)⁻¹ + Yᴴ X₂₁.
+
+    Narrow panels take the fewest operations, and each one adds to the time to compile.
+    """
+    n = L.shape[-1]
+    width = max(SMALL, -(-n // 8))
+
+    def corner(start: int) -> Array:
+        panel, rest = slice(start, start + width), slice(start + width, n)
+        W = lower_inverse(L[..., panel, panel], unit=False)
+        first = matmul(W.conj().mT, W)
+        if start + width >= n:
+            return first
+        Y = -matmul(L[..., rest, panel], W)
+        last = corner(start + width)
+        side = matmul(last, Y)
+        # XLA would fold the transpose into the product, which then takes twice as long.
+        flipped = jax.lax.optimization_barrier(side.conj().mT)
+        half = (first + matmul(flipped, Y)) * 0.5
+        return jnp.block([[half + half.conj().mT, flipped], [side, last]])
+
+    return corner(0)

@@ -36,6 +36,7 @@ from rules.linalg.structures.methods import (
     product,
     solver,
 )
+from rules.linalg.structures.panel_cholesky import factor_by_panels
 from rules.linalg.structures.products import hermitian_product
 from rules.linalg.structures.scaled_determinants import by_logarithm, scaled_det, unscaled
 from rules.linalg.structures.structure import Shape, Structure, changed, matrix_shape
@@ -163,7 +164,7 @@ def _(A: Hermitian) -> Any:
     H, definite = hermitian_form(A, False), isinstance(A, PositiveDefinite)
     if isinstance(H, PositiveDefinite):
         M = square("factorize", ignore_derivatives(H.matrix))
-        return Definite(Cholesky(H, general.cholesky_factor(M)))
+        return Definite(Cholesky(H, factor_by_panels(M)))
     F = factorize(to_dense(H) if isinstance(H, Hermitian) else H)
     return Definite(F) if definite else F
 
