@@ -14,23 +14,34 @@ import math
 from dataclasses import dataclass
 
 from rules import base
-from rules._internal import log2_size, quiet, routines
+from rules._internal import Tangent, log2_size, quiet, routines
 from rules.authoring import (
     Array,
+    NoTangent,
+    Reverse,
+    Thunk,
     branch,
     cast,
     conj,
-    eye_like,
+    is_complex,
     namespace,
+    promote,
+    rrule,
     untraced,
     widened,
 )
 from rules.linalg.determinants.determinant import det
 from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
-from rules.linalg.matrices import adjoint, diagonal_of
-from rules.linalg.products.diagonals import on_diagonal
+from rules.linalg.matrices import adjoint, diagonal_of, joined
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import inv, solve
+from rules.linalg.structures.bordered_matrix import (
+    is_eliminated,
+    log_size,
+    placed,
+    reduced_matrix,
+    weights,
+)
 from rules.linalg.structures.conversions import (
     constants,
     factorize,
@@ -41,7 +52,7 @@ from rules.linalg.structures.conversions import (
 from rules.linalg.structures.diagonal import Diagonal
 from rules.linalg.structures.factorized import DenseLU, Factorized
 from rules.linalg.structures.low_rank import LowRankUpdate, parts, refined
-from rules.linalg.structures.methods import rows_at, solver, triangular_slogdet
+from rules.linalg.structures.methods import adjoint_product, in_one_library, rows_at, solver
 from rules.linalg.structures.products import inner
 from rules.linalg.structures.scaled_determinants import (
     Scaled,
@@ -104,25 +115,14 @@ def rows_to_keep(d: Array, L: Array, R: Array) -> Array:
     return _largest(xp.where(xp.isnan(scores), xp.inf, scores), min(L.shape[-2:]))
 
 
-def is_eliminated(d: Array, kept: Array) -> Array:
-    ones = namespace(kept).ones_like(kept)
-    return routines.scatter_along(ones, kept, d.ndim - 1, tuple(d.shape)) == 0
-
-
-def _rest(d: Array, kept: Array) -> tuple[Array, Array]:
-    """D_Q with 1 in the other places, and its inverse with 0 in them."""
-    flags = is_eliminated(d, kept)
-    rest = base.where(flags, d, 1)
-    return rest, base.divide(cast(flags, untraced(d).dtype), rest)
-
-
-def _row_scales(d: Array, L: Array, R: Array, C: Array) -> Array:
+def _row_scales(K: Array, count: int) -> Array:
     """Powers of two that make the pivoting independent of units. Their signs supply the (-1)^k."""
-    xp = namespace(d)
+    xp, L, R = namespace(K), K[..., :count, count:], K[..., count:, :count].mT
+    d, corner = abs(diagonal_of(K)[..., :count]), diagonal_of(K)[..., count:]
     columns = xp.round(log2_size(row_norms(L.mT) / row_norms(R.mT)) / 2)
     left, right = (row_norms(X * 2 ** (s * columns[..., None, :])) for X, s in ((L, -1), (R, 1)))
-    upper = -(log2_size(abs(d) + left * right) + log2_size(left / right)) / 2
-    lower = columns - log2_size(1 + abs(diagonal_of(C))) / 2
+    upper = -(log2_size(d + left * right) + log2_size(left / right)) / 2
+    lower = columns - log2_size(1 + abs(corner + 1)) / 2
     return xp.concat([2 ** xp.round(upper), -(2 ** xp.round(lower))], axis=-1)
 
 
@@ -139,25 +139,20 @@ def bordered(A: LowRankUpdate) -> Bordered:
     d, L, R = arrays_of(A)
     d_0, L_0, R_0 = constants(d, L, R)
     kept = rows_to_keep(d_0, L_0, L_0 if R is L else R_0)
-    C = inner(R, L * _rest(d, kept)[1][..., None])
-    d_P, L_P = base.take_along_axis(d, kept), rows_at(L, kept)
-    R_P, corner = L_P if R is L else rows_at(R, kept), on_diagonal(d_P, (kept.shape[-1],) * 2, 0)
-    rows = [corner, L_P], [adjoint(R_P), -C - eye_like(untraced(C))]
-    K = base.concat([base.concat(row, -1) for row in rows], -2)
-    scales = _row_scales(*constants(d_P, L_P, R_P, C))
+    right = None if R is L and not is_complex(d_0) else R
+    K = reduced_matrix(d, L, right, kept=kept, flags=is_eliminated(d_0, kept))
+    scales = _row_scales(*constants(K), kept.shape[-1])
     return Bordered(A, kept, scales, factorize(K * scales[..., None]))
 
 
 def _solved(A: Bordered, B: Array) -> tuple[Array, Array]:
     """The solution, and the term D_Q⁻¹ B, which is far larger if the subtraction has cancelled."""
     (d, L, R), kept, scales = arrays_of(A.oriented(A.matrix)), A.kept, A.row_scales[..., None]
-    xp, count, inverse = namespace(B), kept.shape[-1], _rest(d, kept)[1][..., None]
+    xp, count, inverse = namespace(B), kept.shape[-1], weights(d, is_eliminated(d, kept))
     Y = inverse * B
-    side = xp.concat([rows_at(B, kept), -inner(R, Y)], axis=-2)
+    side = xp.concat([rows_at(B, kept), -adjoint(inner(Y, R))], axis=-2)
     both = scales * solve(A.reduced.mT, side) if A.transposed else solve(A.reduced, scales * side)
-    top = both[..., :count, :]
-    places = xp.broadcast_to(kept[..., None], top.shape)
-    X_P = routines.scatter_along(top, places, B.ndim - 2, tuple(B.shape))
+    X_P = placed(both[..., :count, :], kept, B.shape)
     return X_P + Y - inverse * matmul(L, both[..., count:, :]), Y
 
 
@@ -166,21 +161,53 @@ def _(A: Bordered, B: Array) -> Array:
     return refined(_solved, A, B)
 
 
-def _pivots(A: Bordered) -> Array:
-    """det A is their product, times det of `reduced`."""
-    rest = _rest(arrays_of(A.matrix)[0], A.kept)[0]
-    return base.concat([rest, 1 / abs(untraced(A.row_scales))], -1)
+@rrule.register(matmul)
+def _(A: Bordered, x: Array) -> Reverse:
+    """`solve` pulls back through this. The dense cotangent of `matrix` is P Qᴴ."""
+
+    def matrix_cotangent(y_bar: Array) -> Tangent:
+        U, P, Q = in_one_library(A.matrix, y_bar, x)
+        P, Q = promote(P[..., None], Q[..., None]) if x.ndim == 1 else promote(P, Q)
+        xp, (_, L, R) = namespace(P), parts(U)
+        P, Q = xp.broadcast_arrays(*((conj(Q), conj(P)) if A.transposed else (P, Q)))
+        D_bar = Tangent(diagonal=xp.sum(P * conj(Q), axis=-1))
+        if U.right is None:
+            return Tangent(matrix=D_bar, left=matmul(joined(P, Q, -1), inner(joined(Q, P, -1), L)))
+        return Tangent(matrix=D_bar, left=matmul(P, inner(Q, R)), right=matmul(Q, inner(P, L)))
+
+    def pullback(y_bar: Array) -> tuple:
+        def x_bar() -> Array:
+            return (
+                adjoint_product(A, y_bar[..., None])[..., 0]
+                if x.ndim == 1
+                else adjoint_product(A, y_bar)
+            )
+
+        return NoTangent(), Thunk(lambda: Tangent(matrix=matrix_cotangent(y_bar))), Thunk(x_bar)
+
+    return matmul(A, x), pullback
 
 
 @slogdet.register
+@quiet
 def _(A: Bordered) -> SlogdetResult:
-    (s, a), (t, b), one = triangular_slogdet(_pivots(A)), slogdet(A.reduced), one_like(A.matrix)
-    return SlogdetResult(in_dtype(s * t, one.dtype), in_dtype(a + b, abs(one).dtype))
+    d, (sign, size), one = arrays_of(A.matrix)[0], slogdet(A.reduced), one_like(A.matrix)
+    d_0, kept, scales = constants(d, A.kept, A.row_scales)
+    xp, flags = namespace(d_0), is_eliminated(d_0, kept)
+    if is_complex(d_0):
+        signs = base.prod(base.sign(base.where(flags, d, 1)), axis=-1)
+    else:
+        signs = xp.prod(xp.sign(xp.where(flags, d_0, 1)), axis=-1)
+    size = size - xp.sum(xp.log(abs(scales)), axis=-1) + log_size(d, flags=flags)
+    return SlogdetResult(in_dtype(sign * signs, one.dtype), in_dtype(size, abs(one).dtype))
 
 
 @scaled_det.register
 def _(A: Bordered) -> Scaled:
-    return times(scaled_product(_pivots(A)), scaled_det(A.reduced))
+    d = arrays_of(A.matrix)[0]
+    rest = base.where(is_eliminated(d, A.kept), d, 1)
+    pivots = base.concat([rest, 1 / abs(untraced(A.row_scales))], -1)
+    return times(scaled_product(pivots), scaled_det(A.reduced))
 
 
 @det.register
@@ -200,7 +227,8 @@ def _(A: Bordered) -> LowRankUpdate:
         inverse = inv(Diagonal(d)).diagonal
         left, right = -solve(A.oriented(A), L), conj(inverse)[..., None] * R
     else:
-        inverse, E = _rest(d, kept)[1], unit_columns(kept, untraced(d))
+        flags, E = is_eliminated(d, kept), unit_columns(kept, untraced(d))
+        inverse = base.divide(cast(flags, E.dtype), base.where(flags, d, 1))
         left = matmul(base.concat([E, -inverse[..., None] * L], -1), K_inverse)
         right = base.concat([E, -conj(inverse)[..., None] * R], -1)
     inverse, left, right = (in_dtype(x, dtype) for x in (inverse, left, right))

@@ -106,7 +106,7 @@ def parts(A: LowRankUpdate) -> tuple[Any, Array, Array]:
 @product
 def _(A: LowRankUpdate, X: Array) -> Array:
     M, L, R = parts(A)
-    return matmul(M, X) + matmul(L, inner(R, X))
+    return matmul(M, X) + matmul(L, adjoint(inner(X, R)))
 
 
 @to_dense.register

@@ -28,12 +28,12 @@ from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.bordered import (
     arrays_of,
     bordered,
-    is_eliminated,
     known_to_hold,
     row_norms,
     rows_to_keep,
     unit_columns,
 )
+from rules.linalg.structures.bordered_matrix import is_eliminated
 from rules.linalg.structures.conversions import constants, factorize, is_array, to_dense
 from rules.linalg.structures.diagonal import Diagonal, throughout
 from rules.linalg.structures.factorized import Factorized
