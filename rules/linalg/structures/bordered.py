@@ -194,10 +194,8 @@ def _(A: Bordered) -> SlogdetResult:
     d, (sign, size), one = arrays_of(A.matrix)[0], slogdet(A.reduced), one_like(A.matrix)
     d_0, kept, scales = constants(d, A.kept, A.row_scales)
     xp, flags = namespace(d_0), is_eliminated(d_0, kept)
-    if is_complex(d_0):
-        signs = base.prod(base.sign(base.where(flags, d, 1)), axis=-1)
-    else:
-        signs = xp.prod(xp.sign(xp.where(flags, d_0, 1)), axis=-1)
+    # A real sign has no derivative.
+    signs = base.prod(base.sign(base.where(flags, d if is_complex(d_0) else d_0, 1)), axis=-1)
     size = size - xp.sum(xp.log(abs(scales)), axis=-1) + log_size(d, flags=flags)
     return SlogdetResult(in_dtype(sign * signs, one.dtype), in_dtype(size, abs(one).dtype))
 

@@ -230,3 +230,21 @@ def test_nesting_costs_no_more_than_its_cube(name):
 
     calls(1)
     assert calls(10) < 8 * calls(5)
+
+
+@pytest.mark.parametrize(
+    ("library", "phase"), [("numpy", 1), ("numpy", 1 + 1j), ("torch", 1 + 1j), ("jax", 1)]
+)
+def test_a_shared_factor_has_the_derivatives_of_the_dense_sum(library, phase):
+    d, V, b = np.array([[1.0, 0, 2, 3], [2, 1, 4, 1]]), phase * U[::-1].copy(), normal(4)
+
+    def along(library, prepare):
+        def f(t):
+            D = Diagonal(to(library, d) + t * t - 0.25)
+            A = prepare(LowRankUpdate(D, to(library, U) + t * to(library, V)))
+            x = solve(A, to(library, b)) + 2 * solve(A.mT, to(library, phase * b[::-1]))
+            return base.real(base.sum(x * x) + base.sum(logdet(A)))
+
+        return to_second_order(library, f, 0.5)
+
+    assert_allclose(along(library, factorize), along("numpy", to_dense), 1e-11)
