@@ -81,3 +81,15 @@ def test_installed_outside_the_checkout(source, tmp_path, monkeypatch):
     lines = run(python, "-c", program, cwd=site.parent).splitlines()
     assert lines == ["[0.0, 0.0] [0.0, 0.0]", f"1.0 {site / 'rules/__init__.py'}"]
     assert (site / "rules/py.typed").exists() and not (site / "adapters/__init__.py").exists()
+
+
+def test_loading_the_jax_adapter_inside_jit_does_not_compile_twice():
+    program = """if True:
+        import jax, rules
+        traces = []
+        f = jax.jit(jax.grad(lambda x: traces.append(1) or rules.linalg.norm(x)))
+        for _ in range(2):
+            f(jax.numpy.ones(3))
+        print(len(traces))
+    """
+    assert run(sys.executable, "-c", program) == "1"

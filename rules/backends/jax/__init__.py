@@ -157,10 +157,6 @@ def zeroed(temporary: Array, flags: Array) -> Array:
     return jnp.where(flags, 0, temporary)
 
 
-def take_rows(x: Array, batch: Array, rows: Array) -> Array:
-    return x[batch[:, None], rows]
-
-
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:
     return jnp.zeros(shape, x.dtype)
 

@@ -4,6 +4,7 @@ Formulas rely on the array API's promotion, and use NaN as a signal. So they run
 off, and only their results are checked.
 """
 
+import contextlib
 import functools
 from typing import Any, cast
 
@@ -12,11 +13,28 @@ import jax.numpy as jnp
 
 from rules.backends.arrays import F
 
-compiling_apart, masked_apart = jax.make_user_context(), jax.make_user_context(False)
-"""Contexts that `debug` and `masked` enter, so that JAX compiles separately for their blocks.
+_CONTEXTS: dict[str, Any] = {}
 
-JAX includes the value of such a context in the key of its caches.
-"""
+
+def _context(name: str, default: Any) -> Any:
+    """A context whose value JAX includes in the key of its caches.
+
+    Making one changes every key, so that a function being traced is compiled again at its next
+    call. It is therefore made only for a program that needs it.
+    """
+    return _CONTEXTS.get(name) or _CONTEXTS.setdefault(name, jax.make_user_context(default))
+
+
+def compiling_apart(strict: bool) -> Any:
+    """The context that `debug` enters, so that JAX compiles separately for its block."""
+    return _context("debug", None)(strict)
+
+
+def masked_apart(is_masked: bool) -> Any:
+    """The context that `masked` enters, so that JAX compiles separately for its block."""
+    if not is_masked and "masked" not in _CONTEXTS:
+        return contextlib.nullcontext()
+    return _context("masked", False)(is_masked)
 
 
 def is_strict() -> bool:

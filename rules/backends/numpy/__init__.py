@@ -46,7 +46,6 @@ __all__ = [
     "result_type",
     "scatter_add",
     "sum_of_squares",
-    "take_rows",
     "unit",
     "while_loop",
     "zeroed",
@@ -154,11 +153,6 @@ def zeroed(temporary: Array, flags: Array) -> Array:
     Use it only inside `as_one_operation`.
     """
     return np.where(flags, 0, temporary)
-
-
-def take_rows(x: Array, batch: Array, rows: Array) -> Array:
-    """The rows `rows[k]` of the matrix `x[batch[k]]`, for each k. `batch` is increasing."""
-    return x[batch[:, None], rows]
 
 
 def new_zeros(x: Array, shape: tuple[int, ...]) -> Array:

@@ -34,7 +34,7 @@ from rules.backends.torch.branching import (
 )
 from rules.backends.torch.buffers import reusing
 from rules.backends.torch.host import call_on_host, device, tie, to_numpy
-from rules.backends.torch.masks import fold_true, take_rows, zeroed
+from rules.backends.torch.masks import fold_true, zeroed
 from rules.backends.torch.openmp import in_threads
 from rules.backends.torch.private import (
     is_below_autograd,
@@ -70,7 +70,6 @@ __all__ = [
     "reusing",
     "solves",
     "special",
-    "take_rows",
     "tie",
     "to_numpy",
     "while_loop",

@@ -57,11 +57,3 @@ def zeroed(temporary: Array, flags: Array) -> Array:
     else:  # `masked_fill_` branches at each entry, and an irregular mask defeats prediction.
         temporary.view(_BITS[temporary.dtype]).bitwise_and_(flags.view(torch.int8) - 1)
     return temporary
-
-
-def take_rows(x: Array, batch: Array, rows: Array) -> Array:
-    # Indexing takes five times as long as either of these.
-    if len(batch) == len(x) and _is_transposed(x):
-        return x.mT.gather(2, rows[:, None].expand(-1, x.shape[2], -1)).mT
-    flat = batch[:, None] * x.shape[1] + rows
-    return x.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, rows.shape)
