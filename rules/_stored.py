@@ -32,6 +32,17 @@ from rules.linalg.structures.bordered import Bordered
 from rules.linalg.structures.factorized import DenseLU
 from rules.linalg.structures.hermitian import Cholesky, Definite
 from rules.linalg.structures.low_rank import Woodbury
+from rules.linalg.structures.operator_algebra import (
+    DenseOperator,
+    OperatorProduct,
+    OperatorSum,
+    ScaledOperator,
+    dense_matvec,
+    product_matvec,
+    scaled_matvec,
+    scaled_preconditioner,
+    sum_matvec,
+)
 from rules.linalg.structures.operators import HermitianOperator
 from rules.linalg.structures.reordered import Reordered
 from rules.linalg.structures.sparse import PaddedSparse
@@ -48,6 +59,8 @@ PARTS: dict[str, list[Any]] = {
     "rules.linalg": [
         *(BandedLU, Bordered, Cholesky, Definite, DenseLU, HermitianOperator, SparseLU, Woodbury),
         *(PaddedSparse, Reordered),
+        *(DenseOperator, OperatorProduct, OperatorSum, ScaledOperator),
+        *(dense_matvec, product_matvec, scaled_matvec, scaled_preconditioner, sum_matvec),
     ],
 }
 """What is not exported, but is stored as part of something that is.

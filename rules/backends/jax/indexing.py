@@ -30,6 +30,9 @@ def concrete(x: Array) -> Array | None:
     return None if value is None else np.asarray(value)
 
 
+known_indices = concrete
+
+
 def full(shape: tuple[int, ...], value: Array, dtype: Any, device: Any) -> Array:
     return jnp.full(shape, value, dtype, device=device)
 

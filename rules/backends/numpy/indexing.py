@@ -22,6 +22,7 @@ __all__ = [
     "gather",
     "gather_along",
     "index_range",
+    "known_indices",
     "reshape",
     "scatter",
     "scatter_along",
@@ -39,6 +40,11 @@ unstack = np.unstack
 
 def concrete(x: Array) -> Array | None:
     """`x` in a form whose values may decide a shape; None if they are unknown."""
+    return x
+
+
+def known_indices(x: Array) -> Array | None:
+    """Integers or flags as a NumPy array, which may share their memory; None if they are traced."""
     return x
 
 

@@ -8,7 +8,7 @@ import torch
 
 from rules.backends.arrays import Array, Number
 from rules.backends.torch.branching import branch
-from rules.backends.torch.private import is_recording
+from rules.backends.torch.private import is_recording, makes_graph, outside_transforms
 
 # The array API's `concat` fails under batched forward mode.
 concat = torch.cat
@@ -19,6 +19,17 @@ _LONG_ROW = 16
 
 def concrete(x: Array) -> Array:
     return x
+
+
+def known_indices(x: Array) -> Array | None:
+    if torch.compiler.is_compiling() or makes_graph():
+        return None
+    # `torch.func` wraps constants too. Under `vmap`, what is inside has more axes.
+    inside = torch.func.debug_unwrap(x)
+    if type(inside) is not torch.Tensor or inside.is_meta or inside.ndim != x.ndim:
+        return None
+    with outside_transforms():
+        return inside.numpy(force=True)
 
 
 def index_range(x: Array, n: int) -> Array:

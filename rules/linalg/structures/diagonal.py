@@ -11,7 +11,6 @@ from rules.linalg.factorizations.elimination import cholesky
 from rules.linalg.factorizations.hermitian_eigenvalues import EighResult, eigh, eigvalsh
 from rules.linalg.functions.exponential import expm
 from rules.linalg.products.diagonals import diagonal, matrix_transpose, on_diagonal
-from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import inv
 from rules.linalg.structures.conversions import to_dense
 from rules.linalg.structures.methods import marked, product, solver, triangular_slogdet
@@ -65,11 +64,6 @@ def positive_entries(d: Array) -> Array:
 @product
 def _(A: Diagonal, X: Array) -> Array:
     return A.diagonal[..., None] * X
-
-
-@matmul.register
-def _(A: Diagonal, B: Diagonal) -> Diagonal:
-    return Diagonal(matmul(A, B.diagonal[..., None])[..., 0])
 
 
 @solver

@@ -83,13 +83,6 @@ def _(A: Kronecker, X: Array) -> Array:
     return _along_each(matmul, A, X)
 
 
-@matmul.register
-def _(A: Kronecker, B: Kronecker) -> Kronecker:
-    if A.left.shape[-1] != B.left.shape[-2]:
-        raise no_method("matmul", A, " times one whose factors have other sizes")
-    return Kronecker(matmul(A.left, B.left), matmul(A.right, B.right))
-
-
 @solver
 def _(A: Kronecker, B: Array) -> Array:
     _squares("solve", A)
@@ -162,9 +155,14 @@ def _is_declared(A: Any) -> bool:
     return is_real_diagonal or isinstance(A, (Hermitian, Definite, Cholesky))
 
 
+def has_hermitian_factor(A: Any) -> bool:
+    """Whether A is a Kronecker product whose Hermitian part is one too."""
+    return isinstance(A, Kronecker) and (_is_declared(A.left) or _is_declared(A.right))
+
+
 @hermitian_form.register
 def _(A: Kronecker, definite: bool) -> Kronecker:
-    if not (_is_declared(A.left) or _is_declared(A.right)):
+    if not has_hermitian_factor(A):
         raise NoRuleError(
             "Kronecker: its Hermitian part is a Kronecker product only if a factor is Hermitian. "
             "Declare the factors, as in Kronecker(PositiveDefinite(A), PositiveDefinite(B)), or "

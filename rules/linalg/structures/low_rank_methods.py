@@ -66,7 +66,7 @@ def _is_stored_as(M: Any, *types: type) -> bool:
     return isinstance([*_layers(M)][-1], types)
 
 
-def _side_by_side(factors: list[Array]) -> Array:
+def side_by_side(factors: list[Array]) -> Array:
     batch = np.broadcast_shapes(*[tuple(X.shape[:-2]) for X in factors])
     wide = [base.broadcast_to(X, (*batch, *X.shape[-2:])) for X in in_one_library(*factors)]
     return base.concat(wide, -1)
@@ -85,9 +85,7 @@ def _joined(A: LowRankUpdate) -> LowRankUpdate:
         return changed(A, matrix=M)
     lefts, rights = zip(*[(U.left, U.left if U.right is None else U.right) for U in updates])
     is_shared = all(U.right is None for U in updates)
-    return LowRankUpdate(
-        M, _side_by_side([*lefts]), None if is_shared else _side_by_side([*rights])
-    )
+    return LowRankUpdate(M, side_by_side([*lefts]), None if is_shared else side_by_side([*rights]))
 
 
 def _holds_the_update(M: Any, A: LowRankUpdate) -> bool:
@@ -111,7 +109,7 @@ def _(A: LowRankUpdate, definite: bool) -> Any:
     if A.right is None:
         H = LowRankUpdate(Hermitian(M), L)
     else:
-        H = LowRankUpdate(Hermitian(M), _side_by_side([L * 0.5, R]), _side_by_side([R, L * 0.5]))
+        H = LowRankUpdate(Hermitian(M), side_by_side([L * 0.5, R]), side_by_side([R, L * 0.5]))
     if not definite:
         return H
     H = _joined(H)
@@ -179,7 +177,7 @@ def _by_woodbury(A: LowRankUpdate, definite: bool) -> Any:
         return F
     E, sizes = _weak_places(definite, *constants(M, L, R))
     shifts = E * xp.where(is_fine, 0, sizes[..., None])
-    left, right = _side_by_side([L, -shifts]), _side_by_side([R, E])
+    left, right = side_by_side([L, -shifts]), side_by_side([R, E])
     return attempt(LowRankUpdate(_shifted(M, xp.sum(shifts, axis=-1)), left, right))
 
 
@@ -233,6 +231,6 @@ def _(M: Sparse, s: Array) -> Sparse:
         more = xp.arange(s.shape[-1], device=routines.device(indices))
         return xp.concat([cast(indices, more.dtype), more])
 
-    values = _side_by_side([M.values[..., None, :], s[..., None, :]])[..., 0, :]
+    values = side_by_side([M.values[..., None, :], s[..., None, :]])[..., 0, :]
     rows, columns = map(extended, untraced((M.rows, M.columns)))
     return changed(M, values=values, rows=rows, columns=columns)

@@ -60,6 +60,7 @@ class Operator(Structure):
     preconditioner: Any = field(default=None, kw_only=True)
     transposed: bool = field(default=False, init=False, repr=False)
     loops_on_values: ClassVar[bool] = True
+    may_hide_arrays: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "transposed", False)
@@ -148,7 +149,7 @@ def _(A: Operator, definite: bool) -> HermitianOperator:
     return HermitianOperator(Hermitian(factorize(A)), definite)
 
 
-def _preconditioning(A: Operator) -> Callable[[Array], Array]:
+def preconditioning(A: Operator) -> Callable[[Array], Array]:
     P = factorize(A).preconditioner
     if P is None:
         return lambda R: R
@@ -183,7 +184,7 @@ def _iterated(method: Any, M: Any, A: Operator, B: Array, rows: Array) -> Array:
     the rows are scaled alike, or large equations would hide the error in small ones. One that
     falls short is refined.
     """
-    xp, eps, precondition = namespace(B), epsilon(B), _preconditioning(A)
+    xp, eps, precondition = namespace(B), epsilon(B), preconditioning(A)
     tol = eps**0.75 if A.tol is None else A.tol
     norm = functools.partial(xp.linalg.vector_norm, axis=-2, keepdims=True)
 
@@ -311,7 +312,7 @@ def _explicit(A: Operator, one: Array) -> Operator:
 def with_explicit_operators(A: Any, b: Any) -> Any:
     """A, in which what an operator reads from a closure or a module has become a parameter."""
     operators: list[Operator] = []
-    skeleton = flatten(A, operators, lambda x: isinstance(x, Operator))
+    skeleton = flatten(A, operators, lambda x: isinstance(x, Operator) and x.may_hide_arrays)
     if not (operators and is_array(b)):
         return A
     explicit = [_explicit(M, one_like(A, b)) for M in operators]

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from rules import base
 from rules._internal import (
     conversion_of,
     describe,
@@ -25,17 +26,39 @@ Shape = tuple[int, ...]
 _CLASSES: list[type] = []
 
 
+class _Transpose:
+    """`T`. Unlike a property, it lets a subclass have a field of that name."""
+
+    def __get__(self, A: Any, cls: type) -> Any:
+        if A is None:
+            raise AttributeError("T")  # So the field has no default.
+        if len(A.shape) != 2:
+            raise ValueError(f"T: a {describe(A)} of shape {tuple(A.shape)} is a stack. Use `mT`.")
+        return matrix_transpose(A)
+
+
+def _operand(x: Any) -> Any:
+    """x, or a `Sparse` if it is a library's sparse matrix."""
+    if isinstance(x, (Structure, int, float, complex)):
+        return x
+    return other.value if (other := conversion_of(x)) else x
+
+
 class Structure:
     """A matrix, or a stack of them, as a dataclass that has a `shape`.
 
-    A subclass is a pytree and has `@`. Once it has kernels for `matmul`, `matrix_transpose` and
-    `solve`, it has the derivatives of `solve`, even if that kernel cannot be differentiated.
+    A subclass is a pytree. Once it has kernels for `matmul`, `matrix_transpose` and `solve`, it has
+    the derivatives of `solve`, even if that kernel cannot be differentiated.
+
+    `A + B`, `A - B`, `-A`, `c * A`, `A / c`, `A @ B`, `A.mT` and `A.T` give the narrowest structure
+    that holds the result, or else an `Operator`. A sum or a product with an array is an array.
     """
 
     __array_ufunc__ = None
     advice: ClassVar[str] = "It has no method for this structure: `to_dense` gives an array."
     has_fields_as_tangent: ClassVar[bool] = True
     shape: Any
+    T = _Transpose()
 
     def __init_subclass__(cls) -> None:
         _CLASSES.append(cls)
@@ -62,6 +85,36 @@ class Structure:
     @property
     def mT(self) -> Any:
         return matrix_transpose(self)
+
+    def __add__(self, other: Any) -> Any:
+        return base.add(self, _operand(other))
+
+    def __radd__(self, other: Any) -> Any:
+        return base.add(_operand(other), self)
+
+    def __sub__(self, other: Any) -> Any:
+        return base.subtract(self, _operand(other))
+
+    def __rsub__(self, other: Any) -> Any:
+        return base.subtract(_operand(other), self)
+
+    def __mul__(self, other: Any) -> Any:
+        return base.multiply(self, _operand(other))
+
+    def __rmul__(self, other: Any) -> Any:
+        return base.multiply(_operand(other), self)
+
+    def __truediv__(self, other: Any) -> Any:
+        return base.divide(self, _operand(other))
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return base.divide(_operand(other), self)
+
+    def __neg__(self) -> Any:
+        return base.negative(self)
+
+    def __pos__(self) -> Any:
+        return self
 
     def __matmul__(self, other: Any) -> Any:
         return matmul(self, other)

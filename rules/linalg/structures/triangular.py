@@ -14,7 +14,7 @@ from rules.linalg.solves.general import inv
 from rules.linalg.solves.triangular import solve_triangular
 from rules.linalg.structures.conversions import to_dense
 from rules.linalg.structures.diagonal import Diagonal
-from rules.linalg.structures.methods import for_type, no_method, product, solver
+from rules.linalg.structures.methods import for_type, product, solver
 from rules.linalg.structures.scaled_determinants import scaled_det
 from rules.linalg.structures.structure import Shape, Structure, array_shape, changed, matrix_shape
 
@@ -51,13 +51,6 @@ def _(A: Triangular) -> Array:
 @product
 def _(A: Triangular, X: Array) -> Array:
     return matmul(to_dense(A), X)
-
-
-@matmul.register
-def _(A: Triangular, B: Triangular) -> Triangular:
-    if A.lower != B.lower:
-        raise no_method("matmul", A, " times one of the other side")
-    return Triangular(matmul(A, to_dense(B)), A.lower, A.unit_diagonal and B.unit_diagonal)
 
 
 @solver

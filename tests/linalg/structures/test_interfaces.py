@@ -222,7 +222,6 @@ BAD = [
     (lambda: solve(Diagonal(b), b, assume_a="pos"), NoRuleError, "PositiveDefinite"),
     (lambda: linalg.svd(Diagonal(b)), NoRuleError, "svd: .*to_dense"),
     (lambda: linalg.inv(built("Sparse")[0]), NoRuleError, "inv: .*to_dense"),
-    (lambda: built("Sparse")[0] @ Diagonal(b), NoRuleError, "matmul: .*to_dense"),
     (lambda: logdet(built("Operator")[0]), NoRuleError, "to_dense"),
     (lambda: logdet(PositiveDefinite(Kronecker(EYE, EYE))), NoRuleError, "Declare the factors"),
     (lambda: np.asarray(Diagonal(b)), TypeError, "to_dense"),
