@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 from rules import base, linalg, special
 from rules.authoring import Numeric, elementwise, untraced
+from rules.core.dispatch.tables import TABLES
 from rules.translations import add_constants, add_translations, same
 from rules.translations.numpy_like import inexact, is_whole
 
@@ -81,6 +82,7 @@ add_translations(
     same(linalg, "matmul"),
     {"pow": _pow},
 )
+TABLES[operator.matmul].converts_arguments = True
 add_translations(
     "builtins", builtins, {"abs": base.abs, "pow": lambda base, exp: _pow(base, exp), "sum": _sum}
 )

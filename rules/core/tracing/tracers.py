@@ -13,6 +13,7 @@ from rules.core.dispatch.tables import TABLES, NoRuleError, lookup
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.primitives.wrapping import wrap
 from rules.core.tracing.aliases import Family, Stale, adopt, as_in_numpy, overwritten
+from rules.core.tracing.scipy_products import declining, is_scipy_matrix, promoted_as_in_scipy
 from rules.core.values.tangents import AbstractZero
 from rules.core.values.trees import map_leaves
 
@@ -132,16 +133,32 @@ class Tracer:
 
     __add__, __radd__, __iadd__ = _operators(operator.add)
     __sub__, __rsub__, __isub__ = _operators(operator.sub)
-    __mul__, __rmul__, __imul__ = _operators(operator.mul)
+    __imul__ = _operators(operator.mul)[2]
     __truediv__, __rtruediv__, __itruediv__ = _operators(operator.truediv)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(operator.floordiv)
     __mod__, __rmod__, __imod__ = _operators(operator.mod)
     __pow__, __rpow__, __ipow__ = _operators(np.power)
-    __matmul__, __rmatmul__, __imatmul__ = _operators(operator.matmul)
+    __imatmul__ = _operators(operator.matmul)[2]
     __getitem__ = _operators(operator.getitem)[0]
     __neg__, __pos__, __abs__ = map(_method, (operator.neg, operator.pos, operator.abs))
     __lt__, __le__, __eq__ = map(_method, (operator.lt, operator.le, operator.eq))
     __gt__, __ge__, __ne__ = map(_method, (operator.gt, operator.ge, operator.ne))
+
+    def __matmul__(self, other: Any) -> Any:
+        return _quickly(operator.matmul, (self, promoted_as_in_scipy(other, self)))
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return _quickly(operator.matmul, (promoted_as_in_scipy(other, self), self))
+
+    def __mul__(self, other: Any) -> Any:
+        if is_scipy_matrix(other) and self.ndim:
+            return self @ other
+        return _quickly(operator.mul, (self, other))
+
+    def __rmul__(self, other: Any) -> Any:
+        if is_scipy_matrix(other) and self.ndim:
+            return self.__rmatmul__(other)
+        return _quickly(operator.mul, (other, self))
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
@@ -214,7 +231,9 @@ class Tracer:
     def __array_function__(self, f: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return _call(f, *args, **kwargs)
 
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.ndim in (1, 2) and (reply := declining(sys._getframe(1))) is not None:
+            return reply
         raise _leaving("a conversion by `np.asarray` or `np.array`")
 
     def __float__(self) -> NoReturn:
