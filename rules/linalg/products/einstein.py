@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rules import base
-from rules._internal import LIBRARY, describe, integers, library_of, routines, shape_of
+from rules._internal import LIBRARY, NoRuleError, describe, integers, library_of, routines, shape_of
 from rules.authoring import Array, Numeric, as_array, composite, untraced
 from rules.linalg.products.contractions import contract
 from rules.linalg.products.diagonals import diagonal
@@ -124,7 +124,7 @@ def _in_one_dtype(operands: Sequence[Any]) -> list[Any]:
     values = untraced(operands)
     for x in values:
         if not (LIBRARY[type(x)] or isinstance(x, (int, float, complex))):
-            raise TypeError(f"einsum: an operand must be a dense array, not {describe(x)}")
+            raise NoRuleError(f"einsum: an operand must be a dense array, not {describe(x)}")
     library, dtype = library_of(*values), routines.result_type(*values)
     return [
         base.astype(x, dtype) if library_of(v) == library and as_array(v).dtype != dtype else x

@@ -50,7 +50,9 @@ def matmul(x1: Array, x2: Array, /) -> Array:
     if not (x1.ndim and x2.ndim) or x1.shape[-1] != x2.shape[-min(x2.ndim, 2)]:
         raise _mismatch("matmul", x1, x2, "(..., n, k) or (k,), and (..., k, m) or (k,)")
     if x1.shape[:-2] != x2.shape[:-2]:
-        common_shape("matmul", x1.shape[:-2], x2.shape[:-2])
+        batches = zip(reversed(x1.shape[:-2]), reversed(x2.shape[:-2]))
+        if any(1 != m != n != 1 for m, n in batches):
+            raise _mismatch("matmul", x1, x2, "batch axes that broadcast")
     return full_precision_matmul(*promote(x1, x2))
 
 

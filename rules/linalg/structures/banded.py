@@ -34,6 +34,7 @@ from rules.linalg.structures.structure import (
     batch_of,
     changed,
     is_size,
+    require_batches,
 )
 
 Diagonals = dict[int, Array]
@@ -56,10 +57,10 @@ class Tridiagonal(Structure):
         lower, n, upper = (shape[-1] for shape in shapes)
         if not lower == upper == max(n - 1, 0):
             raise ValueError(
-                "Tridiagonal: the diagonals must have lengths n - 1, n and n - 1, not "
-                f"{lower}, {n} and {upper}"
+                "Tridiagonal: the diagonals must have lengths n - 1, n and n - 1, not the shapes "
+                f"{shapes[0]}, {shapes[1]} and {shapes[2]}"
             )
-        batch_of("Tridiagonal", *[shape[:-1] for shape in shapes])
+        require_batches("Tridiagonal", *shapes, rank=1)
 
     @property
     def shape(self) -> Shape:
@@ -90,7 +91,10 @@ class Banded(Structure):
         if not (is_size(self.lower) and is_size(self.upper)):
             raise ValueError("Banded: lower and upper count diagonals, and are whole numbers")
         if (shape := array_shape(self, "bands", 2))[-2] != self.lower + self.upper + 1:
-            raise ValueError(f"Banded: bands of shape {shape} must have lower + upper + 1 rows")
+            raise ValueError(
+                f"Banded: bands of shape {shape} must have lower + upper + 1 rows, for the shape "
+                f"{(*shape[:-2], self.lower + self.upper + 1, shape[-1])}"
+            )
 
     @property
     def shape(self) -> Shape:

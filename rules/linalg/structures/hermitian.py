@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rules import base
+from rules._internal import describe
 from rules.authoring import Array, conj, ignore_derivatives, is_complex, promote, untraced
 from rules.linalg.checks import square
 from rules.linalg.determinants import log_determinants
@@ -169,8 +170,17 @@ def _(A: Hermitian) -> Any:
     return Definite(F) if definite else F
 
 
+def _is_only_declared(A: Any) -> bool:
+    """Whether A, under any factors, is still the `Hermitian` of a structure."""
+    if isinstance(A, Factorized):
+        return _is_only_declared(A.matrix)
+    return isinstance(A, Hermitian) and not is_array(A.matrix)
+
+
 def _by_form(f: Any, A: Hermitian, *args: Any, **options: Any) -> Any:
-    H = hermitian_form(A, False)
+    # Factors pass a call on to their matrix, so a form that is no simpler would send it back here.
+    if _is_only_declared(H := hermitian_form(A, False)):
+        raise no_method(f.__name__, A, f" of a {describe(A.matrix)}")
     if not isinstance(H, Hermitian):
         return f(H, *args, **options)
     if f is cholesky:

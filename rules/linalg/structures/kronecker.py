@@ -33,7 +33,13 @@ from rules.linalg.structures.methods import (
 )
 from rules.linalg.structures.reordered import ascending
 from rules.linalg.structures.scaled_determinants import Scaled, power, scaled_det, times, unscaled
-from rules.linalg.structures.structure import Shape, Structure, batch_of, matrix_shape
+from rules.linalg.structures.structure import (
+    Shape,
+    Structure,
+    batch_of,
+    matrix_shape,
+    require_batches,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +54,7 @@ class Kronecker(Structure):
 
     def _check(self) -> None:
         shapes = [matrix_shape(self, name, square=False) for name in ("left", "right")]
-        batch_of("Kronecker", *[shape[:-2] for shape in shapes])
+        require_batches("Kronecker", *shapes)
 
     @property
     def shape(self) -> Shape:

@@ -52,6 +52,7 @@ from rules.linalg.structures.structure import (
     batch_of,
     changed,
     matrix_shape,
+    require_batches,
 )
 
 
@@ -78,7 +79,7 @@ class LowRankUpdate(Structure):
                 f"LowRankUpdate: factors of shapes {left} and {right} do not fit a matrix of shape "
                 f"{shape}"
             )
-        batch_of("LowRankUpdate", shape[:-2], left[:-2], right[:-2])
+        require_batches("LowRankUpdate", shape, left, right)
 
     @property
     def shape(self) -> Shape:

@@ -42,7 +42,7 @@ from rules.linalg.structures.conversions import (
     one_like,
 )
 from rules.linalg.structures.solving import refuse_assumption
-from rules.linalg.structures.structure import Structure, batch_of
+from rules.linalg.structures.structure import Structure, require_batches
 
 Kernel = Callable[[Any, Array], Array]
 
@@ -90,7 +90,7 @@ def product(kernel: Kernel) -> Kernel:
                 f"matmul: a {describe(A)} of shape {tuple(A.shape)} does not fit an array of shape "
                 f"{tuple(x.shape)}"
             )
-        batch_of("matmul", A.shape[:-2], x.shape[:-2])
+        require_batches("matmul", A.shape, x.shape)
         A, x = in_one_library(A, x)
         return kernel(A, x[:, None])[..., 0] if x.ndim == 1 else kernel(A, x)
 
@@ -184,6 +184,12 @@ def _(A: Structure, B: Array) -> Array:
 
 @matmul.register
 def _(x: Array, A: Structure) -> Array:
+    if not x.ndim or x.shape[-1] != A.shape[-2]:
+        raise ValueError(
+            f"matmul: an array of shape {tuple(x.shape)} does not fit a {describe(A)} of shape "
+            f"{tuple(A.shape)}"
+        )
+    require_batches("matmul", x.shape, A.shape)
     if x.ndim < 2:
         return matmul(matrix_transpose(A), x)
     return matrix_transpose(matmul(matrix_transpose(A), matrix_transpose(x)))

@@ -76,7 +76,8 @@ class Operator(Structure):
             raise ValueError("Operator: tol and max_iterations must not be negative")
         if not (P is None or callable(P) or tuple(getattr(P, "shape", ())[-2:]) == shape[-2:]):
             raise ValueError(
-                f"Operator: the preconditioner must be a function, or of shape {shape}"
+                f"Operator: the preconditioner must be a function, or of shape {shape}, not a "
+                f"{describe(P)} of shape {tuple(getattr(P, 'shape', ()))}"
             )
 
 

@@ -88,8 +88,8 @@ class Sparse(Structure):
             shape, indices = array_shape(self, name, 1), untraced(getattr(self, name))
             if shape != (count,) or kind(indices) != "i":
                 raise ValueError(
-                    f"Sparse: {name} must be {count} integers, one for each value, but has shape "
-                    f"{shape} and dtype {indices.dtype}"
+                    f"Sparse: {name} must be {count} integers, for values of shape "
+                    f"{tuple(self.values.shape)}, but has shape {shape} and dtype {indices.dtype}"
                 )
             error = IndexError(f"Sparse: an index in {name} is out of range for size {size}")
             indices = _wide(indices)

@@ -191,6 +191,15 @@ def batch_of(name: str, *batches: Any) -> Shape:
         raise ValueError(f"{name}: the batch shapes {shapes} do not broadcast") from None
 
 
+def require_batches(name: str, *shapes: Any, rank: int = 2) -> None:
+    """Raise unless these shapes broadcast, apart from their last `rank` axes."""
+    try:
+        np.broadcast_shapes(*[tuple(shape[:-rank]) for shape in shapes])
+    except ValueError:
+        given = " and ".join(str(tuple(shape)) for shape in shapes)
+        raise ValueError(f"{name}: the batch axes of the shapes {given} do not broadcast") from None
+
+
 def is_size(n: Any) -> bool:
     return isinstance(n, (int, np.integer)) and not isinstance(n, bool) and bool(n >= 0)
 
