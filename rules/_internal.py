@@ -42,6 +42,7 @@ from rules.core.shorthands.layouts import (
 from rules.core.shorthands.products import strong_ratio, surely_finite
 from rules.core.shorthands.scalar_rules import ScalarRule, flat
 from rules.core.tracing.adapter import is_chained
+from rules.core.tracing.scipy_products import declining
 from rules.core.values.arguments import describe, is_floating, is_framework_array, is_numeric
 from rules.core.values.masks import all_are_masks, live_entries
 from rules.core.values.nesting import replace, spread

@@ -31,7 +31,14 @@ from rules.linalg.products.einstein import einsum
 from rules.linalg.products.matrix_products import cross, kron, matmul, outer, tensordot, vecdot
 from rules.linalg.solves.general import inv, solve
 from rules.linalg.solves.triangular import cho_solve, solve_triangular
-from rules.linalg.structures import algebra, low_rank_methods, natives, patterns  # noqa: F401
+from rules.linalg.structures import (  # noqa: F401
+    algebra,
+    blocks,
+    indexing,
+    low_rank_methods,
+    natives,
+    patterns,
+)
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.conversions import factorize, to_dense
 from rules.linalg.structures.diagonal import Diagonal

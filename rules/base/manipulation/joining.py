@@ -158,6 +158,9 @@ def block(arrays: Any, /) -> Array:
     """An array from nested lists of blocks. The innermost lists join along the last axis.
 
     It is linear, and its adjoint splits the cotangent into the same blocks.
+
+    If a part is a structure or a library's sparse matrix, the result is a `Sparse`. Then None or 0
+    stands for a block of zeros, whose shape follows from its row and its column.
     """
     depth, leaves = _depth(arrays), list[Any]()
     skeleton = flatten(arrays, leaves, is_atom)

@@ -37,7 +37,7 @@ def require_in_range(name: str, index: Any, n: int) -> None:
         raise IndexError(f"{name}: every index is out of range for an axis of length 0")
 
 
-def _entry(name: str, entry: Any) -> Any:
+def entry_of(name: str, entry: Any) -> Any:
     if entry is None or entry is ... or type(entry) in (int, slice):
         return entry
     if not (LIBRARY[type(entry)] or isinstance(entry, bool)) and hasattr(entry, "__index__"):
@@ -47,12 +47,12 @@ def _entry(name: str, entry: Any) -> Any:
     return int(entry) if on_host and not entry.ndim and kind(entry) == "i" else entry
 
 
-def _is_mask(entry: Any) -> bool:
+def is_mask(entry: Any) -> bool:
     return bool(LIBRARY[type(entry)]) and kind(entry) == "b"
 
 
-def _axes_consumed(entry: Any) -> int:
-    return 0 if entry is None or entry is ... else entry.ndim if _is_mask(entry) else 1
+def axes_consumed(entry: Any) -> int:
+    return 0 if entry is None or entry is ... else entry.ndim if is_mask(entry) else 1
 
 
 def _positions(name: str, mask: Array, shape: Sequence[int]) -> Sequence[Array]:
@@ -119,7 +119,7 @@ def parse(name: str, shape: Sequence[int], index: Any) -> tuple[Any, ...]:
     """The `Selection` that `index` makes from an array of this shape, then its integer arrays."""
     entries = index if isinstance(index, tuple) else (index,)
     if len(entries) > len(shape) or not {int, slice}.issuperset(map(type, entries)):
-        return _parse_any(name, shape, [_entry(name, e) for e in entries])
+        return _parse_any(name, shape, [entry_of(name, e) for e in entries])
     s = Selection()
     for entry, n in zip(entries + (ALL,) * (len(shape) - len(entries)), shape):
         if type(entry) is slice:
@@ -130,7 +130,7 @@ def parse(name: str, shape: Sequence[int], index: Any) -> tuple[Any, ...]:
 
 
 def _parse_any(name: str, shape: Sequence[int], entries: list[Any]) -> tuple[Any, ...]:
-    ellipses, spare = sum(e is ... for e in entries), len(shape) - sum(map(_axes_consumed, entries))
+    ellipses, spare = sum(e is ... for e in entries), len(shape) - sum(map(axes_consumed, entries))
     if ellipses > 1:
         raise IndexError(f"{name}: an index can have only one ellipsis")
     if spare < 0:
@@ -147,7 +147,7 @@ def _parse_any(name: str, shape: Sequence[int], entries: list[Any]) -> tuple[Any
             others += lengths
             # Even an ellipsis that stands for no axis separates the arrays on its two sides.
             s.view += tuple(lengths or [1] * bool(arrays and ellipses))
-        elif _is_mask(entry):
+        elif is_mask(entry):
             arrays += _positions(name, entry, rest[: entry.ndim])
             for length in [s.cut(ALL, n) for n in rest[: entry.ndim]] or [1]:
                 s.pick(length)

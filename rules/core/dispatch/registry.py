@@ -12,7 +12,6 @@ from rules.core.dispatch import debugging
 from rules.core.dispatch.adaptations import for_object, with_config
 from rules.core.dispatch.composites import derive
 from rules.core.dispatch.conversions import (
-    conversion_of,
     converted_arguments,
     pulled_outward,
     pushed_inward,
@@ -158,7 +157,8 @@ def prepare(
 
 
 def _conversions(f: Any, args: tuple[Any, ...]) -> list[Any]:
-    return [*map(conversion_of, args)] if (table := lookup(f)) and table.converts_arguments else []
+    table = lookup(f)
+    return [*map(table.conversion_of, args)] if table and table.converts_arguments else []
 
 
 def _strict_backend(args: tuple[Any, ...]) -> Any:
@@ -255,7 +255,7 @@ def rrule(f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
 def _look_up_and_run(f: Any, args: Any, kwargs: Any, copies: bool) -> tuple[Any, Any]:
     if any(found := _conversions(f, args)):
         if copies:  # A sparse cotangent takes its argument's pattern, which could change.
-            found = [s and conversion_of(copied(x)) for s, x in zip(found, args)]
+            found = _conversions(f, tuple(s and copied(x) for s, x in zip(found, args)))
         y, pull = _look_up_and_run(f, converted_arguments(found, args), kwargs, copies)
         return y, functools.partial(pulled_outward, found, pull)
     table, given, kwargs = prepare(f, args, kwargs)

@@ -10,6 +10,7 @@ from types import FunctionType, UnionType
 from typing import Any, get_args
 
 from rules.backends.arrays import Array, F, Known, Option
+from rules.core.dispatch.conversions import conversion_of
 from rules.core.dispatch.helpers import is_helper
 from rules.core.dispatch.helpers import is_ours as is_ours
 from rules.core.dispatch.methods import Methods, Rule, opted_out, signature_of
@@ -63,6 +64,8 @@ class Table(ArrayFree):
     call_type: Any = None
     """The subclass of `Call` to give an adapter, if the plain one will not do."""
     converts_arguments = False
+    conversion_of: Any = staticmethod(conversion_of)
+    """Finds the `Conversion` of an argument, if the function `converts_arguments`."""
     is_linear = False
     """Whether `linear_rule` has declared the function linear in its first argument."""
     has_natives = False

@@ -262,11 +262,12 @@ def hide_from_dynamo(
     table: Any = None,
     traceable: bool = True,
     calls_back: bool = False,
+    reason: str = _LOOPS,
 ) -> Callable[..., Any]:
     """A function that calls `enter(args, kwargs)`, and that Dynamo records as one step.
 
-    If it is not `traceable` on fake tensors, it breaks the graph instead. So it does if it
-    `calls_back` a function other than a primitive, since no guard would cover what that reads.
+    If it is not `traceable` on fake tensors, it breaks the graph instead, for this `reason`. So it
+    does if it `calls_back` a function other than a primitive, as no guard covers what that reads.
     The graph is compiled again when the state changes that a user's methods in `table` read.
     """
 
@@ -298,7 +299,7 @@ def hide_from_dynamo(
         # After a break, Dynamo skips a call whose tensors are all inside objects, and would compile
         # each function that dispatch runs instead. It skips no function that names NumPy.
         _: object = np
-        unfit = [] if traceable else [_LOOPS]
+        unfit = [] if traceable else [reason]
         if calls_back:
             unfit += [_READS for f in args if callable(f) and not _is_primitive(f)]
         if not unfit:

@@ -12,7 +12,7 @@ from rules.backends.silence import ERROR_STATE, SILENT, loud
 from rules.core.calls.call import SLOTS, Call
 from rules.core.dispatch import debugging
 from rules.core.dispatch.composites import runs_user_code
-from rules.core.dispatch.conversions import conversion_of, converted_arguments
+from rules.core.dispatch.conversions import converted_arguments
 from rules.core.dispatch.helpers import answer_for_helpers, is_ours
 from rules.core.dispatch.methods import Rule, opted_out
 from rules.core.dispatch.resolutions import Resolution
@@ -45,7 +45,7 @@ def _inspect_and_enter(
     table: Table, kernel: Rule, args: Args, kwargs: Kwargs, has_sparse: bool = False
 ) -> Any:
     """The general path of a call, which takes any arguments and makes every check."""
-    if table.converts_arguments and any(others := [*map(conversion_of, args)]):
+    if table.converts_arguments and any(others := [*map(table.conversion_of, args)]):
         return _inspect_and_enter(table, kernel, converted_arguments(others, args), kwargs)
     if table.uncovers and len(args) == 2:
         args = table.uncovers(*args), args[1]
@@ -87,8 +87,8 @@ def _enter_with_containers(
     Anything else goes on to `_inspect_and_enter`.
     """
     arrays: list[Any] = []
-    is_simple = not (found.kernel or found.refusal) and gathered((*args, *kwargs.values()), arrays)
-    if not (is_simple and arrays):
+    is_simple = not (found.kernel or found.refusal or table.converts_arguments)
+    if not (is_simple and gathered((*args, *kwargs.values()), arrays) and arrays):
         return _inspect_and_enter(table, kernel, args, kwargs)
     library: Any = LIBRARY[type(arrays[0])]
     backend = BACKENDS[library]

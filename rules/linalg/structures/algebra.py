@@ -70,23 +70,23 @@ def _floating(A: Any, *others: Any) -> Any:
     return changed(A, **{name: like(untraced(getattr(A, name)), one) for name in names})
 
 
-def _unfactorized(A: Any) -> Any:
+def unfactorized(A: Any) -> Any:
     """The matrix that A stands for. Its factors are of no use to a sum or a product."""
     if not isinstance(A, Factorized):
         return A
-    M = _unfactorized(A.oriented(A.matrix))
+    M = unfactorized(A.oriented(A.matrix))
     if isinstance(A, Definite) or (isinstance(A, HermitianOperator) and A.definite):
         return PositiveDefinite(M.matrix if isinstance(M, Hermitian) else M)
     return dense_operator(M) if is_array(M) else M
 
 
-def _undeclared(A: Any) -> Any:
+def undeclared(A: Any) -> Any:
     """The same matrix without `Hermitian` around it, if a structure like its own holds that."""
-    if not isinstance(A := _unfactorized(A), Hermitian):
+    if not isinstance(A := unfactorized(A), Hermitian):
         return A
-    M = _unfactorized(A.matrix)
+    M = unfactorized(A.matrix)
     if isinstance(M, Hermitian):
-        return _undeclared(M)
+        return undeclared(M)
     if _is_dense(M):
         return dense_operator(to_dense(A))
     if isinstance(M, Band | Sparse | LowRankUpdate) or has_hermitian_factor(M):
@@ -99,11 +99,11 @@ def _is_dense(A: Any) -> bool:
     return is_array(A) or isinstance(A, Triangular | DenseOperator)
 
 
-def _is_sparse(A: Any) -> bool:
+def is_sparse(A: Any) -> bool:
     if isinstance(A, Hermitian | Factorized):
-        return _is_sparse(A.matrix)
+        return is_sparse(A.matrix)
     if isinstance(A, Kronecker):
-        return _is_sparse(A.left) and _is_sparse(A.right)
+        return is_sparse(A.left) and is_sparse(A.right)
     return isinstance(A, Band | Sparse)
 
 
@@ -149,7 +149,7 @@ def _(A: DenseOperator, c: Any, f: Scale) -> Operator:
 
 @scaled.register
 def _(A: Factorized, c: Any, f: Scale) -> Any:
-    return scaled(_unfactorized(A), c, f)
+    return scaled(unfactorized(A), c, f)
 
 
 @scaled.register
@@ -196,7 +196,7 @@ def _(A: LowRankUpdate, c: Any, f: Scale) -> LowRankUpdate:
 def _(A: Hermitian, c: Any, f: Scale) -> Any:
     if not is_complex(untraced(c)):
         return declared(scaled(A.matrix, c, f), isinstance(A, PositiveDefinite) and _is_positive(c))
-    M = _undeclared(A)
+    M = undeclared(A)
     return scaled_operator(f(1, c), M) if isinstance(M, Hermitian) else scaled(M, c, f)
 
 
@@ -204,7 +204,7 @@ def added(A: Any, B: Any) -> Any:
     """A + B, of arrays or structures."""
     if is_array(A) or is_array(B):
         return base.add(to_dense(A), to_dense(B))
-    A, B = _unfactorized(A), _unfactorized(B)
+    A, B = unfactorized(A), unfactorized(B)
     if _is_hermitian(A) and _is_hermitian(B) and not (type(A) is type(B) is Diagonal):
         M, N = (X.matrix if isinstance(X, Hermitian) else X for X in (A, B))
         return declared(added(M, N), all(isinstance(X, PositiveDefinite) for X in (A, B)))
@@ -212,13 +212,13 @@ def added(A: Any, B: Any) -> Any:
         A, B = B, A
     if isinstance(A, LowRankUpdate):
         return _update_plus(A, B)
-    M, N = _undeclared(A), _undeclared(B)
+    M, N = undeclared(A), undeclared(B)
     if isinstance(M, LowRankUpdate) or isinstance(N, LowRankUpdate):
         return added(M, N)
     M, N = _floating(M, N), _floating(N, M)
     if isinstance(M, Band) and isinstance(N, Band):
         return band_sum(M, N)
-    if _is_sparse(M) and _is_sparse(N):
+    if is_sparse(M) and is_sparse(N):
         return sparse_sum(as_sparse(M), as_sparse(N))
     if _are_one_array(M, N):
         return _from_dense(base.add(to_dense(M), to_dense(N)), M, N)
@@ -227,7 +227,7 @@ def added(A: Any, B: Any) -> Any:
 
 def _are_one_array(A: Any, B: Any) -> bool:
     """Whether one is dense already, and the entries of the other are at hand."""
-    have_entries = all(_is_dense(M) or _is_sparse(M) or isinstance(M, Kronecker) for M in (A, B))
+    have_entries = all(_is_dense(M) or is_sparse(M) or isinstance(M, Kronecker) for M in (A, B))
     return have_entries and (_is_dense(A) or _is_dense(B))
 
 
@@ -241,7 +241,7 @@ def _update_plus(A: LowRankUpdate, B: Any) -> LowRankUpdate:
 
 def multiplied(A: Any, B: Any) -> Any:
     """A B, of structures for which `matmul` has no kernel of their own."""
-    M, N = _undeclared(A), _undeclared(B)
+    M, N = undeclared(A), undeclared(B)
     M, N = _floating(M, N), _floating(N, M)
     if _factors_fit(M, N):
         return Kronecker(matmul(M.left, N.left), matmul(M.right, N.right))
@@ -249,7 +249,7 @@ def multiplied(A: Any, B: Any) -> Any:
         return Diagonal(base.multiply(M.diagonal, N.diagonal))
     if isinstance(M, Band) and isinstance(N, Band):
         return band_product(M, N)
-    if _is_sparse(M) and _is_sparse(N):
+    if is_sparse(M) and is_sparse(N):
         if isinstance(M, Diagonal):
             return scaled_lines(as_sparse(N), M.diagonal, 0)
         if isinstance(N, Diagonal):

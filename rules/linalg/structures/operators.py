@@ -26,6 +26,7 @@ from rules.authoring import (
     is_complex,
     namespace,
     require,
+    untraced,
 )
 from rules.linalg.iterative import krylov
 from rules.linalg.iterative.loops import loop, nonzero, probes
@@ -121,6 +122,8 @@ def _on_columns(A: Operator, f: Any, X: Array) -> Array:
     X, k = in_dtype(X, one_like(A.params, X).dtype), X.shape[-1]
     X = base.moveaxis(base.broadcast_to(X, (*batch, n, k)), -1, 0)
     rows = base.reshape(X, (k * int(np.prod(batch[: len(batch) - len(own)])), *own, n))
+    if not rows.shape[0]:
+        return routines.new_zeros(untraced(X), (*batch, m, k))
     if rows.shape[0] == 1:
         Y = g(rows[0])
     else:

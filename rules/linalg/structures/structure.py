@@ -1,13 +1,15 @@
 """The base class of the structures, and the checks of their fields."""
 
 import dataclasses
-from typing import Any, ClassVar, NoReturn
+import sys
+from typing import Any, ClassVar
 
 import numpy as np
 
 from rules import base
 from rules._internal import (
     conversion_of,
+    declining,
     describe,
     fields_of,
     hide_from_dynamo,
@@ -52,9 +54,13 @@ class Structure:
 
     `A + B`, `A - B`, `-A`, `c * A`, `A / c`, `A @ B`, `A.mT` and `A.T` give the narrowest structure
     that holds the result, or else an `Operator`. A sum or a product with an array is an array.
+
+    `A[index]` has NumPy's meaning. Whole rows and columns are a structure, and single entries, rows
+    or columns are an array.
     """
 
     __array_ufunc__ = None
+    __iter__ = None  # Python would iterate by `__getitem__`, and so make it dense.
     advice: ClassVar[str] = "It has no method for this structure: `to_dense` gives an array."
     has_fields_as_tangent: ClassVar[bool] = True
     shape: Any
@@ -122,7 +128,15 @@ class Structure:
     def __rmatmul__(self, other: Any) -> Any:
         return matmul(other, self)
 
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __getitem__(self, index: Any) -> Any:
+        for entry in index if isinstance(index, tuple) else (index,):
+            if not (entry is None or entry is ... or isinstance(entry, (int, slice))):
+                return _select(self, index)
+        return base.getitem(self, index)
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        if (reply := declining(sys._getframe(1))) is not None:
+            return reply
         raise TypeError(f"a {describe(self)} becomes an array only through `to_dense`")
 
 
@@ -150,6 +164,12 @@ def _admitted(args: tuple[Any], kwargs: Any) -> None:
 
 
 _admit = hide_from_dynamo(_admitted, "Structure")
+_select = hide_from_dynamo(
+    lambda args, _: base.getitem(*args),
+    "getitem",
+    traceable=False,
+    reason="of a structure needs the values of an index array or a mask",
+)
 
 
 def changed(A: Any, **fields: Any) -> Any:

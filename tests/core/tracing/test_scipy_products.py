@@ -54,3 +54,9 @@ def test_a_product_that_does_not_fit_names_both_shapes():
 def test_other_conversions_are_still_refused(f):
     with pytest.raises(rules.NoRuleError, match="drop the derivative"):
         rules.grad(lambda x: f(scipy.sparse.csr_array(M), x).sum())(np.ones(3))
+
+
+def test_it_multiplies_a_structure_too():
+    A = scipy.sparse.csr_array(M)
+    bar = rules.grad(lambda d: np.sum((A @ rules.linalg.Diagonal(d)) @ np.ones(3)))(np.ones(3))
+    assert bar.tolist() == M.sum(0).tolist()
