@@ -31,12 +31,20 @@ def is_scipy_matrix(x: Any) -> bool:
     return isinstance(x, getattr(sys.modules.get("scipy.sparse"), "spmatrix", ()))
 
 
+def _is_sparse(x: Any) -> bool:
+    return (sparse := sys.modules.get("scipy.sparse")) is not None and sparse.issparse(x)
+
+
+def is_scipy_vector(x: Any) -> bool:
+    """Whether x is a sparse array of one axis, as a row of a `csr_array` is."""
+    return _is_sparse(x) and x.ndim == 1
+
+
 def promoted_as_in_scipy(A: Any, x: Any) -> Any:
     """A, in the dtype of its product with x if it is a SciPy matrix of integers or flags.
 
     A rule would read those as float64, and so widen a float32 x.
     """
-    sparse = sys.modules.get("scipy.sparse")
-    if sparse and sparse.issparse(A) and A.dtype.kind in "biu":
+    if _is_sparse(A) and A.dtype.kind in "biu":
         return A.astype(np.result_type(A.dtype, x.dtype))
     return A

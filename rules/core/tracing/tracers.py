@@ -13,7 +13,12 @@ from rules.core.dispatch.tables import TABLES, NoRuleError, lookup
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.primitives.wrapping import wrap
 from rules.core.tracing.aliases import Family, Stale, adopt, as_in_numpy, overwritten
-from rules.core.tracing.scipy_products import declining, is_scipy_matrix, promoted_as_in_scipy
+from rules.core.tracing.scipy_products import (
+    declining,
+    is_scipy_matrix,
+    is_scipy_vector,
+    promoted_as_in_scipy,
+)
 from rules.core.values.tangents import AbstractZero
 from rules.core.values.trees import map_leaves
 
@@ -145,9 +150,14 @@ class Tracer:
     __gt__, __ge__, __ne__ = map(_method, (operator.gt, operator.ge, operator.ne))
 
     def __matmul__(self, other: Any) -> Any:
+        if is_scipy_vector(other):
+            return (self @ other.reshape(-1, 1))[..., 0]
         return _quickly(operator.matmul, (self, promoted_as_in_scipy(other, self)))
 
     def __rmatmul__(self, other: Any) -> Any:
+        if is_scipy_vector(other):
+            y = self.__rmatmul__(other.reshape(1, -1))
+            return y[0] if self.ndim == 1 else y[..., 0, :]
         return _quickly(operator.matmul, (promoted_as_in_scipy(other, self), self))
 
     def __mul__(self, other: Any) -> Any:
@@ -232,7 +242,7 @@ class Tracer:
         return _call(f, *args, **kwargs)
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.ndim in (1, 2) and (reply := declining(sys._getframe(1))) is not None:
+        if self.ndim and (reply := declining(sys._getframe(1))) is not None:
             return reply
         raise _leaving("a conversion by `np.asarray` or `np.array`")
 

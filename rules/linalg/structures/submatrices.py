@@ -188,6 +188,10 @@ def _(A: LowRankUpdate, rows: Array, columns: Array) -> LowRankUpdate:
 
 def dense_submatrix(A: Any, rows: Array, columns: Array) -> Array:
     """These rows and columns as an array. An operator takes a product for each of the fewer."""
+    if isinstance(A, Kronecker):
+        p, q = A.right.shape[-2:]
+        left = dense_submatrix(A.left, rows // p, columns // q)
+        return base.multiply(left, dense_submatrix(A.right, rows % p, columns % q))
     B = submatrix(A, rows, columns)
     if rows.shape[0] < columns.shape[0]:
         return matrix_transpose(to_dense(matrix_transpose(B)))

@@ -60,3 +60,12 @@ def test_it_multiplies_a_structure_too():
     A = scipy.sparse.csr_array(M)
     bar = rules.grad(lambda d: np.sum((A @ rules.linalg.Diagonal(d)) @ np.ones(3)))(np.ones(3))
     assert bar.tolist() == M.sum(0).tolist()
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 3), (2, 3, 3)])
+@pytest.mark.parametrize("dense", [M[0], M[:3]])
+def test_rows_and_stacks(dense, shape):
+    x = np.random.default_rng(0).normal(size=shape)
+    for f in (lambda A, x: A @ x), (lambda A, x: x @ A):
+        got = rules.jacobian(lambda x, f=f: f(scipy.sparse.coo_array(dense), x))(x)
+        np.testing.assert_allclose(got, rules.jacobian(lambda x, f=f: f(dense, x))(x), strict=True)

@@ -191,6 +191,11 @@ def test_a_plan_is_reused_until_an_index_changes():
     assert_same(A[free], sparse(ENTRIES[0])[free], free)
 
 
+def test_an_infinity_stays_in_its_place():
+    for A in Diagonal(np.array([np.inf, 1])), Kronecker(np.diag([np.inf, 1]), np.eye(1)):
+        assert A[1].tolist() == A[:, 1].tolist() == [0, 1] and A[0, 1] == 0
+
+
 def test_nothing_large_becomes_dense():
     n = 1000
     A = Kronecker(np.tri(n), np.eye(n) * 2)
