@@ -143,6 +143,35 @@ def low_rank(scale):
     )
 
 
+def shifted_kronecker(scale):
+    side, rng = round(100 * math.sqrt(scale)), np.random.default_rng(0)
+    t = np.linspace(0, 10, side)
+    # The peers differentiate eigenvectors, or may, so these kernels have distinct eigenvalues.
+    kernels = [np.exp(-abs(t[:, None] - t) / length) for length in (1, 2)]
+
+    def ours(A, B, noise, y):
+        K = linalg.Kronecker(linalg.PositiveDefinite(A), linalg.PositiveDefinite(B))
+        return likelihood(linalg.Shifted(K, noise), y)
+
+    def in_torch(A, B, noise, y):
+        from linear_operator.operators import KroneckerProductLinearOperator
+
+        K = KroneckerProductLinearOperator(A, B).add_diagonal(noise)
+        return sum(K.inv_quad_logdet(y[:, None], logdet=True))
+
+    def in_jax(A, B, noise, y):
+        (v, V), (w, W) = jnp.linalg.eigh(A), jnp.linalg.eigh(B)
+        d = jnp.outer(v, w) + noise
+        return ((V.T @ y.reshape(side, side) @ W) ** 2 / d + jnp.log(d)).sum()
+
+    return Program(
+        f"`Shifted(Kronecker)` likelihood, {side} × {side} points",
+        [*kernels, np.array(0.1), rng.normal(size=side**2)],
+        ours,
+        {"torch": ("linear_operator", in_torch, 1), "JAX": ("`eigh` by hand", in_jax, 0.8)},
+    )
+
+
 def tridiagonal_logdet(scale):
     n = 100_000 * scale
     return Program(
@@ -176,7 +205,7 @@ def jitted(f, inputs):
     return lambda: jax.tree.leaves(jax.block_until_ready(both(*arrays)))
 
 
-PROGRAMS = [gaussian_process, poisson, tridiagonal, low_rank, tridiagonal_logdet]
+PROGRAMS = [gaussian_process, poisson, tridiagonal, low_rank, shifted_kronecker, tridiagonal_logdet]
 MODES = {"torch": eager, "JAX": jitted}
 
 

@@ -45,6 +45,7 @@ from rules.linalg.structures.operator_algebra import (
 )
 from rules.linalg.structures.operators import HermitianOperator
 from rules.linalg.structures.reordered import Reordered
+from rules.linalg.structures.shifted_kronecker import Diagonalized
 from rules.linalg.structures.sparse import PaddedSparse
 from rules.linalg.structures.sparse_factors import SparseLU
 from rules.translations import UncoveredError
@@ -61,6 +62,7 @@ PARTS: dict[str, list[Any]] = {
         *(PaddedSparse, Reordered),
         *(DenseOperator, OperatorProduct, OperatorSum, ScaledOperator),
         *(dense_matvec, product_matvec, scaled_matvec, scaled_preconditioner, sum_matvec),
+        Diagonalized,
     ],
 }
 """What is not exported, but is stored as part of something that is.

@@ -19,7 +19,7 @@ from rules import fixed_point, root
 from rules.backends import tabulated
 from rules.backends.torch import private, require
 from rules.base import astype, pad
-from rules.linalg import cdist, det, eigsh, norm
+from rules.linalg import cdist, det, eigsh, estimate_logdet, norm
 from tests.support.devices import IN_JAX, IN_TORCH
 from tests.support.flat import Flat, is_data
 from tests.support.libraries import to
@@ -30,7 +30,7 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "f", [f for f in SAMPLES if f not in (fixed_point, root, eigsh)], ids=name_of
+    "f", [f for f in SAMPLES if f not in (fixed_point, root, eigsh, estimate_logdet)], ids=name_of
 )
 def test_on_fake_tensors(f):
     """A fake tensor has no values to read, and refuses to meet an array on the CPU.

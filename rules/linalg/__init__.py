@@ -38,15 +38,18 @@ from rules.linalg.structures import (  # noqa: F401
     low_rank_methods,
     natives,
     patterns,
+    shifted_methods,
 )
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.conversions import factorize, to_dense
 from rules.linalg.structures.diagonal import Diagonal
 from rules.linalg.structures.eigenpairs import eigsh
+from rules.linalg.structures.estimated_determinants import estimate_logdet
 from rules.linalg.structures.hermitian import Hermitian, PositiveDefinite
 from rules.linalg.structures.kronecker import Kronecker
 from rules.linalg.structures.low_rank import LowRankUpdate
 from rules.linalg.structures.operators import Operator
+from rules.linalg.structures.shifted import Shifted
 from rules.linalg.structures.sparse import Sparse
 from rules.linalg.structures.structure import Structure
 from rules.linalg.structures.triangular import Triangular
@@ -65,6 +68,7 @@ __all__ = [
     "PositiveDefinite",
     "QRResult",
     "SVDResult",
+    "Shifted",
     "SlogdetResult",
     "Sparse",
     "Structure",
@@ -84,6 +88,7 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "einsum",
+    "estimate_logdet",
     "expm",
     "expmh",
     "factorize",

@@ -17,6 +17,7 @@ IN_TORCH = {
         iv ive log_iv cumulative_prod partition prod repeat sort std var fixed_point root
         cdist pdist norm normalize vector_norm cofactor det logdet slogdet
         eig eigh eigsh eigvals eigvalsh lu qr svd svd_truncated svdvals
+        estimate_logdet
         expm expmh funmh logmh powmh sqrtmh
     """),
     # Read nothing themselves, but call a factorization of torch's that reads its status.
@@ -28,5 +29,5 @@ IN_TORCH = {
 IN_JAX = {
     "host": _IN_SCIPY,
     "schur": _BY_SCHUR,
-    "checks": _names("eigsh fixed_point root"),
+    "checks": _names("eigsh estimate_logdet fixed_point root"),
 }

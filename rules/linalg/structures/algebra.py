@@ -38,6 +38,8 @@ from rules.linalg.structures.operator_algebra import (
     scaled_operator,
 )
 from rules.linalg.structures.operators import HermitianOperator, Operator
+from rules.linalg.structures.shifted import Shifted, terms
+from rules.linalg.structures.shifted_sums import absorbed
 from rules.linalg.structures.sparse import Sparse
 from rules.linalg.structures.sparse_algebra import (
     as_sparse,
@@ -72,6 +74,8 @@ def _floating(A: Any, *others: Any) -> Any:
 
 def unfactorized(A: Any) -> Any:
     """The matrix that A stands for. Its factors are of no use to a sum or a product."""
+    if isinstance(A, Shifted):
+        return dense_operator(M) if is_array(M := absorbed(A)) else M
     if not isinstance(A, Factorized):
         return A
     M = unfactorized(A.oriented(A.matrix))
@@ -185,6 +189,12 @@ def _(A: Kronecker, c: Any, f: Scale) -> Kronecker:
 
 
 @scaled.register
+def _(A: Shifted, c: Any, f: Scale) -> Shifted:
+    M, s = terms(A, c)
+    return Shifted(scaled(M, c, f), f(s, _along_entries(_along_entries(c))))
+
+
+@scaled.register
 def _(A: LowRankUpdate, c: Any, f: Scale) -> LowRankUpdate:
     M, L, R = parts(A)
     if A.right is None and _is_positive(c):
@@ -212,6 +222,9 @@ def added(A: Any, B: Any) -> Any:
         A, B = B, A
     if isinstance(A, LowRankUpdate):
         return _update_plus(A, B)
+    for S, other in (A, B), (B, A):
+        if isinstance(S, Shifted):
+            return unfactorized(Shifted(added(S.matrix, other), S.shift))
     M, N = undeclared(A), undeclared(B)
     if isinstance(M, LowRankUpdate) or isinstance(N, LowRankUpdate):
         return added(M, N)

@@ -1,5 +1,6 @@
 """Kronecker products. Each function acts on the two factors, one at a time."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,8 @@ from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import inv, solve
 from rules.linalg.structures.conversions import factorize, is_array, to_dense
-from rules.linalg.structures.diagonal import Diagonal
+from rules.linalg.structures.diagonal import Diagonal, real_entries
+from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.hermitian import (
     Cholesky,
     Definite,
@@ -79,7 +81,7 @@ def _along_each(f: Any, A: Kronecker, X: Array) -> Array:
     return base.reshape(Y, (*Y.shape[:-3], m * p, k))
 
 
-def _all_products(a: Array, b: Array) -> Array:
+def all_products(a: Array, b: Array) -> Array:
     table = base.multiply(a[..., :, None], b[..., None, :])
     return base.reshape(table, (*table.shape[:-2], a.shape[-1] * b.shape[-1]))
 
@@ -117,7 +119,7 @@ for_type(Kronecker, _of_each, factorize, inv)
 def _(A: Kronecker, offset: int) -> Array:
     if offset:
         raise no_method("diagonal", A, " with an offset")
-    return _all_products(*map(diagonal, _squares("diagonal", A)))
+    return all_products(*map(diagonal, _squares("diagonal", A)))
 
 
 @scaled_det.register
@@ -146,24 +148,26 @@ def _(A: Kronecker, *, upper: bool = False) -> Kronecker:
 @eigh.register
 def _(A: Kronecker, **options: Any) -> EighResult:
     (v, V), (w, W) = (eigh(M, **options) for M in _squares("eigh", hermitian_form(A, False)))
-    return ascending(_all_products(v, w), Kronecker(V, W))
+    return ascending(all_products(v, w), Kronecker(V, W))
 
 
 @eigvalsh.register
 def _(A: Kronecker) -> Array:
-    return base.sort(_all_products(*map(eigvalsh, _squares("eigvalsh", hermitian_form(A, False)))))
+    return base.sort(all_products(*map(eigvalsh, _squares("eigvalsh", hermitian_form(A, False)))))
 
 
-def _is_declared(A: Any) -> bool:
+@functools.singledispatch
+def is_declared(A: Any) -> bool:
+    """Whether A is Hermitian by its type, whatever its entries."""
     if isinstance(A, Kronecker):
-        return _is_declared(A.left) and _is_declared(A.right)
+        return is_declared(A.left) and is_declared(A.right)
     is_real_diagonal = isinstance(A, Diagonal) and "complex" not in str(A.dtype)
     return is_real_diagonal or isinstance(A, (Hermitian, Definite, Cholesky))
 
 
 def has_hermitian_factor(A: Any) -> bool:
     """Whether A is a Kronecker product whose Hermitian part is one too."""
-    return isinstance(A, Kronecker) and (_is_declared(A.left) or _is_declared(A.right))
+    return isinstance(A, Kronecker) and (is_declared(A.left) or is_declared(A.right))
 
 
 @hermitian_form.register
@@ -180,6 +184,23 @@ def _(A: Kronecker, definite: bool) -> Kronecker:
         s, t = (base.sign(base.real(ignore_derivatives(diagonal(M)[..., :1]))) for M in (L, R))
         L, R = _times(L, s), _times(R, marked(t, untraced(s == t)))
     return Kronecker(declared(L, definite), declared(R, definite))
+
+
+def factors_of(A: Any) -> list[Any]:
+    """The factors of a nest of Kronecker products, in order. None is still declared definite."""
+    if isinstance(A, Kronecker):
+        return [*factors_of(A.left), *factors_of(A.right)]
+    if isinstance(A, Factorized):
+        return factors_of(A.oriented(A.matrix))
+    if not isinstance(A, Hermitian):
+        return [A]
+    inner = factors_of(A.matrix)
+    if len(inner) > 1 and sum(not is_declared(M) for M in inner) < 2:
+        return [M for factor in inner for M in factors_of(Hermitian(factor))]
+    M = inner[0] if len(inner) == 1 else A.matrix
+    if isinstance(M, Diagonal):
+        return [Diagonal(real_entries(M.diagonal))]
+    return [Hermitian(M.matrix if isinstance(M, Hermitian) else M)]
 
 
 def _has_a_sign(M: Any) -> bool:

@@ -6,12 +6,12 @@ import torch
 import rules
 from rules import fixed_point, root
 from rules.backends.torch import buffers
-from rules.linalg import eigsh, lu, solve
+from rules.linalg import eigsh, estimate_logdet, lu, solve
 from tests.support.flat import Flat, is_data
 from tests.support.libraries import to
 from tests.support.samples import SAMPLES, name_of
 
-FUNCTIONS = [f for f in SAMPLES if f not in (fixed_point, root, eigsh)]
+FUNCTIONS = [f for f in SAMPLES if f not in (fixed_point, root, eigsh, estimate_logdet)]
 
 
 @pytest.mark.sweep(one_in=16)

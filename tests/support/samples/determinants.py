@@ -1,6 +1,6 @@
 import numpy as np
 
-from rules.linalg import cofactor, det, slogdet
+from rules.linalg import cofactor, det, estimate_logdet, slogdet
 from tests.support.samples.table import SQUARE, STACK, sample, values
 
 for f in (det, cofactor, slogdet):
@@ -8,3 +8,4 @@ for f in (det, cofactor, slogdet):
     sample(f, STACK)
     for n in (0, 1, 2):
         sample(f, values(n, n) + 3 * np.eye(n))
+sample(estimate_logdet, SQUARE, values(4, 2))
