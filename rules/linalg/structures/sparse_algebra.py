@@ -15,6 +15,8 @@ from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.hermitian import Hermitian, hermitian_form
 from rules.linalg.structures.index_plans import Plan, merging, multiplying, planned
 from rules.linalg.structures.kronecker import Kronecker
+from rules.linalg.structures.shifted import Shifted
+from rules.linalg.structures.shifted import terms as shifted_terms
 from rules.linalg.structures.sparse import PaddedSparse, Sparse, pattern, summed_at
 from rules.linalg.structures.structure import batch_of, changed
 from rules.linalg.structures.triangular import Triangular
@@ -81,6 +83,13 @@ def _(A: Hermitian) -> Sparse:
 @as_sparse.register
 def _(A: Factorized) -> Sparse:
     return as_sparse(A.oriented(A.matrix))
+
+
+@as_sparse.register
+def _(A: Shifted) -> Sparse:
+    M, shift = shifted_terms(A)
+    d = base.broadcast_to(shift[..., None], (*shift.shape, A.shape[-1]))
+    return sparse_sum(as_sparse(M), as_sparse(Diagonal(d)))
 
 
 @as_sparse.register

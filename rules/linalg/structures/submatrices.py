@@ -24,6 +24,7 @@ from rules.linalg.structures.kronecker import Kronecker
 from rules.linalg.structures.low_rank import LowRankUpdate, parts
 from rules.linalg.structures.methods import no_method
 from rules.linalg.structures.operator_algebra import DenseOperator, dense_operator, operator_product
+from rules.linalg.structures.shifted import Shifted, terms
 from rules.linalg.structures.sparse import PaddedSparse, Sparse, pattern, summed_at
 from rules.linalg.structures.sparse_algebra import as_sparse, known_pattern
 from rules.linalg.structures.structure import changed
@@ -39,18 +40,20 @@ _RANKS: dict[type, dict[str, int]] = {
     Hermitian: {"matrix": 2},
     Kronecker: {"left": 2, "right": 2},
     LowRankUpdate: {"matrix": 2, "left": 2, "right": 2},
+    Shifted: {"matrix": 2, "shift": 0},
 }
 
 
 def members(A: Any, index: tuple[Any, ...], batch: tuple[int, ...], rank: int = 2) -> Any:
     """A, broadcast to this batch, at an index that has an entry for each batch axis."""
     if is_array(A := unfactorized(A)):
-        wide = base.broadcast_to(A, (*batch, *A.shape[-rank:]))
+        wide = base.broadcast_to(A, (*batch, *A.shape[A.ndim - rank :]))
         return base.getitem(wide, (*index, *[slice(None)] * rank))
     if isinstance(A, DenseOperator):
         return dense_operator(members(A.params, index, batch))
     if not (ranks := next((r for cls, r in _RANKS.items() if isinstance(A, cls)), None)):
         raise no_method("getitem", A, " on its batch axes")
+    A = Shifted(*terms(A)) if isinstance(A, Shifted) else A
     fields = {name: x for name in ranks if (x := getattr(A, name)) is not None}
     # What the whole batch shares stays shared, provided that another field has the batch axes.
     own = {name: x for name, x in fields.items() if len(x.shape) > ranks[name]} or fields
@@ -186,6 +189,16 @@ def _(A: LowRankUpdate, rows: Array, columns: Array) -> LowRankUpdate:
     return LowRankUpdate(submatrix(M, rows, columns), base.take(L, rows, -2), right)
 
 
+@submatrix.register
+def _(A: Shifted, rows: Array, columns: Array) -> Any:
+    if _is_principal(rows, columns) and _is_distinct(rows):
+        return changed(A, matrix=submatrix(A.matrix, rows, columns))
+    if is_sparse(A.matrix):
+        return submatrix(as_sparse(A), rows, columns)
+    M = unfactorized(A)
+    return (_as_operator if isinstance(M, Shifted) else submatrix)(M, rows, columns)
+
+
 def dense_submatrix(A: Any, rows: Array, columns: Array) -> Array:
     """These rows and columns as an array. An operator takes a product for each of the fewer."""
     if isinstance(A, Kronecker):
@@ -240,5 +253,12 @@ def _(A: Kronecker, i: Array, j: Array) -> Array:
 @entries.register
 def _(A: LowRankUpdate, i: Array, j: Array) -> Array:
     M, L, R = parts(A)
-    terms = base.multiply(base.take(L, i, -2), conj(base.take(R, j, -2)))
-    return base.add(entries(M, i, j), base.sum(terms, axis=-1))
+    products = base.multiply(base.take(L, i, -2), conj(base.take(R, j, -2)))
+    return base.add(entries(M, i, j), base.sum(products, axis=-1))
+
+
+@entries.register
+def _(A: Shifted, i: Array, j: Array) -> Array:
+    M, shift = terms(A)
+    is_on_diagonal = namespace(i, j).equal(*promote(i, j))
+    return base.add(entries(M, i, j), base.where(is_on_diagonal, shift[..., None], 0))

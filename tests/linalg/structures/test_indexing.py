@@ -18,6 +18,7 @@ from rules.linalg import (
     LowRankUpdate,
     Operator,
     PositiveDefinite,
+    Shifted,
     Sparse,
     Structure,
     Triangular,
@@ -189,6 +190,14 @@ def test_a_plan_is_reused_until_an_index_changes():
     assert A[free].rows is as_sparse(ENTRIES[1])[FREE].rows
     free[:2] = True, False
     assert_same(A[free], sparse(ENTRIES[0])[free], free)
+
+
+@pytest.mark.parametrize("name", ["Sparse", "Hermitian", "Kronecker", "LowRankUpdate", "Operator"])
+def test_a_shift_by_a_number(name):
+    A, M = built(name)
+    for index in INDICES:
+        if not (name == "Operator" and index is None):
+            assert_same(Shifted(A, 0.5)[index], (M + 0.5 * np.eye(N))[index], index)
 
 
 def test_an_infinity_stays_in_its_place():

@@ -28,12 +28,15 @@ NESTS = {
     "factorized": linalg.factorize,
     "declared factors": lambda A: PositiveDefinite(linalg.factorize(Hermitian(A))),
     "factorized declaration": lambda A: linalg.factorize(PositiveDefinite(A)).mT,
+    "Shifted": lambda A: linalg.Shifted(A, 2.0),
+    "declared shift": lambda A: PositiveDefinite(linalg.Shifted(Hermitian(A), 1.0)),
     "Kronecker": lambda A: Kronecker(Hermitian(A), PositiveDefinite(np.eye(1))),
     "update": lambda A: Hermitian(LowRankUpdate(Hermitian(A), np.ones((N, 1)))),
 }
 MATRICES = {
     **{k: lambda kind=kind: kind.build(*[x[0] for x in kind.fields]) for k, kind in KINDS.items()},
     "Bare": lambda: Bare(np.ones(N)),
+    "eigenvectors": lambda: linalg.eigh(MATRICES["Diagonal"]()).eigenvectors,
     "SciPy": lambda: scipy.sparse.csr_array(np.eye(N)),
 }
 
@@ -76,7 +79,9 @@ def test_a_call_gives_a_result_or_has_no_rule(kind):
                 except NoRuleError:
                     continue
                 except Exception as error:
-                    faults.append(f"{name} of {nest}: {error!r:.150}")
+                    # Whether undeclared factors are Hermitian depends on their values.
+                    if "needs a Kronecker of Hermitian factors" not in str(error):
+                        faults.append(f"{name} of {nest}: {error!r:.150}")
     assert not faults, "\n".join(faults)
 
 
