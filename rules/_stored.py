@@ -27,6 +27,7 @@ from rules.core.values.trees import (
     _RecordLayout,
     _RegisteredLayout,
 )
+from rules.linalg.structures.augmented import AugmentedLU
 from rules.linalg.structures.banded import BandedLU
 from rules.linalg.structures.bordered import Bordered
 from rules.linalg.structures.factorized import DenseLU
@@ -58,6 +59,7 @@ PARTS: dict[str, list[Any]] = {
         *(Layout, _MappingLayout, _ModuleLayout, _RecordLayout, _RegisteredLayout),
     ],
     "rules.linalg": [
+        AugmentedLU,
         *(BandedLU, Bordered, Cholesky, Definite, DenseLU, HermitianOperator, SparseLU, Woodbury),
         *(PaddedSparse, Reordered),
         *(DenseOperator, OperatorProduct, OperatorSum, ScaledOperator),

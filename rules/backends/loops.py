@@ -63,3 +63,11 @@ def repeat(step: Callable[[Any, Any], Any], state: Any, count: int) -> Any:
     for k in range(count):
         state = step(k, state)
     return state
+
+
+def iterates(step: Callable[[Any, Array], Array], x: Array, count: int) -> Any:
+    """The `count` arrays that `repeat` would give to `step`, to be indexed inside a `repeat`."""
+    found = [x]
+    for k in range(count - 1):
+        found.append(step(k, found[-1]))
+    return found

@@ -33,6 +33,7 @@ from rules.linalg.solves.general import inv, solve
 from rules.linalg.solves.triangular import cho_solve, solve_triangular
 from rules.linalg.structures import (  # noqa: F401
     algebra,
+    augmented,
     blocks,
     indexing,
     low_rank_methods,
@@ -40,6 +41,7 @@ from rules.linalg.structures import (  # noqa: F401
     patterns,
     shifted_methods,
 )
+from rules.linalg.structures.actions import expm_multiply
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.conversions import factorize, to_dense
 from rules.linalg.structures.diagonal import Diagonal
@@ -90,6 +92,7 @@ __all__ = [
     "einsum",
     "estimate_logdet",
     "expm",
+    "expm_multiply",
     "expmh",
     "factorize",
     "funmh",

@@ -23,6 +23,11 @@ def as_matrices(*values: Numeric) -> list[Array]:
     return [base.add(x, zero) for x in values]
 
 
+def placed_like(x: Array, one: Array) -> Array:
+    """x in the library and dtype of the 0-d array `one`, whose dtype holds that of x."""
+    return base.multiply(x, namespace(one).reshape(one, (1,)))
+
+
 def narrowed_as(y: Array, *inputs: Numeric) -> Array:
     """Like `narrowed`, but through `base.astype`, so that it can be used in a composite."""
     dtype = narrowed(untraced(y), *untraced(inputs)).dtype

@@ -6,7 +6,16 @@ import numpy as np
 import scipy.sparse.linalg
 
 from rules import base, linalg
-from rules.authoring import Array, Option, floating, is_complex, namespace, untraced
+from rules.authoring import (
+    Array,
+    Option,
+    floating,
+    is_complex,
+    linear_rule,
+    namespace,
+    primitive,
+    untraced,
+)
 from rules.core.dispatch.tables import TABLES
 from rules.linalg.iterative.spectra import rank
 from rules.translations import add_translations, uncovered
@@ -16,6 +25,51 @@ def _spsolve(A: Any, b: Array, permc_spec: str | None = None, use_umfpack: bool 
     """The options change only the rounding. One column comes back as a vector."""
     b = floating(b)  # Integers raise the precision, as in SciPy.
     return linalg.solve(A, b[:, 0] if tuple(b.shape[1:]) == (1,) else b)
+
+
+@primitive
+def _applied(x: Array, *, product: Any) -> Array:
+    """`product()` is a `LinearOperator`. It is a constant, so its arrays are kept out of sight."""
+    return product().matvec(x)
+
+
+linear_rule(_applied, lambda y_bar, x, *, product: _applied(y_bar, product=lambda: product().H))
+
+
+def _as_operator(A: Any) -> Any:
+    if not isinstance(A, scipy.sparse.linalg.LinearOperator):
+        return A
+    return linalg.Operator(lambda _, x: _applied(x, product=lambda: A), None, A.shape)
+
+
+def _expm_multiply(
+    A: Any,
+    B: Array,
+    start: Any = None,
+    stop: Any = None,
+    num: int | None = None,
+    endpoint: bool | None = None,
+    traceA: Any = None,
+) -> Array:
+    """The trace changes only the work.
+
+    Each time is reached from its neighbour that is nearer to 0. A step towards 0 would magnify the
+    rounding of whatever has decayed.
+    """
+    A, B = _as_operator(A), floating(B)
+    if all(option is None for option in (start, stop, num, endpoint)):
+        return linalg.expm_multiply(A, B)
+    if start is None or stop is None or (num is not None and num < 1):
+        raise ValueError("expm_multiply: a range of times needs start, stop and a positive num")
+    num, endpoint = 50 if num is None else num, endpoint is None or bool(endpoint)
+    times = np.linspace(untraced(start), untraced(stop), num, endpoint)
+    step, found = (stop - start) / max(num - endpoint, 1), dict[int, Array]()
+    B = B * np.float64(1)  # SciPy gives a range of times in double precision.
+    for k in np.argsort(abs(times), stable=True).tolist():
+        near = [j for j in (k - 1, k + 1) if j in found and (times[j] * times[k].conj()).real > 0]
+        t, X = ((k - near[0]) * step, found[near[0]]) if near else (start + k * step, B)
+        found[k] = linalg.expm_multiply(A * t, X)
+    return base.stack([found[k] for k in range(num)])
 
 
 def _with_scipys_signs(V: Array, A: Any, k: int, **options: Any) -> Array:
@@ -70,5 +124,6 @@ def eigsh(
 
 
 add_translations("scipy.sparse.linalg", scipy.sparse.linalg, {"spsolve": _spsolve, "eigsh": eigsh})
-for f in scipy.sparse.linalg.spsolve, scipy.sparse.linalg.eigsh:
+add_translations("scipy.sparse.linalg", scipy.sparse.linalg, {"expm_multiply": _expm_multiply})
+for f in scipy.sparse.linalg.spsolve, scipy.sparse.linalg.eigsh, scipy.sparse.linalg.expm_multiply:
     TABLES[f].converts_arguments = True

@@ -338,6 +338,7 @@ CALLS = {
     "scipy.linalg": SCIPY_LINALG,
     "scipy.sparse.linalg": {
         "spsolve": [(A, ROW), (A, X), (A, operand(3, 1))],
+        "expm_multiply": [(A, ROW), (A, X)],
         "eigsh": [(HERMITIAN, 1), (HERMITIAN, 1, {"which": "SA", "return_eigenvectors": False})],
     },
     "scipy.special": SPECIAL,

@@ -18,7 +18,7 @@ IN_TORCH = {
         cdist pdist norm normalize vector_norm cofactor det logdet slogdet
         eig eigh eigsh eigvals eigvalsh lu qr svd svd_truncated svdvals
         estimate_logdet
-        expm expmh funmh logmh powmh sqrtmh
+        expm expm_multiply expmh funmh logmh powmh sqrtmh
     """),
     # Read nothing themselves, but call a factorization of torch's that reads its status.
     "checks": _names("lstsq matrix_norm pinv polar"),

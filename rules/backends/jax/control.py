@@ -151,3 +151,11 @@ def while_loop(going: Callable[[Any], Array], step: Callable[[Any], Any], state:
 def repeat(step: Callable[[Any, Any], Any], state: Any, count: int) -> Any:
     axes = frozenset().union(*[varying_axes(jax.typeof(x)) for x in jax.tree.leaves(state)])
     return jax.lax.fori_loop(0, count, step, jax.tree.map(lambda x: vary(x, axes), state))
+
+
+def iterates(step: Callable[[Any, Array], Array], x: Array, count: int) -> Array:
+    def advanced(carried: tuple[Any, Array], _: None) -> tuple[tuple[Any, Array], Array]:
+        k, x = carried
+        return (k + 1, step(k, x)), x
+
+    return jax.lax.scan(advanced, (0, x), length=count)[1]

@@ -17,7 +17,7 @@ import numpy as np
 
 from rules.backends import filled, quiet
 from rules.backends.arrays import Array, Numeric
-from rules.backends.loops import fold_true, in_blocks, repeat, while_loop
+from rules.backends.loops import fold_true, in_blocks, iterates, repeat, while_loop
 from rules.backends.numpy import (  # noqa: F401
     arithmetic,
     elementary,
@@ -39,6 +39,7 @@ __all__ = [
     "in_blocks",
     "is_pulled_back",
     "is_tracked",
+    "iterates",
     "length",
     "new_zeros",
     "number",

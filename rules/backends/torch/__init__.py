@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from rules.backends.arrays import Array, Numeric
-from rules.backends.loops import in_blocks, repeat
+from rules.backends.loops import in_blocks, iterates, repeat
 from rules.backends.torch import (
     arithmetic,
     elementary,
@@ -59,6 +59,7 @@ __all__ = [
     "in_threads",
     "indexing",
     "is_pulled_back",
+    "iterates",
     "linalg",
     "matrix_functions",
     "number",

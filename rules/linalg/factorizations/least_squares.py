@@ -42,6 +42,11 @@ def lstsq(A: Array, b: Array) -> Array:
     pseudoinverse, E = A_dot and r = b - A x,
 
         x_dot = X (b_dot - E x + Xᴴ Eᴴ r) + (I - X A) Eᴴ Xᴴ x.
+
+    A may also be a library's sparse matrix, or a structure with entries. That takes a refined
+    solve with [[alpha I, A], [Aᴴ, 0]], which does not square the condition number. It raises a
+    ValueError unless A has full rank once its rows and columns are scaled to one size. Columns of
+    a tall A, and rows of a wide one, do not count if they store no entries.
     """
     A_wide, B = _operands(A, b)
     return _result(_solution(A_wide, B, inverse=_inverse(A_wide)), A, b)

@@ -6,7 +6,7 @@ factors of a token have been dropped, the next use computes them again.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from rules.linalg.structures.superlu import Factors
 class SparseLU(Factorized):
     token: Array
     definite: bool
+    on_host: ClassVar[Any] = Factors
 
 
 def _operands(A: Sparse) -> list[tuple[Array, int]]:
@@ -34,19 +35,19 @@ def _operands(A: Sparse) -> list[tuple[Array, int]]:
     return [(widened(values), 1), (rows, 1), (columns, 1)]
 
 
-def _filed(token: Array, *matrix: Any) -> Any:
-    factors = Factors(*matrix)
+def _filed(token: Array, cls: type[SparseLU], *matrix: Any) -> Any:
+    factors = cls.on_host(*matrix)
     return kept_runs.file(token, kept_runs.Run(factors, nbytes=factors.nbytes))
 
 
-def _factorized(A: Sparse, definite: bool) -> SparseLU:
+def sparse_lu(A: Sparse, definite: bool, cls: type[SparseLU] = SparseLU) -> SparseLU:
     require_square("factorize", A)
     keeper, held, n = kept_runs.Keeper(), list[Any](), A.shape[-1]
 
     def factor(*coordinates: Array) -> list[Array]:
         token = kept_runs.new_token(())
         if n:
-            held.append(_filed(token, *coordinates, n, definite))
+            held.append(_filed(token, cls, *coordinates, n, definite))
         return [token]
 
     def after() -> None:
@@ -55,18 +56,18 @@ def _factorized(A: Sparse, definite: bool) -> SparseLU:
     like = [((kept_runs.TOKEN_SIZE,), np.dtype(np.int32))]
     [token] = per_matrix(factor, _operands(A), like, after)
     keeper.hand_over(token)
-    return SparseLU(A, token, definite)
+    return cls(A, token, definite)
 
 
 def _with_factors(
     A: SparseLU, f: Callable[..., Any], others: Sequence[Any], results: Any, is_last: bool
 ) -> Sequence[Array]:
     """`f(factors, rows, columns, *others)` on the host. `is_last` marks the use by a pullback."""
-    n, definite = A.shape[-1], A.definite
+    cls, n, definite = type(A), A.shape[-1], A.definite
 
     def run(token: Array, values: Array, rows: Array, columns: Array, *rest: Array) -> Any:
         if (kept := kept_runs.find(token)) is None:
-            kept_runs.shelve([kept := _filed(token, values, rows, columns, n, definite)])
+            kept_runs.shelve([kept := _filed(token, cls, values, rows, columns, n, definite)])
         kept.is_spent |= is_last
         return f(kept.work, rows, columns, *rest)
 
@@ -75,7 +76,7 @@ def _with_factors(
 
 @factorize.register
 def _(A: Sparse) -> SparseLU:
-    return _factorized(A, False)
+    return sparse_lu(A, False)
 
 
 @hermitian_form.register
@@ -83,7 +84,7 @@ def _(A: Sparse, definite: bool) -> Any:
     half, (rows, columns) = A.values * 0.5, pattern(A)
     values = base.concat([half, conj(half)], -1)
     H = Sparse(values, together(rows, columns), together(columns, rows), A.shape[-2:])
-    return _factorized(H, True) if definite else H
+    return sparse_lu(H, True) if definite else H
 
 
 @solver

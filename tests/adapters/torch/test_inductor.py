@@ -6,14 +6,14 @@ import torch
 
 from rules import fixed_point, root
 from rules.core.values.trees import atoms, flatten, rebuild
-from rules.linalg import det, eigsh, estimate_logdet, norm
+from rules.linalg import det, eigsh, estimate_logdet, expm_multiply, norm
 from tests.support.samples import SAMPLES
 
 ROWS = [
     row
     for f, rows in SAMPLES.items()
     for row in rows[:2]
-    if f not in (fixed_point, root, eigsh, estimate_logdet)
+    if f not in (fixed_point, root, eigsh, estimate_logdet, expm_multiply)
 ]
 ROWS = [row for row in ROWS if "f" in row.kinds]
 GROUPS = [ROWS[i : i + 12] for i in range(0, len(ROWS), 12)]
