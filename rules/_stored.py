@@ -48,6 +48,7 @@ from rules.linalg.structures.operators import HermitianOperator
 from rules.linalg.structures.reordered import Reordered
 from rules.linalg.structures.shifted_kronecker import Diagonalized
 from rules.linalg.structures.sparse import PaddedSparse
+from rules.linalg.structures.sparse_cholesky import SparseCholesky
 from rules.linalg.structures.sparse_factors import SparseLU
 from rules.translations import UncoveredError
 
@@ -59,6 +60,7 @@ PARTS: dict[str, list[Any]] = {
         *(Layout, _MappingLayout, _ModuleLayout, _RecordLayout, _RegisteredLayout),
     ],
     "rules.linalg": [
+        SparseCholesky,
         AugmentedLU,
         *(BandedLU, Bordered, Cholesky, Definite, DenseLU, HermitianOperator, SparseLU, Woodbury),
         *(PaddedSparse, Reordered),

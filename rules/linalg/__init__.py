@@ -48,6 +48,7 @@ from rules.linalg.structures.diagonal import Diagonal
 from rules.linalg.structures.eigenpairs import eigsh
 from rules.linalg.structures.estimated_determinants import estimate_logdet
 from rules.linalg.structures.hermitian import Hermitian, PositiveDefinite
+from rules.linalg.structures.inverse_diagonals import inverse_diagonal
 from rules.linalg.structures.kronecker import Kronecker
 from rules.linalg.structures.low_rank import LowRankUpdate
 from rules.linalg.structures.operators import Operator
@@ -97,6 +98,7 @@ __all__ = [
     "factorize",
     "funmh",
     "inv",
+    "inverse_diagonal",
     "kron",
     "logdet",
     "logm",

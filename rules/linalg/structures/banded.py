@@ -137,7 +137,7 @@ def _padded(x: Array, before: int, after: int, axis: int) -> Array:
     return base.pad(x, widths) if before or after else x
 
 
-def _banded(parts: Diagonals) -> Banded:
+def from_diagonals(parts: Diagonals) -> Banded:
     rows = [_padded(parts[k], max(k, 0), max(-k, 0), -1) for k in sorted(parts, reverse=True)]
     return Banded(base.stack(rows, -2), -min(parts), max(parts))
 
@@ -173,7 +173,7 @@ def _(A: Tridiagonal) -> Tridiagonal:
 
 @matrix_transpose.register
 def _(A: Banded) -> Banded:
-    return _banded({-k: d for k, d in diagonals(A).items()})
+    return from_diagonals({-k: d for k, d in diagonals(A).items()})
 
 
 @hermitian_form.register
@@ -182,18 +182,18 @@ def _(A: Tridiagonal | Banded, definite: bool) -> Tridiagonal | Banded:
     offsets = range(-max(map(abs, parts)), 1)
     below = {k: parts.get(k, 0) * 0.5 + conj(parts.get(-k, 0)) * 0.5 for k in offsets}
     if definite and A.shape[-1]:
-        bands = widened(_banded(ignore_derivatives(below)).bands)
+        bands = widened(from_diagonals(ignore_derivatives(below)).bands)
         test = lambda bands: [lapack_bands.is_definite(bands)]  # noqa: E731
         [sound] = per_matrix(test, [(bands, 2)], [((1,), np.dtype(bool))])
         below = {k: marked(d, sound) for k, d in below.items()}
     parts = {**{-k: conj(d) for k, d in below.items()}, **below}
-    return Tridiagonal(parts[-1], parts[0], parts[1]) if len(parts) == 3 else _banded(parts)
+    return Tridiagonal(parts[-1], parts[0], parts[1]) if len(parts) == 3 else from_diagonals(parts)
 
 
 @solver
 def _(A: Tridiagonal, B: Array) -> Array:
     if A.shape[-1] < 3:
-        return _solve_banded(factorize(_banded(diagonals(A))), B)
+        return _solve_banded(factorize(from_diagonals(diagonals(A))), B)
     *parts, B = promote(A.lower, A.diagonal, A.upper, B)
     xp, batch = namespace(B), B.shape[:-2]
     lower, middle, upper = (xp.broadcast_to(x, (*batch, x.shape[-1])) for x in parts)
@@ -206,8 +206,8 @@ def _bits(x: Array) -> int:
 
 @factorize.register
 def _(A: Banded) -> BandedLU:
-    clean = _banded(diagonals(ignore_derivatives(A)))
-    A = A if (A.lower, A.upper) == (clean.lower, clean.upper) else _banded(diagonals(A))
+    clean = from_diagonals(diagonals(ignore_derivatives(A)))
+    A = A if (A.lower, A.upper) == (clean.lower, clean.upper) else from_diagonals(diagonals(A))
     bands, lower, upper, n = widened(clean.bands), clean.lower, clean.upper, A.shape[-1]
     results = [((2 * lower + upper + 1, n), bands.dtype), ((n,), np.dtype(np.int32))]
 

@@ -56,7 +56,7 @@ def _(A: Factorized) -> Factorized:
 
 
 def _of_the_matrix(f: Any, A: Factorized, *args: Any, **options: Any) -> Any:
-    return copied(f(A.oriented(A.matrix), *args, **options))
+    return copied(f(A.oriented(A.matrix), *args, **options), _has_own_arrays)
 
 
 for_type(Factorized, _of_the_matrix, to_dense, diagonal, cholesky, eigh, eigvalsh, expm)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rules._internal import atoms
 from rules.authoring import Array
 
 _MOST_BYTES = 1 << 29
@@ -39,7 +40,7 @@ _LOCK = threading.Lock()
 
 
 def planned(make: Callable[..., Any], sizes: Hashable, *indices: Array) -> Any:
-    """`make(sizes, *indices)`, a tuple of arrays, which is reused for equal NumPy indices.
+    """`make(sizes, *indices)`, any nest of arrays, which is reused for equal NumPy indices.
 
     They are compared by value, since a program may build them anew or change them in place. The
     plans that were used longest ago are dropped first.
@@ -51,7 +52,7 @@ def planned(make: Callable[..., Any], sizes: Hashable, *indices: Array) -> Any:
     if kept is None or not all(map(np.array_equal, kept.indices, indices)):
         copies = [x.astype(np.intp) for x in indices]
         plan = make(sizes, *copies)
-        arrays = [x for x in (*copies, *plan) if x is not None]
+        arrays = [x for x in atoms((copies, plan)) if isinstance(x, np.ndarray)]
         for x in arrays:
             x.flags.writeable = False
         kept = _Kept(copies, plan, sum(x.nbytes for x in arrays))

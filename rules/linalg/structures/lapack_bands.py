@@ -15,6 +15,9 @@ def _lapack(name: str, x: Array) -> Any:
 
 def banded_lu(bands: Array, lower: int, upper: int) -> tuple[Array, Array]:
     room = np.zeros((lower, bands.shape[1]), bands.dtype)
+    if not upper and np.isfinite(multipliers := bands[1:] / bands[0]).all():
+        # Substitution is accurate in every row, whatever its scale. Exchanges would spoil that.
+        return np.concatenate([room, bands[:1], multipliers]), np.arange(bands.shape[1])
     return _lapack("gbtrf", bands)(np.concatenate([room, bands]), lower, upper)[:2]
 
 
@@ -28,6 +31,12 @@ def banded_solve(lu: Array, pivots: Array, B: Array, lower: int, upper: int, tra
 def is_definite(bands: Array) -> bool:
     """Whether a Hermitian matrix is positive definite, given its diagonal and the bands below."""
     return _lapack("pbtrf", bands)(bands, lower=1)[1] == 0
+
+
+def banded_cholesky(bands: Array) -> Array:
+    """The bands of L, given a matrix's diagonal and the bands below. NaN unless it is definite."""
+    L, info = _lapack("pbtrf", bands)(bands, lower=1)
+    return L * np.nan if info else L
 
 
 def slogdet_of(diagonal: Array, swaps: Array) -> tuple[Any, Any]:
@@ -60,7 +69,8 @@ def tridiagonal_slopes(entries: Array) -> Array:
     one as its pivot row a, and leaves b - m a of the other, where m = b₀ / a₀. The slopes P and Q
     in p and q then obey a recurrence, which is a triangular system with two bands.
     """
-    m, a0, a1, a2, swaps = _tridiagonal_lu(entries)
+    # In single precision, a run of exchanges can make a pivot underflow.
+    m, a0, a1, a2, swaps = _tridiagonal_lu(entries.astype(np.result_type(entries, float)))
     if not (abs(a0) > 0).all():
         return entries * np.nan
 

@@ -248,8 +248,13 @@ def _(A: LowRankUpdate) -> Any:
     return inv(factorize(A))
 
 
-@inv.register
-def _(A: Woodbury) -> LowRankUpdate:
+def change_of_inverse(A: Woodbury) -> tuple[Array, Array]:
+    """P and Q such that the inverse of `A.matrix` is M⁻¹ + P Qᴴ."""
     M, L, R = parts(A.matrix)
     left, right = -solve(A.oriented(A), L), conj(solve(matrix_transpose(M), conj(R)))
-    return A.oriented(LowRankUpdate(inv(M), _bounded(left, A, True), _bounded(right, A, True)))
+    return _bounded(left, A, True), _bounded(right, A, True)
+
+
+@inv.register
+def _(A: Woodbury) -> LowRankUpdate:
+    return A.oriented(LowRankUpdate(inv(A.matrix.matrix), *change_of_inverse(A)))

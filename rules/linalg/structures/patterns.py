@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rules import base
-from rules._internal import nan_unless_masked
+from rules._internal import nan_unless_masked, routines
 from rules.authoring import (
     Array,
     Known,
@@ -30,6 +30,7 @@ from rules.authoring import (
     real_part,
     scalar_if_0d,
     strong_product,
+    untraced,
     widened,
 )
 from rules.linalg.determinants.determinant import det
@@ -41,6 +42,7 @@ from rules.linalg.structures.host import per_matrix
 from rules.linalg.structures.methods import for_type
 from rules.linalg.structures.sparse import Sparse, pattern, together
 from rules.linalg.structures.sparse_factors import SparseLU, sparse_slogdet, sparse_slopes
+from rules.linalg.structures.structure import changed
 
 Patterned = Tridiagonal | BandedLU | SparseLU
 
@@ -112,6 +114,26 @@ def _in_values(G: Array, values: Array, F: Patterned) -> Map:
 
 
 partials(_slopes, _in_values)
+
+
+def with_diagonal(F: SparseLU) -> SparseLU:
+    """F with a diagonal of stored zeros after its values. The factors stay as they are."""
+    A, n, (rows, columns) = F.matrix, F.shape[-1], pattern(F.matrix)
+    zeros = routines.new_zeros(untraced(A.values), (*A.shape[:-2], n))
+    steps = namespace(rows).arange(n, dtype=rows.dtype, device=routines.device(rows))
+    places = together(rows, steps), together(columns, steps)
+    return changed(F, matrix=Sparse(base.concat([A.values, zeros], -1), *places, (n, n)))
+
+
+def diagonal_slopes(F: Patterned) -> Array:
+    """The diagonal of the inverse: the slopes of log det in the entries of the diagonal."""
+    if isinstance(F, SparseLU):
+        start, F = F.matrix.values.shape[-1], with_diagonal(F)
+    else:
+        start = sum(d.shape[-1] for k, d in diagonals(_matrix(F)).items() if k < 0)
+    values = _values(F)
+    slopes = _slopes(widened(values), F=ignore_derivatives(F))
+    return narrowed(slopes[..., start : start + F.shape[-1]], values)
 
 
 def _along(slopes: Array) -> Map:

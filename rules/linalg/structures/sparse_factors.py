@@ -59,7 +59,7 @@ def sparse_lu(A: Sparse, definite: bool, cls: type[SparseLU] = SparseLU) -> Spar
     return cls(A, token, definite)
 
 
-def _with_factors(
+def with_factors(
     A: SparseLU, f: Callable[..., Any], others: Sequence[Any], results: Any, is_last: bool
 ) -> Sequence[Array]:
     """`f(factors, rows, columns, *others)` on the host. `is_last` marks the use by a pullback."""
@@ -94,13 +94,13 @@ def _(A: SparseLU, B: Array) -> Array:
     def solved(factors: Factors, rows: Array, columns: Array, B: Array) -> list[Array]:
         return [factors.solve(B, transposed)]
 
-    return _with_factors(A, solved, [(B, 2)], [(B.shape[-2:], B.dtype)], transposed)[0]
+    return with_factors(A, solved, [(B, 2)], [(B.shape[-2:], B.dtype)], transposed)[0]
 
 
 def sparse_slogdet(A: SparseLU) -> Sequence[Array]:
     values = widened(A.matrix.values)
     results = [((), values.dtype), ((), real_dtype(values))]
-    return _with_factors(A, lambda factors, *_: factors.slogdet(), [], results, False)
+    return with_factors(A, lambda factors, *_: factors.slogdet(), [], results, False)
 
 
 def sparse_slopes(A: SparseLU) -> Array:
@@ -109,4 +109,4 @@ def sparse_slopes(A: SparseLU) -> Array:
     def slopes(factors: Factors, rows: Array, columns: Array) -> list[Array]:
         return [factors.inverse_at(columns, rows)]
 
-    return _with_factors(A, slopes, [], [(values.shape[-1:], values.dtype)], True)[0]
+    return with_factors(A, slopes, [], [(values.shape[-1:], values.dtype)], True)[0]

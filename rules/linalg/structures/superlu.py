@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rules.authoring import Array
+from rules.linalg.structures.index_plans import planned
 from rules.linalg.structures.selected_inverse import inverse_at
 from rules.linalg.structures.superlu_threads import OnOneThread
 
@@ -45,17 +46,44 @@ def _row_scales(A: Any, is_dense: Array) -> Array:
     return np.ldexp(1.0, np.where(is_scaled, exponents, 0))
 
 
-def _dense_last(A: Any, is_dense: Array) -> Array:
-    """An order by minimum degree, which would take quadratic time if it saw the dense rows."""
+def _order_of(A: Any, options: dict[str, Any]) -> Array:
+    """The columns in the order in which SuperLU would eliminate them, whatever the values."""
     from scipy.sparse import linalg
 
-    rest = np.flatnonzero(~is_dense)
     # SciPy gives an ordering only with factors. Those of an identity with stored zeros are free.
-    pattern = A[rest][:, rest].real.tocoo()
+    pattern = A.real.tocoo()
     pattern.data = 1.0 * (pattern.row == pattern.col)
     pattern.setdiag(1)
-    places = linalg.spilu(pattern.tocsc(), drop_tol=1, **_MINIMUM_DEGREE).perm_c
-    return np.concatenate([rest[np.argsort(places)], np.flatnonzero(is_dense)])
+    return np.argsort(linalg.spilu(pattern.tocsc(), drop_tol=1, **options).perm_c)
+
+
+def _dense_last(A: Any, is_dense: Array) -> Array:
+    """An order by minimum degree, which would take quadratic time if it saw the dense rows."""
+    if is_dense.all() or not is_dense.any():
+        return _order_of(A, _MINIMUM_DEGREE)
+    rest = np.flatnonzero(~is_dense)
+    order = _order_of(A[rest][:, rest], _MINIMUM_DEGREE)
+    return np.concatenate([rest[order], np.flatnonzero(is_dense)])
+
+
+def _reordering(is_symmetric: bool, indices: Array, indptr: Array) -> tuple[Array, ...]:
+    """An order that keeps the factors sparse, and the pattern of A[order][:, order] by columns.
+
+    That is the places of its values among A's, their rows, and where each column starts.
+    """
+    from scipy.sparse import csc_array, csgraph
+
+    n = len(indptr) - 1
+    A = csc_array((np.arange(1, len(indices) + 1), np.intc(indices), np.intc(indptr)), (n, n))
+    if is_symmetric:
+        is_dense = _is_dense(np.bincount(indices, minlength=n)) | _is_dense(np.diff(indptr))
+        order = _dense_last(A, is_dense)
+    else:
+        # COLAMD does not mind the order of the rows, but would mind an added diagonal.
+        M = A if A.diagonal().all() else A[csgraph.maximum_bipartite_matching(A.T, "column")]
+        order = _order_of(M, {"permc_spec": "COLAMD"})
+    A = A[order][:, order].sorted_indices()
+    return order, A.data - 1, A.indices, A.indptr
 
 
 class Factors:
@@ -71,7 +99,7 @@ class Factors:
         self._made: OnOneThread | None = None
         self.dtype, self.is_singular = np.result_type(values.dtype, float), False
         self.scales: Array | None = None
-        self.order: Array | slice = slice(None)
+        self.order: Array = None
         if not np.isfinite(values).all():
             return
         A = csc_array((values.astype(self.dtype), (np.intc(rows), np.intc(columns))), (n, n))
@@ -83,13 +111,11 @@ class Factors:
         if is_dense.any() and not definite:
             self.scales = _row_scales(A, is_dense)
             A.data *= self.scales[A.indices]
-        options: dict[str, Any] = {}
-        if definite or _keeps_its_diagonal(A):
-            options = {**_MINIMUM_DEGREE, "diag_pivot_thresh": 0.0 if definite else 1.0}
-            is_dense |= _is_dense(np.diff(A.indptr))
-            if is_dense.any() and not is_dense.all():
-                self.order, options["permc_spec"] = _dense_last(A, is_dense), "NATURAL"
-                A = A[self.order][:, self.order]
+        # A first call takes the same two steps as a later one, and so rounds in the same way.
+        is_symmetric = definite or _keeps_its_diagonal(A)
+        self.order, places, *pattern = planned(_reordering, is_symmetric, A.indices, A.indptr)
+        A = csc_array((A.data[places], *pattern), (n, n), copy=True)
+        options = {"permc_spec": "NATURAL", "diag_pivot_thresh": 0.0 if definite else 1.0}
         try:
             self._made = OnOneThread(lambda: linalg.splu(A, **options))
         except RuntimeError as error:
@@ -109,6 +135,12 @@ class Factors:
     @functools.cached_property
     def pivots(self) -> Array:
         return self.lu.U.diagonal()
+
+    @functools.cached_property
+    def cholesky(self) -> tuple[Array, Any, Array]:
+        """Of a definite matrix: the order of elimination, L, and the roots of the pivots."""
+        order = self.order[np.argsort(self.lu.perm_c)]
+        return order, self.lu.L.sorted_indices(), np.sqrt(self.pivots.real)
 
     @property
     def nbytes(self) -> int:

@@ -5,16 +5,12 @@ None is singular, and SciPy solves them all, so a NaN is a failure here too.
 
 import numpy as np
 import pytest
-import scipy.linalg
 from numpy.testing import assert_allclose
 
 import rules
 from rules import base
 from rules.linalg import (
-    Banded,
     PositiveDefinite,
-    Sparse,
-    Tridiagonal,
     det,
     factorize,
     logdet,
@@ -23,48 +19,7 @@ from rules.linalg import (
 )
 from tests.support import matrices
 from tests.support.libraries import host, to
-
-TYPES = "Sparse", "Banded", "Tridiagonal"
-
-
-def stored(name, A):
-    """The rows and columns of the entries that this type keeps, and the type from those entries."""
-    n = len(A)
-    if name == "Sparse":
-        rows, columns = np.nonzero((A != 0) | (A.T != 0))
-        return rows, columns, lambda v: Sparse(v, rows, columns, (n, n))
-    if name == "Tridiagonal":
-        i = np.arange(n)
-        rows, columns = np.r_[i[1:], i, i[:-1]], np.r_[i[:-1], i, i[1:]]
-        return (
-            rows,
-            columns,
-            lambda v: Tridiagonal(v[: n - 1], v[n - 1 : 2 * n - 1], v[2 * n - 1 :]),
-        )
-    width = int(max(scipy.linalg.bandwidth(A)))
-    all_rows = np.arange(-width, width + 1)[:, None] + np.arange(n)
-    is_entry = (all_rows >= 0) & (all_rows < n)
-    places = np.cumsum(is_entry).reshape(is_entry.shape) * is_entry - is_entry
-    return all_rows[is_entry], is_entry.nonzero()[1], lambda v: Banded(v[places], width, width)
-
-
-def tridiagonal_like(A, symmetry):
-    """The three middle diagonals, or if those are nearly singular, a similar tridiagonal matrix."""
-    T = np.triu(np.tril(A, 1), -1)
-    sizes = np.sqrt(abs(T).max(0) * abs(T).max(1))
-    fits = symmetry != "definite" or np.linalg.eigvalsh(T.astype(complex))[0] > 0
-    if fits and sizes.all() and np.linalg.cond(T / np.sqrt(np.outer(sizes, sizes))) < 1e4:
-        return T
-    T = np.triu(np.tril(scipy.linalg.hessenberg(A), 1), -1)
-    return T if symmetry == "general" else (T + T.conj().T) / 2
-
-
-def accurate_inverse(A):
-    """With Newton's steps in extended precision, where the machine has it."""
-    X = np.linalg.inv(A.astype(complex)).astype(np.clongdouble)
-    for _ in range(2):
-        X = X + X @ (np.eye(len(A)) - A @ X)
-    return X.astype(complex)
+from tests.support.patterns import TYPES, accurate_inverse, stored, tridiagonal_like
 
 
 def check(name, family, n, seed, dtype, symmetry, library="numpy"):

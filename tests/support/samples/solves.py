@@ -1,6 +1,6 @@
 import numpy as np
 
-from rules.linalg import Diagonal, factorize, to_dense
+from rules.linalg import Diagonal, factorize, inverse_diagonal, to_dense
 from rules.linalg.determinants.log_determinants import logdet
 from rules.linalg.factorizations.elimination import cholesky, lu
 from rules.linalg.factorizations.orthogonalization import qr
@@ -10,6 +10,7 @@ from tests.support.samples.table import ROW, STACK, sample, values
 
 # The Hermitian part of each member of STACK is positive definite.
 sample(inv, STACK)
+sample(inverse_diagonal, STACK)
 sample(solve, STACK, ROW)
 sample(solve, STACK[0], values(2, 3, 2), assume_a="pos")
 sample(solve_triangular, STACK, values(3, 2), "C", True)
