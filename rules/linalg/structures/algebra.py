@@ -93,7 +93,9 @@ def undeclared(A: Any) -> Any:
         return undeclared(M)
     if _is_dense(M):
         return dense_operator(to_dense(A))
-    if isinstance(M, Band | Sparse | LowRankUpdate) or has_hermitian_factor(M):
+    if isinstance(M, Sparse):
+        return as_sparse(Hermitian(M))
+    if isinstance(M, Band | LowRankUpdate) or has_hermitian_factor(M):
         return hermitian_form(M, False)
     return A
 

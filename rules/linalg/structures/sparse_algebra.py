@@ -1,6 +1,7 @@
 """Any structure with entries as a `Sparse`, and sums and products of those."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from rules import base
 from rules._internal import NoRuleError, conversion_of, describe, routines
 from rules.authoring import Array, namespace, promote, untraced
+from rules.linalg.products.matrix_products import matmul
 from rules.linalg.structures.banded import Banded, Tridiagonal, diagonals, places_of
 from rules.linalg.structures.conversions import is_array, to_dense
 from rules.linalg.structures.diagonal import Diagonal
@@ -18,7 +20,7 @@ from rules.linalg.structures.kronecker import Kronecker
 from rules.linalg.structures.shifted import Shifted
 from rules.linalg.structures.shifted import terms as shifted_terms
 from rules.linalg.structures.sparse import PaddedSparse, Sparse, pattern, summed_at
-from rules.linalg.structures.structure import batch_of, changed
+from rules.linalg.structures.structure import Shape, batch_of, changed
 from rules.linalg.structures.triangular import Triangular
 
 
@@ -77,7 +79,10 @@ def _(A: Triangular) -> Sparse:
 
 @as_sparse.register
 def _(A: Hermitian) -> Sparse:
-    return hermitian_form(as_sparse(A.matrix), False)
+    S = as_sparse(A.matrix)
+    if known := known_pattern(S):  # Under `jit`, what is computed from JAX's constants is traced.
+        S = changed(S, rows=known[0], columns=known[1])
+    return hermitian_form(S, False)
 
 
 @as_sparse.register
@@ -168,8 +173,24 @@ def sparse_product(A: Sparse, B: Sparse) -> Sparse | None:
         return None
     (m, p), n = A.shape[-2:], B.shape[-1]
     plan = planned(multiplying, (m, p, n), *first, *second)
-    terms = base.multiply(base.take(A.values, plan.left, -1), base.take(B.values, plan.right, -1))
-    return _assembled(terms, plan, (m, n))
+    shapes = plan.blocks.tolist()
+    lefts = _stacks(A.values, plan.left, [(count, a, b) for count, a, b, _ in shapes])
+    rights = _stacks(B.values, plan.right, [(count, b, c) for count, _, b, c in shapes])
+    terms = [*map(_flat_product, lefts, rights)]
+    return _assembled(base.concat(terms, -1) if terms[1:] else terms[0], plan, (m, n))
+
+
+def _stacks(values: Array, places: Array, shapes: list[Shape]) -> list[Array]:
+    parts = np.split(places, np.cumsum([*map(math.prod, shapes)])[:-1])
+    return [
+        base.reshape(base.take(values, part, -1), (*values.shape[:-1], *shape))
+        for part, shape in zip(parts, shapes)
+    ]
+
+
+def _flat_product(L: Array, R: Array) -> Array:
+    C = base.multiply(L, R) if L.shape[-1] == 1 else matmul(L, R)
+    return base.reshape(C, (*C.shape[:-3], math.prod(C.shape[-3:])))
 
 
 def scaled_lines(A: Sparse, d: Array, axis: int) -> Sparse:

@@ -177,6 +177,38 @@ def test_rectangular_sparse_products():
         assert len(C.values) == (S @ T).nnz
 
 
+def strains(rng, kinds=((300, 6, 4), (200, 3, 6), (150, 1, 5), (7, 2, 3), (9, 1, 0))):
+    """Elements of several kinds, each with rows that share their columns, in no order."""
+    lines = [
+        columns
+        for count, height, width in kinds
+        for columns in np.repeat(rng.random((count, 60)).argsort()[:, :width], height, 0)
+    ]
+    rows = np.repeat(rng.permutation(len(lines)), [*map(len, lines)])
+    order = rng.permutation(len(rows))
+    fields = rng.normal(size=len(rows)), rows[order], np.concatenate(lines)[order]
+    return Sparse(*fields, (len(lines), 60))
+
+
+def test_finite_elements_are_multiplied_as_blocks(library):
+    rng = np.random.default_rng(0)
+    B, W = strains(rng), rng.normal(size=(60, 60))
+    M, s = to_dense(B), rng.normal(size=(2, B.shape[0]))
+    plan = index_plans.multiplying((60, len(M), 60), B.columns, B.rows, B.rows, B.columns)
+    assert [*map(tuple, plan.blocks[:3, 1:])] == [(4, 6, 4), (6, 3, 6), (5, 1, 5)]
+    assert_is(B.T @ Diagonal(to(library, s)) @ B, M.T * s[:, None] @ M)
+    f = rules.grad(lambda s: base.sum(to_dense(B.T @ (Diagonal(s) @ B)) * to(library, W)))
+    bar = (jax.jit(f) if library == "jax" else f)(to(library, s[0]))
+    assert_allclose(host(bar), np.sum(M @ W * M, -1), atol=1e-12)
+
+
+def test_blocks_need_one_pattern_in_both_factors():
+    rng = np.random.default_rng(1)
+    A, B, full = strains(rng), strains(rng), as_sparse(rng.normal(size=(60, 40)))
+    for L, R in (A.T, B), (A, full), (full.T, full), (full.T, B.T):
+        assert_is(L @ R, to_dense(L) @ to_dense(R))
+
+
 def test_repeated_sums_do_not_grow():
     A = total = real("Sparse")
     for _ in range(5):
