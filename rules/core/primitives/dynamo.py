@@ -42,6 +42,7 @@ _STEPS: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 """The steps by key. They are held weakly, so that a primitive can be freed if no graph has it."""
 _READS = "is given a function that may read anything"
 _LOOPS = "loops until values converge"
+_PLANS = "reads sparse patterns, on which the size of its result depends"
 
 
 def _constant(f: F) -> F:
@@ -302,6 +303,8 @@ def hide_from_dynamo(
         unfit = [] if traceable else [reason]
         if calls_back:
             unfit += [_READS for f in args if callable(f) and not _is_primitive(f)]
+        if args and hasattr(type(args[0]), "_plans") and args[0]._plans(name, args[1:]):
+            unfit.append(_PLANS)
         if not unfit:
             packed = _pack((args, kwargs), unfit)
         if unfit:

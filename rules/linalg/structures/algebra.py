@@ -1,6 +1,6 @@
 """Sums, multiples and products of structures, each in the narrowest structure that holds it.
 
-`scaled`, `added` and `multiplied` take operands whose shapes fit. The kernels check the shapes.
+`scaled`, `added` and `multiplied` take floating operands whose shapes fit. The kernels see to both.
 """
 
 import functools
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rules import base
-from rules._internal import conversion_of, describe, is_floating, is_numeric
+from rules._internal import conversion_of, describe, is_floating
 from rules.authoring import Array, is_complex, like, untraced
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.structures.band_algebra import Band, as_banded, band_product, band_sum, widths
@@ -60,16 +60,24 @@ _ENTRIES = {
     Banded: ("bands",),
     Sparse: ("values",),
     Triangular: ("matrix",),
+    Hermitian: ("matrix",),
+    Kronecker: ("left", "right"),
+    LowRankUpdate: ("matrix", "left", "right"),
 }
 
 
-def _floating(A: Any, *others: Any) -> Any:
-    """A with integer or boolean entries, as a mask has, in the precision of the other operands."""
+def _floating(A: Any, *operands: Any) -> Any:
+    """A with integer or boolean entries, as a mask has, in the precision of the operands."""
+    if is_array(A):
+        return A if is_floating(x := untraced(A)) else like(x, one_like(*operands))
     names = next((names for cls, names in _ENTRIES.items() if isinstance(A, cls)), ())
-    if not (names := [name for name in names if not is_floating(untraced(getattr(A, name)))]):
-        return A
-    one = one_like(A, *others)
-    return changed(A, **{name: like(untraced(getattr(A, name)), one) for name in names})
+    fields = {name: _floating(getattr(A, name), *operands) for name in names}
+    return A if all(x is getattr(A, name) for name, x in fields.items()) else changed(A, **fields)
+
+
+def _alike(A: Any, B: Any) -> tuple[Any, Any]:
+    """The operands in one library, with floating entries."""
+    return in_one_library(_floating(A, A, B), _floating(B, A, B))
 
 
 def unfactorized(A: Any) -> Any:
@@ -160,29 +168,28 @@ def _(A: Factorized, c: Any, f: Scale) -> Any:
 
 @scaled.register
 def _(A: Diagonal, c: Any, f: Scale) -> Diagonal:
-    return Diagonal(f(_floating(A, c).diagonal, _along_entries(c)))
+    return Diagonal(f(A.diagonal, _along_entries(c)))
 
 
 @scaled.register
 def _(A: Tridiagonal, c: Any, f: Scale) -> Tridiagonal:
-    A = _floating(A, c)
     return Tridiagonal(*[f(d, _along_entries(c)) for d in (A.lower, A.diagonal, A.upper)])
 
 
 @scaled.register
 def _(A: Banded, c: Any, f: Scale) -> Banded:
-    A = as_banded(_floating(A, c))
+    A = as_banded(A)
     return changed(A, bands=f(A.bands, c))
 
 
 @scaled.register
 def _(A: Sparse, c: Any, f: Scale) -> Sparse:
-    return with_values(A, f(_floating(A, c).values, _along_entries(c)))
+    return with_values(A, f(A.values, _along_entries(c)))
 
 
 @scaled.register
 def _(A: Triangular, c: Any, f: Scale) -> Triangular:
-    return Triangular(f(to_dense(_floating(A, c)), c), A.lower)
+    return Triangular(f(to_dense(A), c), A.lower)
 
 
 @scaled.register
@@ -230,7 +237,6 @@ def added(A: Any, B: Any) -> Any:
     M, N = undeclared(A), undeclared(B)
     if isinstance(M, LowRankUpdate) or isinstance(N, LowRankUpdate):
         return added(M, N)
-    M, N = _floating(M, N), _floating(N, M)
     if isinstance(M, Band) and isinstance(N, Band):
         return band_sum(M, N)
     if is_sparse(M) and is_sparse(N):
@@ -257,7 +263,6 @@ def _update_plus(A: LowRankUpdate, B: Any) -> LowRankUpdate:
 def multiplied(A: Any, B: Any) -> Any:
     """A B, of structures for which `matmul` has no kernel of their own."""
     M, N = undeclared(A), undeclared(B)
-    M, N = _floating(M, N), _floating(N, M)
     if _factors_fit(M, N):
         return Kronecker(matmul(M.left, N.left), matmul(M.right, N.right))
     if isinstance(M, Diagonal) and isinstance(N, Diagonal):
@@ -332,13 +337,14 @@ def _sum(name: str, A: Any, B: Any) -> Any:
         _require_fit(name, A, B, tuple(A.shape[-2:]) == tuple(B.shape[-2:]))
     if type(B) is int:
         return A
+    A, B = _alike(A, B)
     if name == "subtract":
-        B = scaled(_floating(B, A), -1, base.multiply)
-    return B if type(A) is int else added(*in_one_library(A, B))
+        B = scaled(B, -1, base.multiply)
+    return B if type(A) is int else added(A, B)
 
 
 def _multiple(f: Any, A: Any, c: Any) -> Any:
-    is_number = not isinstance(c, Structure) and (is_array(c) or is_numeric(c))
+    is_number = is_array(c) or isinstance(c, int | float | complex)
     shape = tuple(getattr(c, "shape", ()))
     if not is_number or any(n != 1 for n in shape[-2:]):
         raise TypeError(
@@ -348,7 +354,7 @@ def _multiple(f: Any, A: Any, c: Any) -> Any:
         )
     if shape:
         _require_fit(f.__name__, A, c, True)
-    A = in_one_library(A, c)[0]
+    A = in_one_library(_floating(A, A, c), c)[0]
     return scaled(A, c[0] if len(shape) == 1 else c, f)
 
 
@@ -380,10 +386,10 @@ _register(base.divide, _divided)
 
 @base.negative.register
 def _(A: Structure) -> Any:
-    return scaled(A, -1, base.multiply)
+    return scaled(_floating(A, A), -1, base.multiply)
 
 
 @matmul.register
 def _(A: Structure, B: Structure) -> Any:
     _require_fit("matmul", A, B, A.shape[-1] == B.shape[-2])
-    return multiplied(*in_one_library(A, B))
+    return multiplied(*_alike(A, B))

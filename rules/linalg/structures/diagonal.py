@@ -33,6 +33,7 @@ class Diagonal(Structure):
     """
 
     diagonal: Array
+    _is_diagonal = True
 
     def _check(self) -> None:
         array_shape(self, "diagonal", 1)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from rules import base
-from rules.authoring import Array
+from rules.authoring import Array, is_complex
 from rules.linalg.checks import require_square
 from rules.linalg.determinants.determinant import det
 from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
@@ -186,6 +186,8 @@ def _(A: ScaledOperator) -> Operator:
 @solver
 def _(A: ScaledOperator, B: Array) -> Array:
     c, M = A.params
+    if is_complex(c) and not is_complex(B):
+        raise TypeError("solve: the Operator is a complex multiple, so b must be complex too")
     return solve(M, B) / c
 
 

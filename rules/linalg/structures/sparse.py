@@ -75,6 +75,7 @@ class Sparse(Structure):
     rows: Array
     columns: Array
     shape: Shape = Declared()  # type: ignore[assignment]
+    _has_pattern = True
 
     def __post_init__(self) -> None:
         for name in "rows", "columns":

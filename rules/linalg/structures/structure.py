@@ -46,6 +46,12 @@ def _operand(x: Any) -> Any:
     return other.value if (other := conversion_of(x)) else x
 
 
+def _holds_a_pattern(A: Any) -> bool:
+    parts = [getattr(A, name, None) for name in ("matrix", "left", "right")]
+    inner = [_holds_a_pattern(M) for M in parts if isinstance(M, Structure)]
+    return hasattr(A, "_has_pattern") or any(inner)
+
+
 class Structure:
     """A matrix, or a stack of them, as a dataclass that has a `shape`.
 
@@ -79,6 +85,13 @@ class Structure:
 
     def _check(self) -> None:
         """Raise unless the fields fit."""
+
+    def _plans(self, name: str, others: tuple[Any, ...]) -> bool:
+        """Whether this call reads sparse patterns, which a graph of `torch.compile` would hide."""
+        if name != "matmul" or not (others and isinstance(B := others[0], Structure)):
+            return False
+        only_scales = hasattr(self, "_is_diagonal") or hasattr(B, "_is_diagonal")
+        return not only_scales and (_holds_a_pattern(self) or _holds_a_pattern(B))
 
     @property
     def ndim(self) -> int:

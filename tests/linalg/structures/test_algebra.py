@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
-from jax.experimental.sparse import BCOO
+from jax.experimental.sparse import BCOO, BCSR
 from numpy.testing import assert_allclose
 
 import rules
@@ -240,6 +240,33 @@ def test_masks_and_selections_keep_the_precision(library, dtype):
     assert_is(D + D - 3 * D, -np.diag(mask * 1.0))
 
 
+@pytest.mark.parametrize("dtype", [bool, "uint8"])
+def test_masks_inside_other_structures(dtype):
+    eye, ones = np.eye(4, dtype=dtype), Diagonal(np.ones(2, dtype))
+    for A in Hermitian(eye), Kronecker(ones, ones), Kronecker(eye[:2, :2], ones):
+        assert_is(A + A - 3 * A @ -A, 5 * np.eye(4))
+        assert_allclose([eye + A, A - eye - eye], [2 * np.eye(4), -np.eye(4)])
+
+
+def test_a_complex_multiple_of_an_operator_without_arrays():
+    A = 1j * Operator(lambda _, x: 2 * x, None, (N, N))
+    assert_allclose(solve(A, b + 0j), b / 2j)
+    with pytest.raises(TypeError, match="b must be complex"):
+        solve(A, b)
+
+
+@pytest.mark.parametrize("form", ["BCOO", "BCSR", "Hermitian"])
+def test_jit_does_not_hide_a_constant_pattern(form):
+    M = to_dense(Hermitian(K := real("Sparse")))
+    if form == "Hermitian":
+        S = Hermitian(Sparse(*[to("jax", x) for x in (K.values, ROWS, COLUMNS)], (N, N)))
+    else:
+        S = (BCOO if form == "BCOO" else BCSR).fromdense(to("jax", M), nse=30)
+    C = jax.jit(lambda d: matmul(S, Diagonal(d)) @ S)(b)
+    assert type(C) is Sparse
+    assert_is(C, M * b @ M)
+
+
 def expressions(v, d, c, dense=False):
     """Every family of sum and product, in one number."""
     K, D = KINDS["Sparse"].build(v), Diagonal(d)
@@ -309,6 +336,25 @@ def test_patterns_that_a_transform_hides(framework):
     f = F.vmap(f) if framework == "torch" else jax.jit(F.vmap(f))
     expected = [dense_galerkin(*xs) @ xs[0][:N] for xs in zip(v, rows, columns)]
     assert_allclose(host(f(*[to(framework, x) for x in (v, rows, columns)])), expected)
+
+
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize("indices", ["numpy", "torch"])
+def test_torch_compile_breaks_its_graph_for_a_sparse_product_alone(indices):
+    rows, columns = to(indices, ROWS), to(indices, COLUMNS)
+    v = to("torch", *fields("Sparse", 0, float)).requires_grad_()
+
+    def scaled_sum(v):
+        K = Sparse(v, rows, columns, (N, N))
+        return slogdet(matmul(Diagonal(v[:N]), K) - 2 * K.T)[1]  # Dynamo cannot trace `@`.
+
+    def product(v):
+        return slogdet(galerkin(v, rows, columns))[1]
+
+    for f in scaled_sum, product:
+        y = torch.compile(f, backend="aot_eager", fullgraph=f is scaled_sum)(v)
+        assert_allclose(host(y), host(f(v)))
+        assert_allclose(*[host(torch.autograd.grad(z, v)[0]) for z in (y, f(v))])
 
 
 def test_a_librarys_sparse_matrix_is_an_operand():
