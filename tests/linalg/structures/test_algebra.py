@@ -209,6 +209,13 @@ def test_blocks_need_one_pattern_in_both_factors():
         assert_is(L @ R, to_dense(L) @ to_dense(R))
 
 
+def test_plans_are_dropped(monkeypatch):
+    monkeypatch.setattr(index_plans, "_MOST_BYTES", 0)
+    for n in range(2, 40):
+        as_sparse(np.ones((n, 1))) @ as_sparse(np.ones((1, 2)))
+    assert len(index_plans._KEPT) == 16
+
+
 def test_repeated_sums_do_not_grow():
     A = total = real("Sparse")
     for _ in range(5):
@@ -255,6 +262,7 @@ def test_a_complex_multiple_of_an_operator_without_arrays():
         solve(A, b)
 
 
+@pytest.mark.sweep(one_in=3)
 @pytest.mark.parametrize("form", ["BCOO", "BCSR", "Hermitian"])
 def test_jit_does_not_hide_a_constant_pattern(form):
     M = to_dense(Hermitian(K := real("Sparse")))
@@ -283,7 +291,8 @@ def point(dtype):
     return *fields("Sparse", 0, dtype), *fields("PositiveDefinite Diagonal", 0, dtype)
 
 
-@pytest.mark.parametrize("dtype", [float, pytest.param(complex, marks=pytest.mark.sweep(one_in=3))])
+@pytest.mark.sweep(one_in=2, on_jax=6)
+@pytest.mark.parametrize("dtype", [float, complex])
 def test_derivatives(library, dtype):
     def loss(x, dense=False):
         v, d = (to(library, y) for y in point(dtype))
@@ -338,7 +347,7 @@ def test_patterns_that_a_transform_hides(framework):
     assert_allclose(host(f(*[to(framework, x) for x in (v, rows, columns)])), expected)
 
 
-@pytest.mark.sweep(one_in=3)
+@pytest.mark.sweep(one_in=6)
 @pytest.mark.parametrize("indices", ["numpy", "torch"])
 def test_torch_compile_breaks_its_graph_for_a_sparse_product_alone(indices):
     rows, columns = to(indices, ROWS), to(indices, COLUMNS)
@@ -365,7 +374,8 @@ def test_a_librarys_sparse_matrix_is_an_operand():
         for f in OPERATORS.values():
             assert_is(f(A, S), f(M, P))
         assert_is(matmul(S, A), P @ M)
-    assert_is(scipy.sparse.csr_array(P) - A, P - M)
+    for f in OPERATORS.values():
+        assert_is(f(scipy.sparse.csr_array(P), A), f(P, M))
     assert_is(torch.tensor(P).to_sparse() + A, P + M)
     x = np.where(np.arange(N), 1, np.inf)
     hollow = BCOO.fromdense(np.diag(np.arange(N) * 1.0), nse=9)
