@@ -32,7 +32,7 @@ from rules.linalg.products.matrix_products import cross, kron, matmul, outer, te
 from rules.linalg.solves.general import inv, solve
 from rules.linalg.solves.triangular import cho_solve, solve_triangular
 from rules.linalg.structures import (  # noqa: F401
-    algebra,
+    arithmetic,
     augmented,
     blocks,
     indexing,

@@ -23,6 +23,7 @@ from rules.linalg import (
     LowRankUpdate,
     Operator,
     PositiveDefinite,
+    Shifted,
     Sparse,
     Structure,
     Triangular,
@@ -131,6 +132,7 @@ TYPES = [
         PositiveDefinite,
     ),
     ("Operator", "+-@", "Sparse", Operator),
+    ("Shifted Kronecker", "+-", "LowRankUpdate", LowRankUpdate),
 ]
 
 
@@ -250,7 +252,8 @@ def test_masks_and_selections_keep_the_precision(library, dtype):
 @pytest.mark.parametrize("dtype", [bool, "uint8"])
 def test_masks_inside_other_structures(dtype):
     eye, ones = np.eye(4, dtype=dtype), Diagonal(np.ones(2, dtype))
-    for A in Hermitian(eye), Kronecker(ones, ones), Kronecker(eye[:2, :2], ones):
+    products = Kronecker(ones, ones), Kronecker(eye[:2, :2], ones)
+    for A in Hermitian(eye), *products, Shifted(products[1], 0):
         assert_is(A + A - 3 * A @ -A, 5 * np.eye(4))
         assert_allclose([eye + A, A - eye - eye], [2 * np.eye(4), -np.eye(4)])
 
