@@ -28,6 +28,7 @@ from rules.linalg import (
     Structure,
     Triangular,
     Tridiagonal,
+    cholesky,
     det,
     factorize,
     logdet,
@@ -392,6 +393,19 @@ def test_determinants_of_compound_operators():
         assert isinstance(C, Operator)
         assert_allclose(det(C), np.linalg.det(dense))
         assert_allclose(np.multiply(*slogdet(C)), np.multiply(*np.linalg.slogdet(dense)))
+
+
+@pytest.mark.parametrize("name", ["PositiveDefinite Sparse", "PositiveDefinite Banded"])
+def test_a_cholesky_factor_is_an_operand(name):
+    A, P = built(name, dtype=float)
+    M = to_dense(L := cholesky(A))
+    assert_is(C := L @ L.T / 2, P / 2)
+    assert_allclose(solve(C, b), np.linalg.solve(P / 2, b))
+    assert_allclose(det(C), np.linalg.det(P / 2))
+    for other, f in itertools.product(("Diagonal", "Sparse", "LowRankUpdate"), OPERATORS.values()):
+        B, Q = built(other)
+        assert_is(f(-2 * L.T, B), f(-2 * M.T, Q))
+        assert_is(f(B, L), f(Q, M))
 
 
 def test_a_multiple_of_an_operator_keeps_its_settings():
