@@ -100,7 +100,7 @@ def pulled(L: ByFronts, directions: Sequence[Array], W: Callable[[int], Array], 
         T = np.asfortranarray(P[0][J])
         Hs = np.empty((len(P), len(indices), len(indices)), L.dtype)
         for s, H in enumerate(Hs):
-            R = -sum(Hs[s - t] @ P[t] for t in _parts(s)) if s else W(b)
+            R: Array = -sum(Hs[s - t] @ P[t] for t in _parts(s)) if s else W(b)
             H[S, S] = done[parent][s][corner] if parent >= 0 else 0
             H[S, J] = _over(R[S] - H[S, S] @ P[0][S], T)
             H[J, S] = _adjoint(H[S, J])
