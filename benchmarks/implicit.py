@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import rules
-from benchmarks import host
+from benchmarks import host, newton
 from benchmarks.timing import interleaved
 
 N, ERROR = 256, {np.float32: 1e-4, np.float64: 1e-9}
@@ -129,6 +129,7 @@ def rows():
     yield f"| equilibrium layer, 256×256, eager torch | {rivals} | {deq:.2f} |"
     yield f"| 2×2 LQR, eager torch | unrolling | {control:.2f} |"
     yield f"| equilibrium layer, jitted JAX | optimistix, with GMRES | {_in_jax():.2f} |"
+    yield from newton.rows()
 
 
 if __name__ == "__main__":

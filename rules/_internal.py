@@ -3,6 +3,7 @@
 
 from rules.backends import (
     as_one_operation,
+    backend_of,
     complex_dtype,
     library_of,
     quiet,

@@ -6,13 +6,15 @@ those that do not hold yet.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rules import linalg
-from rules._internal import RuleConfig
+from rules._internal import RuleConfig, routines
 from rules.authoring import Array, branch, cast, matmul, namespace
 from rules.implicit.iteration import iterate
+from rules.implicit.probing import Prober, inverse_of
 from rules.implicit.problems import Problem
 from rules.implicit.vectors import (
     LOOSE,
@@ -32,7 +34,13 @@ _DIRECT = {"fixed_point": 64, "root": 512}
 """Up to this many unknowns, the matrix is formed. That of a root is more often ill-conditioned."""
 
 LARGEST_MATRIX = 2048
-"""Up to this many unknowns, a root's matrix is formed if GMRES fails in half as many products."""
+"""Up to this many unknowns, the dense matrix is formed if GMRES is slow."""
+
+_LEAST_TRIAL = 8
+"""The products that GMRES may take just past `_DIRECT`. They grow with the cost of the matrix."""
+
+_PROBES = 4
+"""Finding a sparse matrix takes about this many times √n products."""
 
 _SLACK = 16
 """One probe may underestimate an equation's terms, and should seldom cause another pass."""
@@ -70,8 +78,10 @@ def _direct(matrix: Array, b: Array) -> Array:
     u = linalg.solve(matrix, b)
 
     def shortest() -> Array:
-        columns = nonzero(xp.max(abs(matrix), axis=0))
-        least = _times(linalg.pinv(matrix / columns), b) / columns
+        # An equation that overflows must not keep Newton's method from solving the others.
+        A, c = (xp.where(xp.isfinite(x), x, 0) for x in (matrix, b))
+        columns = nonzero(xp.max(abs(A), axis=0))
+        least = _times(linalg.pinv(A / columns), c) / columns
         return xp.where(xp.all(xp.isfinite(u)), u, least)
 
     return branch(xp.isfinite(u), lambda: u, shortest)
@@ -142,18 +152,25 @@ def _is_determined(matrix: Array, s: _Refinement, b: Array, share: float) -> Arr
     return branch(small, lambda: xp.all(small), by_correction)
 
 
+def is_readable(x: Array) -> bool:
+    return routines.holds_data(x) and not routines.is_tracked(x)
+
+
 def solve_linear(
     config: RuleConfig,
     problem: Problem,
     L: Function,
     bs: Arrays,
     adjoint: Callable[[], Function] | None = None,
+    inverse: Operator | None = None,
+    prober: Prober | None = None,
 ) -> Outcome:
     """The vector u with L(u) + b = u for a fixed point, and L(u) + b = 0 for a root.
 
-    A root may give the `adjoint` of L, if that is the cheaper way to its matrix.
+    The `adjoint` of L may be given, if that is the cheaper way to its matrix. `inverse` solves with
+    L - I or L, by a user's Jacobian. `prober` knows what earlier systems like this one needed.
     """
-    packing = Packing(bs)
+    packing, prober = Packing(bs), prober or Prober()
     xp, on_vectors = packing.xp, packing.on_vectors(L)
     b = packing.join(bs)
     unit = nonzero(largest(b))
@@ -172,18 +189,21 @@ def solve_linear(
     def by_user(right: Array) -> tuple[Array, Any]:
         return packing.join(problem.users_solution(L, packing.split(right))), 0
 
-    def judged(s: _Refinement, determined: Array) -> Outcome:
+    def judged(s: _Refinement, determined: Array, is_final: Any = True) -> Outcome:
         converged = determined & xp.all(_holding(s, b, share, packing))
-        return Outcome(s.u, converged, s.count, largest(s.r))
+        return Outcome(s.u, converged, s.count, largest(s.r), ~converged & is_final)
+
+    @functools.cache
+    def transposed() -> Operator:
+        pull = packing.on_vectors(adjoint())  # type: ignore[misc]
+        return lambda u: u - pull(u) if problem.is_fixed else -pull(u)
 
     def directly(first: Outcome) -> Outcome:
         # Under `shard_map`, this sum makes the rows vary over the same axes as b.
         eye = xp.eye(packing.size, dtype=b.dtype, device=packing.device) + xp.zeros_like(b)
-        if adjoint:
-            pull = packing.on_vectors(adjoint())
-            matrix = -config.stacked(lambda e: [pull(e)], eye)[0]
-        else:
-            matrix = config.stacked(lambda e: [M(e)], eye)[0].mT
+        product = transposed() if adjoint else M
+        matrix = config.stacked(lambda e: [product(e)], eye)[0]
+        matrix = matrix if adjoint else matrix.mT
         s = _refined(
             functools.partial(_times, matrix),
             lambda u: _times(abs(matrix), abs(u)),
@@ -192,27 +212,74 @@ def solve_linear(
         )
         return judged(s, _is_determined(matrix, s, b, share))
 
-    def by(solve: Solver, first: Outcome, goal: float) -> Outcome:
+    def by(solve: Solver, first: Outcome, goal: float, is_direct: bool = True) -> Outcome:
         s = _refined(M, terms, solve, b, first, goal, packing)
-        return judged(s, largest(s.r) <= share)
+        # GMRES stagnates on a singular system, but on some others too, so it leaves that open.
+        return judged(s, largest(s.r) <= share, is_direct)
 
     def by_krylov(first: Outcome, products: int) -> Outcome:
         solve = functools.partial(_by_krylov, M, packing, problem.tolerance(packing), products)
-        return by(solve, first, goal)
+        return by(solve, first, goal, False)
 
+    def by_factors(inverse: Operator) -> Outcome:
+        s = _refined(M, terms, lambda r: (inverse(r), 0), b, zero, packing.eps**TIGHT, packing)
+        # As in `_is_determined`, a huge vector from a singular block has a huge correction.
+        is_sound = _holding(s._replace(r=terms(inverse(s.r))), b, share, packing)
+        outcome = judged(s, (largest(s.r) <= share) & xp.all(is_sound))
+        return outcome._replace(x=xp.where(is_sound | problem.throw, s.u, xp.nan))
+
+    def trial(first: Outcome, products: int) -> Outcome:
+        tried = by_krylov(first, products)
+        return tried._replace(converged=tried.converged & (tried.residual <= goal))
+
+    def by_matrix(tried: Outcome, patience: int) -> Outcome:
+        """After a short trial of GMRES: a sparse matrix, then more of GMRES, then a dense one."""
+        tried = tried if xp.isfinite(tried.residual) else zero
+        A = prober.matrix(config, transposed() if adjoint else M, packing)
+        if A is not None:
+            prober.needs_matrix = True
+            outcome = by_factors(inverse_of(A.mT if adjoint else A, b))
+            if outcome.converged or not problem.throw:
+                return outcome
+        if n > LARGEST_MATRIX:
+            last = by_krylov(tried, problem.products)
+            return last if A is None else last._replace(singular=~last.converged)
+        if not prober.needs_matrix and (tried := trial(tried, patience)).converged:
+            return tried
+        prober.needs_matrix = True
+        return directly(zero._replace(steps=tried.steps))
+
+    n = packing.size
+    # At `_DIRECT` the matrix is cheap, so GMRES gets few products there, and more beyond.
+    patience = _LEAST_TRIAL + (n - _DIRECT[problem.name]) // 2
     if problem.linear_solver:
         outcome = by(by_user, zero, share)
-    elif packing.size <= _DIRECT[problem.name]:
+    elif inverse and problem.throw:
+        outcome = by_factors(lambda right: -inverse(right))
+    elif inverse:
+        # One singular member may spoil the factors of its whole batch.
+        outcome = by_factors(lambda right: -inverse(right)).or_else(
+            lambda: solve_linear(config, problem, L, packing.split(b))._replace(steps=0)
+        )
+    elif n <= _DIRECT[problem.name]:
         outcome = directly(zero)
     elif problem.is_fixed:
         parts, tol = packing.split(b), problem.tolerance(packing)
         step: Function = lambda us: [x + y for x, y in zip(L(us), parts)]  # noqa: E731
         first = iterate(step, b, packing, tol, problem.products, linear=True)[0]
-        outcome = by_krylov(first, problem.products)
-    elif packing.size <= LARGEST_MATRIX:
-        tried = by_krylov(zero, packing.size // 2)
-        solved = tried._replace(converged=tried.converged & (tried.residual <= goal))
-        outcome = solved.or_else(lambda: directly(zero._replace(steps=tried.steps)))
+        is_eager, products = is_readable(first.x), min(patience, _PROBES * math.isqrt(n))
+        outcome = by_krylov(first, products if is_eager else problem.products)
+        if is_eager and not (outcome.converged and (first.converged or outcome.residual <= goal)):
+            outcome = by_matrix(outcome._replace(converged=zero.converged), patience)
+    elif is_readable(M(b)):
+        # A pattern serves all of Newton's steps, so each gets only a part of its cost.
+        products = min(patience, math.isqrt(n) // 2)
+        outcome = zero if prober.needs_matrix else trial(zero, products)
+        if not outcome.converged:
+            outcome = by_matrix(outcome, patience)
+    elif n <= LARGEST_MATRIX:
+        tried = trial(zero, patience)
+        outcome = tried.or_else(lambda: directly(zero._replace(steps=tried.steps)))
     else:
         outcome = by_krylov(zero, problem.products)
     # A NaN that comes in goes out, as through any other rule.

@@ -32,9 +32,11 @@ class Problem(ArrayFree):
         tol: float | None,
         max_iterations: int,
         linear_solver: Callable[..., Any] | None,
+        throw: bool,
     ) -> None:
         self.name, self.is_fixed, self.skeleton = name, name == "fixed_point", skeleton
         self.tol, self.max_iterations, self.linear_solver = tol, max_iterations, linear_solver
+        self.throw = throw
         self.products = max_iterations if self.is_fixed else _PRODUCTS_PER_STEP * max_iterations
         """How many matrix-vector products a linear solve may take."""
 
@@ -63,7 +65,22 @@ class Problem(ArrayFree):
             how = ": the solver's answer has a residual of {1:.3g}"
         else:
             how = " in {0:.0f} steps, and has a residual of {1:.3g}"
-        error = RuntimeError(f"{self.name}: the {what} did not converge{how}")
-        x = require(outcome.converged, error, outcome.steps, outcome.residual, result=outcome.x)
+        x, failure = outcome.x, f"{self.name}: the {what} did not converge"
+        if outcome.singular is not None and not by_user:
+            matrix = "the identity minus the Jacobian" if self.is_fixed else "the Jacobian"
+            if what == "value":
+                cause = f"{how}. There {matrix} of f is singular, to working precision."
+            else:
+                cause = (
+                    f": at the solution, {matrix} of f is singular, to working precision. If the "
+                    "solution is not unique, add the condition that picks one, as a normalization."
+                )
+            is_regular = outcome.converged | ~outcome.singular
+            numbers = outcome.steps, outcome.residual
+            x = require(is_regular, RuntimeError(failure + cause), *numbers, result=x)
+            passes = outcome.converged | outcome.singular
+        else:
+            passes = outcome.converged
+        x = require(passes, RuntimeError(failure + how), outcome.steps, outcome.residual, result=x)
         xp = namespace(x)
         return xp.where(outcome.converged, x, xp.nan)

@@ -4,6 +4,7 @@ The solution is found on constants, so no framework differentiates the solver. `
 then makes it a function of the arrays that f reads.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -27,22 +28,19 @@ from rules._internal import (
 )
 from rules.authoring import Array, branch, cast, composite, detach, floating, like, namespace
 from rules.implicit.acceleration import accelerate
+from rules.implicit.answers import checked
+from rules.implicit.batches import holding_still, salvaged, settled
 from rules.implicit.derivatives import Equation, attached
 from rules.implicit.host import on_numpy_copies
 from rules.implicit.iteration import iterate
-from rules.implicit.newton import newton
+from rules.implicit.jacobians import Linearize, agreeing, jacobian_at
+from rules.implicit.newton import newton, newton_from
 from rules.implicit.problems import Problem, leaves_like
 from rules.implicit.secant import secant
-from rules.implicit.vectors import DIFFERENCE, TIGHT, Arrays, Function, Outcome, Packing, largest
-from rules.implicit.verification import ROUNDING, Residual
+from rules.implicit.vectors import TIGHT, Arrays, Function, Outcome, Packing
+from rules.implicit.verification import SLACK, Residual
 
 Solver = Callable[..., Any] | None
-
-_SLACK = 2
-"""Verification allows this many times the tolerance, since the iteration only estimates errors."""
-
-_START_ROUNDINGS = 4
-"""A user's answer passes if the residual changes sign within so many roundings of the start."""
 
 
 @as_annotated
@@ -58,6 +56,8 @@ def fixed_point(
     solver: Solver = None,
     host_solver: Solver = None,
     linear_solver: Solver = None,
+    jacobian: Solver = None,
+    throw: bool = True,
 ) -> Any:
     """The x with `x = f(x, params)`, from `x0`, which may be a structure of arrays.
 
@@ -66,7 +66,11 @@ def fixed_point(
     `solver(f, x0, params)` replaces this method, and `linear_solver(matvec, b)` replaces the one
     for derivatives. `host_solver(x0, params)` is a solver that is given NumPy copies, under every
     transform. Every answer is checked, each equation on its own scale, and a value or a derivative
-    that fails the check raises a RuntimeError.
+    that fails the check raises a RuntimeError. With `throw=False` it is NaN instead, and the
+    unknowns that do not depend on it keep their values and derivatives.
+
+    `jacobian(x, params)` gives the derivative of f in x, as an array, a structure or a sparse
+    matrix. Its factors then serve Newton's steps and the derivatives. It is checked against f.
 
     Derivatives come from the equation, not from the iteration. They reach `params`, and any other
     array that `f` reads.
@@ -75,8 +79,8 @@ def fixed_point(
 
         x_dot = A x_dot + B params_dot,    params_bar = Bᴴ u,    where u = Aᴴ u + x_bar.
     """
-    settings = tol, max_iterations, linear_solver
-    return _solve("fixed_point", f, x0, params, solver, host_solver, *settings)
+    settings = tol, max_iterations, linear_solver, throw
+    return _solve("fixed_point", f, x0, params, solver, host_solver, jacobian, *settings)
 
 
 @as_annotated
@@ -92,6 +96,8 @@ def root(
     solver: Solver = None,
     host_solver: Solver = None,
     linear_solver: Solver = None,
+    jacobian: Solver = None,
+    throw: bool = True,
 ) -> Any:
     """The x with `f(x, params) = 0`, by Newton's method from `x0`, and otherwise as `fixed_point`.
 
@@ -100,8 +106,8 @@ def root(
 
         x_dot = -A⁻¹ B params_dot,    params_bar = -Bᴴ A⁻ᴴ x_bar.
     """
-    settings = tol, max_iterations, linear_solver
-    return _solve("root", f, x0, params, solver, host_solver, *settings)
+    settings = tol, max_iterations, linear_solver, throw
+    return _solve("root", f, x0, params, solver, host_solver, jacobian, *settings)
 
 
 def _is_tracked(x: Any) -> bool:
@@ -125,11 +131,18 @@ def _model(values: Any) -> Array:
 
 
 def _solve(
-    name: str, f: Any, x0: Any, params: Any, solver: Solver, host_solver: Solver, *settings: Any
+    name: str,
+    f: Any,
+    x0: Any,
+    params: Any,
+    solver: Solver,
+    host_solver: Solver,
+    jacobian: Solver,
+    *settings: Any,
 ) -> Any:
     starts, tracked = list[Any](), list[Any]()
     problem = Problem(name, flatten(x0, starts, is_numeric), *settings)
-    _check(problem, f, starts, solver, host_solver)
+    _check(problem, f, starts, solver, host_solver, jacobian)
     if host_solver:
         solver = on_numpy_copies(problem, host_solver)
     given = flatten(snapshot((f, params), [], ""), tracked, _is_tracked)
@@ -158,23 +171,43 @@ def _solve(
 
     config, packing = config_for(name, xs), Packing(xs)
     step = config.constant(lambda xs: typed(evaluate(xs, fixed)))
+    start, answer, linearize = packing.join(xs), None, None
     if solver:
         g, p = rebuild(given, fixed)
-        start = rebuild(problem.skeleton, [1 * x for x in xs])
-        run = config.constant(lambda _: problem.fitted(solver(_detaching(g), start, p), xs))
-        outcome = _checked(problem, step, packing.join(run([])), packing.join(xs), packing)
-    elif problem.is_fixed:
-        outcome = _iterated(problem, step, packing.join(xs), packing)
+        x0 = rebuild(problem.skeleton, [1 * x for x in xs])
+        run = config.constant(lambda _: problem.fitted(solver(_detaching(g), x0, p), xs))
+        answer = packing.join(run([]))
+    if jacobian:
+        at = lambda x: jacobian(x, rebuild(given, fixed)[1])  # noqa: E731
+        linearize = functools.partial(jacobian_at, config, problem, at, packing)
+    if jacobian or not (solver or problem.is_fixed):
+        step = _differentiable(config, name, whole, xs, fixed)
+    residual, lost = Residual(packing.on_vectors(step), problem.is_fixed, start, packing), []
+    if problem.throw:
+        outcome = _found(config, problem, step, residual, linearize, answer)
+        x = outcome.x
     else:
-        outcome = _by_newton(config, problem, whole, xs, fixed, packing)
-    xs = [*map(_constant, packing.split(problem.required("value", outcome, by_user=bool(solver))))]
+        found, failed = _salvaged(config, problem, step, residual, linearize, answer)
+        x, lost = packing.xp.where(failed, start, found), [*packing.flags(failed), *xs]
+    if linearize:  # A wrong Jacobian is the likelier cause of a failure, so it is reported first.
+        x = agreeing(config, problem, step, J := linearize(x), x)
+    if problem.throw:
+        x = problem.required("value", outcome._replace(x=x), by_user=bool(solver))
+    xs = [*map(_constant, packing.split(x))]
     closed, hidden, images = config.closed(name, whole, [*xs, *fixed])
+    if lost:
+        xs = [packing.xp.where(flags, packing.xp.nan, x) for flags, x in zip(lost, xs)]
     if tracked or hidden:
-        xs = attached([*tracked, *hidden], xs, Equation(problem, closed), checked=bool(images))
+        factors = [J.matrix] if linearize else []
+        xs = attached(
+            [*tracked, *hidden], xs, Equation(problem, closed), bool(images), factors, lost
+        )
     return rebuild(problem.skeleton, xs)
 
 
-def _check(problem: Problem, f: Any, starts: Arrays, solver: Solver, host_solver: Solver) -> None:
+def _check(
+    problem: Problem, f: Any, starts: Arrays, solver: Solver, host_solver: Solver, jacobian: Solver
+) -> None:
     name, tol = problem.name, problem.tol
     if not (callable(f) and starts):
         raise TypeError(f"{name}: expected a function, and a start that holds numbers or arrays")
@@ -182,6 +215,10 @@ def _check(problem: Problem, f: Any, starts: Arrays, solver: Solver, host_solver
         raise TypeError(f"{name}: host_solver, solver and linear_solver must be functions")
     if solver and host_solver:
         raise TypeError(f"{name}: give solver or host_solver, not both")
+    if not (jacobian is None or callable(jacobian)):
+        raise TypeError(f"{name}: jacobian must be a function of x and params")
+    if jacobian and problem.linear_solver:
+        raise TypeError(f"{name}: give jacobian or linear_solver, not both")
     if not (tol is None or tol >= 0) or not problem.max_iterations >= 0:
         raise ValueError(f"{name}: tol and max_iterations must not be negative")
 
@@ -204,12 +241,18 @@ def _detaching(f: Any) -> Any:
     return lambda *args: map_leaves(_constant, f(*args), is_framework_array)
 
 
-def _iterated(problem: Problem, step: Function, start: Array, packing: Packing) -> Outcome:
-    """Plain iteration, then the secant method, then acceleration, until an answer is verified."""
-    tol, limit, f = problem.tol or 0.0, problem.max_iterations, packing.on_vectors(step)
-    residual = Residual(f, True, start, packing)
+def _iterated(
+    config: RuleConfig, problem: Problem, step: Function, residual: Residual, linearize: Linearize
+) -> Outcome:
+    """Plain iteration, then the secant method, then acceleration, until an answer is verified.
+
+    Given the Jacobian, Newton's method comes second. It does not come first, since it is drawn to
+    unstable fixed points too.
+    """
+    tol, limit = problem.tol or 0.0, problem.max_iterations
+    start, packing = residual.start, residual.packing
     first, escaped = iterate(step, start, packing, tol, limit, linear=False)
-    claimed, share = first.converged, _SLACK * max(tol, packing.eps**TIGHT)
+    claimed, share = first.converged, SLACK * max(tol, packing.eps**TIGHT)
 
     def holds() -> Array:
         return claimed & residual.holds(first.x, residual(first.x), share)
@@ -220,34 +263,65 @@ def _iterated(problem: Problem, step: Function, start: Array, packing: Packing) 
         second = secant(residual, first, escaped, tol, limit)
         return second.or_else(lambda: accelerate(residual, first, escaped, tol, limit))
 
-    return first.or_else(faster)
+    def by_newton() -> Outcome:
+        found = newton_from(config, problem, step, residual, linearize, first.x)
+        return found._replace(converged=found.converged & ~packing.xp.any(escaped), singular=None)
+
+    return (first.or_else(by_newton) if linearize else first).or_else(faster)
 
 
-def _by_newton(
+def _differentiable(
+    config: RuleConfig, name: str, whole: Function, xs: Arrays, fixed: Arrays
+) -> Function:
+    """f as a function of the unknowns, with everything else that it reads held constant."""
+    closed, hidden, _ = config.closed(name, whole, [*xs, *fixed])
+    constants = [*fixed, *map(_constant, hidden)]
+    return lambda xs: closed([*xs, *constants])
+
+
+def _found(
     config: RuleConfig,
     problem: Problem,
-    whole: Function,
-    xs: Arrays,
-    fixed: Arrays,
-    packing: Packing,
+    step: Function,
+    residual: Residual,
+    linearize: Linearize,
+    answer: Array | None,
 ) -> Outcome:
-    closed, hidden, _ = config.closed(problem.name, whole, [*xs, *fixed])
-    constants = [*fixed, *map(_constant, hidden)]
-    f: Function = lambda xs: closed([*xs, *constants])  # noqa: E731
-    return newton(config, problem, f, packing.join(xs), packing)
+    if answer is not None:
+        return checked(problem, residual, answer, linearize)
+    return (_iterated if problem.is_fixed else newton)(config, problem, step, residual, linearize)
 
 
-def _checked(problem: Problem, step: Function, x: Array, start: Array, packing: Packing) -> Outcome:
-    """Verify the answer of a user's solver, which may have a looser tolerance than ours."""
-    eps = packing.eps
-    residual = Residual(packing.on_vectors(step), problem.is_fixed, start, packing)
-    r, share = residual(x), max(problem.tol or 0, eps**DIFFERENCE)
-    exact = residual.holds(x, r, 0.0)
+def _salvaged(
+    config: RuleConfig,
+    problem: Problem,
+    step: Function,
+    residual: Residual,
+    linearize: Linearize,
+    answer: Array | None,
+) -> tuple[Array, Array]:
+    """`_found`, for `throw=False`."""
+    packing, start, xp = residual.packing, residual.start, residual.packing.xp
+    nowhere, origin = xp.zeros_like(start) != 0, xp.where(xp.isfinite(start), start, 0)
 
-    def near() -> Array:
-        holds = residual.holds(
-            x, r, share / _SLACK, bracket=_START_ROUNDINGS * ROUNDING * eps * abs(start)
+    def without(failed: Array) -> tuple[Function, Residual]:
+        g = holding_still(step, problem.is_fixed, failed, origin, packing)
+        return g, Residual(
+            packing.on_vectors(g), problem.is_fixed, xp.where(failed, origin, start), packing
         )
-        return exact | (holds & ~residual.is_far(x, r, share))
 
-    return Outcome(x, branch(exact, lambda: exact, near) & ~residual.fades(x, r), 0, largest(r))
+    def solve(failed: Array) -> Outcome:
+        masked = linearize and (lambda x: linearize(x)._replace(still=failed))
+        given = None if answer is None else xp.where(failed, origin, answer)
+        return _found(config, problem, *without(failed), masked, given)
+
+    def by_iteration(failed: Array) -> list[Array]:
+        rest, limit = without(failed)[1], problem.max_iterations
+        x = settled(rest, limit)
+        near = xp.where(rest.holding(x, rest(x), packing.eps**TIGHT), x, rest.start)
+        first = Outcome(near, xp.any(nowhere), 0, 0)
+        return [x, secant(rest, first, nowhere, problem.tol or 0.0, limit).x]
+
+    if answer is not None:
+        return salvaged(residual, solve, ~xp.isfinite(answer))
+    return salvaged(residual, solve, nowhere, by_iteration if problem.is_fixed else lambda _: [])

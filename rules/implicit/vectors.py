@@ -62,6 +62,31 @@ class Packing:
     def on_vectors(self, f: Function) -> Operator:
         return lambda v: self.join(f(self.split(v)))
 
+    def flags(self, v: Array) -> list[Array]:
+        """A vector of flags, split. A complex entry is flagged if either part is."""
+        return [x != 0 for x in self.split(cast(v, self.dtype))]
+
+    def whole(self, v: Array) -> Array:
+        """A vector of flags, with both parts of each complex entry that has one flagged."""
+        parts = [self.xp.reshape(x, (-1,)) for x in self.flags(v)]
+        return self.xp.concat([x for x, p in zip(parts, self.parts) for _ in range(1 + p[2])])
+
+    def row_norms(self, v: Array) -> Array:
+        """For each entry, the norm of all that share its index on the arrays' first axis.
+
+        If they have no such axis in common, that is all of v.
+        """
+        xp, firsts = self.xp, {shape[:1] for shape, *_ in self.parts}
+        (count,) = firsts.pop() if len(firsts) == 1 and () not in firsts else (1,)
+        pieces = [
+            xp.reshape(v[end - size : end], (1 + two, count, size // (1 + two) // count))
+            for (*_, two), size, end in zip(
+                self.parts, self.sizes, itertools.accumulate(self.sizes)
+            )
+        ]
+        norms = sum(xp.sum(x * x, axis=(0, 2), keepdims=True) for x in pieces) ** 0.5
+        return xp.concat([xp.reshape(xp.broadcast_to(norms, x.shape), (-1,)) for x in pieces])
+
     def signs(self) -> Array:
         return signs(self.xp, self.size, self.dtype, self.device)
 
@@ -78,13 +103,16 @@ class Outcome(NamedTuple):
     converged: Array
     steps: Any
     residual: Array
+    singular: Any = None
+    """Whether a linear system was found to be singular, if the solver can tell."""
 
     def or_else(self, other: Callable[[], "Outcome"]) -> "Outcome":
         """This outcome if it has converged. Only otherwise is `other()` computed and returned."""
 
         def either() -> Outcome:
             new = other()
-            return chosen(self.converged, self, new)._replace(steps=new.steps)
+            singular = None if self.singular is None else new.singular
+            return chosen(self.converged, self, new)._replace(steps=new.steps, singular=singular)
 
         return branch(self.converged, lambda: self, either)
 

@@ -16,6 +16,9 @@ from rules.linalg.iterative.loops import loop, nonzero
 ROUNDING = 4
 """In units of eps, the rounding error of a sum, relative to its terms."""
 
+SLACK = 2
+"""Verification allows this many times the tolerance, since the iteration only estimates errors."""
+
 _PROBES = 24
 """The terms of an equation may cancel in one probe, but not in so many."""
 
@@ -78,6 +81,11 @@ class Residual:
 
     def holds(self, x: Array, r: Array, share: float, bracket: Array | None = None) -> Array:
         """Whether every equation holds within `share` of x, or changes sign within `bracket`."""
+        xp = namespace(x)
+        return xp.all(self.holding(x, r, share, bracket)) & xp.isfinite(largest(x))
+
+    def holding(self, x: Array, r: Array, share: float, bracket: Array | None = None) -> Array:
+        """`holds`, for each equation."""
         xp, start = namespace(x), abs(self.start)
         share = max(share, ROUNDING * self.packing.eps)
         holds = self._probed(x, r, share * abs(x), self.vanishes(r, x), crossing=False)
@@ -89,16 +97,19 @@ class Residual:
             z = xp.where(abs(x) <= small, 0, x)
             at_z = self(z)
             more = self._probed(z, at_z, share * abs(z), holds | self.vanishes(at_z, z), False)
-            return xp.all(more if bracket is None else self._probed(x, r, bracket, more, True))
+            return more if bracket is None else self._probed(x, r, bracket, more, True)
 
-        return branch(holds, lambda: xp.all(holds), near_zero) & xp.isfinite(largest(x))
+        return branch(holds, lambda: holds, near_zero)
 
     def fades(self, x: Array, r: Array) -> Array:
-        """Whether an equation holds only by underflow or rounding, as exp(x) = 0 does for x = -800.
+        return namespace(x).any(self.fading(x, r))
+
+    def fading(self, x: Array, r: Array) -> Array:
+        """Which equations hold only by underflow or rounding, as exp(x) = 0 does for x = -800.
 
         The residual then vanishes far beyond x too, and is already negligible a little before x.
         """
-        xp, path, vanishes = namespace(x), x - self.start, self.vanishes(r, x)
+        path, vanishes = x - self.start, self.vanishes(r, x)
 
         def compared() -> Array:
             first, before, beyond = self(self.start), self(x - path / _FAR), x + _FAR * path
@@ -106,9 +117,22 @@ class Residual:
                 before, x
             )
             flat = vanishes & faint & self.vanishes(self(beyond), beyond)
-            return xp.any(flat & ~self.vanishes(first, self.start))
+            return flat & ~self.vanishes(first, self.start)
 
-        return branch(~vanishes, lambda: xp.any(vanishes), compared)
+        return branch(~vanishes, lambda: vanishes, compared)
+
+    def correction(self, x: Array, r: Array, size: Array, products: int) -> tuple[Array, Array]:
+        """Newton's step for unknowns of this size, by differences, and its relative residual."""
+        xp, norm = namespace(x), namespace(x).linalg.vector_norm
+        h, unit = self.packing.eps**DIFFERENCE * size, nonzero(largest(r))
+
+        def slope(v: Array) -> Array:
+            v, length = v * (h / nonzero(largest(v))), largest(v)
+            change = (self(x + v) - self(x - v)) / unit * (length / 2)
+            return xp.where(xp.isfinite(change), change, 0)
+
+        v = gmres(slope, -r / unit, _ERROR_TOL, products)[0]
+        return h * v, norm(slope(v) + r / unit) / nonzero(norm(r / unit))
 
     def is_far(self, x: Array, r: Array, share: float) -> Array:
         """Whether a step of Newton's that is longer than `share` of x lowers the residual.
@@ -116,13 +140,6 @@ class Residual:
         In a stiff system, a residual that is small beside its terms can hide a large error.
         """
         xp, norm = namespace(x), namespace(x).linalg.vector_norm
-        size, unit = nonzero(xp.maximum(largest(x), share * largest(self.start))), largest(r)
-        h, unit = self.packing.eps**DIFFERENCE * size, nonzero(unit)
-
-        def slope(v: Array) -> Array:
-            v, length = v * (h / nonzero(largest(v))), largest(v)
-            change = (self(x + v) - self(x - v)) / unit * (length / 2)
-            return xp.where(xp.isfinite(change), change, 0)
-
-        d = h * gmres(slope, -r / unit, _ERROR_TOL, _ERROR_PRODUCTS)[0]
+        size = nonzero(xp.maximum(largest(x), share * largest(self.start)))
+        d, unit = self.correction(x, r, size, _ERROR_PRODUCTS)[0], nonzero(largest(r))
         return (largest(d) > _MARGIN * share * size) & (norm(self(x + d) / unit) < norm(r / unit))

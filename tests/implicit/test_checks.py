@@ -136,3 +136,28 @@ def test_a_failure_is_nan_if_the_error_is_dropped(monkeypatch):
     monkeypatch.setattr(problems, "require", lambda *_, result: result)
     assert np.isnan(jax.jit(lambda a: root(lambda x, a: x * x + a, 1.0, a))(1.0))
     assert np.isnan(rules.grad(lambda p: fixed_point(lambda x, p: x + p - 1, 1.0, p))(1.0))
+
+
+def test_the_default_answer_of_lbfgsb_is_polished():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 5))
+    y = np.sign(X @ rng.normal(size=5) + rng.normal(size=40))
+
+    def inner(w, log_ridge):
+        return np.logaddexp(0, -y * (X @ w)).sum() + np.exp(log_ridge) * (w * w).sum()
+
+    def lbfgsb(f, w, p):
+        return scipy.optimize.minimize(rules.value_and_grad(inner), w, (p,), "L-BFGS-B", True).x
+
+    def outer(p):
+        return (root(rules.grad(inner), np.zeros(5), p, solver=lbfgsb) ** 2).sum()
+
+    assert rules.grad(outer)(0.0) == pytest.approx(-2.573785, rel=1e-6)
+
+
+@pytest.mark.parametrize("route", ["numpy", "autograd", "jit"])
+@pytest.mark.parametrize("jacobian", [None, lambda x, a: 3 * x * x])
+def test_an_answer_with_three_digits_is_polished(route, jacobian):
+    a, options = np.array([1.0, 8]), {"solver": lambda f, x, a: 1.002 * a ** (1 / 3)}
+    bar = gradient(route, root, lambda x, a: x**3 - a, 1.0, a, wrt=2, jacobian=jacobian, **options)
+    assert_allclose(bar, [1 / 3, 1 / 12], rtol=1e-10)
