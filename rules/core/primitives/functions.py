@@ -18,7 +18,7 @@ def primitive_function(table: Table, kernel: Callable[..., Any]) -> Any:
     traceable = not getattr(kernel, "loops_on_values", False)
     is_own = traceable and not getattr(kernel, "calls_user_code", False)
     table.is_user_code = not (is_own and (table.body or is_ours(kernel)))
-    options = {"traceable": traceable, "calls_back": getattr(kernel, "calls_back", False)}
+    options: Any = {"traceable": traceable, "calls_back": getattr(kernel, "calls_back", False)}
     hidden = hide_from_dynamo(entry_of(table, kernel), table.name, table=table, **options)
     function = functools.wraps(kernel)(hidden)
     function.__dict__["register"] = table.add_kernel

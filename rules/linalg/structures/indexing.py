@@ -14,7 +14,7 @@ from rules._internal import NoRuleError, describe, is_floating, map_leaves, rout
 from rules.authoring import Array, namespace, require, untraced
 from rules.base.manipulation.selections import ALL, axes_consumed, entry_of, is_mask, parse
 from rules.linalg.products.diagonals import matrix_transpose
-from rules.linalg.structures.conversions import is_array
+from rules.linalg.structures.conversions import floats, is_array
 from rules.linalg.structures.structure import Structure
 from rules.linalg.structures.submatrices import dense_submatrix, entries, members, submatrix
 
@@ -30,7 +30,7 @@ def _entry(name: str, given: Any) -> Any:
 
 def _by_axis(index: list[Any], ndim: int) -> list[Any]:
     """The same index, with an entry of its own for each axis. An ellipsis stands for no axis."""
-    spare, spelled = [ALL] * (ndim - sum(map(axes_consumed, index))), list[Any]()
+    spare, spelled = list[Any]([ALL] * (ndim - sum(map(axes_consumed, index)))), list[Any]()
     for entry in index:
         if entry is ...:
             spelled, spare = spelled + (spare or [...]), []
@@ -54,9 +54,15 @@ def _checked(name: str, A: Any, lines: tuple[Array, Array]) -> Any:
     for positions, n in zip(lines, A.shape[-2:]):
         if not isinstance(positions, np.ndarray):
             error = IndexError(f"{name}: an index is out of range for an axis of length {n}")
-            is_inside = (positions >= 0) & (positions < n)
-            A = map_leaves(lambda x, f=is_inside, e=error: require(f, e, result=x), A, _is_float)
+            A = _requiring((positions >= 0) & (positions < n), error, A)
     return A
+
+
+def _requiring(flags: Array, error: Exception, A: Any) -> Any:
+    """A, with a check that a compiler cannot drop, since its arrays depend on it."""
+    if not floats(A):
+        require(flags, error)
+    return map_leaves(lambda x: require(flags, error, result=x), A, _is_float)
 
 
 def _is_float(x: Any) -> bool:
