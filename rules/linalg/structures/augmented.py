@@ -75,7 +75,7 @@ def _augmented(A: Sparse, one: Array) -> tuple[SparseLU, Array]:
 @lstsq.register
 def _(A: Structure, b: Any) -> Array:
     if not is_array(b):
-        raise TypeError(f"lstsq: b must be an array, not a {describe(b)}")
+        raise NoRuleError(f"lstsq: b must be an array, not a {describe(b)}")
     try:
         S = as_sparse(A)
     except NoRuleError as error:

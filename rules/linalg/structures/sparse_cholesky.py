@@ -39,7 +39,7 @@ def _(A: Tridiagonal | Banded, *, upper: bool = False) -> Banded:
     *batch, n = A.shape[:-1]
     if isinstance(H := hermitian_form(A, False), Tridiagonal):
         roots = base.sqrt(pivots(real_entries(H.diagonal), H.lower))
-        L = from_diagonals({-1: H.lower / roots[..., :-1], 0: roots})
+        L = from_diagonals({-1: base.divide(H.lower, roots[..., :-1]), 0: roots})
     elif n:
         values = derivative(lower_bands(H), None, None, F=None, n=n, adjoint=False)
         L = Banded(base.reshape(values, (*batch, H.lower + 1, n)), H.lower, 0)

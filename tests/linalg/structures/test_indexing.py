@@ -23,6 +23,8 @@ from rules.linalg import (
     Structure,
     Triangular,
     Tridiagonal,
+    cholesky,
+    eigh,
     logdet,
     solve,
     to_dense,
@@ -198,6 +200,13 @@ def test_a_shift_by_a_number(name):
     for index in INDICES:
         if not (name == "Operator" and index is None):
             assert_same(Shifted(A, 0.5)[index], (M + 0.5 * np.eye(N))[index], index)
+
+
+def test_factors_are_indexed_through_their_products():
+    L, V = cholesky(built("PositiveDefinite Sparse")[0]), eigh(built("Diagonal")[0]).eigenvectors
+    for index in filter(lambda index: index is not None, INDICES):
+        for A in L, V:
+            assert_same(A[index], to_dense(A)[index], index)
 
 
 def test_an_infinity_stays_in_its_place():

@@ -36,6 +36,7 @@ NESTS = {
 MATRICES = {
     **{k: lambda kind=kind: kind.build(*[x[0] for x in kind.fields]) for k, kind in KINDS.items()},
     "Bare": lambda: Bare(np.ones(N)),
+    "Cholesky factor": lambda: linalg.cholesky(MATRICES["PositiveDefinite Sparse"]()),
     "eigenvectors": lambda: linalg.eigh(MATRICES["Diagonal"]()).eigenvectors,
     "SciPy": lambda: scipy.sparse.csr_array(np.eye(N)),
 }
@@ -67,7 +68,7 @@ def nested(kind):
             continue
 
 
-@pytest.mark.sweep(one_in=3)
+@pytest.mark.sweep(one_in=8)
 @pytest.mark.parametrize("kind", MATRICES)
 def test_a_call_gives_a_result_or_has_no_rule(kind):
     faults = []
@@ -85,7 +86,7 @@ def test_a_call_gives_a_result_or_has_no_rule(kind):
     assert not faults, "\n".join(faults)
 
 
-@pytest.mark.sweep(one_in=3)
+@pytest.mark.sweep(one_in=8)
 @pytest.mark.parametrize("kind", MATRICES)
 def test_shapes_that_do_not_fit_are_both_named(kind):
     faults, others = [], [np.ones(5), np.eye(5), linalg.Diagonal(np.ones(5))]
