@@ -157,7 +157,8 @@ def log_quadrature(product: Product, Z: Array, limit: int) -> tuple[Array, Array
             step.beta * step.pivot,
         )
 
-    end, s, definite = _iterated(times, Z, t, limit, gather, _Sums(*[zero] * 4, 1 + zero, zero))
+    start = _Sums(zero, zero, zero, zero, 1 + zero, zero)
+    end, s, definite = _iterated(times, Z, t, limit, gather, start)
     size = 2 * s.largest_diagonal
     # An error of eps in the products moves the smallest eigenvalue, and the result, by these parts.
     has_digits = (eps * size * s.norm_of_inverse < 0.25) & (eps * size * _dots(Z, end.X) < eps**0.2)

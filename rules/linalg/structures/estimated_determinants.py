@@ -84,7 +84,8 @@ def estimate_logdet(A: Any, probes: Array, /) -> Any:
     limit = next((M.max_iterations for M in _layers(A) if isinstance(M, Operator)), 10_000)
     H = Hermitian(with_explicit_operators(A, constants(Z)[0][..., :1]))
     Z = _normalized(Z)
-    y = _forms(H, Z, factors=_quadrature(*constants(H, Z), limit), limit=limit)
+    factors = _quadrature(constants(H)[0], constants(Z)[0], limit)
+    y = _forms(H, Z, factors=factors, limit=limit)
     return narrowed_as(shape[-2] * base.mean(y, axis=(-2, -1)), *given)
 
 

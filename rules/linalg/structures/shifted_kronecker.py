@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rules import base
-from rules._internal import nan_unless_masked, quiet, routines
+from rules._internal import Tangent, nan_unless_masked, quiet, routines
 from rules.authoring import (
     Array,
     Known,
@@ -46,22 +46,26 @@ from rules.authoring import (
 from rules.linalg.determinants.determinant import det
 from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
 from rules.linalg.factorizations.hermitian_eigenvalues import hermitian_factors
-from rules.linalg.matrices import adjoint, diagonal_of, epsilon, largest_entry
+from rules.linalg.matrices import adjoint, diagonal_of, epsilon, hermitian_part, largest_entry
+from rules.linalg.products import matrix_products as products
 from rules.linalg.solves.general import solve
 from rules.linalg.structures.conversions import (
     constants,
     in_dtype,
+    is_array,
     one_like,
     stored_factor,
     to_dense,
 )
 from rules.linalg.structures.diagonal import Diagonal
 from rules.linalg.structures.factorized import Factorized
-from rules.linalg.structures.kronecker import all_products, factors_of, is_declared
+from rules.linalg.structures.hermitian import Hermitian
+from rules.linalg.structures.kronecker import Kronecker, all_products, factors_of, is_declared
 from rules.linalg.structures.low_rank import _nan_beyond, refined
-from rules.linalg.structures.methods import marked, solver
+from rules.linalg.structures.methods import in_one_library, marked, solver
 from rules.linalg.structures.scaled_determinants import by_logarithm, unscaled
 from rules.linalg.structures.shifted import Shifted, as_operator, terms
+from rules.linalg.structures.solving import outer_cotangent
 from rules.linalg.systems import nan_unless
 
 
@@ -111,7 +115,8 @@ def _errors(M: Array, w: Array, U: Array) -> Array:
 def diagonalized(A: Shifted, definite: bool = False) -> Diagonalized:
     [(K, shift)] = constants(terms(A))
     one = real_part(widened(one_like(K, shift)))
-    xp, values, vectors, errors, flags = namespace(one), [], [], {}, []
+    xp, values, errors, flags = namespace(one), [], {}, []
+    vectors: list[Array | None] = []
     for k, factor in enumerate(factors_of(K)):
         if isinstance(factor, Diagonal):
             values.append(1 * like(factor.diagonal, one))
@@ -156,12 +161,12 @@ def _(A: Diagonalized, B: Array) -> Array:
     def directly() -> Array:
         return refined(twice, A, B, A.growth[..., None, None])
 
-    if A.is_hermitian is None:
+    if (is_hermitian := A.is_hermitian) is None:
         return directly()
 
     def precondition(_: Any, r: Array) -> Array:
         exact = _exact(A, r[..., None])[..., 0]
-        return namespace(r).where(A.is_hermitian[..., None], exact, r)
+        return namespace(r).where(is_hermitian[..., None], exact, r)
 
     def iteratively() -> Array:
         return solve(as_operator(A.oriented(A.matrix), preconditioner=precondition), B)
@@ -169,12 +174,50 @@ def _(A: Diagonalized, B: Array) -> Array:
     return branch(A.is_hermitian, directly, iteratively)
 
 
+@outer_cotangent.register
+def _(A: Diagonalized, P: Array, Q: Array) -> Tangent:
+    P, Q = promote(P[:, None], Q[:, None]) if Q.ndim == 1 else promote(P, Q)
+    xp, K = namespace(P), in_one_library(A.matrix.matrix, P)[0]
+    P, Q = xp.broadcast_arrays(*((conj(Q), conj(P)) if A.transposed else (P, Q)))
+    shift_bar = xp.sum(P * conj(Q), axis=(-2, -1))
+    return Tangent(matrix=Tangent(matrix=_in_factors(K, P, Q), shift=shift_bar))
+
+
+def _in_factors(M: Any, P: Array, Q: Array) -> Any:
+    """`outer_cotangent` of a nest of Kronecker products, for P and Q of one shape."""
+    if is_array(M):
+        return matmul(P, adjoint(Q))
+    if isinstance(M, Hermitian) and is_array(M.matrix):
+        return Tangent(matrix=hermitian_part(matmul(P, adjoint(Q))))
+    if not isinstance(M, Kronecker):
+        return outer_cotangent(M, P, Q)
+    xp, batch, k = namespace(P), P.shape[:-2], P.shape[-1]
+    m, n = M.left.shape[-1], M.right.shape[-1]
+
+    def swapped(X: Array, rows: int, others: int) -> Array:
+        X = _swapped(xp.reshape(X, (*batch, rows, others, k)))
+        return xp.reshape(X, (*batch, others, rows * k))
+
+    def times(factor: Any, X: Array) -> Array:
+        is_dense = isinstance(factor, Hermitian) and is_array(factor.matrix)
+        return products.matmul(hermitian_part(factor.matrix) if is_dense else factor, X)
+
+    P, Q = (xp.reshape(X, (*batch, m, n * k)) for X in (P, Q))
+    left = _in_factors(M.left, P, swapped(times(M.right, swapped(Q, m, n)), n, m))
+    right = _in_factors(M.right, swapped(P, m, n), swapped(times(M.left, Q), m, n))
+    return Tangent(left=left, right=right)
+
+
+def _swapped(x: Array) -> Array:
+    """x with the two axes before the last exchanged. torch's `vmap` has no `moveaxis`."""
+    return namespace(x).permute_dims(x, (*range(x.ndim - 3), x.ndim - 2, x.ndim - 3, x.ndim - 1))
+
+
 def _by_factor(A: _Spectra, k: int, x: Array) -> Array:
     """Entries that correspond to those of d, as a matrix with a row for each entry of w_k."""
     xp, sizes = namespace(x), [w.shape[-1] for w in A.values]
     x = xp.reshape(x, (*x.shape[:-1], math.prod(sizes[:k]), sizes[k], math.prod(sizes[k + 1 :])))
-    x = xp.permute_dims(x, (*range(x.ndim - 3), x.ndim - 2, x.ndim - 3, x.ndim - 1))
-    return xp.reshape(x, (*x.shape[:-2], x.shape[-2] * x.shape[-1]))
+    return xp.reshape(_swapped(x), (*x.shape[:-3], sizes[k], x.shape[-3] * x.shape[-1]))
 
 
 def _without(values: Sequence[Array], k: int) -> list[Array]:
@@ -182,7 +225,7 @@ def _without(values: Sequence[Array], k: int) -> list[Array]:
 
 
 def _flat(M: Array) -> Array:
-    return namespace(M).reshape(M, (*M.shape[:-2], M.shape[-1] ** 2))
+    return M.reshape((*M.shape[:-2], M.shape[-1] ** 2))
 
 
 @primitive
@@ -260,12 +303,7 @@ NOT_HERMITIAN = (
 def _(A: Diagonalized) -> SlogdetResult:
     (K, shift), d, growth = terms(A.matrix), untraced(A.spectrum), untraced(A.growth)
     xp, batch = namespace(d), A.shape[:-2]
-    parts = [
-        M.diagonal
-        if isinstance(M, Diagonal)
-        else base.reshape(to_dense(M), (*M.shape[:-2], M.shape[-1] ** 2))
-        for M in factors_of(K)
-    ]
+    parts = [M.diagonal if isinstance(M, Diagonal) else _flat(to_dense(M)) for M in factors_of(K)]
     parts = [
         x if tuple(x.shape[:-1]) == batch else base.broadcast_to(x, (*batch, x.shape[-1]))
         for x in (*parts, shift[..., None])
@@ -274,7 +312,7 @@ def _(A: Diagonalized) -> SlogdetResult:
     d = marked(d, (growth <= epsilon(growth) ** -0.6)[..., None])
     if A.is_hermitian is not None:
         d = require(untraced(A.is_hermitian), ValueError(NOT_HERMITIAN), result=d)
-    y = _size(entries, F=_Spectra(*untraced((A.values, A.vectors)), d))
+    y = _size(entries, F=_Spectra(untraced(A.values), untraced(A.vectors), d))
     sign = xp.prod(routines.unit(d), axis=-1)
     if is_complex(y):
         sign, y = sign * base.exp(base.imag(y) * 1j), base.real(y)

@@ -7,6 +7,7 @@ Differentiating A X = B gives
 and A_bar is what the product A X pulls back from -B_bar. One `factorize` serves them all.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -61,6 +62,12 @@ def watch_product(name: str, A: Any, X: Array) -> Callable[[Array], Array]:
     return lambda bar: require_same(name, product(), before, bar)
 
 
+@functools.singledispatch
+def outer_cotangent(A: Any, P: Array, Q: Array) -> Any:
+    """The cotangent of A that stands for the dense P Qᴴ. A method saves the product A Q."""
+    return rrule(matmul, A, Q)[1](P, lazy=True)[1]
+
+
 def _solution(A: Any, b: Array, assume_a: str) -> tuple[Any, Array, Any]:
     """The factors, the solution, and an index for the solution.
 
@@ -81,9 +88,7 @@ def _reverse(A: Any, b: Array, assume_a: str) -> Reverse:
     def pullback(x_bar: Array) -> tuple:
         X, X_bar = x[column], if_unchanged(x_bar[column])
         B_bar = _zero_where_tangent_is(conj(solve(matrix_transpose(F), conj(X_bar))), X_bar)
-        A_bar = Thunk(
-            lambda: rrule(matmul, A, _zero_where_tangent_is(X, X_bar))[1](-B_bar, lazy=True)[1]
-        )
+        A_bar = Thunk(lambda: outer_cotangent(A, -B_bar, _zero_where_tangent_is(X, X_bar)))
         return NoTangent(), A_bar, B_bar if column is ... else B_bar[..., 0]
 
     return x, pullback
