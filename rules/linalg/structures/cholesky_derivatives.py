@@ -195,5 +195,6 @@ def logdet_slopes(values: Array, F: Any, n: int) -> Array:
     stored = derivative(wide, None, None, F=F, n=n, adjoint=False)
     widths = [(0, 0)] * (stored.ndim - 1) + [(0, stored.shape[-1] - n)]
     return narrowed(
-        _gradient(wide, None, base.pad(2 / stored[..., :n], widths), None, F=F, n=n), values
+        _gradient(wide, None, base.pad(base.divide(2, stored[..., :n]), widths), None, F=F, n=n),
+        values,
     )
