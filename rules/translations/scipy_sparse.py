@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse.linalg
 
 from rules import base, linalg
+from rules._internal import conversion_of
 from rules.authoring import (
     Array,
     Option,
@@ -18,6 +19,9 @@ from rules.authoring import (
 )
 from rules.core.dispatch.tables import TABLES
 from rules.linalg.iterative.spectra import rank
+from rules.linalg.structures.conversions import one_like
+from rules.linalg.structures.eigensolvers import entries_of, has_entries
+from rules.linalg.structures.structure import Structure
 from rules.translations import add_translations, uncovered
 
 
@@ -72,19 +76,25 @@ def _expm_multiply(
     return base.stack([found[k] for k in range(num)])
 
 
-def _with_scipys_signs(V: Array, A: Any, k: int, **options: Any) -> Array:
+def _for_scipy(A: Any) -> Any:
+    if isinstance(A := untraced(A), Structure) and has_entries(A):
+        values, *pattern = (x for x, _ in entries_of(A) or [])
+        return scipy.sparse.csc_array((values, pattern), A.shape)
+    return A
+
+
+def _with_scipys_signs(V: Array, A: Any, k: int, M: Any, sigma: Any, **options: Any) -> Array:
     """V with the signs that SciPy finds from the same start, as a program may rely on them."""
-    if isinstance(A := untraced(A), linalg.Sparse):
-        A = scipy.sparse.csr_array((A.values, (A.rows, A.columns)), A.shape)
-    theirs = scipy.sparse.linalg.eigsh(A, k, **untraced(options))[1]
+    problem = _for_scipy(A), k, _for_scipy(M), untraced(sigma)
+    theirs = scipy.sparse.linalg.eigsh(*problem, **untraced(options))[1]
     return V * np.where(np.sum(theirs * untraced(V), axis=0) < 0, -1, 1).astype(V.dtype)
 
 
 def eigsh(
     A: Any,
     k: Option = 6,
-    M: None = None,
-    sigma: None = None,
+    M: Any = None,
+    sigma: Any = None,
     which: str = "LM",
     v0: Option = None,
     ncv: int | None = None,
@@ -103,24 +113,30 @@ def eigsh(
     # SciPy gives all the pairs of an array, ascending, if as many or more are asked for.
     is_whole = isinstance(untraced(A), np.ndarray) and A.ndim == 2 and k >= len(A)
     options = {"which": which, "maxiter": steps, "tol": max(untraced(tol), 0)}
-    y = linalg.eigsh(
-        A, len(A) if is_whole else k, return_eigenvectors=return_eigenvectors, **options
-    )
+    M = other.value if (other := conversion_of(M)) else M
+    problem = (A, len(A), M) if is_whole else (A, k, M, sigma)
+    y = linalg.eigsh(*problem, return_eigenvectors=return_eigenvectors, **options)
     if is_whole:
         return tuple(y) if return_eigenvectors else y
     w, V = y if return_eigenvectors else (y, None)
-    ranks = rank(untraced(w), "LA" if which == "BE" else which)
+    is_real, scores = not is_complex(untraced(one_like(A, M) if V is None else V)), untraced(w)
+    if sigma is not None:
+        if is_real and V is None:
+            return w
+        with np.errstate(divide="ignore"):
+            scores = 1 / (scores - untraced(sigma))
+    ranks = rank(scores, "LA" if which == "BE" else which)
     if V is None:
         # ARPACK puts the value that it wants most last.
         return base.take_along_axis(w, namespace(ranks).argsort(-ranks, axis=-1), axis=-1)
-    if is_complex(untraced(V)):
+    if not is_real:
         # Its solver for complex matrices puts that one first if there are vectors.
         order = namespace(ranks).argsort(ranks, axis=-1)
         return base.take(w, order, -1), base.take(V, order, -1)
     if (v0 is None and rng is None) or not isinstance(untraced(V), np.ndarray):
         return w, V
     options.update(v0=v0, ncv=ncv, maxiter=maxiter, **({} if rng is None else {"rng": rng}))
-    return w, _with_scipys_signs(V, A, k, **options)
+    return w, _with_scipys_signs(V, A, k, M, sigma, **options)
 
 
 add_translations("scipy.sparse.linalg", scipy.sparse.linalg, {"spsolve": _spsolve, "eigsh": eigsh})

@@ -42,6 +42,7 @@ class Problem(NamedTuple):
     tol: float
     maxiter: int | None
     is_differentiated: bool
+    is_shifted: bool = False
 
     @property
     def limit(self) -> int:
@@ -113,7 +114,7 @@ def best_pairs(w: Array, V: Array, k: int, which: str) -> tuple[Array, Array]:
     return pairs_at(w, V, xp.sort(order[..., :k], axis=-1))
 
 
-def _tied(w: Array, flags: list[Array], margin: Array) -> Array:
+def joined_ties(w: Array, flags: list[Array], margin: Array) -> Array:
     """Join the flags for ties from each of the `ends`.
 
     All are set if an unflagged value is close to a flagged one.
@@ -142,7 +143,7 @@ def from_whole_spectrum(H: Array, problem: Problem) -> tuple[Eigenpairs, Array]:
             flags.append(dropped - ranks <= margin)
     size = nonzero(largest(abs(values)))[..., None]
     residuals = norms((matmul(H, V) - V * w[..., None, :]) / size)
-    return Eigenpairs(w, V, residuals, ~xp.isnan(w), _tied(w, flags, margin)), size
+    return Eigenpairs(w, V, residuals, ~xp.isnan(w), joined_ties(w, flags, margin)), size
 
 
 class _Gradients(NamedTuple):
@@ -244,4 +245,4 @@ def checked(times: Product, w: Array, V: Array, problem: Problem, seed: int) -> 
         # A mixture of the vectors of w and -w has a smaller value than either, but not |A v|.
         excess = xp.sqrt(w**2 + residuals**2) - abs(w)
         is_wanted = is_wanted & (excess <= 4 * EQUAL_WITHIN * eps + 2 * problem.tol * abs(w))
-    return Eigenpairs(w, V, residuals, is_wanted, _tied(w, tied, margin))
+    return Eigenpairs(w, V, residuals, is_wanted, joined_ties(w, tied, margin))

@@ -4,6 +4,7 @@ Lanczos' method follows one vector, so it sees a second copy of a value only thr
 """
 
 import inspect
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from rules.linalg.iterative.spectra import (
     ends,
     from_whole_spectrum,
     random_block,
+    whole_spectrum,
 )
+from rules.linalg.matrices import hermitian_part
 
 ROUNDS = 4
 """Each finds at least one more copy of a value. Beyond these a block iteration is quicker."""
@@ -26,13 +29,48 @@ AFFORDABLE = 2000
 """Up to this order LAPACK takes seconds, and takes over from an iteration that is slow."""
 
 
+def _converged(
+    matvec: Product, start: Array, k: int, which: str, **options: Any
+) -> tuple[Array, Array]:
+    """The pairs on which ARPACK converges, perhaps fewer than k."""
+    from scipy.sparse import linalg
+
+    n = len(start)
+    A, solver = linalg.LinearOperator((n, n), matvec, dtype=start.dtype), linalg.eigsh
+    if start.dtype.kind == "c":
+        solver, which = linalg.eigs, {"SA": "SR", "LA": "LR"}.get(which, which)
+    if "rng" in inspect.signature(solver).parameters:  # SciPy 1.17 has it.
+        options["rng"] = 0
+    try:
+        return solver(A, k, which=which, v0=start, **options)
+    except linalg.ArpackNoConvergence as status:
+        return status.eigenvalues, status.eigenvectors
+    except linalg.ArpackError:
+        return np.zeros(0), np.zeros((n, 0))
+
+
+def dominant_vectors(
+    times: Product, start: Array, k: int, nullity: int, restarts: int
+) -> tuple[Array, Array]:
+    """The largest magnitudes of values, descending, and their vectors. They are not checked.
+
+    LAPACK takes over if the matrix's range has little room for ARPACK's basis.
+    """
+    n, width = len(start), max(2 * k + 1, 20)
+    if n - nullity > 2 * width:
+        options = {"ncv": width, "maxiter": restarts}
+        w, V = _converged(lambda x: times(x[:, None]), start[:, 0], k, "LM", **options)
+    else:
+        w, V = whole_spectrum(hermitian_part(times(np.eye(n, dtype=start.dtype))))
+    order = np.argsort(-abs(w))[:k]
+    return abs(w[order]), V[:, order]
+
+
 def _lanczos(
     times: Product, start: Array, k: int, which: str, tol: float, floor: float, restarts: int
 ) -> Array:
     """The vectors, perhaps fewer than k, whose residuals fall to `tol` |w| or to the `floor`."""
-    from scipy.sparse import linalg
-
-    n, tol = len(start), max(tol, floor)
+    tol = max(tol, floor)
     # ARPACK asks for a residual of tol max(|w|, eps^(2/3)), which this unit turns into ours.
     unit = np.finfo(float).eps ** (2 / 3) * tol / floor
     # It starts in the range of the matrix, and so would miss a null space.
@@ -41,16 +79,8 @@ def _lanczos(
     def matvec(x: Array) -> Array:
         return unit * (times(x[:, None])[:, 0] + shift * x)
 
-    A, solver = linalg.LinearOperator((n, n), matvec, dtype=start.dtype), linalg.eigsh
-    if start.dtype.kind == "c":
-        solver, which = linalg.eigs, {"SA": "SR", "LA": "LR"}.get(which, which)
-    options = {"v0": start, "ncv": min(max(2 * k + 1, 32), n), "maxiter": restarts, "tol": tol}
-    if "rng" in inspect.signature(solver).parameters:  # SciPy 1.17 has it.
-        options["rng"] = 0
-    try:
-        return solver(A, k, which=which, **options)[1]
-    except linalg.ArpackError as status:
-        return getattr(status, "eigenvectors", np.zeros((n, 0)))
+    width = min(max(2 * k + 1, 32), len(start))
+    return _converged(matvec, start, k, which, ncv=width, maxiter=restarts, tol=tol)[1]
 
 
 def _deflated(times: Product, w: Array, V: Array, which: str) -> Product:
@@ -59,14 +89,12 @@ def _deflated(times: Product, w: Array, V: Array, which: str) -> Product:
     return (lambda X: times(X) + moved @ (Vh @ X)) if len(w) else times
 
 
-def arpack(times: Product, like: Array, problem: Problem) -> Eigenpairs:
-    """The pairs of a matrix of norm near 1, found in double precision, in `like`'s dtype."""
+def by_lanczos(times: Product, like: Array, problem: Problem, restarts: int) -> Eigenpairs | None:
+    """The checked pairs, or None if ARPACK does not find them with so many restarts."""
     n, k, info, wide = len(like), problem.k, np.finfo(like.dtype), np.result_type(like, float)
     # A derivative reads the vectors, whose error is the residual over a gap that is not yet known.
     tol = 0 if problem.is_differentiated else problem.tol
     floor = max(float(info.eps) / 100, np.finfo(float).eps)
-    is_affordable = problem.maxiter is None and n <= AFFORDABLE
-    restarts = problem.maxiter or (n // 8 if is_affordable else 10 * n)
 
     def rounded(w: Array, V: Array, seed: int) -> Eigenpairs:
         w, V = w.astype(info.dtype), V.astype(like.dtype)
@@ -85,6 +113,20 @@ def arpack(times: Product, like: Array, problem: Problem) -> Eigenpairs:
         w, V = best_pairs(values, S @ Y, k, problem.which)
         if (pairs := rounded(w, V, seed + 1)).is_wanted.all():
             return pairs
+    return None
+
+
+def arpack(times: Product, like: Array, problem: Problem) -> Eigenpairs:
+    """The pairs of a matrix of norm near 1, found in double precision, in `like`'s dtype."""
+    n, wide = len(like), np.result_type(like, float)
+    is_affordable = problem.maxiter is None and n <= AFFORDABLE
+    restarts = problem.maxiter or (n // 8 if is_affordable else 10 * n)
+    if pairs := by_lanczos(times, like, problem, restarts):
+        return pairs
     if is_affordable:
         return from_whole_spectrum(times(np.eye(n, dtype=wide)).astype(like.dtype), problem)[0]
-    return rounded(*lobpcg(lambda X: times(X).astype(like.dtype), like, problem), 9)
+
+    def narrow(X: Array) -> Array:
+        return times(X).astype(like.dtype, copy=False)
+
+    return checked(narrow, *lobpcg(narrow, like, problem), problem, 9)

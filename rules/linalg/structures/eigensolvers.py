@@ -1,7 +1,8 @@
 """The methods behind `eigsh`, and the choice between them. Nothing differentiates these.
 
 LAPACK takes what is small, and ARPACK a larger matrix on the host. LOBPCG takes what is on a device
-or being traced, and batches that are known only by their product.
+or being traced, and batches that are known only by their product. `shift_invert` takes the problems
+that need sparse factors.
 """
 
 from typing import Any
@@ -58,18 +59,18 @@ SOLVE_ROUNDING = 256
 """The backward error of a solve that has stopped gaining, in eps."""
 
 
-def _bare(A: Any) -> Any:
+def bare(A: Any) -> Any:
     """A matrix with A's Hermitian part, without declarations and factors."""
     if isinstance(A, Factorized):
-        return _bare(A.oriented(A.matrix))
-    return _bare(A.matrix) if isinstance(A, Hermitian) else A
+        return bare(A.oriented(A.matrix))
+    return bare(A.matrix) if isinstance(A, Hermitian) else A
 
 
-def _is_small(A: Any, k: int) -> bool:
+def is_small(A: Any, k: int) -> bool:
     return A.shape[-1] <= max(SMALL_ARRAY if is_array(A) else SMALL, 5 * k)
 
 
-def _dense(A: Any, like: Array) -> Array:
+def dense_form(A: Any, like: Array) -> Array:
     if not (is_array(A) or isinstance(A, Sparse)):
         square = namespace(like).broadcast_to(like[..., :1], A.shape)
         A = products.matmul(A, 1 * namespace(like).broadcast_to(eye_like(square), A.shape))
@@ -95,7 +96,7 @@ def _over(f: Product, unit: Array) -> Product:
     return lambda X: f(X / root) / root
 
 
-def _norm(times: Product, like: Array) -> Array:
+def norm_of(times: Product, like: Array) -> Array:
     """The matrix's norm, from below, by the power method. It is 1 for a zero matrix."""
 
     def unit(x: Array) -> Array:
@@ -107,17 +108,30 @@ def _norm(times: Product, like: Array) -> Array:
     return nonzero(size * norms(y / size)[..., None])
 
 
-def _entries(A: Any) -> list[tuple[Array, int]] | None:
+def has_entries(A: Any) -> bool:
+    return is_array(A) or isinstance(A, (Sparse, Diagonal, Tridiagonal, Banded))
+
+
+def entries_of(A: Any) -> list[tuple[Array, int]] | None:
     """A dense array, or values, rows and columns, for `per_matrix`. None for other structures."""
     if is_array(A):
         return [(A, 2)]
     if isinstance(A, Sparse):
         return [(A.values, 1), (A.rows, 1), (A.columns, 1)]
-    if not isinstance(A, (Diagonal, Tridiagonal, Banded)):
+    if not has_entries(A):
         return None
     parts = {0: diagonal(A)} if isinstance(A, Diagonal) else diagonals(A)
     values = namespace(*parts.values()).concat(list(parts.values()), axis=-1)
     return [(x, 1) for x in (values, *places_of(parts))]
+
+
+def host_matrix(like: Array, values: Array, *pattern: Array) -> Any:
+    """The Hermitian part in double precision, from NumPy's copies of `entries_of`."""
+    from scipy.sparse import csr_array
+
+    values = values.astype(np.result_type(like, float))
+    A = csr_array((values, pattern), (len(like),) * 2) if pattern else values
+    return A * 0.5 + A.conj().T * 0.5
 
 
 def _is_on_host(x: Array) -> bool:
@@ -135,13 +149,9 @@ def _on_host(solve: Any, like: Array, problem: Problem, *arrays: Any) -> tuple[E
 
 def _by_entries(entries: list, like: Array, problem: Problem) -> tuple[Eigenpairs, Array]:
     def solve(like: Array, values: Array, *pattern: Array) -> list[Array]:
-        from scipy.sparse import csr_array
-
-        finite, wide = np.isfinite(values).all(), np.result_type(like, float)
-        values = values.astype(wide) if finite else np.zeros(values.shape, wide)
-        A = csr_array((values, pattern), (len(like),) * 2) if pattern else values
-        A = A * 0.5 + A.conj().T * 0.5
-        size = _norm(A.dot, like.astype(wide))
+        finite = np.isfinite(values).all()
+        A = host_matrix(like, values if finite else np.zeros_like(values), *pattern)
+        size = norm_of(A.dot, like.astype(A.dtype))
         return [*arpack((A / size.item()).dot, like, problem), size if finite else size * np.nan]
 
     return _on_host(solve, like, problem, *entries)
@@ -149,7 +159,7 @@ def _by_entries(entries: list, like: Array, problem: Problem) -> tuple[Eigenpair
 
 def _by_products(A: Any, like: Array, problem: Problem) -> tuple[Eigenpairs, Array]:
     xp, times = namespace(like), _times(A, like)
-    size = _norm(times, like)
+    size = norm_of(times, like)
     finite, over = xp.isfinite(size), _over(times, size)
 
     def scaled(X: Array) -> Array:
@@ -171,7 +181,7 @@ def _worst(error: Array) -> Any:
 
 
 def _by_iteration(A: Any, like: Array, problem: Problem) -> tuple[Eigenpairs, Array]:
-    xp, entries = namespace(like), _entries(A)
+    xp, entries = namespace(like), entries_of(A)
     if entries and all(_is_on_host(x) for x, _ in entries):
         pairs, size = _by_entries(entries, like, problem)
     else:
@@ -191,31 +201,36 @@ def _by_iteration(A: Any, like: Array, problem: Problem) -> tuple[Eigenpairs, Ar
     return pairs._replace(w=pairs.w * size[..., 0]), size
 
 
-def _has_digits(H: Hermitian, pairs: Eigenpairs, size: Array) -> Array:
+def has_digits(times: Product, pairs: Eigenpairs, size: Any) -> Array:
     """Whether each residual is small beside the kept values, or beside the rows of its vector.
 
     Rounding is relative to the norm, so a penalty of 1e30 on some rows hides all the others.
+    `times` applies the matrix over its norm, and `size` is that norm in the unit of the values.
     """
-    xp, V = namespace(size), pairs.V
+    xp, V = namespace(pairs.V), pairs.V
     G = random_block(V, (*V.shape[:-1], 3), 5)
-    rows = largest(abs(_over(lambda X: cast(products.matmul(H, X), V.dtype), size)(G)))
+    rows = largest(abs(times(G)))
     typical = xp.exp(xp.sum(abs(V) ** 2 * xp.log(nonzero(rows)), axis=-2))
-    return pairs.residuals <= xp.maximum(typical / 1000, largest(abs(pairs.w)) / size[..., 0] / 8)
+    return pairs.residuals <= xp.maximum(typical / 1000, largest(abs(pairs.w)) / size / 8)
 
 
-def eigenpairs(H: Hermitian, like: Array, problem: Problem) -> tuple[Array, ...]:
-    """The values, vectors and residuals, the norm of H, and flags for pairs with no derivative.
-
-    `like` is a column with the batch and the dtype of the vectors. What fails its check is NaN too,
-    since compiled code may drop the error.
-    """
-    xp, A = namespace(like), _bare(H)
-    if _is_small(A, problem.k):
-        pairs, size = from_whole_spectrum(_dense(A, like), problem)
+def eigenpairs(H: Hermitian, like: Array, problem: Problem) -> tuple[Eigenpairs, Array]:
+    """The pairs and the norm of H. `like` is a column with the vectors' batch and dtype."""
+    if is_small(A := bare(H), problem.k):
+        pairs, size = from_whole_spectrum(dense_form(A, like), problem)
     else:
         pairs, size = _by_iteration(A, like, problem)
-    sound = pairs.is_wanted & _has_digits(H, pairs, size)
-    sound = xp.all(sound[..., None, :], axis=-1, keepdims=True) & xp.isfinite(size)
+    times = _over(lambda X: cast(products.matmul(H, X), like.dtype), size)
+    return pairs._replace(is_wanted=pairs.is_wanted & has_digits(times, pairs, size[..., 0])), size
+
+
+def finished(pairs: Eigenpairs, size: Array, like: Array) -> tuple[Array, ...]:
+    """The values, vectors and residuals, the size, and flags for pairs with no derivative.
+
+    What fails its check is NaN too, since compiled code may drop the error.
+    """
+    xp = namespace(like)
+    sound = xp.all(pairs.is_wanted[..., None, :], axis=-1, keepdims=True) & xp.isfinite(size)
     size = xp.maximum(size, largest_entry(pairs.w[..., None]))
     # Each method has its own signs, and the method depends on the transforms around the call.
     lean = matmul(adjoint(pairs.V), random_block(like, like.shape, 2)).mT
@@ -225,16 +240,14 @@ def eigenpairs(H: Hermitian, like: Array, problem: Problem) -> tuple[Array, ...]
     return w, V, pairs.residuals, size, pairs.is_tied | xp.isnan(w)
 
 
-def shifted_solve(R: LowRankUpdate, w: Array, B: Array, size: Array, problem: Problem) -> Array:
-    """The X with X diag(w) - R X = B, for a Hermitian R of norm near `size`."""
-    xp, A, w = namespace(B), _bare(R.matrix), w[..., None, :]
-    if _is_small(A, problem.k):
-        values, U = whole_spectrum(_dense(A, B) + matmul(R.left, adjoint(R.right)))
-        C = matmul(adjoint(U), B)
-        return matmul(U, C / xp.where(C == 0, 1, w - values[..., None]))
+def by_minres(
+    times: Product, B: Array, size: Array, tol: float, limit: int
+) -> tuple[Array, Array, Array]:
+    """The X with times(X) = B, a flag for each column that is solved, and the residuals.
 
-    times, eps = _times(A, B), epsilon(B)
-    over = _over(lambda X: X * w - times(X) - matmul(R.left, matmul(adjoint(R.right), X)), size)
+    `times` is Hermitian, with a norm near `size`. The other columns are NaN.
+    """
+    xp, eps, over = namespace(B), epsilon(B), _over(times, size)
     unit = xp.clip(xp.max(abs(B), axis=-2, keepdims=True), min=xp.finfo(B.dtype).smallest_normal)
     finite = xp.isfinite(unit) & xp.isfinite(size)
 
@@ -242,12 +255,29 @@ def shifted_solve(R: LowRankUpdate, w: Array, B: Array, size: Array, problem: Pr
         return xp.where(finite, over(X), 0)
 
     b = xp.where(finite, B / unit, 0)
-    u = minres(lambda rows: shifted(rows.mT).mT, b.mT, problem.tol, 3 * problem.limit).mT
+    u = minres(lambda rows: shifted(rows.mT).mT, b.mT, tol, limit).mT
     residuals, lengths = norms(b - shifted(u)), norms(b)
-    solved = residuals <= 4 * problem.tol * lengths + SOLVE_ROUNDING * eps * (lengths + norms(u))
+    solved = residuals <= 4 * tol * lengths + SOLVE_ROUNDING * eps * (lengths + norms(u))
+    X = xp.where(finite & solved[..., None, :], u * (unit / size), xp.nan)
+    return X, solved, residuals / nonzero(lengths)
+
+
+def shifted_solve(R: LowRankUpdate, w: Array, B: Array, size: Array, problem: Problem) -> Array:
+    """The X with X diag(w) - R X = B, for a Hermitian R of norm near `size`."""
+    xp, A, w = namespace(B), bare(R.matrix), w[..., None, :]
+    if is_small(A, problem.k):
+        values, U = whole_spectrum(dense_form(A, B) + matmul(R.left, adjoint(R.right)))
+        C = matmul(adjoint(U), B)
+        return matmul(U, C / xp.where(C == 0, 1, w - values[..., None]))
+
+    times = _times(A, B)
+
+    def shifted(X: Array) -> Array:
+        return X * w - times(X) - matmul(R.left, matmul(adjoint(R.right), X))
+
+    X, solved, residuals = by_minres(shifted, B, size, problem.tol, 3 * problem.limit)
     failure = RuntimeError(
         "eigsh: the derivative of the eigenvectors did not converge, and has a residual of "
         "{0:.3g}. Raise maxiter or tol."
     )
-    u = require(solved, failure, _worst(residuals / nonzero(lengths)), result=u)
-    return xp.where(finite & solved[..., None, :], u * (unit / size), xp.nan)
+    return require(solved, failure, _worst(residuals), result=X)

@@ -48,7 +48,7 @@ from rules.linalg.matrices import epsilon
 from rules.linalg.operands import narrowed_as
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.structures.conversions import constants, floats, in_dtype, is_array, one_like
-from rules.linalg.structures.eigensolvers import _bare
+from rules.linalg.structures.eigensolvers import bare
 from rules.linalg.structures.hermitian import Hermitian
 from rules.linalg.structures.methods import adjoint_product, in_one_library, marked
 from rules.linalg.structures.operators import Operator, with_explicit_operators
@@ -72,7 +72,7 @@ def estimate_logdet(A: Any, probes: Array, /) -> Any:
     trust it. It breaks the graph of `torch.compile`.
     """
     shape = _checked_shape(A, probes)
-    A, Z = in_one_library(_bare(A), probes)
+    A, Z = in_one_library(bare(A), probes)
     one = widened(one_like(A, Z))
     Z = in_dtype(Z, one.dtype) if floats(Z) else converted(untraced(Z), one.dtype, one)
     Z = base.broadcast_to(Z, shape)

@@ -14,7 +14,7 @@ from rules.linalg.products.diagonals import matrix_transpose
 from rules.linalg.solves.general import inv, solve
 from rules.linalg.structures.conversions import copied, factorize, is_array, to_dense
 from rules.linalg.structures.diagonal import Diagonal, real_entries
-from rules.linalg.structures.eigensolvers import _bare
+from rules.linalg.structures.eigensolvers import bare
 from rules.linalg.structures.hermitian import (
     Definite,
     Hermitian,
@@ -38,7 +38,7 @@ def _has_small_factors(M: Any) -> bool:
 
     def fits(factor: Any) -> bool:
         *_, m, n = factor.shape
-        is_dense = is_array(inner := _bare(factor)) or isinstance(inner, Diagonal)
+        is_dense = is_array(inner := bare(factor)) or isinstance(inner, Diagonal)
         return m == n and (is_dense or n <= LARGEST_FACTOR)
 
     return isinstance(M, Kronecker) and not holds_a_function(M) and all(map(fits, factors_of(M)))
@@ -54,12 +54,12 @@ def _(A: Shifted) -> Any:
 
 
 def _precondition(A: Shifted, r: Array) -> Array:
-    return _bare(A.matrix).preconditioner(_bare(A.matrix).params, r)
+    return bare(A.matrix).preconditioner(bare(A.matrix).params, r)
 
 
 def _operator(A: Shifted) -> Operator:
     """A as an `Operator`, with the settings of one that it shifts."""
-    if not isinstance(M := _bare(A.matrix), Operator):
+    if not isinstance(M := bare(A.matrix), Operator):
         return as_operator(A)
     if callable(P := M.preconditioner):
         fits = M.shape == A.shape and not M.transposed
@@ -84,7 +84,7 @@ def _(A: Shifted, B: Array) -> Array:
     M, s = terms(A, B)
     if is_complex(s) or not _is_declared_definite(M):
         return solve(_operator(Shifted(M, s)), B)
-    H = _operator(Shifted(_bare(M), s))
+    H = _operator(Shifted(bare(M), s))
     return branch(s >= 0, lambda: solve(PositiveDefinite(H), B), lambda: solve(Hermitian(H), B))
 
 
@@ -92,7 +92,7 @@ def _(A: Shifted, B: Array) -> Array:
 def _(A: Shifted, definite: bool) -> Any:
     M, s = terms(A)
     if holds_a_function(M):
-        return hermitian_form(_operator(Shifted(_bare(M), s)), definite)
+        return hermitian_form(_operator(Shifted(bare(M), s)), definite)
     H = plus(Hermitian(M), real_entries(s))
     if not isinstance(H, Shifted):
         return hermitian_form(H, definite)

@@ -10,7 +10,7 @@ from rules.linalg.structures.band_algebra import band_sum
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.conversions import is_array, to_dense
 from rules.linalg.structures.diagonal import Diagonal
-from rules.linalg.structures.eigensolvers import _bare
+from rules.linalg.structures.eigensolvers import bare
 from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.hermitian import (
     Hermitian,
@@ -28,7 +28,7 @@ from rules.linalg.structures.triangular import Triangular
 
 def holds_a_function(M: Any) -> bool:
     """Whether a part of M is known by its product alone."""
-    if isinstance(M := _bare(M), Kronecker):
+    if isinstance(M := bare(M), Kronecker):
         return holds_a_function(M.left) or holds_a_function(M.right)
     return not isinstance(M, DenseOperator) and any(map(callable, atoms(M)))
 
@@ -59,7 +59,7 @@ def _(M: Hermitian, s: Array) -> Any:
     """The sum needs none of M's factors, so it does not test whether M is definite."""
     if holds_a_function(M):
         return Shifted(M, s)
-    if not isinstance(H := hermitian_form(_bare(M), False), Hermitian):
+    if not isinstance(H := hermitian_form(bare(M), False), Hermitian):
         return plus(H, s)
     return dense_sum(to_dense(H), s) if is_complex(s) else Hermitian(dense_sum(H.matrix, s))
 

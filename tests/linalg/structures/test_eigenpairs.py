@@ -349,7 +349,7 @@ def test_the_key_gives_all_the_pairs_of_a_small_array():
     np.testing.assert_allclose(w, [-3, 1, 2])
 
 
-@pytest.mark.parametrize("option", [{"sigma": 1.0}, {"M": np.eye(N)}, {"mode": "cayley"}])
+@pytest.mark.parametrize("option", [{"OPinv": np.eye(N)}, {"Minv": np.eye(N)}, {"mode": "cayley"}])
 def test_the_key_refuses_other_problems(option):
     with pytest.raises(rules.NoRuleError, match=next(iter(option))):
         rules.rrule(scipy.sparse.linalg.eigsh, with_values(LINE), **option)
