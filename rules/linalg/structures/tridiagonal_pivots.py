@@ -48,7 +48,7 @@ def pivots(a: Array, b: Array) -> Array:
 
 def _substituted(p: Array, b: Array, x: Array, transposed: bool = False) -> Array:
     """T⁻¹ x, or T⁻ᵀ x."""
-    m, ones = b / p[..., :-1], namespace(untraced(p)).ones_like(untraced(p))
+    m, ones = base.divide(b, p[..., :-1]), namespace(untraced(p)).ones_like(untraced(p))
     T = from_diagonals({1 if transposed else -1: -real_entries(m * conj(m)), 0: ones})
     return zero_where_tangent_is(solve(T, x[..., None]), x[..., None])[..., 0]
 
@@ -74,4 +74,4 @@ partials(
 def variances(a: Array, b: Array) -> Array:
     """The diagonal of the inverse."""
     p = pivots(a, b)
-    return _substituted(p, b, 1 / p, True)
+    return _substituted(p, b, base.divide(1, p), True)
