@@ -94,7 +94,8 @@ def eigsh(
     _check(A, k, which, v0, maxiter, tol)
     _check_pencil(A, M, sigma)
     column = _column(A, M, v0)
-    H, B = (K if K is None else Hermitian(with_explicit_operators(K, column)) for K in (A, M))
+    H = Hermitian(with_explicit_operators(A, column))
+    B = None if M is None else Hermitian(with_explicit_operators(M, column))
     limit, sigma = None if maxiter is None else int(maxiter), constants(sigma)[0]
     is_differentiated = _may_be_differentiated((H, B))
     problem = Problem(int(k), which, float(tol), limit, is_differentiated, sigma is not None)

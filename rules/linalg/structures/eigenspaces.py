@@ -69,10 +69,11 @@ def with_derivatives(
     H: Hermitian, M: Any, sigma: Any, column: Array, problem: Problem
 ) -> tuple[Array, Callable[[], Array]]:
     """The values, and a function that gives the vectors."""
+    fixed, mass = constants(H, M)
     if takes_factors(H, M, column, problem):
-        pairs, size = eigenpairs_by_factors(*constants(H, M), sigma, column, problem)
+        pairs, size = eigenpairs_by_factors(fixed, mass, sigma, column, problem)
     else:
-        pairs, size = eigenpairs(*constants(H), column, problem)
+        pairs, size = eigenpairs(fixed, column, problem)
     found, V, residuals, size, tied = finished(pairs, size, column)
     level = _levelled(found, residuals, size)
     Q, T, w_tied, V_tied = _subspace(H, M, factors=(found, V, size, tied), problem=tuple(problem))

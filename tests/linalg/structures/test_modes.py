@@ -333,5 +333,5 @@ def generated(case, which, kind):
     cases((48,), (0,), ("float64", "float32", "complex128"), ("indefinite", "definite")),
     ids=lambda case: "-".join(map(str, case)),
 )
-def test_generated_matrices(case, which, kind, record_property):
-    record_property("nan", generated(case, which, kind))
+def test_generated_matrices(case, which, kind, request):
+    request.node.user_properties.append(("nan", generated(case, which, kind)))
