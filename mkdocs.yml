@@ -43,6 +43,7 @@ nav:
       - GPUs and other devices: devices.md
       - Transforms: transforms.md
       - Structured and sparse matrices: structures.md
+      - Structures in detail: structure-types.md
       - Implicit layers: implicit.md
       - Special functions: special.md
       - Saving and loading: saving.md

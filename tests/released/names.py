@@ -22,7 +22,8 @@ def subclasses(cls):
 
 if __name__ == "__main__":
     private = [c.__name__ for c in subclasses(linalg.Structure) if c.__module__ != "rules.linalg"]
-    assert private == ["Factorized"], private  # That one has no instances of its own.
+    # Two have no instances of their own, and the last never leaves `eigsh`.
+    assert sorted(private) == ["Compound", "Factorized", "ReducedPencil"], private
     kinds = "named", "singletons", "values", "with_slots", "structures", "checkpoint", "Model"
     for kind in kinds:
         Unpickler(io.BytesIO(pickle.dumps(getattr(rules_x, kind)()))).load()
