@@ -8,6 +8,7 @@ CORE := tests/core tests/backends tests/adapters/test_transforms.py tests/transl
 TORCH := tests/adapters/torch --ignore tests/adapters/torch/test_inductor.py
 PYTEST := -m pytest -n $(WORKERS) -q
 PYTEST_ALL := $(PYTEST) -m ''
+SPARSE_JOBS := assembly modes newton actions gaussian_fields
 TEST_TOOLS := autograd basedpyright expecttest flatbuffers hypothesis mpmath mypy pytest pytest-timeout pytest-xdist
 
 .PHONY: demo test test-all lint bench bench-structures accuracy endurance docs test-inductor test-versions
@@ -37,6 +38,7 @@ bench: $(READY) $(if $(ARGS),,bench-structures)
 
 bench-structures: .venv/.peers
 	$(BIN)/python -m benchmarks.structures $(ARGS)
+	$(if $(ARGS),,$(foreach job,$(SPARSE_JOBS),$(BIN)/python -m benchmarks.$(job) &&) true)
 
 accuracy endurance: $(READY)
 	$(BIN)/python -m benchmarks.$@ $(ARGS)

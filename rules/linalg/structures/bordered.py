@@ -141,7 +141,7 @@ def bordered(A: LowRankUpdate) -> Bordered:
     kept = rows_to_keep(d_0, L_0, L_0 if R is L else R_0)
     right = None if R is L and not is_complex(d_0) else R
     K = reduced_matrix(d, L, right, kept=kept, flags=is_eliminated(d_0, kept))
-    scales = _row_scales(*constants(K), kept.shape[-1])
+    scales = _row_scales(constants(K)[0], kept.shape[-1])
     return Bordered(A, kept, scales, factorize(K * scales[..., None]))
 
 

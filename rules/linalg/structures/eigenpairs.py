@@ -46,6 +46,8 @@ from rules.linalg.structures.eigenspaces import with_derivatives
 from rules.linalg.structures.hermitian import Hermitian, PositiveDefinite
 from rules.linalg.structures.operators import with_explicit_operators
 from rules.linalg.structures.reduced_pencil import ReducedPencil
+from rules.linalg.structures.shifted import Shifted
+from rules.linalg.structures.shifted_sums import absorbed
 from rules.linalg.structures.structure import Structure, batch_of, is_size
 
 WHICH = ("LM", "SM", "LA", "SA", "BE")
@@ -94,8 +96,7 @@ def eigsh(
     _check(A, k, which, v0, maxiter, tol)
     _check_pencil(A, M, sigma)
     column = _column(A, M, v0)
-    H = Hermitian(with_explicit_operators(A, column))
-    B = None if M is None else Hermitian(with_explicit_operators(M, column))
+    H, B = _hermitian(A, column), None if M is None else _hermitian(M, column)
     limit, sigma = None if maxiter is None else int(maxiter), constants(sigma)[0]
     is_differentiated = _may_be_differentiated((H, B))
     problem = Problem(int(k), which, float(tol), limit, is_differentiated, sigma is not None)
@@ -116,6 +117,13 @@ _TABLE.converts_arguments = True
 def _(A: Array | Structure, k: Option = 6, M: Any = None, sigma: Any = None, **options: Any) -> Any:
     """As a kernel the body is chained by `rrule`, whose pullback must take any cotangent."""
     return _TABLE.body(A, k, M, sigma, **options)
+
+
+def _hermitian(A: Any, column: Array) -> Hermitian:
+    """A shift goes into the entries, if there are any, so that they can be factorized."""
+    if isinstance(shifted := bare(A), Shifted) and has_entries(bare(total := absorbed(shifted))):
+        A = total
+    return Hermitian(with_explicit_operators(A, column))
 
 
 def _can_be_factorized(K: Any) -> bool:

@@ -10,7 +10,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import rules
-from rules.linalg import Diagonal, Operator, Sparse, Tridiagonal, eigsh, to_dense
+from rules.linalg import Diagonal, Operator, Shifted, Sparse, Tridiagonal, eigsh, to_dense
 from rules.linalg.structures import arpack, pencils, spectrum_slicing
 from tests.support.libraries import gradient, hessian, host, to
 from tests.support.matrices import cases, matrix
@@ -61,6 +61,16 @@ def test_a_beam(dtype, options):
     assert_allclose(w, CLAMPED, rtol=1e-6)
     assert_allclose(V.T @ M[2:, 2:] @ V, np.eye(3), atol=1e-5)
     assert_allclose(eigsh(K, 4, M, **options)[0], [0, 0, *FREE], rtol=1e-6, atol=1e-6)
+
+
+def test_a_beam_on_an_elastic_bed_needs_no_sigma():
+    K = line(3000) @ line(3000)
+
+    def lowest(bed):
+        return eigsh(Shifted(K, bed), 1, which="SA", maxiter=20).eigenvalues[0]
+
+    expected = (2 * np.sin(np.pi / 6002)) ** 4 + 2.0**-40, 1
+    assert_allclose(rules.value_and_grad(lowest)(2.0**-40), expected, rtol=1e-3)
 
 
 def test_the_highest_modes_of_a_free_beam():
