@@ -33,7 +33,7 @@ def inverse_at(L: Any, U: Any, rows: Array, columns: Array) -> Array:
         if parent >= 0:
             children[parent].append(b)
 
-    trtri = linalg.get_lapack_funcs("trtri", (LU.data,))
+    trsm = linalg.get_blas_funcs("trsm", (LU.data,))
     result, local, corners = np.empty(len(rows), LU.dtype), np.empty(n, int), dict[int, Array]()
     for b in reversed(range(len(known))):
         size, k, w = bounds[b + 1] - bounds[b], known[b], wanted[b]
@@ -41,11 +41,12 @@ def inverse_at(L: Any, U: Any, rows: Array, columns: Array) -> Array:
         local[front], J, S = np.arange(len(front)), slice(size), slice(size, None)
         Z = np.zeros((len(front), len(front)), LU.dtype)
         Z[local[i[k]], local[j[k]]] = LU.data[k]
-        lower = np.tril(trtri(Z[J, J], lower=1, unitdiag=1)[0], -1) + np.eye(size, dtype=Z.dtype)
-        upper = np.triu(trtri(Z[J, J])[0])
-        P, Q, Z[S, S] = Z[S, J] @ lower, upper @ Z[J, S], corners.pop(b, 0)
-        Z[S, J], Z[J, S] = -(Z[S, S] @ P), -(Q @ Z[S, S])
-        Z[J, J] = upper @ lower - Q @ Z[S, J]
+        # A product with the inverse of a triangle would lose digits if the matrix is stiff.
+        T, Z[S, S] = np.asfortranarray(Z[J, J]), corners.pop(b, 0)
+        below, beside = Z[S, S] @ Z[S, J], Z[J, S] @ Z[S, S]
+        middle = np.eye(size, dtype=Z.dtype) + Z[J, S] @ below
+        Z[:, J] = trsm(1.0, T, np.vstack([middle, -below]), side=1, lower=1, diag=1)
+        Z[J] = trsm(1.0, T, np.hstack([Z[J, J], -beside]))
         result[w] = Z[local[rows[w]], local[columns[w]]]
         for c in children[b]:
             corners[c] = Z[local[reach[c]]][:, local[reach[c]]]

@@ -18,6 +18,7 @@ from rules.linalg import (
     Sparse,
     cholesky,
     inverse_diagonal,
+    logdet,
     to_dense,
 )
 from tests.support import matrices
@@ -111,6 +112,18 @@ def test_generated_matrices(case, name):
     G = -((X * w) @ X).conj().T
     expected, scale = herm(G) if is_definite else G, (abs(X * w) @ abs(X)).max()
     assert abs(bar - expected[rows, columns]).max() <= tolerance * scale
+
+
+@pytest.mark.parametrize(("n", "power"), [(150, 3), (40, 4)])
+def test_a_stiff_matrix_that_is_not_declared_definite(n, power):
+    """The condition numbers are above 1e11. Scaling the matrix cancels most of each gradient."""
+    i, D = np.arange(1, n + 1), 2 * np.eye(n) - np.eye(n, k=1) - np.eye(n, k=-1)
+    green = np.minimum.outer(i, i) * (n + 1 - np.maximum.outer(i, i)) / (n + 1)
+    A, X = (np.linalg.matrix_power(M, power) for M in (D, green))
+    rows, columns, build = stored("Sparse", A)
+    S = build(A[rows, columns])
+    assert_allclose(rules.grad(lambda t: inverse_diagonal(t * S).sum())(1.0), -X.trace(), 2e-5)
+    assert_allclose(derivatives["numpy"](lambda t: logdet(t * S), 1.0)[1:], [n, -n], 1e-6)
 
 
 @pytest.mark.parametrize("noise", [1, 1e-4, 1e-9, 1e-14, 0])
