@@ -66,7 +66,7 @@ def growth(times: Product, Z: Array) -> Array:
     return xp.maximum(first, routines.repeat(multiplied, (Z, one), half)[1])
 
 
-def schedule(size: Array, shift: Array, degree: int) -> Schedule:
+def schedule(size: Array, shift: Array, degree: int, reach: int | None = None) -> Schedule:
     """The steps for a stack of matrices A - shift I of these sizes. All take as many."""
     xp = namespace(size)
     finite = xp.isfinite(size)
@@ -77,8 +77,8 @@ def schedule(size: Array, shift: Array, degree: int) -> Schedule:
     )
     size = require(largest <= LARGEST, error, largest, result=size)
     # A compiler may drop the callback that raises.
-    steps = xp.ceil(xp.where(largest <= LARGEST, largest, 0) / reach_and_degree(size)[0])
-    steps = xp.clip(steps, min=1)
+    reach = reach or reach_and_degree(size)[0]
+    steps = xp.clip(xp.ceil(xp.where(largest <= LARGEST, largest, 0) / reach), min=1)
     length = xp.where(size <= LARGEST, 1 / steps, xp.nan)
     return Schedule(steps, length, xp.exp(shift / steps), degree)
 

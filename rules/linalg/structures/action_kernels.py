@@ -21,6 +21,8 @@ from rules.linalg.structures.host import per_matrix
 
 _WORTH_ESTIMATING = 32
 """Below this norm, an estimate of the growth of the powers costs more than it is likely to save."""
+_LONG_REACH = 10
+"""For terms that cannot cancel. Longer steps would lose the smallest probabilities."""
 
 
 def _blocks(order: int) -> list[tuple[int, int, int]]:
@@ -32,22 +34,52 @@ def _blocks(order: int) -> list[tuple[int, int, int]]:
     return blocks
 
 
+def _uniformized(A: Any) -> tuple[Any, taylor.Schedule] | None:
+    """A less its least diagonal entry, and long steps, if that leaves no entry negative.
+
+    This is so for a Markov generator. The norm must be near the growth of the powers, which is at
+    least the smallest sum of a row or a column.
+    """
+    from scipy import sparse
+
+    diagonal = A.diagonal()
+    if np.count_nonzero(A.data < 0) > np.count_nonzero(diagonal < 0):
+        return None
+    A = A - (shift := diagonal.min()) * sparse.eye_array(len(diagonal), format="csr")
+    sums = np.stack([M @ np.ones(len(diagonal)) for M in (A, A.T)])
+    if not 0 < (norm := sums.max(axis=1).min()) <= 2 * sums.min(axis=1).max():
+        return None
+    plan = taylor.schedule(norm, shift, 0, _LONG_REACH)
+    degree = taylor.least_degree(np.minimum(norm / plan.steps, _LONG_REACH), np.finfo(float).eps)
+    return A, plan._replace(degree=degree + 1)
+
+
 def _on_host(
-    rows: Array, columns: Array, arrays: Sequence[Array], size: int, order: int
+    rows: Array,
+    columns: Array,
+    arrays: Sequence[Array],
+    size: int,
+    order: int,
+    is_nonnegative: bool = False,
 ) -> tuple[Any, taylor.Schedule]:
-    """The doubled matrix less its shift, for SciPy's product in double precision, and the steps."""
+    """The doubled matrix less its shift, for SciPy's product in double precision, and the steps.
+
+    `is_nonnegative` is said of the vectors, in a real problem.
+    """
     from scipy import sparse
 
     n, dtype = size >> order, np.result_type(arrays[0], float)
     places = np.intc(rows), np.intc(columns)
     parts = [sparse.csr_array((x.astype(dtype, copy=False), places), (n, n)) for x in arrays]
-    shift = (parts[0].diagonal() / n).sum()
-    A = parts[0] = parts[0] - shift * sparse.eye_array(n, format="csr")
+    given, shift = parts[0], (parts[0].diagonal() / n).sum()
+    A = parts[0] = given - shift * sparse.eye_array(n, format="csr")
     Z = np.zeros((n, 1), dtype)
     (reach, degree), sizes = taylor.reach_and_degree(Z), abs(A)
     norm = np.minimum(sizes.sum(axis=0).max(), sizes.sum(axis=1).max())
     if norm <= reach:
         degree = taylor.least_degree(norm, np.finfo(float).eps)
+    elif is_nonnegative and norm <= taylor.LARGEST and (found := _uniformized(given)):
+        return found
     elif _WORTH_ESTIMATING < norm < np.inf:
         norm = np.minimum(norm, taylor.growth(A.dot, taylor.probe(Z))[0, 0])
     if order:
@@ -76,7 +108,8 @@ class Entries:
         def run(B: Array, rows: Array, columns: Array, *arrays: Array) -> list[Array]:
             if adjoint:
                 arrays = tuple(x.conj() for x in arrays)
-            A, plan = _on_host(rows, columns, arrays, len(B), order)
+            is_nonnegative = not order and B.dtype.kind == "f" and B.min() >= 0
+            A, plan = _on_host(rows, columns, arrays, len(B), order, is_nonnegative)
             times = (A.T if adjoint else A).dot
             return [taylor.advanced(times, plan, B.astype(A.dtype), plan.steps, not order)]
 

@@ -201,6 +201,16 @@ def test_a_poisson_process_leaves_the_random_stream_alone():
     assert all(map(np.array_equal, before, np.random.get_state()))
 
 
+@pytest.mark.parametrize("rate", [5.0, 30.0, 200.0])
+def test_small_probabilities_keep_their_digits(rate):
+    n = 500
+    Q = scipy.sparse.csr_array(np.eye(n, k=-1) - np.diag(np.arange(n) < n - 1))
+    wanted = scipy.stats.poisson.pmf(np.arange(n), rate)
+    kept = wanted > 1e-12
+    p = expm_multiply(rate * Q, np.eye(1, n)[0])
+    assert (p >= 0).all() and np.allclose(p[kept], wanted[kept], 1e-9, 0)
+
+
 @pytest.mark.parametrize("endpoint", [True, False, None])
 def test_scipys_times(endpoint):
     A, B = scipy.sparse.csr_array(SECOND), RNG.normal(size=(9, 2))
