@@ -62,6 +62,15 @@ class Layout:
         return tangent
 
 
+class _SizeLayout(Layout):
+    """A `torch.Size` holds only integers, so its tangent is a plain tuple."""
+
+    __slots__ = ()
+
+    def build_tangent(self, tangents: Sequence[Any]) -> Any:
+        return tuple(tangents)
+
+
 class _MappingLayout(Layout):
     __slots__ = ()
 
@@ -134,6 +143,10 @@ class Unpacked:
 
 def _open_sequence(value: Sequence[Any]) -> Opened:
     return Layout(type(value), range(len(value))), value
+
+
+def _open_size(value: Sequence[Any]) -> Opened:
+    return _SizeLayout(type(value), range(len(value))), value
 
 
 def _open_mapping(value: dict[Any, Any]) -> Opened:
@@ -259,7 +272,8 @@ def opener(cls: type) -> Callable[[Any], Opened] | None:
     if cls in _CONTAINERS:
         return functools.partial(_open_registered, *_CONTAINERS[cls])
     if cls is list or issubclass(cls, tuple):
-        return _open_sequence
+        is_size = (cls.__module__, cls.__name__) == ("torch", "Size")
+        return _open_size if is_size else _open_sequence
     if cls is Unpacked:
         return Unpacked.open
     if cls in (dict, OrderedDict):
