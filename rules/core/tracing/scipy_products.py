@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from rules.core.dispatch.conversions import conversion_of
+
 
 def _name_in_scipy(frame: FrameType | None) -> str | None:
     is_scipys = frame and frame.f_globals.get("__name__", "").startswith("scipy.sparse._")
@@ -24,6 +26,15 @@ def declining(frame: FrameType) -> Any:
         return np.empty((), object)
     # `dot` of the COO format refuses objects. It discards any other array, and then uses `@`.
     return np.full((), np.nan) if name == "dot" else None
+
+
+def declining_to_scale(frame: FrameType) -> Any:
+    """The same for `S * c` and `S / c`, where c is a traced number."""
+    caller: Any = frame
+    name = _name_in_scipy(caller)
+    while name not in (None, "__mul__", "__truediv__"):
+        name = _name_in_scipy(caller := caller.f_back)
+    return np.empty((), object) if name else None
 
 
 def is_scipy_matrix(x: Any) -> bool:
@@ -48,3 +59,9 @@ def promoted_as_in_scipy(A: Any, x: Any) -> Any:
     if _is_sparse(A) and A.dtype.kind in "biu":
         return A.astype(np.result_type(A.dtype, x.dtype))
     return A
+
+
+def scalable(A: Any, c: Any) -> Any:
+    """A, as a `Sparse` if it is a SciPy matrix and c a traced number, which it cannot hold."""
+    is_scaled = _is_sparse(A) and A.ndim == 2 and not c.ndim
+    return other.value if is_scaled and (other := conversion_of(promoted_as_in_scipy(A, c))) else A

@@ -15,9 +15,11 @@ from rules.core.primitives.wrapping import wrap
 from rules.core.tracing.aliases import Family, Stale, adopt, as_in_numpy, overwritten
 from rules.core.tracing.scipy_products import (
     declining,
+    declining_to_scale,
     is_scipy_matrix,
     is_scipy_vector,
     promoted_as_in_scipy,
+    scalable,
 )
 from rules.core.values.tangents import AbstractZero
 from rules.core.values.trees import map_leaves
@@ -139,7 +141,7 @@ class Tracer:
     __add__, __radd__, __iadd__ = _operators(operator.add)
     __sub__, __rsub__, __isub__ = _operators(operator.sub)
     __imul__ = _operators(operator.mul)[2]
-    __truediv__, __rtruediv__, __itruediv__ = _operators(operator.truediv)
+    __truediv__, __itruediv__ = _operators(operator.truediv)[::2]
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(operator.floordiv)
     __mod__, __rmod__, __imod__ = _operators(operator.mod)
     __pow__, __rpow__, __ipow__ = _operators(np.power)
@@ -163,12 +165,15 @@ class Tracer:
     def __mul__(self, other: Any) -> Any:
         if is_scipy_matrix(other) and self.ndim:
             return self @ other
-        return _quickly(operator.mul, (self, other))
+        return _quickly(operator.mul, (self, scalable(other, self)))
 
     def __rmul__(self, other: Any) -> Any:
         if is_scipy_matrix(other) and self.ndim:
             return self.__rmatmul__(other)
-        return _quickly(operator.mul, (other, self))
+        return _quickly(operator.mul, (scalable(other, self), self))
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return _quickly(operator.truediv, (scalable(other, self), self))
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
@@ -242,7 +247,9 @@ class Tracer:
         return _call(f, *args, **kwargs)
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.ndim and (reply := declining(sys._getframe(1))) is not None:
+        if (
+            reply := (declining if self.ndim else declining_to_scale)(sys._getframe(1))
+        ) is not None:
             return reply
         raise _leaving("a conversion by `np.asarray` or `np.array`")
 
