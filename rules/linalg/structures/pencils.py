@@ -35,6 +35,17 @@ class Symmetric(NamedTuple):
         return X
 
 
+def _multipliers_late(K: Any, order: Array) -> Array:
+    """The order, with each zero of the diagonal after the unknowns that its row constrains.
+
+    Their elimination fills it in, so a Lagrange multiplier needs no pivoting.
+    """
+    is_zero, places, (rows, columns) = K.diagonal() == 0, np.argsort(order) * 2, K.tocoo().coords
+    is_constraint = is_zero[rows] & ~is_zero[columns]
+    np.maximum.at(places, rows[is_constraint], places[columns[is_constraint]] + 1)
+    return np.argsort(places, kind="stable")
+
+
 def symmetric_factors(K: Any) -> Symmetric | None:
     """The factors, or None if a pivot is zero."""
     from scipy.sparse import csgraph, linalg
@@ -44,8 +55,9 @@ def symmetric_factors(K: Any) -> Symmetric | None:
         return None
     K, order = K.tocsc(), np.arange(K.shape[0])
     options = {**_MINIMUM_DEGREE, "diag_pivot_thresh": 0.0}
-    if (is_dense := _is_dense(np.diff(K.indptr))).any() and not is_dense.all():
-        order, options["permc_spec"] = _dense_last(K, is_dense), "NATURAL"
+    is_dense = _is_dense(np.diff(K.indptr))
+    if (is_dense.any() and not is_dense.all()) or not K.diagonal().all():
+        order, options["permc_spec"] = _multipliers_late(K, _dense_last(K, is_dense)), "NATURAL"
         K = K[order][:, order]
     try:
         lu = linalg.splu(K, **options)
@@ -106,6 +118,8 @@ class SparsePencil:
     def _weights(self, w: Array) -> Array:
         """Factors for the rows of a residual, which take out their units. A column for each w."""
         d = self.sizes.diagonal()[:, None] + self.masses.diagonal()[:, None] * self._floored(w)
+        if not d.all():  # A Lagrange multiplier has the unit of its pivot.
+            d = np.where(d > 0, d, self.sizes.power(2) @ (1 / np.where(d > 0, d, np.inf)))
         return np.where(d > 0, d, d.max(axis=0)) ** -0.5
 
     def _floored(self, w: Array) -> Array:
@@ -144,8 +158,10 @@ class SparsePencil:
             if self.backward_errors(w, factors.solve(b), b) <= STABLE:
                 return factors.solve
         K = (self.A - shift * self.M).tocoo()
-        pivoted = Factors(K.data, K.row, K.col, K.shape[0], False)
-        return None if pivoted.lu is None else lambda B: pivoted.solve(B, False)
+        # Pivots are chosen by their size, so the units go first. Powers of two round nothing.
+        t = np.ldexp(1.0, np.frexp(self._weights(np.array([shift]))[:, 0])[1])
+        pivoted = Factors(t[K.row] * K.data * t[K.col], K.row, K.col, K.shape[0], False)
+        return None if pivoted.lu is None else lambda B: (t * pivoted.solve((t * B.T).T, False).T).T
 
     def solve_outside(self, w: float, Q: Array, b: Array, nudge: float) -> Array:
         """The x that is M-orthogonal to Q, with (w M - A) x = b less its part along M Q.
@@ -160,13 +176,18 @@ class SparsePencil:
             return b * np.nan
         MQ, x, last = self.M @ Q, np.zeros_like(b), np.inf
         gram = np.linalg.pinv(Q.conj().T @ MQ, hermitian=True)
+        # A load on a constrained unknown moves nothing but the multiplier, which has no mass.
+        is_multiplier, at = (self.A.diagonal() == 0) & ~self.has_mass, np.array([w])
+        units = is_multiplier / self._weights(at)[:, 0] / self._floored(at) ** 0.5
         for _ in range(60):
             r = b + self.A @ x - w * (self.M @ x)
             step = -solve(r - MQ @ (gram @ (Q.conj().T @ r)))
             for _ in range(2):
                 step -= Q @ (gram @ (MQ.conj().T @ step))
             x = x + step
-            change, size = (abs(np.vdot(y, self.M @ y)) ** 0.5 for y in (step, x))
+            change, size = (
+                abs(np.vdot(y, self.M @ y + units * (units * y))) ** 0.5 for y in (step, x)
+            )
             if change <= 64 * EPS * size or not change < 0.7 * last:
                 break
             last = change

@@ -345,3 +345,30 @@ def generated(case, which, kind):
 )
 def test_generated_matrices(case, which, kind, request):
     request.node.user_properties.append(("nan", generated(case, which, kind)))
+
+
+@pytest.mark.parametrize("stiffness", [1e-9, 2e11])
+@pytest.mark.parametrize("held", ["clamped", "pinned", "on average"])
+def test_constraints_by_lagrange_multipliers(held, stiffness):
+    K, M = beam(20)
+    n, unit = K.shape[0], np.eye(K.shape[0])
+    probe = np.cos(np.arange(n) / 100) * (np.arange(n) % 2 == 0)
+    rows = {"clamped": unit[:2], "pinned": unit[[0, -2]], "on average": [probe, unit[1]]}
+    C = np.array(rows[held])
+    N, mass = scipy.linalg.null_space(C), rules.base.block([[M, None], [None, np.zeros((2, 2))]])
+
+    def constrained(s):
+        A = rules.base.block([[stiffness * (Diagonal(s) @ K @ Diagonal(s)), C.T], [C, None]])
+        w, V = eigsh(A, 2, mass, sigma=0)
+        return np.sum(np.log(w) + (probe @ V[:n]) ** 2 / (probe @ M @ probe))
+
+    def reduced(s):
+        A = N.T @ (s[:, None] * K.toarray() * s) @ N
+        inverses, V = (x[..., -2:] for x in scipy.linalg.eigh(N.T @ M @ N, A))
+        shapes = (probe @ N @ V) ** 2 / inverses / (probe @ M @ probe)
+        return np.sum(np.log(stiffness / inverses) + shapes)
+
+    s, s_dot = np.linspace(1, 1.1, n), np.linspace(0, 1, n) ** 2
+    slope = (reduced(s + 1e-4 * s_dot) - reduced(s - 1e-4 * s_dot)) / 2e-4
+    assert_allclose(constrained(s), reduced(s), rtol=1e-8)
+    assert_allclose(rules.grad(constrained)(s) @ s_dot, slope, rtol=1e-4)
