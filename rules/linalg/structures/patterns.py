@@ -96,11 +96,13 @@ def _change_in_slopes(G: Array, values: Array, E: Array, F: Patterned) -> Array:
     xp, n, (rows, columns) = namespace(values, E), F.shape[-1], _pattern(F)
     if not values.shape[-1]:
         return E
+    a, e = (xp.max(abs(x), axis=-1, keepdims=True) for x in ignore_derivatives((values, E)))
     # No pivot may come from E, though A's last ones are as small as 1 / cond(A). Single precision
     # has too little range for that, but its factors have digits to spare.
-    ratio = 2.0**-128 if epsilon(untraced(values)) < 1e-10 else 2.0**-20
-    a, e = (xp.max(abs(x), axis=-1, keepdims=True) for x in ignore_derivatives((values, E)))
-    small = ratio * xp.where((a > 0) & (e > 0), a / e, 1)
+    small = 2.0**-20 * xp.where((a > 0) & (e > 0), a / e, 1)
+    if epsilon(a) < 1e-10:
+        has_room = (a > 1e-200) & (a < 1e200) & (small > 1e-200)
+        small = xp.where(has_room, 2.0**-100 * small, small)
     blocks = base.concat([values, values, small * E, xp.zeros_like(values)], -1)
     rows = together(together(rows, rows + n), together(rows, rows + n))
     columns = together(together(columns, columns + n), together(columns + n, columns))

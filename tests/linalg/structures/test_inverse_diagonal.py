@@ -126,6 +126,13 @@ def test_a_stiff_matrix_that_is_not_declared_definite(n, power):
     assert_allclose(derivatives["numpy"](lambda t: logdet(t * S), 1.0)[1:], [n, -n], 1e-6)
 
 
+@pytest.mark.parametrize("scale", [1e-290, 1e290])
+def test_curvature_at_the_ends_of_the_range(scale):
+    rows, columns, build = stored("Sparse", A := scale * field(3, 4, "float64"))
+    S = build(A[rows, columns])
+    assert_allclose(rules.hessian(lambda t: logdet(t * S))(1.0), -12, 1e-12)
+
+
 @pytest.mark.parametrize("noise", [1, 1e-4, 1e-9, 1e-14, 0])
 def test_a_low_rank_update_of_a_tiny_diagonal(noise):
     d, U = np.r_[noise, noise, np.ones(8)], np.random.default_rng(0).normal(size=(10, 3))
