@@ -9,6 +9,8 @@ therefore give each other's derivatives, at every order.
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from rules import base
 from rules._internal import describe, lookup, loops_on_values, map_leaves
 from rules.authoring import (
@@ -127,6 +129,8 @@ def _by_kind(A: Any, B: Array, one: Array) -> Array:
         return base.exp(placed_like(A.diagonal, one))[..., None] * B
     if is_array(A) and n <= SMALL_ARRAY:
         return matmul(expm(placed_like(A, one)), B)
+    if n <= SMALL and not (is_array(A) or _is_sparse(A)):
+        return matmul(expm(matmul(A, converted(np.eye(n), one.dtype, one))), B)
     if is_array(A) or not _is_sparse(A):
         A = placed_like(A, one) if is_array(A) else _without_traced_numbers(A, one)
         return _action(taken_apart(A)[1], B, Products(*constants(A)), adjoint=False)

@@ -103,7 +103,7 @@ def test_parts_that_are_small_at_one_end_keep_their_digits(form):
     [
         ("numpy", "complex128", sparse),
         ("torch", "float64", sparse),
-        ("numpy", "complex128", operator),
+        pytest.param("numpy", "complex128", operator, marks=pytest.mark.unsampled),
     ],
 )
 def test_rules_to_second_order(library, dtype, form):
@@ -129,7 +129,7 @@ def _curvature(t, b):
 
 
 @pytest.mark.sweep(one_in=4, on_jax=4)
-@both
+@pytest.mark.parametrize("form", [sparse, pytest.param(operator, marks=pytest.mark.unsampled)])
 @pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
 def test_second_derivatives_under_vmap(library, form):
     b, ts = np.arange(9.0), np.array([0.1, 2.2 if form is sparse or library == "jax" else 0.4])
@@ -144,8 +144,11 @@ def test_second_derivatives_under_vmap(library, form):
 
 
 @pytest.mark.sweep(one_in=1, on_jax=2)
+@pytest.mark.parametrize("small", [0, 3])
 @pytest.mark.parametrize("route", ["autograd", "jit"])
-def test_what_an_operator_closes_over_has_a_gradient(route):
+def test_what_an_operator_closes_over_has_a_gradient(route, small, monkeypatch):
+    monkeypatch.setattr(actions, "SMALL", small)
+
     def f(d):
         return expm_multiply(Operator(lambda _, x: d * x, None, (3, 3)), 1 + 0 * d).sum()
 
@@ -168,14 +171,22 @@ def test_a_huge_norm_is_refused_at_once(form):
         expm_multiply(form(1e30 * SECOND), np.ones(9))
 
 
+def test_a_small_operator_stays_in_single_precision(library, monkeypatch):
+    monkeypatch.undo()
+    y = expm_multiply(Operator(lambda t, x: t * x, 0.5, (3, 3)), to(library, np.ones(3), "float32"))
+    assert host(y).dtype == np.float32 and np.allclose(host(y), np.exp(0.5))
+
+
 def test_small_stiff_matrices_have_no_limit(monkeypatch):
     monkeypatch.undo()
     Q = 1e8 * np.array([[-1.0, 3], [1, -3]])
-    for A in Q, scipy.sparse.csr_array(Q):
+    for A in Q, scipy.sparse.csr_array(Q), operator(Q), linalg.Shifted(operator(Q), 0.0):
         assert np.allclose(expm_multiply(A, np.array([1, 0])), [0.75, 0.25])
 
 
-def test_other_structures():
+@pytest.mark.parametrize("small", [0, 9])
+def test_other_structures(small, monkeypatch):
+    monkeypatch.setattr(actions, "SMALL", small)
     d, U, b = np.linspace(-3, 1, 9), RNG.normal(size=(9, 2)), np.arange(9)
     for A in (
         linalg.Diagonal(d),
