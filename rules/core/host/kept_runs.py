@@ -59,7 +59,8 @@ def new_token(batch: tuple[int, ...]) -> Array:
 
     Each element has its own so that a slice or a reordering of a batch cannot pass for another.
     """
-    bits = _RANDOM.randbytes(4 * TOKEN_SIZE * math.prod(batch))
+    # `torch.compile` cannot take an array that looks into immutable bytes.
+    bits = bytearray(_RANDOM.randbytes(4 * TOKEN_SIZE * math.prod(batch)))
     return np.ndarray((*batch, TOKEN_SIZE), _TOKEN_DTYPE, bits)
 
 

@@ -43,6 +43,7 @@ _STEPS: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 _READS = "is given a function that may read anything"
 _LOOPS = "loops until values converge"
 _PLANS = "reads sparse patterns, on which the size of its result depends"
+_SCIPY = "is given a sparse matrix of SciPy's, which is converted outside the graph"
 
 
 def _constant(f: F) -> F:
@@ -132,6 +133,12 @@ def _slots(cls: type) -> tuple[str, ...] | None:
 
 
 @_constant
+def _is_scipys(cls: type) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and issubclass(cls, (sparse.sparray, sparse.spmatrix))
+
+
+@_constant
 def _can_list_attributes() -> bool:
     return sys.modules["torch"].__version__ >= "2.12"
 
@@ -189,7 +196,12 @@ def _pack(value: Any, unfit: list[str]) -> Any:
             unfit.append(_READS)
         _guard_state(_key(value))
         return _packed_as("held", value)
-    if isinstance(value, sys.modules["torch"].Tensor) or (slots := _slots(cls)) is None:
+    if isinstance(value, sys.modules["torch"].Tensor):
+        return value
+    if _is_scipys(cls):
+        unfit.append(_SCIPY)
+        return value
+    if (slots := _slots(cls)) is None:
         return value
     _remember(cls)
     if getattr(cls, "loops_on_values", False):

@@ -319,3 +319,22 @@ def test_a_scipy_matrix_may_change_after_it_is_factorized(form):
     A.data *= 2
     assert_array_equal(to_dense(F), M)
     assert_allclose(solve(F, b), INVERSE @ b)
+
+
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.filterwarnings("ignore:Dynamo")
+@pytest.mark.parametrize("job", ["Shifted", "lstsq", "factors"])
+def test_a_constant_of_scipys_under_torch_compile(job):
+    d, t = np.array([1.0, 2, 4]), torch.tensor(0.5, dtype=torch.float64, requires_grad=True)
+    A, b = scipy.sparse.diags_array(d, format="csr"), torch.ones(3, dtype=torch.float64)
+    F = factorize(A)
+
+    def f(t):
+        if job == "factors":
+            return solve(F, t * b).sum()
+        if job == "lstsq":
+            return rules.linalg.lstsq(A, t * b).sum()
+        return logdet(PositiveDefinite(rules.linalg.Shifted(A, t)))
+
+    [slope] = torch.autograd.grad(torch.compile(f, backend="aot_eager")(t), t)
+    assert np.isclose(slope, (1 / (d + 0.5 * (job == "Shifted"))).sum())
