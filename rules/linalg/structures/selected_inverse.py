@@ -42,7 +42,7 @@ def inverse_at(L: Any, U: Any, rows: Array, columns: Array) -> Array:
         Z = np.zeros((len(front), len(front)), LU.dtype)
         Z[local[i[k]], local[j[k]]] = LU.data[k]
         # A product with the inverse of a triangle would lose digits if the matrix is stiff.
-        T, Z[S, S] = np.asfortranarray(Z[J, J]), corners.pop(b, 0)
+        T, Z[S, S] = Z[J, J].copy("F"), corners.pop(b, 0)
         below, beside = Z[S, S] @ Z[S, J], Z[J, S] @ Z[S, S]
         middle = np.eye(size, dtype=Z.dtype) + Z[J, S] @ below
         Z[:, J] = trsm(1.0, T, np.vstack([middle, -below]), side=1, lower=1, diag=1)

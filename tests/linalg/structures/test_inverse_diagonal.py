@@ -148,6 +148,12 @@ def test_a_pivot_below_the_range_of_single_precision():
     assert_allclose(inverse_diagonal(build(A[rows, columns])), expected, 1e-4)
 
 
+@pytest.mark.parametrize("n", [1, 65, 129])
+def test_decoupled_unknowns(n):
+    d = np.arange(2.0, n + 2)
+    assert_allclose(inverse_diagonal(sp.diags_array(d)), 1 / d)
+
+
 def test_a_diagonal_that_is_not_stored():
     A = np.array([[2.0, 0, 1], [0, 4, 3], [1, 1, 0]])
     X, bar = np.linalg.inv(A), rules.grad(lambda A: inverse_diagonal(A).sum())(sp.csr_array(A))
