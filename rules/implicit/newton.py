@@ -15,6 +15,9 @@ from rules.linalg.iterative.loops import loop, nonzero
 _DECREASE = 1e-4
 """The share of the predicted decrease that a step must achieve: Armijo's constant."""
 
+_SHORTEST = 2.0**-10
+"""Below this share of a step, only the residual is asked. Each other test costs a solve."""
+
 _DISPLACEMENT = 0.01
 """How far from the start a second attempt begins, as a share of each entry."""
 
@@ -60,9 +63,19 @@ def _members(residual: Residual, d: Array, push: Operator) -> Operator:
 
 
 def _searched(
-    residual: Residual, s: _State, d: Array, floor: Array, push: Operator, members: Operator | None
+    residual: Residual,
+    s: _State,
+    d: Array,
+    floor: Array,
+    push: Operator,
+    members: Operator | None,
+    J: Jacobian | None,
 ) -> tuple[_Search, Operator]:
     """Halve the step d until the residual falls: entry by entry, if the equations are separate.
+
+    With factors J, a step also passes if the next one would be much shorter: Deuflhard's natural
+    monotonicity test. In a fine mesh the residuals next to a support outweigh all the others, and
+    would allow only tiny steps.
 
     The second result gives each entry the norm over those that were searched together with it.
     """
@@ -79,11 +92,20 @@ def _searched(
         # What rounding leaves of one equation must not hide the progress of another.
         return together(xp.clip(abs(r) - floor, min=0.0) / terms)
 
+    def contracts(J: Jacobian, reach: Array, r: Array) -> Array:
+        size, onward = nonzero(abs(s.x) + abs(d)), J.solve(xp.where(xp.isfinite(r), r, 0))
+        return together(abs(onward) / size) < (1 - reach / 2) * together(abs(d) / size)
+
     def tried(reach: Array) -> _Search:
         r = residual(s.x + reach * d)
         left = merit(r)
         falls = ((left <= (1 - _DECREASE * reach) * now) & (left < now)) | (left == 0)
         fails = ~falls & (reach > 0)
+        if J:
+            may_pass = fails & ~separate & xp.isfinite(left) & (reach >= _SHORTEST) & ~s.is_second
+            fails = fails & ~branch(
+                ~xp.any(may_pass), lambda: may_pass, lambda: may_pass & contracts(J, reach, r)
+            )
         return _Search(reach, r, fails, xp.any(fails))
 
     def shorter(search: _Search) -> _Search:
@@ -152,7 +174,7 @@ def newton_from(
         floor = xp.where(xp.isfinite(floor), floor, 0)
         floor = floor + ROUNDING * eps * abs(s.x) if problem.is_fixed else floor
         members = None if problem.throw else _members(residual, d, push)
-        found, together = _searched(residual, s, xp.where(s.stuck, 0, d), floor, push, members)
+        found, together = _searched(residual, s, xp.where(s.stuck, 0, d), floor, push, members, J)
         x, r = xp.where(s.stuck, s.x, s.x + found.reach * d), found.r
         if J and problem.throw:
             x, r, d = finished(J, x, r, d)
