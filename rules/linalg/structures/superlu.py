@@ -1,6 +1,7 @@
 """One sparse matrix on the host: its LU factors, and what follows from them."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from rules.linalg.structures.selected_inverse import inverse_at
 from rules.linalg.structures.superlu_threads import OnOneThread
 
 _MINIMUM_DEGREE = {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
+UNEVEN = 6
+"""Rows whose sizes differ by more bits than this are scaled, or their units choose the pivots."""
+SOUND = 128 * float(np.finfo(float).eps)
+"""The backward error up to which no other pivots are tried."""
 
 
 def _parity(permutation: Array) -> int:
@@ -22,10 +27,30 @@ def _parity(permutation: Array) -> int:
 
 
 def _keeps_its_diagonal(A: Any) -> bool:
-    """Whether pivots are likely to stay on the diagonal, so that a symmetric ordering pays."""
-    sizes = abs(A)
-    is_dominant = (sizes.diagonal() >= sizes.max(axis=0).toarray()).all()
-    return is_dominant and (sizes + sizes.T).nnz <= 1.2 * sizes.nnz
+    """Whether the diagonal is likely to serve as the pivots, so that a symmetric ordering pays.
+
+    It does not if most rows outweigh it, as those of K - w² M do at a high frequency.
+    """
+    sizes, diagonal = abs(A), A.diagonal()
+    if not (2 * abs(diagonal) > sizes.max(axis=0).toarray()).all():
+        return False
+    is_outweighed = (A.sum(axis=1) * np.sign(diagonal).conj()).real < -0.01 * abs(diagonal)
+    return is_outweighed.mean() < 0.5 and (sizes + sizes.T).nnz <= 1.2 * sizes.nnz
+
+
+def _equilibration(A: Any) -> Array | None:
+    """Powers of two that bring each row's largest entry near 1. None if the rows are alike."""
+    exponents = np.frexp(abs(A).max(axis=1).toarray().ravel())[1]
+    return np.ldexp(1.0, np.clip(-exponents, -1000, 1000)) if np.ptp(exponents) > UNEVEN else None
+
+
+def _backward_error(A: Any, lu: Any) -> float:
+    """Of a solve with a random right side, in the worst row and relative to that row's terms."""
+    b = np.random.default_rng(0).standard_normal(A.shape[0]).astype(A.dtype)
+    with np.errstate(all="ignore"):
+        x = lu.solve(b)
+        error = np.max(abs(A @ x - b) / (abs(A) @ abs(x) + abs(b)))
+    return float(np.nan_to_num(error, nan=np.inf))
 
 
 def _is_dense(counts: Array) -> Array:
@@ -86,6 +111,46 @@ def _reordering(is_symmetric: bool, indices: Array, indptr: Array) -> tuple[Arra
     return order, A.data - 1, A.indices, A.indptr
 
 
+def _factorized(A: Any, on_diagonal: bool) -> tuple[OnOneThread | None, Array, Any]:
+    """The factors of A[order][:, order] unless it is singular, the order, and that matrix."""
+    from scipy.sparse import csc_array, linalg
+
+    # A first call takes the same two steps as a later one, and so rounds in the same way.
+    order, places, *pattern = planned(_reordering, on_diagonal, A.indices, A.indptr)
+    A = csc_array((A.data[places], *pattern), A.shape, copy=True)
+    options = {"permc_spec": "NATURAL", "diag_pivot_thresh": 0.0 if on_diagonal else 1.0}
+    try:
+        return OnOneThread(lambda: linalg.splu(A, **options)), order, A
+    except RuntimeError as error:
+        if "singular" not in str(error):
+            raise
+        return None, order, A
+
+
+def _attempts(A: Any) -> Iterator[tuple[Any, Array | None, bool, bool]]:
+    """Ways to factorize A, the most promising first.
+
+    Each is diag(scales) A, the scales, whether the pivots are its diagonal, and whether it is the
+    only way. Pivots that left the diagonal would fill in a symmetric ordering without bound. Even
+    rows suit equations in mixed units, and the given ones suit unknowns in mixed units.
+    """
+    is_dense, even = _is_dense(np.bincount(A.indices, minlength=A.shape[0])), _equilibration(A)
+    for scales in [None] if even is None else [even, None]:
+        B, is_first = _rows_scaled(A, scales), scales is even
+        if is_dense.any():
+            scales = _row_scales(B, is_dense) * (1 if scales is None else scales)
+            B = _rows_scaled(A, scales)
+        if tries_diagonal := is_first and _keeps_its_diagonal(B):
+            yield B, scales, True, False
+        yield B, scales, False, even is None and not tries_diagonal
+
+
+def _rows_scaled(A: Any, scales: Array | None) -> Any:
+    if scales is None:
+        return A
+    return type(A)((A.data * scales[A.indices], A.indices, A.indptr), A.shape)
+
+
 class Factors:
     """The LU factors of (diag(scales) A)[order][:, order].
 
@@ -94,7 +159,7 @@ class Factors:
     """
 
     def __init__(self, values: Array, rows: Array, columns: Array, n: int, definite: bool) -> None:
-        from scipy.sparse import csc_array, csgraph, linalg
+        from scipy.sparse import csc_array, csgraph
 
         self._made: OnOneThread | None = None
         self.dtype, self.is_singular = np.result_type(values.dtype, float), False
@@ -107,26 +172,24 @@ class Factors:
         if not A.diagonal().all() and csgraph.structural_rank(A.T) < n:
             self.is_singular = not definite
             return
-        is_dense = _is_dense(np.bincount(A.indices, minlength=n))
-        if is_dense.any() and not definite:
-            self.scales = _row_scales(A, is_dense)
-            A.data *= self.scales[A.indices]
-        # A first call takes the same two steps as a later one, and so rounds in the same way.
-        is_symmetric = definite or _keeps_its_diagonal(A)
-        self.order, places, *pattern = planned(_reordering, is_symmetric, A.indices, A.indptr)
-        A = csc_array((A.data[places], *pattern), (n, n), copy=True)
-        options = {"permc_spec": "NATURAL", "diag_pivot_thresh": 0.0 if definite else 1.0}
-        try:
-            self._made = OnOneThread(lambda: linalg.splu(A, **options))
-        except RuntimeError as error:
-            if "singular" not in str(error):
-                raise
-            self.is_singular = not definite
+        if definite:
+            self._made, self.order, _ = _factorized(A, True)
+            if self.lu and not (
+                (self.lu.perm_r == self.lu.perm_c).all() and (self.pivots.real > 0).all()
+            ):
+                self._made = None
             return
-        if definite and not (
-            (self.lu.perm_r == self.lu.perm_c).all() and (self.pivots.real > 0).all()
-        ):
-            self._made = None
+        least = np.inf
+        for B, scales, on_diagonal, is_only in _attempts(A):
+            made, order, B = _factorized(B, on_diagonal)
+            if made is None:
+                continue
+            error = 0.0 if is_only else _backward_error(B, made.value)
+            if error <= SOUND or (not on_diagonal and (error < least or self._made is None)):
+                self._made, self.order, self.scales, least = made, order, scales, error
+            if error <= SOUND:
+                break
+        self.is_singular = self._made is None
 
     @property
     def lu(self) -> Any:
