@@ -8,14 +8,13 @@ Nested updates are first joined into one. Then the method depends on M:
   entries of M are made larger, and the update gains k columns that subtract the same again.
 """
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from rules import base
-from rules._internal import quiet, routines
+from rules._internal import quiet
 from rules.authoring import Array, branch, cast, conj, namespace, real_part, untraced
 from rules.linalg.factorizations.elimination import cholesky
 from rules.linalg.factorizations.orthogonalization import qr
@@ -24,6 +23,7 @@ from rules.linalg.matrices import adjoint, diagonal_of, epsilon, joined
 from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import solve
+from rules.linalg.structures.band_algebra import band_sum
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.bordered import (
     arrays_of,
@@ -49,6 +49,7 @@ from rules.linalg.structures.low_rank import LowRankUpdate, Woodbury, parts, pro
 from rules.linalg.structures.methods import in_one_library, marked
 from rules.linalg.structures.scaled_determinants import by_logarithm, scaled_det
 from rules.linalg.structures.sparse import Sparse
+from rules.linalg.structures.sparse_algebra import as_sparse, sparse_sum
 from rules.linalg.structures.structure import changed
 from rules.linalg.structures.triangular import Triangular
 
@@ -204,33 +205,12 @@ def _weights(Z: Array, W: Array, sizes: Array) -> Array:
     return (xp.sqrt(row_norms(Z) * sizes) * xp.sqrt(row_norms(W)))[..., None]
 
 
-@functools.singledispatch
 def _shifted(M: Any, s: Array) -> Any:
     """M + diag(s), for a real s, in the structure that M has under its factors."""
     if isinstance(M, Factorized):
         return _shifted(M.oriented(M.matrix), s)
-    return Hermitian(_shifted(M.matrix, s))
-
-
-@_shifted.register
-def _(M: Tridiagonal, s: Array) -> Tridiagonal:
-    return changed(M, diagonal=M.diagonal + s)
-
-
-@_shifted.register
-def _(M: Banded, s: Array) -> Banded:
-    xp = namespace(s)
-    is_main = xp.arange(M.bands.shape[-2], device=routines.device(s))[:, None] == M.upper
-    return changed(M, bands=M.bands + xp.where(is_main, s[..., None, :], 0))
-
-
-@_shifted.register
-def _(M: Sparse, s: Array) -> Sparse:
-    def extended(indices: Array) -> Array:
-        xp = namespace(indices)
-        more = xp.arange(s.shape[-1], device=routines.device(indices))
-        return xp.concat([cast(indices, more.dtype), more])
-
-    values = side_by_side([M.values[..., None, :], s[..., None, :]])[..., 0, :]
-    rows, columns = map(extended, untraced((M.rows, M.columns)))
-    return changed(M, values=values, rows=rows, columns=columns)
+    if isinstance(M, Hermitian):
+        return Hermitian(_shifted(M.matrix, s))
+    if isinstance(M, Sparse):
+        return sparse_sum(as_sparse(M), as_sparse(Diagonal(s)))
+    return band_sum(M, Diagonal(s))
