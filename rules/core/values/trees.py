@@ -363,6 +363,8 @@ def atoms(value: Any, depth: int = 0) -> list[Any]:
     if depth > MAX_DEPTH:
         raise NestingError
     leaves = []
+    if open_ is _open_record:
+        cls, value = dict, fields_of(value)
     for child in value if cls is tuple else value.values() if cls is dict else open_(value)[1]:
         if opener(type(child)) is None:
             leaves.append(child)

@@ -61,6 +61,7 @@ from rules.linalg.structures.scaled_determinants import (
     times,
     unscaled,
 )
+from rules.linalg.structures.solving import outer_cotangent
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,20 +162,23 @@ def _(A: Bordered, B: Array) -> Array:
     return refined(_solved, A, B)
 
 
+@outer_cotangent.register
+def _(A: Bordered, P: Array, Q: Array) -> Tangent:
+    U, P, Q = in_one_library(A.matrix, P, Q)
+    P, Q = promote(P[..., None], Q[..., None]) if Q.ndim == 1 else promote(P, Q)
+    xp, (_, L, R) = namespace(P), parts(U)
+    P, Q = (conj(Q), conj(P)) if A.transposed else (P, Q)
+    P, Q = (P, Q) if P.shape == Q.shape else xp.broadcast_arrays(P, Q)
+    D_bar = Tangent(diagonal=xp.sum(P * conj(Q), axis=-1))
+    if U.right is None:
+        U_bar = Tangent(matrix=D_bar, left=matmul(joined(P, Q, -1), inner(joined(Q, P, -1), L)))
+    else:
+        U_bar = Tangent(matrix=D_bar, left=matmul(P, inner(Q, R)), right=matmul(Q, inner(P, L)))
+    return Tangent(matrix=U_bar)
+
+
 @rrule.register(matmul)
 def _(A: Bordered, x: Array) -> Reverse:
-    """`solve` pulls back through this. The dense cotangent of `matrix` is P Qᴴ."""
-
-    def matrix_cotangent(y_bar: Array) -> Tangent:
-        U, P, Q = in_one_library(A.matrix, y_bar, x)
-        P, Q = promote(P[..., None], Q[..., None]) if x.ndim == 1 else promote(P, Q)
-        xp, (_, L, R) = namespace(P), parts(U)
-        P, Q = xp.broadcast_arrays(*((conj(Q), conj(P)) if A.transposed else (P, Q)))
-        D_bar = Tangent(diagonal=xp.sum(P * conj(Q), axis=-1))
-        if U.right is None:
-            return Tangent(matrix=D_bar, left=matmul(joined(P, Q, -1), inner(joined(Q, P, -1), L)))
-        return Tangent(matrix=D_bar, left=matmul(P, inner(Q, R)), right=matmul(Q, inner(P, L)))
-
     def pullback(y_bar: Array) -> tuple:
         def x_bar() -> Array:
             return (
@@ -183,7 +187,7 @@ def _(A: Bordered, x: Array) -> Reverse:
                 else adjoint_product(A, y_bar)
             )
 
-        return NoTangent(), Thunk(lambda: Tangent(matrix=matrix_cotangent(y_bar))), Thunk(x_bar)
+        return NoTangent(), Thunk(lambda: outer_cotangent(A, y_bar, x)), Thunk(x_bar)
 
     return matmul(A, x), pullback
 

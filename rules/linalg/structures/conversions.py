@@ -36,7 +36,8 @@ def is_array(x: Any) -> bool:
 
 def floats(value: Any) -> list[Array]:
     """The floating arrays in a structure, unwrapped from NumPy's tracer."""
-    return [x for x in atoms(untraced(value)) if is_array(x) and is_floating(x)]
+    leaves = [untraced(x) for x in atoms(value) if LIBRARY[type(x)]]
+    return [x for x in leaves if LIBRARY[type(x)] and kind(x) in "fc"]
 
 
 def one_like(*values: Any) -> Array:
@@ -45,7 +46,28 @@ def one_like(*values: Any) -> Array:
     if not arrays:
         arrays = [x for x in atoms(untraced(values)) if is_array(x)]
         arrays = [floating(max(arrays, key=is_framework_array, default=0))]
-    return converted(1, routines.result_type(*arrays), *arrays)
+    dtype = arrays[0].dtype if _are_alike(arrays, arrays[0]) else routines.result_type(*arrays)
+    return converted(1, dtype, *arrays)
+
+
+def _are_alike(arrays: list[Array], x: Array) -> bool:
+    """Whether these have the library and the dtype of x, which promotion would then keep."""
+    library, dtype = LIBRARY[type(x)], x.dtype
+    if library == "numpy" and not dtype.isnative:
+        return False
+    return all([LIBRARY[type(a)] == library and a.dtype == dtype for a in arrays])
+
+
+def needs_no_conversion(A: Any, x: Array) -> bool:
+    """Whether x has single or double precision, and A's floating arrays have its dtype and device.
+
+    This usual case takes one walk through A, where promoting the two takes several.
+    """
+    if kind(x) not in "fc" or untraced(x) is not x or x.dtype.itemsize == 2:
+        return False
+    arrays = [a for a in atoms(A) if LIBRARY[type(a)] and kind(a) in "fc"]
+    device = routines.device(x)
+    return _are_alike(arrays, x) and all([routines.device(a) == device for a in arrays])
 
 
 def in_dtype(x: Array, dtype: Any) -> Array:

@@ -30,6 +30,7 @@ class Factorized(Structure):
 
     matrix: Any
     transposed: bool = field(default=False, kw_only=True)
+    _is_factorized = True
 
     def __post_init__(self) -> None:
         # The caller may change an array, and the factors would then be those of another matrix.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rules import base
-from rules._internal import describe
+from rules._internal import Tangent, describe
 from rules.authoring import Array, conj, ignore_derivatives, is_complex, promote, untraced
 from rules.linalg.checks import square
 from rules.linalg.determinants import log_determinants
@@ -40,6 +40,7 @@ from rules.linalg.structures.methods import (
 from rules.linalg.structures.panel_cholesky import factor_by_panels
 from rules.linalg.structures.products import hermitian_product
 from rules.linalg.structures.scaled_determinants import by_logarithm, scaled_det, unscaled
+from rules.linalg.structures.solving import outer_cotangent
 from rules.linalg.structures.structure import Shape, Structure, changed, matrix_shape
 from rules.linalg.structures.triangular import Triangular
 
@@ -202,6 +203,12 @@ def _(A: PositiveDefinite | Definite, *, assume_a: str = "pos") -> Array:
 @solver
 def _(A: Definite, B: Array) -> Array:
     return solve(A.oriented(A.matrix), B)
+
+
+@outer_cotangent.register
+def _(A: Definite, P: Array, Q: Array) -> Tangent:
+    P, Q = (conj(Q), conj(P)) if A.transposed else (P, Q)
+    return Tangent(matrix=outer_cotangent(A.matrix, P, Q))
 
 
 for_type(Definite, lambda f, A: f(A.oriented(A.matrix)), slogdet, det, inv)

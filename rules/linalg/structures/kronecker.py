@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rules import base
-from rules._internal import NoRuleError
+from rules._internal import NoRuleError, new_record
 from rules.authoring import Array, ignore_derivatives, untraced
 from rules.linalg.checks import require_square
 from rules.linalg.determinants.determinant import det
@@ -200,7 +200,8 @@ def factors_of(A: Any) -> list[Any]:
     M = inner[0] if len(inner) == 1 else A.matrix
     if isinstance(M, Diagonal):
         return [Diagonal(real_entries(M.diagonal))]
-    return [Hermitian(M.matrix if isinstance(M, Hermitian) else M)]
+    # The fields were checked when A was made.
+    return [new_record(Hermitian, [("matrix", M.matrix if isinstance(M, Hermitian) else M)])]
 
 
 def _has_a_sign(M: Any) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from rules import base
 from rules._internal import (
     NoRuleError,
+    atoms,
     describe,
     is_floating,
     is_framework_array,
@@ -39,10 +40,11 @@ from rules.linalg.structures.conversions import (
     floats,
     in_double_beside,
     is_array,
+    needs_no_conversion,
     one_like,
 )
 from rules.linalg.structures.solving import refuse_assumption
-from rules.linalg.structures.structure import Structure, require_batches
+from rules.linalg.structures.structure import Structure, batch_of, require_batches
 
 Kernel = Callable[[Any, Array], Array]
 
@@ -66,6 +68,8 @@ def in_one_library(*values: Any) -> Any:
 
     NumPy's own operators would take a tensor for an array of objects.
     """
+    if not any(map(_is_numpy_float, atoms(values))):
+        return values
     arrays = floats(values)
     if not any(map(is_framework_array, arrays)):
         return values
@@ -103,16 +107,23 @@ def solver(kernel: Kernel) -> Kernel:
     B has A's batch axes and the dtype of the result, and A has B's library and precision.
     """
 
+    quietly = quiet(kernel)
+
+    def solved(A: Any, B: Array) -> Array:
+        batch = batch_of("solve", A.shape[:-2], B.shape[:-2])
+        B = namespace(B).broadcast_to(B, (*batch, *B.shape[-2:]))
+        return 1 * B if 0 in B.shape else cast(quietly(A, B), B.dtype)
+
     def wrapper(A: Any, b: Array, *, assume_a: str = "gen") -> Array:
         refuse_assumption("solve", assume_a)
-        columns, one = Columns("solve", A, b), widened(one_like(A, b))
+        columns = Columns("solve", A, b)
+        if needs_no_conversion(A, b):
+            return columns.restore(solved(A, columns.of(b)))
+        one = widened(one_like(A, b))
         if type(wide := in_double_beside(A, one)) is not type(A):
             return solve(wide, b)
-        B = columns.of(converted(b, one.dtype, one))
-        batch = np.broadcast_shapes(tuple(A.shape[:-2]), tuple(B.shape[:-2]))
-        B = namespace(B).broadcast_to(B, (*batch, *B.shape[-2:]))
         fitted = map_leaves(lambda x: like(x, one), wide, _is_float_array)
-        X = 1 * B if 0 in B.shape else cast(quiet(kernel)(fitted, B), one.dtype)
+        X = solved(fitted, columns.of(converted(b, one.dtype, one)))
         return narrowed(columns.restore(X), b, *floats(A))
 
     return _register(solve, wrapper, kernel)

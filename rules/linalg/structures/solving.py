@@ -31,7 +31,13 @@ from rules.linalg.products.diagonals import matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.columns import Columns
 from rules.linalg.solves.general import solve
-from rules.linalg.structures.conversions import factorize, floats, in_double_beside, one_like
+from rules.linalg.structures.conversions import (
+    factorize,
+    floats,
+    in_double_beside,
+    needs_no_conversion,
+    one_like,
+)
 from rules.linalg.systems import zero_where_tangent_is
 
 
@@ -77,6 +83,9 @@ def _solution(A: Any, b: Array, assume_a: str) -> tuple[Any, Array, Any]:
     column = (..., None) if Columns("solve", A, b).vector and len(A.shape) > 2 else ...
     # Where there is nothing to factorize, `factorize` would only make a copy.
     has_factors = lookup(factorize).resolve((A,), {}).kernel  # type: ignore[union-attr]
+    if needs_no_conversion(A, b):
+        F = factorize(A) if has_factors and not A._is_factorized else A
+        return F, solve(F, b), column
     F = factorize(in_double_beside(A, one_like(A, b))) if has_factors else A
     return F, narrowed(solve(F, b), b, *floats(A)), column
 

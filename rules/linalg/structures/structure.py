@@ -69,6 +69,7 @@ class Structure:
     __iter__ = None  # Python would iterate by `__getitem__`, and so make it dense.
     advice: ClassVar[str] = "It has no method for this structure: `to_dense` gives an array."
     has_fields_as_tangent: ClassVar[bool] = True
+    _is_factorized = False
     shape: Any
     T = _Transpose()
 
@@ -169,9 +170,8 @@ def _admitted(args: tuple[Any], kwargs: Any) -> None:
         return
     register_structures()
     for name, value in fields_of(A).items():
-        if name in ("matrix", "left", "right", "preconditioner") and (
-            other := conversion_of(value)
-        ):
+        is_matrix = name in ("matrix", "left", "right", "preconditioner")
+        if is_matrix and not isinstance(value, Structure) and (other := conversion_of(value)):
             vars(A)[name] = other.value
     A._check()
 
@@ -217,6 +217,8 @@ def _at_least(A: Structure, field: str, ndim: int) -> Shape:
 
 
 def batch_of(name: str, *batches: Any) -> Shape:
+    if not any(map(len, batches)):
+        return ()
     try:
         return np.broadcast_shapes(*map(tuple, batches))
     except ValueError:
@@ -226,6 +228,8 @@ def batch_of(name: str, *batches: Any) -> Shape:
 
 def require_batches(name: str, *shapes: Any, rank: int = 2) -> None:
     """Raise unless these shapes broadcast, apart from their last `rank` axes."""
+    if all([len(shape) <= rank for shape in shapes]):
+        return
     try:
         np.broadcast_shapes(*[tuple(shape[:-rank]) for shape in shapes])
     except ValueError:
