@@ -17,9 +17,10 @@ from rules.linalg.structures.factorized import DenseLU
 from rules.linalg.structures.hermitian import Cholesky, Definite
 from rules.linalg.structures.kronecker import Kronecker
 from rules.linalg.structures.low_rank import Woodbury, change_of_inverse
-from rules.linalg.structures.methods import by_factors, for_type, no_method
+from rules.linalg.structures.methods import by_factors, for_type
 from rules.linalg.structures.patterns import diagonal_slopes, with_diagonal
 from rules.linalg.structures.shifted_kronecker import Diagonalized
+from rules.linalg.structures.shifted_variances import grid_variances
 from rules.linalg.structures.sparse_cholesky import SparseCholesky, lower_bands
 from rules.linalg.structures.sparse_factors import SparseLU
 from rules.linalg.structures.structure import Structure
@@ -33,7 +34,7 @@ def inverse_diagonal(A: Any, /) -> Array:
 
     A is an array, a structure with entries, or a library's sparse matrix. Only the inverse of a
     dense matrix or factor is formed. A banded or sparse one costs a few factorizations. A `Shifted`
-    of a `Kronecker` has no method.
+    of a `Kronecker` needs Hermitian factors, and its derivatives are NaN beyond the first.
 
         y_dot = -diag(A⁻¹ A_dot A⁻¹),    A_bar = -A⁻ᴴ diag(y_bar) A⁻ᴴ, on A's own entries.
 
@@ -86,7 +87,7 @@ def _(A: Kronecker) -> Array:
 
 @inverse_diagonal.register
 def _(A: Diagonalized) -> Array:
-    raise no_method("inverse_diagonal", A.matrix, " of a Kronecker")
+    return grid_variances(A)
 
 
 @inverse_diagonal.register

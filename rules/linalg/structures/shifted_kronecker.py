@@ -3,55 +3,33 @@
 With each factor A_k = U_k diag(w_k) U_kᴴ, the matrix is diagonal in the basis of the U_k, and its
 eigenvalues are d = w_1 ⊗ w_2 ⊗ ... + shift. The U_k are constants: no derivative passes through
 them, and none divides by a gap between eigenvalues.
-
-Let Z_k be the slope of log d in w_k, as a matrix with a row for each entry of w_k. Then
-
-    the slope of log det in A_k is U_k diag(g_k) U_kᴴ, where g_k has the row sums of Z_k.
-
-Along a change E_k, with P_k = U_kᴴ E_k U_k, g_k moves as if the diagonals of the P_k were changes
-in the w_k. Off the diagonal, diag(g_k) moves by -(Z_k Z_kᵀ) P_k, entry by entry.
 """
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rules import base
-from rules._internal import Tangent, nan_unless_masked, quiet, routines
+from rules._internal import Tangent, quiet, surely_finite
 from rules.authoring import (
     Array,
-    Known,
-    Map,
     branch,
     cast,
     conj,
-    eye_like,
     floating,
-    is_complex,
     like,
     matmul,
     namespace,
-    partials,
-    primitive,
     promote,
     real_part,
-    require,
-    scalar_if_0d,
-    strong_product,
-    untraced,
     widened,
 )
-from rules.linalg.determinants.determinant import det
-from rules.linalg.determinants.log_determinants import SlogdetResult, slogdet
 from rules.linalg.factorizations.hermitian_eigenvalues import hermitian_factors
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon, hermitian_part, largest_entry
 from rules.linalg.products import matrix_products as products
 from rules.linalg.solves.general import solve
 from rules.linalg.structures.conversions import (
     constants,
-    in_dtype,
     is_array,
     one_like,
     stored_factor,
@@ -60,12 +38,12 @@ from rules.linalg.structures.conversions import (
 from rules.linalg.structures.diagonal import Diagonal
 from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.hermitian import Hermitian
-from rules.linalg.structures.kronecker import Kronecker, all_products, factors_of, is_declared
-from rules.linalg.structures.low_rank import _nan_beyond, refined
+from rules.linalg.structures.kronecker import Kronecker, factors_of, is_declared
+from rules.linalg.structures.low_rank import refined
 from rules.linalg.structures.methods import in_one_library, marked, solver
-from rules.linalg.structures.scaled_determinants import by_logarithm, unscaled
 from rules.linalg.structures.shifted import Shifted, as_operator, terms
 from rules.linalg.structures.solving import outer_cotangent
+from rules.linalg.structures.structure import Shape, changed
 from rules.linalg.systems import nan_unless
 
 
@@ -83,21 +61,29 @@ class Diagonalized(Factorized):
     growth: Array
     is_hermitian: Array | None
 
+    @property
+    def shape(self) -> Shape:
+        return *self.spectrum.shape, self.spectrum.shape[-1]
+
 
 stored_factor.register(Diagonalized, lambda A: A.spectrum)
 
 
-class _Spectra(NamedTuple):
+class Spectra(NamedTuple):
     values: tuple[Array, ...]
     vectors: tuple[Array | None, ...]
     spectrum: Array
 
 
-def _products(values: Sequence[Array]) -> Array:
-    return functools.reduce(all_products, values)
+def products_of(values: Sequence[Array]) -> Array:
+    def times(a: Array, b: Array) -> Array:
+        table = a[..., :, None] * b[..., None, :]
+        return table.reshape((*table.shape[:-2], a.shape[-1] * b.shape[-1]))
+
+    return functools.reduce(times, values)
 
 
-def _replaced(values: Sequence[Array], k: int, w: Array) -> list[Array]:
+def replaced(values: Sequence[Array], k: int, w: Array) -> list[Array]:
     return [*values[:k], w, *values[k + 1 :]]
 
 
@@ -111,27 +97,58 @@ def _errors(M: Array, w: Array, U: Array) -> Array:
     return xp.where(size > 4 * M.shape[-1] * xp.sum(abs(U) ** 2 * rows, axis=-2), size, 0)
 
 
+def _growth(F: Spectra, matrices: dict[int, Array]) -> Array:
+    xp, d = namespace(F.spectrum), F.spectrum
+
+    def measured() -> Array:
+        error: Any = 0
+        for k, M in matrices.items():
+            e = _errors(hermitian_part(M), F.values[k], F.vectors[k])
+            error = error + abs(products_of(replaced(F.values, k, e)))
+        return xp.max(xp.where(d == 0, 0, error / abs(d)), axis=-1)
+
+    if not matrices:
+        return measured()
+    # No row is smaller than its diagonal entry, which usually shows that `_errors` has none.
+    flags = [
+        xp.max(abs(F.values[k]), axis=-1)
+        <= 4 * M.shape[-1] * xp.min(abs(real_part(diagonal_of(M))), axis=-1)
+        for k, M in matrices.items()
+    ]
+    even = functools.reduce(xp.logical_and, flags)
+    return branch(even, lambda: xp.zeros_like(real_part(d[..., 0])), measured)
+
+
+def _source(factor: Any) -> Any:
+    """What a factor is the Hermitian part of, or else the factor."""
+    return factor.matrix if isinstance(factor, Hermitian) else factor
+
+
 @quiet
 def diagonalized(A: Shifted, definite: bool = False) -> Diagonalized:
-    [(K, shift)] = constants(terms(A))
-    one = real_part(widened(one_like(K, shift)))
-    xp, values, errors, flags = namespace(one), [], {}, []
+    K, shift = terms(A)
+    A, factors = changed(A, matrix=K, shift=shift), factors_of(K)
+    sources = [*map(_source, factors)]
+    shift, *fixed = constants(shift, *sources)
+    one = real_part(widened(one_like(*fixed, shift)))
+    xp, values, matrices, flags = namespace(one), [], {}, []
     vectors: list[Array | None] = []
-    for k, factor in enumerate(factors_of(K)):
+    for k, (factor, M) in enumerate(zip(factors, fixed)):
         if isinstance(factor, Diagonal):
-            values.append(1 * like(factor.diagonal, one))
+            values.append(1 * like(M.diagonal, one))
             vectors.append(None)
             continue
-        w, U = hermitian_factors("Shifted", M := like(floating(to_dense(factor)), one))
+        M = like(floating(M if is_array(M) else to_dense(M)), one)
+        twins = [j for j in matrices if sources[j] is sources[k]]
+        w, U = (values[twins[0]], vectors[twins[0]]) if twins else hermitian_factors("Shifted", M)
         values.append(w)
         vectors.append(U)
-        errors[k] = _errors(M, w, U)
+        matrices[k] = M
         if not is_declared(factor):
             skew = largest_entry(M - adjoint(M))
             flags.append(~(skew > 32 * epsilon(M) * largest_entry(M))[..., 0, 0])
-    d = _products(values) + shift[..., None]
-    error = sum(abs(_products(_replaced(values, k, e))) for k, e in errors.items())
-    growth = xp.max(xp.where(d == 0, 0, error / abs(d)), axis=-1)
+    d = products_of(values) + shift[..., None]
+    growth = _growth(Spectra(tuple(values), tuple(vectors), d), matrices)
     if definite:
         d = marked(d, xp.all(real_part(d) > 0, axis=-1, keepdims=True))
     is_hermitian = functools.reduce(xp.logical_and, flags) if flags else None
@@ -148,8 +165,8 @@ def _turned(A: Diagonalized, X: Array, turn: Any) -> Array:
 
 
 def _exact(A: Diagonalized, B: Array) -> Array:
-    d = A.spectrum[..., None]
-    Y = nan_unless(abs(A.spectrum) > 0, _turned(A, B, conj).mT / d)
+    Y = _turned(A, B, conj).mT / A.spectrum[..., None]
+    Y = Y if surely_finite(Y) else nan_unless(abs(A.spectrum) > 0, Y)
     return cast(_turned(A, Y, lambda U: U.mT).mT, B.dtype)
 
 
@@ -159,7 +176,8 @@ def _(A: Diagonalized, B: Array) -> Array:
         return (X := _exact(A, B)), X
 
     def directly() -> Array:
-        return refined(twice, A, B, A.growth[..., None, None])
+        growth = A.growth[..., None, None]
+        return branch(growth <= 16, lambda: _exact(A, B), lambda: refined(twice, A, B, growth))
 
     if (is_hermitian := A.is_hermitian) is None:
         return directly()
@@ -176,11 +194,30 @@ def _(A: Diagonalized, B: Array) -> Array:
 
 @outer_cotangent.register
 def _(A: Diagonalized, P: Array, Q: Array) -> Tangent:
+    P, Q = (conj(Q), conj(P)) if A.transposed else (P, Q)
+    return Tangent(matrix=_in_terms(A.matrix, P, Q))
+
+
+@outer_cotangent.register
+def _(A: Shifted, P: Array, Q: Array) -> Any:
+    K = A.matrix
+    if isinstance(K, Kronecker) and all(M.shape[-1] == M.shape[-2] for M in factors_of(K)):
+        return _in_terms(A, P, Q)
+    return outer_cotangent.dispatch(object)(A, P, Q)
+
+
+@outer_cotangent.register
+def _(A: Hermitian, P: Array, Q: Array) -> Any:
+    if isinstance(A.matrix, Shifted) and is_declared(A.matrix):
+        return Tangent(matrix=outer_cotangent(A.matrix, P, Q))
+    return outer_cotangent.dispatch(object)(A, P, Q)
+
+
+def _in_terms(A: Shifted, P: Array, Q: Array) -> Tangent:
     P, Q = promote(P[:, None], Q[:, None]) if Q.ndim == 1 else promote(P, Q)
-    xp, K = namespace(P), in_one_library(A.matrix.matrix, P)[0]
-    P, Q = xp.broadcast_arrays(*((conj(Q), conj(P)) if A.transposed else (P, Q)))
-    shift_bar = xp.sum(P * conj(Q), axis=(-2, -1))
-    return Tangent(matrix=Tangent(matrix=_in_factors(K, P, Q), shift=shift_bar))
+    xp, K = namespace(P), in_one_library(A.matrix, P)[0]
+    P, Q = (P, Q) if P.shape == Q.shape else xp.broadcast_arrays(P, Q)
+    return Tangent(matrix=_in_factors(K, P, Q), shift=xp.sum(P * conj(Q), axis=(-2, -1)))
 
 
 def _in_factors(M: Any, P: Array, Q: Array) -> Any:
@@ -195,7 +232,7 @@ def _in_factors(M: Any, P: Array, Q: Array) -> Any:
     m, n = M.left.shape[-1], M.right.shape[-1]
 
     def swapped(X: Array, rows: int, others: int) -> Array:
-        X = _swapped(xp.reshape(X, (*batch, rows, others, k)))
+        X = swapped_axes(xp.reshape(X, (*batch, rows, others, k)))
         return xp.reshape(X, (*batch, others, rows * k))
 
     def times(factor: Any, X: Array) -> Array:
@@ -208,117 +245,6 @@ def _in_factors(M: Any, P: Array, Q: Array) -> Any:
     return Tangent(left=left, right=right)
 
 
-def _swapped(x: Array) -> Array:
+def swapped_axes(x: Array) -> Array:
     """x with the two axes before the last exchanged. torch's `vmap` has no `moveaxis`."""
     return namespace(x).permute_dims(x, (*range(x.ndim - 3), x.ndim - 2, x.ndim - 3, x.ndim - 1))
-
-
-def _by_factor(A: _Spectra, k: int, x: Array) -> Array:
-    """Entries that correspond to those of d, as a matrix with a row for each entry of w_k."""
-    xp, sizes = namespace(x), [w.shape[-1] for w in A.values]
-    x = xp.reshape(x, (*x.shape[:-1], math.prod(sizes[:k]), sizes[k], math.prod(sizes[k + 1 :])))
-    return xp.reshape(_swapped(x), (*x.shape[:-3], sizes[k], x.shape[-3] * x.shape[-1]))
-
-
-def _without(values: Sequence[Array], k: int) -> list[Array]:
-    return _replaced(values, k, namespace(values[k]).ones_like(values[k]))
-
-
-def _flat(M: Array) -> Array:
-    return M.reshape((*M.shape[:-2], M.shape[-1] ** 2))
-
-
-@primitive
-def _slopes(entries: Array, *, F: Known) -> Array:
-    """The slope of log det in each entry of the factors, and last in the shift."""
-    xp, inverse, parts = namespace(entries), 1 / F.spectrum, []
-    for k, U in enumerate(F.vectors):
-        g = xp.sum(_by_factor(F, k, _products(_without(F.values, k)) * inverse), axis=-1)
-        parts.append(g if U is None else _flat(matmul(*promote(conj(U) * g[..., None, :], U.mT))))
-    parts.append(xp.sum(inverse, axis=-1, keepdims=True))
-    return xp.concat([cast(part, entries.dtype) for part in parts], axis=-1)
-
-
-def _change_in_slopes(entries: Array, E: Array, F: _Spectra) -> Array:
-    xp, inverse, start = namespace(E), 1 / F.spectrum, 0
-    vectors, changes = [U if U is None else cast(U, E.dtype) for U in F.vectors], []
-    for w, U in zip(F.values, vectors):
-        n = w.shape[-1]
-        part = E[..., start : (start := start + (n if U is None else n * n))]
-        square = (*E.shape[:-1], n, n)
-        changes.append(part if U is None else matmul(adjoint(U), xp.reshape(part, square), U))
-    dots = [P if U is None else diagonal_of(P) for P, U in zip(changes, vectors)]
-
-    def moved(values: Sequence[Array], fixed: int | None = None) -> Array:
-        return sum(_products(_replaced(values, j, p)) for j, p in enumerate(dots) if j != fixed)
-
-    relative, parts = (moved(F.values) + E[..., -1:]) * inverse, []
-    for k, (P, U) in enumerate(zip(changes, vectors)):
-        Z = _products(others := _without(F.values, k)) * inverse
-        g_dot = xp.sum(_by_factor(F, k, moved(others, k) * inverse - Z * relative), axis=-1)
-        if U is not None:
-            Z = _by_factor(F, k, Z)
-            G_dot = xp.where(eye_like(untraced(U)) == 1, g_dot[..., None], -matmul(Z, Z.mT) * P)
-            g_dot = _flat(matmul(U, G_dot, adjoint(U)).mT)
-        parts.append(g_dot)
-    parts.append(-xp.sum(relative * inverse, axis=-1, keepdims=True))
-    # F is a constant here, so a third derivative would be wrong.
-    unknown = _nan_beyond(entries, xp.zeros_like(real_part(constants(entries)[0])))
-    return xp.concat(parts, axis=-1) * (1 + xp.sum(unknown, axis=-1, keepdims=True))
-
-
-partials(
-    _slopes,
-    lambda G, entries, F: Map(
-        lambda E: _change_in_slopes(entries, E, F),
-        lambda G_bar: conj(_change_in_slopes(entries, conj(G_bar), F)),
-    ),
-)
-
-
-@primitive
-def _size(entries: Array, *, F: Known) -> Array:
-    """log |det|, with the derivative of log det. So its imaginary part is the change in angle."""
-    xp = namespace(entries)
-    return scalar_if_0d(cast(xp.sum(xp.log(abs(F.spectrum)), axis=-1), entries.dtype))
-
-
-def _in_entries(y: Array, entries: Array, F: _Spectra) -> Map:
-    G, singular = _slopes(entries, F=F), real_part(y) == -math.inf
-    return Map(
-        lambda E: base.sum(strong_product(nan_unless_masked(E, singular[..., None]), G), axis=-1),
-        lambda y_bar: strong_product(nan_unless_masked(y_bar, singular)[..., None], conj(G)),
-    )
-
-
-partials(_size, _in_entries)
-
-NOT_HERMITIAN = (
-    "Shifted: a determinant needs a Kronecker of Hermitian factors. If they are so but for "
-    "rounding, declare them, as in Kronecker(Hermitian(A), Hermitian(B)). Otherwise use `to_dense`."
-)
-
-
-@slogdet.register
-def _(A: Diagonalized) -> SlogdetResult:
-    (K, shift), d, growth = terms(A.matrix), untraced(A.spectrum), untraced(A.growth)
-    xp, batch = namespace(d), A.shape[:-2]
-    parts = [M.diagonal if isinstance(M, Diagonal) else _flat(to_dense(M)) for M in factors_of(K)]
-    parts = [
-        x if tuple(x.shape[:-1]) == batch else base.broadcast_to(x, (*batch, x.shape[-1]))
-        for x in (*parts, shift[..., None])
-    ]
-    entries = in_dtype(base.concat(parts, -1), widened(one := one_like(K, shift)).dtype)
-    d = marked(d, (growth <= epsilon(growth) ** -0.6)[..., None])
-    if A.is_hermitian is not None:
-        d = require(untraced(A.is_hermitian), ValueError(NOT_HERMITIAN), result=d)
-    y = _size(entries, F=_Spectra(untraced(A.values), untraced(A.vectors), d))
-    sign = xp.prod(routines.unit(d), axis=-1)
-    if is_complex(y):
-        sign, y = sign * base.exp(base.imag(y) * 1j), base.real(y)
-    return SlogdetResult(in_dtype(sign, one.dtype), in_dtype(y, real_part(one).dtype))
-
-
-@det.register
-def _(A: Diagonalized) -> Array:
-    return unscaled(by_logarithm(A), A.matrix)

@@ -21,7 +21,7 @@ from rules.linalg.structures.hermitian import (
     PositiveDefinite,
     hermitian_form,
 )
-from rules.linalg.structures.kronecker import Kronecker, factors_of
+from rules.linalg.structures.kronecker import Kronecker, factors_of, is_declared
 from rules.linalg.structures.low_rank_methods import _layers
 from rules.linalg.structures.methods import for_type, no_method, solver
 from rules.linalg.structures.operators import HermitianOperator, Operator
@@ -46,10 +46,10 @@ def _has_small_factors(M: Any) -> bool:
 
 @factorize.register
 def _(A: Shifted) -> Any:
-    if not isinstance(A := absorbed(A), Shifted):
+    if not (isinstance(A.matrix, Kronecker) or isinstance(A := absorbed(A), Shifted)):
         return factorize(A)
     if not _has_small_factors(A.matrix):
-        return copied(A)
+        return copied(Shifted(*terms(A)))
     return diagonalized(A) if A.shape[-1] else factorize(to_dense(A))
 
 
@@ -93,7 +93,8 @@ def _(A: Shifted, definite: bool) -> Any:
     M, s = terms(A)
     if holds_a_function(M):
         return hermitian_form(_operator(Shifted(bare(M), s)), definite)
-    H = plus(Hermitian(M), real_entries(s))
+    is_ready = isinstance(M, Kronecker) and is_declared(M)
+    H = plus(M if is_ready else Hermitian(M), real_entries(s))
     if not isinstance(H, Shifted):
         return hermitian_form(H, definite)
     if not definite:

@@ -172,5 +172,5 @@ def test_other_arguments():
             inverse_diagonal(A)
     with pytest.raises(rules.NoRuleError, match="inverse_diagonal.*Operator"):
         inverse_diagonal(as_operator(np.eye(2)))
-    with pytest.raises(rules.NoRuleError, match="inverse_diagonal.*Shifted"):
-        inverse_diagonal(Shifted(Kronecker(np.eye(2), np.eye(2)), 1.0))
+    with pytest.raises(ValueError, match="inverse_diagonal.*Hermitian factors"):
+        inverse_diagonal(Shifted(Kronecker(np.tri(2), np.eye(2)), 1.0))
