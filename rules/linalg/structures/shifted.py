@@ -63,11 +63,11 @@ def dense_sum(M: Array, shift: Array) -> Array:
     return M + shift[..., None, None] * real_part(eye_like(floating(untraced(M))))
 
 
-def _times_vector(A: Shifted, x: Array) -> Array:
+def _times_vector(A: Structure, x: Array) -> Array:
     return matmul(A, x[..., None])[..., 0]
 
 
-def as_operator(A: Shifted, **settings: Any) -> Operator:
+def as_operator(A: Structure, **settings: Any) -> Operator:
     return Operator(_times_vector, A, A.shape, **settings)
 
 

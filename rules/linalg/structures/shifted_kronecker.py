@@ -170,6 +170,10 @@ def _exact(A: Diagonalized, B: Array) -> Array:
     return cast(_turned(A, Y, lambda U: U.mT).mT, B.dtype)
 
 
+def _precondition(A: Any, r: Array) -> Array:
+    return namespace(r).where(A.is_hermitian[..., None], _exact(A, r[..., None])[..., 0], r)
+
+
 @solver
 def _(A: Diagonalized, B: Array) -> Array:
     def twice(A: Diagonalized, B: Array) -> tuple[Array, Array]:
@@ -179,17 +183,11 @@ def _(A: Diagonalized, B: Array) -> Array:
         growth = A.growth[..., None, None]
         return branch(growth <= 16, lambda: _exact(A, B), lambda: refined(twice, A, B, growth))
 
-    if (is_hermitian := A.is_hermitian) is None:
+    if A.is_hermitian is None:
         return directly()
-
-    def precondition(_: Any, r: Array) -> Array:
-        exact = _exact(A, r[..., None])[..., 0]
-        return namespace(r).where(is_hermitian[..., None], exact, r)
-
-    def iteratively() -> Array:
-        return solve(as_operator(A.oriented(A.matrix), preconditioner=precondition), B)
-
-    return branch(A.is_hermitian, directly, iteratively)
+    return branch(
+        A.is_hermitian, directly, lambda: solve(as_operator(A, preconditioner=_precondition), B)
+    )
 
 
 @outer_cotangent.register
