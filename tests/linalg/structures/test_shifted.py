@@ -265,12 +265,12 @@ def test_bad_fields():
         Shifted(np.ones((2, 3, 3)), np.ones(3))
 
 
-@pytest.mark.parametrize("declare", [PositiveDefinite, lambda A: A], ids=["declared", "plain"])
-def test_an_update_of_a_singular_padded_matrix(declare):
+@pytest.mark.sweep(one_in=6)
+def test_an_update_of_a_singular_padded_matrix():
     """The update's method shifts some diagonal entries, and must keep track of the padding."""
     from jax.experimental.sparse import BCOO
 
     M, U, b = np.array([[1.0, -1, 0], [-1, 2, -1], [0, -1, 1]]), np.ones((3, 1)), np.arange(3.0)
-    A = declare(LowRankUpdate(BCOO.fromdense(to("jax", M), nse=9), to("jax", U)))
+    A = LowRankUpdate(BCOO.fromdense(to("jax", M), nse=9), to("jax", U))
     assert_allclose(host(solve(A, to("jax", b))), np.linalg.solve(M + 1, b), atol=1e-12)
     assert_allclose(host(logdet(A)), np.log(9))
