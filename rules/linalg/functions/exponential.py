@@ -80,6 +80,9 @@ def _pade(A: Array) -> tuple[_Pade, Array, Array, Array]:
     mean = xp.max(xp.sum(xp.abs(A) * (1 / n), axis=-2, keepdims=True), axis=-1, keepdims=True)
     s = xp.ceil(xp.log2(mean) + math.log2(n / _REACH))
     s = xp.where(xp.isfinite(s) & (s > 0), s, 0)
+    # A large norm may come from mixed units, whose small entries pivoting would erase. Two more
+    # halvings make V - U diagonally dominant, and elimination without pivots is blind to units.
+    s = xp.where(s > 3, s + 2, s)
     # 2^-s may be subnormal, which XLA flushes to zero.
     half = xp.floor(s / 2)
     A = xp.where(xp.isfinite(mean), 2**-half, xp.nan) * A * 2 ** (half - s)

@@ -223,3 +223,16 @@ def test_bad_input_names_the_function():
         solve_continuous_lyapunov(STACK, np.ones((5, 3, 3)))
     with pytest.raises(ValueError, match="solve_discrete_lyapunov: method"):
         solve_discrete_lyapunov(EYE, EYE, method="other")
+
+
+@pytest.mark.parametrize(("dtype", "bits", "tol"), [("float64", 50, 1e-13), ("float32", 12, 1e-5)])
+def test_expm_does_not_depend_on_units(library, dtype, bits, tol):
+    """exp(D A D⁻¹) = D exp(A) D⁻¹, exactly for powers of two."""
+    A, G = np.random.default_rng(0).normal(size=(2, 6, 6))
+    d = 2.0 ** np.linspace(0, bits, 6).round()
+    units = d[:, None] / d
+    Y, pullback = rules.rrule(expm, to(library, (A * units).astype(dtype)))
+    A_bar = pullback(to(library, (G / units).astype(dtype)))[1]
+    expected = scipy.linalg.expm(A), scipy.linalg.expm_frechet(A.T, G)[1]
+    for found, true in zip((host(Y) / units, host(A_bar) * units), expected):
+        assert_allclose(found, true, rtol=0, atol=tol * abs(true).max())
