@@ -15,6 +15,7 @@ concat = torch.cat
 
 _LONG_ROW = 16
 """From this many entries per index, `index_add` beats `index_put`."""
+_MANY_ROWS = 4096
 
 
 def concrete(x: Array) -> Array:
@@ -94,7 +95,21 @@ def _from_the_start(indices: Array, n: int) -> Array:
     return branch(indices.amin() >= 0, lambda: indices, wrapped)
 
 
+def _in_a_column(x: Array, picks: tuple[Any, ...]) -> Array | None:
+    """The positions, if these are many rows of one column, as a sparse product with a vector takes.
+
+    `index_select` and `index_add` on a flat array are then several times as fast as indexing.
+    """
+    if is_recording() or len(picks) != 1 or type(picks[0]) is slice or x.shape[1:] != (1,):
+        return None
+    if picks[0].ndim != 1 or len(picks[0]) < _MANY_ROWS:
+        return None
+    return _from_the_start(_long(picks[0], x), len(x))
+
+
 def gather(x: Array, picks: tuple[Any, ...]) -> Array:
+    if (positions := _in_a_column(x, picks)) is not None:
+        return x[:, 0].index_select(0, positions)[:, None].clone()  # A result may not be a view.
     return x[tuple(p if type(p) is slice else _long(p, x) for p in picks)]
 
 
@@ -110,6 +125,8 @@ def _writable(target: Array) -> Array:
 def scatter(target: Array, picks: tuple[Any, ...], values: Array) -> Array:
     # Nothing is done in place, since under `vmap` the indices alone may be batched.
     target = _writable(target)
+    if (positions := _in_a_column(target, picks)) is not None:
+        return target[:, 0].index_add(0, positions, values[:, 0])[:, None].clone()
     indices = [None if type(p) is slice else _long(p, values) for p in picks]
     arrays = [(axis, p) for axis, p in enumerate(indices) if p is not None]
     axis, first = arrays[0]

@@ -32,7 +32,7 @@ def _keeps_its_diagonal(A: Any) -> bool:
     It does not if most rows outweigh it, as those of K - w² M do at a high frequency.
     """
     sizes, diagonal = abs(A), A.diagonal()
-    if not (2 * abs(diagonal) > sizes.max(axis=0).toarray()).all():
+    if not (2 * abs(diagonal) > np.maximum.reduceat(sizes.data, A.indptr[:-1])).all():
         return False
     is_outweighed = (A.sum(axis=1) * np.sign(diagonal).conj()).real < -0.01 * abs(diagonal)
     return is_outweighed.mean() < 0.5 and (sizes + sizes.T).nnz <= 1.2 * sizes.nnz
@@ -40,7 +40,8 @@ def _keeps_its_diagonal(A: Any) -> bool:
 
 def _equilibration(A: Any) -> Array | None:
     """Powers of two that bring each row's largest entry near 1. None if the rows are alike."""
-    exponents = np.frexp(abs(A).max(axis=1).toarray().ravel())[1]
+    np.maximum.at(largest := np.zeros(A.shape[0]), A.indices, abs(A.data))
+    exponents = np.frexp(largest)[1]
     return np.ldexp(1.0, np.clip(-exponents, -1000, 1000)) if np.ptp(exponents) > UNEVEN else None
 
 

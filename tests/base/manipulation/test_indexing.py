@@ -141,3 +141,22 @@ def test_hessian(framework):
 def test_bad_index(index):
     with pytest.raises(IndexError, match="getitem: "):
         rules.rrule(getitem, X, index)
+
+
+def test_many_rows_of_one_column_in_torch():
+    """These take a quicker route than other indices."""
+    rng = np.random.default_rng(0)
+    x, at = rng.normal(size=(3, 7, 1)), rng.integers(-7, 7, (3, 5000))
+
+    def loss(x, at):
+        return take(x, at, 0).mul_(2).square().sum()
+
+    counts = np.array([np.bincount(row % 7) for row in at])[..., None]
+    given = torch.tensor(x), torch.tensor(at)
+    np.testing.assert_allclose(torch.func.vmap(torch.func.grad(loss))(*given), 8 * counts * x)
+    first = given[0][0].requires_grad_()
+    np.testing.assert_allclose(
+        torch.autograd.grad(loss(first, at[0]), first)[0], 8 * counts[0] * x[0]
+    )
+    with pytest.raises(IndexError):
+        take(first, at[0] - 1, 0)
