@@ -76,7 +76,9 @@ class Resolution(Survey):
     def _misfits(self, table: "Table", args: tuple[Any, ...]) -> Iterator[str]:
         """An error message for each argument that does not fit an annotation of arrays or None."""
         parameters = table.parameters
-        for i, (value, name) in enumerate(zip(args, parameters.names)):
+        # A structure that comes first often has a method, but not for the other arguments.
+        given = [*enumerate(zip(args, parameters.names))]
+        for i, (value, name) in given[::-1] if args and hasattr(type(args[0]), "advice") else given:
             if value is not None and parameters.annotations[i] is None:
                 yield f"{table.name}: no rule covers {name}="
             hint = parameters.array_hint(i)

@@ -93,12 +93,6 @@ def _(M: Sparse, s: Array) -> Sparse:
     return sparse_sum(as_sparse(M), as_sparse(_identity_times(s, M)))
 
 
-@as_sparse.register
-def _(A: Shifted) -> Sparse:
-    M, s = terms(A)
-    return plus(as_sparse(M), s)
-
-
 @plus.register
 def _(M: LowRankUpdate, s: Array) -> Any:
     return changed(M, matrix=plus(M.matrix, s))

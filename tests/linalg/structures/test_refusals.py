@@ -144,3 +144,9 @@ def test_batches_and_fields_that_do_not_fit_are_both_named(name, f, first, secon
     with pytest.raises(ValueError, match=f"^{name}: ") as caught:
         f()
     assert str(first) in str(caught.value) and str(second) in str(caught.value)
+
+
+@pytest.mark.parametrize("b", [[1.0, 2.0], linalg.Diagonal(ones(2))])
+def test_a_right_hand_side_that_is_no_array_is_the_one_named(b):
+    with pytest.raises(NoRuleError, match="solve: the argument 'b' must be a dense array"):
+        linalg.solve(linalg.Sparse(ones(2), [0, 1], [0, 1], (2, 2)), b)
