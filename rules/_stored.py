@@ -27,13 +27,7 @@ from rules.core.values.trees import (
     _RecordLayout,
     _RegisteredLayout,
 )
-from rules.linalg.structures.augmented import AugmentedLU
-from rules.linalg.structures.banded import BandedLU
-from rules.linalg.structures.bordered import Bordered
-from rules.linalg.structures.factorized import DenseLU
-from rules.linalg.structures.hermitian import Cholesky, Definite
-from rules.linalg.structures.low_rank import Woodbury
-from rules.linalg.structures.operator_algebra import (
+from rules.linalg.structures.algebra.operators import (
     DenseOperator,
     OperatorProduct,
     OperatorSum,
@@ -44,11 +38,17 @@ from rules.linalg.structures.operator_algebra import (
     scaled_preconditioner,
     sum_matvec,
 )
+from rules.linalg.structures.augmented import AugmentedLU
+from rules.linalg.structures.banded import BandedLU
+from rules.linalg.structures.bordered import Bordered
+from rules.linalg.structures.factorized import DenseLU
+from rules.linalg.structures.fields.sparse_cholesky import SparseCholesky
+from rules.linalg.structures.hermitian import Cholesky, Definite
+from rules.linalg.structures.low_rank import Woodbury
 from rules.linalg.structures.operators import HermitianOperator
 from rules.linalg.structures.reordered import Reordered
 from rules.linalg.structures.shifted_kronecker import Diagonalized
 from rules.linalg.structures.sparse import PaddedSparse
-from rules.linalg.structures.sparse_cholesky import SparseCholesky
 from rules.linalg.structures.sparse_factors import SparseLU
 from rules.translations import UncoveredError
 

@@ -31,24 +31,16 @@ from rules.linalg.products.einstein import einsum
 from rules.linalg.products.matrix_products import cross, kron, matmul, outer, tensordot, vecdot
 from rules.linalg.solves.general import inv, solve
 from rules.linalg.solves.triangular import cho_solve, solve_triangular
-from rules.linalg.structures import (  # noqa: F401
-    arithmetic,
-    augmented,
-    blocks,
-    indexing,
-    low_rank_methods,
-    natives,
-    patterns,
-    shifted_methods,
-)
+from rules.linalg.structures import augmented, low_rank_methods, natives, patterns, shifted_methods  # noqa: F401
 from rules.linalg.structures.actions import expm_multiply
+from rules.linalg.structures.algebra import arithmetic, blocks, indexing  # noqa: F401
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.conversions import factorize, to_dense
 from rules.linalg.structures.diagonal import Diagonal
-from rules.linalg.structures.eigenpairs import eigsh
+from rules.linalg.structures.eigenproblems.eigenpairs import eigsh
 from rules.linalg.structures.estimated_determinants import estimate_logdet
+from rules.linalg.structures.fields.inverse_diagonals import inverse_diagonal
 from rules.linalg.structures.hermitian import Hermitian, PositiveDefinite
-from rules.linalg.structures.inverse_diagonals import inverse_diagonal
 from rules.linalg.structures.kronecker import Kronecker
 from rules.linalg.structures.low_rank import LowRankUpdate
 from rules.linalg.structures.operators import Operator

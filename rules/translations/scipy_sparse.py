@@ -20,7 +20,7 @@ from rules.authoring import (
 from rules.core.dispatch.tables import TABLES
 from rules.linalg.iterative.spectra import rank
 from rules.linalg.structures.conversions import one_like
-from rules.linalg.structures.eigensolvers import entries_of, has_entries
+from rules.linalg.structures.eigenproblems.eigensolvers import entries_of, has_entries
 from rules.linalg.structures.structure import Structure
 from rules.translations import add_translations, uncovered
 

@@ -4,4 +4,7 @@ A structure is a dataclass (`structure.py`). Its file registers kernels for `mat
 and the rest, with the decorators of `methods.py`. Most kernels are written with primitives, and so
 need no rule. `solve` has one pair of rules for all structures, in `solving.py`. `diagonal.py` is
 the simplest example.
+
+`algebra` has sums, products and slices, `eigenproblems` has `eigsh`, and `fields` has the banded
+and sparse Cholesky factors.
 """

@@ -38,6 +38,7 @@ from rules.linalg.functions.exponential import expm
 from rules.linalg.operands import narrowed_as, placed_like
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.structures.action_kernels import Entries, Products, taken_apart
+from rules.linalg.structures.algebra.sparse import as_sparse
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.conversions import constants, floats, is_array, one_like, to_dense
 from rules.linalg.structures.diagonal import Diagonal
@@ -47,7 +48,6 @@ from rules.linalg.structures.methods import in_one_library
 from rules.linalg.structures.operators import with_explicit_operators
 from rules.linalg.structures.solving import watch_product
 from rules.linalg.structures.sparse import Sparse, pattern
-from rules.linalg.structures.sparse_algebra import as_sparse
 from rules.linalg.structures.structure import Structure, batch_of
 
 SMALL = 64

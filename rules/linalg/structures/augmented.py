@@ -32,13 +32,13 @@ from rules.linalg.operands import narrowed_as, placed_like
 from rules.linalg.products.diagonals import matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import solve
+from rules.linalg.structures.algebra.sparse import as_sparse
 from rules.linalg.structures.augmented_factors import AugmentedFactors
 from rules.linalg.structures.augmented_scales import scales
 from rules.linalg.structures.conversions import constants, floats, is_array, one_like
 from rules.linalg.structures.host import per_matrix
 from rules.linalg.structures.methods import in_one_library, no_method
 from rules.linalg.structures.sparse import Sparse, pattern
-from rules.linalg.structures.sparse_algebra import as_sparse
 from rules.linalg.structures.sparse_factors import SparseLU, sparse_lu
 from rules.linalg.structures.structure import Structure, batch_of, changed
 

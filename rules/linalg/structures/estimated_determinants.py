@@ -48,7 +48,7 @@ from rules.linalg.matrices import epsilon
 from rules.linalg.operands import narrowed_as
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.structures.conversions import constants, floats, in_dtype, is_array, one_like
-from rules.linalg.structures.eigensolvers import bare
+from rules.linalg.structures.eigenproblems.eigensolvers import bare
 from rules.linalg.structures.hermitian import Hermitian
 from rules.linalg.structures.methods import adjoint_product, in_one_library, marked
 from rules.linalg.structures.operators import Operator, with_explicit_operators

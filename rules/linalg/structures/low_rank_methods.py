@@ -23,7 +23,8 @@ from rules.linalg.matrices import adjoint, diagonal_of, epsilon, joined
 from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.products.matrix_products import matmul
 from rules.linalg.solves.general import solve
-from rules.linalg.structures.band_algebra import band_sum
+from rules.linalg.structures.algebra.bands import band_sum
+from rules.linalg.structures.algebra.sparse import as_sparse, sparse_sum
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.bordered import (
     arrays_of,
@@ -49,7 +50,6 @@ from rules.linalg.structures.low_rank import LowRankUpdate, Woodbury, parts, pro
 from rules.linalg.structures.methods import in_one_library, marked
 from rules.linalg.structures.scaled_determinants import by_logarithm, scaled_det
 from rules.linalg.structures.sparse import Sparse
-from rules.linalg.structures.sparse_algebra import as_sparse, sparse_sum
 from rules.linalg.structures.structure import changed
 from rules.linalg.structures.triangular import Triangular
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rules.authoring import Array
-from rules.linalg.structures.fronts import by_block, elimination_tree, postorder, reaches
+from rules.linalg.structures.fields.fronts import by_block, elimination_tree, postorder, reaches
 
 
 def inverse_at(L: Any, U: Any, rows: Array, columns: Array) -> Array:

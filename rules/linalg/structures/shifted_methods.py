@@ -14,7 +14,7 @@ from rules.linalg.products.diagonals import matrix_transpose
 from rules.linalg.solves.general import inv, solve
 from rules.linalg.structures.conversions import copied, factorize, is_array, to_dense
 from rules.linalg.structures.diagonal import Diagonal, real_entries
-from rules.linalg.structures.eigensolvers import bare
+from rules.linalg.structures.eigenproblems.eigensolvers import bare
 from rules.linalg.structures.hermitian import (
     Definite,
     Hermitian,

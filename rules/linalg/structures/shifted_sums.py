@@ -6,11 +6,13 @@ from typing import Any
 from rules import base
 from rules._internal import atoms
 from rules.authoring import Array, is_complex
-from rules.linalg.structures.band_algebra import band_sum
+from rules.linalg.structures.algebra.bands import band_sum
+from rules.linalg.structures.algebra.operators import DenseOperator
+from rules.linalg.structures.algebra.sparse import as_sparse, sparse_sum
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.conversions import is_array, to_dense
 from rules.linalg.structures.diagonal import Diagonal
-from rules.linalg.structures.eigensolvers import bare
+from rules.linalg.structures.eigenproblems.eigensolvers import bare
 from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.hermitian import (
     Hermitian,
@@ -18,10 +20,8 @@ from rules.linalg.structures.hermitian import (
 )
 from rules.linalg.structures.kronecker import Kronecker
 from rules.linalg.structures.low_rank import LowRankUpdate
-from rules.linalg.structures.operator_algebra import DenseOperator
 from rules.linalg.structures.shifted import Shifted, dense_sum, terms
 from rules.linalg.structures.sparse import Sparse
-from rules.linalg.structures.sparse_algebra import as_sparse, sparse_sum
 from rules.linalg.structures.structure import changed
 from rules.linalg.structures.triangular import Triangular
 

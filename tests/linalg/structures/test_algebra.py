@@ -39,7 +39,7 @@ from rules.linalg import (
     to_dense,
 )
 from rules.linalg.structures import index_plans
-from rules.linalg.structures.sparse_algebra import as_sparse
+from rules.linalg.structures.algebra.sparse import as_sparse
 from tests.support.libraries import host, to
 from tests.support.samples.table import normal
 from tests.support.structures import COLUMNS, KINDS, ROWS, N

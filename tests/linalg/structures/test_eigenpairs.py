@@ -24,7 +24,7 @@ from rules.linalg import (
 )
 from rules.linalg.iterative.lobpcg import lobpcg
 from rules.linalg.iterative.spectra import checked
-from rules.linalg.structures import arpack, eigensolvers
+from rules.linalg.structures.eigenproblems import arpack, eigensolvers
 from tests.support.libraries import gradient, hessian, host, to
 from tests.support.samples.table import normal
 

@@ -9,7 +9,7 @@ import torch
 import rules
 from rules.linalg import Diagonal, LowRankUpdate, Operator, Sparse, Tridiagonal, eigsh
 from rules.linalg.iterative.spectra import Problem, checked
-from rules.linalg.structures import arpack, eigensolvers
+from rules.linalg.structures.eigenproblems import arpack, eigensolvers
 from tests.support.libraries import host, to
 from tests.support.matrices import cases, matrix
 

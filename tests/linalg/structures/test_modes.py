@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import rules
 from rules.linalg import Diagonal, Operator, Shifted, Sparse, Tridiagonal, eigsh, to_dense
-from rules.linalg.structures import arpack, pencils, spectrum_slicing
+from rules.linalg.structures.eigenproblems import arpack, pencils, spectrum_slicing
 from tests.support.libraries import gradient, hessian, host, to
 from tests.support.matrices import cases, matrix
 

@@ -10,10 +10,12 @@ from rules.linalg.products.diagonals import diagonal
 from rules.linalg.solves.general import inv
 from rules.linalg.structures.banded import BandedLU, Tridiagonal
 from rules.linalg.structures.bordered import Bordered
-from rules.linalg.structures.cholesky_derivatives import logdet_slopes
 from rules.linalg.structures.conversions import in_dtype, is_array
 from rules.linalg.structures.diagonal import Diagonal, real_entries
 from rules.linalg.structures.factorized import DenseLU
+from rules.linalg.structures.fields.cholesky_derivatives import logdet_slopes
+from rules.linalg.structures.fields.sparse_cholesky import SparseCholesky, lower_bands
+from rules.linalg.structures.fields.tridiagonal_pivots import variances
 from rules.linalg.structures.hermitian import Cholesky, Definite
 from rules.linalg.structures.kronecker import Kronecker
 from rules.linalg.structures.low_rank import Woodbury, change_of_inverse
@@ -21,11 +23,9 @@ from rules.linalg.structures.methods import by_factors, for_type
 from rules.linalg.structures.patterns import diagonal_slopes, with_diagonal
 from rules.linalg.structures.shifted_kronecker import Diagonalized
 from rules.linalg.structures.shifted_variances import grid_variances
-from rules.linalg.structures.sparse_cholesky import SparseCholesky, lower_bands
 from rules.linalg.structures.sparse_factors import SparseLU
 from rules.linalg.structures.structure import Structure
 from rules.linalg.structures.triangular import Triangular
-from rules.linalg.structures.tridiagonal_pivots import variances
 
 
 @composite

@@ -10,9 +10,9 @@ import numpy as np
 from rules import base
 from rules._internal import Conversion, NoRuleError, Tangent, conversion_of, describe, lookup
 from rules.authoring import Array, is_zero, unthunk, untraced
+from rules.linalg.structures.algebra.sparse import as_sparse, known_pattern
 from rules.linalg.structures.conversions import is_array, one_like
 from rules.linalg.structures.sparse import PaddedSparse, Sparse, pattern
-from rules.linalg.structures.sparse_algebra import as_sparse, known_pattern
 from rules.linalg.structures.structure import Structure, batch_of, require_batches
 
 

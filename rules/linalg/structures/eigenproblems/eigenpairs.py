@@ -36,16 +36,16 @@ from rules.linalg.factorizations.kept_subspaces import (
 from rules.linalg.iterative.spectra import Problem
 from rules.linalg.operands import narrowed_as
 from rules.linalg.products import matrix_products as products
-from rules.linalg.structures import arpack
 from rules.linalg.structures.conversions import constants, floats, is_array, one_like
-from rules.linalg.structures.eigensolvers import (
+from rules.linalg.structures.eigenproblems import arpack
+from rules.linalg.structures.eigenproblems.eigensolvers import (
     bare,
     has_entries,
 )
-from rules.linalg.structures.eigenspaces import with_derivatives
+from rules.linalg.structures.eigenproblems.eigenspaces import with_derivatives
+from rules.linalg.structures.eigenproblems.reduced_pencil import ReducedPencil
 from rules.linalg.structures.hermitian import Hermitian, PositiveDefinite
 from rules.linalg.structures.operators import with_explicit_operators
-from rules.linalg.structures.reduced_pencil import ReducedPencil
 from rules.linalg.structures.shifted import Shifted
 from rules.linalg.structures.shifted_sums import absorbed
 from rules.linalg.structures.structure import Structure, batch_of, is_size

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rules.authoring import Array
-from rules.linalg.structures import fronts, lapack_bands
-from rules.linalg.structures.cholesky_sweeps import pulled, pushed
-from rules.linalg.structures.fronts import Front
+from rules.linalg.structures import lapack_bands
+from rules.linalg.structures.fields import fronts
+from rules.linalg.structures.fields.cholesky_sweeps import pulled, pushed
+from rules.linalg.structures.fields.fronts import Front
 from rules.linalg.structures.index_plans import planned
 from rules.linalg.structures.superlu import Factors
 

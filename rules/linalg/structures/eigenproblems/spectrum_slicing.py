@@ -14,8 +14,8 @@ import numpy as np
 from rules.authoring import Array
 from rules.linalg.gaps import EQUAL_WITHIN
 from rules.linalg.iterative.spectra import ends, random_block
-from rules.linalg.structures.arpack import dominant_vectors
-from rules.linalg.structures.pencils import EPS, SparsePencil, Symmetric
+from rules.linalg.structures.eigenproblems.arpack import dominant_vectors
+from rules.linalg.structures.eigenproblems.pencils import EPS, SparsePencil, Symmetric
 
 RESTARTS = 10
 """More of ARPACK's restarts would cost more than the search for a better shift."""

@@ -13,7 +13,21 @@ import numpy as np
 from rules import base
 from rules.authoring import Array, is_complex, untraced
 from rules.linalg.products.matrix_products import matmul
-from rules.linalg.structures.band_algebra import Band, as_banded, band_product, band_sum, widths
+from rules.linalg.structures.algebra.bands import Band, as_banded, band_product, band_sum, widths
+from rules.linalg.structures.algebra.operators import (
+    DenseOperator,
+    dense_operator,
+    operator_product,
+    operator_sum,
+    scaled_operator,
+)
+from rules.linalg.structures.algebra.sparse import (
+    as_sparse,
+    scaled_lines,
+    sparse_product,
+    sparse_sum,
+    with_values,
+)
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.conversions import is_array, to_dense
 from rules.linalg.structures.diagonal import Diagonal
@@ -29,24 +43,10 @@ from rules.linalg.structures.kronecker import Kronecker, has_hermitian_factor
 from rules.linalg.structures.low_rank import LowRankUpdate, parts
 from rules.linalg.structures.low_rank_methods import side_by_side
 from rules.linalg.structures.methods import adjoint_product
-from rules.linalg.structures.operator_algebra import (
-    DenseOperator,
-    dense_operator,
-    operator_product,
-    operator_sum,
-    scaled_operator,
-)
 from rules.linalg.structures.operators import HermitianOperator, Operator
 from rules.linalg.structures.shifted import Shifted, terms
 from rules.linalg.structures.shifted_sums import absorbed
 from rules.linalg.structures.sparse import Sparse
-from rules.linalg.structures.sparse_algebra import (
-    as_sparse,
-    scaled_lines,
-    sparse_product,
-    sparse_sum,
-    with_values,
-)
 from rules.linalg.structures.structure import changed
 from rules.linalg.structures.triangular import Triangular
 

@@ -39,10 +39,10 @@ from rules.linalg.iterative.spectra import (
 from rules.linalg.matrices import adjoint, epsilon, hermitian_part, largest_entry
 from rules.linalg.products import matrix_products as products
 from rules.linalg.products.diagonals import diagonal
-from rules.linalg.structures.arpack import arpack
 from rules.linalg.structures.banded import Banded, Tridiagonal, diagonals, places_of
 from rules.linalg.structures.conversions import is_array, to_dense
 from rules.linalg.structures.diagonal import Diagonal
+from rules.linalg.structures.eigenproblems.arpack import arpack
 from rules.linalg.structures.factorized import Factorized
 from rules.linalg.structures.hermitian import Hermitian
 from rules.linalg.structures.host import per_matrix

@@ -12,8 +12,14 @@ from rules import base
 from rules.authoring import Array, conj, namespace, promote, untraced
 from rules.linalg.products.diagonals import matrix_transpose
 from rules.linalg.products.matrix_products import matmul
-from rules.linalg.structures.algebra import is_sparse, undeclared, unfactorized
-from rules.linalg.structures.band_algebra import Band
+from rules.linalg.structures.algebra.bands import Band
+from rules.linalg.structures.algebra.narrowest import is_sparse, undeclared, unfactorized
+from rules.linalg.structures.algebra.operators import (
+    DenseOperator,
+    dense_operator,
+    operator_product,
+)
+from rules.linalg.structures.algebra.sparse import as_sparse, known_pattern
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.conversions import floats, is_array, one_like, to_dense
 from rules.linalg.structures.diagonal import Diagonal
@@ -23,10 +29,8 @@ from rules.linalg.structures.index_plans import Plan, planned
 from rules.linalg.structures.kronecker import Kronecker
 from rules.linalg.structures.low_rank import LowRankUpdate, parts
 from rules.linalg.structures.methods import no_method
-from rules.linalg.structures.operator_algebra import DenseOperator, dense_operator, operator_product
 from rules.linalg.structures.shifted import Shifted, terms
 from rules.linalg.structures.sparse import PaddedSparse, Sparse, pattern, summed_at
-from rules.linalg.structures.sparse_algebra import as_sparse, known_pattern
 from rules.linalg.structures.structure import changed
 from rules.linalg.structures.triangular import Triangular
 

@@ -26,8 +26,8 @@ from rules.authoring import (
     primitive,
     widened,
 )
+from rules.linalg.structures.fields.host_cholesky import BandedFactor, SparseFactor
 from rules.linalg.structures.host import per_matrix
-from rules.linalg.structures.host_cholesky import BandedFactor, SparseFactor
 from rules.linalg.structures.sparse_factors import with_factors
 from rules.linalg.systems import zero_where_tangent_is
 

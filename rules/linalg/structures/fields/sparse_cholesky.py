@@ -14,16 +14,16 @@ from rules.linalg.determinants.log_determinants import slogdet
 from rules.linalg.factorizations.elimination import cholesky
 from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.structures.banded import Banded, Tridiagonal, diagonals, from_diagonals
-from rules.linalg.structures.cholesky_derivatives import derivative
 from rules.linalg.structures.diagonal import Diagonal, real_entries
+from rules.linalg.structures.fields.cholesky_derivatives import derivative
+from rules.linalg.structures.fields.host_cholesky import SparseFactor
+from rules.linalg.structures.fields.tridiagonal_pivots import pivots
 from rules.linalg.structures.hermitian import hermitian_form
-from rules.linalg.structures.host_cholesky import SparseFactor
 from rules.linalg.structures.methods import conjugated, for_type, no_method, product, solver
 from rules.linalg.structures.scaled_determinants import scaled_det
 from rules.linalg.structures.sparse import Sparse
 from rules.linalg.structures.sparse_factors import SparseLU, with_factors
 from rules.linalg.structures.structure import Shape, Structure, changed
-from rules.linalg.structures.tridiagonal_pivots import pivots
 
 
 def lower_bands(A: Tridiagonal | Banded) -> Array:

@@ -20,7 +20,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from rules.authoring import Array
-from rules.linalg.structures.fronts import Front
+from rules.linalg.structures.fields.fronts import Front
 
 
 class ByFronts(Protocol):

@@ -12,13 +12,18 @@ from rules.authoring import Array, converted, namespace, real_dtype, require, un
 from rules.linalg.gaps import EQUAL_WITHIN
 from rules.linalg.iterative.spectra import Eigenpairs, Problem, joined_ties
 from rules.linalg.matrices import epsilon
-from rules.linalg.structures import eigensolvers
-from rules.linalg.structures.arpack import arpack, by_lanczos
 from rules.linalg.structures.conversions import is_array
-from rules.linalg.structures.eigensolvers import bare, dense_form, entries_of, host_matrix
+from rules.linalg.structures.eigenproblems import eigensolvers
+from rules.linalg.structures.eigenproblems.arpack import arpack, by_lanczos
+from rules.linalg.structures.eigenproblems.eigensolvers import (
+    bare,
+    dense_form,
+    entries_of,
+    host_matrix,
+)
+from rules.linalg.structures.eigenproblems.pencils import EPS, SparsePencil
+from rules.linalg.structures.eigenproblems.spectrum_slicing import Search
 from rules.linalg.structures.host import per_matrix
-from rules.linalg.structures.pencils import EPS, SparsePencil
-from rules.linalg.structures.spectrum_slicing import Search
 
 LOW = ("SA", "SM")
 FEWEST_PRODUCTS = 300

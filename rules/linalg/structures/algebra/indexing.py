@@ -14,9 +14,9 @@ from rules._internal import NoRuleError, describe, is_floating, map_leaves, rout
 from rules.authoring import Array, namespace, require, untraced
 from rules.base.manipulation.selections import ALL, axes_consumed, entry_of, is_mask, parse
 from rules.linalg.products.diagonals import matrix_transpose
+from rules.linalg.structures.algebra.submatrices import dense_submatrix, entries, members, submatrix
 from rules.linalg.structures.conversions import floats, is_array
 from rules.linalg.structures.structure import Structure
-from rules.linalg.structures.submatrices import dense_submatrix, entries, members, submatrix
 
 
 def _entry(name: str, given: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The kernels of `+ - * / @` for structures. They check the operands for `algebra.py`."""
+"""The kernels of `+ - * / @` for structures. They check the operands for `narrowest.py`."""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from rules import base
 from rules._internal import conversion_of, describe, is_floating
 from rules.authoring import like, untraced
 from rules.linalg.products.matrix_products import matmul
-from rules.linalg.structures.algebra import added, multiplied, scaled
+from rules.linalg.structures.algebra.narrowest import added, multiplied, scaled
 from rules.linalg.structures.banded import Banded, Tridiagonal
 from rules.linalg.structures.conversions import is_array, one_like
 from rules.linalg.structures.diagonal import Diagonal

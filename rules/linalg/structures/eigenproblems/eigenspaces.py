@@ -50,18 +50,18 @@ from rules.linalg.iterative.spectra import Problem
 from rules.linalg.matrices import adjoint, diagonal_of, epsilon, hermitian_part
 from rules.linalg.products import matrix_products as products
 from rules.linalg.structures.conversions import constants
-from rules.linalg.structures.eigensolvers import (
+from rules.linalg.structures.eigenproblems.eigensolvers import (
     eigenpairs,
     finished,
     shifted_solve,
 )
-from rules.linalg.structures.hermitian import Hermitian
-from rules.linalg.structures.low_rank import LowRankUpdate
-from rules.linalg.structures.shift_invert import (
+from rules.linalg.structures.eigenproblems.shift_invert import (
     eigenpairs_by_factors,
     solve_by_factors,
     takes_factors,
 )
+from rules.linalg.structures.hermitian import Hermitian
+from rules.linalg.structures.low_rank import LowRankUpdate
 from rules.linalg.structures.solving import watch_product
 
 

@@ -1,0 +1,1 @@
+"""Sums, products, slices and blocks of structures."""

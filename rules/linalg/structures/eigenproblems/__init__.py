@@ -1,0 +1,1 @@
+"""`eigsh`: its arguments, its methods and its derivatives."""

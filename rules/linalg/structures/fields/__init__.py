@@ -1,0 +1,1 @@
+"""Banded and sparse Cholesky factors and variances, as Gaussian fields need them."""
