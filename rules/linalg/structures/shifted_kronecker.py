@@ -131,7 +131,7 @@ def diagonalized(A: Shifted, definite: bool = False) -> Diagonalized:
     sources = [*map(_source, factors)]
     shift, *fixed = constants(shift, *sources)
     one = real_part(widened(one_like(*fixed, shift)))
-    xp, values, matrices, flags = namespace(one), [], {}, []
+    xp, values, matrices, flags = namespace(one), [], dict[Any, Any](), []
     vectors: list[Array | None] = []
     for k, (factor, M) in enumerate(zip(factors, fixed)):
         if isinstance(factor, Diagonal):
