@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from rules import base
-from rules._internal import describe
+from rules._internal import describe, is_framework_array
 from rules.authoring import Array, eye_like, floating, is_complex, kind, like, real_part, untraced
 from rules.linalg.products.diagonals import diagonal, matrix_transpose
 from rules.linalg.products.matrix_products import matmul
@@ -34,6 +36,8 @@ class Shifted(Structure):
         shape, shift = matrix_shape(self, "matrix"), untraced(self.shift)
         if not (is_array(shift) or isinstance(shift, (int, float, complex))):
             raise TypeError(f"Shifted: shift must be a number or an array, not a {describe(shift)}")
+        if isinstance(shift, np.generic) and is_framework_array(one_like(self.matrix)):
+            shift = vars(self)["shift"] = shift.item()  # As torch's own operators read it.
         if kind(shift) in "bi":
             vars(self)["shift"] = shift * 1.0 if not is_array(shift) else _as_float(self, shift)
         elif kind(shift) == "c" and not is_array(shift):
@@ -53,7 +57,8 @@ def _as_float(A: Shifted, shift: Array) -> Array:
 
 def terms(A: Shifted, *beside: Any) -> tuple[Any, Array]:
     """The matrix, and the shift as an array of the same library."""
-    M, shift, *_ = in_one_library(A.matrix, A.shift, *beside)
+    shift = np.asarray(A.shift) if isinstance(A.shift, np.generic) else A.shift
+    M, shift, *_ = in_one_library(A.matrix, shift, *beside)
     if is_array(untraced(shift)):
         return M, shift
     return M, base.multiply(shift, real_part(one_like(M, *beside))[None])[0]

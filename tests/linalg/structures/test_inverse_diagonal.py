@@ -84,7 +84,8 @@ def test_a_singular_member_spares_the_batch(library, name):
     kind, F = KINDS[name], jax if library == "jax" else torch.func
     xs = [np.stack([x[0].real, 0 * x[0].real]) for x in kind.fields]
     expected = np.linalg.inv(kind.dense(*[x[0] for x in xs])).diagonal()
-    run = F.vmap(lambda *xs: F.jvp(lambda *xs: inverse_diagonal(kind.build(*xs)), xs, xs))
+    dots = tuple(to(library, x[0], "float32") for x in xs)  # A tangent of zeros may give 0.
+    run = F.vmap(lambda *xs: F.jvp(lambda *xs: inverse_diagonal(kind.build(*xs)), xs, dots))
     results = (jax.jit(run) if library == "jax" else run)(*[to(library, x, "float32") for x in xs])
     for got, y in zip(map(host, results), (expected, -expected)):
         assert got.dtype == np.float32 and np.isnan(got[1]).all()

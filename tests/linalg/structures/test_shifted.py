@@ -274,3 +274,14 @@ def test_an_update_of_a_singular_padded_matrix():
     A = LowRankUpdate(BCOO.fromdense(to("jax", M), nse=9), to("jax", U))
     assert_allclose(host(solve(A, to("jax", b))), np.linalg.solve(M + 1, b), atol=1e-12)
     assert_allclose(host(logdet(A)), np.log(9))
+
+
+@pytest.mark.parametrize("shift", [np.float64(2), np.float32(2), np.int64(2)], ids=repr)
+def test_a_numpy_scalar_shifts_a_tensor(shift):
+    A = torch.eye(2, requires_grad=True)
+    for M in A, Diagonal(A.diagonal()), Kronecker(A, A):
+        S, ones = Shifted(M, shift), torch.ones(M.shape[-1])
+        for found in S @ ones, 9 * linalg.solve(S, ones), linalg.to_dense(S).sum(0):
+            torch.testing.assert_close(found, 3 * ones)
+    found = Shifted(Diagonal(np.ones(2)), shift) @ A[0]
+    assert found.tolist() == [3, 0]
