@@ -87,7 +87,8 @@ def on_structure(A, b):
 
 def structure(name):
     A = KINDS[name].build(*[x[0].real for x in KINDS[name].fields])
-    return map_leaves(torch.tensor, A, lambda x: isinstance(x, np.ndarray)), torch.ones(6).double()
+    A = map_leaves(torch.tensor, A, lambda x: isinstance(x, (np.ndarray, np.floating)))
+    return A, torch.ones(6).double()
 
 
 def by_users(x):
