@@ -11,9 +11,11 @@ from rules.core.calls.call import Call, Flags
 from rules.core.dispatch.tables import NoRuleError, Table
 from rules.core.frameworks.adapters import register_adapter
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
+from rules.core.frameworks.mirrors import mirror
 from rules.core.host.eager import EagerRun
 from rules.core.primitives.dynamo import hide_from_dynamo
 from rules.core.primitives.wrapping import wrap
+from rules.core.tracing.mirrored_functions import mirrored_function
 from rules.core.values import masks
 from rules.core.values.arguments import PRIMITIVES
 from rules.core.values.nesting import replace

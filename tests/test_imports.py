@@ -38,6 +38,8 @@ for rule_set in "rules.special", "rules.fft":
 in_order("rules.implicit", "", *TOOLS, "rules.base", "rules.linalg")
 for name in "torch", "jax":
     in_order(f"adapters.{name}", "", "rules.adapting", f"rules.backends.{name}")
+for name in "numpy", "scipy":
+    in_order(f"adapters.{name}", "", "rules.adapting", "rules.translations")
 ALLOWED["adapters.torch"] += ("rules.linalg",)  # For the classes in saved graphs.
 ALLOWED["adapters.torch.overriding"] = (*ALLOWED["adapters.torch"], "rules.translations")
 ALLOWED["adapters.jax.mirrors"] = (*ALLOWED["adapters.jax"], "rules.translations")

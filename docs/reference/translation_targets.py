@@ -30,7 +30,7 @@ def library_tables() -> list[tables.Table]:
     for library in tables._TRANSLATIONS:
         importlib.import_module(library)
     tables.load_translations()
-    return [table for f, table in tables.TABLES.items() if not tables.is_ours(f)]
+    return [t for f, t in tables.TABLES.items() if f is t.function and not tables.is_ours(f)]
 
 
 def _loaded(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
