@@ -20,6 +20,7 @@ from rules.core.shorthands.constants import ignore_derivatives, non_differentiab
 from rules.core.shorthands.linear_rules import linear_rule
 from rules.core.shorthands.scalar_rules import scalar_rule
 from rules.core.tracing.gradients import grad, hessian, jacobian, value_and_grad
+from rules.core.tracing.jacobian_products import jvp, vjp
 from rules.core.values.masks import masked
 from rules.core.values.spaces import ProjectTo, Space, tangent_space, zero_tangent
 from rules.core.values.tangents import (
@@ -63,6 +64,7 @@ __all__ = [
     "hessian",
     "ignore_derivatives",
     "jacobian",
+    "jvp",
     "linalg",
     "linear_rule",
     "masked",
@@ -83,6 +85,7 @@ __all__ = [
     "testing",
     "unthunk",
     "value_and_grad",
+    "vjp",
     "wrap",
     "zero_tangent",
 ]

@@ -10,7 +10,13 @@ from typing import Any
 
 from rules.core.dispatch.helpers import is_ours
 from rules.core.primitives.wrapping import _wrap_named
-from rules.core.tracing.gradients import _grad, _jacobian, _value_and_grad
+from rules.core.tracing.gradients import (
+    _grad,
+    _grad_with_aux,
+    _jacobian,
+    _value_and_grad,
+    _value_and_grad_with_aux,
+)
 from rules.core.values.spaces import (
     _Declared,
     _Discrete,
@@ -55,6 +61,7 @@ from rules.translations import UncoveredError
 PARTS: dict[str, list[Any]] = {
     "rules": [
         *(_wrap_named, _grad, _jacobian, _value_and_grad, _register_space),
+        *(_grad_with_aux, _value_and_grad_with_aux),
         *(MissingTangent, NestingError, UncoveredError),
         *(_Declared, _Discrete, _NumberSpace, _StructureSpace),
         *(Layout, _MappingLayout, _ModuleLayout, _RecordLayout, _RegisteredLayout),

@@ -10,7 +10,7 @@ from rules.backends.arrays import Array, F
 from rules.core.calls.call import Call, Flags
 from rules.core.dispatch.tables import NoRuleError, Table
 from rules.core.frameworks.adapters import register_adapter
-from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
+from rules.core.frameworks.configs import Arrays, Flat, RuleConfig, WithAux
 from rules.core.frameworks.mirrors import mirror
 from rules.core.host.eager import EagerRun
 from rules.core.primitives.dynamo import hide_from_dynamo

@@ -20,7 +20,7 @@ PUBLIC = """
     scalar_rule linear_rule non_differentiable
     Tangent zero_tangent opt_out not_implemented ignore_derivatives debug masked
     RuleConfig rrule_via_ad frule_via_ad fixed_point root register_adapter
-    grad value_and_grad jacobian hessian wrap register_container tangent_space Space
+    grad value_and_grad jacobian hessian vjp jvp wrap register_container tangent_space Space
     adapting authoring base fft linalg special testing
 """
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax
 
 from adapters.jax.kernels import coerce, is_traced, without_consts
-from rules.adapting import Array, Arrays, Flat, RuleConfig, conj, replace
+from rules.adapting import Array, Arrays, Flat, RuleConfig, WithAux, conj, replace
 from rules.backends.jax.private import eval_jaxpr
 
 
@@ -13,9 +13,16 @@ class JaxConfig(RuleConfig):
     """The `RuleConfig` that differentiates with JAX, for `rrule_via_ad` and `frule_via_ad`."""
 
     def vjp(self, f: Flat, arrays: Arrays) -> tuple[Arrays, Flat]:
-        outputs, pull = jax.vjp(lambda *xs: list(f(xs)), *arrays)
-        # JAX's cotangent is the conjugate of ours.
-        return coerce(outputs), lambda vs: [conj(x) for x in coerce(pull([conj(v) for v in vs]))]
+        return self.vjp_with_aux(lambda xs: (f(xs), []), arrays)[:2]
+
+    def vjp_with_aux(self, f: WithAux, arrays: Arrays) -> tuple[Arrays, Flat, Arrays]:
+        outputs, pull, aux = jax.vjp(lambda *xs: (*map(list, f(xs)),), *arrays, has_aux=True)
+
+        def pullback(cotangents: Arrays) -> Arrays:
+            # JAX's cotangent is the conjugate of ours.
+            return [conj(x) for x in coerce(pull([conj(v) for v in cotangents]))]
+
+        return coerce(outputs), pullback, aux
 
     def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
         outputs, dots = jax.jvp(lambda *xs: list(f(xs)), list(arrays), list(tangents))

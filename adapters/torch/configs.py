@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 from adapters.torch.closure_conversion import Snapshots, closed
 from adapters.torch.foreign import guarded_kernel
 from adapters.torch.overriding.mode import with_current_override
-from rules.adapting import Arrays, Flat, RuleConfig
+from rules.adapting import Arrays, Flat, RuleConfig, WithAux
 from rules.backends.torch import private
 
 _EXITS = {"item", "tolist", "numpy", "__array__", "__float__", "__complex__", "__dlpack__"}
@@ -33,21 +33,25 @@ class TorchConfig(RuleConfig):
     """The `RuleConfig` that differentiates with torch, for `rrule_via_ad` and `frule_via_ad`."""
 
     def vjp(self, f: Flat, arrays: Arrays) -> tuple[Arrays, Flat]:
+        return self.vjp_with_aux(lambda xs: (f(xs), []), arrays)[:2]
+
+    def vjp_with_aux(self, f: WithAux, arrays: Arrays) -> tuple[Arrays, Flat, Arrays]:
         count, snapshots = 0, Snapshots()
 
-        def padded(*xs: torch.Tensor) -> list[torch.Tensor]:
+        def padded(*xs: torch.Tensor) -> tuple[Arrays, Arrays]:
             nonlocal count
             with snapshots:
-                count = len(ys := f(xs))
-            return list(ys) or [xs[0]]  # torch refuses a function with no output.
+                ys, aux = f(xs)
+            count = len(ys)
+            return list(ys) or [xs[0]], list(aux)  # torch refuses a function with no output.
 
         def pullback(cotangents: Arrays) -> Arrays:
             snapshots.require_unchanged()
             return pull(list(cotangents))
 
         with private.without_saved_tensor_hooks():
-            outputs, pull = torch.func.vjp(padded, *arrays)
-        return outputs[:count], pullback
+            outputs, pull, aux = torch.func.vjp(padded, *arrays, has_aux=True)
+        return outputs[:count], pullback, aux
 
     def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
         if private.in_plain_forward_ad():

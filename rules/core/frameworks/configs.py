@@ -17,6 +17,7 @@ from rules.core.values.trees import ArrayFree, atoms, flatten, rebuild
 
 Arrays = Sequence[Array]
 Flat = Callable[[Arrays], Arrays]
+WithAux = Callable[[Arrays], tuple[Arrays, Arrays]]
 
 
 class RuleConfig(ArrayFree):
@@ -29,6 +30,25 @@ class RuleConfig(ArrayFree):
     def vjp(self, f: Flat, arrays: Arrays) -> tuple[Arrays, Flat]:
         """`f(arrays)`, and the function from cotangents of those to cotangents of `arrays`."""
         raise NotImplementedError(f"{type(self).__name__} has no reverse mode")
+
+    def vjp_with_aux(self, f: WithAux, arrays: Arrays) -> tuple[Arrays, Flat, Arrays]:
+        """As `vjp`, where `f` returns a second list of arrays, which get no cotangents."""
+        aux: list[Array] = []
+        places: list[int] = []
+
+        def joined(arrays: Arrays) -> Arrays:
+            ys, aux[:] = f(arrays)
+            places[:] = [i for i, x in enumerate(aux) if self.follows(x)]
+            return [*[aux[i] for i in places], *ys]
+
+        outputs, pull = self.vjp(joined, arrays)
+        extras, ys = outputs[: len(places)], outputs[len(places) :]
+        zeros = [*map(self.no_cotangent, extras)]
+        return ys, lambda bars: pull([*zeros, *bars]), replace(aux, places, extras)
+
+    def no_cotangent(self, y: Array) -> Any:
+        """What the pullback of `vjp` takes for a result that is not used."""
+        return namespace(y).zeros_like(y)
 
     def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
         """`f(arrays)`, and their tangents."""

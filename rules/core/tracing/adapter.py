@@ -204,6 +204,9 @@ class _Config(RuleConfig):
 
         return [*map(_own, ys)], pull
 
+    def no_cotangent(self, y: Any) -> None:
+        return None
+
     def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
         trace = ForwardTrace()
         ys, dots = trace.run(f, [*map(_kept, arrays)], tangents)
