@@ -13,6 +13,7 @@ from rules.special.incomplete_beta import betainc
 from rules.special.incomplete_gamma import gammainc, gammaincc
 from rules.special.lambert import lambertw
 from rules.special.log_sums import logsumexp
+from rules.special.log_tails import log_betainc, log_betaincc, log_gammainc, log_gammaincc
 from rules.special.logistic import expit, log_expit, logit, softplus
 from rules.special.modified_bessel import iv, ive, kv, kve, log_iv, log_kv
 from rules.special.normalizers import log_softmax, softmax
@@ -47,7 +48,11 @@ __all__ = [
     "kv",
     "kve",
     "lambertw",
+    "log_betainc",
+    "log_betaincc",
     "log_expit",
+    "log_gammainc",
+    "log_gammaincc",
     "log_iv",
     "log_kv",
     "log_ndtr",

@@ -78,7 +78,13 @@ def _integral(
 def _density_in_x(
     f: Array, a: Array, b: Array, x: Array, y: Array, c: Array, *, m: int, n: int
 ) -> Array:
-    """Leibniz's rule, on the density times (a - 1) / x - (b - 1) / y."""
+    return _by_leibniz(f, a, b, x, y, m, n, lambda m, n: _density(a, b, x, y, c, m=m, n=n))
+
+
+def _by_leibniz(
+    f: Array, a: Array, b: Array, x: Array, y: Array, m: int, n: int, density: kernels.Jet
+) -> Array:
+    """The slope in x of f = density(m, n), from the density times (a - 1) / x - (b - 1) / y."""
     xp, is_mixed = namespace(f), m + n > 0
 
     def side(a: Array, b: Array, x: Array, lower: Numeric) -> Array:
@@ -90,8 +96,8 @@ def _density_in_x(
             strong_quotient(strong_product(a - 1, f) + lower, x),
         )
 
-    left = side(a, b, x, m and m * _density(a, b, x, y, c, m=m - 1, n=n))
-    return left - side(b, a, y, n and n * _density(a, b, x, y, c, m=m, n=n - 1))
+    left = side(a, b, x, m and m * density(m - 1, n))
+    return left - side(b, a, y, n and n * density(m, n - 1))
 
 
 @elementwise(

@@ -101,8 +101,11 @@ def _scaled_factorial(a: Array) -> Array:
     )
 
 
-def _root_of_envelope(a: Array, b: Array, x: Array, gap: Array) -> Array:
-    """√E, which stays in range where E / x does. The large terms of Stirling's series cancel."""
+def _root_of_envelope(a: Array, b: Array, x: Array, gap: Array) -> tuple[Array, Array]:
+    """√E, which stays in range where E / x does, as an exponent and a factor.
+
+    The large terms of Stirling's series cancel.
+    """
     xp = namespace(a)
 
     def deviance(x: Array, a: Array, b: Array, gap: Array) -> Array:
@@ -111,7 +114,7 @@ def _root_of_envelope(a: Array, b: Array, x: Array, gap: Array) -> Array:
 
     of_sum, of_a, of_b = routines.each(_scaled_factorial, [a + b, a, b])
     exponent = sum(routines.each(deviance, (x, 1 - x), (a, b), (b, a), (gap, -gap)))
-    return xp.exp(-exponent / 2) * xp.sqrt(of_sum / of_a / of_b)
+    return -exponent / 2, xp.sqrt(of_sum / of_a / of_b)
 
 
 def _scores(a: Array, b: Array, x: Array, gap: Array) -> tuple[Array, ...]:
@@ -152,7 +155,7 @@ def log_normalizer(a: Array, b: Array) -> Array:
 def _by_series(
     a: Array, b: Array, x: Array, root: Array, scores: Sequence[Array], order: int
 ) -> tuple[Jet, Array]:
-    """I = x^a (1 + S) / (a B(a, b)), where S sums (1 - b)ₖ x^k a / (k! (a + k)). Also 1 - I."""
+    """I = x^a (1 + S) / (a B(a, b)), where S sums (1 - b)ₖ x^k a / (k! (a + k)). Also S."""
     xp = namespace(a)
     orders = [(i, j) for i in range(order + 1) for j in range(order + 1 - i)]
 
@@ -181,12 +184,14 @@ def _by_series(
     def lower(m: int, n: int) -> Array:
         return root * _leibniz(share, smooth, m, n) * factor
 
-    if order:
-        return lower, zero
-    return lower, routines.either(
-        a < 0.5,
-        lambda: -xp.expm1(_log_leading_term(a, b, x) + xp.log1p(S[0, 0])),
-        lambda: 1 - lower(0, 0),
+    return lower, S[0, 0]
+
+
+def _complement(a: Array, b: Array, x: Array, S: Array, lower: Array) -> Array:
+    """1 - I, given the series and I."""
+    xp = namespace(a)
+    return routines.either(
+        a < 0.5, lambda: -xp.expm1(_log_leading_term(a, b, x) + xp.log1p(S)), lambda: 1 - lower
     )
 
 
@@ -236,12 +241,14 @@ def _by_quadrature(
 
 
 def _from_nearer_end(a: Array, b: Array, x: Array, y: Array, c: Numeric) -> tuple[Array, ...]:
-    """Whether the ends were swapped; a, b and x ≤ 1/2; x (a + b) - a; and c √E."""
+    """Whether the ends were swapped; a, b and x ≤ 1/2; x (a + b) - a; c √E; and log E."""
     xp, swapped = namespace(a), x > y
     a, b, x = xp.where(swapped, b, a), xp.where(swapped, a, b), xp.minimum(x, y)
     gap = b * x - a * (1 - x)
     vanishes = (x == 0) | (a == math.inf) | (b == math.inf)
-    return swapped, a, b, x, gap, xp.where(vanishes, 0, c * _root_of_envelope(a, b, x, gap))
+    exponent, factor = _root_of_envelope(a, b, x, gap)
+    root = xp.where(vanishes, 0, c * (xp.exp(exponent) * factor))
+    return swapped, a, b, x, gap, root, 2 * (exponent + xp.log(factor))
 
 
 def _in_domain(value: Array, a: Array, b: Array, x: Array) -> Array:
@@ -251,17 +258,26 @@ def _in_domain(value: Array, a: Array, b: Array, x: Array) -> Array:
     return xp.where((a >= 0) & (b >= 0) & (x >= 0) & has_limit, value, math.nan)
 
 
-def _density(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) -> Array:
-    xp = namespace(a)
-    swapped, a, b, x, gap, root = _from_nearer_end(a, b, x, y, c)
-    y = 1 - x
+def _weight(swapped: Array, a: Array, b: Array, x: Array, gap: Array, m: int, n: int) -> Array:
+    """The density's derivative, over E / (x y)."""
     moments = _exponential(a, b, _scores(a, b, x, gap) if m + n else ())
     weight = functools.partial(_leibniz, functools.partial(_harmonic, a, b), moments)
-    w = weight(m, n) if m == n else xp.where(swapped, weight(n, m), weight(m, n))
+    return weight(m, n) if m == n else namespace(a).where(swapped, weight(n, m), weight(m, n))
+
+
+def _from_weight(
+    w: Array, a: Array, b: Array, x: Array, root: Array, c: Numeric, order: int
+) -> Array:
+    xp, y = namespace(a), 1 - x
     inside = xp.where(xp.abs(w) > 1, (root / (x * y)) * (root * w), (root / (x * y)) * root * w)
-    at_end = math.nan if m + n else xp.where(a == 1, b * c * c, math.inf)
-    value = xp.where((x == 0) & (a <= 1), at_end, xp.where(root == 0, 0, inside))
-    return _in_domain(value, a, b, x)
+    at_end = math.nan if order else xp.where(a == 1, b * c * c, math.inf)
+    return xp.where((x == 0) & (a <= 1), at_end, xp.where(root == 0, 0, inside))
+
+
+def _density(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) -> Array:
+    swapped, a, b, x, gap, root, _ = _from_nearer_end(a, b, x, y, c)
+    w = _weight(swapped, a, b, x, gap, m, n)
+    return _in_domain(_from_weight(w, a, b, x, root, c, m + n), a, b, x)
 
 
 def density(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) -> Array:
@@ -271,14 +287,15 @@ def density(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) ->
 
 def _integral(a: Array, b: Array, x: Array, y: Array, c: Array, m: int, n: int) -> Array:
     xp = namespace(a)
-    swapped, a, b, x, gap, root = _from_nearer_end(a, b, x, y, c)
+    swapped, a, b, x, gap, root, _ = _from_nearer_end(a, b, x, y, c)
     scores = _scores(a, b, x, gap) if m + n else ()
 
     def near() -> Array:
-        lower, upper = _by_series(a, b, x, root, scores, m + n)
+        lower, S = _by_series(a, b, x, root, scores, m + n)
         if m + n:
             return xp.where(swapped, -lower(n, m), lower(m, n))
-        value = xp.where(swapped, upper, lower(0, 0))
+        value = lower(0, 0)
+        value = xp.where(swapped, _complement(a, b, x, S, value), value)
         return xp.where(value > 1, 1, value)
 
     def far() -> Array:

@@ -43,10 +43,13 @@ def _lower(a: Array, x: Array, *, n: int) -> Array:
     return _run(kernels.integral, a, x, n=n, upper=False)
 
 
-def _density_in_x(y: Array, a: Array, x: Array, *, n: int) -> Array:
-    """Leibniz's rule, on the density times (a - 1) / x - 1."""
+def _density_in_x(
+    y: Array, a: Array, x: Array, *, n: int, density: Callable[..., Array] | None = None
+) -> Array:
+    """Leibniz's rule, on the density times (a - 1) / x - 1. `density` may be a multiple of it."""
+    density = density or _density
     xp, numerator = namespace(a, x), strong_product(a - 1, y)
-    slope = strong_quotient(numerator + n * _density(a, x, n=n - 1) if n else numerator, x) - y
+    slope = strong_quotient(numerator + n * density(a, x, n=n - 1) if n else numerator, x) - y
     # At 0 the quotient is 0 / 0, whose limit is that of x^(a-2) logⁿ x.
     slope = xp.where((x == 0) & (a > 1) & (a <= 2), (-1) ** n * math.inf, slope)
     return slope if n else xp.where((x == 0) & (a == 2), 1, slope)

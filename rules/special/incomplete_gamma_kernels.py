@@ -138,9 +138,12 @@ def density(a: Array, x: Array, n: int) -> Array:
     return fused_up_to_slopes(_density, n)(a, x, n=n)
 
 
-def _by_series(a: Array, x: Array, n: int, upper: bool) -> Array:
-    """P = x^a (1 + S) / Γ(1 + a), where S sums (-x)^k a / (k! (a + k)) over k ≥ 1."""
-    xp, powers = namespace(a), range(1, 12 if is_single(a) else 20)
+def _series(a: Array, x: Array, n: int) -> tuple[Array, Array]:
+    """P = x^a (1 + S) / Γ(1 + a), where S sums (-x)^k a / (k! (a + k)) over k ≥ 1.
+
+    Returns S, and the n-th derivative of P over x^a / Γ(1 + a).
+    """
+    powers = range(1, 12 if is_single(a) else 20)
 
     def derivative_of_sum(j: int) -> Array:
         c = [(-1) ** (k + j + 1) * math.factorial(j) / math.factorial(k) for k in powers]
@@ -150,6 +153,11 @@ def _by_series(a: Array, x: Array, n: int, upper: bool) -> Array:
     total = bell[n] * (1 + rest)
     for j in range(1, n + 1):
         total = total + math.comb(n, j) * bell[n - j] * derivative_of_sum(j)
+    return rest, total
+
+
+def _from_series(a: Array, x: Array, rest: Array, total: Array, upper: bool) -> Array:
+    xp = namespace(a)
     large = xp.exp(-routines.gammaln(1 + a))
     half = x ** (a / 2)
     factor = half * xp.where(a < stirling_limit(a), 1 / _factorial(a), large)
@@ -160,8 +168,11 @@ def _by_series(a: Array, x: Array, n: int, upper: bool) -> Array:
     return xp.where(a < 0.5, complement, 1 - lower)
 
 
-def _by_quadrature(a: Array, x: Array, n: int, upper: bool) -> Array:
-    """With t = x exp(s), the integrand falls off as exp((a - x) s - x (expm1(s) - s))."""
+def _quadrature(a: Array, x: Array, orders: set[int]) -> tuple[dict[int, Array], Array]:
+    """Derivatives of the smaller tail over the envelope, and whether that tail is the upper one.
+
+    With t = x exp(s), the integrand falls off as exp((a - x) s - x (expm1(s) - s)).
+    """
     xp = namespace(a)
     count, depth = (24, 22) if is_single(a) else (48, 43)
     above = a - x <= 1
@@ -178,12 +189,15 @@ def _by_quadrature(a: Array, x: Array, n: int, upper: bool) -> Array:
 
     def terms(s: Array, weights: Array) -> dict[int, Array]:
         decay = xp.exp((a - x) * s - x * _excess(s, xp.expm1(s)))
-        return {n: decay * _weight(a, score + s, n) * weights}
+        return {n: decay * _weight(a, score + s, n) * weights for n in sorted(orders)}
 
     sums = routines.summation(lambda t, w: (end * t, w), tabulated(a, gauss_legendre, count), 4)
-    total = sums(terms)[n] * (xp.abs(end) * x)
-    envelope = _envelope(a, x)
-    tail = xp.where((envelope == 0) | (a == math.inf), 0, envelope * total)
+    return {n: total * (xp.abs(end) * x) for n, total in sums(terms).items()}, above
+
+
+def _by_quadrature(a: Array, x: Array, n: int, upper: bool) -> Array:
+    xp, (totals, above), envelope = namespace(a), _quadrature(a, x, {n}), _envelope(a, x)
+    tail = xp.where((envelope == 0) | (a == math.inf), 0, envelope * totals[n])
     return xp.where(above == upper, tail, -tail if n else 1 - tail)
 
 
@@ -207,7 +221,9 @@ def _near_mean(a: Array, x: Array, n: int) -> Array:
 def _integral(a: Array, x: Array, n: int, upper: bool) -> Array:
     xp = namespace(a)
     y = routines.either(
-        x <= 1, lambda: _by_series(a, x, n, upper), lambda: _by_quadrature(a, x, n, upper)
+        x <= 1,
+        lambda: _from_series(a, x, *_series(a, x, n), upper),
+        lambda: _by_quadrature(a, x, n, upper),
     )
     if n > 1:
         y = xp.where((a > 500) & (xp.abs(x - a) < xp.sqrt(a) / 4), _near_mean(a, x, n), y)

@@ -18,6 +18,7 @@ from tests.special.test_bessel_accuracy import PAIRS
 from tests.support.fusion import compiled, on_arrays
 from tests.support.libraries import hessian, host, to
 
+LOG_TAILS = ["log_gammainc", "log_gammaincc", "log_betainc"]
 INCOMPLETE = [truth for truth in accuracy.TRUTHS if truth.name in ("betainc", "gammainc")]
 
 
@@ -60,12 +61,14 @@ def test_a_higher_derivative_in_a_shape_runs_beside_compiled_code():
 
 
 @pytest.mark.sweep(one_in=4)
-@pytest.mark.parametrize("name", ["kv", "iv", "log_iv", "gammainc", "gammaincc", "betainc"])
+@pytest.mark.parametrize(
+    "name", ["kv", "iv", "log_iv", "gammainc", "gammaincc", "betainc", *LOG_TAILS]
+)
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float64", 1e-11)])
 def test_both_forms_agree_at_the_ends_of_the_range(name, dtype, tolerance):
     info, f = np.finfo(dtype), getattr(special, name)
     ends = [-2.5, -0.0, info.smallest_subnormal, info.tiny, 0.3, 1, 40, info.max, np.inf, np.nan]
-    args = np.array(list(itertools.product(ends, repeat=3 if name == "betainc" else 2)), dtype).T
+    args = np.array(list(itertools.product(ends, repeat=3 if "beta" in name else 2)), dtype).T
     results = []
     for form in compiled, on_arrays:
         with form():

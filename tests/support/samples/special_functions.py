@@ -21,6 +21,12 @@ for f in (special.xlogy, special.xlog1py):
 sample(special.betaincinv, 2, 3, PROBABILITIES, kinds="f")
 for f in (special.betainc, special.betaincinv):
     sample(f, SHAPES, 2 * POSITIVE, PROBABILITIES, kinds="f")
+for f in (special.log_betainc, special.log_betaincc):
+    sample(f, 2, 3, PROBABILITIES, kinds="f")
+    sample(f, SHAPES, 2 * POSITIVE, PROBABILITIES, kinds="f")
+for f in (special.log_gammainc, special.log_gammaincc):
+    sample(f, 2, POSITIVE, kinds="f")
+    sample(f, SHAPES, POSITIVE, kinds="f")
 for f in (special.ellipk, special.ellipe):
     sample(f, UNIT - 0.1, kinds="f")
 sample(special.gammaincinv, SHAPES, PROBABILITIES, kinds="f")
