@@ -18,12 +18,15 @@ from rules.core.dispatch.resolutions import Resolution
 from rules.core.dispatch.tables import Table
 from rules.core.frameworks.configs import Arrays, Flat, RuleConfig
 from rules.core.tracing import closure_conversion
-from rules.core.tracing.aliases import refuse_lost_writes
+from rules.core.tracing.assignments import refuse_lost_writes
+from rules.core.tracing.entries import Constant
+from rules.core.tracing.swaps import SWAPPING, swapped
 from rules.core.tracing.sweeps import LazySweep, accumulate, sweep
 from rules.core.tracing.tracers import Tracer, concrete, is_tracer
 from rules.core.tracing.traces import (
     ForwardTrace,
     ReverseTrace,
+    assignable,
     note_views,
     unshared,
 )
@@ -47,7 +50,7 @@ def is_active(arrays: Arrays) -> bool:
 
 @quiet
 def apply(call: Call, arrays: Arrays) -> Arrays:
-    if closure_conversion.SWAPPING and (others := closure_conversion.swapped(arrays)):
+    if SWAPPING and (others := swapped(arrays)):
         return call.through_rules(others)
     trace = max((x.owner for x in arrays), key=operator.attrgetter("level"))
     for x in arrays:
@@ -65,11 +68,13 @@ def apply(call: Call, arrays: Arrays) -> Arrays:
         if call.is_foreign
         else trace.apply(call, values, tags)
     )
+    if trace is Constant:
+        outputs = [*map(assignable, outputs)]
     for y in filter(is_tracer, outputs):
         if is_tracer(y.value) and y.value.owner.level >= trace.level:
             raise hidden_error(call.table.name)
         note_views(arrays, y)
-        if call.is_foreign and y.family is None and type(y.value) is np.ndarray:
+        if call.is_foreign and y.viewed is None and type(y.value) is np.ndarray:
             y.value = _own(y.value)  # The kernel may fill the same buffer again.
     return [*map(_own, outputs)]
 
@@ -147,7 +152,7 @@ def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         or not trace.is_open
         or debugging.DEPTH
         or masks.LOCAL.masked
-        or closure_conversion.SWAPPING
+        or SWAPPING
     ):
         return NotImplemented
     if kwargs and not all(map(_is_literal, kwargs.values())):

@@ -1,40 +1,11 @@
 """Making arguments of the tracers that a function reads from a closure, a global or an object."""
 
-import contextlib
-import threading
-from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rules.core.frameworks.configs import Arrays, Flat
+from rules.core.tracing.swaps import swapping
 from rules.core.tracing.tracers import concrete, is_tracer
 from rules.core.tracing.traces import Trace
-
-SWAPPING: list[None] = []
-"""Empty unless some thread is replacing tracers. It is quicker to read than `_LOCAL`."""
-
-
-class _Local(threading.local):
-    swap: Callable[[Any], Any] | None = None
-
-
-_LOCAL = _Local()
-
-
-def swapped(arrays: Sequence[Any]) -> list[Any] | None:
-    """The arrays that replace these operands during closure conversion, or None if none do."""
-    new = [*map(_LOCAL.swap, arrays)] if _LOCAL.swap else arrays
-    return [*new] if any(x is not y for x, y in zip(arrays, new)) else None
-
-
-@contextlib.contextmanager
-def _swapping(swap: Callable[[Any], Any]) -> Iterator[None]:
-    outer, _LOCAL.swap = _LOCAL.swap, swap
-    SWAPPING.append(None)
-    try:
-        yield
-    finally:
-        SWAPPING.pop()
-        _LOCAL.swap = outer
 
 
 def on_constants(f: Flat, arrays: Arrays, seen: dict[int, Any]) -> Arrays:
@@ -45,10 +16,10 @@ def on_constants(f: Flat, arrays: Arrays, seen: dict[int, Any]) -> Arrays:
     now = Trace().level
 
     def swap(x: Any) -> Any:
-        is_outside = is_tracer(x) and x.owner.level < now
+        is_outside = is_tracer(x) and 0 <= x.owner.level < now
         return concrete(seen.setdefault(id(x), x)) if is_outside else x
 
-    with _swapping(swap):
+    with swapping(swap):
         return [*map(swap, f(arrays))]
 
 
@@ -59,7 +30,7 @@ def closed(f: Flat, arrays: Arrays) -> tuple[Flat, Arrays, Arrays]:
 
     def explicit(given: Arrays) -> Arrays:
         swaps = dict(zip(seen, given[n:]))
-        with _swapping(lambda x: swaps.get(id(x), x)):
+        with swapping(lambda x: swaps.get(id(x), x)):
             return [swaps.get(id(y), y) for y in f(given[:n])]
 
     return explicit if seen else f, [*seen.values()], outputs

@@ -1,8 +1,9 @@
 """The tracer's backward pass, from the cotangents of a trace's outputs to those of its inputs.
 
 Each traced value has a number, and cotangents are kept in a dict by those numbers. A step is a
-`Step`, or from the fast path for plain NumPy values, a tuple: the output's number, the function's
-name, the pullback, and for each input its number, position and space.
+`Step`, a `Reads` or a `Placement`, or from the fast path for plain NumPy values, a tuple: the
+output's number, the function's name, the pullback, and for each input its number, position and
+space.
 
 The tracer has the whole program, so it can tell a mask from a slope that vanishes. A cotangent is a
 mask if it stays zero when every slope is taken as NaN.
@@ -73,7 +74,7 @@ def _outputs(step: Any) -> Values:
 def _is_constant_multiple(step: Any) -> bool:
     if type(step) is tuple:
         name, count = step[1], len(step[3])
-    elif step.call.is_foreign:
+    elif type(step) is not Step or step.call.is_foreign:
         return False
     else:
         name, count = step.call.table.name, len(step.inputs) - step.inputs.count(None)

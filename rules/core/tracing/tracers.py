@@ -1,18 +1,30 @@
 """`Tracer`, which wraps a value being differentiated and sends NumPy's functions to our rules."""
 
 import inspect
+import math
 import operator
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from types import FrameType
+from typing import Any
 
 import numpy as np
 
+from rules.core.dispatch.helpers import is_ours
 from rules.core.dispatch.tables import TABLES, NoRuleError, lookup
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.primitives.wrapping import wrap
-from rules.core.tracing.aliases import Family, Stale, adopt, as_in_numpy, overwritten
+from rules.core.tracing.aliases import as_in_numpy, indexed, on_constants, transposed
+from rules.core.tracing.assignments import (
+    WRITERS,
+    Flat,
+    apply_at,
+    assign,
+    overwritten,
+    refuse_overlap,
+)
+from rules.core.tracing.entries import Constant, Stale, without_constant
 from rules.core.tracing.scipy_products import (
     declining,
     declining_to_scale,
@@ -21,13 +33,18 @@ from rules.core.tracing.scipy_products import (
     promoted_as_in_scipy,
     scalable,
 )
+from rules.core.tracing.sequences import SEQUENCES, as_array, with_arrays
+from rules.core.tracing.views import View, adopt, exported, fill
 from rules.core.values.tangents import AbstractZero
-from rules.core.values.trees import map_leaves
+from rules.core.values.trees import atoms, map_leaves
 
 _INSPECTORS = {
     *(np.result_type, np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type),
     *(np.may_share_memory, np.shares_memory, np.array2string, np.array_repr, np.array_str),
 }
+_SEQUENCES = set(SEQUENCES)
+_LIKES = {np.zeros_like, np.ones_like, np.empty_like, np.full_like}
+_OUTLINES = {np.shape: "shape", np.ndim: "ndim", np.size: "size"}
 _LIBRARIES = ("numpy.", "scipy.")
 _WAYS_ROUND = (
     "Write it with functions that have rules, give it one with `rules.primitive`, or make its "
@@ -48,12 +65,29 @@ def concrete(x: Any) -> Any:
     return x
 
 
+def _constants(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    """The tracers among the arguments, if none has a derivative and NumPy knows the others."""
+    for x in args:
+        if x.owner is not Constant if type(x) is Tracer else is_ours(type(x)):
+            return []
+    tracers = [*filter(is_tracer, atoms((args, kwargs)))]
+    return tracers if all(x.owner is Constant for x in tracers) else []
+
+
 def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a library function on tracers by its rules, or raise `NoRuleError` if it has none."""
+    if kwargs and is_tracer(kwargs.get("out")):
+        out, y = kwargs.pop("out"), _result(f, args, kwargs)
+        refuse_overlap(f, out, (args, kwargs))
+        if y.dtype != out.dtype:  # NumPy would compute in the dtype of `out`.
+            raise TypeError(f"{f.__name__}: `out` has dtype {out.dtype}, and not {y.dtype}")
+        return _into(out, y, sys._getframe())
     table = TABLES.get(f) or lookup(f)
     if f in _INSPECTORS or (table and table.is_constant):
         args, kwargs = map_leaves(concrete, (args, kwargs), is_tracer)
         return f(*args, **kwargs)
+    if tracers := _constants(args, kwargs):
+        return on_constants(f, args, kwargs, tracers)
     if table is None:
         owner = getattr(f, "__self__", None)
         name = f"{owner.__name__}.{f.__name__}" if type(owner) is np.ufunc else f.__name__
@@ -62,7 +96,13 @@ def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         )
     if kwargs:
         args, kwargs = table.respelled(args, kwargs)
+    if f is not operator.getitem and (kwargs or _has_sequence(args)):
+        args, kwargs = with_arrays(f, table, args, kwargs)
     return as_in_numpy(f, args, kwargs, (table.wrapped or wrap(f))(*args, **kwargs))
+
+
+def _has_sequence(args: tuple[Any, ...]) -> bool:
+    return not _SEQUENCES.isdisjoint(map(type, args))
 
 
 def _quickly(f: Callable[..., Any], args: tuple[Any, ...]) -> Any:
@@ -70,10 +110,49 @@ def _quickly(f: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     if table := TABLES.get(f):
         y = ADAPTERS[TRACED].follow(table, args, {})
         if y is not NotImplemented:
-            is_new = y.family is None and (type(y.value) is not np.ndarray or y.value.ndim)
+            is_new = y.viewed is None and (type(y.value) is not np.ndarray or y.value.ndim)
             return y if is_new and f is not operator.getitem else as_in_numpy(f, args, {}, y)
+    if f is not operator.getitem:
+        if _has_sequence(args):
+            return _quickly(f, tuple(map(as_array, args)))
+        owners = {x.owner is Constant for x in args if type(x) is Tracer}
+        if len(owners) > 1:
+            return _quickly(f, tuple(map(without_constant, args)))
     # A symbolic zero has operators of its own.
     return NotImplemented if isinstance(args[-1], AbstractZero) else _call(f, *args)
+
+
+def _result(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The result that is to go into `out`, which may have been the only tracer in the call."""
+    if not any(map(is_tracer, atoms((args, kwargs)))):
+        return f(*args, **kwargs)
+    return _call(f, *(map(as_array, args) if type(f) is np.ufunc else args), **kwargs)
+
+
+def _into(out: Any, y: Any, frame: FrameType) -> Any:
+    """The argument `out`, after the result `y` has been written into it."""
+    if type(concrete(out)) is not np.ndarray:
+        raise TypeError("`out` must be an array")
+    return overwritten(out, y, frame)
+
+
+def _ufunc_into(out: Any, f: Any, args: Any, kwargs: dict[str, Any], frame: FrameType) -> Any:
+    """The result of a ufunc, which is broadcast to `out`, and written only `where` it is asked."""
+    where, y = kwargs.pop("where", True), _result(f, args, kwargs)
+    if where is not True:
+        y = np.where(where, y, out)
+    if np.shape(y) != out.shape:
+        y = np.broadcast_to(y, out.shape).copy()
+    return _into(out, y if hasattr(y, "dtype") else np.asarray(y), frame)
+
+
+def _converter(convert: Any) -> Callable[[Any], Any]:
+    def method(x: Any) -> Any:
+        if x.owner is not Constant:
+            raise _leaving("a conversion by `float`, `math` or `a[i] = x`")
+        return convert(x.value)
+
+    return method
 
 
 def _method(f: Any) -> Callable[..., Any]:
@@ -117,25 +196,35 @@ def _leaving(what: str) -> NoRuleError:
 class Tracer:
     """A value in the trace `owner`. `tag` is its tangent, or in reverse mode its number.
 
-    `family` has the tracers that share its memory, once there are any.
+    `viewed` says which part of what memory it shows, once it shares any or has been written to. A
+    write to that memory unsets the other three attributes, until one of them is asked for.
     """
 
-    __slots__ = ("__weakref__", "family", "owner", "tag", "value")
+    __slots__ = ("__weakref__", "owner", "tag", "value", "viewed")
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, owner: Any, value: Any, tag: Any) -> None:
         self.owner, self.value, self.tag = owner, value, tag
-        self.family: Family | None = None
+        self.viewed: View | None = None
 
     adopt = adopt
 
-    # A Python number is not converted to an array, which would widen float32 operands.
-    shape = property(lambda self: getattr(self.value, "shape", ()))
-    dtype = property(lambda self: getattr(self.value, "dtype", None) or np.result_type(self.value))
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.viewed.shape if self.viewed else getattr(self.value, "shape", ())
+
+    @property
+    def dtype(self) -> Any:
+        if self.viewed:
+            return self.viewed.memory.dtype
+        # A Python number is not converted to an array, which would widen float32 operands.
+        return getattr(self.value, "dtype", None) or np.result_type(self.value)
+
     ndim = property(lambda self: len(self.shape))
-    size = property(lambda self: int(np.prod(self.shape)))
-    device = property(lambda self: getattr(self.value, "device", "cpu"))
-    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+    size = property(lambda self: math.prod(self.shape))
+    device = property(lambda self: "cpu" if self.viewed else getattr(self.value, "device", "cpu"))
+    T, mT = property(transposed), property(_method(np.matrix_transpose))
+    flat = property(Flat)
     real, imag = property(_method(np.real)), property(_method(np.imag))
 
     __add__, __radd__, __iadd__ = _operators(operator.add)
@@ -146,10 +235,14 @@ class Tracer:
     __mod__, __rmod__, __imod__ = _operators(operator.mod)
     __pow__, __rpow__, __ipow__ = _operators(np.power)
     __imatmul__ = _operators(operator.matmul)[2]
-    __getitem__ = _operators(operator.getitem)[0]
+    __setitem__ = assign
     __neg__, __pos__, __abs__ = map(_method, (operator.neg, operator.pos, operator.abs))
     __lt__, __le__, __eq__ = map(_method, (operator.lt, operator.le, operator.eq))
     __gt__, __ge__, __ne__ = map(_method, (operator.gt, operator.ge, operator.ne))
+
+    def __getitem__(self, index: Any) -> Any:
+        y = indexed(self, index)
+        return _quickly(operator.getitem, (self, index)) if y is NotImplemented else y
 
     def __matmul__(self, other: Any) -> Any:
         if is_scipy_vector(other):
@@ -197,24 +290,38 @@ class Tracer:
 
     conjugate = conj
 
-    def clip(self, min: Any = None, max: Any = None) -> Any:
-        return np.clip(self, min, max)
+    def clip(self, min: Any = None, max: Any = None, **options: Any) -> Any:
+        return np.clip(self, min, max, **options)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, axis: int = -1, **options: Any) -> None:
+        self[...] = np.sort(self, axis, **options)
 
     def __getattr__(self, name: str) -> Any:
-        """The methods that NumPy also has as functions."""
+        """What a write has unset, and the methods that NumPy also has as functions."""
+        if name in ("owner", "value", "tag"):
+            fill(self)
+            return getattr(self, name)
         if name in _METHODS:
             return lambda *args, **kwargs: _call(getattr(np, name), self, *args, **kwargs)
+        if not name.startswith("_") and hasattr(np.ndarray, name) and self.owner is Constant:
+            return getattr(exported(self), name)
         if name in ("item", "tolist", "tobytes"):
             raise _leaving(f"`.{name}()`")
         raise AttributeError(f"a value that is being differentiated has no attribute {name!r}")
 
     def __len__(self) -> int:
-        return len(self.value)
+        return self.shape[0] if self.viewed and self.shape else len(self.value)
 
     def __iter__(self) -> Iterator[Any]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
-        return iter(np.unstack(self))
+        if not self.viewed and self.owner.chains:
+            return iter(np.unstack(self))
+        # As in NumPy, an entry is read only when it is reached, since the loop may change it.
+        return map(self.__getitem__, range(len(self)))
 
     def __bool__(self) -> bool:
         return bool(concrete(self))
@@ -225,38 +332,46 @@ class Tracer:
     def __format__(self, spec: str) -> str:
         return format(self.value, spec)
 
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        raise NoRuleError(
-            "assigning to entries cannot be differentiated. Build the array with `np.where`, "
-            "`np.stack` or `np.concatenate`."
-        )
-
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "at":
+            return apply_at(ufunc, *args)
         f = ufunc if method == "__call__" else getattr(ufunc, method)
         if not kwargs:
-            return _quickly(f, args)
+            return _quickly(f, args) if f is ufunc else _call(f, *args)
         if (out := kwargs.pop("out", None)) is None:
             return _call(f, *args, **kwargs)
-        y = _call(f, *args, **kwargs)
-        if is_tracer(y):
-            return overwritten(out[0], y, sys._getframe(1))
-        out[0][...] = y
-        return out[0]
+        if len(out) > 1:
+            raise NoRuleError(f"{ufunc.__name__}: no rule covers `out` for several results")
+        if f is ufunc:
+            return _ufunc_into(out[0], f, args, kwargs, sys._getframe(1))
+        if is_tracer(out[0]):
+            return _call(f, *args, **kwargs, out=out[0])
+        return _into(out[0], _call(f, *args, **kwargs), sys._getframe(1))
 
     def __array_function__(self, f: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        return _call(f, *args, **kwargs)
+        if f in WRITERS and not (args and type(args[0]) is np.ndarray and _constants(args, kwargs)):
+            return WRITERS[f](*args, **kwargs)
+        if f in _OUTLINES and len(args) == 1 and not kwargs:
+            return getattr(self, _OUTLINES[f])
+        y = _call(f, *args, **kwargs)
+        if f in _LIKES and type(y) is np.ndarray and y.dtype.kind in "fc":
+            # The program may want to fill it. A library's code expects a plain array.
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            if not (caller.startswith((*_LIBRARIES, "rules.", "array_api_")) or self.owner.chains):
+                return Tracer(Constant, y, None)
+        return y
 
-    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if self.owner is Constant:
+            is_copy = copy or (dtype is not None and dtype != self.dtype)
+            return np.array(self.value, dtype) if is_copy else exported(self)
         if (
             reply := (declining if self.ndim else declining_to_scale)(sys._getframe(1))
         ) is not None:
             return reply
         raise _leaving("a conversion by `np.asarray` or `np.array`")
 
-    def __float__(self) -> NoReturn:
-        raise _leaving("a conversion by `float`, `math` or `a[i] = x`")
-
-    __complex__ = __int__ = __float__
+    __float__, __complex__, __int__ = map(_converter, (float, complex, int))
 
 
 _METHODS = """all any argmax argmin argsort cumprod cumsum diagonal dot max mean min nonzero

@@ -10,16 +10,47 @@ from typing import Any
 import numpy as np
 
 from rules.core.calls.call import Call
+from rules.core.tracing.entries import (
+    LOCAL,
+    Constant,
+    Placement,
+    Reads,
+    Stale,
+    summed,
+    taken,
+    without_constant,
+)
 from rules.core.tracing.sweeps import Step
-from rules.core.tracing.tracers import Stale, Tracer, concrete
+from rules.core.tracing.tracers import Tracer, concrete
 from rules.core.values.arguments import is_data, is_floating
 
 Values = Sequence[Any]
 
 
+def _run_as(is_tracing: bool, f: Callable[[Any], Any], arguments: Any) -> Any:
+    outer, LOCAL.is_tracing = LOCAL.is_tracing, is_tracing
+    try:
+        return f(arguments)
+    finally:
+        LOCAL.is_tracing = outer
+
+
+def assignable(array: Any) -> Any:
+    """A fresh floating array, as one that takes values with derivatives of any trace.
+
+    Until it is given one, it serves wherever a plain array is only read. Any other value is
+    returned as it is, and so is every value outside a function that is being differentiated.
+    """
+    if LOCAL.is_tracing and type(array) is np.ndarray and array.dtype.kind in "fc":
+        return Tracer(Constant, array, None)
+    return array
+
+
 def unshared(x: Any) -> Any:
     """A new tracer for the same value, which an update in place of `x` does not affect."""
-    return Tracer(x.owner, x.value, x.tag) if type(x) is Tracer else x
+    if type(x) is not Tracer:
+        return x
+    return x.value.copy("K") if x.owner is Constant else Tracer(x.owner, x.value, x.tag)
 
 
 def note_views(inputs: Values, y: Tracer) -> None:
@@ -51,20 +82,22 @@ class Trace:
     def split(self, arrays: Values) -> tuple[list[Any], list[Any]]:
         """Unwrap this trace's tracers into values and tags. Any other array has the tag None."""
         pairs = [(x, type(x) is Tracer and x.owner is self) for x in arrays]
-        values = [x.value if own else unshared(x) for x, own in pairs]
+        values = [x.value if own else unshared(without_constant(x)) for x, own in pairs]
         return values, [x.tag if own else None for x, own in pairs]
 
     def join(self, values: Values, tags: Values) -> list[Any]:
         """The reverse of `split`: make a tracer of each value that has a tag and can move."""
         follows = is_data if self.chains else is_floating
         return [
-            Tracer(self, x, tag) if tag is not None and follows(x) else unshared(x)
+            Tracer(self, without_constant(x), without_constant(tag))
+            if tag is not None and follows(x)
+            else unshared(x)
             for x, tag in zip(values, tags)
         ]
 
     def run(self, f: Callable[[Any], Values], values: Values, tags: Values) -> Any:
         try:
-            results = f(self.join([*map(unshared, values)], tags))
+            results = _run_as(not self.chains, f, self.join([*map(unshared, values)], tags))
             if any(type(y) is Tracer and y.owner is Stale for y in results):
                 raise ValueError(Stale.complaint)
             ys, tags = self.split(results)
@@ -79,7 +112,17 @@ class Trace:
 class ForwardTrace(Trace):
     def apply(self, call: Call, values: Values, tags: Values) -> list[Any]:
         call.live = None if self.chains else True
+        if call.is_foreign:
+            is_tracing = Tracer in map(type, [*values, *tags])
+            return self.join(*_run_as(is_tracing, lambda xs: call.push(xs, tags), values))
         return self.join(*call.push(values, tags))
+
+    def tag_of_taken(self, x: Tracer, index: Any, y: Any) -> Any:
+        is_whole = getattr(x.tag, "shape", None) == x.shape
+        return taken(x.tag if is_whole else np.broadcast_to(x.tag, x.shape), index)
+
+    def tag_of_placed(self, y: Any, indices: Values, tags: Values) -> Any:
+        return summed(y, indices, tags)
 
 
 class ReverseTrace(Trace):
@@ -92,6 +135,7 @@ class ReverseTrace(Trace):
         super().__init__(chains)
         self.steps: list[Any] = []
         self.numbers = itertools.count()
+        self.reads: dict[int, Reads] = {}
         self.needs_masks = False
         """Whether the backward pass must find the masks even if the gradient is finite.
 
@@ -106,7 +150,24 @@ class ReverseTrace(Trace):
         call.live = None
         if call.watch or (call.table.through_kinks and Tracer in map(type, values)):
             self.needs_masks = True
-        ys, pullback = call.rrule(values)
+        if call.is_foreign:  # A user's kernel gets plain arrays, and so should make plain ones.
+            ys, pullback = _run_as(Tracer in map(type, values), call.rrule, values)
+        else:
+            ys, pullback = call.rrule(values)
         outputs = self.numbered(ys)
         self.steps.append(Step(call, pullback, tags, outputs, () if self.chains else values))
         return self.join(ys, outputs)
+
+    def tag_of_taken(self, x: Tracer, index: Any, y: Any) -> int:
+        reads = self.reads.get(x.tag)
+        if reads is None or reads.room <= 0:
+            self.steps.append(reads := Reads(x))
+            self.reads[x.tag] = reads
+        reads.room -= y.size
+        reads.indices.append(index)
+        reads.outputs.append(number := next(self.numbers))
+        return number
+
+    def tag_of_placed(self, y: Any, indices: Values, tags: Values) -> int:
+        self.steps.append(Placement(number := next(self.numbers), indices, tags))
+        return number

@@ -74,9 +74,8 @@ def test_each_function_shares_memory_as_numpys_does(start):
             lines = [f"u = {start}", f"v = {made}", "w = v", f"{changed} *= 1.5"]
             if not runs(lines):
                 continue
-            exec("\n".join(lines[:2]), scope := {"np": np, "x": X})
-            may_raise = np.shares_memory(scope["u"], scope["v"]) or "ravel" in made or "-1)" in made
-            assert is_right(lines) or may_raise or scope["u"].ndim == 0, lines
+            may_raise = any(word in made for word in ("ones", "ravel", "-1)"))
+            assert is_right(lines) or may_raise, lines
 
 
 def test_random_programs():
@@ -91,7 +90,7 @@ def test_random_programs():
                 lines.append(line)
                 names += [name] * (not is_update and name not in names)
         outcomes.append(is_right(lines))
-    assert 0.6 < np.mean(outcomes) < 1
+    assert np.mean(outcomes) > 0.8
 
 
 def test_inner_gradients_are_separate_arrays():

@@ -173,7 +173,7 @@ def assigning(x):
 
 def through_a_view(x):
     y = 2 * x
-    head = y[:2]
+    head = y.ravel()[:2]
     head += 1
     return y.sum()
 
@@ -191,7 +191,6 @@ def through_a_view(x):
         (lambda x: scipy.linalg.solve(A, x), r"scipy\.linalg\.solve.*rules\.wrap"),
         (lambda x: scipy.linalg.polar(A * x), r"scipy\.linalg\.polar.*rules\.wrap"),
         (lambda x: np.sum(x, out=np.zeros(())), "np.sum"),
-        (lambda x: x.__setitem__(0, 1), "np.where"),
         (assigning, "sequence|float"),
         (through_a_view, "changed in place"),
         (lambda x: x, "grad: the function must return a scalar, not shape"),

@@ -1,0 +1,196 @@
+"""Which tracers share memory, so that a write to one of them reaches the others.
+
+No array under a tracer is ever written into, since pullbacks read it. A write goes to a `Store`,
+and empties the tracers that show that store. Each is filled again when it is next used.
+
+A view is exact if it is known which entries it shows. Whether `reshape` copies depends on a layout
+that our kernels need not give as NumPy's, so its result gets a `Memory` of its own, in the same
+`Family`. A write makes stale the tracers of the family's other memories.
+"""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rules.backends import detach
+from rules.core.tracing.entries import Constant, Stale, is_traced
+from rules.core.tracing.stores import Store, numbered
+
+Recipe = Callable[[np.ndarray], np.ndarray]
+
+
+class Family:
+    """Memories that may overlap, and that all came from the array `origin`.
+
+    `members` has, by each memory's `key`, weak references to its tracers. `exports` has those to
+    the plain arrays that the program has been given in place of a view.
+    """
+
+    __slots__ = ("exports", "members", "origin")
+
+    def __init__(self, origin: np.ndarray) -> None:
+        self.origin, self.members, self.exports = origin, dict[Any, list[Any]](), list[Any]()
+
+
+class Memory:
+    """One array, which is `first` until it has a `store`.
+
+    `filled` has weak references to those of its tracers that hold a value. It `has_moved` if their
+    values no longer show where in the family's origin they lie.
+    """
+
+    __slots__ = ("dtype", "family", "filled", "first", "has_moved", "key", "store")
+
+    def __init__(self, x: Any, family: Family, has_moved: bool) -> None:
+        self.first, self.dtype = type(x)(x.owner, x.value, x.tag), x.dtype
+        self.family, self.has_moved = family, has_moved
+        self.key, self.filled = object(), list[Any]()
+        self.store: Any = None
+
+
+class View:
+    """The part of a memory that a tracer shows, which lies within `extent` in the family's origin.
+
+    Its `places` in that memory are found only when they are needed, by applying `recipe` to those
+    of its `parent`.
+    """
+
+    __slots__ = ("extent", "known", "memory", "parent", "recipe", "shape")
+
+    def __init__(
+        self, memory: Memory, shape: Any, extent: Any, parent: Any = None, recipe: Any = None
+    ) -> None:
+        self.memory, self.shape, self.extent = memory, shape, extent
+        self.parent, self.recipe = parent, recipe
+        self.known: Any = None
+
+    @property
+    def places(self) -> np.ndarray:
+        if self.known is None:
+            line = [self]
+            while line[-1].known is None and line[-1].parent:
+                line.append(line[-1].parent)
+            for view in reversed(line):
+                if view.known is None:
+                    parent = view.parent
+                    view.known = view.recipe(parent.known) if parent else numbered(view.shape)
+                    view.parent = view.recipe = None
+        return self.known
+
+
+def _join(x: Any, view: View, is_filled: bool = True) -> None:
+    x.viewed, memory, reference = view, view.memory, weakref.ref(x)
+    memory.family.members.setdefault(memory.key, []).append(reference)
+    if is_filled:
+        memory.filled.append(reference)
+
+
+def view_of(x: Any) -> View:
+    """The view that the tracer `x` is. If it shares no memory yet, it starts a family."""
+    if x.viewed is None:
+        value = detach(x)
+        _join(x, View(Memory(x, Family(value), False), value.shape, value))
+    return x.viewed
+
+
+def adopt(x: Any, y: Any, recipe: Recipe | None = None) -> None:
+    """Record that the new tracer `y` is a view of `x`, or without a `recipe` that it may be one."""
+    parent, value = view_of(x), detach(y)
+    memory = parent.memory
+    extent = parent.extent if memory.has_moved else value
+    if recipe:
+        _join(y, View(memory, value.shape, extent, parent, recipe))
+    else:
+        _join(y, View(Memory(y, memory.family, memory.has_moved), value.shape, extent))
+
+
+def is_stored(x: Any) -> bool:
+    return x.viewed is not None and x.viewed.memory.store is not None
+
+
+def empty_view(x: Any, places: np.ndarray) -> Any:
+    """A view of the entries at `places` in the store of `x`, which is filled only if it is used."""
+    y, view = object.__new__(type(x)), View(x.viewed.memory, places.shape, x.viewed.extent)
+    view.known = places
+    _join(y, view, is_filled=False)
+    return y
+
+
+def hold(x: Any, y: Any) -> None:
+    """Give the tracer `x` the value and the derivatives of `y`, which may be a plain array."""
+    x.owner, x.value, x.tag = (y.owner, y.value, y.tag) if is_traced(y) else (Constant, y, None)
+
+
+def fill(x: Any) -> None:
+    """Give an emptied tracer its present value."""
+    memory = x.viewed.memory
+    hold(x, memory.store.read(x.viewed.places))
+    memory.filled.append(weakref.ref(x))
+
+
+def exported(x: Any) -> np.ndarray:
+    """A plain array for a tracer with no derivative. While it lives, `x` cannot be changed."""
+    y = x.value.copy("K")
+    y.flags.writeable = False
+    family = view_of(x).memory.family
+    family.exports = [*_live(family.exports), weakref.ref(y)]
+    return y
+
+
+def _live(references: list[Any]) -> list[Any]:
+    return [reference for reference in references if reference() is not None]
+
+
+def is_alone(x: Any) -> bool:
+    """Whether `x` is sure to share its memory with nothing that the program can reach."""
+    if x.viewed is None:
+        return True
+    family = x.viewed.memory.family
+    for references in family.members.values():
+        while references and references[-1]() is None:
+            references.pop()
+        if references and (len(references) > 1 or references[0]() is not x):
+            return False
+    return not _live(family.exports)
+
+
+def store_for_writing(x: Any) -> Store:
+    """The store of `x`, once every tracer that a write to `x` may change is empty or stale."""
+    view = view_of(x)
+    memory, family = view.memory, view.memory.family
+    if family.exports and _live(family.exports):
+        raise ValueError(
+            "an array was changed in place while the plain array that `np.asarray` gave for it was "
+            "still in use. Take a copy with `np.array`, or use `adapters.numpy.asarray`."
+        )
+    if memory.store is None:
+        memory.store, memory.first, memory.has_moved = Store(memory.first), None, True
+    if len(family.members) > 1:
+        _make_others_stale(view)
+    for reference in memory.filled:
+        if (other := reference()) is not None and other.viewed and other.viewed.memory is memory:
+            del other.owner, other.value, other.tag
+    memory.filled = []
+    return memory.store
+
+
+def _make_others_stale(view: View) -> None:
+    """Make stale the tracers of the other memories, but for those known to lie elsewhere."""
+    family = view.memory.family
+    is_placed = np.may_share_memory(view.extent, family.origin)
+    for key in [key for key in family.members if key is not view.memory.key]:
+        spared = []
+        for reference in family.members.pop(key):
+            if (x := reference()) is None or x.viewed is None or x.viewed.memory.key is not key:
+                continue
+            # Interleaved views, such as columns, take a little work to tell apart.
+            overlaps = np.may_share_memory(view.extent, x.viewed.extent, max_work=64)  # type: ignore[arg-type]
+            if is_placed and not overlaps and np.may_share_memory(x.viewed.extent, family.origin):
+                spared.append(reference)
+            else:
+                outline = np.broadcast_to(np.zeros((), x.dtype), x.shape)
+                x.owner, x.value, x.tag, x.viewed = Stale, outline, None, None
+        if spared:
+            family.members[key] = spared
