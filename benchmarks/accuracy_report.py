@@ -48,6 +48,7 @@ that the framework lacks the function, or that it does not finish on the largest
 """
 
 BESSEL_HEADING = "\n## Bessel functions\n"
+COMPLEX_BESSEL_HEADING = "\n## Bessel functions in the complex plane\n"
 PROGRAMS_HEADING = "\n## Programs with a singular part\n"
 TIES_HEADING = "\n## Ties and low rank\n"
 TIES = """

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from mpmath import mp
 
+from benchmarks.truths_bessel import slope_of_whole_order
+
 PRECISION = 200
 
 
@@ -306,3 +308,7 @@ special("i0", lambda x: mp.besseli(1, x) if abs(x) < 1e3 else mp.inf)
 special("i1", lambda x: mp.besseli(0, x) - mp.besseli(1, x) / x if abs(x) < 1e3 else mp.inf)
 special("i0e", _i0e_slope)
 special("i1e", _i1e_slope)
+for name in "j0", "j1":
+    special(name, functools.partial(slope_of_whole_order, name))
+for name in "y0", "y1", "k0", "k1", "k0e", "k1e":
+    special(name, functools.partial(slope_of_whole_order, name), domain=_positive)

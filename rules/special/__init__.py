@@ -5,6 +5,7 @@ whose name ends in `_kernels`.
 """
 
 from rules.special.bessel import i0, i0e, i1, i1e
+from rules.special.complex_bessel import hankel1, hankel2
 from rules.special.elliptic import ellipe, ellipk
 from rules.special.entropies import entr, exprel, xlog1py, xlogy
 from rules.special.error_functions import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
@@ -19,6 +20,8 @@ from rules.special.modified_bessel import iv, ive, kv, kve, log_iv, log_kv
 from rules.special.normalizers import log_softmax, softmax
 from rules.special.ordinary_bessel import jv, yv
 from rules.special.quantiles import betaincinv, gammaincinv
+from rules.special.spherical_bessel import spherical_in, spherical_jn, spherical_kn, spherical_yn
+from rules.special.whole_bessel import j0, j1, k0, k0e, k1, k1e, y0, y1
 
 __all__ = [
     "betainc",
@@ -38,13 +41,21 @@ __all__ = [
     "gammaincc",
     "gammaincinv",
     "gammaln",
+    "hankel1",
+    "hankel2",
     "i0",
     "i0e",
     "i1",
     "i1e",
     "iv",
     "ive",
+    "j0",
+    "j1",
     "jv",
+    "k0",
+    "k0e",
+    "k1",
+    "k1e",
     "kv",
     "kve",
     "lambertw",
@@ -65,7 +76,13 @@ __all__ = [
     "polygamma",
     "softmax",
     "softplus",
+    "spherical_in",
+    "spherical_jn",
+    "spherical_kn",
+    "spherical_yn",
     "xlog1py",
     "xlogy",
+    "y0",
+    "y1",
     "yv",
 ]

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from rules._internal import as_one_operation
-from rules.authoring import Array, Numeric, elementwise, namespace, not_implemented
+from rules.authoring import Array, Numeric, elementwise, is_complex, namespace, not_implemented
+from rules.special.complex_bessel import complex_value, slopes
 from rules.special.evaluation import evaluate, require_real
 from rules.special.modified_bessel_kernels import first_kind, second_kind
 
@@ -30,6 +31,8 @@ def _run(v: Array, x: Array, name: str, wrt: str) -> Array:
 
 
 def _value(name: str, v: Numeric, x: Numeric) -> Numeric:
+    if (is_complex(v) or is_complex(x)) and not name.startswith("log"):
+        return complex_value(name, v, x)
     require_real(name, v, x)
     return evaluate(_run, v, x, name=name, wrt="")
 
@@ -49,15 +52,16 @@ def _derivative(v: Array, x: Array, *, name: str, wrt: str) -> Array:
 
 
 def _slopes(name: str) -> list[Callable[..., Array]]:
-    return [
-        lambda y, v, x: _derivative(v, x, name=name, wrt="v"),
-        lambda y, v, x: _derivative(v, x, name=name, wrt="x"),
-    ]
+    return slopes(
+        name,
+        lambda v, x: _derivative(v, x, name=name, wrt="v"),
+        lambda v, x: _derivative(v, x, name=name, wrt="x"),
+    )
 
 
-@elementwise(*_slopes("iv"))
+@elementwise(*_slopes("iv"), literals=[0])
 def iv(v: Numeric, z: Numeric, /) -> Numeric:
-    """The modified Bessel function of the first kind, of real order v and real argument z.
+    """The modified Bessel function of the first kind, of real order v and argument z.
 
     The slope in z is (iv(v - 1, z) + iv(v + 1, z)) / 2. The slope in v is that of the power series,
     or of Debye's expansion, term by term. At a negative order it is
@@ -68,22 +72,28 @@ def iv(v: Numeric, z: Numeric, /) -> Numeric:
 
     It runs on the device. In eager torch it reads a flag on the host, to skip the work for negative
     and tiny orders.
+
+    A complex z gives the principal branch, on the host. Every derivative in z then works, and that
+    in v raises.
     """
     return _value("iv", v, z)
 
 
-@elementwise(*_slopes("ive"))
+@elementwise(*_slopes("ive"), literals=[0])
 def ive(v: Numeric, z: Numeric, /) -> Numeric:
-    """exp(-|z|) iv(v, z), which stays in range as z grows.
+    """exp(-|Re z|) iv(v, z), which stays in range as z grows.
 
     The slope in z is (ive(v - 1, z) + ive(v + 1, z)) / 2 - sign(z) ive(v, z), in a form that does
     not cancel for large z. A derivative that jumps at z = 0, as the slope of order 0 does, is 0
     there. Otherwise it is as `iv`: all second derivatives work, and a third raises.
+
+    Of a complex z it is not holomorphic. On the imaginary axis, where the scale has a kink, the
+    derivatives are those of `iv`.
     """
     return _value("ive", v, z)
 
 
-@elementwise(*_slopes("log_iv"))
+@elementwise(*_slopes("log_iv"), literals=[0])
 def log_iv(v: Numeric, z: Numeric, /) -> Numeric:
     """log iv(v, z), which is finite where `iv` and `ive` overflow or underflow.
 
@@ -97,20 +107,23 @@ def log_iv(v: Numeric, z: Numeric, /) -> Numeric:
     return _value("log_iv", v, z)
 
 
-@elementwise(*_slopes("kv"))
+@elementwise(*_slopes("kv"), literals=[0])
 def kv(v: Numeric, z: Numeric, /) -> Numeric:
-    """The modified Bessel function of the second kind, of real order v and real argument z.
+    """The modified Bessel function of the second kind, of real order v and argument z.
 
     It is the integral of exp(-z cosh t) cosh(v t) over t > 0, and so is even in v. The slope in v
     is the integral of t exp(-z cosh t) sinh(v t), and in z it is -(kv(v - 1, z) + kv(v + 1, z)) /
     2.
 
     It is inf at z = 0, and NaN for negative z. All second derivatives work, and a third raises.
+
+    A complex z gives the principal branch, on the host. Every derivative in z then works, and that
+    in v raises.
     """
     return _value("kv", v, z)
 
 
-@elementwise(*_slopes("kve"))
+@elementwise(*_slopes("kve"), literals=[0])
 def kve(v: Numeric, z: Numeric, /) -> Numeric:
     """exp(z) kv(v, z), which stays in range as z grows.
 
@@ -120,7 +133,7 @@ def kve(v: Numeric, z: Numeric, /) -> Numeric:
     return _value("kve", v, z)
 
 
-@elementwise(*_slopes("log_kv"))
+@elementwise(*_slopes("log_kv"), literals=[0])
 def log_kv(v: Numeric, z: Numeric, /) -> Numeric:
     """log kv(v, z), which is finite where `kv` and `kve` overflow or underflow.
 

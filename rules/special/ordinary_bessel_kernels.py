@@ -17,7 +17,7 @@ _EXCESS = [1 / math.factorial(k) for k in range(2, 11)]
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 
 
-def _exp_i_pi(v: np.ndarray) -> np.ndarray:
+def exp_i_pi(v: np.ndarray) -> np.ndarray:
     """exp(i π v), whose parts are exact at their zeros."""
     whole = np.round(v)
     rest = v - whole
@@ -79,7 +79,7 @@ def _oscillating(v: np.ndarray, x: np.ndarray, m: int) -> tuple[np.ndarray, np.n
     root = np.sqrt(x - v) * np.sqrt(x + v)
     saddle = 1j * np.arctan2(root, v)
     lag = v * (np.arctan2(v, root) - v / x / (1 + root / x))
-    phase = np.exp(1j * x) * _exp_i_pi(-v / 2) * np.exp(1j * lag)
+    phase = np.exp(1j * x) * exp_i_pi(-v / 2) * np.exp(1j * lag)
     Z = phase * (_upwards(x, saddle, np.pi / 4, 1, m) - _upwards(x, saddle, np.pi / 4, -1, m))
     return Z.imag / np.pi, -Z.real / np.pi
 
@@ -125,7 +125,7 @@ def _at_any_order(v: np.ndarray, step: int, x: np.ndarray, m: int, row: int) -> 
     found = _in_order(a, x, m)
     y, total = found[row].copy(), 0
     # The rotation is by v itself, since rounding v + step could lose a small sine.
-    rotation = (-1) ** (m + step % 2) * _exp_i_pi(-v[negative]) * (1, -1j)[row]
+    rotation = (-1) ** (m + step % 2) * exp_i_pi(-v[negative]) * (1, -1j)[row]
     for j in range(m + 1):
         J, Y = found[:, negative] if j == m else _in_order(a[negative], x[negative], j)
         c = math.comb(m, j) * (1j * np.pi) ** (m - j) * rotation

@@ -10,6 +10,7 @@ from rules.translations import torch_elementwise as elementwise
 from rules.translations import torch_linalg as linalg
 from rules.translations import torch_norms as norms
 from rules.translations import torch_products as products
+from rules.translations.torch_detached import DETACHED
 
 _METHODS = elementwise.METHODS, arrays.METHODS, linalg.METHODS, norms.METHODS, products.METHODS
 _NORMALIZERS = {name: arrays.METHODS[name] for name in ("softmax", "log_softmax")}
@@ -36,6 +37,7 @@ add_translations(
     "torch.special",
     torch.special,
     elementwise.SPECIAL,
+    DETACHED,
     _NORMALIZERS,
     {"logsumexp": arrays.METHODS["logsumexp"]},
 )
@@ -72,6 +74,8 @@ def _name_parameters(table: Table) -> None:
         first = "A" if path[-1] == "linalg" else "input"
         table.leading = _LEADING.get(name, (first, "other"))
     table.synonyms = {"axis": "dim", "keepdims": "keepdim"}
+    if name in DETACHED:  # torch takes each of these for `input`.
+        table.synonyms |= dict.fromkeys(["x", "a", "x1"], "input")
 
 
 for _table in TABLES.values():

@@ -147,6 +147,6 @@ def test_a_users_rule_comes_before_the_key():
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_complex_input_is_refused(name):
+def test_a_complex_order_is_refused_and_a_logarithm_of_complex_input(name):
     with pytest.raises(TypeError, match=f"{name}: complex"):
-        getattr(special, name)(1.0, 1j)
+        getattr(special, name)(*((1.0, 1j) if name.startswith("log") else (1j, 1.0)))

@@ -2,6 +2,7 @@
 
 import functools
 import random
+import re
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
@@ -134,6 +135,8 @@ def assert_same_values(got, want, note):
     tolerance = 8 * eps if eps > 1e-4 else 1000 * eps
     if "polygamma" in note:  # torch's series for order 1 is cut off at about 1e-10.
         tolerance = max(tolerance, 1e-9)
+    if re.search("special.(bessel_[jy]|airy_ai)", note):  # torch's are up to 1e-6 from mpmath's.
+        tolerance = max(tolerance, 2e-6)
     sizes = want.detach().abs().double().nan_to_num(0, 0, 0)
     scale = max(sizes.max().item() if sizes.numel() else 0, 1)
     torch.testing.assert_close(

@@ -135,9 +135,10 @@ def _not_exportable(f: Run) -> NotImplementedError:
     name = getattr(f, "__qualname__", "<unnamed>")
     return NotImplementedError(
         f"jax.export cannot take {'this program' if '<' in name else name}, which computes on the "
-        "host: an exported program cannot call Python. The host runs jv, yv, betaincinv, "
-        "gammaincinv, the Riccati solvers, banded and sparse factorizations, a host_solver, the "
-        "Schur form off the CPU, and a host primitive that has no kernel and rules for JaxArray."
+        "host: an exported program cannot call Python. The host runs most Bessel functions, "
+        "betaincinv, gammaincinv, the Riccati solvers, banded and sparse factorizations, a "
+        "host_solver, the Schur form off the CPU, and a host primitive that has no kernel and "
+        "rules for JaxArray."
     )
 
 

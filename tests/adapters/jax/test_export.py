@@ -24,10 +24,10 @@ from rules.linalg import (
     solve,
     to_dense,
 )
+from tests.support.devices import IN_JAX
 from tests.support.flat import Flat
 from tests.support.samples import DTYPES, SAMPLES, name_of
 
-ON_HOST = ["jv", "yv", "betaincinv", "gammaincinv", "solve_continuous_are", "solve_discrete_are"]
 V, PLACES = np.array([1.0, 2, 4]), np.arange(3)
 
 
@@ -51,7 +51,7 @@ def test_every_function_is_exported_unless_it_computes_on_the_host(f):
         return ys, vjp(ys)
 
     xs = [call.points[i] for i in call.free]
-    if f.__name__ in ON_HOST:
+    if f.__name__ in IN_JAX["host"]:
         with pytest.raises(NotImplementedError, match="computes on the host"):
             exported(with_vjp, *xs)
     else:
