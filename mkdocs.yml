@@ -73,6 +73,7 @@ nav:
       - adapters.torch: reference/adapters.torch.md
       - adapters.jax: reference/adapters.jax.md
       - Library functions: reference/library-functions.md
+      - Coverage of NumPy and SciPy: reference/coverage.md
   - For contributors:
       - Architecture: architecture.md
       - Adding a built-in rule: contributing.md

@@ -79,3 +79,11 @@ def test_the_manual_builds_with_an_entry_for_every_public_name(tmp_path):
     ]:
         assert function in re.split(r"[\s,]+", found[path].partition("Library functions:")[2])
     assert "np.sum" not in found["rules.base.astype"]
+
+    page = (tmp_path / "reference" / "coverage" / "index.html").read_text()
+    rows = re.findall(r"^([a-z.]+)((?:\n\d+){4})$", re.sub(r"<[^>]*>", "", page), re.MULTILINE)
+    counts = {module: [*map(int, cells.split())] for module, cells in rows}
+    assert len(counts) == 9
+    for module in "numpy", "numpy.linalg", "numpy.fft":
+        functions, ours, in_jax, in_autograd = counts[module]
+        assert functions >= ours >= in_jax > in_autograd > 0

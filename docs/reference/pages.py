@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import library_coverage
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 from translation_targets import library_tables, targets
@@ -68,6 +69,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
             translated[path].append(function)
     pages = {module: _module_page(module, translated) for module in FUNCTIONS + TOOLS + ADAPTERS}
     pages["library-functions"] = _library_page(leads, [t.name for t in tables if t.is_constant])
+    pages["coverage"] = library_coverage.page()
     for name, content in pages.items():
         files.append(File.generated(config, f"reference/{name}.md", content=content))
     changelog = Path(config.config_file_path).with_name("CHANGELOG.md").read_text()

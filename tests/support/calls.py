@@ -25,6 +25,7 @@ class Operand:
         if dtype == "bool":
             return z.real > min(z.real.max(initial=0) / 3, 2)
         if "int" in dtype:
+            z = np.nan_to_num(z)
             return np.rint(abs(z.real) if dtype[0] == "u" else z.real).astype(dtype)
         return z.real.astype(dtype)
 

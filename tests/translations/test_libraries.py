@@ -7,6 +7,7 @@ double precision it may raise only for a call that is marked `Refused`.
 import contextlib
 import itertools
 import pkgutil
+import re
 import warnings
 from collections import defaultdict
 
@@ -19,6 +20,7 @@ import rules
 from adapters.jax import wrap
 from rules.core.dispatch.tables import is_ours, lookup
 from tests.support.calls import CALLS, Operand, Refused, operand
+from tests.support.numpy_calls import NUMPY_CALLS
 
 # The dtype of the first operand, and that of the others. A type stands for a Python number.
 SAME = "float64 float32 float16 complex128 complex64 int64 int32 int8 uint8 bool"
@@ -58,7 +60,7 @@ DYNAMIC = ("argwhere", "nonzero")
 
 def collect():
     names, calls = {}, defaultdict(dict)
-    for module, table in CALLS.items():
+    for module, table in [*CALLS.items(), *NUMPY_CALLS]:
         for name, listed in ((name, v) for group, v in table.items() for name in group.split()):
             f = getattr(pkgutil.resolve_name(module), name, None)
             if f and lookup(f):
@@ -141,6 +143,8 @@ class Case:
         """Less what the library leaves open: phases, an unused triangle, and some orders."""
         if self.name in ("eig", "eigh", "eigsh", "svd") and isinstance(y, tuple):
             return [part if i == (self.name == "svd") else abs(part) for i, part in enumerate(y)]
+        if self.name in ("einsum_path", "min_scalar_type"):
+            return [*str(y).encode()]
         if self.name == "cho_factor":
             return y[0] * (np.tri(3, dtype=bool) if y[1] else np.tri(3, dtype=bool).T)
         if self.name == "partition":
@@ -151,12 +155,15 @@ class Case:
     def results(self, f, ours, operands):
         """Ours and the library's, of one structure. None if either raises, and may."""
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings(action="always", record=True) as theirs:
                 expected = self.bind(f)(*operands())
         except Exception:
             return None
         try:
-            y = self.bind(ours)(*operands())
+            with warnings.catch_warnings():
+                for warning in theirs:  # Ours may give the library's own warnings.
+                    warnings.filterwarnings("ignore", re.escape(str(warning.message)))
+                y = self.bind(ours)(*operands())
         except REFUSALS:
             if type(self.call) is Refused or not set(self.dtypes) <= {"float32", "float64"}:
                 return None

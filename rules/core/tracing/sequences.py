@@ -19,11 +19,10 @@ _SEVERAL_ARRAYS: dict[Any, tuple[Any, ...]] = {
     np.polyval: (0,),
     np.select: (1,),
     np.choose: (1,),
-    np.piecewise: (2,),
 }
 """The positions of the parameters that take a sequence of arrays, and not one array."""
 
-_AS_GIVEN = {np.block, np.pad}
+_AS_GIVEN = {np.block, np.pad, np.histogram2d, np.histogramdd, np.apply_along_axis, np.piecewise}
 """Functions to which the nesting of some list has a meaning of its own."""
 
 

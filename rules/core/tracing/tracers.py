@@ -233,6 +233,7 @@ class Tracer:
     __truediv__, __itruediv__ = _operators(operator.truediv)[::2]
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(operator.floordiv)
     __mod__, __rmod__, __imod__ = _operators(operator.mod)
+    __divmod__, __rdivmod__ = _operators(np.divmod)[:2]
     __pow__, __rpow__, __ipow__ = _operators(np.power)
     __imatmul__ = _operators(operator.matmul)[2]
     __setitem__ = assign
@@ -375,4 +376,5 @@ class Tracer:
 
 
 _METHODS = """all any argmax argmin argsort cumprod cumsum diagonal dot max mean min nonzero
-    prod ravel repeat round squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
+    prod ravel repeat round squeeze std sum swapaxes take trace var
+    argpartition searchsorted""".split()  # noqa: SIM905
