@@ -24,10 +24,22 @@ import torch
 from mpmath import mp
 
 import rules
-from benchmarks import accuracy_bessel, accuracy_report, truths, truths_distributions, truths_tails
+from benchmarks import (
+    accuracy_bessel,
+    accuracy_report,
+    truths,
+    truths_distributions,
+    truths_hypergeometric,
+    truths_tails,
+)
 from benchmarks.truths import PRECISION
 
-TRUTHS = [*truths.TRUTHS, *truths_distributions.TRUTHS, *truths_tails.TRUTHS]
+TRUTHS = [
+    *truths.TRUTHS,
+    *truths_distributions.TRUTHS,
+    *truths_tails.TRUTHS,
+    *truths_hypergeometric.TRUTHS,
+]
 LIMIT = 16
 DTYPES = ("float32", "float64")
 OURS = ("NumPy", "torch", "JAX")

@@ -25,6 +25,11 @@ result that is not finite has an infinite error. The limit for our rules is {lim
 and a huge one, around the mean and in both tails. A quantile's slope in the probability has a limit
 of 16,384: it is one over the density at the rounded quantile, which costs about √a ulp.
 
+`hyp1f1` and `hyp2f1` are swept over seeded parameters of both signs, from 0.03 to 30 in size, a
+third of them whole or half numbers. For `hyp1f1`, x runs from -1e6 to 700. For `hyp2f1` it runs
+from -1e8 to within an ulp of 1, and at a third of the points c - a - b is whole or within rounding
+of it.
+
 Ours run through `rrule` on NumPy, through `torch.autograd`, and through `jax.grad` under `jit`,
 on the CPU, with NumPy {numpy}, torch {torch} and JAX {jax}.
 

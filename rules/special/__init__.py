@@ -10,6 +10,7 @@ from rules.special.elliptic import ellipe, ellipk
 from rules.special.entropies import entr, exprel, xlog1py, xlogy
 from rules.special.error_functions import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
 from rules.special.gamma import betaln, digamma, gammaln, multigammaln, polygamma
+from rules.special.hypergeometric import hyp1f1, hyp2f1
 from rules.special.incomplete_beta import betainc
 from rules.special.incomplete_gamma import gammainc, gammaincc
 from rules.special.lambert import lambertw
@@ -43,6 +44,8 @@ __all__ = [
     "gammaln",
     "hankel1",
     "hankel2",
+    "hyp1f1",
+    "hyp2f1",
     "i0",
     "i0e",
     "i1",

@@ -4,6 +4,7 @@ import scipy.special
 
 from rules import base, special
 from rules.authoring import Array, Numeric, Option
+from rules.special.hypergeometric import hyp1f1_or_scipy, hyp2f1_or_scipy
 from rules.translations import add_translations, same
 from rules.translations.scipy_like import SPECIAL
 
@@ -22,5 +23,6 @@ add_translations(
     same(special, "spherical_jn spherical_yn spherical_in spherical_kn"),
     same(special, "betaincinv gammaincinv ellipk ellipe"),
     {"lambertw": _lambertw},
+    {"hyp1f1": hyp1f1_or_scipy, "hyp2f1": hyp2f1_or_scipy},
     same(base, "cbrt exp2 exp10 expm1 log1p sindg=sind cosdg=cosd tandg=tand cotdg=cotd"),
 )

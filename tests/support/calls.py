@@ -306,6 +306,8 @@ SPECIAL = {
         (abs(INDICES), POSITIVE, True),
         (0, POSITIVE, {"derivative": True}),
     ],
+    "hyp1f1": [(X, POSITIVE, Y)],
+    "hyp2f1": [(X, Y, POSITIVE, FRACTION)],
     "ellipk ellipe": [(FRACTION,)],
     "lambertw": [(POSITIVE,), (POSITIVE, 0, 1e-12)],
     "gammaincinv": [(POSITIVE, FRACTION)],

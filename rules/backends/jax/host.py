@@ -136,9 +136,9 @@ def _not_exportable(f: Run) -> NotImplementedError:
     return NotImplementedError(
         f"jax.export cannot take {'this program' if '<' in name else name}, which computes on the "
         "host: an exported program cannot call Python. The host runs most Bessel functions, "
-        "betaincinv, gammaincinv, the Riccati solvers, banded and sparse factorizations, a "
-        "host_solver, the Schur form off the CPU, and a host primitive that has no kernel and "
-        "rules for JaxArray."
+        "betaincinv, gammaincinv, hyp1f1, hyp2f1, the Riccati solvers, banded and sparse "
+        "factorizations, a host_solver, the Schur form off the CPU, and a host primitive that has "
+        "no kernel and rules for JaxArray."
     )
 
 

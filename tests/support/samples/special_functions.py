@@ -30,6 +30,9 @@ for f in (special.log_gammainc, special.log_gammaincc):
 for f in (special.ellipk, special.ellipe):
     sample(f, UNIT - 0.1, kinds="f")
 sample(special.gammaincinv, SHAPES, PROBABILITIES, kinds="f")
+# Near 0 the series are short.
+sample(special.hyp1f1, ROW, POSITIVE, X / 20, kinds="f")
+sample(special.hyp2f1, ROW, 2, POSITIVE, UNIT / 20, kinds="f")
 sample(special.lambertw, POSITIVE - 0.6, kinds="f")
 sample(special.erfinv, UNIT, kinds="f")
 sample(special.ndtri, PROBABILITIES, kinds="f")
