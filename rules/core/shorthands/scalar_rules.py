@@ -26,6 +26,7 @@ from rules.core.shorthands.several_results import pullback_of_several, push_seve
 from rules.core.shorthands.slopes import pull, push
 from rules.core.values.arguments import PRIMITIVES
 from rules.core.values.pullbacks import UnaryPullback, fitted_cotangent
+from rules.core.values.registry_version import RegistryVersion
 from rules.core.values.spaces import space_of
 from rules.core.values.tangents import (
     AbstractZero,
@@ -44,6 +45,8 @@ _NUMPY = {np.ndarray, np.float64, float, int}
 
 def _in_precision_of(y: Array, value: Any) -> Any:
     """A number, an integer array or a narrower one, made fit for a formula that also holds `y`."""
+    if type(y) is np.ndarray and type(value) in (float, int) and y.dtype.kind == "f":
+        return np.asarray(value, y.dtype)
     if value is None or kind(y) != "c":
         return value if value is None else like(value, y)
     backend = backend_of(y, value)
@@ -63,6 +66,7 @@ class ScalarRule(ArrayFree):
         self.is_own = is_ours(f) and f in PRIMITIVES
         self.kernel = loud(vars(f)["__wrapped__"]) if self.is_own else f
         self.partials, self.kernels = partials, table_of(f).kernels
+        self.resolutions = table_of(f).resolutions
         # Only our own partials' results may be overwritten. A user's might return an array that is
         # still in use.
         self.overwrites = all(is_ours(p) for p in partials if p)
@@ -106,8 +110,11 @@ class ScalarRule(ArrayFree):
         is_numpy = (
             type(args[0]) is np.ndarray or type(args[-1]) is np.ndarray
         ) and _NUMPY.issuperset(map(type, args))
-        y = (self.kernel if is_numpy and not self.kernels.any else self.f)(*args, **options)
-        nans = self._nans(y) if self.notes_nans else None
+        if is_numpy and self.kernels.any:
+            found = self.resolutions.get(tuple(map(type, args)))
+            is_numpy = bool(found and found.is_plain and found.version == RegistryVersion.number)
+        y = (self.kernel if is_numpy else self.f)(*args, **options)
+        nans = self._nans(y) if self.notes_nans and not (is_numpy and self.is_own) else None
         if self.is_unary and not options and _are_alike(y, x := args[0]):
             reads_y, reads_x = self.reads[0]
             kept = [self, nans, y if reads_y else None, x if reads_x else None]

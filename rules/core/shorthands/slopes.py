@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rules.backends import conj
 from rules.backends.arrays import Array
 from rules.core.dispatch.tables import table_of
@@ -57,6 +59,8 @@ def push(f: Any, r: Any, dot: Array, undefined: Undefined) -> Any:
 
 
 def pull(f: Any, r: Any, y_bar: Array, kept: Sequence[Any] | None, undefined: Undefined) -> Any:
+    if type(r) is np.ndarray and r.dtype.kind == "f":
+        return scale(y_bar, r, kept, undefined)
     if type(r) is Over:
         return rescale(y_bar, conj(r.numerator), conj(r.divisor), r.factor, undefined)
     if type(r) is Map:
