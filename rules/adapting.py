@@ -15,6 +15,7 @@ from rules.core.frameworks.mirrors import mirror
 from rules.core.host.eager import EagerRun
 from rules.core.primitives.dynamo import hide_from_dynamo
 from rules.core.primitives.wrapping import wrap
+from rules.core.tracing.constructors import mirrored_in_numpy
 from rules.core.tracing.mirrored_functions import mirrored_function
 from rules.core.values import masks
 from rules.core.values.arguments import PRIMITIVES
