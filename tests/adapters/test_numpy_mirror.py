@@ -132,6 +132,7 @@ def test_a_copy_that_depends_on_the_layout_is_not_guessed():
         rules.vjp(lambda x: changed_through(lambda np, y: np.ascontiguousarray(y))(np, x), X)
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize(
     ("f", "message"),
     [
@@ -166,6 +167,7 @@ def test_what_is_returned_is_plain():
     assert type(rules.vjp(lambda x: np.eye(2), X)[0]) is numpy.ndarray
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_the_matrix_builder_sees_the_callers_variables():
     a = numpy.eye(2)
     assert_array_equal(np.r_["a, a"], numpy.hstack([a, a]))

@@ -12,6 +12,8 @@ import numpy as np
 from rules.core.dispatch.tables import NoRuleError, lookup
 
 LIBRARIES = ("numpy.", "scipy.")
+_BY_RULES = ("rules.core.primitives", "rules.core.tracing.mirrored", "rules.translations")
+"""If a call came from one of these, it has been through `wrap` or a mirror already."""
 _PLAIN_VALUE = "`rules.ignore_derivatives(x)` is the plain value."
 _WAYS_ROUND = (
     "Write it with functions that have rules, make it a `rules.primitive` with a rule of your own, "
@@ -47,6 +49,8 @@ def _module(frame: FrameType) -> str:
 
 def _public_name(home: str, name: str) -> tuple[str, Any] | None:
     """The shortest path of what the module `home` calls `name`, and that object."""
+    if home.startswith("scipy.fft._"):  # Its functions hand over to namesakes, through C code.
+        home = "scipy.fft"
     parts, value = home.split("."), getattr(sys.modules.get(home), name, None)
     if value is not None and home.startswith(LIBRARIES) and not name.startswith("_"):
         for module in (".".join(parts[: n + 1]) for n in range(len(parts))):
@@ -90,8 +94,7 @@ def _of_library(frame: FrameType) -> tuple[str, str] | None:
     found = None
     for caller, _ in traceback.walk_stack(frame):
         if not _module(caller).startswith(LIBRARIES):
-            # If the call came through `wrap` or a mirror, neither is any help.
-            return (found[0], "") if found and _module(caller).startswith("rules.") else found
+            return (found[0], "") if found and _module(caller).startswith(_BY_RULES) else found
         if function := _function_in(caller):
             path, table = function[0], lookup(function[1])
             advice = f"Write `adapters.{path}` or `rules.wrap({path})`."

@@ -8,6 +8,7 @@ import numpy as np
 from rules.backends import floating, like
 from rules.backends.arrays import LIBRARY, TRACED, Array
 from rules.core.dispatch.conversions import conversion_of, converted_arguments
+from rules.core.dispatch.tables import NoRuleError
 from rules.core.frameworks.configs import config_for
 from rules.core.tracing.traces import unshared
 from rules.core.values.arguments import describe, is_data, is_floating, is_framework_array
@@ -99,7 +100,13 @@ class Point:
     def call(self, f: Function, arrays: Sequence[Array]) -> Any:
         """`f` of the arguments, with these arrays in place of the `inputs`."""
         given = [rebuild(skeleton, arrays) for skeleton in self.skeletons]
-        return f(*replace(self.args, self.positions, given), **self.kwargs)
+        try:
+            return f(*replace(self.args, self.positions, given), **self.kwargs)
+        except ValueError as error:
+            # For `a[i] = x`, NumPy puts an error of its own, about sequences, in front of ours.
+            if type(cause := error.__cause__) is NoRuleError and "with a sequence" in str(error):
+                raise cause.with_traceback(error.__traceback__) from None
+            raise
 
     def arranged(self, parts: Sequence[Any]) -> Any:
         """Cotangents of the `inputs`, as those of the arguments."""

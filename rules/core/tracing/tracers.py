@@ -1,10 +1,8 @@
 """`Tracer`, which wraps a value being differentiated and sends NumPy's functions to our rules."""
 
-import inspect
 import math
 import operator
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
@@ -15,6 +13,7 @@ from rules.core.dispatch.helpers import is_ours
 from rules.core.dispatch.tables import TABLES, NoRuleError, lookup
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.primitives.wrapping import wrap
+from rules.core.tracing.advice import LIBRARIES, leaving, no_rule
 from rules.core.tracing.aliases import as_in_numpy, indexed, on_constants, transposed
 from rules.core.tracing.assignments import (
     WRITERS,
@@ -45,11 +44,6 @@ _INSPECTORS = {
 _SEQUENCES = set(SEQUENCES)
 _LIKES = {np.zeros_like, np.ones_like, np.empty_like, np.full_like}
 _OUTLINES = {np.shape: "shape", np.ndim: "ndim", np.size: "size"}
-_LIBRARIES = ("numpy.", "scipy.")
-_WAYS_ROUND = (
-    "Write it with functions that have rules, give it one with `rules.primitive`, or make its "
-    "argument a constant with `rules.ignore_derivatives`."
-)
 
 
 def is_tracer(x: object) -> bool:
@@ -89,11 +83,7 @@ def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if tracers := _constants(args, kwargs):
         return on_constants(f, args, kwargs, tracers)
     if table is None:
-        owner = getattr(f, "__self__", None)
-        name = f"{owner.__name__}.{f.__name__}" if type(owner) is np.ufunc else f.__name__
-        raise NoRuleError(
-            f"{name} has no rule, and is given a value with a derivative. {_WAYS_ROUND}"
-        )
+        raise no_rule(f)
     if kwargs:
         args, kwargs = table.respelled(args, kwargs)
     if f is not operator.getitem and (kwargs or _has_sequence(args)):
@@ -149,7 +139,7 @@ def _ufunc_into(out: Any, f: Any, args: Any, kwargs: dict[str, Any], frame: Fram
 def _converter(convert: Any) -> Callable[[Any], Any]:
     def method(x: Any) -> Any:
         if x.owner is not Constant:
-            raise _leaving("a conversion by `float`, `math` or `a[i] = x`")
+            raise leaving("number", sys._getframe(1))
         return convert(x.value)
 
     return method
@@ -164,32 +154,6 @@ def _operators(f: Callable[..., Any]) -> tuple[Any, Any, Any]:
         lambda self, other: _quickly(f, (self, other)),
         lambda self, other: _quickly(f, (other, self)),
         lambda self, other: overwritten(self, _quickly(f, (self, other)), sys._getframe()),
-    )
-
-
-def _leaving(what: str) -> NoRuleError:
-    """The error for turning a tracer into a plain value, which would drop its derivative.
-
-    If that happened inside Python code of NumPy or SciPy, it names the function that the program
-    called, in place of `what`.
-    """
-    for frame, _ in traceback.walk_stack(sys._getframe(2)):
-        module, code = frame.f_globals.get("__name__", ""), frame.f_code
-        if not module.startswith(_LIBRARIES):
-            break
-        # A decorator's frame has the function that it stands for in its closure.
-        closure = filter(inspect.isfunction, map(frame.f_locals.get, code.co_freevars))
-        for names, name in [
-            *[(f.__globals__, f.__name__) for f in closure],
-            (frame.f_globals, code.co_name),
-        ]:
-            home = names.get("__name__", "")
-            if home.startswith(_LIBRARIES) and name in names and not name.startswith("_"):
-                what = f"{home.partition('._')[0]}.{name}, as it was called,"
-    return NoRuleError(
-        f"{what} has no rule, and would drop the derivative. Write `np.stack([x, y])` for "
-        "`np.array([x, y])`, `np.sin` for `math.sin`, and `rules.wrap(f)` for a function of SciPy. "
-        "`rules.ignore_derivatives(x)` is the plain value."
     )
 
 
@@ -310,7 +274,7 @@ class Tracer:
         if not name.startswith("_") and hasattr(np.ndarray, name) and self.owner is Constant:
             return getattr(exported(self), name)
         if name in ("item", "tolist", "tobytes"):
-            raise _leaving(f"`.{name}()`")
+            raise leaving(name, sys._getframe(1))
         raise AttributeError(f"a value that is being differentiated has no attribute {name!r}")
 
     def __len__(self) -> int:
@@ -358,7 +322,7 @@ class Tracer:
         if f in _LIKES and type(y) is np.ndarray and y.dtype.kind in "fc":
             # The program may want to fill it. A library's code expects a plain array.
             caller = sys._getframe(1).f_globals.get("__name__", "")
-            if not (caller.startswith((*_LIBRARIES, "rules.", "array_api_")) or self.owner.chains):
+            if not (caller.startswith((*LIBRARIES, "rules.", "array_api_")) or self.owner.chains):
                 return Tracer(Constant, y, None)
         return y
 
@@ -370,7 +334,7 @@ class Tracer:
             reply := (declining if self.ndim else declining_to_scale)(sys._getframe(1))
         ) is not None:
             return reply
-        raise _leaving("a conversion by `np.asarray` or `np.array`")
+        raise leaving("array", sys._getframe(1))
 
     __float__, __complex__, __int__ = map(_converter, (float, complex, int))
 
