@@ -46,6 +46,7 @@ nav:
       - Structures in detail: structure-types.md
       - Implicit layers: implicit.md
       - Special functions: special.md
+      - Distributions: stats.md
       - Saving and loading: saving.md
       - Right, or loud: promise.md
       - Speed: speed.md
@@ -66,6 +67,7 @@ nav:
       - rules.base: reference/rules.base.md
       - rules.linalg: reference/rules.linalg.md
       - rules.special: reference/rules.special.md
+      - rules.stats: reference/rules.stats.md
       - rules.fft: reference/rules.fft.md
       - rules.authoring: reference/rules.authoring.md
       - rules.adapting: reference/rules.adapting.md

@@ -81,6 +81,7 @@ __all__ = [
     "rrule_via_ad",
     "scalar_rule",
     "special",
+    "stats",
     "tangent_space",
     "testing",
     "unthunk",
@@ -96,6 +97,6 @@ for _package in adapting, authoring, base, fft, linalg, special, sys.modules[__n
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name != "testing":
+    if name not in ("stats", "testing"):
         raise AttributeError(f"module 'rules' has no attribute {name!r}")
-    return importlib.import_module("rules.testing")  # Most programs never need it.
+    return importlib.import_module(f"rules.{name}")  # Most programs never need them.

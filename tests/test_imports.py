@@ -35,6 +35,7 @@ for surface in *TOOLS, "rules.adapting":
     in_order(surface, "", "rules.backends", "rules.core")
 for rule_set in "rules.special", "rules.fft":
     in_order(rule_set, "", *TOOLS, "rules.base")
+in_order("rules.stats", "", *TOOLS, "rules.base", "rules.linalg", "rules.special")
 in_order("rules.implicit", "", *TOOLS, "rules.base", "rules.linalg")
 for name in "torch", "jax":
     in_order(f"adapters.{name}", "", "rules.adapting", f"rules.backends.{name}")

@@ -21,7 +21,7 @@ PUBLIC = """
     Tangent zero_tangent opt_out not_implemented ignore_derivatives debug masked
     RuleConfig rrule_via_ad frule_via_ad fixed_point root register_adapter
     grad value_and_grad jacobian hessian vjp jvp wrap register_container tangent_space Space
-    adapting authoring base fft linalg special testing
+    adapting authoring base fft linalg special stats testing
 """
 
 

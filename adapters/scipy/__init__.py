@@ -11,6 +11,11 @@ if TYPE_CHECKING:
 
 def _replacement(value: Any, path: str) -> Any:
     """What stands for one of SciPy's objects, at a path such as "adapters.scipy.linalg:det"."""
+    module, name = path.split(":")
+    if module == "adapters.scipy.stats":
+        from rules.translations.scipy_stats import mirrored
+
+        value = mirrored(name, value)
     return mirrored_function(value, path)
 
 

@@ -13,7 +13,7 @@ from mkdocs.structure.files import File, Files
 from translation_targets import library_tables, targets
 
 FUNCTIONS = ["rules.base", "rules.linalg", "rules.special", "rules.fft"]
-TOOLS = ["rules", "rules.authoring", "rules.adapting", "rules.testing"]
+TOOLS = ["rules", "rules.stats", "rules.authoring", "rules.adapting", "rules.testing"]
 ADAPTERS = ["adapters.torch", "adapters.jax"]
 
 
@@ -27,6 +27,12 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in sorted(names, key=str.lower))
 
 
+def _distribution(name: str, member: Any) -> list[str]:
+    """An instance has no docstring in the source, where mkdocstrings would look for it."""
+    methods = f"**[Methods](../stats.md#methods):** {_listed(member.methods)}"
+    return [f'<h2 id="rules.stats.{name}">{name}</h2>', inspect.cleandoc(member.__doc__), methods]
+
+
 def _module_page(module: str, translated: dict[str, list[str]]) -> str:
     summary = (importlib.import_module(module).__doc__ or "").partition("\n\n")[0]
     blocks = [f"# {module}", summary]
@@ -35,7 +41,10 @@ def _module_page(module: str, translated: dict[str, list[str]]) -> str:
     for name, member in _members(module).items():
         # The fields of a named tuple are its signature.
         options = "\n    options: {show_if_no_docstring: true}" * hasattr(member, "_fields")
-        blocks.append(f"::: {module}.{name}{options}")
+        is_distribution = module == "rules.stats"
+        blocks += (
+            _distribution(name, member) if is_distribution else [f"::: {module}.{name}{options}"]
+        )
         if found := translated.get(f"{module}.{name}"):
             blocks.append(f"**Library functions:** {_listed(found)}")
     return "\n\n".join(blocks)

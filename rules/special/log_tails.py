@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rules._internal import as_one_operation
+from rules._internal import as_one_operation, flat
 from rules.authoring import Array, Numeric, elementwise, namespace
 from rules.special import incomplete_beta, incomplete_gamma
 from rules.special import log_tail_kernels as kernels
@@ -119,6 +119,17 @@ def log_betaincc(a: Numeric, b: Numeric, x: Numeric, /) -> Numeric:
     """
     require_real("log_betaincc", a, b, x)
     return evaluate(_log_beta_tail, a, b, x, upper=True)
+
+
+@elementwise(
+    lambda _, a, b, x, y: _beta_tail(a, b, x, y, m=1, n=0),
+    lambda _, a, b, x, y: _beta_tail(a, b, x, y, m=0, n=1),
+    lambda _, a, b, x, y: _beta_density(a, b, x, y, m=0, n=0),
+    flat,
+)
+def _log_beta(a: Numeric, b: Numeric, x: Numeric, y: Numeric) -> Numeric:
+    """`log_betainc`, for a caller that knows y = 1 - x better than 1 - x does."""
+    return _run(kernels.of_beta, a, b, x, y, of="log", m=0, n=0)
 
 
 def _log_beta_tail(a: Array, b: Array, x: Array, upper: bool) -> Array:

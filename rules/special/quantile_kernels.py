@@ -36,11 +36,11 @@ def _refined(x: Array, target: Array, tail: Callable[[Array, Array], tuple[Array
 
 
 @quiet
-def of_gamma(a: Array, p: Array) -> Array:
-    """The x at which P(a, x) = p, for vectors."""
+def of_gamma(a: Array, p: Array, complement: bool = False) -> Array:
+    """The x at which P(a, x), or with `complement` 1 - P(a, x), is p, for vectors."""
     import scipy.special
 
-    upper = p > 0.5
+    upper = (p > 0.5) != complement
 
     def tail(at: Array, x: Array) -> tuple[Array, Array]:
         F, is_upper = np.empty_like(x), upper[at]
@@ -51,7 +51,8 @@ def of_gamma(a: Array, p: Array) -> Array:
 
     # Up to this shape SciPy's are right to rounding.
     target = np.where(a < 1e4, 0, np.minimum(p, 1 - p))
-    return _refined(scipy.special.gammaincinv(a, p), target, tail)
+    inverse = scipy.special.gammainccinv if complement else scipy.special.gammaincinv
+    return _refined(inverse(a, p), target, tail)
 
 
 @quiet

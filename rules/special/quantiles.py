@@ -67,6 +67,18 @@ def gammaincinv(a: Numeric, y: Numeric, /) -> Numeric:
     return evaluate(functools.partial(_on_host, kernels.of_gamma), a, y)
 
 
+@elementwise(
+    lambda x, a, q: _in_shape(x, gamma._lower(a, x, n=1), gamma._density(a, x, n=0)),
+    lambda x, a, q: _in_probability(
+        x, gamma._density(a, x, n=0), a, log1p(-q), lambda a: gammaln(1 + a)
+    )._replace(factor=-1),
+)
+def _gammainccinv(a: Numeric, q: Numeric) -> Numeric:
+    """The x at which gammaincc(a, x) = q."""
+    kernel = functools.partial(kernels.of_gamma, complement=True)
+    return evaluate(functools.partial(_on_host, kernel), a, q)
+
+
 def _ends(offset: Array) -> tuple[Array, Array]:
     """x and 1 - x."""
     xp = namespace(offset)
