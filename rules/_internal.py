@@ -41,7 +41,7 @@ from rules.core.shorthands.layouts import (
     sum_to,
 )
 from rules.core.shorthands.products import strong_ratio, surely_finite
-from rules.core.shorthands.scalar_rules import ScalarRule, flat
+from rules.core.shorthands.scalar_rules import ScalarRule, flat, unit_slope
 from rules.core.tracing.adapter import is_chained
 from rules.core.tracing.scipy_products import declining
 from rules.core.values.arguments import describe, is_floating, is_framework_array, is_numeric

@@ -228,7 +228,7 @@ def _converted_table(backend: Any, dtype: Any, device: Any, table: Any, *options
 
 def detach(x: Array) -> Array:
     """`x` as a constant, which its framework does not differentiate."""
-    return backend_of(x).detach(x)
+    return BACKENDS[LIBRARY[type(x)] or "numpy"].detach(x)
 
 
 def matmul(*factors: Array) -> Array:

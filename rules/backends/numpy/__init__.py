@@ -244,6 +244,9 @@ def eager_product(t: Array, r: Array, kept: Sequence[Any] | None) -> tuple[Array
         return None, False
     in_place = r.size >= _WORTHWHILE and kept is not None and _is_spare(r, t, kept)
     product = np.multiply(t, r, out=r) if in_place else t * r
+    if product.ndim == 1 and product.dtype.kind == "f" and product.size < _WORTHWHILE:
+        # It starts faster than a sum. If the squares overflow, the caller only does more work.
+        return product, math.isfinite(product.dot(product))
     return product, _is_finite(product)
 
 

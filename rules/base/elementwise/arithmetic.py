@@ -2,7 +2,7 @@
 
 import math
 
-from rules._internal import LIBRARY, library_of, reusing, times_power_of_two
+from rules._internal import LIBRARY, library_of, reusing, times_power_of_two, unit_slope
 from rules.authoring import (
     Array,
     Map,
@@ -28,14 +28,14 @@ def _in_one_library(x1: Numeric, x2: Numeric) -> list[Numeric]:
     return promote(x1, x2) if first and second and first != second else [x1, x2]
 
 
-@elementwise(lambda y, x1, x2: 1, lambda y, x1, x2: 1)
+@elementwise(unit_slope, unit_slope)
 def add(x1: Numeric, x2: Numeric, /) -> Numeric:
     """x1 + x2. Both slopes are 1."""
     x1, x2 = _in_one_library(x1, x2)
     return x1 + x2
 
 
-@elementwise(lambda y, x1, x2: 1, lambda y, x1, x2: -1)
+@elementwise(unit_slope, lambda y, x1, x2: -1)
 def subtract(x1: Numeric, x2: Numeric, /) -> Numeric:
     """x1 - x2. The slopes are 1 and -1."""
     x1, x2 = _in_one_library(x1, x2)

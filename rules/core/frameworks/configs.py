@@ -100,7 +100,7 @@ def ones_like(values: Sequence[Any]) -> list[Array]:
 
 def config_for(name: str, values: Sequence[Any]) -> RuleConfig:
     """The `RuleConfig` of the library of the arrays in `values`. For NumPy it is the tracer's."""
-    library = inspect_arguments(name, values)[0].library
+    library = inspect_arguments(name, values)[0].library if values else "numpy"
     library = TRACED if library == "numpy" else library
     if not hasattr(ADAPTERS[library], "config"):
         raise NotImplementedError(f"{name}: the adapter for {library} has no RuleConfig")

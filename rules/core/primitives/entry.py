@@ -191,6 +191,8 @@ def entry_of(table: Table, kernel: Rule) -> Callable[[Args, Kwargs], Any]:
                 return (bare if ERROR_STATE.get(None) is SILENT else kernel)(*args, **kwargs)
             adapter = ADAPTERS[library]
             if library == TRACED:
+                if found.body and not (found.rrule or table.has_methods or table.opts_out):
+                    return debugging.named(table, found.body)(*args, **kwargs)
                 if (y := adapter.follow(table, args, kwargs)) is not NotImplemented:
                     return y
             elif not adapter.is_active(arrays):

@@ -1,6 +1,7 @@
 """Both modes of an elementwise function, from its partials."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -97,7 +98,8 @@ class ScalarRule(ArrayFree):
         return [i for i, column in enumerate(zip(*self.reads)) if not any(column)]
 
     def operands(self, values: Sequence[Any], used: Sequence[bool], y: Array) -> list[Any]:
-        cls, dtype, operands = type(y), y.dtype, list[Any]()
+        operands: list[Any] = []
+        cls, dtype = type(y), y.dtype
         for value, reads, converted in zip(values, used, self.converted):
             if not reads:
                 value = None
@@ -177,6 +179,9 @@ class ScalarRule(ArrayFree):
         r = partial(*operands, **options) if options else partial(*operands)
         if type(r) is int:
             return y_bar if r == 1 else y_bar * r
+        is_number = type(r) is type(y_bar) is np.ndarray and not r.ndim and r.dtype.kind == "f"
+        if is_number and math.isfinite(r.item()):
+            return y_bar * r  # A finite factor needs no guard.
         spare = kept if self.overwrites else None
         return pull(self.f, r, y_bar, spare, lambda: self.undefined(nans, kept, options))
 
@@ -213,8 +218,12 @@ def _scalar_pullback(rule: ScalarRule, options: Any, nans: Any, *values: Any) ->
     if type(y_bar) is not np.ndarray or y_bar.dtype.char not in "fdFD":
         y_bar = widened(y_bar)
     for i, partial in enumerate(rule.partials):
-        lazy = functools.partial(rule.cotangent, i, nans, kept, options, y_bar)
-        bars.append(Thunk(lazy) if partial else _NO_TANGENT)
+        if partial is unit_slope:
+            bars.append(y_bar)
+        elif partial:
+            bars.append(Thunk(functools.partial(rule.cotangent, i, nans, kept, options, y_bar)))
+        else:
+            bars.append(_NO_TANGENT)
     return tuple(bars)
 
 
@@ -253,6 +262,11 @@ def elementwise(
         return f
 
     return define
+
+
+def unit_slope(y: Array, *args: Any) -> int:
+    """The partial of a term in a sum. Its cotangent is at hand, and so needs no thunk."""
+    return 1
 
 
 def flat(y: Array, *args: Any) -> ZeroTangent:

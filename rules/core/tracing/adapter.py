@@ -36,11 +36,13 @@ from rules.core.values.copies import has_same_bits, shared_copy
 from rules.core.values.nesting import nest
 from rules.core.values.purity import hidden_error
 from rules.core.values.registry_version import RegistryVersion
-from rules.core.values.spaces import ArraySpace, space_of
+from rules.core.values.spaces import ArraySpace, Space, space_of
 from rules.core.values.tangents import Thunk
 from rules.core.values.trees import Slot, atoms, map_leaves
 
 _NUMPY = BACKENDS["numpy"]
+_SPACES: dict[Any, Space] = {}
+"""The spaces of recent NumPy arrays, by shape and dtype, which many steps share."""
 _LITERALS = {int, float, complex, bool, str, slice, type(None), type(...)}
 
 
@@ -125,6 +127,12 @@ def _is_followed(table: Table, found: Resolution, args: tuple[Any, ...], kwargs:
     return bool(found.rrule) and found.library == "numpy" and not table.is_user_code
 
 
+def _new_space(x: np.ndarray) -> Space:
+    if len(_SPACES) > 256:
+        _SPACES.clear()
+    return _SPACES.setdefault((x.shape, x.dtype), ArraySpace(x, _NUMPY))
+
+
 def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A fast path that records the commonest kind of call without building a `Call`.
 
@@ -138,7 +146,10 @@ def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if x.owner is not trace and trace is not None:
                 return NotImplemented
             trace, value = x.owner, x.value
-            space = ArraySpace(value, _NUMPY) if type(value) is np.ndarray else space_of(value)
+            if type(value) is np.ndarray:
+                space = _SPACES.get((value.shape, value.dtype)) or _new_space(value)
+            else:
+                space = space_of(value)
             inputs.append((x.tag, position, space))
             x = value
         elif cls is np.ndarray and x.dtype.kind in "fciub":
@@ -160,10 +171,10 @@ def follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     found: Any = None if kwargs else table.resolutions.get(tuple(map(type, values)))
     if found is None or found.version != RegistryVersion.number:
         found = table.resolve(tuple(values), kwargs)
+    if found.is_followed is None:
+        found.is_followed = _is_followed(table, found, tuple(values), kwargs)
     if not found.is_followed:
-        if found.is_followed is False or not _is_followed(table, found, tuple(values), kwargs):
-            return NotImplemented
-        found.is_followed = True
+        return NotImplemented
     for i in found.settings:
         if i < len(args) and type(args[i]) is Tracer:
             return NotImplemented

@@ -129,7 +129,8 @@ class Reads:
 
     def __init__(self, x: Any) -> None:
         self.inputs, self.shape, self.dtype, self.room = [x.tag], x.shape, x.dtype, x.value.size
-        self.outputs, self.indices = list[int](), list[Any]()
+        self.outputs: list[int] = []
+        self.indices: list[Any] = []
 
     def start(self, y_bars: Values) -> Callable[[Sequence[bool]], Values]:
         return lambda wanted: [summed(self, self.indices, y_bars)]

@@ -5,9 +5,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from rules.backends import backend_of, is_complex, namespace
 from rules.backends.arrays import LIBRARY, Array
 from rules.core.tracing.points import Argnums, Function, Point, arranged, real, require_function
+from rules.core.tracing.tracers import Tracer
 from rules.core.values.arguments import describe, is_data, is_framework_array
 from rules.core.values.nesting import replace
 from rules.core.values.trees import Node, Slot, flatten, pytree_first, rebuild
@@ -46,6 +49,9 @@ class _Linearized(Point):
             )
 
     def _flat(self, y: Any) -> list[Array]:
+        if type(y) is Tracer and type(y.value) is np.float64 and self.model is None:
+            self.output: Any = Slot(0)  # The usual loss, which needs no checks.
+            return [y]
         outputs: list[Any] = []
         self.output = flatten(y, outputs, is_data, open_=pytree_first)
         if any(map(is_complex, outputs)):
@@ -63,7 +69,13 @@ class _Linearized(Point):
             if type(y) is tuple and len(y) == 2 and not hasattr(self, "aux"):
                 advice = " To return something beside it, pass `has_aux=True` to `grad`."
             raise TypeError(f"{self.name}: the function must return a scalar, not {what}.{advice}")
-        return y, self.arranged(self.pull([namespace(y).ones_like(y) if LIBRARY[type(y)] else 1.0]))
+        return y, self.arranged(self.pull([_one_like(y)]))
+
+
+def _one_like(y: Any) -> Any:
+    if isinstance(y, np.generic):
+        return np.array(1, y.dtype)  # `np.ones_like` takes several times as long.
+    return namespace(y).ones_like(y) if LIBRARY[type(y)] else 1.0
 
 
 def _value_and_grad(name: str, f: Function, argnums: Argnums, /, *args: Any, **kwargs: Any) -> Any:

@@ -64,21 +64,23 @@ class Point:
         if len({i % len(args) for i in positions}) < len(positions):
             raise ValueError(f"{name}: argnums {argnums} names an argument twice")
         leaves: list[Any] = []
-        self.conversions = [conversion_of(args[i]) for i in positions]
-        self.args = args = replace(
-            args, positions, converted_arguments(self.conversions, [args[i] for i in positions])
-        )
-        self.skeletons = [self._flatten(args[i], i, leaves) for i in positions]
-        others = [
-            x for i, x in enumerate(args) if i not in positions and i - len(args) not in positions
+        self.conversions = [
+            None if type(args[i]) is np.ndarray else conversion_of(args[i]) for i in positions
         ]
-        others += [*kwargs.values(), *beside]
+        if any(self.conversions):
+            given = converted_arguments(self.conversions, [args[i] for i in positions])
+            args = replace(args, positions, given)
+        self.args = args
+        self.skeletons = [self._flatten(args[i], i, leaves) for i in positions]
+        others = [*kwargs.values(), *beside]
+        if len(args) > len(positions):
+            others += replace(args, positions, [None] * len(positions))
         arrays = [x for x in (*leaves, *(others and atoms(others))) if is_framework_array(x)]
         self.config = config_for(name, arrays)
         # The tracer takes numbers and NumPy arrays as they are. A framework needs its own.
         arrays = [x for x in arrays if LIBRARY[type(x)] != TRACED]
         self.model = floating(max(arrays, key=is_floating)) if arrays else None
-        self.inputs = [*map(self.placed, leaves)]
+        self.inputs = [*map(self.placed, leaves)] if arrays else leaves
 
     def _flatten(self, value: Any, position: int, leaves: list[Any]) -> Any:
         """An integer counts as real if it is the argument itself, and else as a setting."""

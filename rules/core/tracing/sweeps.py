@@ -19,6 +19,8 @@ from rules.core.calls.call import Call
 from rules.core.tracing.tracers import concrete, is_tracer
 from rules.core.values import masks
 from rules.core.values.pullbacks import check_count, fitted_cotangent
+from rules.core.values.spaces import ArraySpace
+from rules.core.values.tangents import Thunk
 
 Values = Sequence[Any]
 Bars = dict[int, Any]
@@ -58,7 +60,12 @@ def _pull(steps: Values, bars: Bars) -> Bars:
             if type(parts) is not tuple or len(parts) <= inputs[-1][1]:
                 check_count(name, parts, inputs[-1][1])
             for i, position, space in inputs:
-                if (part := fitted_cotangent(name, space, parts[position])) is not None:
+                if type(part := parts[position]) is Thunk:
+                    part = part.compute()
+                fits = type(part) is np.ndarray and type(space) is ArraySpace
+                if not (fits and part.dtype is space.dtype and part.shape == space.shape):
+                    part = fitted_cotangent(name, space, part)
+                if part is not None:
                     bars[i] = bars[i] + part if i in bars else part
             continue
         y_bars = [bars.pop(i, None) for i in step.outputs]
@@ -142,7 +149,8 @@ def _pull_with_masks(steps: Values, bars: Bars) -> Bars:
 
 
 def _is_finite(bar: Any) -> bool:
-    return bool(np.isfinite(concrete(bar)).all())
+    flags = np.isfinite(concrete(bar))
+    return np.count_nonzero(flags) == flags.size  # It starts faster than `all`.
 
 
 @quiet

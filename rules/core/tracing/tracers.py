@@ -221,11 +221,15 @@ class Tracer:
         return _quickly(operator.matmul, (promoted_as_in_scipy(other, self), self))
 
     def __mul__(self, other: Any) -> Any:
+        if type(other) in _DENSE:
+            return _quickly(operator.mul, (self, other))
         if is_scipy_matrix(other) and self.ndim:
             return self @ other
         return _quickly(operator.mul, (self, scalable(other, self)))
 
     def __rmul__(self, other: Any) -> Any:
+        if type(other) in _DENSE:
+            return _quickly(operator.mul, (other, self))
         if is_scipy_matrix(other) and self.ndim:
             return self.__rmatmul__(other)
         return _quickly(operator.mul, (scalable(other, self), self))
@@ -339,6 +343,7 @@ class Tracer:
     __float__, __complex__, __int__ = map(_converter, (float, complex, int))
 
 
+_DENSE = {Tracer, np.ndarray, float, int}
 _METHODS = """all any argmax argmin argsort cumprod cumsum diagonal dot max mean min nonzero
     prod ravel repeat round squeeze std sum swapaxes take trace var
     argpartition searchsorted""".split()  # noqa: SIM905

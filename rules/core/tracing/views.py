@@ -31,7 +31,9 @@ class Family:
     __slots__ = ("exports", "members", "origin")
 
     def __init__(self, origin: np.ndarray) -> None:
-        self.origin, self.members, self.exports = origin, dict[Any, list[Any]](), list[Any]()
+        self.origin = origin
+        self.members: dict[Any, list[Any]] = {}
+        self.exports: list[Any] = []
 
 
 class Memory:
@@ -46,7 +48,8 @@ class Memory:
     def __init__(self, x: Any, family: Family, has_moved: bool) -> None:
         self.first, self.dtype = type(x)(x.owner, x.value, x.tag), x.dtype
         self.family, self.has_moved = family, has_moved
-        self.key, self.filled = object(), list[Any]()
+        self.key = object()
+        self.filled: list[Any] = []
         self.store: Any = None
 
 

@@ -32,6 +32,8 @@ def is_numeric(value: object) -> bool:
 
 def is_floating(value: object) -> bool:
     """Whether this is an array or a number, and real or complex but no integer."""
+    if type(value) is np.ndarray:
+        return value.dtype.kind in "fc"
     return is_numeric(value) and kind(value) in "fc"
 
 

@@ -181,7 +181,7 @@ def through_a_view(x):
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (np.asarray, "np.asarray.*np.stack"),
+        (np.asarray, "adapters.numpy.array.*np.asarray"),
         (lambda x: np.array([x[0], x[1]]), "np.array"),
         (lambda x: math.sin(x[0]), "float.*np.sin"),
         (lambda x: x[0].item(), "item"),
