@@ -9,6 +9,7 @@ from rules.linalg.factorizations.least_squares import lstsq
 from rules.linalg.factorizations.orthogonalization import QRResult, qr
 from rules.linalg.factorizations.polar_factors import PolarResult, polar
 from rules.linalg.factorizations.pseudoinverse import pinv
+from rules.linalg.factorizations.schur_form import SchurResult, schur
 from rules.linalg.factorizations.singular_values import SVDResult, svd, svdvals
 from rules.linalg.factorizations.truncated_svd import svd_truncated
 from rules.linalg.functions.exponential import expm
@@ -63,6 +64,7 @@ __all__ = [
     "PositiveDefinite",
     "QRResult",
     "SVDResult",
+    "SchurResult",
     "Shifted",
     "SlogdetResult",
     "Sparse",
@@ -109,6 +111,7 @@ __all__ = [
     "polar",
     "powmh",
     "qr",
+    "schur",
     "slogdet",
     "solve",
     "solve_continuous_are",

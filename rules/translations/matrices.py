@@ -4,13 +4,23 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from rules import base, linalg
+from rules._internal import atoms, is_framework_array
 from rules.authoring import Array, detach, floating, is_complex, namespace, untraced
 from rules.core.shorthands.layouts import ordered_axes
 
 
 def constant(a: Array) -> Array:
     return detach(untraced(a))
+
+
+def array_of(a: Any) -> Array:
+    """An array from a number, or from nested lists whose entries may have derivatives."""
+    if isinstance(a, (list, tuple)) and any(map(is_framework_array, atoms(a))):
+        return base.stack([*map(array_of, a)])
+    return a if is_framework_array(a) else np.asarray(a)
 
 
 def adjoint(a: Array) -> Array:

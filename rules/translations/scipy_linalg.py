@@ -23,6 +23,7 @@ from rules.translations import (
 from rules.translations.matrices import mirrored
 from rules.translations.numpy_like import ravel
 from rules.translations.scipy_like_linalg import LINALG
+from rules.translations.scipy_matrices import MATRICES
 from rules.translations.signs import eigh_as, is_numpy, svd_as
 
 
@@ -268,6 +269,7 @@ def _solve_banded(
 MEANINGS: Translations = {
     "solve_banded": _solve_banded,
     **LINALG,
+    **MATRICES,
     "svd": _svd,
     "norm": _norm,
     "solve": _solve,

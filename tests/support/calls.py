@@ -61,6 +61,7 @@ MASK = values(3, 3).real > 0
 SOME = ~np.eye(3, dtype=bool)
 WEIGHTS = np.array([2, 0, -1], "float32")
 INDICES = np.array([[2, 0, 2], [1, -1, 0], [0, -3, 1]])
+PIVOTS = np.array([1, 2, 2])
 BEYOND = np.array([[3, 0, 2], [1, -4, 0], [7, -3, 1]])
 
 ANALYTIC = {
@@ -215,6 +216,41 @@ FFT = {
     "fftshift ifftshift": [(X,), (X, 0)],
 }
 
+COSINES = {
+    "dct dst idct idst": [
+        *[(X, type, {"norm": norm}) for type in (1, 2, 3, 4) for norm in (None, "ortho")],
+        (X, 2, 5, 0, "forward"),
+        (X, 3, 2, {"orthogonalize": True}),
+        (EMPTY,),
+    ],
+    "dctn dstn idctn idstn": [
+        (CUBE,),
+        (CUBE, 1, (4, -1), (2, 0), "ortho"),
+        (CUBE, 3, 2),
+        (X, {"axes": 0, "norm": "ortho", "orthogonalize": False}),
+    ],
+}
+
+MODES, IMAGE = ("full", "same", "valid"), operand(4, 5, low=-4, high=4)
+PAIRS = [(operand(6), operand(2)), (ROW, operand(6)), (IMAGE, TALL), (WIDE, IMAGE)]
+SIGNAL = {
+    "convolve correlate fftconvolve convolve2d correlate2d": [
+        (a, b, mode) for a, b in PAIRS for mode in MODES
+    ],
+    "convolve correlate": [
+        *[(a, b, "same", method) for a, b in PAIRS for method in ("direct", "fft")],
+        (CUBE, operand(2, 2, 1), "valid"),
+        (SCALAR, SCALAR),
+    ],
+    "fftconvolve": [(X, operand(3, 2), mode, 1) for mode in MODES]
+    + [(operand(1, 3), IMAGE, mode) for mode in MODES],
+    "convolve2d correlate2d": [
+        *[(a, b, m, s) for a, b in PAIRS[2:] for m in MODES[:2] for s in ("wrap", "symm")],
+        (IMAGE, TALL, "same", "fill", 2),
+        (IMAGE, TALL, "full", "fill", SCALAR),
+    ],
+}
+
 NORMS = [
     (X,),
     (CUBE,),
@@ -290,6 +326,23 @@ SCIPY_LINALG = {
         (X, A, COST, COST, A, UNIT),
     ],
     "solve_sylvester": [(A, A, X)],
+    "block_diag": [(X, TALL), (ROW, SCALAR, EMPTY, X), (CUBE, WIDE), (X, [[1, 2]], [])],
+    "toeplitz": [(ROW,), (ROW, operand(5)), (WIDE, ROW), (SCALAR,), (ROW, []), ([], ROW)],
+    "lu_factor": [(X,), (TALL,), (WIDE, True, False), (EMPTY,)],
+    "lu_solve": [
+        *[((A, PIVOTS), X, trans) for trans in (0, 1, 2)],
+        ((A, [2, 1, 2]), ROW),
+        ((STACK, PIVOTS), ROW, 1),
+        ((A, np.stack([PIVOTS, [0, 2, 2]])), CUBE),
+    ],
+    "solveh_banded": [
+        (Operand(BANDS.entries[:2]), X),
+        (Operand(BANDS.entries[1:]), ROW, {"lower": True}),
+        (Operand(BANDS.entries[[0, 2, 1]]), ROW),
+        (Operand(BANDS.entries[[1, 2, 0]]), CUBE, {"lower": True}),
+        (Operand(BANDS.entries[1:2]), ROW),
+    ],
+    "schur": [(A,), (ROTATING,), (ROTATING, "complex"), (ROTATING, {"sort": "lhp"})],
     "solve_continuous_lyapunov solve_discrete_lyapunov": [(A, X)],
     "solve_discrete_lyapunov": [(A, X, "bilinear")],
 }
@@ -343,8 +396,9 @@ CALLS = {
     "numpy.fft": FFT,
     "numpy.linalg": LINALG,
     "numpy.polynomial.polynomial": POLYNOMIAL,
-    "scipy.fft": FFT,
+    "scipy.fft": FFT | COSINES,
     "scipy.linalg": SCIPY_LINALG,
+    "scipy.signal": SIGNAL,
     "scipy.sparse.linalg": {
         "spsolve": [(A, ROW), (A, X), (A, operand(3, 1))],
         "expm_multiply": [(A, ROW), (A, X)],

@@ -9,6 +9,7 @@ _IN_SCIPY = _names("jv yv betaincinv gammaincinv solve_continuous_are solve_disc
 _IN_SCIPY |= _names("j0 j1 y0 y1 k0 k1 k0e k1e hankel1 hankel2")
 _IN_SCIPY |= _names("spherical_jn spherical_yn spherical_in spherical_kn")
 _IN_SCIPY |= _names("hyp1f1 hyp2f1")
+_IN_SCIPY |= _names("schur")
 _BY_SCHUR = _names("sqrtm logm solve_sylvester solve_continuous_lyapunov solve_discrete_lyapunov")
 
 IN_TORCH = {

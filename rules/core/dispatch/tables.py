@@ -318,6 +318,7 @@ _TRANSLATIONS = {
     "numpy": "rules.translations.numpy",
     "scipy.fft": "rules.translations.scipy_fft",
     "scipy.linalg": "rules.translations.scipy_linalg",
+    "scipy.signal": "rules.translations.scipy_signal",
     "scipy.sparse.linalg": "rules.translations.scipy_sparse",
     "scipy.special": "rules.translations.scipy_special",
     "torch": "rules.translations.torch",
