@@ -1,4 +1,4 @@
-"""The time and memory of `rules.grad` for loops that fill an array entry by entry."""
+"""The time and memory of `rules.grad` for a loop that fills an array entry by entry."""
 
 import functools
 import time
@@ -17,23 +17,13 @@ def recurrence(x):
     return y @ y
 
 
-def rows(x):
-    X = x.reshape(-1, 10)
-    Y = np.zeros_like(X)
-    for i in range(1, len(X)):
-        for j in range(10):
-            Y[i][j] += X[i, j] - Y[i - 1, j] / 2
-    return np.sum(Y**2)
-
-
 def _hessian_product(f, x):
     return rules.grad(lambda x: rules.grad(f)(x).sum())(x)
 
 
 PROGRAMS = {
-    "`y[i] = sin(y[i - 1]) + x[i]`": rules.grad(recurrence),
-    "`Y[i][j] += X[i, j] - Y[i - 1, j] / 2`": rules.grad(rows),
-    "the first, at second order": functools.partial(_hessian_product, recurrence),
+    "gradient": (rules.grad(recurrence), (10_000, 100_000)),
+    "Hessian times a vector": (functools.partial(_hessian_product, recurrence), (1_000, 10_000)),
 }
 
 
@@ -46,15 +36,15 @@ def _row(name, f, n):
     f(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return f"| {name} | {n:,} | {seconds:.2f} | {peak / 1e6:.0f} |"
+    return f"| {name} | {n:,} | {seconds:.2f} | {peak / 1e6:.1f} |"
 
 
 def table():
-    header = ["| Loop | Entries | Seconds | Peak MB |", "|---|--:|--:|--:|"]
-    for f in PROGRAMS.values():
+    header = ["| Derivative | Entries | Seconds | Peak MB |", "|---|--:|--:|--:|"]
+    for f, _ in PROGRAMS.values():
         f(np.ones(20))
     return "\n".join(
-        header + [_row(name, f, n) for name, f in PROGRAMS.items() for n in (10_000, 100_000)]
+        header + [_row(name, f, n) for name, (f, sizes) in PROGRAMS.items() for n in sizes]
     )
 
 

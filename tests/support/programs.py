@@ -24,7 +24,8 @@ np.einsum("ii->i", a); np.einsum("ij->ji", a); np.diagonal(a); np.atleast_2d(a)
 np.zeros_like(a); np.ones_like(a) * 0.5; zeros((3, 3)); zeros(3); zeros(()); zeros(9) + 0.25
 np.broadcast_arrays(a, b)[0]; np.broadcast_to(a, (3, 3)); np.stack([a, b]); a.astype(float)
 np.where(a > 0.3, a, b); a * [b.sum(), 0.5, a.mean()]; np.dot(a, [b.sum(), 1, 2]); a.flat[1]
-np.concatenate([a, [b.sum()]]); rules.base.reshape(a, (-1,)); np.moveaxis(a, 0, -1)"""
+np.concatenate([a, [b.sum()]]); rules.base.reshape(a, (-1,)); np.moveaxis(a, 0, -1)
+np.rot90(a); np.hsplit(a, [1])[1]; np.atleast_2d(a, b)[1]; np.atleast_3d(a); np.rollaxis(a, -1)"""
 UPDATES = """a[I] = b[I]; a[I] = b[I]; a[I] = b; a[I] = np.sin(b[I]); a[I] = 0.75; a[I] = b.sum()
 a[I] += b[I]; a[I] *= np.cos(b[I]); a[I] -= 0.5; a[I][I] = b[I]; a.T[I] = b[I] * a[I]; a *= 1.5
 a += b; a -= b.sum(); a *= np.cos(b); a[I] = [b.sum(), 2, a.mean()]; a[I], b[I] = b[I], a[I]

@@ -79,7 +79,7 @@ def _separate(y: Any) -> Any:
 
 def _recipe(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recipe | None:
     """How to take the same view of another array, if `f` is sure to give a view of `args[0]`."""
-    x = args[0] if args else None
+    x: Any = args[0] if args else None
     if f is np.einsum and len(args) == 2 and type(x) is str:
         return lambda places: np.einsum(x, places)
     if not is_traced(x) or type(detach(x)) is not np.ndarray:
@@ -118,6 +118,8 @@ def as_in_numpy(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], y: Any) -
         return _separate(y)  # NumPy's own takes no Python number.
     if not (is_view or (f in _MAY_GIVE_0D and not getattr(y, "ndim", 1))):
         return _separate(y) if results[0] is y else map_leaves(_separate, y, is_traced)
+    if SWAPPING:  # `y` is a view of the array that replaced the argument.
+        args, kwargs = map_leaves(lambda x: (swapped([x]) or [x])[0], (args, kwargs), is_traced)
     recipe = _recipe(f, args, kwargs) if is_view else None
     if recipe and results[0] is y and y.ndim and f is not np.einsum:
         adopt(args[0], y := _separate(y), recipe)
@@ -129,12 +131,14 @@ def as_in_numpy(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], y: Any) -
         return _like(y, plain, sources, recipe, f in (np.reshape, np.ravel))
     recipes: list[Any] = _parts(recipe, len(y)) if recipe else [None] * len(y)
     each = [sources] * len(y)
+    if f in (np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_arrays):
+        each, recipes = [[x] if is_traced(x) else [] for x in args], [f] * len(y)
     if f is np.broadcast_arrays:
-        shape, each = plain[0].shape, [[x] if is_traced(x) else [] for x in args]
+        shape = plain[0].shape
         recipes = [lambda p: p if p.shape == shape else np.broadcast_to(p, shape)] * len(y)
     return type(y)(
-        _like(a, b, *rest, False) if is_traced(a) else b
-        for a, b, *rest in zip(y, plain, each, recipes)
+        _like(a, b, own, how, False) if is_traced(a) else b
+        for a, b, own, how in zip(y, plain, each, recipes)
     )
 
 

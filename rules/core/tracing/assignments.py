@@ -1,5 +1,6 @@
 """Item assignment, updates in place, `out=`, `ufunc.at`, and NumPy's functions that write."""
 
+import dis
 import functools
 import operator
 import sys
@@ -106,11 +107,26 @@ def _is_read_first(target: Any, index: Any, places: np.ndarray, value: Any) -> b
     return is_same and abs(places.strides[0]) == abs(value.viewed.places.strides[-1])
 
 
+def _refuse_shuffling(target: Any, row: Any, frame: FrameType) -> None:
+    """Raise if compiled code assigns one row of an array to another, as NumPy's `shuffle` does.
+
+    It takes a tracer for a list, and so its swap of two views would lose one of the rows.
+    """
+    is_statement = frame.f_code.co_code[frame.f_lasti] == dis.opmap["STORE_SUBSCR"]
+    if not is_statement and row.viewed.memory is target.viewed.memory:
+        raise NoRuleError(
+            "the rows of this array cannot be shuffled in place. Write "
+            "`a = a[rng.permutation(len(a))]`."
+        )
+
+
 def assign(target: Any, index: Any, value: Any) -> None:
     """`target[index] = value`."""
     places, piece = _places(target)[index], _piece(value, target.dtype)
     if not (places.ndim or piece.shape):
         return store_for_writing(target).write(places, piece, 0)
+    if type(index) is int and is_traced(value) and value.viewed:
+        _refuse_shuffling(target, value, sys._getframe(1))
     flat, offsets = places.reshape(-1), _offsets(piece, places.shape).reshape(-1)
     if _is_read_first(target, index, places, value):
         return store_for_writing(target).write(flat, piece, offsets)

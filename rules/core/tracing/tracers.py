@@ -33,7 +33,7 @@ from rules.core.tracing.scipy_products import (
     scalable,
 )
 from rules.core.tracing.sequences import SEQUENCES, as_array, with_arrays
-from rules.core.tracing.views import View, adopt, exported, fill
+from rules.core.tracing.views import View, adopt, exported, fill, is_stored, shares_memory
 from rules.core.values.tangents import AbstractZero
 from rules.core.values.trees import atoms, map_leaves
 
@@ -43,6 +43,7 @@ _INSPECTORS = {
 }
 _SEQUENCES = set(SEQUENCES)
 _LIKES = {np.zeros_like, np.ones_like, np.empty_like, np.full_like}
+_OVERLAPS = {np.may_share_memory, np.shares_memory}
 _OUTLINES = {np.shape: "shape", np.ndim: "ndim", np.size: "size"}
 
 
@@ -320,6 +321,8 @@ class Tracer:
     def __array_function__(self, f: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if f in WRITERS and not (args and type(args[0]) is np.ndarray and _constants(args, kwargs)):
             return WRITERS[f](*args, **kwargs)
+        if f in _OVERLAPS and any(is_tracer(x) and is_stored(x) for x in args):
+            return shares_memory(f, *args[:2])
         if f in _OUTLINES and len(args) == 1 and not kwargs:
             return getattr(self, _OUTLINES[f])
         y = _call(f, *args, **kwargs)

@@ -146,6 +146,16 @@ def _live(references: list[Any]) -> list[Any]:
     return [reference for reference in references if reference() is not None]
 
 
+def shares_memory(f: Any, a: Any, b: Any) -> bool:
+    """NumPy's test `f`, where `a` or `b` has been written to, so that its value is no guide."""
+    ours, theirs = (x.viewed if is_traced(x) else None for x in (a, b))
+    if not (ours and theirs) or ours.memory.family is not theirs.memory.family:
+        return False
+    if ours.memory is theirs.memory:
+        return f(ours.places, theirs.places)
+    return f(ours.extent, theirs.extent)
+
+
 def is_alone(x: Any) -> bool:
     """Whether `x` is sure to share its memory with nothing that the program can reach."""
     if x.viewed is None:

@@ -10,6 +10,7 @@ import scipy.interpolate
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rules
+import rules.implicit
 from rules import grad, hessian, value_and_grad
 from rules.core.tracing.traces import assignable
 from tests.support.programs import outcome, program, zeros
@@ -246,6 +247,47 @@ def test_only_a_function_that_is_being_differentiated_gets_an_assignable_array()
 def test_what_cannot_be_followed_raises(statement, error, message):
     with pytest.raises(error, match=message):
         grad(lambda x: exec(statement, {"np": np, "A": A, "x": x, "y": np.zeros_like(x)}))(X)
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+def test_shuffling():
+    def f(x, M):
+        np.random.default_rng(3).shuffle(y := M * x)
+        return np.sum(y * M)
+
+    check(lambda x: f(x, X))
+    with pytest.raises(TypeError, match="permutation"):
+        grad(f)(X, A)
+
+
+def test_shared_memory_is_reported_as_by_numpy():
+    def f(x):
+        y = np.zeros_like(x)
+        head = y[:2]
+        y[:] = x
+        head[0] = 1
+        assert np.shares_memory(head, y) and not np.shares_memory(head, y[2:])
+        assert not np.may_share_memory(y[2:], x)
+        return y.sum()
+
+    check(f)
+
+
+def test_a_function_that_fills_an_array_from_its_closure():
+    def f(x):
+        w, scale = np.zeros_like(x), zeros(3) + 0.2
+        w[0], w[1:] = x[0], x[:2] * x[1:]
+
+        def step(z, p):
+            y = zeros(3)
+            y[0], y[2] = w[0], x[1]
+            for i in range(3):
+                y[i] += scale[i] * np.sin(z[i - 1]) + w[1:][0] * p[i]
+            return y
+
+        return rules.implicit.fixed_point(step, np.zeros(3), x).sum()
+
+    check(f)
 
 
 def test_memory_grows_linearly():
