@@ -13,7 +13,7 @@ import numpy as np
 from rules import base, linalg, stats
 from rules.authoring import untraced
 from rules.core.dispatch.tables import NoRuleError
-from rules.core.tracing.mirrored_functions import holds_tracer
+from rules.core.tracing.mirrored_functions import first_tracer
 from rules.stats.arguments import bound, numeric
 
 _SETTINGS = ("seed", "maxpts", "abseps", "releps")
@@ -22,7 +22,7 @@ _SETTINGS = ("seed", "maxpts", "abseps", "releps")
 
 def _is_ours(args: Any, kwargs: Any) -> bool:
     values = (*args, *kwargs.values())
-    return any(isinstance(x, linalg.Structure) for x in values) or holds_tracer(values)
+    return first_tracer(values) is not None or any(isinstance(x, linalg.Structure) for x in values)
 
 
 def _double(name: str, value: Any) -> Any:
