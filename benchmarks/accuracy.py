@@ -30,6 +30,7 @@ from benchmarks import (
     truths,
     truths_distributions,
     truths_hypergeometric,
+    truths_ratios,
     truths_tails,
 )
 from benchmarks.truths import PRECISION
@@ -38,6 +39,7 @@ TRUTHS = [
     *truths.TRUTHS,
     *truths_distributions.TRUTHS,
     *truths_tails.TRUTHS,
+    *truths_ratios.TRUTHS,
     *truths_hypergeometric.TRUTHS,
 ]
 LIMIT = 16

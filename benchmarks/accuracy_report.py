@@ -24,6 +24,9 @@ result that is not finite has an infinite error. The limit for our rules is {lim
 `betainc`, `betaincinv` and `gammaincinv` are swept over shapes from 0.001 to a million, with a tiny
 and a huge one, around the mean and in both tails. A quantile's slope in the probability has a limit
 of 16,384: it is one over the density at the rounded quantile, which costs about √a ulp.
+The logarithms of the incomplete functions are swept over those shapes, far beyond where a tail
+underflows. `beta` and `poch` are swept over them and over negative numbers. These two and `gamma`
+count only where the value is in range. `wofz` is swept along the real axis, in its real part.
 
 `hyp1f1` and `hyp2f1` are swept over seeded parameters of both signs, from 0.03 to 30 in size, a
 third of them whole or half numbers. For `hyp1f1`, x runs from -1e6 to 700. For `hyp2f1` it runs

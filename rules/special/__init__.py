@@ -8,8 +8,10 @@ from rules.special.bessel import i0, i0e, i1, i1e
 from rules.special.complex_bessel import hankel1, hankel2
 from rules.special.elliptic import ellipe, ellipk
 from rules.special.entropies import entr, exprel, xlog1py, xlogy
-from rules.special.error_functions import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
+from rules.special.error_functions import erf, erfc, erfcinv, erfcx, erfinv, log_ndtr, ndtr, ndtri
+from rules.special.exponential_integrals import exp1, expi
 from rules.special.gamma import betaln, digamma, gammaln, multigammaln, polygamma
+from rules.special.gamma_ratios import beta, gamma, poch, rgamma
 from rules.special.hypergeometric import hyp1f1, hyp2f1
 from rules.special.incomplete_beta import betainc
 from rules.special.incomplete_gamma import gammainc, gammaincc
@@ -20,11 +22,14 @@ from rules.special.logistic import expit, log_expit, logit, softplus
 from rules.special.modified_bessel import iv, ive, kv, kve, log_iv, log_kv
 from rules.special.normalizers import log_softmax, softmax
 from rules.special.ordinary_bessel import jv, yv
+from rules.special.owens import owens_t
 from rules.special.quantiles import betaincinv, gammaincinv
 from rules.special.spherical_bessel import spherical_in, spherical_jn, spherical_kn, spherical_yn
+from rules.special.voigt import wofz
 from rules.special.whole_bessel import j0, j1, k0, k0e, k1, k1e, y0, y1
 
 __all__ = [
+    "beta",
     "betainc",
     "betaincinv",
     "betaln",
@@ -34,10 +39,14 @@ __all__ = [
     "entr",
     "erf",
     "erfc",
+    "erfcinv",
     "erfcx",
     "erfinv",
+    "exp1",
+    "expi",
     "expit",
     "exprel",
+    "gamma",
     "gammainc",
     "gammaincc",
     "gammaincinv",
@@ -76,13 +85,17 @@ __all__ = [
     "multigammaln",
     "ndtr",
     "ndtri",
+    "owens_t",
+    "poch",
     "polygamma",
+    "rgamma",
     "softmax",
     "softplus",
     "spherical_in",
     "spherical_jn",
     "spherical_kn",
     "spherical_yn",
+    "wofz",
     "xlog1py",
     "xlogy",
     "y0",

@@ -16,7 +16,7 @@ from rules.authoring import (
 )
 from rules.base.elementwise.exponentials import exp
 from rules.special import faddeeva
-from rules.special.evaluation import evaluate, horner, is_single, library_kernel
+from rules.special.evaluation import evaluate, horner, is_single, library_kernel, require_real
 
 _ROOT_HALF = math.sqrt(0.5)
 _ERF_HEIGHT = 2 / math.sqrt(math.pi)
@@ -46,6 +46,43 @@ def erfcx(x: Numeric, /) -> Numeric:
 def erfinv(y: Numeric, /) -> Numeric:
     """The x with erf(x) = y, for real input. Its slope is √π exp(x²) / 2, and infinite at ±1."""
     return library_kernel("erfinv", y)
+
+
+@elementwise(lambda x, y: Over(_steepness_at(y, x), None, -1))
+def erfcinv(y: Numeric, /) -> Numeric:
+    """The x with erfc(x) = y, for real input.
+
+    Its slope is -√π exp(x²) / 2, and infinite at 0 and 2.
+    """
+    require_real("erfcinv", y)
+    return evaluate(_erfcinv, y)
+
+
+def _erfcinv(y: Array) -> Array:
+    xp = namespace(y)
+
+    def by_newton() -> Array:
+        """On log erfc, where y / 2 would underflow."""
+        log_y = xp.log(y)
+        x = xp.sqrt(-log_y - xp.log(-math.pi * log_y) / 2)
+        for _ in range(2):
+            scaled = routines.erfcx(x)
+            x = x + (xp.log(scaled) - log_y - x * x) * scaled / _ERF_HEIGHT
+        return x
+
+    is_tiny = (y > 0) & (y < 2 * xp.finfo(y.dtype).smallest_normal)
+    return routines.either(is_tiny, by_newton, lambda: 0 - _ROOT_HALF * routines.ndtri(y / 2))
+
+
+@elementwise(lambda f, y, x: 2 * x, None)
+def _steepness_at(y: Array, x: Array) -> Array:
+    """Minus the slope of erfc at `x = erfcinv(y)`, differentiated as a function of y alone.
+
+    exp(-x²) would multiply the rounding error of x by its square.
+    """
+    xp = namespace(y)
+    tail = xp.minimum(y, 2 - y)
+    return xp.where(tail == 0, 0, tail * (_ERF_HEIGHT / routines.erfcx(xp.abs(x))))
 
 
 @elementwise(lambda y, x: _bell(x, rate=0.5, height=(2 * math.pi) ** -0.5))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rules._internal import compiles, routines
+from rules._internal import as_one_operation, compiles, routines
 from rules.authoring import (
     Array,
     Numeric,
@@ -30,6 +30,20 @@ def evaluate(formula: Callable[..., Array], *args: Numeric, **options: Any) -> A
     """`formula` on arrays of one floating dtype, with half precision computed in float32."""
     y = formula(*[widened(x) for x in promote(*args)], **options)
     return scalar_if_0d(narrowed(y, *args))
+
+
+def _like(*arrays: Array, **options: Any) -> Array:
+    return sum(arrays)
+
+
+def run_kernel(kernel: Callable[..., Array], *args: Numeric, **options: Any) -> Array:
+    """`evaluate` on arrays of one shape, as one operation. Hundreds would compile slowly."""
+
+    def run(*arrays: Array) -> Array:
+        broadcast = namespace(*arrays).broadcast_arrays(*arrays)
+        return as_one_operation(kernel, _like, *broadcast, **options)
+
+    return evaluate(run, *args)
 
 
 def require_real(name: str, *args: Numeric) -> None:

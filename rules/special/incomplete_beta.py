@@ -6,10 +6,7 @@ terms of a quotient from underflowing.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
-from rules._internal import as_one_operation
 from rules.authoring import (
     Array,
     Numeric,
@@ -20,7 +17,7 @@ from rules.authoring import (
     strong_quotient,
 )
 from rules.special import incomplete_beta_kernels as kernels
-from rules.special.evaluation import evaluate, require_real
+from rules.special.evaluation import evaluate, require_real, run_kernel
 
 
 @elementwise(
@@ -39,22 +36,9 @@ def betainc(a: Numeric, b: Numeric, x: Numeric, /) -> Numeric:
     shape, or an x outside [0, 1], gives NaN. For 1 - I in the upper tail, use I(b, a, 1 - x).
     """
     require_real("betainc", a, b, x)
-    return evaluate(lambda a, b, x: _run(kernels.integral, a, b, x, 1 - x, 1, m=0, n=0), a, b, x)
-
-
-def _like(a: Array, b: Array, x: Array, y: Array, c: Array, **options: Any) -> Array:
-    return a + b + x + y + c
-
-
-def _run(kernel: Callable[..., Array], *args: Numeric, **options: Any) -> Array:
-    """Run a kernel as one operation, since tracing hundreds of small ones would compile slowly."""
-
-    def run(*arrays: Array) -> Array:
-        return as_one_operation(
-            kernel, _like, *namespace(*arrays).broadcast_arrays(*arrays), **options
-        )
-
-    return evaluate(run, *args)
+    return evaluate(
+        lambda a, b, x: run_kernel(kernels.integral, a, b, x, 1 - x, 1, m=0, n=0), a, b, x
+    )
 
 
 def _constant(*args: Array, m: int, n: int) -> ZeroTangent:
@@ -72,7 +56,7 @@ def _integral(
     a: Numeric, b: Numeric, x: Numeric, y: Numeric, c: Numeric, *, m: int, n: int
 ) -> Numeric:
     """The derivative of I of order m in a and n in b."""
-    return _run(kernels.integral, a, b, x, y, c, m=m, n=n)
+    return run_kernel(kernels.integral, a, b, x, y, c, m=m, n=n)
 
 
 def _density_in_x(
@@ -111,4 +95,4 @@ def _density(
     a: Numeric, b: Numeric, x: Numeric, y: Numeric, c: Numeric, *, m: int, n: int
 ) -> Numeric:
     """The derivative of x^(a-1) y^(b-1) / B(a, b) of order m in a and n in b."""
-    return _run(kernels.density, a, b, x, y, c, m=m, n=n)
+    return run_kernel(kernels.density, a, b, x, y, c, m=m, n=n)

@@ -5,28 +5,12 @@ range where F underflows, and the quotient rule gives their slopes in terms of o
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
-from rules._internal import as_one_operation, flat
-from rules.authoring import Array, Numeric, elementwise, namespace
+from rules._internal import flat
+from rules.authoring import Array, Numeric, elementwise
 from rules.special import incomplete_beta, incomplete_gamma
 from rules.special import log_tail_kernels as kernels
-from rules.special.evaluation import evaluate, require_real
-
-
-def _like(*arrays: Array, **options: Any) -> Array:
-    return sum(arrays)
-
-
-def _run(kernel: Callable[..., Array], *args: Numeric, **options: Any) -> Array:
-    """Run a kernel as one operation, since tracing hundreds of small ones would compile slowly."""
-
-    def run(*arrays: Array) -> Array:
-        broadcast = namespace(*arrays).broadcast_arrays(*arrays)
-        return as_one_operation(kernel, _like, *broadcast, **options)
-
-    return evaluate(run, *args)
+from rules.special.evaluation import evaluate, require_real, run_kernel
 
 
 @elementwise(
@@ -40,7 +24,7 @@ def log_gammainc(a: Numeric, x: Numeric, /) -> Numeric:
     exists. At x = 0 the value is -inf and the slopes are infinite. A negative argument gives NaN.
     """
     require_real("log_gammainc", a, x)
-    return _run(kernels.of_gamma, a, x, of="log", n=0, upper=False)
+    return run_kernel(kernels.of_gamma, a, x, of="log", n=0, upper=False)
 
 
 @elementwise(
@@ -54,7 +38,7 @@ def log_gammaincc(a: Numeric, x: Numeric, /) -> Numeric:
     value. Every order exists. A negative argument gives NaN.
     """
     require_real("log_gammaincc", a, x)
-    return _run(kernels.of_gamma, a, x, of="log", n=0, upper=True)
+    return run_kernel(kernels.of_gamma, a, x, of="log", n=0, upper=True)
 
 
 def _gamma_tail_in_x(y: Array, a: Array, x: Array, *, n: int, upper: bool) -> Array:
@@ -71,7 +55,7 @@ def _gamma_tail_in_x(y: Array, a: Array, x: Array, *, n: int, upper: bool) -> Ar
 )
 def _gamma_tail(a: Numeric, x: Numeric, *, n: int, upper: bool) -> Numeric:
     """The n-th derivative of F in a, over F."""
-    return _run(kernels.of_gamma, a, x, of="tail", n=n, upper=upper)
+    return run_kernel(kernels.of_gamma, a, x, of="tail", n=n, upper=upper)
 
 
 def _gamma_density_in_x(y: Array, a: Array, x: Array, *, n: int, upper: bool) -> Array:
@@ -88,7 +72,7 @@ def _gamma_density_in_x(y: Array, a: Array, x: Array, *, n: int, upper: bool) ->
 )
 def _gamma_density(a: Numeric, x: Numeric, *, n: int, upper: bool) -> Numeric:
     """The n-th derivative of the density in a, over F."""
-    return _run(kernels.of_gamma, a, x, of="density", n=n, upper=upper)
+    return run_kernel(kernels.of_gamma, a, x, of="density", n=n, upper=upper)
 
 
 @elementwise(
@@ -129,12 +113,12 @@ def log_betaincc(a: Numeric, b: Numeric, x: Numeric, /) -> Numeric:
 )
 def _log_beta(a: Numeric, b: Numeric, x: Numeric, y: Numeric) -> Numeric:
     """`log_betainc`, for a caller that knows y = 1 - x better than 1 - x does."""
-    return _run(kernels.of_beta, a, b, x, y, of="log", m=0, n=0)
+    return run_kernel(kernels.of_beta, a, b, x, y, of="log", m=0, n=0)
 
 
 def _log_beta_tail(a: Array, b: Array, x: Array, upper: bool) -> Array:
     args = (b, a, 1 - x, x) if upper else (a, b, x, 1 - x)
-    return _run(kernels.of_beta, *args, of="log", m=0, n=0)
+    return run_kernel(kernels.of_beta, *args, of="log", m=0, n=0)
 
 
 @elementwise(
@@ -154,7 +138,7 @@ def _beta_tail(a: Numeric, b: Numeric, x: Numeric, y: Numeric, *, m: int, n: int
 
     y is 1 - x, and the slope in x is the whole slope along x + y = 1.
     """
-    return _run(kernels.of_beta, a, b, x, y, of="tail", m=m, n=n)
+    return run_kernel(kernels.of_beta, a, b, x, y, of="tail", m=m, n=n)
 
 
 def _beta_density_in_x(
@@ -179,4 +163,4 @@ def _beta_density_in_x(
 )
 def _beta_density(a: Numeric, b: Numeric, x: Numeric, y: Numeric, *, m: int, n: int) -> Numeric:
     """The derivative of the density of order m in a and n in b, over I."""
-    return _run(kernels.of_beta, a, b, x, y, of="density", m=m, n=n)
+    return run_kernel(kernels.of_beta, a, b, x, y, of="density", m=m, n=n)

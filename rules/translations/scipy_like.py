@@ -21,6 +21,7 @@ SPECIAL: Translations = {
         """erf erfc erfinv ndtr log_ndtr ndtri gammaln digamma polygamma betaln multigammaln
         betainc gammainc gammaincc expit logit xlogy xlog1py entr i0 i0e i1 i1e""",
     ),
+    **same(special, "beta poch exp1 expi"),
     "logsumexp": _logsumexp,
     "softmax": lambda x, axis=None: special.softmax(x, axis=axis),
     "log_softmax": lambda x, axis=None: special.log_softmax(x, axis=axis),

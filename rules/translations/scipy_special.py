@@ -22,6 +22,7 @@ add_translations(
     same(special, "jv yv iv kv ive kve hankel1 hankel2 j0 j1 y0 y1 k0 k1 k0e k1e"),
     same(special, "spherical_jn spherical_yn spherical_in spherical_kn"),
     same(special, "betaincinv gammaincinv ellipk ellipe"),
+    same(special, "gamma rgamma erfcinv wofz owens_t"),
     {"lambertw": _lambertw},
     {"hyp1f1": hyp1f1_or_scipy, "hyp2f1": hyp2f1_or_scipy},
     same(base, "cbrt exp2 exp10 expm1 log1p sindg=sind cosdg=cosd tandg=tand cotdg=cotd"),
