@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rules import base, fft, special
-from rules.authoring import Array, Axes, Numeric, Option, floating, kind, untraced
+from rules.authoring import Array, Axes, Numeric, Option, as_array, floating, kind, untraced
 from rules.base.elementwise.rounding import round_to_decimals
 from rules.core.shorthands.layouts import integers, ordered_axes
 from rules.translations import Translation, Translations, masked_reductions, same, uncovered
@@ -192,7 +192,7 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
 
 def full_like(a: Array, fill_value: Numeric, dtype: Any = None) -> Array:
     """The template lends its library and device as well as its shape."""
-    a = untraced(a)
+    a = as_array(untraced(a))
     everywhere, dtype = (a == a) | (a != a), a.dtype if dtype is None else dtype
     return base.astype(base.where(everywhere, fill_value, base.astype(everywhere, dtype)), dtype)
 

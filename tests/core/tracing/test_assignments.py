@@ -309,3 +309,7 @@ def test_the_cotangents_of_many_reads_do_not_pile_up():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (W_bar == 100).all() and peak < 20 * W_bar.nbytes
+
+
+def test_full_like_of_a_python_float_at_second_order():
+    assert rules.grad(rules.grad(lambda x: np.full_like(x, x) ** 3))(2.0) == 12
