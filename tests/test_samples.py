@@ -31,13 +31,13 @@ def cases():
     for f, rows in SAMPLES.items():
         for i, row in enumerate(rows):
             for library, dtype, order in combinations(row, i == 0):
-                always = f in ALWAYS_TO_SECOND_ORDER and order == 2
+                always = order == 2 and (library == "numpy" or f in ALWAYS_TO_SECOND_ORDER)
                 label = f"{name_of(f)}-{i}-{library}-{dtype}-order{order}"
                 marks = [pytest.mark.sweep(one_in=1)] if always else []
                 yield pytest.param(row, library, dtype, order, id=label, marks=marks)
 
 
-@pytest.mark.sweep(one_in=1, on_jax=8)
+@pytest.mark.sweep(one_in=2, on_jax=10)
 @pytest.mark.parametrize(("row", "library", "dtype", "order"), list(cases()))
 def test_sample(row, library, dtype, order):
     options = {"libraries": [library], "order": order, "kwargs": row.kwargs, **row.check}

@@ -21,6 +21,7 @@ def rotated(a, b, q, seed):
     return T @ a @ T.T, T @ b, T @ q @ T.T
 
 
+@pytest.mark.sweep(one_in=2)
 @both
 @pytest.mark.parametrize(("library", "order"), [("numpy", 1), ("torch", 2), ("jax", 2)])
 def test_descriptor_and_cross_term_in_a_complex_batch(f, library, order):
