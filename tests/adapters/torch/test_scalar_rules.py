@@ -24,12 +24,14 @@ def is_unary(table):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_a_unary_function_keeps_its_dtype_and_agrees_with_its_rrule(dtype):
     x = torch.tensor([[-2, 0, 0.25], [1, 3, torch.inf]], dtype=dtype)
-    y_bar = torch.tensor([[1, 0, 2], [3, -1, 0]], dtype=dtype)
+    weights = torch.tensor([[1, 0, 2], [3, -1, 0]])
     functions = [t.function for t in list(TABLES.values()) if is_unary(t)]
     assert {sin, rules.special.erf} <= set(functions)
     for f in functions:
         y, pullback = rules.rrule(f, x)
-        assert (y.dtype, y.shape) == (dtype, x.shape), f
+        kept = dtype.to_complex() if f is rules.special.wofz else dtype
+        assert (y.dtype, y.shape) == (kept, x.shape), f
+        y_bar = weights.to(kept)
         moving = x.clone().requires_grad_()
         with rules.masked():  # As a direct call of a rule takes its zeros.
             got = torch.autograd.grad(f(moving), moving, y_bar, materialize_grads=True)[0]

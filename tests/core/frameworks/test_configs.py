@@ -32,7 +32,7 @@ def test_a_callable_dataclass_gets_its_cotangent():
 
 def test_on_numpy_a_function_may_call_whatever_has_a_rule():
     check_rule(apply, lambda x: np.sum(np.sin(x) ** 2, axis=0) / np.linalg.norm(x), X)
-    with pytest.raises(rules.NoRuleError, match="no rule"):
+    with pytest.raises(rules.NoRuleError, match="would drop the derivative"):
         rules.rrule(apply, lambda x: np.asarray(x) * 2, X)
     with pytest.raises(rules.NoRuleError, match="nextafter"):
         rules.rrule(apply, lambda x: np.nextafter(x, 0), X)
