@@ -10,12 +10,12 @@ from rules.special.elliptic import ellipe, ellipk
 from rules.special.entropies import entr, exprel, xlog1py, xlogy
 from rules.special.error_functions import erf, erfc, erfcinv, erfcx, erfinv, log_ndtr, ndtr, ndtri
 from rules.special.exponential_integrals import exp1, expi
-from rules.special.gamma import betaln, digamma, gammaln, multigammaln, polygamma
 from rules.special.gamma_ratios import beta, gamma, poch, rgamma
 from rules.special.hypergeometric import hyp1f1, hyp2f1
 from rules.special.incomplete_beta import betainc
 from rules.special.incomplete_gamma import gammainc, gammaincc
 from rules.special.lambert import lambertw
+from rules.special.log_gamma import betaln, digamma, gammaln, multigammaln, polygamma
 from rules.special.log_sums import logsumexp
 from rules.special.log_tails import log_betainc, log_betaincc, log_gammainc, log_gammaincc
 from rules.special.logistic import expit, log_expit, logit, softplus

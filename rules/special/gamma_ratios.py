@@ -5,7 +5,7 @@ import math
 from rules.authoring import Array, Numeric, elementwise, namespace
 from rules.special import gamma_ratio_kernels as kernels
 from rules.special.evaluation import is_single, require_real, run_kernel
-from rules.special.gamma import _drop, digamma
+from rules.special.log_gamma import _drop, digamma
 
 
 @elementwise(lambda y, x: y * digamma(x))

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-import scipy.special
 
 from rules._internal import routines
 from rules.authoring import Array, Numeric, elementwise, namespace
@@ -18,6 +17,8 @@ def _run(wrt: tuple[int, ...], or_scipy: bool, *args: Array) -> list[Array]:
         *tops, c, _ = arrays = np.broadcast_arrays(*args)
         # A series that starts with 0 / 0 is 1 for us, and for SciPy may be infinite.
         theirs = np.isnan(y) | ((c <= 0) & np.any(np.equal(tops, 0), axis=0))
+        import scipy.special
+
         f = scipy.special.hyp1f1 if len(args) == 3 else scipy.special.hyp2f1
         y[theirs] = f(*[x[theirs] for x in arrays])
     with np.errstate(over="ignore"):

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from rules.authoring import Array
 from rules.special.balls import Jet, numbers
@@ -65,6 +64,8 @@ def _block(args: Array, wrt: Sequence[int], n: int) -> Array:
         diverges = is_open & (last == math.inf) & (x.rough >= 1) & ((x.rough > 1) | (excess <= 0))
         is_open &= ~diverges
         if not wrt:
+            import scipy.special
+
             at_one = diverges & (x.rough == 1)
             y[at_one] = math.inf * scipy.special.gammasgn(args[:3, at_one]).prod(axis=0)
     if is_open.any():

@@ -12,7 +12,7 @@ from rules.special import incomplete_beta as beta
 from rules.special import incomplete_gamma as gamma
 from rules.special import quantile_kernels as kernels
 from rules.special.evaluation import evaluate, require_real
-from rules.special.gamma import betaln, gammaln
+from rules.special.log_gamma import betaln, gammaln
 
 
 def _run(kernel: Callable[..., Array], *arrays: Array) -> list[Array]:
