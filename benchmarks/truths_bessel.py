@@ -10,6 +10,7 @@ from mpmath import mp
 
 NAMES = ("jv", "yv", "iv", "kv", "ive", "kve", "log_iv", "log_kv")
 PRECISION, STEP = 256, 2.0**-70
+STENCILS = [{0: 1}, {1: 0.5, -1: -0.5}, {1: 1, 0: -2, -1: 1}]
 
 
 @functools.lru_cache(1 << 16)
@@ -48,7 +49,7 @@ def truth(name, wrt, v, x):
     m, n = wrt.count("v"), wrt.count("x")
     with mp.workprec(PRECISION):
         v, x = mp.mpf(float(v)), mp.mpf(float(x))
-        stencil = [{0: 1}, {1: 0.5, -1: -0.5}, {1: 1, 0: -2, -1: 1}][m]
+        stencil = STENCILS[m]
         return float(sum(c * _in_x(name, v + k * STEP, x, n) for k, c in stencil.items()) / STEP**m)
 
 
@@ -79,7 +80,7 @@ def _in_the_plane(letter, v, z):
     """The letters "1" and "2" are the Hankel functions, which come from K lest J and Y cancel."""
     if letter in "12":
         turn = mp.j if letter == "1" else -mp.j
-        if z.real < 0 and (z.imag < 0) == (letter == "1"):  # K would be across its cut.
+        if z.real <= 0 and (z.imag < 0) == (letter == "1"):  # K would be across its cut.
             return _in_the_plane("j", v, z) + turn * _in_the_plane("y", v, z)
         phase = mp.expjpi(-turn.imag * v / 2)
         return 2 / (mp.pi * turn) * phase * _in_the_plane("k", v, -turn * z)
@@ -100,8 +101,11 @@ def _in_z(letter, v, z, n):
     return sum(c * _in_the_plane(letter, v - n + 2 * k, z) for k, c in enumerate(weights))
 
 
-def complex_truth(name, n, v, z):
-    """The n-th derivative along the real axis at a complex z, by Leibniz's rule for any factor."""
+def complex_truth(name, n, v, z, m=0):
+    """The n-th derivative along the real axis at a complex z, by Leibniz's rule for any factor.
+
+    It is differentiated m times in v too.
+    """
     with mp.workprec(PRECISION):
         v, z = mp.mpf(float(v)), mp.mpc(complex(z))
         letter, factors = name[-1] if name.startswith("hankel") else name[0], [1] + [0] * n
@@ -115,6 +119,9 @@ def complex_truth(name, n, v, z):
         elif name == "ive":
             factors = [mp.exp(-abs(z.real)) * (-mp.sign(z.real)) ** k for k in range(n + 1)]
         terms = [
-            math.comb(n, k) * c * _in_z(letter, v, z, n - k) for k, c in enumerate(factors) if c
+            math.comb(n, k) * c * weight * _in_z(letter, v + j * STEP, z, n - k)
+            for k, c in enumerate(factors)
+            for j, weight in STENCILS[m].items()
+            if c
         ]
-        return complex(sum(terms))
+        return complex(sum(terms) / STEP**m)

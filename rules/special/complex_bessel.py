@@ -15,7 +15,6 @@ from rules.authoring import (
     kind,
     like,
     namespace,
-    not_implemented,
     promote,
     widened,
 )
@@ -40,10 +39,8 @@ def complex_value(name: str, v: Numeric, z: Numeric) -> Numeric:
 
 
 def _in_order(v: Numeric, z: Numeric, name: str, m: int = 0, n: int = 0) -> Any:
-    if is_complex(z):
-        if kind(v) != "f":
-            return NoTangent()
-        return not_implemented(f"{name} of a complex argument has no derivative in its order")
+    if kind(v) != "f":
+        return NoTangent()
     return _derivative(v, z, name=name, m=m + 1, n=n)
 
 
@@ -90,8 +87,7 @@ def hankel1(v: Numeric, z: Numeric, /) -> Numeric:
     """The Hankel function of the first kind, jv(v, z) + i yv(v, z), of real order v.
 
     The slope in z is (hankel1(v - 1, z) - hankel1(v + 1, z)) / 2, and every higher derivative
-    works. The slope in v comes from those of `jv` and `yv`. It is NaN for a negative z, and raises
-    for a complex z.
+    works. Those in v are NaN unless |v| ≤ 10,000 and 1e-100 ≤ |z| ≤ 1e9.
 
     The result is complex, and NaN at z = 0. It is accurate as a whole, so use `jv` for a real part
     that is far smaller than the imaginary one. It runs on the host.

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rules.special import ordinary_bessel_kernels
+from rules.special.complex_bessel_orders import in_order
 from rules.special.ordinary_bessel_kernels import exp_i_pi
 
 _SIGNS = {"i": (1, 1), "k": (-1, -1)}
@@ -65,12 +65,15 @@ def _by_higher_orders(
     return y
 
 
-def _of_unscaled(v: np.ndarray, z: np.ndarray, name: str, n: int) -> np.ndarray:
-    """The n-th derivative of the function without its scale, times that scale."""
-    f, (below, above) = functools.partial(_value, name), _SIGNS.get(name[0], (1, -1))
+def _of_unscaled(v: np.ndarray, z: np.ndarray, name: str, m: int, n: int) -> np.ndarray:
+    """The derivative of the function without its scale, times that scale."""
+    f = functools.partial(in_order, name, m=m) if m else functools.partial(_value, name)
+    below, above = _SIGNS.get(name[0], (1, -1))
     if n == 0:
         return f(v, z)
     y = _by_neighbours(f, v, z, n, below, above)
+    if m:
+        return y
     # Rounding v - 1 would lose a small v, which near z = 0 is all of the slope.
     small = (v != 0) & (abs(v) < 0.01) & (z != 0)
     y[small] = _by_higher_orders(f, v[small], z[small], n, above)
@@ -87,11 +90,13 @@ def _relative_derivative(v: np.ndarray, z: np.ndarray, rate: np.ndarray, n: int)
     return derived / series * (1 / z) ** n
 
 
-def _of_scaled(v: np.ndarray, z: np.ndarray, name: str, n: int) -> np.ndarray:
+def _of_scaled(v: np.ndarray, z: np.ndarray, name: str, m: int, n: int) -> np.ndarray:
     """By Leibniz's rule, and where that cancels by the asymptotic series."""
     rate = np.ones_like(v) if name == "kve" else -np.sign(z.real)
-    parts = [_of_unscaled(v, z, name, k) for k in range(n + 1)]
+    parts = [_of_unscaled(v, z, name, m, k) for k in range(n + 1)]
     y = np.sum([math.comb(n, k) * rate ** (n - k) * part for k, part in enumerate(parts)], axis=0)
+    if m:
+        return y
     # Near the imaginary axis I has a second exponential, which the series leaves out.
     far = (abs(z) > np.maximum(_TERMS, v * v / 8)) & ((name == "kve") | (abs(z.real) > 25))
     y[far] = parts[0][far] * _relative_derivative(v[far], z[far], rate[far], n)
@@ -99,12 +104,6 @@ def _of_scaled(v: np.ndarray, z: np.ndarray, name: str, n: int) -> np.ndarray:
 
 
 def derivative(v: np.ndarray, z: np.ndarray, name: str, m: int, n: int) -> np.ndarray:
-    """SciPy's function of this name, differentiated m times in v and n times in z.
-
-    Only a Hankel function of a real z may have m > 0.
-    """
-    if m:
-        J, Y = (ordinary_bessel_kernels.derivative(v, z, part, m, n) for part in ("jv", "yv"))
-        return J + (1j if name == "hankel1" else -1j) * Y
+    """SciPy's function of this name, differentiated m times in v and n times in z."""
     method = _of_scaled if n and name in ("ive", "kve") else _of_unscaled
-    return method(v.real, z.astype(complex), name, n)
+    return method(v.real, z.astype(complex), name, m, n)

@@ -73,8 +73,8 @@ def iv(v: Numeric, z: Numeric, /) -> Numeric:
     It runs on the device. In eager torch it reads a flag on the host, to skip the work for negative
     and tiny orders.
 
-    A complex z gives the principal branch, on the host. Every derivative in z then works, and that
-    in v raises.
+    A complex z gives the principal branch, on the host. Every derivative then works, and those in v
+    have the range of `hankel1`.
     """
     return _value("iv", v, z)
 
@@ -117,8 +117,8 @@ def kv(v: Numeric, z: Numeric, /) -> Numeric:
 
     It is inf at z = 0, and NaN for negative z. All second derivatives work, and a third raises.
 
-    A complex z gives the principal branch, on the host. Every derivative in z then works, and that
-    in v raises.
+    A complex z gives the principal branch, on the host. Every derivative then works, and those in v
+    have the range of `hankel1`.
     """
     return _value("kv", v, z)
 

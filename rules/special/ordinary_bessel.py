@@ -53,7 +53,7 @@ def jv(v: Numeric, z: Numeric, /) -> Numeric:
     A negative z gives NaN unless v is whole, and the slope in v is NaN there. A derivative that is
     infinite at z = 0 may be NaN. It runs on the host, vectorized, in double precision.
 
-    A complex z gives the principal branch. The derivative in v then raises.
+    A complex z gives the principal branch. Derivatives in v then have the range of `hankel1`.
     """
     return _value("jv", v, z)
 
@@ -68,6 +68,6 @@ def yv(v: Numeric, z: Numeric, /) -> Numeric:
     It is -inf at z = 0 for v ≥ 0, and NaN for negative z. A derivative that overflows near z = 0
     may be NaN. It runs on the host, vectorized, in double precision.
 
-    A complex z gives the principal branch. The derivative in v then raises.
+    A complex z gives the principal branch. Derivatives in v then have the range of `hankel1`.
     """
     return _value("yv", v, z)

@@ -4,13 +4,13 @@ import jax
 import numpy as np
 import pytest
 import scipy.special
-import torch
 from mpmath import mp
 from numpy.testing import assert_allclose, assert_array_less
 
-import rules
 from benchmarks.accuracy_complex_bessel import LIMITS, NAMES, grid, measure
+from benchmarks.truths_bessel import complex_truth
 from rules import special
+from rules.special.complex_bessel_kernels import derivative
 from rules.testing import check_rule
 from tests.support.libraries import LIBRARIES, gradient, hessian, host, to
 from tests.support.samples.table import X
@@ -67,16 +67,33 @@ def test_slopes_at_zero(name, sign):
     assert_allclose(got, [0, 0.5, 0, sign / 2, 0])
 
 
-@pytest.mark.parametrize("name", ["jv", "kve", "hankel2"])
-@pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
-def test_the_derivative_in_the_order_raises(name, library):
-    grad = {"numpy": rules, "torch": torch.func, "jax": jax}[library].grad
-    f, v, x = getattr(special, name), to(library, 0.5), to(library, 2.0)
-    message = f"{name} of a complex argument has no derivative in its order"
-    with pytest.raises(NotImplementedError, match=message):
-        grad(lambda v: f(v, x + 1j).real)(v)
-    with pytest.raises(NotImplementedError, match=message):
-        grad(lambda v: grad(lambda x: f(v, x + 1j).real)(x))(v)
+@pytest.mark.sweep(one_in=4)
+@pytest.mark.parametrize("name", NAMES[:8])
+def test_derivatives_in_the_order(name):
+    v, z = map(np.array, zip(*grid(name)[3::11]))
+    for m, n in (1, 0), (2, 0), (1, 1):
+        want = np.array([complex_truth(name, n, *pair, m) for pair in zip(v, z)])
+        size = abs(want) + [abs(complex_truth(name, n, *pair)) for pair in zip(v, z)]
+        with np.errstate(all="ignore"):
+            errors = abs(derivative(v, z, name, m, n) - want) / size / np.maximum(1, abs(z) / 1000)
+        assert_array_less(errors[(size > 1e-280) & (size < 1e280)], 1e-11)
+
+
+@pytest.mark.sweep(one_in=3, on_jax=6)
+@pytest.mark.parametrize("name", ["jv", "ive", "kve", "hankel2"])
+@pytest.mark.parametrize("route", LIBRARIES)
+def test_the_rules_in_both_arguments(name, route):
+    v, z = np.array([-0.4, 1, 2.7]), np.array([1.5 - 0.7j, -2 + 1j, 0.3 + 4j])
+    check_rule(getattr(special, name), v, z, libraries=[route], order=2)
+
+
+def test_the_slope_in_the_order_at_the_ends_of_its_range():
+    v, z = np.array([0, 200, 2, 2e4, 1]), np.array([20 + 1j, 1e-8j, 0, 1j, 1e-200j])
+    want = [-scipy.special.kv(0, z[0]).real, 0, 0, np.nan, np.nan]
+    assert_allclose(gradient("numpy", special.iv, v, z), want, 1e-13)
+    v, x = np.full(3, 500.5), np.array([440, 556, 3e4])
+    got = gradient("numpy", special.yv, v, x + 0j)
+    assert_allclose(got, gradient("numpy", special.yv, v, x), 1e-12)
 
 
 def test_an_order_that_is_traced_but_constant():
@@ -94,6 +111,6 @@ def test_a_hankel_function_of_real_input(name, library):
     y = host(f(1, to(library, x, "float16")))
     assert y.dtype == "complex64"
     assert_allclose(y, getattr(scipy.special, name)(1, x), 1e-6)
-    want = mp.diff(lambda v: getattr(mp, name)(v, 3).imag, 0.25)
+    want = [complex_truth(name, 0, 0.25, z, m=1).imag for z in x]
     got = gradient(library, f, np.full(2, 0.25), x, y_bar=1j)
-    assert_allclose(got, [np.nan, float(want)], 1e-12)
+    assert_allclose(got, want, 1e-12)
