@@ -121,6 +121,11 @@ class Jet:
     def __getitem__(self, index: Any) -> "Jet":
         return self.rearranged(lambda x: x[index])
 
+    def collapsed(self) -> "Jet":
+        """A vector's first entry alone if all are equal, as those of a parameter often are."""
+        arrays = (x for p in self.parts.values() for x in (p.value, p.error))
+        return self[:1] if all((x == x[:1]).all() for x in arrays) else self
+
     def __neg__(self) -> "Jet":
         return Jet({k: -p for k, p in self.parts.items()})
 

@@ -86,7 +86,7 @@ def _pfaff(method: Method) -> Method:
 
 def _gauss(a: Jet, b: Jet, c: Jet, x: Jet, u: Jet, *, reach: float) -> Jet:
     """The power series. Where c - a - b is large, its terms fall quickly even near 1."""
-    is_steep = (c.rough - a.rough - b.rough > 20) & (u.rough > 1e-8)
+    is_steep = (c.rough - a.rough - b.rough > 20) & (u.rough > 1e-14)
     return only((x.rough <= reach) | is_steep | (degree(a, b) <= TERMS), _sum, a, b, c, x)
 
 
@@ -193,6 +193,7 @@ GAUSS: list[Method] = [
     _at_one,
     *_both_series(0.8),
     _pfaff(_near_one),
+    *_both_series(0.98),
     _pfaff(_continued),
     *_both_series(0.995),
 ]

@@ -46,6 +46,7 @@ HARD = {
         (-40, 41, 1, 0.4),  # Legendre's polynomial, whose terms cancel.
         (1, 1, -30.5, 0.45),
         (2, 3, 500, 0.999),
+        (1, 1, 472, 1 - 1e-9),
         (0, 1.5, 2, -3),
     ],
 }
@@ -69,6 +70,14 @@ def test_second_derivatives(framework, point):
     expected = [[float(truths.derivative([i, j], *point)) for j in places] for i in places]
     got = hessian(framework, lambda v: f(*v), np.array(point, float))
     assert_allclose(got, expected, 1e-14, 1e-30)
+
+
+def test_long_arrays_with_shared_and_with_whole_parameters():
+    x = np.linspace(-3, 0.99, 600)
+    assert_allclose(hyp2f1(0.5, 0.5, 1, x), 2 / np.pi * scipy.special.ellipk(x), 2e-15)
+    a = np.tile([-2, -1.999, 0.5], 200)
+    expected = [float(truths.derivative([0], p, 1.5, q)) for p, q in zip(a[::50], x[::50])]
+    assert_allclose(gradient("numpy", hyp1f1, a, 1.5, x)[::50], expected, 1e-14)
 
 
 def test_a_third_derivative():
