@@ -29,7 +29,7 @@ from rules.base.reductions.extremes import averaged, ordered, shared
 
 def _middle_pair(x: Numeric, over: Reduction) -> dict[str, Any]:
     """The lower and upper middle entries, and the axes, as keyword arguments for `_midpoint`."""
-    rows = as_rows(detach(widened(ordered("median", x))), over.axes)
+    rows = as_rows(widened(as_array(detach(ordered("median", x)))), over.axes)
     xp = namespace(rows)
     if over.count:
         unknown = xp.any(xp.isnan(rows), axis=-1, keepdims=True)

@@ -113,7 +113,7 @@ def _zeros(x: Any) -> Any:
 def _left(kink: Kink, xs: Sequence[Any], vs: Sequence[Any], options: Any) -> Array:
     xs = [*map(constant, xs)]
     vs = [_zeros(x) if v is None or is_zero(v) else constant(v) for x, v in zip(xs, vs)]
-    return kink.left(vs, *xs, **options)
+    return as_array(kink.left(vs, *xs, **options))
 
 
 def _nans(flags: Array, x: Any) -> Array:
