@@ -21,7 +21,7 @@ _METHODS = "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf entropy"
 _NO_DERIVATIVE = """
     array2string array_repr array_str can_cast common_type iscomplexobj isrealobj result_type
     may_share_memory shares_memory save savetxt savez savez_compressed
-    busday_count busday_offset datetime_as_string is_busday isnat ix_ nextafter
+    busday_count busday_offset datetime_as_string is_busday isnat ix_
     copyto fill_diagonal place put put_along_axis putmask
     fftfreq rfftfreq next_fast_len prev_fast_len get_workers set_workers set_backend skip_backend
     register_backend set_global_backend hadamard hilbert invhilbert helmert pascal invpascal dft
@@ -130,7 +130,8 @@ package differentiates. It is computed from the installed packages whenever the 
 | Functions | The names in the module's `__all__`, so an alias counts too. Left out are classes, \
 functions that we list as non-differentiable, and those that only inspect, store, write in place \
 or take sizes. SciPy's counts still include some that nobody would differentiate. \
-In `numpy` it leaves out those that make an array, such as `zeros` and `array`. For \
+In `numpy` it leaves out those that make an array and have no rule, such as `zeros`, `array`, \
+`kaiser` and `bmat`. The methods of ufuncs, such as `add.reduce`, are not counted. For \
 `scipy.stats` it counts these methods of each distribution: {_listed({*_METHODS.split()})}. |
 | chainrules | Those that have a rule in our registry, or are methods in `rules.stats`. |
 | JAX | Those that its module of the same name has. Whether JAX has a derivative for each is not \

@@ -22,19 +22,21 @@ def _in_three_axes(a: Any) -> Array:
     return a if a.ndim > 2 else base.expand_dims(a, axis=-1)
 
 
-def _joined(parts: Sequence[Array], axis: int, dtype: Any, casting: Any) -> Array:
+def joined(f: Translation, parts: Sequence[Array], axis: Any, dtype: Any, casting: Any) -> Array:
+    """`concat` or `stack`, whichever f is, with NumPy's options for the dtype."""
     if dtype is not None or casting != "same_kind":  # NumPy raises if it would not cast these.
-        np.concatenate([np.empty(0, a.dtype) for a in parts], dtype=dtype, casting=casting)
-    return base.concat([as_dtype(a, dtype) for a in parts], axis=axis)
+        np.concatenate([np.empty(0, array(a).dtype) for a in parts], dtype=dtype, casting=casting)
+        parts = [as_dtype(a, dtype) for a in parts]
+    return f(parts, axis=axis)
 
 
 def _hstack(tup: Sequence[Any], *, dtype: Any = None, casting: str = "same_kind") -> Array:
     parts = [at_least(1, a) for a in tup]
-    return _joined(parts, int(parts[0].ndim > 1), dtype, casting)
+    return joined(base.concat, parts, int(parts[0].ndim > 1), dtype, casting)
 
 
 def _vstack(tup: Sequence[Any], *, dtype: Any = None, casting: str = "same_kind") -> Array:
-    return _joined([at_least(2, a) for a in tup], 0, dtype, casting)
+    return joined(base.concat, [at_least(2, a) for a in tup], 0, dtype, casting)
 
 
 def _column_stack(tup: Sequence[Any]) -> Array:

@@ -37,6 +37,12 @@ def _heaviside(y: Array, x1: Any, x2: Any, /) -> Array:
     return base.where(np.equal(untraced(x1), 0), array(x2), y)
 
 
+@derivative_of(np.nextafter)
+def _nextafter(y: Array, x1: Any, x2: Any, /) -> Array:
+    """The step to the next number counts as a rounding error."""
+    return base.broadcast_to(array(x1), y.shape)
+
+
 @derivative_of(np.modf)
 def _modf(y: Any, x: Numeric, /) -> tuple:
     whole = base.trunc(x := inexact(x))
@@ -64,6 +70,7 @@ FUNCTIONS: Translations = {
     "float_power": _float_power,
     "logaddexp2": _logaddexp2,
     "heaviside": _heaviside,
+    "nextafter": _nextafter,
     "divmod": lambda x1, x2, /: (base.floor_divide(x1, x2), base.remainder(x1, x2)),
     "modf": _modf,
     "frexp": _frexp,

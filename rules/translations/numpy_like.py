@@ -71,7 +71,7 @@ def _spread(f: Translation) -> Translation:
     def translation(
         a: Numeric,
         axis: Axes = None,
-        dtype: None = None,
+        dtype: Any = None,
         out: None = None,
         ddof: Option = 0,
         keepdims: bool = False,
@@ -81,6 +81,10 @@ def _spread(f: Translation) -> Translation:
     ) -> Array:
         if correction is not None and ddof:
             raise ValueError(f"{f.__name__}: give ddof or correction, not both")
+        if dtype is not None:
+            kind_given, a = kind(untraced(a)), base.astype(a, dtype)
+            if kind_given == "c" or kind(untraced(a)) != "f":
+                uncovered(f.__name__, dtype=dtype)
         if where is None:
             return f(a, axis=axis, correction=correction or ddof, keepdims=keepdims)
         return masked_reductions.spread(f, a, where, axis, correction or ddof, keepdims)

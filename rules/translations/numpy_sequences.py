@@ -1,4 +1,4 @@
-"""Translations of NumPy's functions on sampled signals, and of its logarithmic grids."""
+"""Translations of NumPy's functions on sampled signals, and of its grids."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from rules import base
 from rules.authoring import Array, Map, Option, is_complex, partials, primitive, untraced
 from rules.translations import Translations
-from rules.translations.numpy_like import as_dtype, ravel
+from rules.translations.numpy_like import as_dtype, is_whole, ravel
 from rules.translations.numpy_results import (
     array,
     at_least,
@@ -108,6 +108,35 @@ def _between(start: Array, stop: Array, num: int, endpoint: bool, ndim: int) -> 
     return start * (1 - t) + stop * t
 
 
+@derivative_of(np.arange)
+def _arange(
+    y: Array, start: Any, /, stop: Any = None, step: Any = None, dtype: Option = None
+) -> Array:
+    """The number of points changes only by jumps."""
+    if is_whole(y):
+        return None
+    return (0 if stop is None else start) + np.arange(len(y)) * (1 if step is None else step)
+
+
+@derivative_of(np.linspace)
+def _linspace(
+    y: Any,
+    start: Any,
+    stop: Any,
+    num: Option = 50,
+    endpoint: Option = True,
+    retstep: Option = False,
+    dtype: Option = None,
+    axis: Option = 0,
+    *,
+    device: Option = None,
+) -> Any:
+    start, stop, grid = floats(start), floats(stop), y[0] if retstep else y
+    points = base.moveaxis(_between(start, stop, num, endpoint, grid.ndim), 0, axis)
+    points, steps = None if is_whole(grid) else points, num - bool(endpoint)
+    return (points, (stop - start) / steps if steps > 0 else None) if retstep else points
+
+
 @derivative_of(np.logspace)
 def _logspace(
     y: Array,
@@ -145,6 +174,8 @@ FUNCTIONS: Translations = {
     "gradient": _gradient,
     "ediff1d": _ediff1d,
     "unwrap": _unwrap,
+    "arange": _arange,
+    "linspace": _linspace,
     "logspace": _logspace,
     "geomspace": _geomspace,
 }

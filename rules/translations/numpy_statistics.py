@@ -212,9 +212,13 @@ def _corrcoef(
 ) -> Array:
     if not array(x).size:
         return None
-    X = _centered(x, y, rowvar, None)
+    # A variable that is constant or has a NaN spoils its own row and column, and no others.
+    is_known = ~np.isnan(R := np.atleast_2d(R))
+    rows = is_known.diagonal()[:, None]
+    X = base.where(rows, _centered(x, y, rowvar, None), 1)
     X = X / linalg.norm(X, 2, axis=1, keepdims=True)
-    return linalg.matmul(X, matrices.adjoint(X))
+    found = linalg.matmul(X, matrices.adjoint(X))
+    return found if is_known.all() else found * np.where(is_known, 1, math.nan)
 
 
 def _totals(places: Array, weights: Array, size: int) -> Array:

@@ -201,7 +201,7 @@ CONVENIENCES = {
     "convolve": [(operand(6), ROW), *[(operand(2), operand(5), m) for m in ("same", "valid")]],
     "interp": [(X, np.array([-2.5, 0.25, 3.5]), ROW)],
 }
-OUTER = {"outer": [(X, ROW)]}
+
 POLYNOMIAL = {"polyval": [(X, ROW), (X, [SCALAR, 2.0]), (ROW, TALL)]}
 
 FFT = {
@@ -364,7 +364,8 @@ SPECIAL = {
     "gamma rgamma exp1 expi": [(POSITIVE,)],
     "beta poch owens_t": [(POSITIVE, POSITIVE)],
     "erfcinv": [(FRACTION,)],
-    "wofz": [(X,)],
+    "wofz gammasgn": [(X,)],
+    "yn kn": [(INDICES, POSITIVE), (2, POSITIVE)],
     "ellipk ellipe": [(FRACTION,)],
     "lambertw": [(POSITIVE,), (POSITIVE, 0, 1e-12)],
     "gammaincinv": [(POSITIVE, FRACTION)],
@@ -396,7 +397,6 @@ CALLS = {
     "operator": OPERATOR,
     "builtins": BUILTINS,
     "numpy": ARRAYS | CONVENIENCES,
-    **{f"numpy.{name}": OUTER for name in ("add", "subtract", "multiply")},
     "numpy.fft": FFT,
     "numpy.linalg": LINALG,
     "numpy.polynomial.polynomial": POLYNOMIAL,

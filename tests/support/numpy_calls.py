@@ -150,7 +150,7 @@ POLYNOMIALS = {
     ],
 }
 ELEMENTWISE = {
-    "fmax fmin logaddexp2 heaviside divmod": [(X, Y), (ROW, X)],
+    "fmax fmin logaddexp2 heaviside divmod nextafter": [(X, Y), (ROW, X)],
     "fmax fmin": [(GAPPY, OTHER), (OTHER, GAPPY)],
     "heaviside": [(INDICES, Y)],
     "float_power": [(POSITIVE, Y), (X, 2), (X, -1)],
@@ -159,6 +159,38 @@ ELEMENTWISE = {
     "matvec": [(CUBE, ROW)],
     "vecmat": [(WIDE, CUBE)],
 }
+KNOTS = np.array([-2.5, 0.25, 0.25, 3.5])
+OPTIONS = {
+    "arange": [(SCALAR, 7.0), (0.5, 7.0, SCALAR), (SCALAR,)],
+    "linspace": [(ROW, SCALAR, 4, True, True, None, 1), (SCALAR, 9, 3, {"dtype": "int32"})],
+    "interp": [
+        (X, KNOTS, OTHER, SCALAR, -1),
+        (LARGE, PLACES, LINE, None, None, SCALAR),
+        (ROW, [0], operand(1)),
+    ],
+    "average": [(CUBE, (2, 0), operand(3, 2, low=1, high=4), True), (X, 1, {"returned": True})],
+    "trapezoid": [(X, None, ROW, 0), (CUBE, CUBE, 1.0, 1)],
+    "meshgrid": [(ROW, LINE, {"sparse": True})],
+    "diff": [(X, 2, 0, SCALAR, WIDE), (ROW, {"prepend": 0}), (ROW, 0, -1, ROW)],
+    "reshape": [(CUBE, (3, -1), "F"), (X, 9, {"order": "F"})],
+    "ravel copy": [(CUBE, "F"), (ROW, "K")],
+    "concatenate stack": [(CUBE, 1), ([X, Y], {"dtype": "complex128"})],
+    "take": [(X, BEYOND, 1, None, "wrap"), (ROW, BEYOND, {"mode": "clip"})],
+    "pad": [
+        *[(X, ((1, 2), (0, 1)), mode) for mode in ("mean", "linear_ramp")],
+        (X, 2, "mean", {"stat_length": (1, 2)}),
+        (ROW, 2, "linear_ramp", {"end_values": (1, -2)}),
+        *[(WIDE, (7, 5), mode, {"reflect_type": "odd"}) for mode in ("reflect", "symmetric")],
+        (ROW, 1, "reflect", {"reflect_type": "even"}),
+    ],
+}
+FOLDS = {
+    "reduce": [(X,), (CUBE, (0, 2), None, None, True), (X, 1, {"initial": 0.5, "where": MASK})],
+    "accumulate": [(LINE,), (CUBE, -1)],
+    "reduceat": [(LINE, [0, 2, 2, 5, 1]), (CUBE, [0, 2], 1)],
+}
+FOLDING = "add multiply maximum minimum fmax fmin logaddexp logaddexp2 hypot"
+BINARY = f"{FOLDING} subtract divide floor_divide remainder fmod pow float_power atan2 copysign"
 DISCRETE = {
     """iscomplex isreal isposinf isneginf nanargmax nanargmin flatnonzero lexsort spacing
     diag_indices_from tril_indices_from triu_indices_from""": [(X,)],
@@ -187,6 +219,10 @@ LOGICAL = ["logical_and", "logical_or", "logical_xor"]
 NUMPY_CALLS = [
     *[("numpy", table) for table in (ARRANGEMENTS, STATISTICS, SETS, SEQUENCES, POLYNOMIALS)],
     ("numpy", ELEMENTWISE),
+    ("numpy", OPTIONS),
+    *[(f"numpy.{name}", FOLDS) for name in FOLDING.split()],
+    *[(f"numpy.{name}", {"outer": [(POSITIVE, ROW)]}) for name in BINARY.split()],
+    ("numpy.add", {"reduce": [(X, {"where": SOME}), (EMPTY, {"keepdims": True})]}),
     ("numpy", DISCRETE),
     ("numpy.linalg", LINALG),
     *[(f"numpy.{name}", {"outer": [(X, ROW)]}) for name in COMPARISONS.split() + LOGICAL],

@@ -44,7 +44,7 @@ TRACED += [("float32", "float64"), ("float16", float)]
 
 REFUSALS = (NotImplementedError, TypeError, ValueError, IndexError)
 WIDEN_SINGLES = """det logm norm solve_continuous_are solve_discrete_are solve_discrete_lyapunov
-polygamma multigammaln lambertw wofz spherical_jn spherical_yn spherical_in spherical_kn"""
+polygamma multigammaln lambertw wofz yn kn spherical_jn spherical_yn spherical_in spherical_kn"""
 """SciPy's functions that may return double precision for single."""
 WIDEN_FOR_NUMBERS = "polyval dot inner vdot outer block einsum clip"
 """NumPy's functions that make a double-precision array of a Python number."""

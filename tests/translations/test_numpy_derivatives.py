@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import adapters.numpy
 import rules
 from rules.authoring import is_zero
 from rules.core.dispatch.tables import lookup
@@ -19,10 +20,13 @@ for module, table in [("numpy", CONVENIENCES), *NUMPY_CALLS]:
     for names, calls in table.items():
         for name in names.split():
             if f := getattr(pkgutil.resolve_name(module), name, None):
-                FUNCTIONS.setdefault(name, (f, []))[1].extend(calls)
+                is_method = isinstance(owner := getattr(f, "__self__", None), np.ufunc)
+                key = f"{owner.__name__}.{name}" if is_method else name
+                FUNCTIONS.setdefault(key, (f, []))[1].extend(calls)
+FUNCTIONS["arange"] = adapters.numpy.arange, FUNCTIONS["arange"][1]  # NumPy's finds no tracer.
 
 REAL_ONLY = "fmax fmin nanmax nanmin nanmedian ptp interp histogram histogram_bin_edges"
-REAL_ONLY += " histogram2d histogramdd unique_values"
+REAL_ONLY += " histogram2d histogramdd unique_values maximum minimum arange"
 """Given complex numbers, NumPy compares them, drops imaginary parts, or orders them by hash."""
 
 
@@ -57,7 +61,7 @@ DIFFERENTIABLE = [name for name, (f, _) in FUNCTIONS.items() if lookup(f).body]
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_both_modes_and_second_order(name):
     f, calls = FUNCTIONS[name]
-    for dtype in ["float64", "complex128"][: 1 if name in REAL_ONLY.split() else 2]:
+    for dtype in ["float64", "complex128"][: 1 if name.split(".")[0] in REAL_ONLY.split() else 2]:
         for number, call in enumerate(calls):
             if (name, number) == ("split", 2):  # An uneven division, for `array_split`.
                 continue

@@ -67,6 +67,20 @@ CASES = [
     ("x[x.argpartition(1)[1]] + x[x.searchsorted(2.5)]", [1, 2, 3], [0, 1, 1]),
     ("np.histogram2d(x, x, [x, [0, 9]])[1]", [1, 2, 3], [1, 1, 1]),
     ("np.histogramdd([x, 2 * x], 1)[1][1]", [1, 2, 3], [2, 0, 2]),
+    ("np.corrcoef(x, [[0, 1, 0], [7, 7, 7]])[0, 1]", [-1, 0, 1], np.r_[-1, 2, -1] / 12**0.5),
+    ("np.interp([0, 0.25, 1, 2], [0, 0, 1, 1], x)", [1, 2, 3, 4], [0, 1.75, 0.25, 2]),
+    ("np.interp(x, np.array([-100, 100], 'int8'), [0, 1])", [0, 101], [0.005, 0]),
+    ("np.interp(x, [-inf, 0, 1, inf], [5, 5, 7, 7])", [-1, 0.5, 3], [0, 2, 0]),
+    ("np.interp([1, 3], [0, 1, 2], x)", [nan, 1, 2], [0, 1, 1]),
+    ("np.interp([-1, 0, 5, 6], [0, 1], x, left=x[1], right=x[0])", [3, 4], [3, 1]),
+    ("np.maximum.accumulate(x)", [1, 3, 2, 3, 0, 4, -inf], [1, 3, 0, 1, 0, 2, 0]),
+    ("np.fmax.accumulate(x)", [nan, 1, nan, 2, 0], [0, 2, 0, 2, 0]),
+    ("np.logaddexp.accumulate(x)[2:]", [-inf, -inf, 1e3, 1e3], [0, 0, 1.5, 0.5]),
+    ("np.logaddexp2.reduce(x)", [1e15, 1e15 + 1], [THIRD, 2 * THIRD]),
+    ("np.multiply.reduceat(x, [0, 2])", [0, 2, 3, 4, 5], [2, 0, 20, 15, 12]),
+    ("np.pad(x[2:], (1, 2), constant_values=(x[0], x[1]))", [1, 2, 3], [1, 2, 1]),
+    ("np.pad(x, 2, 'maximum', stat_length=2)", [1, 2, 4, 3], [1, 3, 3, 1]),
+    ("np.pad(x, (1, 0), 'median')", [1, 4, 3], [1, 1, 2]),
 ]
 
 
@@ -139,6 +153,25 @@ def test_a_skipped_nan_stays_out_of_the_hessian(expression, diagonal):
 def test_what_would_lose_a_derivative_is_refused(expression):
     with pytest.raises(rules.NoRuleError):
         grad(summed(expression))(np.array([0.0, 1, 2]))
+
+
+@pytest.mark.parametrize(
+    ("expression", "error"),
+    [
+        ("np.interp(0.5, x[::-1], x)", ValueError),
+        ("np.interp(0.5, x[:2], x)", ValueError),
+        ("np.average(x, weights=x - 1)", ZeroDivisionError),
+    ],
+)
+def test_what_has_no_meaning_is_refused(expression, error):
+    with pytest.raises(error):
+        grad(summed(expression))(np.array([0.0, 1, 2]))
+
+
+@pytest.mark.parametrize(("f", "expected"), [(np.angle, 2), (np.std, 2), (np.median, 8)])
+def test_the_second_derivative_in_a_python_number(f, expected):
+    slope = grad(lambda x: (f(x) + x) ** 2)
+    assert grad(slope)(0.5) == rules.jvp(slope, (0.5,), (1.0,))[1] == expected
 
 
 @pytest.mark.skipif(not hasattr(np, "row_stack"), reason="this NumPy has removed it")

@@ -34,5 +34,5 @@ def test_on_numpy_a_function_may_call_whatever_has_a_rule():
     check_rule(apply, lambda x: np.sum(np.sin(x) ** 2, axis=0) / np.linalg.norm(x), X)
     with pytest.raises(rules.NoRuleError, match="would drop the derivative"):
         rules.rrule(apply, lambda x: np.asarray(x) * 2, X)
-    with pytest.raises(rules.NoRuleError, match="nextafter"):
-        rules.rrule(apply, lambda x: np.nextafter(x, 0), X)
+    with pytest.raises(rules.NoRuleError, match="subtract.accumulate"):
+        rules.rrule(apply, lambda x: np.subtract.accumulate(x), X)

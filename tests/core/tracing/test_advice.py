@@ -70,11 +70,11 @@ def doubling(copy):
 
 
 @rules.primitive
-def next_after(x):
-    return np.nextafter(x, 0)
+def remainders(x):
+    return np.subtract.accumulate(x)
 
 
-rules.scalar_rule(next_after, lambda y, x: 1)
+rules.linear_rule(remainders, lambda y_bar, x: np.cumsum(y_bar[::-1])[::-1] * [1, -1, -1])
 
 
 def plain_zeros(x):
@@ -110,7 +110,7 @@ CASES = [
     ("`adapters.numpy.asarray`", converting(np.asarray), converting(adapters.numpy.asarray)),
     ("copy with `np.array`", converting(np.asarray), converting(np.array)),
     ("Work on a copy", doubling(lambda x: x), doubling(np.copy)),
-    ("`rules.primitive`", lambda x: np.nextafter(x, 0), next_after),
+    ("`rules.primitive`", np.subtract.accumulate, remainders),
     ("`adapters.numpy.r_`", lambda x: np.r_[x, 1], lambda x: adapters.numpy.r_[x, 1]),
     ("`adapters.numpy.c_`", lambda x: np.c_[x, x], lambda x: adapters.numpy.c_[x, x]),
     ("`adapters.numpy.sum`", lambda x: np.sum([x[0], 1]), lambda x: adapters.numpy.sum([x[0], 1])),
