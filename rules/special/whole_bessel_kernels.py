@@ -7,10 +7,22 @@ import numpy as np
 _STEP = 0.2
 
 
+def _far_out(x: np.ndarray, name: str) -> np.ndarray:
+    """J or Y for |x| > 1000, by Hankel's expansion. SciPy rounds x - π/4, and loses the phase."""
+    order, size, total = int(name[1]), abs(x), 1
+    for k in range(6, 0, -1):
+        total = 1 + total * 1j * (4 * order - (2 * k - 1) ** 2) / (8 * k) / size
+    hankel = np.exp(1j * size) * (-1 - 1j if order else 1 - 1j) * total / np.sqrt(size)
+    y = hankel.real * np.sign(x) ** order if name[0] == "j" else hankel.imag
+    return y / math.sqrt(math.pi)
+
+
 def _value(x: np.ndarray, name: str) -> np.ndarray:
     from scipy import special
 
     y = getattr(special, name)(x)
+    if name[0] != "k" and (far := (abs(x) if name[0] == "j" else x) > 1000).any():
+        y[far] = _far_out(x[far], name)
     if name == "j1":  # SciPy's underflows on the way.
         y = np.where(abs(x) < 1e-9, x / 2, y)
     if name[0] == "k":  # So does its log(x / 2), where XLA flushes subnormal numbers to 0.

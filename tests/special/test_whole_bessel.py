@@ -88,3 +88,12 @@ def test_spherical_orders(library):
         special.spherical_yn(to(library, 0.5), 1.0)
     with pytest.raises(ValueError, match="spherical_kn: the shapes"):
         special.spherical_kn(n, to(library, [1.0, 2]))
+
+
+@pytest.mark.parametrize("name", ["j0", "j1", "y0", "y1"])
+def test_the_phase_is_kept_far_out(name):
+    """SciPy's has lost half of its digits at 1e8, and all at 1e17."""
+    x = np.array([1000.5, 1e8, 1e17, 1e300])
+    exact = mp.besselj if name[0] == "j" else mp.bessely
+    expected = [float(exact(int(name[1]), v)) for v in x]
+    assert_allclose(getattr(special, name)(x), expected, 1e-14)
