@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 import torch
-from torch.special import digamma, erf, erfc, erfinv, expit, gammaln, i0e, i1e, log_ndtr, ndtri
+from torch.special import digamma, erf, erfc, erfinv, expit, gammaln, i0e, i1e, ndtri
 
 from rules.backends.arrays import Array
 from rules.backends.batched import each, either, summation
 from rules.backends.branching import branch
+from rules.backends.torch.branching import as_one_operation
 from rules.backends.torch.buffers import reusing
 
 __all__ = [
@@ -21,7 +22,6 @@ __all__ = [
     "gammaln",
     "i0e",
     "i1e",
-    "log_ndtr",
     "ndtri",
     "summation",
 ]
@@ -40,6 +40,17 @@ def erfcx(x: Array) -> Array:
         return torch.special.erfcx(x)
     # torch's kernel is not vectorized. Below 4, rounding the square costs 4 eps at most.
     return branch(x.max() < 4, lambda: _erfcx_near(x), _erfcx_anywhere, x)
+
+
+def log_ndtr(x: Array) -> Array:
+    # torch's has no batching rule, so `vmap` would warn and loop over the batch.
+    if torch.func.debug_unwrap(x) is x:
+        return torch.special.log_ndtr(x)
+    return as_one_operation(_log_ndtr, torch.empty_like, [x], {})
+
+
+def _log_ndtr(x: Array) -> Array:
+    return torch.special.log_ndtr(x)
 
 
 def softplus(x: Array) -> Array:
