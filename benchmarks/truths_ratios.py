@@ -53,7 +53,7 @@ TRUTHS = [
     *_truths(
         "gamma",
         lambda x: mp.gamma(x) * _psi(0, x),
-        domain=lambda x: abs(x) < 200 and not _is_pole(x) and abs(mp.gamma(x)) > 2.0**-1022,
+        domain=lambda x: abs(x) < 200 and not _is_pole(x),
     ),
     *_truths("rgamma", _rgamma_slope, domain=lambda x: abs(x) < 200),
     *_truths(

@@ -1,32 +1,32 @@
-"""The exponential integrals of a real argument."""
+"""The exponential integrals."""
 
 import math
 
 import numpy as np
 
 from rules._internal import routines
-from rules.authoring import Array, Numeric, elementwise, namespace
-from rules.special.evaluation import is_single, require_real, run_kernel
+from rules.authoring import Array, Numeric, elementwise, is_complex, namespace
+from rules.special.evaluation import is_single, run_kernel
+from rules.special.host import in_scipy
 
 
-@elementwise(lambda y, x: _exp_over(-x + _nan_if_negative(x)))
+@elementwise(lambda y, x: _exp_over(-x if is_complex(x) else -x + _nan_if_negative(x)))
 def exp1(x: Numeric, /) -> Numeric:
-    """E₁(x), the integral of exp(-t) / t from x to infinity, for real input.
+    """E₁(x), the integral of exp(-t) / t from x to infinity.
 
-    Its slope is -exp(-x) / x. A negative x gives NaN.
+    Its slope is -exp(-x) / x. A negative real x gives NaN. Complex input runs on the host, and has
+    a cut along the negative axis.
     """
-    require_real("exp1", x)
-    return run_kernel(_exp1, x)
+    return in_scipy("exp1", x) if is_complex(x) else run_kernel(_exp1, x)
 
 
 @elementwise(lambda y, x: _exp_over(x))
 def expi(x: Numeric, /) -> Numeric:
-    """Ei(x), the principal value of the integral of exp(t) / t up to x, for real input.
+    """Ei(x), the principal value of the integral of exp(t) / t up to x.
 
-    Its slope is exp(x) / x.
+    Its slope is exp(x) / x. Complex input runs on the host, and has a cut along the negative axis.
     """
-    require_real("expi", x)
-    return run_kernel(_expi, x)
+    return in_scipy("expi", x) if is_complex(x) else run_kernel(_expi, x)
 
 
 def _nan_if_negative(x: Array) -> Array:
@@ -35,7 +35,7 @@ def _nan_if_negative(x: Array) -> Array:
     return xp.where(x < 0, math.nan, -xp.zeros_like(x))
 
 
-@elementwise(lambda y, x: y - y / x)
+@elementwise(lambda y, x: y * (1 - 1 / x))
 def _exp_over(x: Array) -> Array:
     """exp(x) / x, which is in range a little beyond where exp(x) is."""
     xp = namespace(x)

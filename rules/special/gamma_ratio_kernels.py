@@ -1,9 +1,11 @@
-"""The gamma function of a real argument, its reciprocal, and ratios of it.
+"""The gamma function, its reciprocal, and ratios of it.
 
 Left of 1/2 they come from the reflection formula, Γ(x) Γ(1 - x) = π / sin πx.
 """
 
 import math
+
+import numpy as np
 
 from rules._internal import routines
 from rules.authoring import Array, namespace
@@ -15,6 +17,7 @@ from rules.special.gamma_kernels import (
     stirling_remainder,
 )
 from rules.special.incomplete_gamma_kernels import _factorial, _log1p, _moments
+from rules.special.log_gamma import digamma
 
 
 def is_pole(x: Array) -> Array:
@@ -75,19 +78,47 @@ def gamma(x: Array, sine: Array | None = None) -> Array:
     return xp.where(x == 0, 1 / x, xp.where(x < 0.5, left, right))
 
 
-def reciprocal(x: Array, n: int) -> Array:
-    """The n-th derivative of 1 / Γ. On the left it is that of sin(πx) Γ(1 - x) / π."""
-    xp, is_left, (t, u, v) = namespace(x), x < 0.5, _split_factorial(x)
-    at = xp.where(is_left, 1 + t, t)
-    psi = [higher_polygamma(at, k) if k else routines.digamma(at) for k in range(n)]
+def gamma_times(x: Array, factor: Array) -> Array:
+    """Γ(x) times a factor, which may bring it back from underflow left of 0."""
+    xp, (_, u, v) = namespace(x), _split_factorial(x)
+    # The maximum keeps XLA from dividing by the product of u and v, which overflows.
+    size = xp.maximum(xp.abs(math.pi / (_sinpi(x) * u) * factor), xp.zeros_like(x)) / v
+    return xp.copysign(size, _sign(x) * factor)
+
+
+def _reciprocal_ratio(x: Array, is_left: Array, waves: list[Array], n: int) -> Array:
+    """The n-th derivative of 1 / Γ, over 1 / Γ(x), or on the left over Γ(1 - x).
+
+    There 1 / Γ is sin(πx) Γ(1 - x) / π. The `waves` are sin πx and cos πx.
+    """
+    xp = namespace(x)
+    at = xp.where(is_left, 1 - x, x)
+    psi = [higher_polygamma(at, k) if k else digamma(at) for k in range(n)]
     bell = _moments([xp.where(is_left, (-1) ** (k + 1) * p, -p) for k, p in enumerate(psi)])
-    waves = [_sinpi(x), _cospi(x)] if n else [_sinpi(x)]
     left = sum(
         math.comb(n, k) * math.pi ** (k - 1) * (-1) ** (k // 2) * waves[k % 2] * bell[n - k]
         for k in range(n + 1)
     )
-    scaled = xp.where(is_left, left * u, bell[n] * t / u)
+    return xp.where(is_left, left, bell[n])
+
+
+def reciprocal(x: Array, n: int) -> Array:
+    """The n-th derivative of 1 / Γ."""
+    xp, is_left, (t, u, v) = namespace(x), x < 0.5, _split_factorial(x)
+    waves = [_sinpi(x), _cospi(x)] if n else [_sinpi(x)]
+    ratio = _reciprocal_ratio(xp.where(is_left, -t, t), is_left, waves, n)
+    scaled = xp.where(is_left, ratio * u, ratio * t / u)
     return xp.where(is_left, scaled * v, scaled / v)
+
+
+def complex_reciprocal(z: np.ndarray, n: int) -> np.ndarray:
+    """Likewise, on NumPy. Away from the poles it needs no reflection, whose sine would overflow."""
+    from scipy import special
+
+    is_left, whole = (z.real < 0.5) & (abs(z.imag) < 1), np.round(z.real)
+    waves = [_parity(whole) * wave(math.pi * (z - whole)) for wave in (np.sin, np.cos)]
+    scale = np.where(is_left, special.gamma(1 - z), special.rgamma(z))
+    return _reciprocal_ratio(z, is_left, waves, n) * scale
 
 
 def _by_stirling(a: Array, m: Array, s: Array) -> Array:
@@ -105,7 +136,9 @@ def _ratio(a: Array, m: Array, s: Array, sine: Array) -> Array:
     def by_logarithms() -> Array:
         log = routines.gammaln(xp.where(s < 0, 1 - s, s))
         log = xp.where(s < 0, -log - xp.log(xp.abs(sine) / math.pi), log)
-        size = xp.exp(log - routines.gammaln(a)) * _sign(a)
+        # SciPy's gammaln of a subnormal number is infinite.
+        below = xp.where(xp.abs(a) < 1e-20, -xp.log(xp.abs(a)), routines.gammaln(a))
+        size = xp.exp(log - below) * _sign(a)
         return xp.where((s < 0) & (sine < 0), -size, size)
 
     def directly() -> Array:
@@ -136,10 +169,14 @@ def beta(a: Array, b: Array) -> Array:
     xp = namespace(a, b)
     swapped = (xp.abs(a) > xp.abs(b)) | ((a == -b) & (a < 0))
     p, q = xp.where(swapped, b, a), xp.where(swapped, a, b)
+    # Where the poles of Γ(q) and Γ(p + q) cancel, B(p, q) = (-1)^p B(p, 1 - p - q).
+    cancels = is_pole(q) & is_pole(p + q) & (p > 0) & (p == xp.round(p))
+    q = xp.where(cancels, 1 - (p + q), q)
     above, below = gamma(p), poch(q, p)
     y = routines.either(
         (_is_normal(above) & _is_normal(below)) | is_pole(q) | is_pole(p + q),
         lambda: above / below,
         lambda: _sign(p) * _sign(q) * _sign(p + q) * xp.exp(log_beta(p, q)),
     )
+    y = xp.where(cancels, _parity(p) * y, y)
     return xp.where((is_pole(p) & ~xp.isnan(q)) | (is_pole(q) & (below == 0)), math.inf, y)

@@ -2,54 +2,79 @@
 
 import math
 
-from rules.authoring import Array, Numeric, elementwise, namespace
+from rules._internal import routines
+from rules.authoring import Array, Numeric, elementwise, is_complex, namespace
 from rules.special import gamma_ratio_kernels as kernels
-from rules.special.evaluation import is_single, require_real, run_kernel
-from rules.special.log_gamma import _drop, digamma
+from rules.special.evaluation import evaluate, gauss_legendre, is_single, require_real, run_kernel
+from rules.special.host import in_scipy, on_host
+from rules.special.log_gamma import _drop, digamma, polygamma
+
+_SMALL = 1 / 8
+"""Over this share of the distance to a pole, six nodes integrate a polygamma function."""
 
 
-@elementwise(lambda y, x: y * digamma(x))
+@elementwise(lambda y, x: _gamma_times(y, x, digamma(x)))
 def gamma(x: Numeric, /) -> Numeric:
-    """Γ(x), for real input. Its slope is Γ(x) digamma(x).
+    """Γ(x). Its slope is Γ(x) digamma(x).
 
-    It is infinite at ±0, with that sign, and NaN at the negative integers.
+    It is infinite at ±0, with that sign, and NaN at the negative integers. Complex input runs on
+    the host.
     """
-    require_real("gamma", x)
-    return run_kernel(kernels.gamma, x)
+    return in_scipy("gamma", x) if is_complex(x) else run_kernel(kernels.gamma, x)
+
+
+@elementwise(
+    None, lambda _, y, x, factor: _gamma_times(y, x, factor * digamma(x)), lambda _, y, x, factor: y
+)
+def _gamma_times(y: Array, x: Array, factor: Array) -> Array:
+    """`y = gamma(x)` times a factor. The product may be in range where y underflows."""
+    if is_complex(y):
+        return y * factor
+    xp = namespace(y)
+    lost = xp.abs(y) < xp.finfo(y.dtype).smallest_normal
+    return routines.either(
+        lost, lambda: run_kernel(kernels.gamma_times, x, factor), lambda: y * factor
+    )
 
 
 @elementwise(lambda y, x: _reciprocal(x, n=1))
 def rgamma(x: Numeric, /) -> Numeric:
-    """1 / Γ(x), for real input.
+    """1 / Γ(x).
 
     Its slope is -digamma(x) / Γ(x). It is smooth at the poles of Γ: at -k its value is 0 and its
-    slope is (-1)^k k!. Every order exists there.
+    slope is (-1)^k k!. Every order exists there. Complex input runs on the host.
     """
-    require_real("rgamma", x)
-    return run_kernel(kernels.reciprocal, x, n=0)
+    return in_scipy("rgamma", x) if is_complex(x) else run_kernel(kernels.reciprocal, x, n=0)
 
 
 @elementwise(lambda y, x, *, n: _reciprocal(x, n=n + 1))
 def _reciprocal(x: Numeric, *, n: int) -> Numeric:
     """The n-th derivative of 1 / Γ."""
+    if is_complex(x):
+        return evaluate(on_host, x, kernel=kernels.complex_reciprocal, options=(n,))
     return run_kernel(kernels.reciprocal, x, n=n)
 
 
-def _is_near_pole(x: Array) -> Array:
+def _to_pole(x: Array) -> Array:
+    """The distance to the nearest pole of Γ."""
     xp = namespace(x)
-    return (x < 0.5) & (xp.abs(x - xp.round(x)) < 0.01)
+    return xp.where(x > 0, x, xp.abs(x - xp.round(x)))
+
+
+def _is_near_pole(x: Array) -> Array:
+    return _to_pole(x) < 0.01
 
 
 def _is_near_zero(below: Array, *above: Array) -> Array:
     """Whether a ratio is near a zero, which a pole below the line gives it.
 
     There y times a digamma is 0 times infinity, so the slope comes from that of `rgamma`. That
-    needs each factor to be in range.
+    needs each factor to be in range, and further from a pole.
     """
     xp, end = namespace(below), 30 if is_single(below) else 165
     near = _is_near_pole(below) & (below > -end)
     for x in above:
-        near = near & ~_is_near_pole(x) & (xp.abs(x) < end)
+        near = near & (_to_pole(x) > 4 * _to_pole(below)) & (xp.abs(x) < end)
     return near
 
 
@@ -93,16 +118,80 @@ def poch(z: Numeric, m: Numeric, /) -> Numeric:
     return run_kernel(kernels.poch, z, m)
 
 
+def _beside_zero(y: Array, a: Array, b: Array) -> tuple[Array, Array, Array, Array]:
+    """Flags for where `y = beta(a, b)` is near a zero, and y, a and b, made harmless elsewhere."""
+    xp, near = namespace(y), _is_near_zero(a + b, a, b)
+    return near, xp.where(near, y, 0), xp.where(near, a, 1), xp.where(near, b, 1)
+
+
+def _trigamma_of_sum(a: Array, b: Array) -> Array:
+    """ψ₁(a + b), with its poles where `_drop_unless` has them, so that their squares cancel."""
+    xp, left = namespace(a, b), a + b < -0.5
+    offset = xp.where(left, (a - xp.round(a)) + (b - xp.round(b)), 0.5)
+    y = polygamma(1, xp.where(left, 1 - (a + b), a + b))
+    return xp.where(left, (math.pi / xp.sin(math.pi * (offset - xp.round(offset)))) ** 2 - y, y)
+
+
+def _beta_twice_in_first(_: Array, y: Array, a: Array, b: Array) -> Array:
+    xp, (near, y0, a0, b0) = namespace(y), _beside_zero(y, a, b)
+    first, a, b = _drop_unless(near, a, b), xp.where(near, 1, a), xp.where(near, 1, b)
+    across = (a > 0) & (a + b < 0)
+    second = xp.where(across, polygamma(1, a) - _trigamma_of_sum(a, b), _drop(a, b, n=1))
+    away = y * first * first + y * second
+    s, psi = a0 + b0, digamma(a0)
+    beside = gamma(a0) * (_reciprocal(s, n=2) + 2 * psi * _reciprocal(s, n=1)) * gamma(b0)
+    return xp.where(near, beside + y0 * (psi * psi + polygamma(1, a0)), away)
+
+
+def _is_short(step: Array, x: Array) -> Array:
+    xp = namespace(x)
+    return (xp.abs(step) < _SMALL) & (xp.abs(step) < _SMALL * _to_pole(x))
+
+
+def _chord(x: Array, step: Array) -> tuple[Array, Array]:
+    """(ψ(x + step) - ψ(x)) / step, and its slope in the step. For a short step they are means."""
+    xp, short = namespace(x), _is_short(step, x)
+    nodes, weights = gauss_legendre(6).tolist()
+    points = xp.stack([x + t * xp.where(short, step, 0) for t in nodes])
+    first, second = (xp.unstack(polygamma(n, points)) for n in (1, 2))
+    mean = sum(w * psi for w, psi in zip(weights, first))
+    slope = sum(w * t * psi for w, t, psi in zip(weights, nodes, second))
+    x, step = xp.where(short, 1, x), xp.where(short, 1, step)
+    chord = -_drop(x, step, n=0) / step
+    long_slope = (polygamma(1, x + step) - chord) / step
+    return xp.where(short, mean, chord), xp.where(short, slope, long_slope)
+
+
+def _beta_in_both(_: Array, y: Array, a: Array, b: Array) -> Array:
+    """The pole 1 / a has no mixed derivative, so for a small a or b the product rule cancels.
+
+    B(a, b) = B(a + 1, b) + B(a, b + 1) turns it into (a + b + 1) B(a + 1, b + 1) times
+    (a + b) P Q - P' - Q', whose terms have one sign. P is the `_chord` from b + 1 by a, and Q that
+    from a + 1 by b.
+    """
+    xp, (near, y0, a0, b0) = namespace(y), _beside_zero(y, a, b)
+    s, psi, phi = a0 + b0, digamma(a0), digamma(b0)
+    beside = gamma(a0) * (_reciprocal(s, n=2) + (psi + phi) * _reciprocal(s, n=1)) * gamma(b0)
+
+    small = _is_short(a, b + 1) | _is_short(b, a + 1)
+    p, q = xp.where(small, a, 1), xp.where(small, b, 1)
+    (P, P_dot), (Q, Q_dot) = _chord(q + 1, p), _chord(p + 1, q)
+    shifted = (p + q + 1) * beta(p + 1, q + 1) * ((p + q) * P * Q - P_dot - Q_dot)
+
+    away = y * _drop_unless(near, a, b) * _drop_unless(near, b, a)
+    away = away - y * _trigamma_of_sum(xp.where(near, 1, a), xp.where(near, 1, b))
+    return xp.where(small, shifted, xp.where(near, beside + y0 * psi * phi, away))
+
+
+@elementwise(None, _beta_twice_in_first, _beta_in_both)
 def _beta_in_first(y: Array, a: Array, b: Array) -> Array:
-    xp, s = namespace(y), a + b
-    near = _is_near_zero(s, a, b)
-    away = y * _drop_unless(near, a, b)
-    a, b, s = (xp.where(near, x, 1) for x in (a, b, s))
-    beside = gamma(a) * _reciprocal(s, n=1) * gamma(b) + xp.where(near, y, 0) * digamma(a)
-    return xp.where(near, beside, away)
+    """The slope of `y = beta(a, b)`, differentiated as a function of a and b alone."""
+    near, y0, a0, b0 = _beside_zero(y, a, b)
+    beside = gamma(a0) * _reciprocal(a0 + b0, n=1) * gamma(b0) + y0 * digamma(a0)
+    return namespace(y).where(near, beside, y * _drop_unless(near, a, b))
 
 
-@elementwise(_beta_in_first, lambda y, a, b: _beta_in_first(y, b, a))
+@elementwise(lambda y, a, b: _beta_in_first(y, a, b), lambda y, a, b: _beta_in_first(y, b, a))
 def beta(a: Numeric, b: Numeric, /) -> Numeric:
     """Γ(a) Γ(b) / Γ(a + b), for real input.
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rules._internal import routines
-from rules.authoring import Array, namespace
+from rules.authoring import Array, Numeric, namespace
+from rules.special.evaluation import evaluate
 
 Kernel = Callable[..., np.ndarray]
 
@@ -31,3 +32,14 @@ def on_host(
     result = arrays[-1] * 1j if is_complex else arrays[-1]
     run = functools.partial(_run, kernel, options, is_complex)
     return routines.call_on_host(run, [result], arrays)[0]
+
+
+def _by_name(x: np.ndarray, name: str) -> np.ndarray:
+    from scipy import special
+
+    return getattr(special, name)(x)
+
+
+def in_scipy(name: str, x: Numeric) -> Array:
+    """The function of this name in `scipy.special`."""
+    return evaluate(on_host, x, kernel=_by_name, options=(name,))

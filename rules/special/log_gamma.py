@@ -104,8 +104,11 @@ def _drop(a: Array, b: Array, *, n: int) -> Array:
         / lift
     )
     plain = polygamma(n, a) - polygamma(n, a + b)
-    if n == 0:
-        # The reflection formula, with its two cotangents over one denominator.
+    if n < 2:
+        # The reflection formula, with its two cotangents over one denominator, and its slope.
         s, t = math.pi * (a - xp.round(a)), math.pi * (b - xp.round(b))
-        plain = xp.where(left, y - math.pi / xp.sin(s) * (xp.sin(t) / xp.sin(s + t)), plain)
+        reflected = y - (poles := math.pi / xp.sin(s) * (xp.sin(t) / xp.sin(s + t)))
+        if n:
+            reflected = poles * math.pi / xp.sin(s) * (xp.sin(2 * s + t) / xp.sin(s + t)) - y
+        plain = xp.where(left, reflected, plain)
     return xp.where(right & (b < math.inf), y, plain)

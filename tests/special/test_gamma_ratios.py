@@ -10,8 +10,9 @@ from mpmath import mp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rules
-from rules.special import beta, gamma, poch, rgamma
-from tests.support.libraries import LIBRARIES, hessian, host, to
+from rules.special import beta, betaln, exp1, expi, gamma, poch, rgamma
+from rules.testing import check_rule
+from tests.support.libraries import LIBRARIES, gradient, hessian, host, to
 
 INF, NAN = np.inf, np.nan
 EXACT = {gamma: mp.gamma, rgamma: mp.rgamma, poch: mp.rf, beta: mp.beta}
@@ -65,6 +66,11 @@ def test_rgamma_is_smooth_at_the_poles(x):
         (poch, (1e-3, -2)),
         (poch, (1e8, 0.5)),
         (poch, (3, 1e-12)),
+        (poch, (1e-12, 1e-3)),
+        (beta, (1e-5, 1e-7)),
+        (beta, (1e-12, 2)),
+        (beta, (-2.5, 1e-12)),
+        (beta, (1e-3, -1e-3)),
         (beta, (0.5, -0.5)),
         (beta, (-1.25, -0.75 + 1e-9)),
         (beta, (2.3, -200.299)),
@@ -88,7 +94,64 @@ def test_poch_of_a_whole_m_is_a_polynomial_at_the_poles():
     assert_allclose(poch(1e-300, -2), 0.5, 1e-14)
 
 
-@pytest.mark.parametrize(("f", "arity"), list(zip(EXACT, [1, 1, 2, 2])))
-def test_complex_input_is_refused_by_name(f, arity):
+@pytest.mark.sweep(one_in=1, on_jax=8)
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_the_hessian_of_beta_at_tiny_shapes_in_single_precision(framework):
+    with mp.workdps(50):
+        expected = [float(mp.diff(mp.beta, (1e-5, 1e-7), k)) for k in [(2, 0), (1, 1), (0, 2)]]
+    got = hessian(framework, lambda v: beta(*v), np.array([1e-5, 1e-7], "float32"))
+    assert got.dtype == "float32"
+    assert_allclose(got.ravel(), np.repeat(expected, [1, 2, 1]), 1e-5)
+
+
+def test_the_curvature_of_betaln_left_of_zero_with_a_tiny_partner():
+    curvature = rules.grad(rules.grad(lambda a: betaln(a, 1e-14)))(-2.25)
+    assert_allclose(curvature, -1e-14 * float(mp.psi(2, -2.25)), 1e-12)
+
+
+def test_ratios_whose_factors_are_out_of_range():
+    expected = [1 / (150 * math.comb(300, 150)), -1 / 201]
+    assert_allclose(beta(np.array([-300, -201]), np.array([150, 201])), expected, 1e-12)
+    assert_allclose(
+        poch(1e-310, np.array([-3, 200])), [-1 / 6, math.factorial(199) / 10**310], 1e-11
+    )
+
+
+@pytest.mark.parametrize("route", ["numpy", "autograd", "jit"])
+def test_the_slope_of_gamma_where_its_value_underflows(route):
+    x = np.array([-171.03125, -172 - 2.0**-10, -175 + 2.0**-20, -2.5])
+    with mp.workdps(40):
+        expected = [float(mp.gamma(v) * mp.psi(0, v)) for v in x]
+    assert_allclose(gradient(route, gamma, x), expected, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("f", "exact"),
+    [(gamma, mp.gamma), (rgamma, mp.rgamma), (exp1, mp.e1), (expi, mp.ei)],
+    ids=["gamma", "rgamma", "exp1", "expi"],
+)
+def test_complex_values_and_slopes(f, exact):
+    z = np.array([0.3 + 1j, -4.5 - 0.25j, -20 + 5j, 40 - 1e-3j, 0.25 + 250j])
+    z = np.append(z, [0, -3, -3 + 1e-9j]) if f is rgamma else z
+    with mp.workdps(40):
+        expected = [[complex(mp.diff(exact, v, n)) for v in z] for n in range(2)]
+    assert_allclose([f(z), gradient("numpy", f, z).conj()], expected, 1e-12)
+    in_scipy = getattr(scipy.special, f.__name__)
+    slope = rules.grad(lambda x: in_scipy(x + 1j).real)(0.3)
+    assert_allclose(slope, expected[1][0].real, 1e-12)
+
+
+@pytest.mark.sweep(one_in=2, on_jax=4)
+@pytest.mark.parametrize("f", [gamma, rgamma, exp1, expi], ids=lambda f: f.__name__)
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_complex_rules(f, library):
+    """The samples are real, since those say what runs on the device."""
+    z = np.array([0.7 + 0.4j, -1.3 - 0.6j, 2 + 1.5j])
+    check_rule(f, z, libraries=[library], order=2)
+    check_rule(f, z.astype("complex64"), libraries=[library])
+
+
+@pytest.mark.parametrize("f", [poch, beta], ids=lambda f: f.__name__)
+def test_complex_input_is_refused_by_name(f):
     with pytest.raises(TypeError, match=f"{f.__name__}: complex"):
-        f(*[0.5j] * arity)
+        f(0.5j, 0.5j)

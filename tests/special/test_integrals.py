@@ -5,11 +5,12 @@ import itertools
 import numpy as np
 import pytest
 import scipy.special
+import torch
 from mpmath import mp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rules
-from rules.special import erfcinv, exp1, expi, ndtr, owens_t, wofz
+from rules.special import erfcinv, exp1, expi, log_ndtr, ndtr, owens_t, wofz
 from tests.support.libraries import LIBRARIES, gradient, host, to
 
 INF, NAN = np.inf, np.nan
@@ -36,6 +37,15 @@ def test_slopes_at_the_ends_and_outside():
     assert_array_equal(gradient("numpy", exp1, np.array([-1, 0, INF])), [NAN, -INF, 0])
     assert_array_equal(gradient("numpy", expi, np.array([-INF, 0, INF])), [0, INF, INF])
     assert_array_equal(gradient("numpy", erfcinv, np.array([-1.0, 0, 2])), [NAN, -INF, -INF])
+    assert [rules.grad(rules.grad(expi))(x) for x in (0.0, INF)] == [-INF, INF]
+
+
+@pytest.mark.filterwarnings("error")
+def test_log_ndtr_is_batched_in_torch():
+    x = np.array([-40.0, 0, 3])
+    slopes, y = torch.func.vmap(torch.func.grad_and_value(log_ndtr))(to("torch", x))
+    assert_allclose(y, expected := scipy.special.log_ndtr(x), 1e-14)
+    assert_allclose(slopes, np.exp(-x * x / 2 - expected) / np.sqrt(2 * np.pi), 1e-12)
 
 
 def test_owens_t_is_linear_in_a_tiny_slope():
