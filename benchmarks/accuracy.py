@@ -26,6 +26,7 @@ from mpmath import mp
 import rules
 from benchmarks import (
     accuracy_bessel,
+    accuracy_complex_bessel,
     accuracy_report,
     truths,
     truths_distributions,
@@ -199,7 +200,7 @@ def main():
     if not options.names:
         docs = pathlib.Path(__file__).parents[1] / "docs"
         accuracy_report.write(docs, results, OURS, list(NATIVE), LIMIT)
-        failed = accuracy_bessel.main() or failed
+        failed = any([failed, accuracy_bessel.main(), accuracy_complex_bessel.main()])
     return int(failed)
 
 

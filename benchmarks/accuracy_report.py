@@ -7,6 +7,8 @@ import jax
 import numpy as np
 import torch
 
+from rules import special
+
 PAGE = """\
 # Accuracy
 
@@ -25,8 +27,8 @@ result that is not finite has an infinite error. The limit for our rules is {lim
 and a huge one, around the mean and in both tails. A quantile's slope in the probability has a limit
 of 16,384: it is one over the density at the rounded quantile, which costs about √a ulp.
 The logarithms of the incomplete functions are swept over those shapes, far beyond where a tail
-underflows. `beta` and `poch` are swept over them and over negative numbers. These two and `gamma`
-count only where the value is in range. `wofz` is swept along the real axis, in its real part.
+underflows. `beta` and `poch` are swept over them and over negative numbers. These two count only
+where the value is in range. `wofz` is swept along the real axis, in its real part.
 
 `hyp1f1` and `hyp2f1` are swept over seeded parameters of both signs, from 0.03 to 30 in size, a
 third of them whole or half numbers. For `hyp1f1`, x runs from -1e6 to 700. For `hyp2f1` it runs
@@ -42,17 +44,29 @@ on the CPU, with NumPy {numpy}, torch {torch} and JAX {jax}.
 
 ![The error of six derivatives in float32, against the size of the input](accuracy.png)
 
-## Where an error is beyond {limit}
-
-Each cell is the worst error over a function's arguments, in float32 / float64, and ours is the
-worst of our three routes. Many of the large errors are at the ends of the range only. A dash means
-that the framework lacks the function, or that it does not finish on the largest inputs (torch's
-`polygamma`, JAX's `gammainc` and `gammaincc`). JAX differentiates `betainc` in x alone.
+In the next two tables, each cell is the worst error over a function's arguments, in
+float32 / float64, and ours is the worst of our three routes. Many of the large errors are at the
+ends of the range only. A dash means that the framework lacks the function or its derivative, or
+that it does not finish on the largest inputs (torch's `polygamma`, JAX's `gammainc` and
+`gammaincc`). JAX differentiates `betainc` in x alone. `make accuracy` repeats the sweep, and
 `python -m benchmarks.accuracy NAME` prints the figures of any function.
+
+## Elementary functions
+
+These are the ones in which some route is beyond {limit}.
 
 | Function | {routes} |
 |---|{rule}
-{rows}
+{elementary}
+
+## Special functions
+
+Every elementwise function of `rules.special` is listed. The Bessel and Hankel functions that take
+an order are in the next two sections.
+
+| Function | {routes} |
+|---|{rule}
+{special}
 """
 
 BESSEL_HEADING = "\n## Bessel functions\n"
@@ -114,6 +128,7 @@ def _page(results, ours, native, limit):
         figures = len(errors), sum(e <= limit for e in errors), _number(max(errors), limit)
         return f"| {'ours on ' * (route in ours)}{route} | {' | '.join(map(str, figures))} |"
 
+    elementary = [name for name in worst if name not in special.__all__]
     return PAGE.format(
         limit=limit,
         numpy=np.__version__,
@@ -122,7 +137,8 @@ def _page(results, ours, native, limit):
         summary="\n".join(map(summary, [*ours, *native])),
         routes=" | ".join(["ours", *native]),
         rule="--:|" * (1 + len(native)),
-        rows="\n".join(row(name) for name in worst if largest(name, [*ours, *native]) > limit),
+        elementary="\n".join(row(n) for n in elementary if largest(n, [*ours, *native]) > limit),
+        special="\n".join(row(name) for name in sorted(worst.keys() & special.__all__)),
     )
 
 

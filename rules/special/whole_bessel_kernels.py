@@ -9,7 +9,7 @@ _STEP = 0.2
 
 def _far_out(x: np.ndarray, name: str) -> np.ndarray:
     """J or Y for |x| > 1000, by Hankel's expansion. SciPy rounds x - π/4, and loses the phase."""
-    order, size, total = int(name[1]), abs(x), 1
+    order, size, total = int(name[1]), abs(x), np.ones_like(x)
     for k in range(6, 0, -1):
         total = 1 + total * 1j * (4 * order - (2 * k - 1) ** 2) / (8 * k) / size
     hankel = np.exp(1j * size) * (-1 - 1j if order else 1 - 1j) * total / np.sqrt(size)
