@@ -1,7 +1,8 @@
 """Ball arithmetic on NumPy arrays: numbers and their derivatives, each with a bound on its error.
 
 An array holds long doubles, or `Decimal`s with the precision of the current context. So one formula
-serves both for a quick try and for a slow one that survives much cancellation.
+serves both for a quick try and for a slow one that survives much cancellation. Values may be
+complex. Errors are real, and theirs is the dtype of a jet.
 """
 
 import decimal
@@ -13,17 +14,31 @@ from typing import Any
 import numpy as np
 
 from rules.authoring import Array
+from rules.special.complex_decimals import ComplexDecimal
 
 _LONG = np.finfo(np.longdouble)
-_decimals, _ln = np.frompyfunc(Decimal, 1, 1), np.frompyfunc(Decimal.ln, 1, 1)
+_decimals, _ln = np.frompyfunc(Decimal, 1, 1), np.frompyfunc(lambda x: x.ln(), 1, 1)
+_complex_decimals = np.frompyfunc(ComplexDecimal.of, 1, 1)
+
+
+def _is_complex(x: Array) -> bool:
+    return ComplexDecimal in map(type, x.flat) if x.dtype == object else x.dtype.kind == "c"
 
 
 def epsilon(like: Array) -> Any:
-    return Decimal((0, (1,), 1 - decimal.getcontext().prec)) if like.dtype == object else _LONG.eps
+    """A bound on the relative error of one operation. A complex one rounds several times."""
+    eps = Decimal((0, (1,), 1 - decimal.getcontext().prec)) if like.dtype == object else _LONG.eps
+    return 3 * eps if _is_complex(like) else eps
+
+
+def doubles(x: Array) -> Array:
+    return x.astype(complex if _is_complex(x) else float)
 
 
 def numbers(x: Array, dtype: Any) -> Array:
     """Doubles as long doubles or `Decimal`s, exactly."""
+    if np.iscomplexobj(x):
+        return _complex_decimals(x) if dtype == np.dtype(object) else x.astype(np.clongdouble)
     x = np.atleast_1d(np.asarray(x, float))
     return _decimals(x) if dtype == np.dtype(object) else x.astype(dtype)
 
@@ -69,12 +84,12 @@ class Ball:
 
     def log(self) -> "Ball":
         y = (_ln if self.value.dtype == object else np.log)(self.value)
-        return Ball.rounded(y, self._relative_error())
+        return Ball.rounded(y, self._relative_error() + _is_complex(y) * epsilon(y))
 
     def exp(self) -> "Ball":
         y = np.exp(self.value)
         underflow = 0 if y.dtype == object else _LONG.tiny
-        error = np.exp(self.value + self.error) * (self.error + epsilon(y))
+        error = abs(np.exp(self.value + self.error)) * (self.error + epsilon(y))
         return Ball.rounded(y, error + underflow)
 
 
@@ -100,12 +115,12 @@ class Jet:
 
     @property
     def dtype(self) -> Any:
-        return self.parts[0].value.dtype
+        return self.parts[0].error.dtype
 
     @property
     def rough(self) -> Array:
         """The value in doubles, by which to choose a method."""
-        return self.parts[0].value.astype(float)
+        return doubles(self.parts[0].value)
 
     @property
     def order(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rules.authoring import Array
-from rules.special.balls import Jet, numbers
+from rules.special.balls import Jet, doubles, numbers
 from rules.special.hypergeometric_methods import CONFLUENT, GAUSS
 from rules.special.hypergeometric_series import degree
 
@@ -19,11 +19,15 @@ _DIGITS = (40, 160, 640)
 _BLOCK = 4096
 
 
-def _jets(args: Sequence[Array], wrt: Sequence[int], dtype: Any) -> list[Jet]:
+def _jets(args: Array, wrt: Sequence[int], dtype: Any) -> list[Jet]:
     return [
         Jet.of(x, dtype, [i for i, j in enumerate(wrt) if j == place])
-        for place, x in enumerate(args)
+        for place, x in enumerate([*args[:-1].real, args[-1]])
     ]
+
+
+def _unknown(args: Array) -> Array:
+    return math.nan * np.ones_like(args[0])
 
 
 def _attempt(args: Array, wrt: Sequence[int], n: int, dtype: Any) -> tuple[Array, Array]:
@@ -37,7 +41,7 @@ def _attempt(args: Array, wrt: Sequence[int], n: int, dtype: Any) -> tuple[Array
     for k in range(n):
         factor = math.prod([a + k for a in tops], start=factor) / (c + k)
     shifted = [*[a.plus(n) for a in (*tops, c)], x]
-    y, is_bounded = np.full(args.shape[1], math.nan), np.zeros(args.shape[1], bool)
+    y, is_bounded = _unknown(args), np.zeros(args.shape[1], bool)
     tolerance, smallest = numbers([TOLERANCE, math.ulp(0)], dtype)
     for i, method in enumerate(GAUSS if len(tops) == 2 else CONFLUENT):
         # At a pole only the polynomial has a meaning, and the transformations do not hold.
@@ -48,26 +52,27 @@ def _attempt(args: Array, wrt: Sequence[int], n: int, dtype: Any) -> tuple[Array
         ball = parts.get((1 << len(wrt)) - 1, x[places].full(0).parts[0])
         is_finite = np.all([p.error < math.inf for p in parts.values()], axis=0)
         is_good = (ball.error <= tolerance * abs(ball.value)) | (ball.error * 2 < smallest)
-        y[places] = np.where(is_finite & is_good, ball.value.astype(float), math.nan)
+        y[places] = np.where(is_finite & is_good, doubles(ball.value), y[places])
         is_bounded[places] |= is_finite
     return y, is_bounded
 
 
 def _block(args: Array, wrt: Sequence[int], n: int) -> Array:
     *tops, c, x = _jets(args, wrt, np.longdouble)
-    last, y = degree(*tops), np.full(args.shape[1], math.nan)
+    last, y = degree(*tops), _unknown(args)
     is_defined = np.isfinite(args).all(axis=0) & (last <= degree(Jet({0: c.parts[0]})))
     y[is_defined & (last < n)] = 0
     is_open = is_defined & (last >= n)
     if len(tops) == 2:
         excess = c.plus(-tops[0]).plus(-tops[1]).plus(-n).rough
-        diverges = is_open & (last == math.inf) & (x.rough >= 1) & ((x.rough > 1) | (excess <= 0))
+        on_cut = (x.rough.imag == 0) & (x.rough.real >= 1)
+        diverges = is_open & (last == math.inf) & on_cut & ((x.rough != 1) | (excess <= 0))
         is_open &= ~diverges
         if not wrt:
             import scipy.special
 
             at_one = diverges & (x.rough == 1)
-            y[at_one] = math.inf * scipy.special.gammasgn(args[:3, at_one]).prod(axis=0)
+            y[at_one] = math.inf * scipy.special.gammasgn(args[:3, at_one].real).prod(axis=0)
     if is_open.any():
         y[is_open] = _attempt(args[:, is_open], wrt, n, np.longdouble)[0]
     for digits in _DIGITS:
@@ -85,8 +90,13 @@ def _block(args: Array, wrt: Sequence[int], n: int) -> Array:
 
 def derivative(args: Sequence[Array], wrt: Sequence[int]) -> Array:
     """Of ₁F₁ for three arguments and ₂F₁ for four, once in each place that `wrt` lists."""
-    columns = np.array(np.broadcast_arrays(*args), float)
-    flat, y = columns.reshape(len(args), -1), np.empty(columns[0].size)
+    columns = np.array(np.broadcast_arrays(*args), np.result_type(args[-1], float))
+    flat, y = columns.reshape(len(args), -1), np.empty(columns[0].size, columns.dtype)
+    if len(args) == 4 and np.iscomplexobj(flat):
+        # On the cut, the sign of the imaginary zero chooses the side, as in SciPy.
+        x = flat[-1]
+        on_cut = (x.imag == 0) & (x.real > 1)
+        x.imag = np.where(on_cut, np.copysign(1e-200 * x.real, x.imag), x.imag)
     in_parameters = [i for i in wrt if i < len(args) - 1]
     with np.errstate(all="ignore"):
         for start in range(0, y.size, _BLOCK):

@@ -37,57 +37,62 @@ def _near_zero(*args: Jet) -> Jet:
 
 
 def _confluent(a: Jet, b: Jet, x: Jet) -> Jet:
-    return only(x.rough > -np.maximum(b.rough, 4), _sum, a, b, x)
+    return only(x.rough.real > -np.maximum(b.rough, 4), _sum, a, b, x)
 
 
 def _kummer(a: Jet, b: Jet, x: Jet) -> Jet:
     """M(a, b, x) = exp(x) M(b - a, b, -x)."""
-    return only(x.rough < 0, lambda a, b, x: x.exp() * _sum(b.plus(-a), b, -x), a, b, x)
+    return only(x.rough.real < 0, lambda a, b, x: x.exp() * _sum(b.plus(-a), b, -x), a, b, x)
 
 
 def _far(a: Jet, b: Jet, x: Jet) -> Jet:
-    """The expansion for large z = |x|. With p + q = b, exp(-z) M(p, b, z) / Γ(b) is
+    """The expansion for large z = ±x, Re z ≥ 0. With p + q = b, exp(-z) M(p, b, z) / Γ(b) is
 
-        z^-q ₂F₀(1 - p, q; 1 / z) / Γ(p) + exp(-z) z^-p cos(π p) ₂F₀(p, 1 - q; -1 / z) / Γ(q).
+        z^-q ₂F₀(1 - p, q; 1 / z) / Γ(p) + exp(-z) (-z)^-p ₂F₀(p, 1 - q; -1 / z) / Γ(q).
 
-    The second term counts as error.
+    Near the real axis the second term changes its phase, and counts as error.
     """
 
     def expansion(a: Jet, b: Jet, x: Jet) -> Jet:
-        negative, rest = x.rough < 0, b.plus(-a)
+        negative, rest = x.rough.real < 0, b.plus(-a)
         p, q, z = where(negative, rest, a), where(negative, a, rest), where(negative, -x, x)
         r, log = x.full(1) / z, z.log()
         # A larger exponent would overflow even a Decimal, and the result is infinite either way.
-        growth, decay = x.full(np.clip(x.rough, 0, 1e15)), x.full(np.minimum(x.rough, 0))
+        growth = x.full(np.where(negative, 0, np.where(x.rough.real > 1e15, 1e15, x.rough)))
+        decay = x.full(np.where(negative, x.rough, 0))
         first = gamma_ratio([b], [p], growth - q * log) * series([(-p).plus(1), q], [], r)
+        is_oblique = abs(x.rough.imag) > abs(x.rough.real) / 2
+        log = (-z).log() if np.iscomplexobj(x.rough) else log
         second = gamma_ratio([b], [q], decay - p * log) * series([p, (-q).plus(1)], [], -r)
-        return first.blurred(second.sizes(2 * math.pi**second.order))
+        rough = first.blurred(second.sizes(2 * math.pi**second.order))
+        return where(is_oblique, first + second, rough) if is_oblique.any() else rough
 
-    applies = (abs(x.rough) > 100) & is_moderate(a.rough, b.rough, b.rough - a.rough)
+    is_far = (abs(x.rough) > 100) | (abs(x.rough.imag) > 50)
+    applies = is_far & is_moderate(a.rough, b.rough, b.rough - a.rough)
     return only(applies, expansion, a, b, x)
 
 
 def _pfaff(method: Method) -> Method:
-    """Extend a method for 0 ≤ x < 1, which also takes u = 1 - x, to negative x.
+    """Extend a method that also takes u = 1 - x, and needs |u| ≤ 1, to every other x.
 
     F(a, b, c, x) = (1 - x)^-a F(a, c - b, c, x / (x - 1)).
     """
 
     def extended(a: Jet, b: Jet, c: Jet, x: Jet) -> Jet:
-        negative, u = x.rough < 0, (-x).plus(1)
-        if not negative.any():
+        outside, u = abs(x.rough) ** 2 > 2 * x.rough.real, (-x).plus(1)
+        if not outside.any():
             return method(a, b, c, x, u)
-        w, v = where(negative, -x / u, x), where(negative, x.full(1) / u, u)
-        factor = where(negative, (-a * u.log()).exp(), x.full(1))
-        return factor * method(a, where(negative, c.plus(-b), b), c, w, v)
+        w, v = where(outside, -x / u, x), where(outside, x.full(1) / u, u)
+        factor = where(outside, (-a * u.log()).exp(), x.full(1))
+        return factor * method(a, where(outside, c.plus(-b), b), c, w, v)
 
-    return lambda a, b, c, x: only(x.rough < 1, extended, a, b, c, x)
+    return lambda a, b, c, x: only((x.rough.real < 1) | (x.rough.imag != 0), extended, a, b, c, x)
 
 
 def _gauss(a: Jet, b: Jet, c: Jet, x: Jet, u: Jet, *, reach: float) -> Jet:
     """The power series. Where c - a - b is large, its terms fall quickly even near 1."""
-    is_steep = (c.rough - a.rough - b.rough > 20) & (u.rough > 1e-14)
-    return only((x.rough <= reach) | is_steep | (degree(a, b) <= TERMS), _sum, a, b, c, x)
+    is_steep = (c.rough - a.rough - b.rough > 20) & (abs(x.rough) < 1 - 1e-14)
+    return only((abs(x.rough) <= reach) | is_steep | (degree(a, b) <= TERMS), _sum, a, b, c, x)
 
 
 def _euler(a: Jet, b: Jet, c: Jet, x: Jet, u: Jet, *, reach: float) -> Jet:
@@ -117,7 +122,7 @@ def _near_one(a: Jet, b: Jet, c: Jet, x: Jet, u: Jet) -> Jet:
     s = c.plus(-a).plus(-b)
     is_apart = abs(s.rough - np.rint(s.rough)) > float(epsilon(s.parts[0].value)) ** 0.15
     applies = is_apart & is_moderate(*[v.rough for v in (a, b, c, c - a, c - b, s, -s)])
-    return only((u.rough < 0.5) & applies, connection, a, b, c, s, u)
+    return only((abs(u.rough) < 0.5) & applies, connection, a, b, c, s, u)
 
 
 def _transfer(a: Jet, b: Jet, c: Jet, u: Jet, end: Jet) -> Jet:
@@ -169,8 +174,10 @@ def _continued(a: Jet, b: Jet, c: Jet, x: Jet, u: Jet) -> Jet:
     # More digits bear the cancellation in a longer step, and make each step dearer.
     digits = decimal.getcontext().prec
     stride, most = (digits / 5, _DIGIT_STEPS // digits) if u.dtype == object else (2, _STEPS)
-    counts = np.exp2(np.ceil(np.log2(-np.log(2 * u.rough) * np.maximum(2, rate / stride))))
-    applies = (u.rough < 0.25) & (counts <= most)
+    # A path that turns passes nearer to the singular point x = 0, and needs shorter steps.
+    length = abs(np.log(2 * u.rough)) + 3 * abs(np.angle(u.rough))
+    counts = np.exp2(np.ceil(np.log2(length * np.maximum(2, rate / stride))))
+    applies = (abs(x.rough) > 0.75) & (counts <= most)
 
     def grouped(*args: Jet) -> Jet:
         pieces = []

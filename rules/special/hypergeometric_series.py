@@ -121,7 +121,7 @@ def _advance(tops: Sequence[Jet], bottoms: Sequence[Jet], x: Jet, ks: range) -> 
     parameters = [*tops, *bottoms]
     if x.dtype == object or x.order or any(max(a.parts) > 1 for a in parameters):
         return _by_terms(tops, bottoms, x, ks)
-    is_hard = np.zeros(x.rough.shape, bool)
+    is_hard = np.zeros(x.parts[0].value.shape, bool)
     for a in parameters:
         if a.order or a.parts[0].error.any():
             is_hard |= abs(a.rough + np.clip(np.rint(-a.rough), ks[0], ks[-1])) < 1e-2

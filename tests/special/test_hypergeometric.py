@@ -16,7 +16,8 @@ from benchmarks import truths_hypergeometric as truths
 from rules.special import hyp1f1, hyp2f1
 from rules.special.balls import Jet
 from rules.special.hypergeometric_methods import CONFLUENT, GAUSS
-from tests.support.libraries import gradient, hessian, host, to
+from rules.testing import check_rule
+from tests.support.libraries import LIBRARIES, gradient, hessian, host, to
 
 INF, NAN = math.inf, math.nan
 HARD = {
@@ -78,6 +79,45 @@ def test_long_arrays_with_shared_and_with_whole_parameters():
     a = np.tile([-2, -1.999, 0.5], 200)
     expected = [float(truths.derivative([0], p, 1.5, q)) for p, q in zip(a[::50], x[::50])]
     assert_allclose(gradient("numpy", hyp1f1, a, 1.5, x)[::50], expected, 1e-14)
+
+
+COMPLEX = {
+    "hyp1f1": [(2, 5.5, 3j), (2, 5.5, -40j), (0.3, 1.2, -20 + 1e4j), (-3, 1.5, 150 + 9j)],
+    "hyp2f1": [
+        (0.3, 0.7, 1.9, 0.5 + 0.866j),  # No transformation brings it near 0.
+        (1, 1, 2, 1.1 - 0.01j),
+        (0.3, 1.7, 2.2, -30 + 1e3j),
+        (25.5, -20.25, 3, 4 - 3j),
+        (30.25, 28.5, 58.75001, 1.3 + 0.1j),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", COMPLEX)
+def test_a_complex_argument(name):
+    *parameters, x = map(np.array, zip(*COMPLEX[name]))
+    y, pullback = rules.rrule(getattr(rules.special, name), *parameters, x)
+    with mp.workdps(30):
+        f, places = getattr(mp, name), np.eye(len(parameters) + 1, dtype=int).tolist()
+        assert_allclose(y, [complex(f(*point)) for point in COMPLEX[name]], 1e-14)
+        for got, orders in zip(pullback(np.ones_like(y))[1:], places, strict=True):
+            slopes = np.conj([complex(mp.diff(f, point, orders)) for point in COMPLEX[name]])
+            expected = slopes if orders[-1] else slopes.real
+            assert_allclose((got - expected) / slopes, 0, atol=1e-14)
+
+
+@pytest.mark.sweep(one_in=2, on_jax=4)
+@pytest.mark.parametrize("route", LIBRARIES)
+def test_the_rules_at_a_complex_argument(route):
+    a, x = np.array([0.5, -1.25]), np.array([0.3 - 0.2j, -0.1 + 0.4j])
+    check_rule(hyp1f1, a, 1.5, 5 * x, libraries=[route], order=2)
+    check_rule(hyp2f1, a.astype("float32"), 2, 3.5, x.astype("complex64"), libraries=[route])
+
+
+def test_both_sides_of_the_cut():
+    x = np.array([1.05, 3, 1e30]) + 0j
+    for side, sign in (x, 1), (x.conj(), -1):
+        assert_allclose(hyp2f1(1, 1, 2, side), (sign * 1j * np.pi - np.log(x - 1)) / x, 1e-14)
 
 
 def test_a_third_derivative():
@@ -159,7 +199,7 @@ def test_integers_empty_arrays_and_single_precision(library):
     y = host(hyp1f1(1, 1, to(library, [1, 100], "float32")))
     assert_array_equal(y, np.array([math.e, INF], np.float32), strict=True)
     with pytest.raises(TypeError, match="hyp2f1: complex"):
-        hyp2f1(1, 1, 2, to(library, 0.5j))
+        hyp2f1(1, 1, to(library, 2j), 0.5)
 
 
 def test_nested_maps():
