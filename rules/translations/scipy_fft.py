@@ -119,12 +119,39 @@ def _in_several_axes(name: str) -> Translation:
     return translation
 
 
+def _fourier(name: str) -> Translation:
+    """NumPy's transform, with SciPy's name for the array and its options that only save time."""
+    f, default = FFT[name], (-2, -1) if name.endswith("2") else None
+
+    def in_one_axis(
+        x: Any,
+        n: Option = None,
+        axis: Option = -1,
+        norm: Option = None,
+        overwrite_x: bool = False,
+        workers: int | None = None,
+    ) -> Array:
+        return f(array_of(x), n, axis, norm)
+
+    def in_several_axes(
+        x: Any,
+        s: Option = None,
+        axes: Option = default,
+        norm: Option = None,
+        overwrite_x: bool = False,
+        workers: int | None = None,
+    ) -> Array:
+        return f(array_of(x), s, axes, norm)
+
+    return in_one_axis if name.endswith("fft") else in_several_axes
+
+
 _NAMES = "dct", "dst", "idct", "idst"
 
 add_translations(
     "scipy.fft",
     scipy.fft,
-    FFT,
+    {name: FFT[name] if name.endswith("shift") else _fourier(name) for name in FFT},
     {name: _in_one_axis(name) for name in _NAMES},
     {f"{name}n": _in_several_axes(f"{name}n") for name in _NAMES},
 )

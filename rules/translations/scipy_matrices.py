@@ -1,13 +1,27 @@
 """Translations of SciPy's special matrices, packed LU factors, Hermitian bands and Schur form."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from rules import base, linalg
-from rules.authoring import Array, Option, common_shape, is_complex, untraced
+from rules.authoring import (
+    Array,
+    Known,
+    Map,
+    Option,
+    common_shape,
+    is_complex,
+    linear_rule,
+    namespace,
+    partials,
+    primitive,
+    untraced,
+)
+from rules.linalg.factorizations import schur_on_host
 from rules.linalg.factorizations.schur_form import lapack_factors, schur_from_factors
 from rules.linalg.structures.host import per_matrix
 from rules.translations import Translations, uncovered
@@ -37,16 +51,48 @@ def _block_diag(*arrs: Any) -> Array:
     return base.concat([_padded(A, (0, 0), m) for A, m in zip(blocks, margins)], axis=-2)
 
 
+@primitive
+def _windows(x: Array, *, rows: int) -> Array:
+    """The matrix of the x[i + j]. Copies of x shift when cut into rows that are one longer."""
+    xp, (*batch, length) = namespace(x), x.shape
+    if rows > (columns := length + 1 - rows):
+        return _windows(x, rows=columns).mT
+    copies = xp.broadcast_to(x[..., None, :], (*batch, rows + 1, length))
+    line = xp.reshape(copies, (*batch, (rows + 1) * length))[..., : rows * (length + 1)]
+    return xp.asarray(xp.reshape(line, (*batch, rows, length + 1))[..., :columns], copy=True)
+
+
+def _antidiagonal_sums(Y: Array) -> Array:
+    """The transpose of `_windows`. Rows that are one shorter shift the other way."""
+    xp, Y = namespace(Y), Y if Y.shape[-2] <= Y.shape[-1] else Y.mT
+    *batch, m, n = Y.shape
+    line = xp.reshape(xp.concat([Y, xp.zeros_like(Y[..., :m])], axis=-1), (*batch, m * (m + n)))
+    return xp.sum(xp.reshape(line[..., : m * (m + n - 1)], (*batch, m, m + n - 1)), axis=-2)
+
+
+linear_rule(_windows, lambda y_bar, x, rows: _antidiagonal_sums(y_bar))
+
+
+def _from_edges(name: str, c: Array, r: Array) -> Array:
+    """The Hankel matrix with the first column c, and the last row r but for its first entry."""
+    c, r = _in_one_batch(name, [c, r], 1)
+    m, n = c.shape[-1], r.shape[-1]
+    entries = base.concat([c, r[..., 1:]], axis=-1)
+    if not m * n:
+        return base.reshape(entries[..., :0], (*c.shape[:-1], m, n))
+    return _windows(entries, rows=m)
+
+
 def _toeplitz(c: Any, r: Any = None) -> Array:
     c = _at_least(1, c)
     if r is None:
         r = base.conj(c) if is_complex(untraced(c)) else c
-    c, r = _in_one_batch("toeplitz", [c, _at_least(1, r)], 1)
-    m, n = c.shape[-1], r.shape[-1]
-    entries = base.concat([base.flip(c, axis=-1), r[..., 1:]], axis=-1)
-    if not m:
-        return base.reshape(entries[..., :0], (*c.shape[:-1], 0, n))
-    return base.take(entries, np.arange(m - 1, -1, -1)[:, None] + np.arange(n), axis=-1)
+    return base.flip(_from_edges("toeplitz", base.flip(c, axis=-1), _at_least(1, r)), axis=-2)
+
+
+def _circulant(c: Any) -> Array:
+    c = _at_least(1, c)
+    return _toeplitz(c, base.concat([c[..., :1], base.flip(c[..., 1:], axis=-1)], axis=-1))
 
 
 def _for_lapack(*given: Any) -> list[Array]:
@@ -132,6 +178,33 @@ def _solveh_banded(
     return linalg.solve(linalg.PositiveDefinite(A), b)
 
 
+@primitive
+def _split_basis(A: Array, *, factors: Known, count: int) -> Array:
+    """Z, of which only the span of the first `count` columns, and of the others, has a derivative.
+
+    It takes NumPy's matrices. The other `factors` are T and A, as in `schur_from_factors`.
+    """
+    return 1 * factors[1]
+
+
+def _by_subspaces(Z: Array, A: Array, *, factors: Known, count: int) -> Map:
+    def pull(Z_bar: Array) -> Array:
+        G, T = Z.conj().T @ Z_bar, Z.conj().T @ A @ Z
+        S, first, rest = G - G.conj().T, slice(count), slice(count, None)
+        # The loss must not change when the columns of either group are mixed among themselves.
+        limit = np.finfo(Z.dtype).eps ** (2 / 3) * abs(constant(G)).max()
+        is_invariant = all(abs(constant(S)[i, i]).max() <= limit for i in (first, rest))
+        X = linalg.solve_sylvester(
+            T[rest, rest].conj().T, -T[first, first].conj().T, S[rest, first]
+        )
+        return Z[:, rest] @ X @ Z[:, first].conj().T * (-1 if is_invariant else math.nan)
+
+    return Map(lambda A_dot: math.nan * Z @ A_dot, pull)
+
+
+partials(_split_basis, _by_subspaces)
+
+
 def _schur(
     a: Any,
     output: str = "real",
@@ -151,12 +224,16 @@ def _schur(
     else:
         uncovered("scipy.linalg.schur", sort=sort)
     any_phase = is_complex(T) and T.shape[-1] > 1
-    return *schur_from_factors(a, factors=(T, Z, B), any_phase=any_phase), *counts
+    form, basis = schur_from_factors(a, factors=(T, Z, B), any_phase=any_phase)
+    if counts and T.ndim == 2 and schur_on_host.has_only_subspaces(T, Z, B, int(counts[0])):
+        basis = _split_basis(a, factors=(T, Z, B), count=int(counts[0]))
+    return form, basis, *counts
 
 
 MATRICES: Translations = {
     "block_diag": _block_diag,
     "toeplitz": _toeplitz,
+    "circulant": _circulant,
     "lu_factor": _lu_factor,
     "lu_solve": _lu_solve,
     "solveh_banded": _solveh_banded,

@@ -127,14 +127,16 @@ def _by_spectra(name: str, a: Array, b: Array, mode: Any, axes: Sequence[int]) -
     return y[*[slice(start, start + size) for _, (start, size) in sorted(windows.items())]]
 
 
-def _operands(name: str, in1: Any, in2: Any, ndim: int | None = None) -> tuple[Array, Array]:
+def _operands(
+    name: str, in1: Any, in2: Any, ndim: int | None = None, may_be_empty: bool = False
+) -> tuple[Array, Array]:
     a, b = array_of(in1), array_of(in2)
     shapes = f"the shapes {tuple(a.shape)} and {tuple(b.shape)}"
     if a.ndim != b.ndim or ndim not in (None, a.ndim):
         raise ValueError(
             f"{name}: expected arrays with {ndim or 'equally many'} axes, not {shapes}"
         )
-    if 0 in (*a.shape, *b.shape) and not name.endswith("fftconvolve"):
+    if 0 in (*a.shape, *b.shape) and not may_be_empty:
         raise ValueError(f"{name}: expected arrays that are not empty, not {shapes}")
     return a, b
 
@@ -144,15 +146,18 @@ def _nothing_like(a: Array, b: Array) -> Array:
     return promote(*[constant(x)[:0] for x in (a, b)])[0]
 
 
-def _fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Option = None) -> Array:
-    a, b = _operands(name := "scipy.signal.fftconvolve", in1, in2)
-    if 0 in (*a.shape, *b.shape):
-        return base.concat([base.reshape(x, -1)[:0] for x in (a, b)])
-    if not a.ndim:
-        return base.multiply(a, b)
-    if not (chosen := ordered_axes(name, axes, a.ndim)):
-        raise ValueError(f"{name}: axes must not be empty")
-    return _by_spectra(name, a, b, mode, chosen)
+def _spectral(name: str) -> Any:
+    def translation(in1: Any, in2: Any, mode: str = "full", axes: Option = None) -> Array:
+        a, b = _operands(name, in1, in2, may_be_empty=True)
+        if 0 in (*a.shape, *b.shape):
+            return base.concat([base.reshape(x, -1)[:0] for x in (a, b)])
+        if not a.ndim:
+            return base.multiply(a, b)
+        if not (chosen := ordered_axes(name, axes, a.ndim)):
+            raise ValueError(f"{name}: axes must not be empty")
+        return _by_spectra(name, a, b, mode, chosen)
+
+    return translation
 
 
 def _convolution(name: str, a: Array, b: Array, mode: Any, method: Any) -> Array:
@@ -228,7 +233,8 @@ add_translations(
     {
         "convolve": _convolve,
         "correlate": _correlate,
-        "fftconvolve": _fftconvolve,
+        "fftconvolve": _spectral("scipy.signal.fftconvolve"),
+        "oaconvolve": _spectral("scipy.signal.oaconvolve"),
         "convolve2d": _in_a_plane("scipy.signal.convolve2d", correlates=False),
         "correlate2d": _in_a_plane("scipy.signal.correlate2d", correlates=True),
     },

@@ -84,8 +84,10 @@ def test_spherical_orders(library):
     assert_allclose(host(special.spherical_jn(n, 2)), scipy.special.spherical_jn(host(n), 2), 1e-6)
     y = host(special.spherical_in(n, to(library, 2.0, "float32")))
     assert y.dtype == "float32" and y[1] == pytest.approx(float(mp.sinh(2)) / 2)
-    with pytest.raises(TypeError, match="spherical_yn: the order n must be an integer"):
-        special.spherical_yn(to(library, 0.5), 1.0)
+    slopes = gradient(library, special.spherical_yn, np.array([0.5, 2]), np.ones(2), wrt=1)
+    assert_allclose(slopes, [np.nan, scipy.special.spherical_yn(2, 1.0, True)])
+    with pytest.raises(NotImplementedError, match="no derivative in its whole order"):
+        rules.grad(special.spherical_yn)(to(library, 2.0), 1.0)
     with pytest.raises(ValueError, match="spherical_kn: the shapes"):
         special.spherical_kn(n, to(library, [1.0, 2]))
 

@@ -242,7 +242,8 @@ SIGNAL = {
         (CUBE, operand(2, 2, 1), "valid"),
         (SCALAR, SCALAR),
     ],
-    "fftconvolve": [(X, operand(3, 2), mode, 1) for mode in MODES]
+    "oaconvolve": [(a, b, mode) for a, b in PAIRS[::2] for mode in MODES],
+    "fftconvolve oaconvolve": [(X, operand(3, 2), mode, 1) for mode in MODES]
     + [(operand(1, 3), IMAGE, mode) for mode in MODES],
     "convolve2d correlate2d": [
         *[(a, b, m, s) for a, b in PAIRS[2:] for m in MODES[:2] for s in ("wrap", "symm")],
@@ -327,7 +328,16 @@ SCIPY_LINALG = {
     ],
     "solve_sylvester": [(A, A, X)],
     "block_diag": [(X, TALL), (ROW, SCALAR, EMPTY, X), (CUBE, WIDE), (X, [[1, 2]], [])],
-    "toeplitz": [(ROW,), (ROW, operand(5)), (WIDE, ROW), (SCALAR,), (ROW, []), ([], ROW)],
+    "toeplitz": [
+        (ROW,),
+        (ROW, operand(5)),
+        (operand(5), ROW),
+        (WIDE, ROW),
+        (SCALAR,),
+        (ROW, []),
+        ([], ROW),
+    ],
+    "circulant": [(ROW,), (WIDE,), (SCALAR,)],
     "lu_factor": [(X,), (TALL,), (WIDE, True, False), (EMPTY,)],
     "lu_solve": [
         *[((A, PIVOTS), X, trans) for trans in (0, 1, 2)],
@@ -356,6 +366,7 @@ SPECIAL = {
     "j0 j1 y0 y1 k0 k1 k0e k1e": [(X,), (POSITIVE,)],
     "spherical_jn spherical_yn spherical_in spherical_kn": [
         (2, X),
+        (2.0, X),
         (abs(INDICES), POSITIVE, True),
         (0, POSITIVE, {"derivative": True}),
     ],

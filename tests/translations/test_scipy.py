@@ -20,7 +20,7 @@ from tests.support.calls import COSINES, SCIPY_LINALG, SIGNAL, Operand
 from tests.support.libraries import host, to
 from tests.support.samples.table import normal
 
-MATRICES = ["block_diag", "toeplitz", "lu_factor", "lu_solve", "solveh_banded"]
+MATRICES = ["block_diag", "toeplitz", "circulant", "lu_factor", "lu_solve", "solveh_banded"]
 TABLES = {
     scipy.linalg: {name: SCIPY_LINALG[name] for name in MATRICES},
     scipy.fft: COSINES,
@@ -106,6 +106,25 @@ def test_a_poisson_solve_through_the_mirror():
     f, K = normal(5), scipy.linalg.toeplitz([2, -1, 0, 0, 0])
     assert_allclose(rules.jacobian(solution)(f), np.linalg.inv(K))
     assert_allclose(rules.jacobian(laplacian)(f), K)
+
+
+def test_a_toeplitz_matrix_can_be_changed_in_place():
+    def loss(c):
+        T = adapters.scipy.linalg.toeplitz(c)
+        T[0, 0] = 0
+        T += 1
+        return T.sum() + c[0]
+
+    assert rules.grad(loss)(np.ones(3)).tolist() == [3, 4, 2]
+
+
+def test_fourier_transforms_take_scipys_keywords():
+    def loss(x):
+        y = adapters.scipy.fft.rfft2(x=x, workers=-1)
+        return adapters.scipy.fft.fft(y, None, 0, None, True, 2).real.sum()
+
+    expected = rules.grad(lambda x: np.fft.fft(np.fft.rfft2(x), axis=0).real.sum())
+    assert_allclose(rules.grad(loss)(np.eye(3)), expected(np.eye(3)))
 
 
 def test_lists_of_values_with_derivatives():

@@ -1,6 +1,6 @@
 """The Schur form, and what its derivative needs, by LAPACK.
 
-Each public function takes stacks of NumPy matrices that are not empty, for `call_on_host`.
+A function that returns a list takes stacks of NumPy matrices, not empty, for `call_on_host`.
 """
 
 import functools
@@ -43,13 +43,18 @@ def _eigenvalue_errors(T: Array, Z: Array, A: Array, eps: float) -> tuple[Array,
     return w, spreads / abs(np.sum(Y.conj() * X, axis=0))
 
 
-def _is_smooth(T: Array, Z: Array, A: Array) -> bool:
-    if not np.isfinite(T).all():
-        return False
+def _scaled_spectrum(T: Array, Z: Array, A: Array) -> tuple[Array, Array, Array]:
+    """T, its eigenvalues and their errors, in double precision and over A's largest entry."""
     eps, wide = float(np.finfo(T.dtype).eps), np.promote_types(T.dtype, np.float64)
     unit = max(abs(A).max(), np.finfo(T.dtype).tiny)
     T, Z, A = T.astype(wide) / unit, Z.astype(wide), A.astype(wide) / unit
-    w, errors = _eigenvalue_errors(T, Z, A, eps)
+    return T, *_eigenvalue_errors(T, Z, A, eps)
+
+
+def _is_smooth(T: Array, Z: Array, A: Array) -> bool:
+    if not np.isfinite(T).all():
+        return False
+    T, w, errors = _scaled_spectrum(T, Z, A)
     apart = abs(w[:, None] - w) > _MARGIN * (errors[:, None] + errors)
     # Every rotation of a block [[a, b], [-b, a]] is in standard form, so none is singled out.
     below, above = np.diagonal(T, -1), np.diagonal(T, 1)
@@ -64,6 +69,19 @@ def smoothness(T: Array, Z: Array, A: Array) -> list[Array]:
     with np.errstate(all="ignore"):
         smooth = np.vectorize(_is_smooth, [bool], signature="(n,n),(n,n),(n,n)->()")(T, Z, A)
     return [np.where(smooth, 1, np.nan)[..., None, None]]
+
+
+@np.errstate(all="ignore")
+def has_only_subspaces(T: Array, Z: Array, A: Array, count: int) -> bool:
+    """Whether one matrix's factors have no derivative, but its first `count` eigenvalues are apart.
+
+    The span of their columns of Z then has one.
+    """
+    if not (0 < count < len(T) and np.isfinite(T).all()) or _is_smooth(T, Z, A):
+        return False
+    T, w, errors = _scaled_spectrum(T, Z, A)
+    gaps = abs(w[:count, None] - w[count:])
+    return bool((gaps > _MARGIN * (errors[:count, None] + errors[count:])).all())
 
 
 def _sylvester(T22: Array, T11: Array, F: Array, adjoint: bool) -> Array:

@@ -144,3 +144,38 @@ def test_bad_input():
         schur(np.eye(2), "upper")
     with pytest.raises(ValueError, match="schur: expected a square"):
         schur(np.ones((2, 3)))
+
+
+@pytest.mark.parametrize("output", ["real", "complex"])
+def test_a_sorted_subspace_has_a_gradient_though_its_eigenvalues_repeat(output):
+    """A regulator for a point mass in a plane, whose two axes are alike."""
+    A, B = np.kron(np.eye(2), [[0.0, 1], [0, 0]]), np.kron(np.eye(2), [[0.0], [1]])
+    weights, E = normal(2, 4, 4)
+
+    def basis(A):
+        H = np.block([[A, -B @ B.T], [-np.eye(4), -A.T]])
+        return scipy_schur(H, output, sort="lhp")[1][:, :4]
+
+    def cost(A):
+        Z = basis(A)
+        return np.sum(weights * (Z[4:] @ np.linalg.inv(Z[:4])).real)
+
+    def exact(A):
+        return np.sum(weights * rules.linalg.solve_continuous_are(A, B, np.eye(4), np.eye(2)))
+
+    assert_allclose(rules.grad(cost)(A), rules.grad(exact)(A), atol=1e-11)
+    assert np.isnan(rules.grad(lambda A: np.sum(weights * basis(A)[:4].real))(A)).all()
+    got, expected = (
+        rules.grad(lambda A, f=f: np.sum(rules.grad(f)(A) * E))(A) for f in (cost, exact)
+    )
+    assert_allclose(got, expected, atol=1e-9)
+
+
+def test_sorting_does_not_part_eigenvalues_that_are_equal_to_rounding():
+    def span(A):
+        Z = scipy_schur(A, sort="lhp")[1][:, :2]
+        return (Z @ Z.T)[0, 1]
+
+    assert np.isnan(
+        rules.grad(span)(np.array([[-1, 0, 0], [0, -1e-20, 1], [0, 1e-40, 1e-20]]))
+    ).all()
