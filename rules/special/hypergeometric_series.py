@@ -160,8 +160,8 @@ def series(tops: Sequence[Jet], bottoms: Sequence[Jet], x: Jet) -> Jet:
                 places, last = places[left], last[left]
                 x, term, total = x[left], term[left], total[left]
         end = int(min(k + min(max(k // 2, 24), 128), last.min(), limit))
-        factor, added = _advance(tops, bottoms, x, range(k, end))
-        k, term, total = end, term * factor, total + term * added
+        ratios, added = _advance(tops, bottoms, x, range(k, end))
+        k, term, total = end, term * ratios, total + term * added
 
 
 def _stirling(z: Jet) -> tuple[Jet, Jet]:
