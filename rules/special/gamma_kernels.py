@@ -75,7 +75,8 @@ def _power_sum_anywhere(x: Array, n: Numeric) -> Array:
     xp, left = namespace(x), real_part(x) < 0
     offset = x - xp.round(real_part(x))
     stacked = xp.stack([xp.where(left, 1 - x, x), 1 + offset, 1 - offset])
-    own, above, below = xp.unstack(_power_sum(stacked, n))
+    sums = _power_sum(stacked, n)
+    own, above, below = sums[0], sums[1], sums[2]  # torch cannot batch the array API's `unstack`.
     nearest = (_root_of_factorial(n) / offset) ** (n + 1)
     return xp.where(left, nearest + above + (2 * (n % 2) - 1) * (below - own), own)
 

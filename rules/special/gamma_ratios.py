@@ -153,9 +153,9 @@ def _chord(x: Array, step: Array) -> tuple[Array, Array]:
     xp, short = namespace(x), _is_short(step, x)
     nodes, weights = gauss_legendre(6).tolist()
     points = xp.stack([x + t * xp.where(short, step, 0) for t in nodes])
-    first, second = (xp.unstack(polygamma(n, points)) for n in (1, 2))
-    mean = sum(w * psi for w, psi in zip(weights, first))
-    slope = sum(w * t * psi for w, t, psi in zip(weights, nodes, second))
+    first, second = polygamma(1, points), polygamma(2, points)
+    mean = sum(w * first[k] for k, w in enumerate(weights))
+    slope = sum(w * nodes[k] * second[k] for k, w in enumerate(weights))
     x, step = xp.where(short, 1, x), xp.where(short, 1, step)
     chord = -_drop(x, step, n=0) / step
     long_slope = (polygamma(1, x + step) - chord) / step

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 import scipy.special
+import torch
 from mpmath import mp
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -102,6 +103,16 @@ def test_the_hessian_of_beta_at_tiny_shapes_in_single_precision(framework):
     got = hessian(framework, lambda v: beta(*v), np.array([1e-5, 1e-7], "float32"))
     assert got.dtype == "float32"
     assert_allclose(got.ravel(), np.repeat(expected, [1, 2, 1]), 1e-5)
+
+
+def test_higher_derivatives_left_of_zero_under_vmap():
+    x = to("torch", [-2.25, 0.5])
+    expected = [float(mp.psi(2, v)) for v in x.tolist()]
+    assert_allclose(torch.func.vmap(lambda x: rules.special.polygamma(2, x))(x), expected, 1e-13)
+    mixed = torch.func.grad(torch.func.grad(beta), 1)
+    with mp.workdps(40):
+        expected = [float(mp.diff(mp.beta, (v, 2.0**-10), (1, 1))) for v in x.tolist()]
+    assert_allclose(torch.func.vmap(mixed)(x, torch.full_like(x, 2.0**-10)), expected, 1e-12)
 
 
 def test_the_curvature_of_betaln_left_of_zero_with_a_tiny_partner():
