@@ -9,6 +9,7 @@ all shapes.
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from rules._internal import routines, tabulated
 from rules.authoring import Array, Numeric, namespace
@@ -152,12 +153,11 @@ def log_normalizer(a: Array, b: Array) -> Array:
     return xp.where(a < 0.5, -_log_leading_term(a, b, xp.ones_like(a)), xp.log(a) + log_beta(a, b))
 
 
-def _by_series(
-    a: Array, b: Array, x: Array, root: Array, scores: Sequence[Array], order: int
-) -> tuple[Jet, Array]:
-    """I = x^a (1 + S) / (a B(a, b)), where S sums (1 - b)ₖ x^k a / (k! (a + k)). Also S."""
-    xp = namespace(a)
-    orders = [(i, j) for i in range(order + 1) for j in range(order + 1 - i)]
+def _derivatives_of_sum(
+    a: Array, b: Array, x: Array, orders: Sequence[tuple[int, ...]]
+) -> dict[tuple[int, ...], Array]:
+    """Those of S in `_by_series`, by order in a, b and x. Each in x comes with a factor of x."""
+    xp, order = namespace(a), max(map(sum, orders))
 
     def add_term(index: Numeric, state: tuple[list, list]) -> tuple[list, list]:
         (terms, sums), k = state, index + 1
@@ -169,22 +169,34 @@ def _by_series(
             a * u,
             *[math.factorial(i) * k * u * u * (-u) ** (i - 1) for i in range(1, order + 1)],
         ]
-        return terms, [total + in_a[i] * terms[j] for total, (i, j) in zip(sums, orders)]
+        return terms, [
+            total + math.prod([k - p for p in range(in_x)], start=in_a[i] * terms[j])
+            for total, (i, j, in_x) in zip(sums, orders)
+        ]
 
     zero = xp.zeros_like(a)
     start = [zero + 1, *[zero] * order], [zero] * len(orders)
     count = (23 if is_single(a) else 50) + 3 * order
-    S = dict(zip(orders, routines.repeat(add_term, start, count)[1]))
+    return dict(zip(orders, routines.repeat(add_term, start, count)[1]))
+
+
+def _by_series(
+    a: Array, b: Array, x: Array, root: Array, scores: Sequence[Array], order: int
+) -> tuple[Jet, Array]:
+    """I = x^a (1 + S) / (a B(a, b)), where S sums (1 - b)ₖ x^k a / (k! (a + k)). Also S."""
+    xp = namespace(a)
+    orders = [(i, j, 0) for i in range(order + 1) for j in range(order + 1 - i)]
+    S = _derivatives_of_sum(a, b, x, orders)
     power = _exponential(a, b, scores[::2])
     share, factor = functools.partial(_share, a, b), root * xp.exp(-b * _log1p(-x))
 
     def smooth(m: int, n: int) -> Array:
-        return _leibniz(power, lambda i, j: S[i, j] if i + j else 1 + S[0, 0], m, n)
+        return _leibniz(power, lambda i, j: S[i, j, 0] if i + j else 1 + S[0, 0, 0], m, n)
 
     def lower(m: int, n: int) -> Array:
         return root * _leibniz(share, smooth, m, n) * factor
 
-    return lower, S[0, 0]
+    return lower, S[0, 0, 0]
 
 
 def _complement(a: Array, b: Array, x: Array, S: Array, lower: Array) -> Array:
@@ -195,17 +207,16 @@ def _complement(a: Array, b: Array, x: Array, S: Array, lower: Array) -> Array:
     )
 
 
-def _by_quadrature(
-    a: Array, b: Array, x: Array, gap: Array, root: Array, scores: Sequence[Array], m: int, n: int
-) -> tuple[Jet, Array]:
-    """The smaller tail, up to the orders (m, n) and (n, m), and whether it is the upper one.
+def _nodes(
+    a: Array, b: Array, x: Array, gap: Array, above: Array
+) -> tuple[Callable[..., dict[Any, Array]], Array]:
+    """A `summation` over one tail, of a function of s, K / x and the weight; and the last s.
 
     At a distance s from x in the logit, the integrand has fallen by exp(gap s + (a + b) K), where
     K = log(y exp(-x s) + x exp(y s)).
     """
     xp, y, mean = namespace(a), 1 - x, (a + b) * x
     count, depth = (20, 21) if is_single(a) else (48, 42)
-    above = gap >= -1
 
     def bend(s: Array) -> Array:
         """K / x."""
@@ -222,15 +233,27 @@ def _by_quadrature(
     reach = 2 * depth / (slope + xp.hypot(slope, math.sqrt(2 * depth) * xp.sqrt(mean * y)))
     end = routines.repeat(newton, xp.where(above, xp.where(reach < 4.2, reach, 4.2), -reach), 2)
 
-    def terms(s: Array, weights: Array) -> dict[tuple[int, int], Array]:
+    def node(t: Array, weight: Array) -> tuple[Array, Array, Array]:
+        s = end * t
         k = bend(s)
-        integrand = xp.exp(-gap * s - mean * k) * weights
+        return s, k, xp.exp(-gap * s - mean * k) * weight
+
+    return routines.summation(node, tabulated(a, gauss_legendre, count), 4), end
+
+
+def _by_quadrature(
+    a: Array, b: Array, x: Array, gap: Array, root: Array, scores: Sequence[Array], m: int, n: int
+) -> tuple[Jet, Array]:
+    """The smaller tail, up to the orders (m, n) and (n, m), and whether it is the upper one."""
+    xp, y, above = namespace(a), 1 - x, gap >= -1
+    sums, end = _nodes(a, b, x, gap, above)
+
+    def terms(s: Array, k: Array, integrand: Array) -> dict[tuple[int, int], Array]:
         moved = scores and (scores[0] + (y * s - x * k), scores[1] - x * (s + k))
         moments = _exponential(a, b, moved)
         orders = {at for i in range(m + 1) for j in range(n + 1) for at in [(i, j), (j, i)]}
         return {at: integrand * moments(*at) for at in sorted(orders)}
 
-    sums = routines.summation(lambda t, w: (end * t, w), tabulated(a, gauss_legendre, count), 4)
     integrals = {at: total * xp.abs(end) for at, total in sums(terms).items()}
 
     def tail(m: int, n: int) -> Array:

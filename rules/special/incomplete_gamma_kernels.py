@@ -7,6 +7,8 @@ the integral. Beyond, Gaussian quadrature covers the smaller tail, at the same c
 
 import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -138,21 +140,23 @@ def density(a: Array, x: Array, n: int) -> Array:
     return fused_up_to_slopes(_density, n)(a, x, n=n)
 
 
+def _derivative_of_sum(a: Array, x: Array, j: int, in_x: int = 0) -> Array:
+    """That of S in `_series`, of order j in a. Each order in x comes with a factor of x."""
+    powers = range(1, (12 if is_single(a) else 20) + in_x)
+    top = math.factorial(j)
+    c = [(-1) ** (k + j + 1) * top * math.perm(k, in_x) / math.factorial(k) for k in powers]
+    return x * horner([c * (k if j else -a) / (a + k) ** (j + 1) for k, c in zip(powers, c)], x)
+
+
 def _series(a: Array, x: Array, n: int) -> tuple[Array, Array]:
     """P = x^a (1 + S) / Γ(1 + a), where S sums (-x)^k a / (k! (a + k)) over k ≥ 1.
 
     Returns S, and the n-th derivative of P over x^a / Γ(1 + a).
     """
-    powers = range(1, 12 if is_single(a) else 20)
-
-    def derivative_of_sum(j: int) -> Array:
-        c = [(-1) ** (k + j + 1) * math.factorial(j) / math.factorial(k) for k in powers]
-        return x * horner([c * (k if j else -a) / (a + k) ** (j + 1) for k, c in zip(powers, c)], x)
-
-    rest, bell = derivative_of_sum(0), _bell_polynomials(a, _score(a, x), n)
+    rest, bell = _derivative_of_sum(a, x, 0), _bell_polynomials(a, _score(a, x), n)
     total = bell[n] * (1 + rest)
     for j in range(1, n + 1):
-        total = total + math.comb(n, j) * bell[n - j] * derivative_of_sum(j)
+        total = total + math.comb(n, j) * bell[n - j] * _derivative_of_sum(a, x, j)
     return rest, total
 
 
@@ -168,14 +172,13 @@ def _from_series(a: Array, x: Array, rest: Array, total: Array, upper: bool) -> 
     return xp.where(a < 0.5, complement, 1 - lower)
 
 
-def _quadrature(a: Array, x: Array, orders: set[int]) -> tuple[dict[int, Array], Array]:
-    """Derivatives of the smaller tail over the envelope, and whether that tail is the upper one.
+def _nodes(a: Array, x: Array, above: Array) -> tuple[Callable[..., dict[Any, Array]], Array]:
+    """A `summation` over one tail, of a function of s and its weight; and the last s.
 
     With t = x exp(s), the integrand falls off as exp((a - x) s - x (expm1(s) - s)).
     """
     xp = namespace(a)
     count, depth = (24, 22) if is_single(a) else (48, 43)
-    above = a - x <= 1
 
     # Newton's method finds where the exponent reaches -depth, from where its parabola does.
     gap = xp.where(above, x - a, a - x)
@@ -185,13 +188,21 @@ def _quadrature(a: Array, x: Array, orders: set[int]) -> tuple[dict[int, Array],
         growth = xp.expm1(end)
         end = end - ((x - a) * end + x * _excess(end, growth) - depth) / (x - a + x * growth)
 
-    score = _score(a, x)
+    def node(t: Array, weight: Array) -> tuple[Array, Array]:
+        s = end * t
+        return s, xp.exp((a - x) * s - x * _excess(s, xp.expm1(s))) * weight
+
+    return routines.summation(node, tabulated(a, gauss_legendre, count), 4), end
+
+
+def _quadrature(a: Array, x: Array, orders: set[int]) -> tuple[dict[int, Array], Array]:
+    """Derivatives of the smaller tail over the envelope, and whether that tail is the upper one."""
+    xp, above, score = namespace(a), a - x <= 1, _score(a, x)
+    sums, end = _nodes(a, x, above)
 
     def terms(s: Array, weights: Array) -> dict[int, Array]:
-        decay = xp.exp((a - x) * s - x * _excess(s, xp.expm1(s)))
-        return {n: decay * _weight(a, score + s, n) * weights for n in sorted(orders)}
+        return {n: _weight(a, score + s, n) * weights for n in sorted(orders)}
 
-    sums = routines.summation(lambda t, w: (end * t, w), tabulated(a, gauss_legendre, count), 4)
     return {n: total * (xp.abs(end) * x) for n, total in sums(terms).items()}, above
 
 

@@ -94,6 +94,56 @@ def test_the_hessian_in_every_argument(f, point):
     assert_allclose(hessian("torch", lambda v: f(*v), np.array(point, float)), expected, 1e-8)
 
 
+def derivative(f, *axes):
+    for axis in axes:
+        f = rules.grad(f, axis)
+    return f
+
+
+def exact_derivative(f, point, axes):
+    if not axes:
+        return f(*point)
+    i, h = axes[0], mp.ldexp(point[axes[0]], -60)
+    ahead, behind = ([*point[:i], point[i] + step, *point[i + 1 :]] for step in (h, -h))
+    return (exact_derivative(f, ahead, axes[1:]) - exact_derivative(f, behind, axes[1:])) / (2 * h)
+
+
+FAR = [
+    (log_gammaincc, (2.5, 1e9)),
+    (log_gammaincc, (3000, 1e5)),
+    (log_gammainc, (0.25, 1e-12)),
+    (log_gammainc, (1e6, 0.5)),
+    (log_gammainc, (1e6, 9e5)),
+    (log_betainc, (1e5, 2.5, 1e-9)),
+    (log_betainc, (1e6, 3e5, 0.25)),
+    (log_betaincc, (2.5, 1e9, 2**-10)),
+    (log_betaincc, (0.5, 1e4, 0.75)),
+]
+
+
+@pytest.mark.parametrize(("f", "point"), FAR, ids=lambda x: getattr(x, "__name__", str(x)))
+def test_higher_derivatives_do_not_cancel_far_out(f, point):
+    point, last = np.float32(point), len(point) - 1
+    pairs = itertools.product(range(last + 1), repeat=2)
+    for axes in [*pairs, (0, 0, 0), (last, last, last)]:
+        with mp.workprec(300):
+            exact = float(exact_derivative(TAILS[f], [*map(mp.mpf, point.tolist())], axes))
+        assert_allclose(derivative(f, *axes)(*point.astype(float)), exact, 1e-11, err_msg=axes)
+        assert_allclose(derivative(f, *axes)(*point), exact, 2e-4, err_msg=axes)
+
+
+def test_the_curvature_of_a_far_tail_beside_a_near_one(library):
+    x = np.array([0.5, 1e9])  # Q(2, x) is (1 + x) exp(-x).
+    found = hessian(library, lambda x: log_gammaincc(2, x).sum(), x)
+    assert_allclose(found, np.diag(-1 / (1 + x) ** 2), 1e-13)
+
+
+def test_a_mixed_curvature_that_a_tiny_shape_cancels_is_nan():
+    assert np.isnan(derivative(log_gammaincc, 0, 1)(1e-16, 0.5))
+    assert np.isnan(derivative(log_betainc, 2, 1)(2.5, 1e-16, 0.8))
+    assert_allclose(derivative(log_gammaincc, 0, 0)(1e-16, 0.5), -1e32)
+
+
 @pytest.mark.parametrize(("f", "arity"), list(zip(TAILS, [2, 2, 3, 3])))
 def test_complex_input_is_refused_by_name(f, arity):
     with pytest.raises(TypeError, match=f"{f.__name__}: complex"):
