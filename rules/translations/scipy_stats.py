@@ -39,7 +39,7 @@ def _multivariate_normal(theirs: Any, method: str, *args: Any, **kwargs: Any) ->
         cov = _double(name, 1 if cov is None else getattr(cov, "covariance", cov))
         # SciPy's tests of the shapes and the rank. A singular matrix raises, even if it is allowed.
         theirs(untraced(mean), untraced(cov))
-        if cov.ndim == 2:  # SciPy reads the lower triangle.
+        if np.ndim(untraced(cov)) == 2:  # SciPy reads the lower triangle.
             cov = base.tril(cov) + base.tril(cov, k=-1).T
     return getattr(stats.multivariate_normal, method)(*x, mean, cov)
 
@@ -58,6 +58,19 @@ class _NoMethodError(NoRuleError, AttributeError):
     pass
 
 
+class _Method:
+    """A method that takes tracers. It is pickled as an attribute of its distribution."""
+
+    def __init__(self, owner: "_StandIn", name: str) -> None:
+        self.__self__, self.__name__ = owner, name
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__self__._call(self.__name__, *args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.__self__, self.__name__)
+
+
 class _StandIn:
     """Has the attributes of SciPy's object `_theirs`, and passes for an instance of its class."""
 
@@ -71,7 +84,7 @@ class _StandIn:
         if key in ("_name", "_theirs"):
             raise AttributeError(key)
         if key in getattr(stats, self._name).methods:
-            return functools.partial(self._call, key)
+            return _Method(self, key)
         return getattr(self._theirs, key)
 
     def __setattr__(self, key: str, value: Any) -> None:
@@ -108,9 +121,11 @@ class _Frozen(_StandIn):
     _family: _Family
     _args: tuple[Any, ...]
     _kwargs: dict[str, Any]
+    _assigned: dict[str, Any]
 
     def __init__(self, family: _Family, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         vars(self).update(_name=family._name, _family=family, _args=args, _kwargs=kwargs)
+        vars(self)["_assigned"] = {}
         if not _is_ours(args, kwargs):
             vars(self)["_theirs"] = family._theirs(*args, **kwargs)
 
@@ -126,17 +141,29 @@ class _Frozen(_StandIn):
     def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         if "_theirs" in vars(self) and not _is_ours(args, kwargs):
             return getattr(self._theirs, method)(*args, **kwargs)
+        name = f"{self._name}.{method}"
+        if changed := self._assigned.keys() & {"args", "kwds", "mean", "alpha"}:
+            raise NoRuleError(f"{name}: {min(changed)} was assigned. Freeze a new distribution.")
+        variable = "k" if method.endswith("pmf") else "q" if method in ("ppf", "isf") else "x"
+        point = bound(name, {} if method == "entropy" else {variable: ...}, args, kwargs)
         parameters = {key: x for key, x in self._kwargs.items() if key not in _SETTINGS}
-        point = (*args, *kwargs.values())
         given = self._args[: len(getattr(stats, self._name).parameters)]
         return _by_rules(self._name, self._family._theirs, method, *point, *given, **parameters)
 
+    def __setattr__(self, key: str, value: Any) -> None:
+        super().__setattr__(key, value)
+        self._assigned[key] = value
+
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        # SciPy's object is kept too, for the state of its random numbers.
-        return functools.partial(self._family, **self._kwargs), self._args, vars(self)
+        """The call that froze it, and the public attributes to assign."""
+        state = dict(self._assigned)
+        if "_theirs" in vars(self):
+            state["random_state"] = self._theirs.random_state
+        return functools.partial(self._family, **self._kwargs), self._args, state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        for key, value in state.items():
+            setattr(self, key, value)
 
 
 _FAMILIES: dict[str, _Family] = {}

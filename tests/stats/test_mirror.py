@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import pickletools
 
 import numpy as np
 import pytest
@@ -23,6 +24,10 @@ PROGRAMS = [
     lambda s, p: s.multivariate_normal(cov=np.diag(p), allow_singular=True, seed=1).pdf(X[:2]),
     lambda s, p: s.multivariate_normal(X[:2], scipy.stats.Covariance.from_diagonal(X[1:])).pdf(p),
     lambda s, p: s.multivariate_normal(p, p[0], False, 1).entropy(),
+    lambda s, p: s.multivariate_normal([0, 1]).logpdf(p) + s.multivariate_normal.pdf(p, p[::-1], 2),
+    lambda s, p: s.poisson(p[0]).cdf(x=[1, 2]) + s.poisson(p[1]).pmf(k=1) + s.t(p[0]).isf(q=0.1),
+    lambda s, p: s.truncnorm(-p[0] / p[1], (np.inf - p[0]) / p[1], *p).logpdf(X),
+    lambda s, p: s.truncnorm(-np.inf / p[1], (3 - 3 * p[0]) / p[1], 3 * p[0], p[1]).logsf(X),
     lambda s, p: s.dirichlet(p, seed=1).logpdf([0.3, 0.7]) + s.dirichlet.entropy(alpha=p),
 ]
 
@@ -58,6 +63,15 @@ def test_a_derivative_is_never_dropped():
             rules.grad(f)(2.0)
 
 
+def test_a_frozen_distribution_takes_only_the_point_and_ignores_no_assignment():
+    with pytest.raises(TypeError, match="scale is not among"):
+        rules.grad(lambda x: stats.norm().cdf(x, scale=5))(1.0)
+    frozen = stats.multivariate_normal([0, 0])
+    frozen.mean = np.ones(2)
+    with pytest.raises(TypeError, match="mean was assigned"):
+        rules.grad(frozen.logpdf)(np.ones(2))
+
+
 def test_scipys_errors_and_precision_hold_inside_a_derivative():
     with pytest.raises(np.linalg.LinAlgError):
         rules.grad(lambda c: stats.multivariate_normal.logpdf(X, cov=c * np.ones((3, 3))))(0.3)
@@ -78,5 +92,30 @@ def test_pickles():
         frozen.pdf(0)
     )
     for f in frozen.cdf, stats.norm.cdf:
-        stored = pickle.dumps(f)
-        assert b"translations" not in stored and pickle.loads(stored)(1.0) == f(1.0)
+        assert pickle.loads(pickle.dumps(f))(1.0) == f(1.0)
+
+
+def words_in(stored):
+    return {word for _, word, _ in pickletools.genops(stored) if isinstance(word, str)}
+
+
+@pytest.mark.parametrize("module", [stats, rules.stats], ids=["mirror", "rules"])
+def test_pickles_hold_no_private_name(module):
+    frozen = [module.t(3, scale=2), module.poisson(2), module.dirichlet([1, 2])]
+    frozen.append(module.multivariate_normal([0, 1], cov=2))
+    methods = [module.t.cdf, frozen[0].logsf, frozen[3].entropy, rules.grad(module.norm.cdf)]
+    stored = pickle.dumps([module.t, *frozen, *methods[:3]])
+    words = words_in(stored) - words_in(pickle.dumps(scipy.stats.t.random_state))
+    assert not [word for word in words if word.startswith("_") or "._" in word]
+    assert {w for w in words if w.startswith("rules")} <= {"rules.stats"}
+    assert pickle.loads(stored)[-1]() == frozen[3].entropy()
+    assert pickle.loads(pickle.dumps(methods[3]))(0.0) == methods[3](0.0)
+
+
+def test_a_copy_keeps_assigned_attributes_and_its_place_in_the_random_numbers():
+    frozen = stats.multivariate_normal([0, 1], seed=3)
+    frozen.label = "prior"
+    frozen.rvs()
+    for again in pickle.loads(pickle.dumps(frozen)), copy.deepcopy(frozen):
+        assert again.label == "prior"
+        assert_array_equal(again.rvs(), scipy.stats.multivariate_normal([0, 1], seed=3).rvs(2)[1])
