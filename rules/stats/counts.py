@@ -10,6 +10,7 @@ from typing import ClassVar
 from rules import base, special
 from rules.authoring import Array, Numeric
 from rules.special import incomplete_beta, incomplete_gamma
+from rules.stats.arguments import piecewise
 from rules.stats.densities import log_beta_density, log_gamma_density
 from rules.stats.distributions import Discrete
 from rules.stats.tails import beta_tail, gamma_tail
@@ -68,12 +69,21 @@ class NegativeBinomial(Discrete):
 
     def _mass(self, k: Array, n: Array, p: Array, *, log: bool) -> Array:
         some = base.where(k == 0, 1, k)
-        share = base.where(k == 0, 0.5, p)
-        if not log:
+
+        def logarithm(p: Array) -> Array:
+            share = base.where(k == 0, 0.5, p)
+            mass = log_beta_density(n, some + 1, share, 1 - share) + base.log(share)
+            return base.where(k == 0, n * base.log(p), mass - base.log(n + some))
+
+        def by_density(p: Array) -> Array:
+            share = base.where(k == 0, 0.5, p)
             mass = _beta_density(n, some + 1, share) * share / (n + some)
             return base.where(k == 0, base.pow(p, n), mass)
-        mass = log_beta_density(n, some + 1, share, 1 - share) + base.log(share)
-        return base.where(k == 0, n * base.log(p), mass - base.log(n + some))
+
+        if log:
+            return logarithm(p)
+        # For a tiny p, the slope of the density overflows before that of the mass.
+        return piecewise(p < 1e-10, lambda p: base.exp(logarithm(p)), by_density, (p, 0.5, 0.5))
 
     def _tail(self, k: Array, n: Array, p: Array, *, upper: bool, log: bool) -> Array:
         return beta_tail(n, k + 1, p, 1 - p, upper, log)

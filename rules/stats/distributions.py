@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 from rules import base
 from rules._internal import lookup
 from rules.authoring import Array, Numeric, common_shape, composite, detach, narrowed, scalar_if_0d
+from rules.special.evaluation import is_single
 from rules.stats.arguments import all_set, bound, finite, floats, nan_unless, numerics, only
 
 _OUTSIDE = {
@@ -214,9 +215,14 @@ class Continuous(Univariate):
             point = base.where(inside, point, self._interior(*shapes))
         if is_density:
             y = self._logpdf(point, *shapes) - base.log(scale)
-            y = base.exp(y) if method == "pdf" else y
         else:
             y = self._tail(point, *shapes, upper="sf" in method, log="log" in method)
+        if method == "pdf":
+            # Far below underflow the logarithm's slope may overflow, and 0 times that is NaN.
+            if not all_set(alive := ~(y < (-200 if is_single(y) else -1500))):
+                point = base.where(alive, point, self._interior(*shapes))
+                y = self._logpdf(point, *shapes) - base.log(scale)
+            y = base.exp(only(alive, y, -math.inf))
         y = _filled(method, y, inside, z <= low)
         for pole in poles:
             y = only(~pole, y, math.inf)

@@ -1,15 +1,17 @@
 """Continuous distributions whose support begins at 0."""
 
+import functools
 import math
 from typing import ClassVar
 
 from rules import base, special
 from rules.authoring import Array, Numeric, detach
+from rules.special.evaluation import is_single
 from rules.special.quantiles import _gammainccinv
-from rules.stats.arguments import only, piecewise
+from rules.stats.arguments import finite, only, piecewise
 from rules.stats.densities import log_beta_density, log_gamma_density
 from rules.stats.distributions import Continuous
-from rules.stats.tails import beta_quantile, beta_tail, gamma_tail, log_complement, shares
+from rules.stats.tails import beta_quantile, beta_tail, gamma_tail, log_complement
 
 Powers = tuple[Numeric | None, Numeric | None]
 
@@ -74,6 +76,22 @@ class Gamma(Continuous):
     def _powers(self, a: Array) -> Powers:
         return a - 1, None
 
+    def _evaluate(self, method: str, x: Array, *parameters: Array) -> Array:
+        """A small shape has samples so near 0 that x / scale underflows, or its slope overflows."""
+        plain = functools.partial(super()._evaluate, method)
+        if not method.endswith("pdf"):
+            return plain(x, *parameters)
+
+        def power_law(x: Array, a: Array, loc: Array, scale: Array) -> Array:
+            y = (a - 1) * base.log(x - loc) - a * base.log(scale) - special.gammaln(a)
+            return base.exp(y) if method == "pdf" else y
+
+        a, loc, scale = parameters
+        is_tiny = (x > loc) & (x - loc < scale * (1e-20 if is_single(x) else 1e-150))
+        flags = is_tiny & (a > 0) & (a < 1) & finite(scale)
+        args = (x, 1.0, 1.0), (a, 1.0, 1.0), (loc, 0.0, 0.0), (scale, 1.0, 1.0)
+        return piecewise(flags, power_law, plain, *args)
+
     def _logpdf(self, z: Array, a: Array) -> Array:
         return log_gamma_density(a, z)
 
@@ -126,28 +144,6 @@ class Beta(Continuous):
         return beta_quantile(a, b, q, upper)[0]
 
 
-class Fisher(Continuous):
-    """The F distribution, of a ratio of variances: `f(dfn, dfd, loc=0, scale=1)`."""
-
-    _shapes: ClassVar = {"dfn": 1.0, "dfd": 1.0}
-
-    def _powers(self, dfn: Array, dfd: Array) -> Powers:
-        return dfn / 2 - 1, None
-
-    def _logpdf(self, z: Array, dfn: Array, dfd: Array) -> Array:
-        ratio = dfn / dfd
-        log_slope = base.log(ratio) - 2 * base.log1p(ratio * z)
-        return log_beta_density(dfn / 2, dfd / 2, *shares(ratio * z)) + log_slope
-
-    def _tail(self, z: Array, dfn: Array, dfd: Array, *, upper: bool, log: bool) -> Array:
-        return beta_tail(dfn / 2, dfd / 2, *shares(dfn / dfd * z), upper, log)
-
-    def _quantile(self, q: Array, dfn: Array, dfd: Array, *, upper: bool) -> Array:
-        x, y = beta_quantile(dfn / 2, dfd / 2, q, upper)
-        return dfd / dfn * x / y
-
-
 weibull_min = Weibull("weibull_min")
 chi2 = ChiSquared("chi2")
 beta = Beta("beta")
-f = Fisher("f")

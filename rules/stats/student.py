@@ -1,17 +1,18 @@
 """Student's t distribution.
 
 Its tail is I(df/2, 1/2, 1 / (1 + t²/df)) / 2. That has a kink at t = 0, where a series is used
-instead, and t² overflows far out, where the integral's leading term is used.
+instead, and t² overflows far out, where the integral's leading term is used. With a large df
+the terms of the slope in df cancel, so there it is a correction to the normal distribution.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rules import base, special
-from rules.authoring import Array, Numeric
-from rules.special.evaluation import is_single
-from rules.stats.arguments import all_set, piecewise
+from rules.authoring import Array, Numeric, detach
+from rules.special.evaluation import horner, is_single
+from rules.stats.arguments import piecewise
+from rules.stats.densities import LOG_2PI
 from rules.stats.distributions import Continuous
 from rules.stats.normal import norm
 from rules.stats.tails import beta_quantile, beta_tail, shares
@@ -106,15 +107,43 @@ def _ppf(q: Array, df: Array) -> Array:
     return piecewise(_is_central(linear(q, df), df), central, outer, (q, 0.5, 0.25), (df, 1.0, 1.0))
 
 
-def _or_normal(
-    formula: Callable[..., Array], normal: Callable[..., Array], x: Array, df: Array, **options: Any
-) -> Array:
-    """The formula, or its limit where df is infinite."""
-    is_finite = df < math.inf
-    if all_set(is_finite):
-        return formula(x, df, **options)
-    y = formula(x, base.where(is_finite, df, 1), **options)
-    return base.where(is_finite, y, normal(base.where(is_finite, 0.5, x), **options))
+def _is_nearly_normal(t: Array, df: Array) -> Array:
+    """Whether the series below are accurate in double precision."""
+    return (df > 300) & (t / df * t < 0.01)
+
+
+def _log1p_over(u: Array) -> Array:
+    """log(1 + u) / u, by a series, whose slope does not cancel."""
+    return horner([(-1) ** k / (k + 1) for k in range(6 if is_single(u) else 10)], u)
+
+
+def _nearly_normal_logpdf(t: Array, df: Array) -> Array:
+    r = 1 / df
+    log_height = r * horner([-1 / 4, 1 / 24, -1 / 20, 17 / 112], r * r) - LOG_2PI / 2
+    return log_height - t / 2 * t * ((1 + r) * _log1p_over(t * r * t))
+
+
+def _stretch(v: Array, r: Array) -> Array:
+    """The normal deviate over √(v / r), where v = log(1 + t²/df) and r = 1 / (df - 1/2).
+
+    This is the start of Hill's asymptotic series.
+    """
+    fourth = ((4 * v + 33 * r) * v + 240 * r * r) * v + 855 * r * r * r
+    return 1 + r * ((v + 3 * r) / 48 - fourth / 23040)
+
+
+def _to_normal(t: Array, df: Array) -> Array:
+    """The point at which the normal distribution has the same tails."""
+    u = t / df * t
+    shrink = _log1p_over(u)
+    return t * (base.sqrt((1 - 0.5 / df) * shrink) * _stretch(u * shrink, 1 / (df - 0.5)))
+
+
+def _from_normal(z: Array, df: Array) -> Array:
+    y, r = z, 1 / (df - 0.5)
+    for _ in range(3):
+        y = z / _stretch(y * r * y, r)
+    return y * base.sqrt((1 + r / 2) * special.exprel(y * r * y))
 
 
 class Student(Continuous):
@@ -126,16 +155,26 @@ class Student(Continuous):
         return -math.inf, math.inf
 
     def _logpdf(self, z: Array, df: Array) -> Array:
-        return _or_normal(_logpdf, norm._logpdf, z, df)
+        flags = _is_nearly_normal(z, df)
+        return piecewise(flags, _nearly_normal_logpdf, _logpdf, (z, 1.0, 1.0), (df, 1e3, 1.0))
 
     def _tail(self, z: Array, df: Array, *, upper: bool, log: bool) -> Array:
-        def normal(z: Array, log: bool) -> Array:
-            return norm._tail(z, upper=False, log=log)
-
-        return _or_normal(_cdf, normal, -z if upper else z, df, log=log)
+        return piecewise(
+            _is_nearly_normal(z, df),
+            lambda t, df: norm._tail(_to_normal(t, df), upper=False, log=log),
+            lambda t, df: _cdf(t, df, log),
+            (-z if upper else z, 1.0, 1.0),
+            (df, 1e3, 1.0),
+        )
 
     def _quantile(self, q: Array, df: Array, *, upper: bool) -> Array:
-        z = _or_normal(_ppf, special.ndtri, q, df)
+        z = piecewise(
+            _is_nearly_normal(special.ndtri(detach(q)), df),
+            lambda q, df: _from_normal(special.ndtri(q), df),
+            _ppf,
+            (q, 0.25, 0.25),
+            (df, 1e3, 1.0),
+        )
         return -z if upper else z
 
 

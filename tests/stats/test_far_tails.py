@@ -3,6 +3,7 @@
 import mpmath as mp
 import numpy as np
 import pytest
+import scipy.stats
 from numpy.testing import assert_allclose
 
 import rules
@@ -15,6 +16,8 @@ def beta(a, b, x):
 
 
 def student(t, df):
+    if abs(t) < 3:
+        return 0.5 + t * t_density(0, df) * mp.hyp2f1(0.5, (df + 1) / 2, 1.5, -t * t / df)
     return beta(df / 2, mp.mpf(0.5), df / (df + t * t)) / 2
 
 
@@ -90,6 +93,89 @@ def test_logarithms_and_their_slopes(case, args):
         expected = [float((exact(i, 1 + h) - exact(i, 1 - h)) / (2 * h * args[i])) for i in wrt]
         assert value == pytest.approx(float(exact()), rel=1e-12, abs=0)
     assert_allclose(found, expected, 1e-9)
+
+
+CURVED = [
+    ("gamma.logsf", (1e9, 2.5)),
+    ("chi2.logcdf", (1, 1e6)),
+    ("poisson.logcdf", (3, 1e8)),
+    ("binom.logsf", (9e5, 1e6, 0.25)),
+    ("nbinom.logcdf", (2, 1e6, 0.25)),
+    ("t.logcdf", (-2, 1e9)),
+    ("t.logcdf", (-1.7, 301)),
+    ("t.logcdf", (-50, 1e4)),
+    ("t.logpdf", (2, 1e9)),
+    ("t.logpdf", (1.7, 301)),
+    ("f.logcdf", (1e-12, 21, 3)),
+    ("f.logsf", (1e12, 3, 5)),
+    ("truncnorm.logsf", (1000 + 2**-8, 1000, 1000 + 2**-7)),
+    ("truncnorm.logcdf", (1 - 2**-20, 0.25, 1)),
+]
+
+
+@pytest.mark.parametrize(("case", "args"), CURVED, ids=str)
+def test_curvatures_in_both_precisions(case, args):
+    args, first = np.float32(args), COUNTS.get(case.split(".")[0], 0)
+    fixed, point = args[:first].tolist(), args[first:]
+    probability = TAILS[case][0]
+    for i in range(len(point)):
+
+        def along(x, i=i):
+            moved = [*map(mp.mpf, point[:i].tolist()), x, *map(mp.mpf, point[i + 1 :].tolist())]
+            return mp.log(probability(*fixed, *moved))
+
+        with mp.workdps(75):
+            x = mp.mpf(float(point[i]))
+            ahead, here, behind = (along(x * (1 + k * mp.mpf(1e-18))) for k in (1, 0, -1))
+            expected = float((ahead - 2 * here + behind) / (x * 1e-18) ** 2)
+        curvature = rules.grad(rules.grad(method(case), first + i), first + i)
+        assert_allclose(curvature(*args.astype(float)), expected, 1e-9)
+        assert_allclose(curvature(*args), expected, 3e-3)
+
+
+@pytest.mark.parametrize(
+    ("case", "args"),
+    [
+        ("beta.pdf", (1e-36, 569, 1.25)),
+        ("gamma.pdf", (1e-37, 148)),
+        ("weibull_min.pdf", (81.6, 19.9)),
+        ("f.pdf", (1e-20, 0.75, 3)),
+        ("f.logsf", (5e37, 211, 1.5)),
+        ("f.ppf", (0.99999, 0.5, 0.4375)),
+        ("f.isf", (0.01, 3, 0.125)),
+        ("nbinom.pmf", (5, 2**-6, 1e-21)),
+    ],
+    ids=str,
+)
+def test_float32_slopes_that_are_in_range_are_finite(case, args):
+    name, key = case.split(".")
+    point, first = np.float32(args), COUNTS.get(name, 0)
+    for i in range(first, len(args)):
+        h = np.eye(len(args))[i] * point[i] * 1e-9
+        ahead, behind = (getattr(getattr(scipy.stats, name), key)(*(point + s)) for s in (h, -h))
+        found = rules.grad(method(case), i)(*point)
+        assert_allclose(found, (ahead - behind) / (2 * h[i]), 5e-3, 1e-5 * abs(ahead) / point[i])
+
+
+def test_a_gamma_sample_at_the_least_float_has_a_slope_in_the_scale():
+    x, a, scale = np.float32([np.finfo(np.float32).tiny, 2**-6, 1e9])
+    value, slope = rules.value_and_grad(stats.gamma.logpdf, 3)(x, a, 0, scale)
+    assert_allclose(value, scipy.stats.gamma.logpdf(float(x), float(a), 0, 1e9), 1e-6)
+    assert_allclose(slope, -a / scale, 1e-6)
+
+
+def test_a_truncated_normal_keeps_float32s_digits():
+    a, b = np.float32([-(2**-14), 2**-13])  # This is uniform to eight digits.
+    assert_allclose(stats.truncnorm.ppf(np.float32(0.5), a, b), 2**-15, 1e-6)
+    a, x = np.float32([1000, 1000 + 2**-10])
+    with mp.workdps(30):
+        expected = float(mp.log(mp.npdf(float(x)) / mp.ncdf(-1000)))
+    assert_allclose(stats.truncnorm.logpdf(x, a, np.inf), expected, 1e-6)
+
+
+def test_a_truncated_quantile_is_curved_in_a_tiny_level():
+    curvature = rules.grad(rules.grad(stats.truncnorm.ppf))(1e-20, 1.0, np.inf)
+    assert_allclose(curvature, float(mp.ncdf(-1) / mp.npdf(1)) ** 2, 1e-12)
 
 
 @pytest.mark.parametrize(

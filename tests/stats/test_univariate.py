@@ -225,6 +225,11 @@ def test_an_invalid_parameter_has_a_nan_slope_and_a_masked_nan_has_none(library)
     assert_array_equal(slopes(library, masked, np.array([2.0, nan]), one), [[-2, 0], [3, 0]])
 
 
+@pytest.mark.parametrize("method", stats.f.methods)
+def test_f_with_an_infinite_df_is_nan_as_in_scipy(method):
+    assert np.isnan(getattr(stats.f, method)(0.5, [3, inf], [inf, 3])).all()
+
+
 def test_a_quantiles_slope_in_the_level_is_nan_at_the_ends():
     found = slopes("numpy", stats.beta.ppf, np.array([0.0, 1]), *np.full((4, 2), 2.0))
     assert_array_equal(found.T, [[nan, 0, 0, 1, 0], [nan, 0, 0, 1, 1]])
