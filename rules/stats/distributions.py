@@ -291,5 +291,8 @@ class Discrete(Univariate):
             y = self._mass(*point, log=log)
         else:
             y = self._tail(*point, upper="sf" in method, log=log)
+        if method == "logcdf" and not all_set(k != 0):
+            # The tail's curvature there is a difference of terms that may be far larger.
+            y = base.where(k == 0, self._mass(0 * point[0], *point[1:], log=True), y)
         y = _filled(method, y, inside, k < low)
         return nan_unless(valid & (z == z), y, x, *parameters)

@@ -100,6 +100,7 @@ CURVED = [
     ("chi2.logcdf", (1, 1e6)),
     ("poisson.logcdf", (3, 1e8)),
     ("binom.logsf", (9e5, 1e6, 0.25)),
+    ("binom.logcdf", (0, 68244, 2**-16)),
     ("nbinom.logcdf", (2, 1e6, 0.25)),
     ("t.logcdf", (-2, 1e9)),
     ("t.logcdf", (-1.7, 301)),
@@ -162,6 +163,10 @@ def test_a_gamma_sample_at_the_least_float_has_a_slope_in_the_scale():
     value, slope = rules.value_and_grad(stats.gamma.logpdf, 3)(x, a, 0, scale)
     assert_allclose(value, scipy.stats.gamma.logpdf(float(x), float(a), 0, 1e9), 1e-6)
     assert_allclose(slope, -a / scale, 1e-6)
+
+
+def test_the_chance_of_no_event_is_log_linear_in_the_mean():
+    assert rules.grad(rules.grad(stats.poisson.logcdf, 1), 1)(0, 0.3) == 0
 
 
 def test_a_truncated_normal_keeps_float32s_digits():
