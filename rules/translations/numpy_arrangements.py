@@ -27,7 +27,7 @@ def joined(f: Translation, parts: Sequence[Array], axis: Any, dtype: Any, castin
     if dtype is not None or casting != "same_kind":  # NumPy raises if it would not cast these.
         np.concatenate([np.empty(0, array(a).dtype) for a in parts], dtype=dtype, casting=casting)
         parts = [as_dtype(a, dtype) for a in parts]
-    return f(parts, axis=axis)
+    return f(parts, axis)
 
 
 def _hstack(tup: Sequence[Any], *, dtype: Any = None, casting: str = "same_kind") -> Array:
@@ -164,10 +164,10 @@ def _apply_along_axis(
     rows = np.reshape(lines, (int(np.prod(batch)), lines.shape[-1]))
     results = [array(func1d(row, *args, **kwargs)) for row in rows]
     dtype, shape = results[0].dtype, results[0].shape
-    y = base.stack([a if a.dtype == dtype else base.astype(a, dtype) for a in results])
+    y = np.stack([a if a.dtype == dtype else a.astype(dtype) for a in results])
     own = range(len(batch), len(batch) + len(shape))
-    y = base.reshape(y, batch + shape)
-    return base.moveaxis(y, tuple(own), tuple(range(axis, axis + len(shape))))
+    y = np.reshape(y, batch + shape)
+    return np.moveaxis(y, tuple(own), tuple(range(axis, axis + len(shape))))
 
 
 def _apply_over_axes(func: Callable[..., Any], a: Array, axes: Option) -> Array:

@@ -146,12 +146,12 @@ def _partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
 
 def _take(a: Array, indices: Any, axis: int | None = None) -> Array:
     a, axis = along(a, axis)
-    return base.take(a, indices, axis=axis)
+    return base.take(a, indices, axis)
 
 
 def _take_along_axis(arr: Array, indices: Any, axis: int | None = -1) -> Array:
     arr, axis = along(arr, axis)
-    return base.take_along_axis(arr, indices, axis=axis)
+    return base.take_along_axis(arr, indices, axis)
 
 
 def rounded(a: Numeric, decimals: Option = 0) -> Array:
@@ -246,8 +246,8 @@ FUNCTIONS: Translations = {
     "partition": _partition,
     "reshape": _reshape,
     "ravel": ravel,
-    "squeeze": lambda a, axis=None: base.squeeze(a, axis=axis),
-    "expand_dims": lambda a, axis: base.expand_dims(a, axis=axis),
+    "squeeze": lambda a, axis=None: base.squeeze(a, axis),
+    "expand_dims": lambda a, axis: base.expand_dims(a, axis),
     "transpose permute_dims": _transpose,
     "swapaxes": swapaxes,
     "moveaxis": lambda a, source, destination: base.moveaxis(a, source, destination),
@@ -255,14 +255,14 @@ FUNCTIONS: Translations = {
     "concatenate concat": lambda arrays, axis=0: base.concat(arrays, axis=axis),
     "stack": lambda arrays, axis=0: base.stack(arrays, axis=axis),
     "unstack": lambda x, /, *, axis=0: base.unstack(x, axis=axis),
-    "flip": lambda m, axis=None: base.flip(m, axis=axis),
-    "roll": lambda a, shift, axis=None: base.roll(a, shift, axis=axis),
-    "repeat": lambda a, repeats, axis=None: base.repeat(a, repeats, axis=axis),
+    "flip": lambda m, axis=None: base.flip(m, axis),
+    "roll": lambda a, shift, axis=None: base.roll(a, shift, axis),
+    "repeat": lambda a, repeats, axis=None: base.repeat(a, repeats, axis),
     "tile": lambda A, reps: base.tile(A, reps),
     "pad": base.pad,
     "full_like": full_like,
-    "tril": lambda m, k=0: base.tril(m, k=k),
-    "triu": lambda m, k=0: base.triu(m, k=k),
+    "tril": lambda m, k=0: base.tril(m, k),
+    "triu": lambda m, k=0: base.triu(m, k),
     "take": _take,
     "take_along_axis": _take_along_axis,
 }

@@ -1,14 +1,14 @@
-"""Translations for NumPy alone, of functions whose options differ from those of JAX's."""
+"""Translations for NumPy alone, of functions that `jax.numpy` has with other options."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from rules import base
+from rules import base, linalg
 from rules.authoring import Array, Numeric, Option, untraced
 from rules.base.elementwise.rounding import round_to_decimals
-from rules.translations import Translations, uncovered
+from rules.translations import Translations, matrices, uncovered
 from rules.translations.numpy_arrangements import joined
 from rules.translations.numpy_like import along, as_dtype, is_whole, ravel
 from rules.translations.numpy_results import array
@@ -33,6 +33,13 @@ def _reciprocal(x: Numeric, /) -> Array:
 
 def _round(a: Numeric, decimals: Option = 0) -> Array:
     return round_to_decimals(a, decimals)
+
+
+def _dot(a: Numeric, b: Numeric) -> Array:
+    """For vectors and matrices it is `matmul`, which takes much less time to trace."""
+    if all(type(x := untraced(z)) is np.ndarray and 0 < x.ndim < 3 for z in (a, b)):
+        return linalg.matmul(a, b)
+    return matrices.inner(a, b, -2)
 
 
 def _reversed_axes(a: Array) -> Array:
@@ -85,7 +92,7 @@ def _take(
     a, axis = along(a, axis)
     if mode != "raise":
         indices = np.take(np.arange(a.shape[axis]), indices, mode=mode)
-    return base.take(a, indices, axis=axis)
+    return base.take(a, indices, axis)
 
 
 FUNCTIONS: Translations = {
@@ -93,6 +100,7 @@ FUNCTIONS: Translations = {
     "clip": _clip,
     "full": _full,
     "reciprocal": _reciprocal,
+    "dot": _dot,
     "reshape": _reshape,
     "ravel": _ravel,
     "concatenate concat": _concatenate,

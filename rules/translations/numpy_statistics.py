@@ -166,14 +166,14 @@ def _nanmedian(
     return _at_ranks(rows, np.where(counts, (counts - 1) / 2, -1))
 
 
-def _centered(m: Any, y: Any, rowvar: bool, weights: Array) -> Array:
+def _centered(result: Array, m: Any, y: Any, rowvar: bool, weights: Array) -> Array:
     """A row for each variable, less its mean, in double precision."""
     X = at_least(2, m)
     X = X if rowvar or array(m).ndim == 1 else linalg.matrix_transpose(X)
     if y is not None:
         Y = at_least(2, y)
         X = base.concat([X, Y if rowvar or len(Y) == 1 else linalg.matrix_transpose(Y)])
-    X = base.astype(X, np.promote_types(X.dtype, np.float64))
+    X = base.astype(X, np.promote_types(result.dtype, np.float64))
     if weights is None:
         return X - base.mean(X, axis=1, keepdims=True)
     return X - base.sum(X * weights, axis=1, keepdims=True) / base.sum(weights)
@@ -196,7 +196,7 @@ def _cov(
         return None
     f, a = (1 if w is None else base.astype(array(w), np.float64) for w in (fweights, aweights))
     weights = None if fweights is None and aweights is None else f * a
-    X, lost = _centered(m, y, rowvar, weights), int(not bias) if ddof is None else ddof
+    X, lost = _centered(C, m, y, rowvar, weights), int(not bias) if ddof is None else ddof
     if weights is None:
         weighted, freedom = X, X.shape[1] - lost
     else:
@@ -215,7 +215,7 @@ def _corrcoef(
     # A variable that is constant or has a NaN spoils its own row and column, and no others.
     is_known = ~np.isnan(R := np.atleast_2d(R))
     rows = is_known.diagonal()[:, None]
-    X = base.where(rows, _centered(x, y, rowvar, None), 1)
+    X = base.where(rows, _centered(R, x, y, rowvar, None), 1)
     X = X / linalg.norm(X, 2, axis=1, keepdims=True)
     found = linalg.matmul(X, matrices.adjoint(X))
     return found if is_known.all() else found * np.where(is_known, 1, math.nan)

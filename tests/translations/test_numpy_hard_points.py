@@ -8,6 +8,7 @@ import pytest
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 
+import adapters.numpy
 import rules
 from rules import grad, hessian, value_and_grad
 
@@ -205,3 +206,21 @@ def test_an_autocorrelation_takes_memory_in_proportion_to_its_length():
     tracemalloc.stop()
     assert_allclose(x_bar, 2 * x.sum())
     assert peak < 100 * x.nbytes
+
+
+@pytest.mark.parametrize("make", [np.array, adapters.numpy.array, list])
+def test_the_mirror_follows_what_a_callback_closes_over(make):
+    def hinge(p):
+        t = make([0.0, 1, 2, 3])
+        pieces = [lambda t: p[0] * t, lambda t: p[1] ** 2 * t]
+        return adapters.numpy.piecewise(t, [np.less(t, 1.5)], pieces).sum()
+
+    def rows(p):
+        A = make([[1.0, 2], [3, 4]])
+        assert adapters.numpy.apply_along_axis(lambda r: f"{r[0]:.0f}", 1, A).tolist() == ["1", "3"]
+        return adapters.numpy.apply_along_axis(lambda r: r @ p**2, 1, arr=A).sum()
+
+    p = np.array([2.0, 3])
+    for f, expected in (hinge, [1, 30]), (rows, [16, 36]):
+        y, p_bar = value_and_grad(f)(p)
+        assert y == f(p) and p_bar.tolist() == expected

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rules.core.dispatch.tables import NoRuleError
+from rules.core.tracing.callbacks import calling_back
 from rules.core.tracing.entries import holding
 from rules.core.tracing.mirrored_functions import (
     by_rules,
@@ -136,6 +137,7 @@ _FORMS: dict[Any, Callable[[Function], Function]] = {
     **dict.fromkeys(_named("zeros_like ones_like empty_like full_like arange linspace"), _maker),
     **dict.fromkeys(_named("array asarray asanyarray asarray_chkfinite") + _BY_LAYOUT, _converter),
     np.fromiter: _from_iterable,
+    **dict.fromkeys((np.piecewise, np.apply_along_axis), calling_back),
 }
 
 
