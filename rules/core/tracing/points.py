@@ -1,6 +1,7 @@
 """A call of a function, taken apart into the flat arrays that a `RuleConfig` differentiates."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from rules.core.values.trees import Node, Slot, atoms, flatten, pytree_first, re
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
+_PLAIN_CONTAINERS = (tuple, list, dict)
 
 
 def require_function(name: str, f: Any) -> None:
@@ -24,10 +26,23 @@ def require_function(name: str, f: Any) -> None:
         raise TypeError(f"{name}: expected a function, not a {describe(f)}")
 
 
+def _is_empty(x: Any) -> bool:
+    return type(x) in _PLAIN_CONTAINERS and not atoms(x)
+
+
 def arranged(skeleton: Any, parts: Sequence[Any]) -> Any:
-    """Derivatives in the structure of their values, with None for what has none."""
+    """Derivatives in the structure of their values, with None for what has none.
+
+    An empty container is kept for loops over values and derivatives, except in an object.
+    """
     if type(skeleton) is Node:
-        return skeleton.layout.build_tangent([arranged(c, parts) for c in skeleton.children])
+        keeps = skeleton.layout.cls in _PLAIN_CONTAINERS
+        return skeleton.layout.build_tangent(
+            [
+                deepcopy(c) if keeps and _is_empty(c) else arranged(c, parts)
+                for c in skeleton.children
+            ]
+        )
     return parts[skeleton.index] if type(skeleton) is Slot else None
 
 

@@ -142,3 +142,11 @@ def test_a_result_of_size_one(library):
 def test_bad_input(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_an_empty_container_is_its_own_derivative(library):
+    layers = [(to(library, X),), (), {"none": []}]
+    bars = grad(lambda layers: layers[0][0].sum())(layers)
+    assert bars[1:] == layers[1:] and bars[2] is not layers[2]
+    y_dot = jvp(lambda layers: layers, (layers,), (bars,))[1]
+    assert y_dot[1:] == layers[1:] and host(y_dot[0][0]).tolist() == [1, 1, 1]
