@@ -43,6 +43,8 @@ def _total(f: Translation) -> Translation:
         initial: Any = None,
         where: Any = None,
     ) -> Array:
+        if axis is dtype is initial is where is None and not keepdims:
+            return f(a)  # Keywords make a call slower, and most losses end in this one.
         a = as_dtype(a, dtype)
         if initial is None and where is None:
             return as_dtype(f(a, axis=axis, keepdims=keepdims), dtype)

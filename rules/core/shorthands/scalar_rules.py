@@ -227,6 +227,16 @@ def _scalar_pullback(rule: ScalarRule, options: Any, nans: Any, *values: Any) ->
     return tuple(bars)
 
 
+def cotangent_of(pullback: Any, position: int, y_bar: np.ndarray) -> Any:
+    """`pullback(y_bar)[position]` with no thunks, if that is one of these rules', and else None."""
+    if getattr(pullback, "func", None) is not _scalar_pullback or y_bar.dtype.char not in "fdFD":
+        return None
+    rule, options, nans, *kept = pullback.args
+    if (partial := rule.partials[position - 1]) is unit_slope:
+        return y_bar
+    return rule.cotangent(position - 1, nans, kept, options, y_bar) if partial else _NO_TANGENT
+
+
 def scalar_rule(
     f: Callable[..., Any], *partials: Partial, types: Sequence[Any] | None = None
 ) -> None:

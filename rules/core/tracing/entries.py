@@ -104,7 +104,7 @@ def placed(
     if is_exact:
         np.negative(y, out=y)
     for index, part in zip(indices, parts):
-        if BASIC.issuperset(map(type, index if type(index) is tuple else (index,))):
+        if type(index) in BASIC or (type(index) is tuple and BASIC.issuperset(map(type, index))):
             y[index] += part
         else:
             np.add.at(y, index, part)
@@ -113,8 +113,8 @@ def placed(
 
 def summed(x: Any, indices: Values, parts: Values) -> Any:
     """`placed` in the shape and dtype of `x`, for parts of which None is zero."""
-    pairs = [(index, part) for index, part in zip(indices, parts) if part is not None]
-    y = placed(x.shape, x.dtype, [p[0] for p in pairs], [p[1] for p in pairs])
+    indices = [index for index, part in zip(indices, parts) if part is not None]
+    y = placed(x.shape, x.dtype, indices, [part for part in parts if part is not None])
     return y if x.shape else taken(y, ())
 
 
@@ -122,13 +122,15 @@ class Reads:
     """One step of a backward pass for several reads of one array, which share its cotangent.
 
     It stands where the first of them was made. `room` is how many more entries it takes: as many in
-    all as the array has, so that neither the work nor the waiting cotangents exceed the reads.
+    all as the array has, unless that is small, so that neither the work nor the waiting cotangents
+    exceed the reads.
     """
 
     __slots__ = ("dtype", "indices", "inputs", "outputs", "room", "shape")
 
     def __init__(self, x: Any) -> None:
-        self.inputs, self.shape, self.dtype, self.room = [x.tag], x.shape, x.dtype, x.value.size
+        self.inputs, self.shape, self.dtype = [x.tag], x.value.shape, x.value.dtype
+        self.room = max(x.value.size, 1024)
         self.outputs: list[int] = []
         self.indices: list[Any] = []
 

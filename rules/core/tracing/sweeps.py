@@ -16,6 +16,7 @@ import numpy as np
 
 from rules.backends import quiet
 from rules.core.calls.call import Call
+from rules.core.shorthands.scalar_rules import cotangent_of
 from rules.core.tracing.tracers import concrete, is_tracer
 from rules.core.values import masks
 from rules.core.values.pullbacks import check_count, fitted_cotangent
@@ -56,12 +57,14 @@ def _pull(steps: Values, bars: Bars) -> Bars:
             output, name, pullback, inputs = step
             if (y_bar := bars.pop(output, None)) is None:
                 continue
-            parts = pullback(y_bar)
-            if type(parts) is not tuple or len(parts) <= inputs[-1][1]:
-                check_count(name, parts, inputs[-1][1])
+            parts = None
             for i, position, space in inputs:
-                if type(part := parts[position]) is Thunk:
-                    part = part.compute()
+                is_quick = parts is None and type(y_bar) is np.ndarray
+                if not is_quick or (part := cotangent_of(pullback, position, y_bar)) is None:
+                    if parts is None:
+                        check_count(name, parts := pullback(y_bar), inputs[-1][1])
+                    if type(part := parts[position]) is Thunk:
+                        part = part.compute()
                 fits = type(part) is np.ndarray and type(space) is ArraySpace
                 if not (fits and part.dtype is space.dtype and part.shape == space.shape):
                     part = fitted_cotangent(name, space, part)
