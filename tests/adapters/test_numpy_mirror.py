@@ -1,5 +1,6 @@
 """`adapters.numpy` is NumPy outside a derivative, and its arrays can hold one."""
 
+import collections
 import importlib
 import inspect
 import pickle
@@ -12,6 +13,7 @@ import adapters.numpy as np
 import rules
 
 X = numpy.array([0.5, -1.0, 2.0])
+Pair = collections.namedtuple("Pair", "a b")
 
 
 @pytest.mark.parametrize("name", ["", ".linalg", ".fft", ".random", ".polynomial.polynomial"])
@@ -92,7 +94,13 @@ PROGRAMS = [
     changed_through(lambda np, y: np.asarray(y, copy=True)),
     changed_through(lambda np, y: np.array(y, copy=None, ndmin=2)),
     changed_through(lambda np, y: np.asarray(y, complex)),
+    changed_through(lambda np, y: np.ascontiguousarray(y)),
     plain_alias,
+    filled(lambda np, x: np.tile(X, 2)),
+    filled(lambda np, x: np.concatenate([X, X])),
+    filled(lambda np, x: np.meshgrid(X, X)[1]),
+    lambda np, x: np.array(Pair(x[0], x[1] ** 2)) * np.sum(collections.deque(x)),
+    lambda np, x: x[:2] * Pair(x[0], x[1]) + np.array([range(3), x])[:, 1] * range(2),
 ]
 
 
@@ -128,8 +136,12 @@ def test_python_floats():
 
 
 def test_a_copy_that_depends_on_the_layout_is_not_guessed():
+    def f(x):
+        np.ascontiguousarray(y := np.einsum("i,j", x, x))[0] = 1
+        return y
+
     with pytest.raises(ValueError, match="may share its memory"):
-        rules.vjp(lambda x: changed_through(lambda np, y: np.ascontiguousarray(y))(np, x), X)
+        rules.vjp(f, X)
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")

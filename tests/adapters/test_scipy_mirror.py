@@ -41,7 +41,7 @@ def test_what_scipy_lacks_is_missing():
 
 
 def sparse_solve(x):
-    if not isinstance(x, np.ndarray):
+    if type(x) is not np.ndarray:
         S = rules.linalg.Sparse(A[ROWS, COLUMNS] * x[ROWS], ROWS, COLUMNS, A.shape)
     else:
         S = scipy.sparse.csc_array(A * x[:, None])

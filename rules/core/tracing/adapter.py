@@ -64,6 +64,12 @@ def apply(call: Call, arrays: Arrays) -> Arrays:
         # derivative.
         tags = [None if fixed else tag for tag, fixed in zip(tags, call.settings(len(tags)))]
         return trace.apply(call, values, tags)
+    for x in call.args:
+        if type(x) is np.ndarray and x.dtype == object and any(map(is_tracer, x.flat)):
+            raise TypeError(
+                f"{call.table.name}: an array of dtype object hides the derivatives of its "
+                "entries. Write `adapters.numpy.array(a.tolist())` for such an array `a`."
+            )
     values = _numbers_as_arrays(call, values)
     outputs = (
         _apply_user_code(trace, call, values, tags)
@@ -71,7 +77,7 @@ def apply(call: Call, arrays: Arrays) -> Arrays:
         else trace.apply(call, values, tags)
     )
     if trace is Constant:
-        outputs = [*map(assignable, outputs)]
+        outputs = [assignable(y, has_layout=False) for y in outputs]
     for y in filter(is_tracer, outputs):
         if is_tracer(y.value) and y.value.owner.level >= trace.level:
             raise hidden_error(call.table.name)
@@ -87,10 +93,6 @@ def _own(y: Any) -> Any:
     The original must stay as it is, since a pullback may read it.
     """
     return y.copy("K") if type(y) is np.ndarray else y
-
-
-def _kept(x: Any) -> Any:
-    return shared_copy(x) if type(x) is np.ndarray else x
 
 
 def _numbers_as_arrays(call: Call, values: list[Any]) -> list[Any]:
@@ -211,7 +213,7 @@ class _Config(RuleConfig):
     def vjp(self, f: Flat, arrays: Arrays) -> tuple[Arrays, Flat]:
         trace = ReverseTrace()
         inputs = trace.numbered(arrays)
-        ys, outputs = trace.run(f, [*map(_kept, arrays)], inputs)
+        ys, outputs = trace.run(f, arrays, inputs)
         refuse_lost_writes(trace)
 
         def pull(cotangents: Arrays) -> Arrays:
@@ -225,7 +227,7 @@ class _Config(RuleConfig):
 
     def jvp(self, f: Flat, arrays: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
         trace = ForwardTrace()
-        ys, dots = trace.run(f, [*map(_kept, arrays)], tangents)
+        ys, dots = trace.run(f, arrays, tangents)
         refuse_lost_writes(trace)
         return [*map(_own, ys)], [_own(unshared(_dense(dot, y))) for dot, y in zip(dots, ys)]
 

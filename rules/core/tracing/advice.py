@@ -1,5 +1,6 @@
 """The errors for what would drop a derivative, each with advice that fits its case."""
 
+import dis
 import importlib
 import inspect
 import sys
@@ -19,12 +20,16 @@ _WAYS_ROUND = (
     "Write it with functions that have rules, make it a `rules.primitive` with a rule of your own, "
     "or make its argument a constant with `rules.ignore_derivatives`."
 )
-_FILLING = "To assign to an array, make it with `adapters.numpy.zeros` or `adapters.numpy.array`."
+_FILLING = (
+    "To assign to an array, make it inside the function, with `adapters.numpy.zeros` or "
+    "`adapters.numpy.array`."
+)
 _CONVERSIONS = {
     "array": (
         "a conversion to a plain array",
         "Write `adapters.numpy.array` for `np.array` and `np.asarray`, and also around a list that "
-        f"is an argument. Write `np.dot(A, x)` for `A.dot(x)`. {_FILLING}",
+        "is an argument. Write `np.dot(A, x)` for `A.dot(x)`, and `x.astype(np.float32)` for "
+        f"`np.float32(x)`. {_FILLING}",
     ),
     "number": (
         "a conversion to a plain number",
@@ -33,7 +38,13 @@ _CONVERSIONS = {
     "item": ("`.item()`", "Write `x.reshape(())` for `x.item()`."),
     "tolist": ("`.tolist()`", "Write `list(x)` for `x.tolist()`."),
     "tobytes": ("`.tobytes()`", "Bytes cannot hold one."),
+    "pickle": ("pickling", "Bytes cannot hold one."),
 }
+_DRAWING = (
+    "a random draw",
+    "Draw with fixed parameters and transform the result, as in `m + s * rng.normal(size=n)`, or "
+    "draw indices, as in `x[rng.permutation(len(x))]`.",
+)
 
 
 def no_rule(f: Any) -> NoRuleError:
@@ -106,12 +117,32 @@ def _of_library(frame: FrameType) -> tuple[str, str] | None:
     return found
 
 
+def _is_drawing(frame: FrameType) -> bool:
+    """Whether `frame` is calling a method of `np.random`, which is compiled and has no frame."""
+    steps = [*dis.get_instructions(frame.f_code)]
+    call = [step for step in steps if step.offset <= frame.f_lasti][-1]
+    if "CALL" not in call.opname or not (span := call.positions):
+        return False
+    # What gives the function starts where the call does, and its name comes last.
+    names = [
+        step.argval
+        for step in steps
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        and step.offset < call.offset
+        and step.positions
+        and step.positions[::2] == span[::2]
+    ]
+    return bool(names) and hasattr(np.random.Generator, names[-1]) and names[-1] != "power"
+
+
 def leaving(conversion: str, frame: FrameType) -> NoRuleError:
     """The error for turning a tracer into a plain value, as the code in `frame` asks.
 
     If that is Python code of NumPy or SciPy, it names the function that the program called.
     """
-    what, advice = _of_library(frame) or _CONVERSIONS[conversion]
+    what, advice = _of_library(frame) or (
+        _DRAWING if _is_drawing(frame) else _CONVERSIONS[conversion]
+    )
     if not advice:
         return NoRuleError(f"{what} has no rule, and would drop the derivative. {_WAYS_ROUND}")
     return NoRuleError(f"{what} would drop the derivative. {advice} {_PLAIN_VALUE}")

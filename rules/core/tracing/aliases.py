@@ -12,6 +12,7 @@ import numpy as np
 from rules.backends import detach, quiet
 from rules.backends.arrays import LIBRARY
 from rules.core.tracing.entries import BASIC, LOCAL, Constant, holding, is_traced, taken
+from rules.core.tracing.layouts import guide, laid_out, order_of, with_layout
 from rules.core.tracing.swaps import SWAPPING, swapped
 from rules.core.tracing.views import Recipe, adopt, empty_view, is_stored
 from rules.core.values.copies import copied, shared_copy
@@ -62,6 +63,8 @@ _VIEWS: dict[Any, Callable[..., bool]] = {
 }
 """NumPy's functions that may return their argument or a view of it, and when."""
 
+RESHAPES = {np.reshape, np.ravel}
+
 _MAY_GIVE_0D = {
     *(np.astype, np.block, np.copy, np.einsum, np.full_like, np.pad, np.roll, np.tensordot),
     *(np.tile, np.where, np.linalg.tensordot, np.fft.fftshift, np.fft.ifftshift),
@@ -108,27 +111,61 @@ def _parts(recipe: Recipe, count: int) -> list[Recipe]:
     return [*map(part, range(count))]
 
 
+def _is_complex_array(x: Any) -> bool:
+    return is_traced(x) and type(value := detach(x)) is np.ndarray and value.dtype.kind == "c"
+
+
+def _reshaping(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recipe | None:
+    """The recipe of a `reshape` or a `ravel`, if the layout of its argument is known."""
+    if f not in RESHAPES or not (args and is_traced(args[0])) or guide(args[0]) is None:
+        return None
+    rest, options = map_leaves(detach, copied((args[1:], kwargs)), is_traced)
+    return lambda places: f(places, *rest, **options)
+
+
+def reshaped(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The result of `reshape` or `ravel` if it is a view of an array that is being filled."""
+    if not SWAPPING and (recipe := _reshaping(f, args, kwargs)) and is_stored(x := args[0]):
+        places = recipe(x.viewed.places)
+        return empty_view(x, places) if np.may_share_memory(places, x.viewed.places) else None
+    return None
+
+
 def as_in_numpy(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], y: Any) -> Any:
     """`y`, which our rules gave for NumPy's `f`, sharing memory as NumPy's own result would."""
     is_view = f in _VIEWS and _VIEWS[f](*args, **kwargs)
+    if not (is_view or f in _MAY_GIVE_0D) and is_traced(y) and type(y.value) is np.float64:
+        return y if y.owner.chains else type(y)(y.owner, y.value, y.tag)  # The usual loss.
     results = [x for x in (y if isinstance(y, (tuple, list)) else [y]) if is_traced(x)]
     if not results or results[0].owner.chains:
         return y
     if f is np.astype and type(detach(args[0])) is not np.ndarray:
         return _separate(y)  # NumPy's own takes no Python number.
     if not (is_view or (f in _MAY_GIVE_0D and not getattr(y, "ndim", 1))):
-        return _separate(y) if results[0] is y else map_leaves(_separate, y, is_traced)
+        if results[0] is not y:
+            return map_leaves(_separate, y, is_traced)
+        return with_layout(f, args, kwargs, _separate(y))
     if SWAPPING:  # `y` is a view of the array that replaced the argument.
         args, kwargs = map_leaves(lambda x: (swapped([x]) or [x])[0], (args, kwargs), is_traced)
     recipe = _recipe(f, args, kwargs) if is_view else None
+    if f in (np.real, np.imag) and args and _is_complex_array(args[0]):
+        adopt(args[0], y := holding(y, f(detach(args[0]))), lambda places: places)
+        y.viewed.part = f
+        return y
+    if reshaping := _reshaping(f, args, kwargs):
+        before: Any = guide(args[0])
+        if not np.may_share_memory(before, after := reshaping(before)):
+            return laid_out(holding(y, np.asarray(detach(y))), order_of(after))
+        recipe = reshaping
     if recipe and results[0] is y and y.ndim and f is not np.einsum:
-        adopt(args[0], y := _separate(y), recipe)
+        # NumPy's own view of the value has the strides that `guide` promises.
+        adopt(args[0], y := holding(y, recipe(detach(args[0]))), recipe)
         return y
     sources = [x for x in atoms((args, kwargs)) if is_traced(x)]
     values, options = map_leaves(detach, (args, kwargs), is_traced)
     plain = quiet(f)(*values, **options)
     if results[0] is y:
-        return _like(y, plain, sources, recipe, f in (np.reshape, np.ravel))
+        return _like(y, plain, sources, recipe, f in RESHAPES)
     recipes: list[Any] = _parts(recipe, len(y)) if recipe else [None] * len(y)
     each = [sources] * len(y)
     if f in (np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_arrays):
@@ -173,10 +210,17 @@ def indexed(x: Any, index: Any) -> Any:
         places = x.viewed.places[index]
         if is_view and type(places) is np.ndarray:
             return empty_view(x, places)
-        y = x.viewed.memory.store.read(places)
+        y = x.viewed.store.read(places)
         if is_traced(y):
-            return type(y)(y.owner, y.value, y.tag)
-    elif x.owner.chains or type(detach(x)) is not np.ndarray:
+            y = type(y)(y.owner, y.value, y.tag)
+    elif (owner := x.owner).chains:
+        return NotImplemented
+    elif is_view and type(x.value) is np.ndarray and owner.is_open and owner is not Constant:
+        y = type(x)(owner, value := x.value[index], owner.tag_of_taken(x, index, value))
+        if type(value) is np.ndarray:
+            adopt(x, y, operator.itemgetter(index))
+        return y
+    elif type(detach(x)) is not np.ndarray:
         return NotImplemented
     else:
         y = taken(x, index)
@@ -184,8 +228,11 @@ def indexed(x: Any, index: Any) -> Any:
         if type(y) is not np.ndarray:
             return y
         y = type(x)(Constant, y, None)
-    if is_view and type(detach(y)) is np.ndarray:
-        adopt(x, y, operator.itemgetter(index))
+    if type(value := detach(y)) is np.ndarray:
+        if is_view:
+            adopt(x, y, operator.itemgetter(index))
+        elif value.ndim < 2 or guide(x) is not None:
+            laid_out(y, order_of(places if is_stored(x) else value))
     return y
 
 
@@ -222,4 +269,6 @@ def on_constants(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tracers:
         y = followed(y)
     else:
         y = map_leaves(followed, y, lambda y: type(y) is np.ndarray)
-    return as_in_numpy(f, args, kwargs, y) if is_view else y
+    if is_view:
+        return as_in_numpy(f, args, kwargs, y)
+    return with_layout(f, args, kwargs, y) if is_traced(y) and y.viewed is None else y

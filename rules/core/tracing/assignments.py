@@ -2,7 +2,6 @@
 
 import dis
 import functools
-import operator
 import sys
 import weakref
 from collections.abc import Callable
@@ -21,6 +20,7 @@ from rules.core.tracing.entries import (
     require_open,
     without_constant,
 )
+from rules.core.tracing.layouts import guide, laid_out, order_of
 from rules.core.tracing.sequences import as_array
 from rules.core.tracing.stores import numbered
 from rules.core.tracing.swaps import SWAPPING, swapped
@@ -28,8 +28,8 @@ from rules.core.tracing.views import hold, is_alone, store_for_writing, view_of
 from rules.core.values.trees import atoms
 
 PLAIN_TARGET = (
-    "A plain array cannot hold a derivative: make it with `np.zeros_like(x)`, where x has one, or "
-    "with `adapters.numpy.zeros`."
+    "A plain array cannot hold a derivative: make it inside the function, with "
+    "`np.zeros_like(x)`, where x has one, or with `adapters.numpy.zeros`."
 )
 
 
@@ -185,7 +185,9 @@ def write_as(write: Callable[[Any, Any], Any], target: Any, value: Any) -> None:
 
 
 def _copy_to(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    write_as(functools.partial(np.copyto, where=where), dst, src)
+    if where is True:
+        return assign(dst, ..., src)
+    return write_as(functools.partial(np.copyto, where=where), dst, src)
 
 
 def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
@@ -219,27 +221,6 @@ WRITERS: dict[Any, Callable[..., None]] = {
 """NumPy's functions that write into their first argument."""
 
 
-class Flat:
-    """The attribute `flat` of a tracer."""
-
-    def __init__(self, x: Any) -> None:
-        self.x = x
-
-    def __len__(self) -> int:
-        return self.x.size
-
-    def __getitem__(self, index: Any) -> Any:
-        if type(index) is int and self.x.ndim:
-            return self.x[np.unravel_index(range(len(self))[index], self.x.shape)]
-        return self.x.flatten()[index]
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        if type(index) is int and self.x.ndim:
-            self.x[np.unravel_index(range(len(self))[index], self.x.shape)] = value
-        else:
-            write_as(lambda a, v: operator.setitem(a.flat, index, v), self.x, value)
-
-
 def overwritten(target: Any, y: Any, frame: FrameType) -> Any:
     """`target` after `y` has been written into it by the statement that `frame` is running."""
     if y is NotImplemented:
@@ -264,12 +245,13 @@ def overwritten(target: Any, y: Any, frame: FrameType) -> Any:
             return target
         refuse_lost_writes(y.owner)
         _expect_rebinding(target, y.owner, frame)
-        return y
+        return laid_out(y, order_of(target))
     if not is_traced(y) and target.viewed is None and target.owner.chains:
         y = type(target)(target.owner, y, np.zeros_like(y))
+    order = order_of(guide(target))
     hold(target, y)
     target.viewed = None
-    return target
+    return laid_out(target, order)
 
 
 _LOST_WRITES: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()

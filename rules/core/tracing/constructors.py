@@ -14,14 +14,15 @@ import numpy as np
 
 from rules.core.dispatch.tables import NoRuleError
 from rules.core.tracing.callbacks import calling_back
-from rules.core.tracing.entries import holding
+from rules.core.tracing.entries import LOCAL, holding
+from rules.core.tracing.layouts import guide, laid_out, order_of
 from rules.core.tracing.mirrored_functions import (
     by_rules,
     first_tracer,
     mirrored_function,
     standing_for,
 )
-from rules.core.tracing.sequences import as_array
+from rules.core.tracing.sequences import as_array, as_lists, is_sequence
 from rules.core.tracing.tracers import concrete, is_tracer
 from rules.core.tracing.traces import assignable
 from rules.core.values.trees import map_leaves
@@ -33,7 +34,7 @@ def _plain(x: Any) -> Any:
     return map_leaves(concrete, x, is_tracer)
 
 
-def _as(plain: np.ndarray, y: Any) -> Any:
+def _as(plain: np.ndarray, y: Any, has_layout: bool = True) -> Any:
     """A new array that is `plain`, with the derivatives of `y`, which has the same entries."""
     if plain.dtype.kind in "biu":
         return plain
@@ -42,19 +43,34 @@ def _as(plain: np.ndarray, y: Any) -> Any:
     if y.dtype != plain.dtype or type(concrete(y)) is not np.ndarray:
         y = y.astype(plain.dtype)
     y = y if y.shape == plain.shape else np.reshape(y, plain.shape)
-    return holding(y, plain) if is_tracer(y) else assignable(plain)
+    if not is_tracer(y):
+        return assignable(plain, has_layout)
+    return laid_out(holding(y, plain), order_of(plain) if has_layout else None)
 
 
 def _maker(f: Function) -> Function:
-    """For a function that makes a new array, unless it gives a view of its first argument."""
+    """For a function that makes new arrays, unless it gives views of its arguments."""
     make = by_rules(f)
 
     def function(*args: Any, **kwargs: Any) -> Any:
         y = make(*args, **kwargs)
-        is_view = f is np.diag and y.ndim == 1
-        return y if is_view else assignable(y)
+        if not LOCAL.is_tracing or is_tracer(y):
+            return y
+        given = (*args, *kwargs.values())
+        has_layout = first_tracer(given) is None
+
+        def new(y: Any) -> Any:
+            is_packed = type(y) is np.ndarray and (y.base is None or order_of(y))
+            is_new = is_packed and not any(_overlaps(y, x) for x in given)
+            return assignable(y, has_layout) if is_new else y
+
+        return tuple(map(new, y)) if type(y) is tuple else new(y)
 
     return function
+
+
+def _overlaps(y: np.ndarray, x: Any) -> bool:
+    return isinstance(x, np.ndarray) and np.may_share_memory(x, y)
 
 
 def _converter(f: Function) -> Function:
@@ -70,19 +86,21 @@ def _converter(f: Function) -> Function:
             if isinstance(x, np.ndarray):
                 is_new = y is not x and not np.may_share_memory(x, y)
             else:  # Another object may have lent its memory.
-                is_new = isinstance(x, (list, tuple, range, int, float, complex, np.number))
+                is_new = is_sequence(x) or isinstance(x, (int, float, complex, np.number))
             return assignable(y) if is_new or (f is np.array and kwargs.get("copy", True)) else y
-        y = f(value := _plain(x), *rest, **kwargs)
-        if type(value) is not np.ndarray or y.dtype != value.dtype:
-            return _as(y, as_array(x))
+        if not is_tracer(x) or type(value := concrete(x)) is not np.ndarray:
+            return _as(f(_plain(x := as_lists(x)), *rest, **kwargs), as_array(x))
+        order = order_of(guide(x))
+        y = f(value := np.asarray(value, order=order), *rest, **kwargs)  # type: ignore[arg-type]
+        is_known = order is not None
+        is_copy = kwargs.get("copy", f is np.array) or y.dtype != value.dtype
         is_same = y is value or np.may_share_memory(y, value)
-        order = kwargs.get("order", rest[1] if len(rest) > 1 else None)
-        if (f is np.array and kwargs.get("copy", True)) or kwargs.get("copy"):
-            return _as(y, x)
-        if is_same and order is None and f not in _BY_LAYOUT:
+        if is_copy or (is_known and not is_same):
+            return _as(y, x, is_known or y.ndim < 2)
+        asked = kwargs.get("order", rest[1] if len(rest) > 1 else None)
+        if is_same and (is_known or (asked is None and f not in _BY_LAYOUT)):
             return x if y.ndim == x.ndim else x[(None,) * (y.ndim - x.ndim)]
-        # Whether NumPy copies depends on a layout, which our kernels need not give as its own do.
-        x.adopt(y := _as(y, x))
+        x.adopt(y := _as(y, x, has_layout=False))
         return y
 
     return function
@@ -118,7 +136,7 @@ class Concatenator:
         ends = itertools.accumulate(map(np.size, items))
         numbers = [np.arange(n - np.size(x), n).reshape(np.shape(x)) for x, n in zip(items, ends)]
         entries = np.concatenate([np.ravel(x) for x in items])
-        return _as(plain, entries[self._original[*directive, *numbers]])
+        return _as(plain, entries[self._original[*directive, *numbers]], plain.ndim < 2)
 
     def __len__(self) -> int:
         return 0
@@ -132,9 +150,13 @@ def _named(names: str) -> list[Any]:
 
 
 _BY_LAYOUT = _named("ascontiguousarray asfortranarray require")
+_MAKERS = _named(
+    """zeros ones empty full zeros_like ones_like empty_like full_like copy eye identity tri tril
+    triu diag diagflat vander outer kron arange linspace logspace geomspace meshgrid tile repeat
+    pad append concatenate stack hstack vstack dstack column_stack block"""
+)
 _FORMS: dict[Any, Callable[[Function], Function]] = {
-    **dict.fromkeys(_named("zeros ones empty full eye identity tri diag copy"), _maker),
-    **dict.fromkeys(_named("zeros_like ones_like empty_like full_like arange linspace"), _maker),
+    **dict.fromkeys(_MAKERS, _maker),
     **dict.fromkeys(_named("array asarray asanyarray asarray_chkfinite") + _BY_LAYOUT, _converter),
     np.fromiter: _from_iterable,
     **dict.fromkeys((np.piecewise, np.apply_along_axis), calling_back),

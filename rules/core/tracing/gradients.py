@@ -9,9 +9,10 @@ import numpy as np
 
 from rules.backends import backend_of, is_complex, namespace
 from rules.backends.arrays import LIBRARY, Array
+from rules.core.tracing.auxiliaries import Auxiliary
 from rules.core.tracing.points import Argnums, Function, Point, arranged, real, require_function
 from rules.core.tracing.tracers import Tracer
-from rules.core.values.arguments import describe, is_data, is_framework_array
+from rules.core.values.arguments import describe, is_data
 from rules.core.values.nesting import replace
 from rules.core.values.trees import Node, Slot, flatten, pytree_first, rebuild
 
@@ -34,15 +35,15 @@ class _Linearized(Point):
         super().__init__(name, argnums, args, kwargs)
 
         def with_aux(arrays: Sequence[Array]) -> tuple[list[Array], list[Array]]:
-            pair, extras = self.call(f, arrays), list[Array]()
+            pair = self.call(f, arrays)
             if not isinstance(pair, (tuple, list)) or len(pair) != 2:
                 raise TypeError(f"{name}: with has_aux the function must return a pair (y, aux)")
-            self.aux = flatten(pair[1], extras, is_framework_array, open_=pytree_first)
-            return self._flat(pair[0]), extras
+            self.aux: Any = Auxiliary(pair[1], arrays)
+            return self._flat(pair[0]), self.aux.arrays
 
         if has_aux:
             self.outputs, self.pull, extras = self.config.vjp_with_aux(with_aux, self.inputs)
-            self.aux = rebuild(self.aux, extras)
+            self.aux = self.aux.built(extras)
         else:
             self.outputs, self.pull = self.config.vjp(
                 lambda arrays: self._flat(self.call(f, arrays)), self.inputs

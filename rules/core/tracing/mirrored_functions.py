@@ -9,6 +9,7 @@ import numpy as np
 from rules.core.dispatch.helpers import is_ours
 from rules.core.dispatch.tables import TABLES, lookup
 from rules.core.primitives.wrapping import wrap
+from rules.core.tracing.sequences import is_sequence
 from rules.core.tracing.tracers import Tracer, is_tracer
 from rules.core.values.trees import atoms, is_atom
 
@@ -20,7 +21,7 @@ def first_tracer(values: Iterable[Any]) -> Tracer | None:
     """The first tracer among the values or inside them. A list of numbers takes little time."""
     if not _PLAIN.issuperset(map(type, values)):
         for x in values:
-            if type(x) in (list, tuple):
+            if is_sequence(x):
                 x = first_tracer(x)
             elif not is_atom(x):
                 x = next(filter(is_tracer, atoms(x)), None)

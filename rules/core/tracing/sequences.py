@@ -1,12 +1,13 @@
 """Lists and tuples as the arguments of NumPy's functions, which take them for arrays."""
 
+import collections
 from typing import Any
 
 import numpy as np
 
 from rules.core.tracing.entries import is_traced
 
-SEQUENCES = (list, tuple)
+SEQUENCES = (list, tuple, range, collections.deque)
 
 
 def _named(names: str) -> list[Any]:
@@ -26,13 +27,29 @@ _AS_GIVEN = {np.block, np.pad, np.histogram2d, np.histogramdd, np.apply_along_ax
 """Functions to which the nesting of some list has a meaning of its own."""
 
 
+def is_sequence(x: Any) -> bool:
+    return issubclass(type(x), SEQUENCES)
+
+
+def has_sequence(args: tuple[Any, ...]) -> bool:
+    for x in args:  # noqa: SIM110
+        if issubclass(type(x), SEQUENCES):
+            return True
+    return False
+
+
+def as_lists(x: Any) -> Any:
+    """`x`, with a list for each sequence in it."""
+    return [*map(as_lists, x)] if is_sequence(x) else x
+
+
 def _holds(x: Any, is_wanted: Any) -> bool:
-    return any(_holds(item, is_wanted) for item in x) if type(x) in SEQUENCES else is_wanted(x)
+    return any(_holds(item, is_wanted) for item in x) if is_sequence(x) else is_wanted(x)
 
 
 def as_array(x: Any) -> Any:
     """The array that a nested list stands for, which is traced if an item is."""
-    if type(x) not in SEQUENCES:
+    if not is_sequence(x):
         return x
     if not _holds(x, is_traced):
         return np.asarray(x)
@@ -40,7 +57,7 @@ def as_array(x: Any) -> Any:
 
 
 def _as_item(x: Any) -> Any:
-    return as_array(x) if type(x) in SEQUENCES else np.asarray(x)
+    return as_array(x) if is_sequence(x) else np.asarray(x)
 
 
 def _is_operand(x: Any) -> bool:
@@ -62,17 +79,17 @@ def with_arrays(
     # To SciPy a tuple is often several arguments in one, as the factor of `cho_solve` is.
     kinds = SEQUENCES if table.name.startswith("np.") else (list,)
     for i, x in enumerate(args):
-        if type(x) not in SEQUENCES:
+        if not is_sequence(x):
             continue
         if i in several:
             given[i] = [*map(as_array, x)]
         elif table.body and table.parameters.array_hint(i):
             given[i] = as_array(x)
-        elif type(x) in kinds:
+        elif issubclass(type(x), kinds):
             given[i] = _converted(x)
     if not several:
         kwargs = {
-            name: as_array(x) if type(x) in kinds and _holds(x, is_traced) else x
+            name: as_array(x) if issubclass(type(x), kinds) and _holds(x, is_traced) else x
             for name, x in kwargs.items()
         }
     return tuple(given), kwargs

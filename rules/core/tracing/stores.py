@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rules.backends import detach
+from rules.backends import detach, routines
 from rules.core.tracing.entries import holding, is_traced, placed, taken
 
 
@@ -95,3 +95,24 @@ class Store:
             where = np.flatnonzero(levels == level)
             self.write(flat[where], layer, where)
         return y
+
+
+class Part:
+    """The real or the imaginary parts of a complex store, as a store. `part` takes them."""
+
+    def __init__(self, store: Store, part: Any) -> None:
+        self.store, self.part, self.dtype = store, part, np.finfo(store.dtype).dtype
+
+    def _read(self, places: Any, part: Any) -> Any:
+        y = self.store.read(places)
+        return part(holding(y, detach(y)))
+
+    def read(self, places: Any) -> Any:
+        return self._read(places, self.part)
+
+    def write(self, places: Any, piece: Any, offsets: Any) -> None:
+        if places.size:
+            new, places = _entries(piece, np.atleast_1d(offsets)), np.atleast_1d(places)
+            old = self._read(places, np.imag if self.part is np.real else np.real)
+            parts = (new, old) if self.part is np.real else (old, new)
+            self.store.write(places, routines.from_parts(*parts), np.arange(len(places)))

@@ -1,6 +1,5 @@
 """`Tracer`, which wraps a value being differentiated and sends NumPy's functions to our rules."""
 
-import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -14,16 +13,18 @@ from rules.core.dispatch.tables import TABLES, NoRuleError, lookup
 from rules.core.frameworks.adapters import ADAPTERS, TRACED
 from rules.core.primitives.wrapping import wrap
 from rules.core.tracing.advice import LIBRARIES, leaving, no_rule
-from rules.core.tracing.aliases import as_in_numpy, indexed, on_constants, transposed
+from rules.core.tracing.aliases import RESHAPES, as_in_numpy, indexed, on_constants, reshaped
 from rules.core.tracing.assignments import (
     WRITERS,
-    Flat,
     apply_at,
     assign,
     overwritten,
     refuse_overlap,
 )
-from rules.core.tracing.entries import Constant, Stale, without_constant
+from rules.core.tracing.disguises import Disguise
+from rules.core.tracing.entries import Constant, Stale, require_open, without_constant
+from rules.core.tracing.layouts import are_in_c_order, with_layout
+from rules.core.tracing.methods import Methods
 from rules.core.tracing.scipy_products import (
     declining,
     declining_to_scale,
@@ -32,7 +33,7 @@ from rules.core.tracing.scipy_products import (
     promoted_as_in_scipy,
     scalable,
 )
-from rules.core.tracing.sequences import SEQUENCES, as_array, with_arrays
+from rules.core.tracing.sequences import as_array, has_sequence, with_arrays
 from rules.core.tracing.views import View, adopt, exported, fill, is_stored, shares_memory
 from rules.core.values.tangents import AbstractZero
 from rules.core.values.trees import atoms, map_leaves
@@ -41,9 +42,9 @@ _INSPECTORS = {
     *(np.result_type, np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type),
     *(np.may_share_memory, np.shares_memory, np.array2string, np.array_repr, np.array_str),
 }
-_SEQUENCES = set(SEQUENCES)
 _LIKES = {np.zeros_like, np.ones_like, np.empty_like, np.full_like}
 _OVERLAPS = {np.may_share_memory, np.shares_memory}
+_OUT_POSITIONS = {np.dot: 2, np.outer: 2, np.round: 2, np.clip: 3, np.cumsum: 3, np.sum: 3}
 _OUTLINES = {np.shape: "shape", np.ndim: "ndim", np.size: "size"}
 
 
@@ -77,6 +78,8 @@ def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if y.dtype != out.dtype:  # NumPy would compute in the dtype of `out`.
             raise TypeError(f"{f.__name__}: `out` has dtype {out.dtype}, and not {y.dtype}")
         return _into(out, y, sys._getframe())
+    if f in RESHAPES and (y := reshaped(f, args, kwargs)) is not None:
+        return y
     table = TABLES.get(f) or lookup(f)
     if f in _INSPECTORS or (table and table.is_constant):
         args, kwargs = map_leaves(concrete, (args, kwargs), is_tracer)
@@ -87,13 +90,9 @@ def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         raise no_rule(f)
     if kwargs:
         args, kwargs = table.respelled(args, kwargs)
-    if f is not operator.getitem and (kwargs or _has_sequence(args)):
+    if f is not operator.getitem and (kwargs or has_sequence(args)):
         args, kwargs = with_arrays(f, table, args, kwargs)
     return as_in_numpy(f, args, kwargs, (table.wrapped or wrap(f))(*args, **kwargs))
-
-
-def _has_sequence(args: tuple[Any, ...]) -> bool:
-    return not _SEQUENCES.isdisjoint(map(type, args))
 
 
 def _quickly(f: Callable[..., Any], args: tuple[Any, ...]) -> Any:
@@ -101,10 +100,17 @@ def _quickly(f: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     if table := TABLES.get(f):
         y = ADAPTERS[TRACED].follow(table, args, {})
         if y is not NotImplemented:
-            is_new = y.viewed is None and (type(y.value) is not np.ndarray or y.value.ndim)
-            return y if is_new and f is not operator.getitem else as_in_numpy(f, args, {}, y)
+            if y.viewed is None and f is not operator.getitem:
+                if type(value := y.value) is not np.ndarray:
+                    return y
+                if value.ndim == 1 or (value.ndim and are_in_c_order(args)):
+                    y.has_layout = value.flags.c_contiguous
+                    return y
+                if value.ndim:
+                    return with_layout(f, args, {}, y)
+            return as_in_numpy(f, args, {}, y)
     if f is not operator.getitem:
-        if _has_sequence(args):
+        if has_sequence(args):
             return _quickly(f, tuple(map(as_array, args)))
         owners = {x.owner is Constant for x in args if type(x) is Tracer}
         if len(owners) > 1:
@@ -137,15 +143,6 @@ def _ufunc_into(out: Any, f: Any, args: Any, kwargs: dict[str, Any], frame: Fram
     return _into(out, y if hasattr(y, "dtype") else np.asarray(y), frame)
 
 
-def _converter(convert: Any) -> Callable[[Any], Any]:
-    def method(x: Any) -> Any:
-        if x.owner is not Constant:
-            raise leaving("number", sys._getframe(1))
-        return convert(x.value)
-
-    return method
-
-
 def _method(f: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: _call(f, *args, **kwargs)
 
@@ -158,39 +155,23 @@ def _operators(f: Callable[..., Any]) -> tuple[Any, Any, Any]:
     )
 
 
-class Tracer:
+class Tracer(Methods, Disguise):
     """A value in the trace `owner`. `tag` is its tangent, or in reverse mode its number.
 
     `viewed` says which part of what memory it shows, once it shares any or has been written to. A
-    write to that memory unsets the other three attributes, until one of them is asked for.
+    write to that memory unsets those three attributes, until one of them is asked for. Without a
+    `viewed`, it `has_layout` if its value is known to lie in memory as the plain call's does.
     """
 
-    __slots__ = ("__weakref__", "owner", "tag", "value", "viewed")
+    __slots__ = ("__weakref__", "has_layout", "owner", "tag", "value", "viewed")
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, owner: Any, value: Any, tag: Any) -> None:
         self.owner, self.value, self.tag = owner, value, tag
         self.viewed: View | None = None
+        self.has_layout = False
 
     adopt = adopt
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.viewed.shape if self.viewed else getattr(self.value, "shape", ())
-
-    @property
-    def dtype(self) -> Any:
-        if self.viewed:
-            return self.viewed.memory.dtype
-        # A Python number is not converted to an array, which would widen float32 operands.
-        return getattr(self.value, "dtype", None) or np.result_type(self.value)
-
-    ndim = property(lambda self: len(self.shape))
-    size = property(lambda self: math.prod(self.shape))
-    device = property(lambda self: "cpu" if self.viewed else getattr(self.value, "device", "cpu"))
-    T, mT = property(transposed), property(_method(np.matrix_transpose))
-    flat = property(Flat)
-    real, imag = property(_method(np.real)), property(_method(np.imag))
 
     __add__, __radd__, __iadd__ = _operators(operator.add)
     __sub__, __rsub__, __isub__ = _operators(operator.sub)
@@ -238,37 +219,6 @@ class Tracer:
     def __rtruediv__(self, other: Any) -> Any:
         return _quickly(operator.truediv, (scalable(other, self), self))
 
-    def reshape(self, *shape: Any, **options: Any) -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
-
-    def transpose(self, *axes: Any) -> Any:
-        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
-
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
-        return _call(np.astype, self, np.dtype(dtype), copy=copy)
-
-    def copy(self, order: Any = None) -> Any:
-        return self.astype(self.dtype)
-
-    __copy__ = __deepcopy__ = copy
-
-    def flatten(self) -> Any:
-        return np.ravel(self).copy()
-
-    def conj(self) -> Any:
-        return np.conj(self) if "complex" in str(self.dtype) else self  # As NumPy's method does.
-
-    conjugate = conj
-
-    def clip(self, min: Any = None, max: Any = None, **options: Any) -> Any:
-        return np.clip(self, min, max, **options)
-
-    def fill(self, value: Any) -> None:
-        self[...] = value
-
-    def sort(self, axis: int = -1, **options: Any) -> None:
-        self[...] = np.sort(self, axis, **options)
-
     def __getattr__(self, name: str) -> Any:
         """What a write has unset, and the methods that NumPy also has as functions."""
         if name in ("owner", "value", "tag"):
@@ -282,9 +232,6 @@ class Tracer:
             raise leaving(name, sys._getframe(1))
         raise AttributeError(f"a value that is being differentiated has no attribute {name!r}")
 
-    def __len__(self) -> int:
-        return self.shape[0] if self.viewed and self.shape else len(self.value)
-
     def __iter__(self) -> Iterator[Any]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
@@ -292,15 +239,6 @@ class Tracer:
             return iter(np.unstack(self))
         # As in NumPy, an entry is read only when it is reached, since the loop may change it.
         return map(self.__getitem__, range(len(self)))
-
-    def __bool__(self) -> bool:
-        return bool(concrete(self))
-
-    def __repr__(self) -> str:
-        return f"traced({self.value!r})"
-
-    def __format__(self, spec: str) -> str:
-        return format(self.value, spec)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "at":
@@ -325,12 +263,14 @@ class Tracer:
             return shares_memory(f, *args[:2])
         if f in _OUTLINES and len(args) == 1 and not kwargs:
             return getattr(self, _OUTLINES[f])
+        if f in _OUT_POSITIONS and len(args) == _OUT_POSITIONS[f] + 1:
+            args, kwargs = args[:-1], {**kwargs, "out": args[-1]}
         y = _call(f, *args, **kwargs)
         if f in _LIKES and type(y) is np.ndarray and y.dtype.kind in "fc":
             # The program may want to fill it. A library's code expects a plain array.
             caller = sys._getframe(1).f_globals.get("__name__", "")
             if not (caller.startswith((*LIBRARIES, "rules.", "array_api_")) or self.owner.chains):
-                return Tracer(Constant, y, None)
+                return with_layout(f, args, kwargs, Tracer(Constant, y, None))
         return y
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -341,9 +281,8 @@ class Tracer:
             reply := (declining if self.ndim else declining_to_scale)(sys._getframe(1))
         ) is not None:
             return reply
+        require_open(self.owner)
         raise leaving("array", sys._getframe(1))
-
-    __float__, __complex__, __int__ = map(_converter, (float, complex, int))
 
 
 _DENSE = {Tracer, np.ndarray, float, int}

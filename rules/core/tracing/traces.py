@@ -20,9 +20,11 @@ from rules.core.tracing.entries import (
     taken,
     without_constant,
 )
+from rules.core.tracing.layouts import guide, laid_out, order_of
 from rules.core.tracing.sweeps import Step
 from rules.core.tracing.tracers import Tracer, concrete
 from rules.core.values.arguments import is_data, is_floating
+from rules.core.values.copies import shared_copy
 
 Values = Sequence[Any]
 
@@ -35,14 +37,15 @@ def _run_as(is_tracing: bool, f: Callable[[Any], Any], arguments: Any) -> Any:
         LOCAL.is_tracing = outer
 
 
-def assignable(array: Any) -> Any:
+def assignable(array: Any, has_layout: bool = True) -> Any:
     """A fresh floating array, as one that takes values with derivatives of any trace.
 
     Until it is given one, it serves wherever a plain array is only read. Any other value is
     returned as it is, and so is every value outside a function that is being differentiated.
+    It `has_layout` if the plain call's array lies in memory as this one does.
     """
     if LOCAL.is_tracing and type(array) is np.ndarray and array.dtype.kind in "fc":
-        return Tracer(Constant, array, None)
+        return laid_out(Tracer(Constant, array, None), order_of(array) if has_layout else None)
     return array
 
 
@@ -51,6 +54,15 @@ def unshared(x: Any) -> Any:
     if type(x) is not Tracer:
         return x
     return x.value.copy("K") if x.owner is Constant else Tracer(x.owner, x.value, x.tag)
+
+
+def _kept(x: Any) -> Any:
+    return shared_copy(x) if type(x) is np.ndarray else unshared(x)
+
+
+def _placed_like(y: Any, x: Any) -> Any:
+    """The tracer `y`, with the layout of the argument `x` that it stands for."""
+    return laid_out(y, order_of(guide(x) if type(x) is Tracer else x))
 
 
 def note_views(inputs: Values, y: Tracer) -> None:
@@ -97,7 +109,11 @@ class Trace:
 
     def run(self, f: Callable[[Any], Values], values: Values, tags: Values) -> Any:
         try:
-            results = _run_as(not self.chains, f, self.join([*map(unshared, values)], tags))
+            if self.chains:
+                arguments = self.join([*map(unshared, values)], tags)
+            else:
+                arguments = [*map(_placed_like, self.join([*map(_kept, values)], tags), values)]
+            results = _run_as(not self.chains, f, arguments)
             if any(type(y) is Tracer and y.owner is Stale for y in results):
                 raise ValueError(Stale.complaint)
             ys, tags = self.split(results)

@@ -3,11 +3,12 @@
 No array under a tracer is ever written into, since pullbacks read it. A write goes to a `Store`,
 and empties the tracers that show that store. Each is filled again when it is next used.
 
-A view is exact if it is known which entries it shows. Whether `reshape` copies depends on a layout
-that our kernels need not give as NumPy's, so its result gets a `Memory` of its own, in the same
-`Family`. A write makes stale the tracers of the family's other memories.
+A view is exact if it is known which entries it shows. Whether `reshape` copies depends on the
+layout. If that is not known, its result gets a `Memory` of its own, in the same `Family`. A write
+makes stale the tracers of the family's other memories.
 """
 
+import operator
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -15,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from rules.backends import detach
-from rules.core.tracing.entries import Constant, Stale, is_traced
-from rules.core.tracing.stores import Store, numbered
+from rules.core.tracing.entries import Constant, Stale, holding, is_traced
+from rules.core.tracing.stores import Part, Store, numbered
 
 Recipe = Callable[[np.ndarray], np.ndarray]
 
@@ -40,14 +41,15 @@ class Memory:
     """One array, which is `first` until it has a `store`.
 
     `filled` has weak references to those of its tracers that hold a value. It `has_moved` if their
-    values no longer show where in the family's origin they lie.
+    values no longer show where in the family's origin they lie. If it `has_layout`, its views'
+    places lie in memory as the entries of NumPy's views would.
     """
 
-    __slots__ = ("dtype", "family", "filled", "first", "has_moved", "key", "store")
+    __slots__ = ("dtype", "family", "filled", "first", "has_layout", "has_moved", "key", "store")
 
     def __init__(self, x: Any, family: Family, has_moved: bool) -> None:
-        self.first, self.dtype = type(x)(x.owner, x.value, x.tag), x.dtype
-        self.family, self.has_moved = family, has_moved
+        self.first, self.dtype = type(x)(x.owner, x.value, x.tag), x.value.dtype
+        self.family, self.has_moved, self.has_layout = family, has_moved, x.has_layout
         self.key = object()
         self.filled: list[Any] = []
         self.store: Any = None
@@ -57,17 +59,23 @@ class View:
     """The part of a memory that a tracer shows, which lies within `extent` in the family's origin.
 
     Its `places` in that memory are found only when they are needed, by applying `recipe` to those
-    of its `parent`.
+    of its `parent`, or without one to the places of the whole memory in C order. Its `part` is
+    `np.real` or `np.imag` if it shows only that of the entries.
     """
 
-    __slots__ = ("extent", "known", "memory", "parent", "recipe", "shape")
+    __slots__ = ("extent", "known", "memory", "parent", "part", "recipe", "shape")
 
     def __init__(
         self, memory: Memory, shape: Any, extent: Any, parent: Any = None, recipe: Any = None
     ) -> None:
         self.memory, self.shape, self.extent = memory, shape, extent
         self.parent, self.recipe = parent, recipe
+        self.part: Any = parent and parent.part
         self.known: Any = None
+
+    @property
+    def store(self) -> Any:
+        return Part(self.memory.store, self.part) if self.part else self.memory.store
 
     @property
     def places(self) -> np.ndarray:
@@ -77,8 +85,8 @@ class View:
                 line.append(line[-1].parent)
             for view in reversed(line):
                 if view.known is None:
-                    parent = view.parent
-                    view.known = view.recipe(parent.known) if parent else numbered(view.shape)
+                    whole = view.parent.known if view.parent else numbered(view.shape)
+                    view.known = view.recipe(whole) if view.recipe else whole
                     view.parent = view.recipe = None
         return self.known
 
@@ -93,14 +101,16 @@ def _join(x: Any, view: View, is_filled: bool = True) -> None:
 def view_of(x: Any) -> View:
     """The view that the tracer `x` is. If it shares no memory yet, it starts a family."""
     if x.viewed is None:
-        value = detach(x)
-        _join(x, View(Memory(x, Family(value), False), value.shape, value))
+        value = x.value if type(x.value) is np.ndarray else detach(x)
+        _join(x, view := View(Memory(x, Family(value), False), value.shape, value))
+        if x.has_layout and not value.flags.c_contiguous:
+            view.recipe = np.asfortranarray
     return x.viewed
 
 
 def adopt(x: Any, y: Any, recipe: Recipe | None = None) -> None:
     """Record that the new tracer `y` is a view of `x`, or without a `recipe` that it may be one."""
-    parent, value = view_of(x), detach(y)
+    parent, value = x.viewed or view_of(x), y.value if type(y.value) is np.ndarray else detach(y)
     memory = parent.memory
     extent = parent.extent if memory.has_moved else value
     if recipe:
@@ -116,7 +126,7 @@ def is_stored(x: Any) -> bool:
 def empty_view(x: Any, places: np.ndarray) -> Any:
     """A view of the entries at `places` in the store of `x`, which is filled only if it is used."""
     y, view = object.__new__(type(x)), View(x.viewed.memory, places.shape, x.viewed.extent)
-    view.known = places
+    view.known, view.part, y.has_layout = places, x.viewed.part, False
     _join(y, view, is_filled=False)
     return y
 
@@ -128,9 +138,19 @@ def hold(x: Any, y: Any) -> None:
 
 def fill(x: Any) -> None:
     """Give an emptied tracer its present value."""
-    memory = x.viewed.memory
-    hold(x, memory.store.read(x.viewed.places))
-    memory.filled.append(weakref.ref(x))
+    hold(x, x.viewed.store.read(x.viewed.places))
+    x.viewed.memory.filled.append(weakref.ref(x))
+
+
+def change_shape(x: Any, shape: Any) -> None:
+    """`x.shape = shape`, which leaves `x` a view of the same entries."""
+    if type(value := detach(x)) is not np.ndarray:
+        raise AttributeError("the shape of a scalar cannot be changed")
+    old, y = view_of(x), np.reshape(type(x)(x.owner, x.value, x.tag), shape)
+    hold(x, holding(y, value := value.reshape(shape)))
+    x.viewed = View(
+        old.memory, value.shape, old.extent, old, operator.methodcaller("reshape", y.shape)
+    )
 
 
 def exported(x: Any) -> np.ndarray:
@@ -152,7 +172,8 @@ def shares_memory(f: Any, a: Any, b: Any) -> bool:
     if not (ours and theirs) or ours.memory.family is not theirs.memory.family:
         return False
     if ours.memory is theirs.memory:
-        return f(ours.places, theirs.places)
+        are_apart = f is np.shares_memory and {ours.part, theirs.part} == {np.real, np.imag}
+        return not are_apart and f(ours.places, theirs.places)
     return f(ours.extent, theirs.extent)
 
 
@@ -169,7 +190,7 @@ def is_alone(x: Any) -> bool:
     return not _live(family.exports)
 
 
-def store_for_writing(x: Any) -> Store:
+def store_for_writing(x: Any) -> Store | Part:
     """The store of `x`, once every tracer that a write to `x` may change is empty or stale."""
     view = view_of(x)
     memory, family = view.memory, view.memory.family
@@ -186,7 +207,7 @@ def store_for_writing(x: Any) -> Store:
         if (other := reference()) is not None and other.viewed and other.viewed.memory is memory:
             del other.owner, other.value, other.tag
     memory.filled = []
-    return memory.store
+    return view.store
 
 
 def _make_others_stale(view: View) -> None:

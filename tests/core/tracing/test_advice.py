@@ -42,8 +42,8 @@ def adding(make):
 
 def reshaping(copy):
     def program(x):
-        y = x**2
-        z = copy(y.reshape(1, 3).T.ravel())
+        y = np.einsum("i,i->i", x, x)
+        z = copy(y.ravel())
         y *= 1
         return z * y
 
@@ -77,6 +77,19 @@ def remainders(x):
 rules.linear_rule(remainders, lambda y_bar, x: np.cumsum(y_bar[::-1])[::-1] * [1, -1, -1])
 
 
+def boxed(convert):
+    def program(x):
+        a = np.empty(3, object)
+        a[0], a[1], a[2] = x
+        return (x * X + convert(a) * x).sum()
+
+    return program
+
+
+def unboxed(a):
+    return adapters.numpy.array(a.tolist())
+
+
 def plain_zeros(x):
     return np.zeros(3)
 
@@ -100,6 +113,18 @@ CASES = [
     ("`np.dot(A, x)`", A.dot, lambda x: np.dot(A, x)),
     ("`x` for `float(x)`", lambda x: float(x[0]), lambda x: x[0]),
     ("`np.sin` for", lambda x: math.sin(x[0]), lambda x: np.sin(x[0])),
+    ("`x.astype(np.float32)`", lambda x: np.float64(x[0]), lambda x: x[0].astype(np.float64)),
+    (
+        "`m + s * rng.normal(size=n)`",
+        lambda x: np.random.default_rng(0).normal(np.sin(x[0]), x[1], 2),
+        lambda x: np.sin(x[0]) + x[1] * np.random.default_rng(0).normal(size=2),
+    ),
+    (
+        "`x[rng.permutation(len(x))]`",
+        lambda x: np.random.default_rng(0).permutation(x),
+        lambda x: x[np.random.default_rng(0).permutation(len(x))],
+    ),
+    ("`adapters.numpy.array(a.tolist())`", boxed(lambda a: a), boxed(unboxed)),
     ("`x.reshape(())`", lambda x: x[:1].item(), lambda x: x[:1].reshape(())),
     ("`list(x)`", lambda x: sum(x.tolist()), lambda x: sum(list(x))),
     ("`adapters.numpy.zeros`", filling(plain_zeros, 0), filling(mirrored_zeros, 0)),
@@ -192,6 +217,9 @@ def test_keeping_a_value():
     grad(lambda x: kept.extend([x, rules.ignore_derivatives(x)]) or x)(1.0)
     with pytest.raises(ValueError, match=r"Keep `rules.ignore_derivatives\(x\)`"):
         kept[0] * 2
+    for convert in float, np.asarray:
+        with pytest.raises(ValueError, match="was kept"):
+            convert(kept[0])
     assert kept[1] * 2 == 2
 
 

@@ -33,7 +33,7 @@ def check(f):
 @pytest.mark.parametrize("first", range(0, 400, 50))
 def test_generated_programs(first):
     outcomes = [outcome(program(k), 1 + (k % 5 == 0)) for k in range(first, first + 50)]
-    assert outcomes.count("right") >= 35
+    assert outcomes.count("right") >= 42
 
 
 def recurrence(x):
@@ -97,6 +97,29 @@ def complex_parts(x):
     return abs(z.sum()) + z.imag @ x
 
 
+def parts_in_place(x):
+    z = np.zeros_like(x, complex)
+    real = z.real
+    z.real, z.imag[1:] = x, x[:2] ** 2
+    z.imag *= x
+    z *= z
+    real[::2] = z.imag[1:]
+    np.add.at(real, [0, 0], x[:2])
+    z.real[1], z.imag[1] = z.imag[1], z.real[1]
+    return abs(z @ x) + real @ x
+
+
+def methods(x):
+    M, y = A * x, np.zeros_like(x)
+    np.copyto(M, M.T)
+    np.dot(M, x, y)
+    np.clip(y, 0, 6, y)
+    y.view().put([1], x[0] ** 2)
+    M.flat = M.flatten("F")[1:]
+    y.partition(1)
+    return y[1] * M.compress([True, False, True], 0).astype(float, order="F")[1] @ x
+
+
 def the_argument(x):
     head = x[:2]
     x[x < 0] = x[0] ** 2
@@ -116,7 +139,7 @@ def parameters(x):
     "f",
     [
         *(recurrence, cholesky, elimination, diffusion, assembly, buffers, complex_parts),
-        *(the_argument, parameters),
+        *(parts_in_place, methods, the_argument, parameters),
     ],
 )
 def test_programs_to_second_order(f):
@@ -237,7 +260,7 @@ def test_only_a_function_that_is_being_differentiated_gets_an_assignable_array()
         ("np.add.at(np.zeros(3), [0], x[0])", TypeError, "zeros_like"),
         ("np.copyto(np.zeros(3), x)", TypeError, "zeros_like"),
         ("np.sum(x, out=np.zeros_like(x[0], 'f'))", TypeError, "dtype"),
-        ("M = A * x; M.ravel()[0] = 1; M + 1", ValueError, "may share its memory"),
+        ("M = np.einsum('i,j', x, x); M.ravel()[0] = 1; M + 1", ValueError, "may share its memory"),
         ("M = A * x; M[:, 2] = M[1]", ValueError, "order of the writes"),
         ("np.concatenate([x[1:], x[:1]], out=x)", ValueError, "order of the writes"),
         ("view = np.asarray(y)[1:]; y[1] = x[0]", ValueError, "still in use"),

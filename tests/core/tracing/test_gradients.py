@@ -172,7 +172,7 @@ def assigning(x):
 
 
 def through_a_view(x):
-    y = 2 * x
+    y = np.linalg.eigvalsh(A * x)
     head = y.ravel()[:2]
     head += 1
     return y.sum()

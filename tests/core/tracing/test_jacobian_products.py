@@ -1,6 +1,8 @@
 """`vjp`, `jvp` and `has_aux`, on every library."""
 
+import collections
 import pickle
+import types
 
 import jax
 import numpy as np
@@ -150,3 +152,16 @@ def test_an_empty_container_is_its_own_derivative(library):
     assert bars[1:] == layers[1:] and bars[2] is not layers[2]
     y_dot = jvp(lambda layers: layers, (layers,), (bars,))[1]
     assert y_dot[1:] == layers[1:] and host(y_dot[0][0]).tolist() == [1, 1, 1]
+
+
+def test_aux_may_be_an_object_of_any_class():
+    def f(x):
+        log = collections.defaultdict(list, losses=[x @ x])
+        report = types.SimpleNamespace(pair=(x * 2, "a"), log=log, last=collections.deque([x[0]]))
+        report.itself = report
+        return x @ x, report
+
+    report = grad(f, has_aux=True)(X)[1]
+    assert type(report.pair[0]) is np.ndarray and type(report.last[0]) is np.float64
+    assert report.log["losses"][0] + report.last[0] == X @ X + X[0]
+    assert_allclose(grad(lambda x: grad(f, has_aux=True)(x)[1].log["losses"][0])(X), 2 * X)
