@@ -81,6 +81,7 @@ CASES = [
     ("np.multiply.reduceat(x, [0, 2])", [0, 2, 3, 4, 5], [2, 0, 20, 15, 12]),
     ("np.pad(x[2:], (1, 2), constant_values=(x[0], x[1]))", [1, 2, 3], [1, 2, 1]),
     ("np.pad(x, 2, 'maximum', stat_length=2)", [1, 2, 4, 3], [1, 3, 3, 1]),
+    ("x[np.where(x)]", [1, 0, 2], [1, 0, 1]),
     ("np.pad(x, (1, 0), 'median')", [1, 4, 3], [1, 1, 2]),
 ]
 
@@ -224,3 +225,8 @@ def test_the_mirror_follows_what_a_callback_closes_over(make):
     for f, expected in (hinge, [1, 30]), (rows, [16, 36]):
         y, p_bar = value_and_grad(f)(p)
         assert y == f(p) and p_bar.tolist() == expected
+
+
+@pytest.mark.parametrize("f", [np.floor, np.round, np.sign])
+def test_a_rounded_python_number_has_numpys_methods(f):
+    assert rules.jvp(lambda t: [3, 5][f(t).astype(int)] * t, (1.25,), (1.0,)) == (6.25, 5)

@@ -136,6 +136,8 @@ def as_in_numpy(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], y: Any) -
     is_view = f in _VIEWS and _VIEWS[f](*args, **kwargs)
     if not (is_view or f in _MAY_GIVE_0D) and is_traced(y) and type(y.value) is np.float64:
         return y if y.owner.chains else type(y)(y.owner, y.value, y.tag)  # The usual loss.
+    if type(y) is float and (type(f) is np.ufunc or f in (np.round, np.around)):
+        return np.float64(y)  # In forward mode, a function with slope 0 gives a plain number.
     results = [x for x in (y if isinstance(y, (tuple, list)) else [y]) if is_traced(x)]
     if not results or results[0].owner.chains:
         return y

@@ -80,6 +80,8 @@ def _call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return _into(out, y, sys._getframe())
     if f in RESHAPES and (y := reshaped(f, args, kwargs)) is not None:
         return y
+    if f is np.where and len(args) == 1:
+        f = np.nonzero
     table = TABLES.get(f) or lookup(f)
     if f in _INSPECTORS or (table and table.is_constant):
         args, kwargs = map_leaves(concrete, (args, kwargs), is_tracer)
