@@ -183,3 +183,10 @@ def test_what_is_returned_is_plain():
 def test_the_matrix_builder_sees_the_callers_variables():
     a = numpy.eye(2)
     assert_array_equal(np.r_["a, a"], numpy.hstack([a, a]))
+
+
+def test_a_trimmed_list_is_still_a_list():
+    def f(x):
+        return np.prod(np.trim_zeros([0, x, 2 * x, 0]) + [3.0])  # noqa: RUF005
+
+    assert rules.value_and_grad(f)(2.0) == (f(2.0), 24)

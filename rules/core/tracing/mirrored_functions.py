@@ -51,7 +51,11 @@ def by_rules(f: Any) -> Callable[..., Any]:
         if _PLAIN.issuperset(map(type, values)):
             return f(*args, **kwargs)
         if (tracer := first_tracer(values)) is not None:
-            return tracer.__array_function__(f, (Tracer,), args, kwargs)
+            y = tracer.__array_function__(f, (Tracer,), args, kwargs)
+            # This one function gives a list for a list, and `+` means something else to those.
+            if f is np.trim_zeros and is_sequence(given := args[0] if args else kwargs["filt"]):
+                return type(given)(y)
+            return y
         has_structure = any(is_ours(type(x)) and not is_atom(x) for x in values)
         return (wrap(f) if has_structure and f in TABLES and TABLES[f].body else f)(*args, **kwargs)
 
