@@ -36,6 +36,17 @@ def lapack(name: str, A: Array) -> Callable[..., Any]:
     return get_lapack_funcs(name, (A,))
 
 
+def over_batch(f: Callable[..., Array], signature: str, *arrays: Array) -> Array:
+    """`f` of the arrays, by `np.vectorize` if they have batch axes. That outlasts a small solve."""
+    if [x.ndim for x in arrays] == _core_ndims(signature):
+        return np.ascontiguousarray(f(*arrays))
+    return np.vectorize(f, signature=signature)(*arrays)
+
+
+def _core_ndims(signature: str) -> list[int]:
+    return [axes.count(",") + 1 for axes in signature.partition("->")[0].split("),")]
+
+
 def lu_factor(A: Array) -> tuple[Array, Array]:
     """Packed LU factors and zero-based row swaps. Singular input is not an error."""
     getrf = lapack("getrf", A)
@@ -53,7 +64,7 @@ def lu_solve(lu: Array, pivots: Array, B: Array, adjoint: bool) -> Array:
         # SciPy makes the pivots one-based in place while LAPACK runs, even if they are read-only.
         return getrs(a, p.copy(), b, trans=2 * adjoint)[0]
 
-    return np.vectorize(solve, signature="(n,n),(n),(n,k)->(n,k)")(lu, pivots, B)
+    return over_batch(solve, "(n,n),(n),(n,k)->(n,k)", lu, pivots, B)
 
 
 def lu_inverse(lu: Array, pivots: Array) -> Array:

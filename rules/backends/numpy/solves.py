@@ -7,7 +7,7 @@ zero pivot it may return anything.
 import numpy as np
 
 from rules.backends.arrays import Array
-from rules.backends.numpy.linalg import lapack
+from rules.backends.numpy.linalg import lapack, over_batch
 from rules.backends.numpy.linalg import lu_solve as lu_solve
 
 __all__ = [
@@ -23,9 +23,9 @@ __all__ = [
 def solve_triangular(A: Array, B: Array, lower: bool, unit: bool) -> Array:
     """A⁻¹ B. It reads one triangle of A, and not its diagonal if `unit`."""
     trtrs = lapack("trtrs", A)
-    return np.vectorize(
-        lambda a, b: trtrs(a, b, lower=lower, unitdiag=unit)[0], signature="(n,n),(n,k)->(n,k)"
-    )(A, B)
+    return over_batch(
+        lambda a, b: trtrs(a, b, lower=lower, unitdiag=unit)[0], "(n,n),(n,k)->(n,k)", A, B
+    )
 
 
 def solve_tridiagonal(lower: Array, diagonal: Array, upper: Array, B: Array) -> Array:
@@ -50,13 +50,13 @@ def cholesky(A: Array) -> Array:
         L, failed = potrf(a, lower=True)
         return L * np.nan if failed else L
 
-    return np.vectorize(factor, signature="(n,n)->(n,n)")(A)
+    return over_batch(factor, "(n,n)->(n,n)", A)
 
 
 def cholesky_inverse(L: Array) -> Array:
     """(L Lᴴ)⁻¹, for an L that is zero above its diagonal."""
     potri = lapack("potri", L)
-    X = np.vectorize(lambda a: potri(a, lower=True)[0], signature="(n,n)->(n,n)")(L)
+    X = over_batch(lambda a: potri(a, lower=True)[0], "(n,n)->(n,n)", L)
     return X + np.tril(X, -1).conj().mT
 
 
