@@ -68,13 +68,13 @@ def _grouped(x: Array, labels: Labels, groups: Sequence[Labels], size: dict[Any,
 
 
 @primitive
-def contract(x1: Numeric, x2: Numeric, *, labels: tuple[Labels, Labels, Labels]) -> Array:
+def contract(x1: Numeric, x2: Numeric, *, first: Labels, second: Labels, result: Labels) -> Array:
     """The product of x1 and x2, summed over the labels that the result lacks.
 
-    `labels` names the axes of x1, x2 and the result. No label repeats within an array, and no axis
-    broadcasts.
+    The labels name the axes of x1, x2 and the result. No label repeats within an array, and no axis
+    broadcasts. Tuples of integers take the fastest path of a call.
     """
-    (x1, x2), (first, second, result) = promote(x1, x2), labels
+    x1, x2 = promote(x1, x2)
     size = dict(zip([*first, *second], [*x1.shape, *x2.shape]))
     batch = [[i] for i in result if i in first and i in second]
     rows, columns = ([i for i in result if i not in other] for other in (second, first))
@@ -101,14 +101,12 @@ product_rule(contract)
 
 
 @rrule.register(contract)
-def _(x1: Numeric, x2: Numeric, *, labels: tuple[Labels, Labels, Labels]) -> Reverse:
-    first, second, result = labels
-
+def _(x1: Numeric, x2: Numeric, *, first: Labels, second: Labels, result: Labels) -> Reverse:
     def pullback(y_bar: Array) -> tuple:
         return (
             NoTangent(),
-            Thunk(lambda: contract(y_bar, conj(x2), labels=(result, second, first))),
-            Thunk(lambda: contract(conj(x1), y_bar, labels=(first, result, second))),
+            Thunk(lambda: contract(y_bar, conj(x2), first=result, second=second, result=first)),
+            Thunk(lambda: contract(conj(x1), y_bar, first=first, second=result, result=second)),
         )
 
-    return contract(x1, x2, labels=labels), pullback
+    return contract(x1, x2, first=first, second=second, result=result), pullback

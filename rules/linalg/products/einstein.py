@@ -149,9 +149,11 @@ def einsum(subscripts: Any, /, *operands: Numeric, optimize: Any = True) -> Arra
     factors = [_distinct(x, term, size) for x, term in zip(xs, terms)]
     counts = collections.Counter(itertools.chain(result, *[term for _, term in factors]))
     factors = [_summed(x, term, {i for i in term if counts[i] > 1}) for x, term in factors]
+    number = {label: k for k, label in enumerate(size)}
     while len(factors) > 1:
         j, k, term = _next_pair([term for _, term in factors], result, size)
         (x2, second), (x1, first) = factors.pop(k), factors.pop(j)
-        factors.append((contract(x1, x2, labels=(tuple(first), tuple(second), tuple(term))), term))
+        a, b, c = [tuple([number[i] for i in labels]) for labels in (first, second, term)]
+        factors.append((contract(x1, x2, first=a, second=b, result=c), term))
     ((y, term),) = factors
     return y if term == result else base.permute_dims(y, [term.index(i) for i in result])

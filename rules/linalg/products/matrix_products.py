@@ -76,7 +76,7 @@ def _matmul_cotangent(Y_bar: Array, A: Array, B: Array, *, of_first: bool) -> Ar
     x, own, other, others = (A, a, B, b) if of_first else (B, b, A, a)
     kept = (*[batch[i] for i in others if isinstance(i, int)], *other.shape[-2:])
     other = conj(namespace(other).reshape(other, kept))
-    x_bar = contract(Y_bar, other, labels=(y, others, own))
+    x_bar = contract(Y_bar, other, first=y, second=others, result=own)
     return namespace(x_bar).reshape(x_bar, x.shape)
 
 
@@ -113,7 +113,7 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     )
     result = tuple(a for a in range(-len(shape), 0) if a != axis)
     x1 = base.conj(x1) if is_complex(untraced(x1)) else x1
-    return contract(x1, x2, labels=(first, second, result))
+    return contract(x1, x2, first=first, second=second, result=result)
 
 
 @composite
@@ -124,7 +124,7 @@ def outer(x1: Array, x2: Array, /) -> Array:
     """
     if x1.ndim != 1 or x2.ndim != 1:
         raise _mismatch("outer", x1, x2, "two vectors")
-    return contract(x1, x2, labels=("i", "j", "ij"))
+    return contract(x1, x2, first=(0,), second=(1,), result=(0, 1))
 
 
 def _paired_axes(axes: Any, x1: Array, x2: Array) -> list[tuple[int, ...]]:
@@ -151,7 +151,7 @@ def tensordot(x1: Array, x2: Array, /, axes: Option = 2) -> Array:
     first = tuple(range(x1.ndim))
     second = tuple(left[right.index(a)] if a in right else x1.ndim + a for a in range(x2.ndim))
     result = tuple(a for a in first + second if a not in left)
-    return contract(x1, x2, labels=(first, second, result))
+    return contract(x1, x2, first=first, second=second, result=result)
 
 
 @composite
@@ -162,7 +162,7 @@ def kron(a: Array, b: Array) -> Array:
     sum of the blocks, weighted by conj(a).
     """
     first, second = tuple(range(-2 * a.ndim, 0, 2)), tuple(range(1 - 2 * b.ndim, 0, 2))
-    y = contract(a, b, labels=(first, second, tuple(sorted(first + second))))
+    y = contract(a, b, first=first, second=second, result=tuple(sorted(first + second)))
     lengths = itertools.zip_longest(a.shape[::-1], b.shape[::-1], fillvalue=1)
     return base.reshape(y, [m * n for m, n in lengths][::-1])
 
