@@ -18,6 +18,9 @@ from rules.stats.arguments import floats, nan_unless, numeric, numerics, only
 from rules.stats.densities import LOG_2PI
 from rules.stats.distributions import Distribution, formula
 
+_FACTORIZED_TWICE = 100
+"""The size of a dense covariance up to which a second factorization costs less than a structure."""
+
 
 def _as_given(y: Array, *args: Any) -> Array:
     """y in half precision, if the arguments are."""
@@ -25,7 +28,7 @@ def _as_given(y: Array, *args: Any) -> Array:
 
 
 def _gaussian(name: str, x: Any, mean: Any, cov: Any) -> tuple[Array, Array, Any]:
-    """x, the mean and the factorized covariance, with SciPy's meanings of their shapes."""
+    """x, the mean and the covariance, with SciPy's meanings of their shapes."""
     given = 0.0 if mean is None else mean
     if conversion_of(cov):  # a sparse matrix
         cov = linalg.PositiveDefinite(cov)
@@ -48,7 +51,15 @@ def _gaussian(name: str, x: Any, mean: Any, cov: Any) -> tuple[Array, Array, Any
         x = x[:, None]
     if x.ndim and x.shape[-1] not in (1, size):
         raise ValueError(f"{name}: a point has length {x.shape[-1]}, but the mean has {size}")
-    return x, given, linalg.factorize(linalg.PositiveDefinite(cov))
+    return x, given, cov
+
+
+def _solution_and_logdet(cov: Any, B: Array) -> tuple[Array, Array]:
+    if isinstance(cov, linalg.Structure) or cov.shape[0] > _FACTORIZED_TWICE:
+        A = linalg.factorize(linalg.PositiveDefinite(cov))
+        return linalg.solve(A, B), linalg.logdet(A)
+    logdet = linalg.logdet(cov, assume_a="pos")
+    return linalg.solve(cov, B, assume_a="pos"), nan_unless(logdet < math.inf, logdet, logdet)
 
 
 @formula
@@ -58,8 +69,8 @@ def _normal_logpdf(x: Any, mean: Any, cov: Any, *, method: str) -> Numeric:
     *batch, size = common_shape(name, point.shape, centre.shape, A.shape[-1:])
     rows = base.broadcast_to(point - centre, (*batch, size))
     columns = linalg.matrix_transpose(base.reshape(rows, (math.prod(batch), size)))
-    distances = base.sum(columns * linalg.solve(A, columns), axis=0)
-    y = (distances + linalg.logdet(A) + size * LOG_2PI) / -2
+    solution, logdet = _solution_and_logdet(A, columns)
+    y = (base.sum(columns * solution, axis=0) + logdet + size * LOG_2PI) / -2
     y = base.reshape(base.exp(y) if method == "pdf" else y, tuple(n for n in batch if n != 1))
     return _as_given(y, x, mean, cov)
 
@@ -67,6 +78,7 @@ def _normal_logpdf(x: Any, mean: Any, cov: Any, *, method: str) -> Numeric:
 @formula
 def _normal_entropy(mean: Any, cov: Any) -> Numeric:
     _, _, A = _gaussian("multivariate_normal.entropy", 0.0, mean, cov)
+    A = linalg.factorize(linalg.PositiveDefinite(A))
     return _as_given((linalg.logdet(A) + A.shape[-1] * (LOG_2PI + 1)) / 2, mean, cov)
 
 

@@ -40,7 +40,7 @@ def _multivariate_normal(theirs: Any, method: str, *args: Any, **kwargs: Any) ->
         # SciPy's tests of the shapes and the rank. A singular matrix raises, even if it is allowed.
         theirs(untraced(mean), untraced(cov))
         if np.ndim(untraced(cov)) == 2:  # SciPy reads the lower triangle.
-            cov = base.tril(cov) + base.tril(cov, k=-1).T
+            cov = base.where(np.tri(len(cov), dtype=np.bool), cov, linalg.matrix_transpose(cov))
     return getattr(stats.multivariate_normal, method)(*x, mean, cov)
 
 

@@ -100,6 +100,21 @@ def test_a_covariance_that_is_not_definite_gives_nan():
         assert np.isnan(multivariate_normal.entropy(MEAN, cov))
 
 
+@pytest.mark.parametrize("size", [3, 150])
+def test_a_dense_covariance_of_any_size(size):
+    rng = np.random.default_rng(size)
+    x, root, skew = rng.normal(size=size), *rng.normal(size=(2, size, size))
+    cov = root @ root.T / size + np.eye(size)
+    f = rules.value_and_grad(lambda cov: multivariate_normal.logpdf(x, None, cov))
+    value, slope = f(cov + skew - skew.T)
+    precision = np.linalg.inv(cov)
+    assert_allclose(value, scipy.stats.multivariate_normal.logpdf(x, None, cov), 1e-12)
+    assert_allclose(slope, (np.outer(precision @ x, precision @ x) - precision) / 2, atol=1e-12)
+    value, slope = f(np.diag([np.inf] + [1.0] * (size - 1)))
+    assert np.isnan(value)
+    assert np.isnan(slope).all()
+
+
 def test_single_precision_stays():
     x, cov, shares = (v.astype(np.float32) for v in (X, COV, SHARES))
     assert multivariate_normal.logpdf(x, cov=cov).dtype == np.float32
