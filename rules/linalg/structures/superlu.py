@@ -211,7 +211,7 @@ class Factors:
         return self.lu.nnz * (4 + self.dtype.itemsize) if self.lu else 0
 
     def _scaled(self, X: Array) -> Array:
-        return X if self.scales is None else self.scales[:, None] * X
+        return X if self.scales is None else (self.scales * X.T).T
 
     def solve(self, B: Array, transposed: bool) -> Array:
         if self.lu is None:

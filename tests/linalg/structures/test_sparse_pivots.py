@@ -49,3 +49,13 @@ def test_a_high_frequency_does_not_fill_in_the_factors(square, signs):
     factors = Factors(A.data, *A.coords, SIDE**2, False)
     assert factors.lu.nnz <= 1.2 * scipy.sparse.linalg.splu(A.tocsc()).nnz
     assert_allclose(solve(A, A @ np.ones(SIDE**2)), 1, rtol=1e-10)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_factors_of_rows_in_mixed_units_solve_for_one_vector(transposed):
+    A, x = np.array([[1e-9, 3e-9], [2.0, -1]]), np.array([1.0, -2])
+    factors = Factors(A.ravel(), *np.indices((2, 2)).reshape(2, 4), 2, False)
+    assert factors.scales is not None
+    b = np.array([1e-9, 1]) * x
+    expected = np.linalg.solve(A.T if transposed else A, b)
+    assert_allclose(factors.solve(b, transposed), expected, rtol=1e-13, strict=True)

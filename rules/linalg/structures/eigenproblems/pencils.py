@@ -169,15 +169,11 @@ class SparsePencil:
         w is the value of a column of Q, so the factors are those for w - `nudge`, and refinement
         makes up for that. The result is NaN if it does not settle.
         """
-        # A nudge below the rounding of A's entries may leave the factors singular by chance.
-        rounding = 4 * EPS * self.scales(np.array([w]), Q).max()
-        for shift in w - nudge, w + nudge / 3, w - rounding:
-            solve = self.solver(shift, self.factors(shift))
-            if solve and not np.isnan(x := self._refined(solve, w, Q, b)).any():
-                return x
-        return b * np.nan
-
-    def _refined(self, solve: Callable[[Array], Array], w: float, Q: Array, b: Array) -> Array:
+        for shift in w - nudge, w + nudge / 3:
+            if solve := self.solver(shift, self.factors(shift)):
+                break
+        else:
+            return b * np.nan
         MQ, x, last = self.M @ Q, np.zeros_like(b), np.inf
         gram = np.linalg.pinv(Q.conj().T @ MQ, hermitian=True)
         # A load on a constrained unknown moves nothing but the multiplier, which has no mass.
