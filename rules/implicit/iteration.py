@@ -123,7 +123,7 @@ def _judged(s: _State, before: Array, x: Array, nudged: Array, settings: tuple) 
     noise = xp.maximum(step, move / _DRIFT) <= s.patience * floor
     close = close | (step <= floor) | (noise & ~straight)
 
-    residual, pace = xp.max(step), xp.sum(step * ~close)
+    residual, pace = largest(step), xp.sum(step * ~close)
     finite, count = xp.isfinite(residual), s.count + WINDOW
     converged = xp.all(close) & finite
     # An entry that gathers speed is leaving an unstable point, to which acceleration would return.

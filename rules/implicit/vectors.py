@@ -118,4 +118,4 @@ class Outcome(NamedTuple):
 
 
 def largest(v: Array) -> Array:
-    return namespace(v).max(abs(v))
+    return routines.with_nan_of(namespace(v).max(abs(v)), v, (0,))

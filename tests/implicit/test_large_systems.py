@@ -91,3 +91,13 @@ def test_a_light_singular_member_is_not_hidden_by_the_others():
         gradient_with(jacobian=lambda u, b: K)
     i = np.arange(1, 601)
     assert_allclose(gradient_with(throw=False), np.r_[i * (601 - i) / 2, [np.nan] * 3])
+
+
+@pytest.mark.sweep(one_in=4)
+@pytest.mark.parametrize("route", ["numpy", "jit"])
+def test_one_nan_in_a_long_cotangent_is_passed_on(route):
+    """From 4,096 entries on, XLA's `max` passes over NaN."""
+    y_bar = np.ones(5000)
+    y_bar[37] = np.nan
+    args = lambda x, a: x / 2 + a, np.zeros(5000), np.ones(5000)
+    assert np.isnan(gradient(route, fixed_point, *args, wrt=2, y_bar=y_bar)[37])

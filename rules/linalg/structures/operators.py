@@ -198,7 +198,7 @@ def _iterated(method: Any, M: Any, A: Operator, B: Array, rows: Array) -> Array:
     def largest(X: Array) -> Array:
         return nonzero(xp.max(abs(X), axis=-2, keepdims=True))
 
-    unit = largest(B)
+    unit = routines.with_nan_of(largest(B), B, (-2,))
     finite, times = xp.isfinite(unit), on_rows(functools.partial(matmul, M))
     B = xp.where(finite, B / unit, 0)
     length = nonzero(norm(B))

@@ -96,6 +96,15 @@ def test_a_function_that_has_changed_by_backward_raises():
         total.backward()
 
 
+def test_a_nan_in_one_long_column_spares_the_other():
+    """From 4,096 entries on, XLA's `max` passes over NaN."""
+    B = np.ones((5000, 2))
+    B[37, 0] = np.nan
+    X = jax.jit(lambda B: solve(PositiveDefinite(Operator(stiff, 1.0, (5000, 5000))), B))(B)
+    assert np.isnan(X[37, 0])
+    assert_allclose(X[:, 1], 1 / (1 - 0.8))
+
+
 def test_no_convergence_under_jit():
     f = jax.jit(lambda M: solve(Operator(matmul, M, (n, n), max_iterations=3), b))
     with pytest.raises(Exception, match="did not converge"):
