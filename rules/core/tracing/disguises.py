@@ -26,7 +26,14 @@ _REMAINDER = _REMAINDER[_REMAINDER[::2].index(dis.opmap["BINARY_OP"]) * 2 :][:2]
 
 
 def _package(frame: FrameType) -> str:
-    return frame.f_globals.get("__name__", "").partition(".")[0]
+    """The package whose code runs in `frame`.
+
+    plum dispatches through checks that beartype generates, which have no module of their own.
+    """
+    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    if not package and frame.f_back and _package(frame.f_back) in ("plum", "beartype"):
+        return "beartype"
+    return package
 
 
 def _is_formatting(frame: FrameType) -> bool:

@@ -6,9 +6,12 @@ import numbers
 import pickle
 
 import numpy as np
+import plum
 import pytest
+from numpy.testing import assert_allclose
 
 import rules
+from rules.core.values.registry_version import RegistryVersion
 
 X = np.array([0.5, -1.25, 2.75])
 KINDS = (np.ndarray, float, np.floating, numbers.Real, int, list)
@@ -58,6 +61,33 @@ def test_a_python_float():
         return x**2 if isinstance(x, float) and not isinstance(x, np.generic) else 0.0
 
     assert rules.grad(f)(3.0) == 6
+
+
+@pytest.mark.parametrize(("kind", "x"), [(float | complex, 3.0), (np.ndarray, X)])
+def test_dispatch_sees_through_the_disguise(kind, x):
+    """A method for plain values may treat them as constants, and the choice is cached by type."""
+    dispatch = plum.Dispatcher()
+
+    @dispatch
+    def is_plain(x: object):
+        return False
+
+    @dispatch
+    def is_plain(x: kind):  # noqa: F811
+        return True
+
+    found = []
+    rules.grad(lambda x: found.append(is_plain(x)) or np.sum(x))(x)
+    assert found == [False]
+    assert is_plain(x)
+
+
+@pytest.mark.parametrize("p", [0.0, 1.0, 2.0, 2.5])
+def test_a_traced_exponent_is_no_literal(p):
+    RegistryVersion.advance()  # Forget the rule that was chosen for traced arrays.
+    mixed = 3 ** (p - 1) * (1 + p * math.log(3))
+    expected = [[p * (p - 1) * 3 ** (p - 2), mixed], [mixed, 3**p * math.log(3) ** 2]]
+    assert_allclose(rules.hessian(lambda v: v[0] ** v[1])(np.array([3, p])), expected)
 
 
 def test_a_cell_is_found_with_int():
